@@ -1,0 +1,1 @@
+"""Steps to one plan, and the plan to SQL. No I/O."""

@@ -1,0 +1,1 @@
+"""What definitions are made of. No I/O."""

@@ -1,0 +1,37 @@
+"""The one way that a value becomes terminal text. The engine casts it to text first, so every digit stays."""
+
+from __future__ import annotations
+
+import re
+
+NULL = "∅"
+
+# Controls, line and paragraph separators, the marks that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, *, keep_lines: bool = False) -> str:
+    """`text` with every character that a terminal would act on made visible."""
+    return _UNSAFE.sub(lambda found: found[0] if keep_lines and found[0] in "\n\t" else _picture(found[0]), text)
+
+
+def cell_text(value: str | None) -> str:
+    return NULL if value is None else printable(value)
+
+
+def shown(value: object, most: int = 80) -> str:
+    """A value as a message quotes it."""
+    if value is None:
+        return "NULL"
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = printable(text if len(text) <= most else text[: most - 1] + "…")
+    return f"'{text}'" if isinstance(value, str) else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def _picture(character: str) -> str:
+    code = ord(character)
+    return chr(0x2400 + code) if code < 0x20 else "␡" if code == 0x7F else f"\\u{code:04x}"

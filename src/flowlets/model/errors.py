@@ -1,0 +1,117 @@
+"""The one error type that users see: where it is, what is wrong, and how to mend it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+Key = str | int
+
+
+class Place(NamedTuple):
+    """A spot in a file. Without a `file` it is relative, and `blame` completes it on the way up."""
+
+    file: str | None = None
+    keys: tuple[Key, ...] = ()
+    labels: tuple[str, ...] = ()
+    text: str = ""  # the definition, in which `keys` find their line
+    line: int | None = None
+
+    def at(self, *keys: Key, label: str | None = None) -> Place:
+        return self._replace(keys=(*self.keys, *keys), labels=(*self.labels, label) if label else self.labels)
+
+    def around(self, inner: Place) -> Place:
+        if inner.file:
+            return inner
+        return self._replace(keys=self.keys + inner.keys, labels=self.labels + inner.labels, line=inner.line)
+
+    def find_line(self) -> int | None:
+        from flowlets.model.lines import line_of
+
+        return self.line or (line_of(self.text, self.keys) if self.text and self.keys else None)
+
+    def __str__(self) -> str:
+        line = self.find_line()
+        file = f"{self.file}:{line}" if self.file and line else self.file
+        return ": ".join(part for part in (file, ", ".join(self.labels)) if part)
+
+
+NOWHERE = Place()
+
+
+class FlowletsError(Exception):
+    """A fault in the project, the data or an argument."""
+
+    def __init__(self, cause: str, fix: str | None = None, place: Place = NOWHERE) -> None:
+        super().__init__(cause)
+        self.cause, self.fix, self.place = cause, fix, place
+
+    def __str__(self) -> str:
+        where = str(self.place)
+        return (f"{where}: " if where else "") + self.cause + (f"\n  fix: {self.fix}" if self.fix else "")
+
+
+class NotFound(FlowletsError):
+    """No definition, version or stream has that name."""
+
+
+class NeedsData(FlowletsError):
+    """The answer depends on rows that are not here. `check` skips what raises this."""
+
+
+class MissingArgument(FlowletsError):
+    """A param that is used has no value."""
+
+
+class TooLarge(FlowletsError):
+    """Input past a stated limit."""
+
+
+class TimedOut(FlowletsError):
+    """A query ran past its time limit."""
+
+
+class Cancelled(FlowletsError):
+    """The work was called off."""
+
+    def __init__(self) -> None:
+        super().__init__("cancelled")
+
+
+class Ambiguous(FlowletsError):
+    """A file can be read in several ways. Setting `key` of the source to one of `choices` settles it."""
+
+    def __init__(self, cause: str, fix: str, place: Place, key: str, choices: Mapping[str, str]) -> None:
+        super().__init__(cause, fix, place)
+        self.key, self.choices = key, choices  # value -> how the file would then read
+
+
+class UnknownColumn(FlowletsError):
+    def __init__(self, name: str, known: Iterable[str], stream: str | None = None) -> None:
+        super().__init__(f"unknown column {name!r}" + (f" in {stream!r}" if stream else ""), suggest(name, known))
+        self.name, self.stream = name, stream
+
+
+@contextmanager
+def blame(place: Place) -> Iterator[None]:
+    """Give `place` to any error that does not know its file yet."""
+    try:
+        yield
+    except FlowletsError as error:
+        error.place = place.around(error.place)
+        raise
+
+
+def suggest(word: str, known: Iterable[str], most: int = 12) -> str | None:
+    """The fix for a misspelt name: the nearest one, else those that exist."""
+    from difflib import get_close_matches
+
+    by_lower = {name.lower(): name for name in known}
+    if nearest := get_close_matches(word.lower()[:200], by_lower, n=1):
+        return f"did you mean {by_lower[nearest[0]]!r}?"
+    if not by_lower:
+        return None
+    names = list(by_lower.values())
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return f"use one of: {', '.join(names[:most])}{rest}"

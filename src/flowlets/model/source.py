@@ -1,0 +1,26 @@
+"""A named table: files on disk, or stored rows."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from flowlets.model.base import Model
+
+
+class Source(Model):
+    path: str | None = Field(None, description="A file or glob. Without it, the rows are stored by ingest.")
+    description: str = ""
+    nulls: list[str] = Field([], description="Cell texts that mean NULL.")
+    delimiter: str | None = None
+    encoding: str | None = None
+    header: bool = Field(True, description="Whether the first row holds the column names.")
+    skip: int | None = Field(None, ge=0, description="Lines above the header.")
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = Field(None, description="A strptime format.")
+    sheet: str | None = None
+    on_error: Literal["fail", "reject"] = "fail"
+    origin: bool = Field(False, description="Adds the columns _file and _row.")
+    sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
+    columns: dict[str, str] = Field({}, description="DuckDB type names. Columns not listed are inferred.")

@@ -1,0 +1,1 @@
+"""The engines, and the rows that they read, store and write."""

@@ -1,0 +1,1 @@
+"""What users do, a module each. The fronts call nothing else."""
