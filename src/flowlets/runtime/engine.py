@@ -41,6 +41,8 @@ class Engine:
     def cursor(self, job: Job) -> Iterator[Cursor]:
         """A cursor that `job` can cancel, and whose errors come out as ours. Its temp tables go with it."""
         with self._database.cursor() as cursor, job.running(cursor.interrupt, cursor.query_progress), translating():
+            if job.watched:
+                cursor.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
             yield cursor
 
 

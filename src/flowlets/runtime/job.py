@@ -12,7 +12,8 @@ from flowlets.model.errors import Cancelled
 class Job:
     """Carries notices and progress out, and cancellation in. Any thread may read it or cancel it."""
 
-    def __init__(self, on_notice: Callable[[str], None] | None = None) -> None:
+    def __init__(self, on_notice: Callable[[str], None] | None = None, *, watched: bool = False) -> None:
+        self.watched = watched  # someone will ask for `percent`, which costs the engine a little
         self.notices: list[str] = []
         self.stage = ""  # what is being done, such as "reading orders.csv"
         self.cancelled = False
