@@ -1,0 +1,16 @@
+"""Files that ship with the package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+_PACKAGE = Path(__file__).parent.parent
+
+STARTERS = _PACKAGE / "starters"
+
+
+def folder(name: Literal["themes", "sample_projects"]) -> Path:
+    """A wheel carries these inside the package; a checkout keeps them at its top."""
+    packed = _PACKAGE / "bundled" / name
+    return packed if packed.is_dir() else _PACKAGE.parent.parent / name
