@@ -1,0 +1,1 @@
+"""Files on their way in: found, parsed, typed exactly and cached."""

@@ -1,0 +1,1 @@
+"""Rows on their way out, in every format."""

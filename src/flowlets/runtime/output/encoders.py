@@ -1,0 +1,63 @@
+"""SQL that turns a row into its line of text, so that DuckDB does the work and keeps every digit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from flowlets.model.names import quote_text
+from flowlets.model.tables import Column, decimal_scale, is_float, is_number, is_temporal
+from flowlets.runtime.output.framing import json_text, needs_quotes
+
+_ALL_FRACTION = re.compile(r"DECIMAL\((\d+),\1\)")
+_MAY_HOLD_NAN = re.compile("DOUBLE|FLOAT|JSON|VARIANT")
+_UP_TO_NAN = r'(?is)((?:"(?:[^"\\]|\\.)*"|[^"])*?)-?(?:nan|inf(?:inity)?)'
+
+
+def cells(columns: Sequence[Column]) -> list[tuple[str, Column]]:
+    """Each column with the name that it has in this module's SQL."""
+    return [(f"c{position}", column) for position, column in enumerate(columns)]
+
+
+def plain(columns: Sequence[Column]) -> list[str]:
+    """Each column, ready to be cast to text."""
+    return [_with_leading_zero(cell, column.type) for cell, column in cells(columns)]
+
+
+def csv_line(columns: Sequence[Column], delimiter: str) -> str:
+    fields = []
+    for value, column in zip(plain(columns), columns, strict=True):
+        if not (is_number(column.type) or is_temporal(column.type) or column.type == "BOOLEAN"):
+            text = f"CAST({value} AS VARCHAR)"
+            quoted = f"""'"' || replace({text}, '"', '""') || '"'"""
+            value = f"if(regexp_matches({text}, {quote_text(needs_quotes(delimiter))}), {quoted}, {text})"
+        fields.append(value)
+    return f"concat({f', {quote_text(delimiter)}, '.join(fields)}, '')"
+
+
+def json_line(columns: Sequence[Column]) -> str:
+    parts = []
+    for value, column in zip(plain(columns), columns, strict=True):
+        key = ("," if parts else "{") + json_text(column.name) + ":"
+        parts.append(f"{quote_text(key)}, coalesce({_json_value(value, column.type)}, 'null')")
+    return f"concat({', '.join(parts)}, '}}')"
+
+
+def _with_leading_zero(cell: str, type_name: str) -> str:
+    """DuckDB writes 0.5 as .5 when its type has no room for a whole part."""
+    return f"CAST(to_json({cell}) AS VARCHAR)" if _ALL_FRACTION.fullmatch(type_name) else cell
+
+
+def _json_value(value: str, type_name: str) -> str:
+    text = f"CAST({value} AS VARCHAR)"
+    if type_name == "BOOLEAN" or decimal_scale(type_name) is not None:
+        return text
+    if is_float(type_name):
+        return f"CASE WHEN isfinite({value}) THEN {text} END"
+    # to_json would parse JSON again, and round its long decimals.
+    text = f"translate({text}, chr(10) || chr(13), '')" if type_name == "JSON" else f"CAST(to_json({value}) AS VARCHAR)"
+    if not _MAY_HOLD_NAN.search(type_name):
+        return text
+    # With one more NaN at the end each match starts where the last one ended, never inside a string.
+    mended = f"left(regexp_replace({text} || 'NaN', '{_UP_TO_NAN}', '\\1null', 'g'), -4)"
+    return f"if(regexp_matches({text}, '(?i)nan|inf'), {mended}, {text})"

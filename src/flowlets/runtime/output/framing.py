@@ -1,0 +1,50 @@
+"""What stands before, between and after the lines of a text format."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from flowlets.model.tables import Column
+
+DELIMITERS = {"csv": ",", "tsv": "\t"}
+
+
+def framed(columns: Sequence[Column], batches: Iterable[list[str]], format: str) -> Iterator[bytes]:
+    """One chunk for each batch of lines; the first also holds the head, and the last the end."""
+    pending, count = _head(columns, format), 0
+    for lines in batches:
+        if count:
+            yield pending.encode()
+            pending = ""
+        if format == "json":
+            pending += (",\n" if count else "\n") + ",\n".join(lines)
+        else:
+            pending += "\n".join(lines) + "\n"
+        count += len(lines)
+    yield (pending + (f'\n],"rows":{count}}}\n' if format == "json" else "")).encode()
+
+
+def needs_quotes(delimiter: str) -> str:
+    """A pattern for CSV fields. Empty text is quoted to keep it apart from NULL, and # since some take it to comment."""
+    return f'^$|["#\r\n{delimiter}]'
+
+
+def csv_field(text: str | None, delimiter: str) -> str:
+    if text is None:
+        return ""
+    return '"' + text.replace('"', '""') + '"' if re.search(needs_quotes(delimiter), text) else text
+
+
+def json_text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _head(columns: Sequence[Column], format: str) -> str:
+    if delimiter := DELIMITERS.get(format):
+        return delimiter.join(csv_field(column.name, delimiter) for column in columns) + "\n"
+    if format == "json":
+        meta = ",".join(f'{{"name":{json_text(name)},"type":{json_text(type)}}}' for name, type in columns)
+        return f'{{"meta":[{meta}],"data":['
+    return ""
