@@ -64,6 +64,10 @@ class MissingArgument(FlowletsError):
     """A param that is used has no value."""
 
 
+class WrongType(FlowletsError):
+    """A column's type does not suit what is done with it."""
+
+
 class TooLarge(FlowletsError):
     """Input past a stated limit."""
 

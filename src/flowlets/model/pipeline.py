@@ -1,0 +1,126 @@
+"""Pipelines and their steps. Ops stay plain tables here, since they may still hold placeholders."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, StrictInt, model_validator
+
+from flowlets.model import limits
+from flowlets.model.base import Identifier, Invalid, Model, Table
+from flowlets.model.errors import Place
+from flowlets.model.params import Params
+
+EngineName = Literal["duckdb", "spark"]
+StepKind = Literal["ops", "sql", "route", "write", "fragment"]
+Mode = Literal["draft", "published", "materialized"]
+
+_KINDS: tuple[StepKind, ...] = ("ops", "sql", "route", "write", "fragment")
+
+
+class Route(Model):
+    branches: dict[Identifier, str] = Field(min_length=1, description="Each branch's name and condition.")
+    default: Identifier = Field("default", description="The branch for rows that match no condition.")
+    match: Literal["all", "first"] = Field("all", description="Send a row to every branch that matches, or the first.")
+
+    @model_validator(mode="after")
+    def _distinct_streams(self) -> Self:
+        names = [name.lower() for name in (*self.branches, self.default)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise Invalid(f"two branches are named {twice!r}", "rename one")
+        return self
+
+
+class Write(Model):
+    path: str = Field(min_length=1, description="The file to write; its extension gives the format.")
+
+
+class FragmentUse(Model):
+    name: str
+    version: StrictInt
+    args: Table = {}
+    digest: str | None = None
+
+
+class Provenance(Model):
+    """Where the ops of a step were copied from."""
+
+    name: str
+    version: StrictInt
+    digest: str
+    args: Table = {}
+    ops_digest: str
+
+
+class Step(Model):
+    name: Identifier
+    description: str = ""
+    from_: str | dict[str, str] | None = Field(None, alias="from")
+    ops: list[Table] | None = None
+    sql: str | None = None
+    route: Route | None = None
+    write: Write | None = None
+    fragment: FragmentUse | None = None
+    flowlet: Provenance | None = None
+    events: bool = False
+
+    @property
+    def kind(self) -> StepKind:
+        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(kinds := [kind for kind in _KINDS if getattr(self, kind) is not None]) != 1:
+            has = " and ".join(kinds) or "none of them"
+            raise Invalid(f"a step has one of {', '.join(_KINDS)}, but {self.name!r} has {has}")
+        if self.flowlet and self.ops is None:
+            raise Invalid(f"step {self.name!r} records a flowlet but has no ops", "remove the key flowlet")
+        if isinstance(self.from_, dict) and not self.fragment:
+            raise Invalid(f"step {self.name!r} is no fragment, so `from` names one stream", place=Place(keys=("from",)))
+        if len(self.ops or ()) > limits.STEP_OPS:
+            raise Invalid(f"step {self.name!r} has more than {limits.STEP_OPS:,} ops, which is the limit")
+        return self
+
+
+def _distinct_and_few(steps: list[Step]) -> list[Step]:
+    if len(steps) > limits.STEPS:
+        raise Invalid(f"{len(steps):,} steps, and the limit is {limits.STEPS:,}")
+    seen = set()
+    for index, step in enumerate(steps):
+        if step.name.lower() in seen:
+            raise Invalid(f"two steps are named {step.name!r}", "rename one", Place(keys=(index, "name")))
+        seen.add(step.name.lower())
+    return steps
+
+
+Steps = Annotated[list[Step], AfterValidator(_distinct_and_few)]
+
+
+class Pipeline(Model):
+    description: str = ""
+    engine: EngineName = "duckdb"
+    publish: Identifier | None = None
+    to: Identifier | None = None
+    params: Params = []
+    steps: Steps = []
+
+    @property
+    def mode(self) -> Mode:
+        return "published" if self.publish else "materialized" if self.to else "draft"
+
+    def index_of(self, step: str) -> int | None:
+        return next((index for index, known in enumerate(self.steps) if known.name.lower() == step.lower()), None)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.publish and self.to:
+            fix = "keep `to` here, and publish another pipeline that reads the target"
+            raise Invalid("a pipeline has `publish` or `to`, not both", fix, Place(keys=("to",)))
+        if self.engine == "spark" and self.mode != "draft":
+            fix = 'remove engine = "spark", or write the result to a file'
+            raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Place(keys=("engine",)))
+        for index, param in enumerate(self.params):
+            if param.type in ("column", "columns", "table") and not param.choices:
+                cause = f"the pipeline's {param.type} param {param.name!r} needs choices"
+                raise Invalid(cause, "list the names that callers may give", Place(keys=("params", index)))
+        return self

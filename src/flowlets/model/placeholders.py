@@ -1,0 +1,128 @@
+"""Typed substitution of ${name}. An argument is data: it is never parsed as SQL, nor expanded again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from flowlets.model import values
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name
+from flowlets.model.params import Argument, Arguments, Passed, argument_for
+
+_PLACEHOLDER = re.compile(r"\$\$\{|\$\{\s*([^{}]*?)\s*\}")
+
+# The parts of SQL that decide what a placeholder in them means.
+SQL_PARTS = re.compile(
+    r"""(?P<comment> --[^\n]* | /\*.*?\*/ )
+      | (?P<escaped> (?<!\w)[eE]'(?:[^'\\]|\\.|'')*' )
+      | (?P<text> '(?:[^']|'')*' )
+      | (?P<name> "(?:[^"]|"")*" )
+      | (?P<dollar> (?P<tag>\$\w*\$)(?!\{) .*? (?P=tag) )
+      | (?P<word> (?:\$?\$\{[^{}]*\}|\w)+ )
+      | (?P<space> \s+ )
+      | (?P<other> . )""",
+    re.VERBOSE | re.DOTALL,
+)
+
+Piece = str | Passed
+
+
+@dataclass(frozen=True)
+class Substitution:
+    """Fills in placeholders.
+
+    Without `bind`, the result is written into a pipeline and filled in again there, so it stays escaped.
+    With it the result is final, and `bind` gives the SQL for each value in an expression.
+    """
+
+    arguments: Arguments
+    bind: Callable[[values.Scalar], str] | None = None
+
+    def value(self, text: str) -> object:
+        """A placeholder that is the whole of `text` becomes its typed value."""
+        whole = self._whole(text)
+        if whole is None or isinstance(whole.value, Passed):
+            return self.text(text)
+        if isinstance(whole.value, tuple):
+            return [self._join([name]) for name in whole.value]
+        return self._join([whole.value]) if isinstance(whole.value, str) else whole.written()
+
+    def text(self, text: str) -> str:
+        return self._join(self._pieces(text, str)) if "${" in text else text
+
+    def expression(self, text: str) -> str:
+        if "${" not in text:
+            return text
+        return self._join(piece for part in SQL_PARTS.finditer(text) for piece in self._sql_pieces(part))
+
+    def _sql_pieces(self, part: re.Match[str]) -> Iterable[Piece]:
+        text = part[0]
+        if "${" not in text:
+            return [text]
+        match part.lastgroup:
+            case "comment":
+                return [text.replace("$${", "${")]
+            case "name":
+                return self._pieces(text, lambda value: value.replace('"', '""'))
+            case "escaped":
+                return self._pieces(text, lambda value: value.replace("\\", "\\\\").replace("'", "''"))
+            case "text":
+                return self._pieces(text, lambda value: value.replace("'", "''"))
+            case "dollar":
+                body = text[len(part["tag"]) : -len(part["tag"])].replace("'", "''")
+                return self._pieces(f"'{body}'", lambda value: value.replace("'", "''"))
+        if whole := self._whole(text):
+            return [self._as_sql(whole)]
+        return self._pieces(f'"{text}"', lambda value: value.replace('"', '""'))
+
+    def _as_sql(self, argument: Argument) -> Piece:
+        if isinstance(argument.value, Passed):
+            return argument.value
+        if isinstance(argument.value, tuple):
+            return ", ".join(map(quote_name, argument.value))
+        if argument.type in ("column", "table"):
+            return quote_name(str(argument.value))
+        return (self.bind or values.literal)(argument.value)
+
+    def _whole(self, text: str) -> Argument | None:
+        found = _PLACEHOLDER.fullmatch(text)
+        return argument_for(found[1], self.arguments) if found and found[1] is not None else None
+
+    def _pieces(self, text: str, escape: Callable[[str], str]) -> Iterator[Piece]:
+        for index, part in enumerate(_PLACEHOLDER.split(text)):
+            if index % 2 == 0 or part is None:
+                yield "${" if part is None else part
+                continue
+            value = argument_for(part, self.arguments).value
+            if value is None:
+                raise FlowletsError(f"the param {part!r} is NULL, so it cannot be part of a name or a text")
+            if isinstance(value, Passed):
+                yield value
+            else:
+                yield escape(",".join(value) if isinstance(value, tuple) else values.as_text(value))
+
+    def _join(self, pieces: Iterable[Piece]) -> str:
+        done, plain = "", ""
+        for piece in pieces:
+            if isinstance(piece, str):
+                plain += piece
+            elif plain.endswith("$"):
+                raise FlowletsError(f"a $ cannot stand right before the pipeline's param {piece.name!r}")
+            else:
+                done, plain = f"{done}{escaped(plain)}${{{piece.name}}}", ""
+        return done + (plain if self.bind else escaped(plain))
+
+
+def escaped(text: str) -> str:
+    return text.replace("${", "$${")
+
+
+def names_in(value: object) -> list[str]:
+    """The params that a text, or any text in a list or table, refers to."""
+    if isinstance(value, dict):
+        return names_in([*value, *value.values()])
+    if isinstance(value, list):
+        return [name for item in value for name in names_in(item)]
+    return [found[1] for found in _PLACEHOLDER.finditer(value) if found[1]] if isinstance(value, str) else []

@@ -1,0 +1,129 @@
+"""What every op is made of. Forms, completion, substitution, JSON Schema and the reference all read it from here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field, PlainValidator, StrictInt
+from pydantic_core import PydanticUndefined
+
+from flowlets.model import values
+from flowlets.model.base import Invalid, Model
+from flowlets.model.errors import FlowletsError, Key, Place, blame
+from flowlets.model.tables import Column
+from flowlets.ops import trees
+from flowlets.ops.relation import Relation, Sort
+from flowlets.ops.scope import Scope
+
+
+class Role(StrEnum):
+    """What the texts in a field stand for."""
+
+    COLUMN = "column"  # of the input
+    OTHER_COLUMN = "other_column"  # of the stream that is joined
+    NEW_NAME = "new_name"
+    ORDERING = "ordering"
+    EXPRESSION = "expression"
+    STREAM = "stream"
+    TYPE = "type"
+    VALUE = "value"  # text, a number, a boolean, a date or NULL
+    TEXT = "text"
+    SETTING = "setting"  # a choice, a whole number or a boolean, as the field's type says
+
+
+def about(
+    role: Role, description: str, default: Any = PydanticUndefined, *, keys: Role | None = None, **more: Any
+) -> Any:
+    """A field of an op. For a table, `keys` is the role of its keys, and `role` that of its values."""
+    return Field(default, description=description, json_schema_extra={"role": role, "keys": keys}, **more)
+
+
+class Example(NamedTuple):
+    """Shown in the op reference, and run by the tests. Tables are CSV."""
+
+    op: str
+    given: str
+    gives: str
+    other: str = ""  # the stream named `other`
+
+
+class Op(Model):
+    kind: ClassVar[str]
+    example: ClassVar[Example]
+    gist: ClassVar[tuple[str, ...]]  # a line about the op; a part whose field is left out is left out
+
+    op: str
+    note: str = about(Role.TEXT, "Why this op is here.", "")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        raise NotImplementedError
+
+    @classmethod
+    def roles(cls) -> dict[str, tuple[Role, Role | None]]:
+        """For each key as it is written, in order: the role of its values, and of its keys if it is a table."""
+        extras = {field.alias or name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        return {
+            key: (Role(str(extra["role"])), Role(str(extra["keys"])) if extra["keys"] else None)
+            for key, extra in extras.items()
+            if isinstance(extra, dict)
+        }
+
+    def given(self, field: str) -> bool:
+        """Whether a field is there at all, for those where NULL is a value."""
+        return field in self.model_fields_set
+
+
+def _value(raw: object) -> values.Scalar:
+    try:
+        return values.scalar(raw)
+    except FlowletsError as error:
+        raise Invalid(error.cause, error.fix) from None
+
+
+def _text(raw: object) -> object:
+    """A number or date param that is the whole of a text field is its text."""
+    return raw if isinstance(raw, str | list | dict | bool | None) else values.as_text(_value(raw))
+
+
+def listed(raw: object) -> object:
+    return [raw] if isinstance(raw, str) else raw
+
+
+class Order(Model):
+    column: str
+    direction: Literal["asc", "desc"] = "asc"
+    nulls: Literal["last", "first"] = "last"
+
+
+Value = Annotated[Any, PlainValidator(_value)]
+Text = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[list[Text], BeforeValidator(listed)]
+Count = Annotated[StrictInt, Field(ge=0, lt=2**62)]
+Ordering = Annotated[
+    list[Annotated[Order, BeforeValidator(lambda raw: {"column": raw} if isinstance(raw, str) else raw)]],
+    BeforeValidator(listed),
+]
+
+
+def column_at(rows: Relation, name: str, *keys: Key) -> Column:
+    with blame(Place(keys=keys)):
+        return rows.column(name)
+
+
+def columns_at(rows: Relation, names: Sequence[str], key: str) -> list[Column]:
+    found = [column_at(rows, name, key, index) for index, name in enumerate(names)]
+    if len(set(found)) < len(found):
+        twice = next(each for each in found if found.count(each) > 1)
+        raise FlowletsError(f"the column {twice.name!r} is listed twice", place=Place(keys=(key,)))
+    return found
+
+
+def sorts_at(rows: Relation, ordering: Sequence[Order], key: str = "order_by") -> list[Sort]:
+    return [
+        Sort(
+            trees.column(column_at(rows, term.column, key, index).name), term.direction == "desc", term.nulls == "first"
+        )
+        for index, term in enumerate(ordering)
+    ]

@@ -1,0 +1,70 @@
+"""Ops that pick, name and compute columns."""
+
+from __future__ import annotations
+
+from flowlets.model.errors import FlowletsError
+from flowlets.ops import trees
+from flowlets.ops.base import Example, Names, Op, Role, Text, about, columns_at
+from flowlets.ops.relation import Relation
+from flowlets.ops.scope import Scope, distinct_names
+
+
+class Select(Op):
+    """Keep these columns, in this order."""
+
+    kind = "select"
+    gist = ("{columns}",)
+    example = Example('columns = ["total", "id"]', "id,shop,total\n1,north,5", "total,id\n5,1")
+
+    columns: Names = about(Role.COLUMN, "The columns to keep.", min_length=1)
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        return scope.select(rows, trees.columns(columns_at(rows, self.columns, "columns")))
+
+
+class Drop(Op):
+    """Remove these columns."""
+
+    kind = "drop"
+    gist = ("{columns}",)
+    example = Example('columns = ["shop"]', "id,shop,total\n1,north,5", "id,total\n1,5")
+
+    columns: Names = about(Role.COLUMN, "The columns to remove.")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        dropped = set(columns_at(rows, self.columns, "columns"))
+        if len(dropped) == len(rows.columns):
+            raise FlowletsError("this drops every column")
+        return scope.select(rows, trees.columns(each for each in rows.columns if each not in dropped))
+
+
+class Rename(Op):
+    """Rename columns in place, all at once, so that two can swap names."""
+
+    kind = "rename"
+    gist = ("{columns}",)
+    example = Example('columns = { amt = "amount" }', "id,amt\n1,5", "id,amount\n1,5")
+
+    columns: dict[str, Text] = about(Role.NEW_NAME, "Each old name, and its new one.", keys=Role.COLUMN, min_length=1)
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        names = dict(zip(columns_at(rows, list(self.columns), "columns"), self.columns.values(), strict=True))
+        return scope.select(
+            rows, distinct_names((names.get(each, each.name), trees.column(each.name)) for each in rows.columns)
+        )
+
+
+class Derive(Op):
+    """Compute a column. One of that name is replaced in place; a new one goes last."""
+
+    kind = "derive"
+    gist = ("{column} = {expr}",)
+    example = Example(
+        'column = "net", expr = "total - tax"', "total,tax\n12.50,2.00", "total,tax,net\n12.50,2.00,10.50"
+    )
+
+    column: Text = about(Role.NEW_NAME, "The column to add or replace.")
+    expr: str = about(Role.EXPRESSION, "Its value.")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        return scope.set_columns(rows, {self.column: scope.expression(self.expr, rows, "expr")})

@@ -1,0 +1,95 @@
+"""Reads and writes DuckDB's SQL as trees. Function calls stay as written, so DuckDB runs what the author meant."""
+
+from __future__ import annotations
+
+import logging
+import re
+
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.generator import Generator
+from sqlglot.generators.duckdb import DuckDBGenerator
+from sqlglot.parsers.duckdb import DuckDBParser
+from sqlglot.tokens import Token, TokenType
+
+from flowlets.model import limits
+from flowlets.model.errors import FlowletsError, TooLarge
+
+Tree = exp.Expr
+
+DIALECT = DuckDB()
+_OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+_OPENS = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1}
+_CLOSES = {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1}
+_DEPTH = _OPENS | _CLOSES
+
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+class SqlSyntaxError(FlowletsError):
+    def __init__(self, cause: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(cause)
+        self.line, self.column = line, column  # in the SQL, from 1
+
+
+class _Parser(DuckDBParser):
+    FUNCTIONS = {}
+    FUNCTION_PARSERS = {name: DuckDBParser.FUNCTION_PARSERS[name] for name in _OWN_SYNTAX}
+    NO_PAREN_FUNCTION_PARSERS = {
+        name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP", "@")
+    }
+    LAMBDAS = {token: parse for token, parse in DuckDBParser.LAMBDAS.items() if token != TokenType.ARROW}
+
+
+class _Generator(DuckDBGenerator):
+    # These look at which function they are around, and to them every call is unknown.
+    def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
+        return f"{self.sql(expression, 'this')[:-1]} IGNORE NULLS)"
+
+    def respectnulls_sql(self, expression: exp.RespectNulls) -> str:
+        return self.sql(expression, "this")
+
+    def withingroup_sql(self, expression: exp.WithinGroup) -> str:
+        return Generator.withingroup_sql(self, expression)
+
+    def datatype_sql(self, expression: exp.DataType) -> str:
+        return expression.meta.get("spelling") or super().datatype_sql(expression)
+
+
+def parse(text: str) -> list[Tree]:
+    """The statements of `text`."""
+    try:
+        tokens = DIALECT.tokenize(text)
+        _refuse_deep_nesting(tokens)
+        trees = _Parser(dialect=DIALECT).parse(tokens, text)
+    except ParseError as error:
+        raise _syntax_error(error) from None
+    except SqlglotError:
+        raise SqlSyntaxError("syntax error: a quote or comment is never closed") from None
+    except RecursionError:
+        raise TooLarge("the SQL is nested too deeply") from None
+    return [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+
+
+def to_sql(tree: Tree, *, pretty: bool = False) -> str:
+    generator = _Generator(dialect=DIALECT, normalize_functions=False, comments=False, pretty=pretty)
+    try:
+        return generator.generate(tree, copy=False)
+    except RecursionError:
+        raise TooLarge("the SQL is nested too deeply") from None
+
+
+def _refuse_deep_nesting(tokens: list[Token]) -> None:
+    depth = 0
+    for token in tokens:
+        depth += _DEPTH.get(token.token_type, 0)
+        limits.at_most(depth, limits.NESTING, "levels of nested brackets")
+
+
+def _syntax_error(error: ParseError) -> SqlSyntaxError:
+    details = error.errors[0] if error.errors else {}
+    near = details.get("highlight") or ""
+    expected = re.match(r"Expect(?:ing|ed) (\S+)$", details.get("description") or "")
+    cause = f"syntax error near {near!r}" + (f": expected {expected[1]}" if expected else "")
+    return SqlSyntaxError(cause, details.get("line") or 1, max((details.get("col") or 1) - len(near) + 1, 1))

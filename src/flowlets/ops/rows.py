@@ -1,0 +1,132 @@
+"""Ops that choose rows and put them in order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from sqlglot import exp
+
+from flowlets.model.display import shown
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.ops import trees
+from flowlets.ops.base import Count, Example, Names, Op, Ordering, Role, Text, about, columns_at, sorts_at
+from flowlets.ops.relation import Relation, order_clause
+from flowlets.ops.relation import Sort as Term
+from flowlets.ops.scope import Scope, over
+
+_HOLDS = f"{HIDDEN}holds"
+_CELLS_SHOWN = 8
+
+
+class Filter(Op):
+    """Keep the rows for which a condition is true. Where it is NULL, the row goes."""
+
+    kind = "filter"
+    gist = ("{where}",)
+    example = Example('where = "total > 0"', "id,total\n1,5\n2,0\n3,", "id,total\n1,5")
+
+    where: str = about(Role.EXPRESSION, "The condition.")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        return scope.select(rows, where=scope.expression(self.where, rows, "where"))
+
+
+class Assert(Op):
+    """Fail on, or reject, the rows for which a condition is not true. Every row is checked."""
+
+    kind = "assert"
+    gist = ("{that}", "else {on_error}")
+    example = Example('that = "qty > 0", on_error = "reject"', "id,qty\n1,4\n2,-1", "id,qty\n1,4")
+
+    that: str = about(Role.EXPRESSION, "What must be true of each row.")
+    message: Text = about(Role.TEXT, "What to say where it is not.", "")
+    on_error: Literal["fail", "reject"] = about(Role.SETTING, "Stop the run, or set such rows aside.", "fail")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        condition = scope.expression(self.that, rows, "that")
+        named = dict.fromkeys(found for node in condition.find_all(exp.Column) if (found := rows.find(node.name)))
+        judged = scope.add_columns(rows, [(_HOLDS, trees.truth(condition))])
+        message = self.message or f"{scope.readable(self.that)} is not true"
+        breaks = trees.sql("NOT $holds", holds=trees.column(_HOLDS))
+        if self.on_error == "reject":
+            scope.reject(judged, rows.columns, breaks, scope.value(message))
+            return scope.select(judged, trees.columns(rows.columns), where=trees.column(_HOLDS))
+
+        def explain(row: Mapping[str, str | None]) -> FlowletsError:
+            fix = 'mend the data, or set on_error = "reject" to set such rows aside'
+            return FlowletsError(f"assert failed: {message}, in the row with {cells(row)}", fix)
+
+        telling = list(named | dict.fromkeys(rows.columns))[: max(len(named), _CELLS_SHOWN)]
+        offenders = scope.select(judged, trees.columns(telling), where=breaks)
+        return scope.checked(scope.select(judged, trees.columns(rows.columns)), offenders, explain)
+
+
+class Dedupe(Op):
+    """Keep the first row of each key. NULL is a key like any other."""
+
+    kind = "dedupe"
+    gist = ("{columns}", "by {order_by}", "ties {ties}")
+    example = Example(
+        'columns = ["id"], order_by = [{ column = "rev", direction = "desc" }]',
+        "id,rev\n1,1\n2,1\n1,2",
+        "id,rev\n2,1\n1,2",
+    )
+
+    columns: Names = about(Role.COLUMN, "The key; by default the whole row.", [])
+    order_by: Ordering = about(Role.ORDERING, "Which row of a key comes first.", [])
+    ties: Literal["first", "last"] = about(Role.SETTING, "Of rows that tie, keep the earlier or the later.", "first")
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        key = columns_at(rows, self.columns, "columns") or rows.columns
+        arrival = [term.reversed() if self.ties == "last" else term for term in rows.sorts()]
+        return first_per_key(rows, key, [*sorts_at(rows, self.order_by), *arrival], scope)
+
+
+class Sort(Op):
+    """Put the rows in order. Rows that tie keep theirs, and NULLs go last unless told otherwise."""
+
+    kind = "sort"
+    gist = ("{order_by}",)
+    example = Example('order_by = [{ column = "v", direction = "desc" }]', "id,v\n1,\n2,5\n3,9", "id,v\n3,9\n2,5\n1,")
+
+    order_by: Ordering = about(Role.ORDERING, "The columns to sort by.", min_length=1)
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        return scope.select(rows, order=[*sorts_at(rows, self.order_by), *rows.sorts()])
+
+
+class Limit(Op):
+    """Keep the first rows."""
+
+    kind = "limit"
+    gist = ("{rows}", "after {offset}")
+    example = Example("rows = 1, offset = 1", "id\n1\n2\n3", "id\n2")
+
+    rows: Count = about(Role.SETTING, "How many rows to keep.")
+    offset: Count = about(Role.SETTING, "How many to skip first.", 0)
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        query = scope.query(
+            trees.columns(rows.columns),
+            rows.sorts(),
+            from_=exp.From(this=trees.table(rows.name)),
+            limit=exp.Limit(expression=trees.number(self.rows)),
+            offset=exp.Offset(expression=trees.number(self.offset)) if self.offset else None,
+        )
+        query.set("order", None if rows.in_order else order_clause(rows.sorts()))
+        limited = scope.relation(query, [rows], rows.sorts(), in_order=False, row_wise=False)
+        # DuckDB may fetch a few sorted rows by a join, so only an unsorted limit is sure to stay in order.
+        return replace(limited, in_order=rows.in_order)
+
+
+def first_per_key(rows: Relation, key: Sequence[Column], order: Sequence[Term], scope: Scope) -> Relation:
+    partition = list(trees.columns(key).values())
+    position = over(trees.call("row_number"), partition, order or [Term(partition[0])])
+    return scope.select(rows, qualify=exp.Qualify(this=exp.EQ(this=position, expression=trees.number(1))))
+
+
+def cells(row: Mapping[str, str | None]) -> str:
+    return ", ".join(f"{name} = {shown(value)}" for name, value in row.items())

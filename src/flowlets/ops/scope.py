@@ -1,0 +1,229 @@
+"""What an op builds its relations with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from sqlglot import exp
+
+from flowlets.model import values
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
+from flowlets.model.names import quote_name
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.ops import functions, trees
+from flowlets.ops.arithmetic import make_exact
+from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.expressions import Level, read_expression
+from flowlets.ops.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
+
+REASON = "_reason"
+VALUE_NAME = re.compile(r"\$(v_[0-9a-f]{20})\b")
+
+_MOST_ORDER_KEYS = 16  # joins and unions add up their inputs' keys; past this they become one number
+_SHORT_LIST = 4  # DuckDB turns a longer IN list into a join, which reorders rows
+
+
+class Backend(Protocol):
+    """What planning needs of an engine."""
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether a scan, a filter and a projection leave rows in order."""
+
+    def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
+        """The columns of a query that reads no table."""
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        """The first rows, as text. Raises NeedsData where there are none to read."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    backend: Backend
+    stream: Callable[[str], Relation]  # the other streams that may be read here
+    salt: str = ""  # keeps apart random relations of the same text
+    place: Place = NOWHERE
+    label: str = "rows"
+    bound: dict[str, str | None] = field(default_factory=dict)
+    rejects: list[Relation] = field(default_factory=list)
+
+    def at(self, *keys: Key, label: str | None = None) -> Scope:
+        return replace(self, place=self.place.at(*keys, label=label))
+
+    def value(self, value: values.Scalar) -> Tree:
+        """`value` as a bound parameter. It travels as text, which the engine casts exactly."""
+        if value is None:
+            return exp.Null()
+        text, type_name = values.as_text(value), values.type_of(value)
+        name = f"v_{content_key(text)}"
+        self.bound[name] = text
+        if isinstance(value, str):
+            return exp.Placeholder(this=name)
+        # As with a literal: round() and date arithmetic take no BIGINT.
+        small = type_name == "BIGINT" and abs(int(text)) < 2**31
+        return trees.cast(exp.Placeholder(this=name), "INTEGER" if small else type_name)
+
+    def value_sql(self, value: values.Scalar) -> str:
+        return f"({to_sql(self.value(value))})"
+
+    def readable(self, sql: str) -> str:
+        """An expression with its bound values written out, for a message."""
+        return " ".join(VALUE_NAME.sub(lambda found: values.literal(self.bound[found[1]]), sql).split())
+
+    def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:
+        """An author's expression, found at `keys` of the op."""
+        with blame(Place(keys=keys)):
+            holder = read_expression(text, rows, level)
+            if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
+                raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
+            make_exact(holder, lambda tree: self._type_if_known(tree, rows), self._text_of)
+        tree: Tree = holder.this.pop()
+        return tree
+
+    def select(
+        self,
+        rows: Relation,
+        projections: Mapping[str, Tree] | None = None,
+        *,
+        order: Sequence[Sort] | None = None,
+        where: Tree | None = None,
+        **clauses: object,
+    ) -> Relation:
+        """A SELECT over `rows`: by default of the same columns, in the same order."""
+        query = self.query(
+            trees.columns(rows.columns) if projections is None else projections,
+            rows.sorts() if order is None else order,
+            from_=exp.From(this=trees.table(rows.name)),
+            where=where and exp.Where(this=where),
+            **clauses,
+        )
+        row_wise = not (clauses or query.find(exp.Window))
+        in_order = rows.in_order and row_wise and order is None and not _may_become_a_join(query)
+        return self.relation(
+            query, [rows], rows.sorts() if order is None else order, in_order=in_order, row_wise=row_wise
+        )
+
+    def add_columns(self, rows: Relation, added: Sequence[tuple[str, Tree]]) -> Relation:
+        return self.select(rows, distinct_names([*trees.columns(rows.columns).items(), *added]))
+
+    def set_columns(self, rows: Relation, changed: Mapping[str, Tree]) -> Relation:
+        """Replace each column in place, or add it last."""
+        named = {found.name if (found := rows.find(name)) else name: tree for name, tree in changed.items()}
+        return self.select(rows, distinct_names((trees.columns(rows.columns) | named).items()))
+
+    def query(self, projections: Mapping[str, Tree], order: Sequence[Sort], **clauses: object) -> exp.Select:
+        keys = {f"{HIDDEN}order{index:02}": sort.by.copy() for index, sort in enumerate(order)}
+        return exp.Select(expressions=trees.aliased({**projections, **keys}), **clauses)
+
+    def relation(
+        self, tree: Tree, inputs: Sequence[Relation], order: Sequence[Sort], *, in_order: bool, row_wise: bool
+    ) -> Relation:
+        """Bind `tree`, whose last columns are the keys of `order`."""
+        sql = to_sql(tree)
+        bound = self.values_in(sql)
+        described = _passed_through(tree, inputs[0]) or self.describe(sql, inputs)
+        visible = len(described) - len(order)
+        keys = (OrderKey(*column, *sort[1:]) for column, sort in zip(described[visible:], order, strict=True))
+        calls = list(tree.find_all(exp.Func))
+        random = any(map(functions.is_random, calls))
+        made = Relation(
+            key=content_key(sql, [sort[1:] for sort in order], (self.salt, self.place[:2]) if random else None),
+            columns=described[:visible],
+            order=tuple(keys),
+            sql=sql,
+            tree=tree,
+            inputs=tuple(inputs),
+            values=bound,
+            in_order=in_order and self.backend.keeps_order,
+            row_wise=row_wise,
+            random=random or any(each.random for each in inputs),
+            reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+            place=self.place,
+            label=self.label,
+        )
+        if len(order) <= _MOST_ORDER_KEYS:
+            return made
+        return self.select(made, order=[Sort(over(trees.call("row_number"), [], made.sorts()))])
+
+    def checked(
+        self, rows: Relation, offenders: Relation, explain: Callable[[Mapping[str, str | None]], FlowletsError]
+    ) -> Relation:
+        """`rows`, but a run that reads them fails if there are `offenders`."""
+        return replace(rows, key=content_key(rows.key, offenders.key), checks=(*rows.checks, Check(offenders, explain)))
+
+    def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
+        if any(each.name.lower() == REASON for each in columns):
+            raise FlowletsError(
+                f"rejected rows get the column {REASON!r}, and these have one", "rename or drop it first"
+            )
+        self.rejects.append(self.select(rows, {**trees.columns(columns), REASON: reason}, where=where))
+
+    def values_in(self, sql: str) -> dict[str, str | None]:
+        return {name: self.bound[name] for name in VALUE_NAME.findall(sql) if name in self.bound}
+
+    def describe(self, sql: str, inputs: Iterable[Relation]) -> tuple[Column, ...]:
+        """The columns of `sql`, found by binding it over stand-ins of its inputs."""
+        stand_ins = []
+        for index, each in enumerate({each.name: each for each in inputs}.values()):
+            sql = sql.replace(each.name, f"input_{index}")  # the same shape over other rows is bound once
+            stand_ins.append(f"input_{index} AS ({stand_in(each.all_columns)})")
+        return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
+
+    def _type_if_known(self, tree: Tree, rows: Relation) -> str | None:
+        if isinstance(tree, exp.Column) and (found := rows.find(tree.name)):
+            return found.type
+        used = {found for node in tree.find_all(exp.Column) if (found := rows.find(node.name))}
+        sql = f"SELECT {to_sql(tree.copy())} FROM ({stand_in(sorted(used) or [Column(HIDDEN, 'BIGINT')])})"
+        try:
+            return self.backend.describe(sql, self.values_in(sql))[0].type
+        except WrongType:
+            return None  # binding the whole op reports it, if it is a fault
+
+    def _text_of(self, tree: Tree) -> str | None:
+        while isinstance(tree, exp.Paren) or (isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Placeholder)):
+            tree = tree.this
+        if isinstance(tree, exp.Placeholder):
+            return self.bound[tree.name]
+        return tree.name if isinstance(tree, exp.Literal) else None
+
+
+def stand_in(columns: Iterable[Column]) -> str:
+    """One row of typed NULLs."""
+    return "SELECT " + ", ".join(f"CAST(NULL AS {each.type}) AS {quote_name(each.name)}" for each in columns)
+
+
+def over(function: Tree, partition: Sequence[Tree], order: Sequence[Sort], frame: exp.WindowSpec | None = None) -> Tree:
+    partition_by = [each.copy() for each in partition]
+    return exp.Window(this=function, partition_by=partition_by, order=order_clause(order), spec=frame, over="OVER")
+
+
+def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose another name") -> dict[str, Tree]:
+    named: dict[str, Tree] = {}
+    taken: dict[str, str] = {}
+    for name, tree in projections:
+        if not name or "\0" in name:
+            raise FlowletsError(f"{name!r} cannot be the name of a column")
+        if (other := taken.get(name.lower())) is not None:
+            raise FlowletsError(f"the column name {name!r} collides with {other!r}", fix)
+        named[name], taken[name.lower()] = tree, name
+    return named
+
+
+def _may_become_a_join(query: exp.Select) -> bool:
+    lists = list(query.find_all(exp.In, exp.Or, exp.Any))
+    return sum(len(node.expressions) or (1 if isinstance(node, exp.Or) else 99) for node in lists) >= _SHORT_LIST
+
+
+def _passed_through(tree: Tree, rows: Relation) -> tuple[Column, ...] | None:
+    """The columns of a query that only picks and renames, which needs no binding."""
+    if not isinstance(tree, exp.Select) or any(
+        value for key, value in tree.args.items() if key not in ("expressions", "from_")
+    ):
+        return None
+    types = dict(rows.all_columns)
+    if not all(isinstance(each.unalias(), exp.Column) for each in tree.expressions):
+        return None
+    return tuple(Column(each.alias_or_name, types[each.unalias().name]) for each in tree.expressions)

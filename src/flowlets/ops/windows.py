@@ -1,0 +1,144 @@
+"""Ops whose value for a row depends on the rows around it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from sqlglot import exp
+
+from flowlets.model import values
+from flowlets.model.base import Invalid
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.tables import Column
+from flowlets.ops import functions, trees
+from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, sorts_at
+from flowlets.ops.dialect import Tree
+from flowlets.ops.grouping import unfold_json_aggregates
+from flowlets.ops.relation import Relation, Sort
+from flowlets.ops.scope import Scope, over
+from flowlets.ops.types import adapted, common_type, typed_value
+
+_Bound = Annotated[
+    StrictInt | None, BeforeValidator(lambda raw: None if raw in (values.NULL_TABLE, "unbounded") else raw)
+]
+_Frame = Annotated[list[_Bound], Field(min_length=2, max_length=2)]
+
+_MODIFIERS = (exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
+_UNFRAMED = functions.WINDOWS - {"first_value", "last_value", "nth_value"}
+
+
+class Window(Op):
+    """Compute a column from neighbouring rows. With order_by, an aggregate runs row by row."""
+
+    kind = "window"
+    gist = ("{column} = {expr}", "per {partition_by}", "by {order_by}", "rows {frame}")
+    example = Example(
+        'column = "so_far", expr = "sum(v)", partition_by = ["g"], order_by = ["day"]',
+        "g,day,v\na,2,10\nb,1,7\na,1,1",
+        "g,day,v,so_far\na,2,10,11\nb,1,7,7\na,1,1,1",
+    )
+
+    column: Text = about(Role.NEW_NAME, "The column to add or replace.")
+    expr: str = about(Role.EXPRESSION, "Such as lag(x), rank() or x / sum(x).")
+    partition_by: Names = about(Role.COLUMN, "The groups that are looked at apart.", [])
+    order_by: Ordering = about(Role.ORDERING, "The order within a group; by default the input's.", [])
+    frame: _Frame | None = about(
+        Role.VALUE, 'The first and last row, counted from this one: [-2, 0], or "unbounded".', None
+    )
+
+    @model_validator(mode="after")
+    def _frame_runs_forward(self) -> Self:
+        if self.frame and self.frame[0] is not None and self.frame[1] is not None and self.frame[0] > self.frame[1]:
+            raise Invalid(f"the frame {self.frame} ends before it starts", place=Place(keys=("frame",)))
+        return self
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        partition = list(trees.columns(columns_at(rows, self.partition_by, "partition_by")).values())
+        ordering = sorts_at(rows, self.order_by)
+        holder = exp.Paren(this=scope.expression(self.expr, rows, "expr", level="window"))
+        unfold_json_aggregates(holder)
+        calls = [
+            node
+            for node in holder.find_all(exp.Anonymous)
+            if functions.called(node) in functions.AGGREGATES | functions.WINDOWS
+        ]
+        if not calls:
+            cause = f"{self.expr!r} holds no aggregate or window function"
+            raise FlowletsError(cause, "use the derive op", Place(keys=("expr",)))
+        for call in calls:
+            whole: Tree = call
+            while isinstance(whole.parent, _MODIFIERS) and whole.arg_key == "this":
+                whole = whole.parent
+            order, frame = self._order_and_frame(functions.called(call), ordering, rows.sorts())
+            whole.replace(over(whole.copy(), partition, order, frame))
+        return scope.set_columns(rows, {self.column: holder.this.pop()})
+
+    def _order_and_frame(
+        self, name: str | None, ordering: list[Sort], arrival: list[Sort]
+    ) -> tuple[list[Sort], exp.WindowSpec | None]:
+        if (name in functions.RANKS or name == "fill") and ordering:  # rows that tie share a rank
+            return ordering, None
+        total = [*ordering, *arrival] or [Sort(exp.Null())]
+        if name in _UNFRAMED:
+            return total, None
+        if self.frame or ordering:
+            return total, _rows_between(*(self.frame or (None, 0)))
+        if name in functions.ORDER_SENSITIVE | functions.WINDOWS:
+            return total, _rows_between(None, None)
+        return [], None
+
+
+class Fill(Op):
+    """Replace NULLs with a value, or with the nearest value above or below."""
+
+    kind = "fill"
+    gist = ("{columns}", "with {value}", "{direction}", "per {partition_by}")
+    example = Example(
+        'columns = ["shop"], direction = "down"', "shop,v\nnorth,1\n,2\nsouth,3", "shop,v\nnorth,1\nnorth,2\nsouth,3"
+    )
+
+    columns: Names = about(Role.COLUMN, "The columns to fill.", min_length=1)
+    value: Value = about(Role.VALUE, "What NULLs become. Give this or a direction.", None)
+    direction: Literal["down", "up"] | None = about(
+        Role.SETTING, "Carry the last value down, or the next one up.", None
+    )
+    partition_by: Names = about(Role.COLUMN, "Groups that a value is not carried out of.", [])
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.given("value") == bool(self.direction):
+            raise Invalid("fill takes a value or a direction: one of the two")
+        return self
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        filled = columns_at(rows, self.columns, "columns")
+        partition = list(trees.columns(columns_at(rows, self.partition_by, "partition_by")).values())
+        if not self.direction:
+            return scope.set_columns(rows, {each.name: self._or_value(each, scope) for each in filled})
+        order = [term.reversed() if self.direction == "up" else term for term in rows.sorts()] or [Sort(exp.Null())]
+        nearest = {
+            each.name: exp.IgnoreNulls(this=trees.call("last_value", trees.column(each.name))) for each in filled
+        }
+        return scope.set_columns(
+            rows, {name: over(call, partition, order, _rows_between(None, 0)) for name, call in nearest.items()}
+        )
+
+    def _or_value(self, column: Column, scope: Scope) -> Tree:
+        value = adapted(self.value, column.type)
+        shared = common_type([column.type, values.type_of(value)], scope.backend)
+        return trees.call(
+            "coalesce", trees.cast(trees.column(column.name), shared, column.type), typed_value(value, shared, scope)
+        )
+
+
+def _rows_between(first: int | None, last: int | None) -> exp.WindowSpec:
+    def bound(offset: int | None, open_side: str) -> tuple[Tree | str, str | None]:
+        if offset is None:
+            return "UNBOUNDED", open_side
+        return (
+            (trees.number(abs(offset)), "PRECEDING" if offset < 0 else "FOLLOWING") if offset else ("CURRENT ROW", None)
+        )
+
+    (start, start_side), (end, end_side) = bound(first, "PRECEDING"), bound(last, "FOLLOWING")
+    return exp.WindowSpec(kind="ROWS", start=start, start_side=start_side, end=end, end_side=end_side)
