@@ -1,0 +1,79 @@
+"""The action record. One table of these feeds the keys, the footer, the palette, the help and the key reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+Handler = Callable[["Workbench"], object]
+Reason = Callable[["Workbench"], str | None]
+Shell = Callable[["Workbench"], Sequence[str] | None]
+
+
+class Action(NamedTuple):
+    id: str
+    text: str
+    handler: Handler
+    keys: tuple[str, ...]
+    scopes: tuple[str, ...]  # the panes and dialogs in which the keys work; none means every pane
+    hint: str  # its word in the footer; none keeps it out
+    needs: tuple[Reason, ...]
+    shell: Shell | None  # the arguments of the `flowlets` command that does the same
+
+    def why_disabled(self, ui: Workbench) -> str | None:
+        return next((reason for need in self.needs if (reason := need(ui))), None)
+
+
+class Actions(list[Action]):
+    """A module's actions: `action = Actions()`, then `@action(...)` on each handler."""
+
+    def __call__(
+        self,
+        id: str,
+        text: str,
+        *,
+        keys: str = "",
+        panes: str = "",
+        hint: str = "",
+        needs: Sequence[Reason] = (),
+        shell: Shell | None = None,
+    ) -> Callable[[Handler], Handler]:
+        """`keys` and `panes` are names with spaces between them. Each of `needs` says why not, or gives None."""
+
+        def register(handler: Handler) -> Handler:
+            self.append(Action(id, text, handler, tuple(keys.split()), tuple(panes.split()), hint, tuple(needs), shell))
+            return handler
+
+        return register
+
+
+def a_draft(ui: Workbench) -> str | None:
+    if ui.state.draft is None:
+        return "nothing is open"
+    return "its file is broken" if ui.state.draft.broken else None
+
+
+def editable(ui: Workbench) -> str | None:
+    return a_draft(ui) or ui.draft.read_only
+
+
+def kind_is(*kinds: str) -> Reason:
+    return lambda ui: a_draft(ui) or (None if ui.draft.kind in kinds else f"this is for a {' or '.join(kinds)}")
+
+
+def on_disk(ui: Workbench) -> str | None:
+    if ui.state.draft is None:
+        return "nothing is open"
+    return "it is not saved yet" if ui.draft.saved is None else None
+
+
+def no_unsaved_edits(ui: Workbench) -> str | None:
+    return a_draft(ui) or ("save or undo its edits first" if ui.draft.unsaved else None)
+
+
+def takes_ops(ui: Workbench) -> str | None:
+    step = ui.state.step
+    return editable(ui) or (None if step and "ops" in step else "select a step that holds ops")

@@ -1,0 +1,39 @@
+"""Which action a key runs in each pane, after the user's own bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from flowlets.tui.actions import Action
+
+EVERYWHERE = "*"  # as a scope: in every pane, and in every dialog that has a scope
+
+_SHOWN = {"escape": "esc", "up": "↑", "down": "↓", "left": "←", "right": "→", "pageup": "pgup", "pagedown": "pgdn"}
+
+
+class Keymap:
+    def __init__(self, actions: Sequence[Action], rebound: Mapping[str, tuple[str, ...]] | None = None) -> None:
+        rebound = rebound or {}
+        self.actions = {action.id: action._replace(keys=rebound.get(action.id, action.keys)) for action in actions}
+        self.unknown = [id for id in rebound if id not in self.actions]
+        self._rebound = rebound
+        self._by_scope: dict[tuple[str, bool], list[Action]] = {}
+
+    def within(self, scope: str, *, dialog: bool = False) -> list[Action]:
+        """The actions of a pane or dialog: its own, then the shared ones."""
+        if (scope, dialog) not in self._by_scope:
+            own = [action for action in self.actions.values() if scope in action.scopes]
+            shared = [
+                each for each in self.actions.values() if EVERYWHERE in each.scopes or not (each.scopes or dialog)
+            ]
+            self._by_scope[scope, dialog] = own + shared
+        return self._by_scope[scope, dialog]
+
+    def bound_to(self, key: str, scope: str, *, dialog: bool = False) -> list[Action]:
+        name = "space" if key == " " else key
+        found = [action for action in self.within(scope, dialog=dialog) if name in action.keys]
+        return sorted(found, key=lambda action: action.id not in self._rebound)
+
+
+def key_label(key: str) -> str:
+    return _SHOWN.get(key) or key.replace("ctrl+", "^")

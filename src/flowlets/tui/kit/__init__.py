@@ -1,0 +1,1 @@
+"""Building blocks: styled lines, panes, lists, forms and dialogs. They know nothing of pipelines."""

@@ -1,0 +1,91 @@
+"""Text being typed, with readline's keys.
+
+Textual's Input takes keys from a queue of its own, so over a slow link a key typed ahead can reach the wrong widget.
+"""
+
+from __future__ import annotations
+
+import re
+
+from rich.cells import cell_len
+
+from flowlets.model.display import printable
+from flowlets.tui.kit.lines import Line
+
+
+class Entry:
+    def __init__(self, text: str = "", *, selected: bool = False) -> None:
+        self.text = text
+        self.caret = len(text)
+        self.selected = selected and bool(text)  # a proposal: typing replaces it
+
+    def set(self, text: str, caret: int | None = None) -> None:
+        self.text, self.caret, self.selected = text, len(text) if caret is None else caret, False
+
+    def insert(self, text: str) -> None:
+        before, after = ("", "") if self.selected else (self.text[: self.caret], self.text[self.caret :])
+        self.set(before + text + after, len(before) + len(text))
+
+    def press(self, key: str) -> bool:
+        if len(key) == 1:
+            self.insert(key)
+        elif key in _MOVES:
+            self.set(self.text, self._reach(_MOVES[key]))
+        elif key in _DELETES:
+            start, end = (0, len(self.text)) if self.selected else sorted((self.caret, self._reach(_DELETES[key])))
+            self.set(self.text[:start] + self.text[end:], start)
+        else:
+            return False
+        return True
+
+    def draw(self, width: int, *, focused: bool, most: int = 1) -> list[Line]:
+        """The text on up to `most` rows: those around the caret."""
+        rows: list[Line] = [[]]
+        used = caret_row = 0
+        first = max(0, self.caret - width * most * 2) if focused else 0
+        style = "chosen underline" if self.selected and focused else ""
+        for index, character in enumerate((self.text + " " * focused)[first : first + width * most * 4 + 1], first):
+            shown = printable(character)
+            if used + cell_len(shown) > width:
+                rows.append([])
+                used = 0
+            used += cell_len(shown)
+            if at_caret := focused and index == self.caret:
+                caret_row = len(rows) - 1
+            rows[-1].append((shown, "caret" if at_caret else style))
+        top = max(0, caret_row - most + 1)
+        return rows[top : top + most]
+
+    def _reach(self, target: str) -> int:
+        before, after = self.text[: self.caret], self.text[self.caret :]
+        word = r"\W*\w*"
+        return {
+            "left": max(self.caret - 1, 0),
+            "right": min(self.caret + 1, len(self.text)),
+            "start": 0,
+            "end": len(self.text),
+            "word left": self.caret - len(re.findall(word, before[::-1])[0]),
+            "word right": self.caret + len(re.findall(word, after)[0]),
+        }[target]
+
+
+_MOVES = {
+    "left": "left",
+    "ctrl+b": "left",
+    "right": "right",
+    "ctrl+f": "right",
+    "home": "start",
+    "ctrl+a": "start",
+    "end": "end",
+    "ctrl+e": "end",
+    "ctrl+left": "word left",
+    "ctrl+right": "word right",
+}
+_DELETES = {
+    "backspace": "left",
+    "delete": "right",
+    "ctrl+d": "right",
+    "ctrl+w": "word left",
+    "ctrl+u": "start",
+    "ctrl+k": "end",
+}

@@ -1,0 +1,271 @@
+"""The controls of a form: text with completion, a dropdown, and a growing table of pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from flowlets.model.errors import FlowletsError
+from flowlets.tui.kit.entry import Entry
+from flowlets.tui.kit.fuzzy import ranked
+from flowlets.tui.kit.lines import Line, fit, styled
+
+
+class Suggestion(NamedTuple):
+    text: str  # what is typed in
+    detail: str = ""
+    label: str = ""  # what is shown and matched, if not `text`
+
+
+class Completion(NamedTuple):
+    start: int  # a suggestion replaces the text from here to the caret
+    suggestions: Sequence[Suggestion]
+    eager: bool = False  # only a suggestion can be right here, so the best one counts as typed
+
+
+Completer = Callable[[str], Completion]  # given the text before the caret
+
+
+def one_of(options: Callable[[], Iterable[Suggestion]], *, eager: bool = True) -> Completer:
+    """Completes the whole text."""
+    return lambda typed: Completion(0, matching(typed, options()), eager)
+
+
+def matching(typed: str, options: Iterable[Suggestion]) -> list[Suggestion]:
+    return ranked(typed, options, lambda option: option.label or option.text)
+
+
+class Field:
+    """One labelled value. `key` names it in the form's values and in an error's place."""
+
+    def __init__(self, key: str, label: str | None = None, help: str = "", *, required: bool = False) -> None:
+        self.key, self.label, self.help, self.required = key, key if label is None else label, help, required
+
+    def stops(self) -> Sequence[Text]:
+        """The places that Tab visits."""
+        raise NotImplementedError
+
+    def value(self) -> Any:
+        """None when it is empty. Raises FlowletsError when the text cannot be read."""
+        raise NotImplementedError
+
+    def draw(self, width: int, focus: Text | None) -> list[Line]:
+        raise NotImplementedError
+
+
+class Text(Field):
+    def __init__(
+        self,
+        key: str,
+        label: str | None = None,
+        help: str = "",
+        *,
+        text: str = "",
+        required: bool = False,
+        placeholder: str = "",
+        parse: Callable[[str], Any] = str,
+        complete: Completer | None = None,
+        proposed: bool = False,
+    ) -> None:
+        """With `proposed`, the first letter typed replaces `text`."""
+        super().__init__(key, label, help, required=required)
+        self.entry = Entry(text, selected=proposed)
+        self.placeholder, self.parse, self.complete = placeholder, parse, complete
+        self.typing = False  # suggestions follow the text only once it is being changed
+        self.picked: int | None = None  # the suggestion that the arrow keys went to
+
+    def stops(self) -> Sequence[Text]:
+        return [self]
+
+    def completion(self) -> Completion:
+        entry = self.entry
+        if self.complete is None or (entry.text and not self.typing and not entry.selected):
+            return Completion(0, [])
+        return self.complete("" if entry.selected else entry.text[: entry.caret])
+
+    def highlighted(self, completion: Completion) -> int | None:
+        if not completion.suggestions:
+            return None
+        if self.picked is not None:
+            return min(self.picked, len(completion.suggestions) - 1)
+        word = self.entry.text[completion.start : self.entry.caret].strip()
+        rest = self.entry.text[self.entry.caret :]
+        finished = word.casefold() == completion.suggestions[0].text.casefold()
+        return 0 if self.typing and word and not finished and not rest[:1].isalnum() else None
+
+    def completed(self, *, only_if_meant: bool) -> tuple[str, int] | None:
+        """The text and the caret with the highlighted suggestion taken."""
+        completion = self.completion()
+        index = self.highlighted(completion)
+        if index is None or (only_if_meant and not completion.eager and self.picked is None):
+            return None
+        head = self.entry.text[: completion.start] + completion.suggestions[index].text
+        return head + self.entry.text[self.entry.caret :], len(head)
+
+    def take(self, *, only_if_meant: bool = False) -> bool:
+        taken = self.completed(only_if_meant=only_if_meant)
+        if taken:
+            self.entry.set(*taken)
+        self.typing, self.picked = False, None
+        return taken is not None
+
+    def pick(self, rows: int) -> bool:
+        """Move through the suggestions. False where the arrow should leave the field instead."""
+        completion = self.completion()
+        index = self.highlighted(completion)
+        if not completion.suggestions or (index is None and rows < 0):
+            return False
+        self.picked = 0 if index is None else (index + rows) % len(completion.suggestions)
+        return True
+
+    def press(self, key: str) -> bool:
+        before = self.entry.text
+        if key == ",":
+            self.take(only_if_meant=True)
+        taken = self.entry.press(key)
+        if taken:
+            self.typing, self.picked = self.entry.text != before, None
+        return taken
+
+    def paste(self, text: str) -> None:
+        self.entry.insert(text)
+        self.typing, self.picked = False, None
+
+    @property
+    def text(self) -> str:
+        taken = self.completed(only_if_meant=True)
+        return taken[0] if taken else self.entry.text
+
+    def value(self) -> Any:
+        return self.parse(text) if (text := self.text) else None
+
+    def draw(self, width: int, focus: Text | None) -> list[Line]:
+        focused = focus is self
+        rows = self.entry.draw(width, focused=focused, most=4 if focused else 2)
+        if not self.entry.text:
+            rows[0].append((self.placeholder, "faint"))
+        return [styled(fit(row, width), "field") for row in rows]
+
+
+class Choice(Text):
+    """A dropdown. Arrows and Space step through it, and typing finds an entry."""
+
+    def __init__(
+        self,
+        key: str,
+        label: str | None = None,
+        help: str = "",
+        *,
+        choices: Mapping[str, Any] | Sequence[str],
+        value: Any = None,
+        details: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(key, label, help)
+        self.choices = dict(choices) if isinstance(choices, Mapping) else {name: name for name in choices}
+        self.details = details or {}
+        self.chosen = next((name for name, each in self.choices.items() if each == value), next(iter(self.choices), ""))
+
+    def completion(self) -> Completion:
+        options = (Suggestion(name, self.details.get(name, "")) for name in self.choices)
+        return Completion(0, matching(self.entry.text, options), eager=True)
+
+    def highlighted(self, completion: Completion) -> int | None:
+        names = [suggestion.text for suggestion in completion.suggestions]
+        return names.index(self.chosen) if self.chosen in names else None
+
+    def take(self, *, only_if_meant: bool = False) -> bool:
+        self.entry.set("")
+        return False
+
+    def pick(self, rows: int) -> bool:
+        completion = self.completion()
+        if completion.suggestions:
+            index = ((self.highlighted(completion) or 0) + rows) % len(completion.suggestions)
+            self.chosen = completion.suggestions[index].text
+        return True
+
+    def press(self, key: str) -> bool:
+        if key in ("left", "right") or (key == " " and not self.entry.text):
+            return self.pick(-1 if key == "left" else 1)
+        before = self.entry.text
+        if not self.entry.press(key):
+            return False
+        if not (found := self.completion().suggestions):
+            self.entry.set(before)
+        elif self.entry.text:
+            self.chosen = found[0].text
+        return True
+
+    def paste(self, text: str) -> None:
+        for character in text[:100]:
+            self.press(character)
+
+    @property
+    def text(self) -> str:
+        return self.chosen
+
+    def value(self) -> Any:
+        return self.choices.get(self.chosen)
+
+    def draw(self, width: int, focus: Text | None) -> list[Line]:
+        return [styled(fit([(self.chosen, "bold" if focus is self else ""), (" ▾", "muted")], width), "field")]
+
+
+def yes_no(key: str, label: str | None = None, help: str = "", *, value: bool = False) -> Choice:
+    return Choice(key, label, help, choices={"no": False, "yes": True}, value=value)
+
+
+class Pairs(Field):
+    """A table such as `old = new`. There is always one empty row to type in."""
+
+    def __init__(
+        self,
+        key: str,
+        label: str | None = None,
+        help: str = "",
+        *,
+        left: Callable[[str], Text],
+        right: Callable[[str], Text],
+        pairs: Iterable[tuple[str, str]] = (),
+        between: str = "=",
+        required: bool = False,
+    ) -> None:
+        """`left` and `right` make a cell that holds the given text."""
+        super().__init__(key, label, help, required=required)
+        self._left, self._right, self._between = left, right, between
+        self.rows = [(left(name), right(value)) for name, value in pairs]
+
+    def stops(self) -> Sequence[Text]:
+        if not self.rows or any(cell.entry.text for cell in self.rows[-1]):
+            self.rows.append((self._left(""), self._right("")))
+        return [cell for row in self.rows for cell in row]
+
+    def value(self) -> Any:
+        table = {}
+        for left, right in self.rows:
+            if not left.text and not right.text:
+                continue
+            for cell in (left, right):
+                if cell.required and not cell.text:
+                    raise Incomplete(f"{(left.text or right.text)!r} needs its {cell.placeholder or 'other half'}")
+            if (name := left.parse(left.text)) in table:
+                raise FlowletsError(f"{name!r} is given twice")
+            table[name] = right.parse(right.text)
+        return table or None
+
+    def draw(self, width: int, focus: Text | None) -> list[Line]:
+        self.stops()
+        left_width = max(width * 2 // 5 - 2, 1)
+        right_width = max(width - left_width - 3, 1)
+        lines = []
+        for left, right in self.rows:
+            lefts, rights = left.draw(left_width, focus), right.draw(right_width, focus)
+            for row in range(max(len(lefts), len(rights))):
+                between = (f" {self._between if row == 0 else ' '} ", "muted")
+                first = lefts[row] if row < len(lefts) else fit([], left_width)
+                lines.append([*first, between, *(rights[row] if row < len(rights) else [])])
+        return lines
+
+
+class Incomplete(FlowletsError):
+    """Something is still to be typed. A form says so only when it is accepted."""

@@ -1,0 +1,106 @@
+"""Styled lines of text. A span's text is always plain text, never markup; its style is names from the theme."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from flowlets.model.display import printable
+from flowlets.model.errors import FlowletsError
+
+Span = tuple[str, str]  # text, and style names with spaces between them
+Line = list[Span]
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(printable(text)) for text, _ in line)
+
+
+def plain(line: Line) -> str:
+    return "".join(text for text, _ in line)
+
+
+def styled(line: Line, style: str) -> Line:
+    """`line` with `style` laid over its own styles."""
+    return [(text, f"{own} {style}") for text, own in line]
+
+
+def crop(line: Line, width: int) -> Line:
+    """At most `width` cells of `line`, safe to print, with an ellipsis where it was cut."""
+    kept: Line = []
+    room = width
+    for text, style in line:
+        # Marks that combine take no cell, so allow for some before measuring a huge value.
+        text = printable(text[: 4 * width + 8])
+        room -= cell_len(text)
+        kept.append((text, style))
+        if room < 0:
+            return [*_first_cells(kept, width - 1), ("…", style)] if width > 0 else []
+    return kept
+
+
+def fit(line: Line, width: int, *, right: bool = False) -> Line:
+    """`line` cut or padded to exactly `width` cells."""
+    line = crop(line, width)
+    gap = width - sum(cell_len(text) for text, _ in line)
+    if gap <= 0:
+        return line
+    return [(" " * gap, ""), *line] if right else [*line, (" " * gap, "")]
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """`left` and `right` at the two ends of `width` cells. `left` gives way first."""
+    right = crop(right, width)
+    taken = width_of(right)
+    return [*fit(left, width - taken - 1), (" ", ""), *right] if 0 < taken < width else fit(right or left, width)
+
+
+def joined(parts: Iterable[Line], between: Span = (" ", "")) -> Line:
+    line: Line = []
+    for part in parts:
+        if part:
+            line += [between, *part] if line else part
+    return line
+
+
+def wrap(text: str, width: int, style: str = "") -> list[Line]:
+    """`text` as lines of at most `width` cells, broken between words where it can be."""
+    width = max(width, 2)
+    rows: list[str] = []
+    for paragraph in text.split("\n"):
+        row: str | None = None
+        for word in printable(paragraph.replace("\t", "    ")).split(" "):
+            if row is not None and cell_len(row) + 1 + cell_len(word) <= width:
+                row += " " + word
+                continue
+            *whole, last = chop_cells(word, width) or [""]
+            rows += [row, *whole] if row else whole
+            row = last
+        rows.append(row or "")
+    return [[(row, style)] for row in rows]
+
+
+def error_lines(error: FlowletsError, width: int, *, with_place: bool = True) -> list[Line]:
+    where = str(error.place) if with_place else ""
+    return [
+        *(wrap(where, width, "muted") if where else []),
+        *wrap(f"✗ {error.cause}", width, "error"),
+        *(wrap(f"fix: {error.fix}", width) if error.fix else []),
+    ]
+
+
+def centered(lines: list[Line], width: int, height: int) -> list[Line]:
+    """An empty state: `lines` in the middle of a pane."""
+    top: list[Line] = [[] for _ in range((height - len(lines)) // 2)]
+    return top + [[(" " * ((width - width_of(line)) // 2), ""), *line] for line in lines]
+
+
+def _first_cells(line: Line, width: int) -> Line:
+    kept: Line = []
+    for text, style in line:
+        if (size := cell_len(text)) >= width:
+            return [*kept, (set_cell_size(text, width), style)]
+        kept.append((text, style))
+        width -= size
+    return kept

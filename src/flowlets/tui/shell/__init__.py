@@ -1,0 +1,1 @@
+"""Actions that work in every pane."""

@@ -1,0 +1,81 @@
+"""Moving about: between panes, and within one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.tui.actions import Actions
+from flowlets.tui.features import PANES
+from flowlets.tui.keymap import EVERYWHERE
+from flowlets.tui.kit.views import FAR
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+action = Actions()
+
+
+def _page(ui: Workbench) -> int:
+    return max(next((box.height - 4 for view, box in ui.app.frame.boxes if view is ui.active), 10), 2)
+
+
+def _move(name: str, text: str, keys: str, rows: int = 0, pages: float = 0) -> None:
+    move = action(f"move.{name}", text, keys=keys, panes=EVERYWHERE)
+    move(lambda ui: ui.active.move(rows + int(pages * _page(ui))))
+
+
+def _pane(number: int, scope: str) -> None:
+    action(f"pane.{scope}", f"Go to {scope.title()}", keys=str(number))(lambda ui: ui.focus_on(scope))
+
+
+_move("down", "Move down", "j down", rows=1)
+_move("up", "Move up", "k up", rows=-1)
+_move("top", "Move to the top", "g home", rows=-FAR)
+_move("bottom", "Move to the bottom", "G end", rows=FAR)
+_move("page_down", "Move a page down", "pagedown ctrl+f", pages=1)
+_move("page_up", "Move a page up", "pageup ctrl+b", pages=-1)
+_move("half_down", "Move half a page down", "ctrl+d", pages=0.5)
+_move("half_up", "Move half a page up", "ctrl+u", pages=-0.5)
+for _number, _scope in enumerate(PANES, 1):
+    _pane(_number, _scope)
+
+
+@action("pane.next", "Go to the next pane", keys="tab")
+def next_pane(ui: Workbench) -> None:
+    ui.focus_on(PANES[(PANES.index(ui.focus) + 1) % len(PANES)])
+
+
+@action("pane.previous", "Go to the previous pane", keys="shift+tab")
+def previous_pane(ui: Workbench) -> None:
+    ui.focus_on(PANES[PANES.index(ui.focus) - 1])
+
+
+@action("pane.zoom", "Zoom the pane, or back", keys="+")
+def zoom(ui: Workbench) -> None:
+    ui.zoomed = not ui.zoomed
+
+
+@action(
+    "app.back",
+    "Go back to before the last jump",
+    keys="backspace ctrl+o",
+    hint="back",
+    needs=[lambda ui: None if ui.trail else "there was no jump"],
+)
+def back(ui: Workbench) -> None:
+    timeline, focus = ui.trail.pop()
+    draft = timeline.now.draft
+    ui.enter(timeline) if draft.read_only else ui.open(draft.ref)
+    ui.focus_on(focus)
+
+
+@action("app.escape", "Stop long work; else leave the zoom or the pane", keys="escape ctrl+g")
+def escape(ui: Workbench) -> None:
+    if slow := ui.tasks.slow():
+        for task in slow:
+            task.job.cancel()
+        ui.say("Stopped.")
+    elif ui.zoomed:
+        ui.zoomed = False
+    else:
+        ui.focus_on(ui.upper if ui.focus == "preview" else "library")

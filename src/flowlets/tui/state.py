@@ -1,0 +1,64 @@
+"""What the panes show: the open draft, the selected point in it, and what the preview found out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table
+from flowlets.workspace.drafts.timeline import Moment, Timeline
+
+Point = tuple[str, int]  # a step, and the op after which the rows are taken; INPUT is before the first
+
+
+class Count(NamedTuple):
+    rows: int
+    exact: bool = True  # False for a sample
+    note: str = ""  # such as "12 dropped by NULL" or "join ×1.4"
+
+
+@dataclass
+class Results:
+    """Filled in by the preview, for one state of a draft."""
+
+    draft: Draft | None = None
+    columns: dict[Point, tuple[Column, ...]] = field(default_factory=dict)
+    counts: dict[Point, Count] = field(default_factory=dict)
+    stream_columns: dict[str, tuple[Column, ...]] = field(default_factory=dict)
+    stream_counts: dict[str, Count] = field(default_factory=dict)
+    error: FlowletsError | None = None  # `draft.locate` reads the keys of its place
+
+
+class State:
+    def __init__(self) -> None:
+        self.timeline: Timeline | None = None  # of the open draft
+        self.timelines: dict[Ref, Timeline] = {}  # of all that were opened, but for old versions
+        self.tentative: Moment | None = None  # what an open form would make of the draft
+        self.results = Results()
+        self.generation = 0  # rises whenever a file of the project may have changed
+
+    @property
+    def draft(self) -> Draft | None:
+        return self.timeline.now.draft if self.timeline else None
+
+    @property
+    def selection(self) -> Selection:
+        return self.timeline.now.selection if self.timeline else Selection()
+
+    @property
+    def step(self) -> Table | None:
+        return self.draft.step(self.selection.step) if self.draft else None
+
+    @property
+    def shown(self) -> Moment | None:
+        """What the preview should show."""
+        return self.tentative or (self.timeline.now if self.timeline else None)
+
+    def results_for(self, draft: Draft | None) -> Results:
+        """The results, unless they are of another state: a stale count must never show."""
+        return self.results if draft is not None and self.results.draft is draft else Results()
+
+    def unsaved(self) -> list[Timeline]:
+        return [timeline for timeline in self.timelines.values() if timeline.now.draft.unsaved]

@@ -1,0 +1,91 @@
+"""Work that runs off the interface's thread. Its result comes back on that thread."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.runtime.job import Job
+
+SHOWN_AFTER = 0.25  # seconds; quicker work shows no progress, which would only flicker
+
+
+@dataclass(eq=False)
+class Task:
+    job: Job
+    label: str
+    slot: str | None
+    hold: bool
+    started: float = field(default_factory=time.monotonic)
+
+    def progress(self) -> str:
+        percent = self.job.percent()
+        elapsed = f"{time.monotonic() - self.started:.0f}s" if percent is None else f"{percent:.0f}%"
+        return f"{self.job.stage or self.label} {elapsed}"
+
+
+class Tasks:
+    def __init__(self, post: Callable[[Callable[[], object]], None]) -> None:
+        """`post` runs a function on the interface's thread."""
+        self.running: list[Task] = []
+        self._post = post
+        self._pool = ThreadPoolExecutor(max_workers=8, thread_name_prefix="task")
+        self._closed = threading.Event()
+
+    def start(
+        self,
+        task: Task,
+        work: Callable[[Job], Any],
+        done: Callable[[Any], object] | None,
+        failed: Callable[[FlowletsError], object],
+    ) -> None:
+        def guarded() -> Any:
+            task.job.raise_if_cancelled()
+            return work(task.job)
+
+        def finish(future: Future[Any]) -> None:
+            self.running.remove(task)
+            # What a held task did stands even if the cancel came too late, so that is reported.
+            if task.job.cancelled and not task.hold:
+                return
+            try:
+                result = future.result()
+            except Cancelled:
+                return
+            except FlowletsError as error:
+                failed(error)
+            else:
+                if done:
+                    done(result)
+
+        if self._closed.is_set():
+            return
+        if task.slot:
+            self.cancel(task.slot)
+        self.running.append(task)
+        self._pool.submit(guarded).add_done_callback(lambda future: self._post(lambda: finish(future)))
+
+    def cancel(self, slot: str) -> None:
+        for task in self.running:
+            if task.slot == slot:
+                task.job.cancel()
+
+    @property
+    def holding(self) -> bool:
+        return any(task.hold for task in self.running)
+
+    def slow(self) -> list[Task]:
+        """Those that have run long enough to show."""
+        since = time.monotonic() - SHOWN_AFTER
+        return [task for task in self.running if task.label and task.started < since and not task.job.cancelled]
+
+    def close(self) -> None:
+        self._closed.set()
+        for task in self.running:
+            task.job.cancel()
+        self._pool.shutdown(wait=False)

@@ -1,0 +1,179 @@
+"""What panes, dialogs and actions work through: the open draft, the focus, the dialogs and the tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from flowlets.model.errors import FlowletsError
+from flowlets.runtime.job import Job
+from flowlets.tui.features import all_actions, pane_classes
+from flowlets.tui.keymap import Keymap, key_label
+from flowlets.tui.kit.dialogs import error_view
+from flowlets.tui.kit.lines import Line
+from flowlets.tui.kit.views import Dialog, Pane, View
+from flowlets.tui.layout import WIDE
+from flowlets.tui.state import State
+from flowlets.tui.tasks import Task, Tasks
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table
+from flowlets.workspace.drafts.timeline import Moment, Timeline
+
+if TYPE_CHECKING:
+    from flowlets.tui.app import FlowletsApp
+    from flowlets.workspace.project import Project
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Pane)
+
+
+class Workbench:
+    def __init__(self, app: FlowletsApp, project: Project) -> None:
+        self.app, self.project = app, project
+        self.state = State()
+        self.keys = Keymap(all_actions())
+        self.tasks = Tasks(app.post)
+        self.dialogs: list[Dialog] = []
+        self.focus, self.upper, self.zoomed = "library", "ops", False
+        self.message: Line = []  # in the footer, until the next key
+        self.trail: list[tuple[Timeline, str]] = []  # where each jump came from
+        self.panes = {pane.scope: pane(self) for pane in pane_classes()}
+
+    @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def draft(self) -> Draft:
+        if self.state.draft is None:
+            raise FlowletsError("nothing is open")
+        return self.state.draft
+
+    @property
+    def active(self) -> View:
+        """Where keys go."""
+        return self.dialogs[-1] if self.dialogs else self.panes[self.focus]
+
+    @property
+    def side_by_side(self) -> bool:
+        return self.app.size.width >= WIDE and not self.zoomed
+
+    def pane(self, kind: type[P]) -> P:
+        return next(pane for pane in self.panes.values() if isinstance(pane, kind))
+
+    def focus_on(self, scope: str) -> None:
+        self.focus = scope
+        if scope in ("ops", "graph"):
+            self.upper = scope
+
+    def open(self, ref: Ref, version: str | None = None, select: Selection | None = None, jump: bool = False) -> None:
+        """Show a definition with its unsaved edits, or an old version of it, read-only."""
+        from flowlets.workspace.drafts.loading import load
+
+        timeline = None if version else self.state.timelines.get(ref)
+        self.enter(timeline or Timeline.starting(load(self.project, ref, version)), jump=jump)
+        if select:
+            self.select(select)
+
+    def enter(self, timeline: Timeline, *, jump: bool = False) -> None:
+        state = self.state
+        if jump and state.timeline:
+            self.trail.append((state.timeline, self.focus))
+        if not timeline.now.draft.read_only:
+            state.timelines[timeline.now.draft.ref] = timeline
+        state.timeline, state.tentative = timeline, None
+
+    def select(self, selection: Selection) -> None:
+        if self.state.timeline:
+            self.state.timeline.select(selection)
+
+    def edit(self, draft: Draft, label: str, select: Selection | None = None) -> None:
+        """Make `draft` the next state. `label` names the edit for undo: "add filter"."""
+        current = self.draft
+        if current.read_only and draft.data is not current.data:
+            raise FlowletsError(current.read_only)
+        assert self.state.timeline
+        self.state.timeline.record(draft, label, select)
+        self.state.tentative = None
+
+    def next_op(self) -> tuple[str, int]:
+        """The step and the index at which a new op goes: after the selected one."""
+        step, op, _ = self.state.selection
+        if step is None or "ops" not in (self.state.step or {}):
+            raise FlowletsError("select a step that holds ops")
+        return step, len(self.draft.ops(step)) if op is None else op + 1
+
+    def add_op(self, op: Table) -> None:
+        step, index = self.next_op()
+        self.edit(self.draft.with_op(step, index, op), f"add {op['op']}", Selection(step, index))
+
+    def try_out(self, draft: Draft, selection: Selection | None = None) -> None:
+        """Preview `draft` until the dialog that is open closes."""
+        self.state.tentative = Moment(draft, draft.nearest(selection or self.state.selection))
+
+    def reload(self) -> None:
+        """Notice that files have changed."""
+        self.state.generation += 1
+
+    def show(self, dialog: Dialog) -> None:
+        dialog.ui = self
+        self.dialogs.append(dialog)
+
+    def close(self, dialog: Dialog) -> None:
+        if dialog in self.dialogs:
+            self.dialogs.remove(dialog)
+        if all(each.place == "center" for each in self.dialogs):
+            self.state.tentative = None
+
+    def say(self, text: str, style: str = "") -> None:
+        self.message = [(text, style)]
+
+    def fail(self, error: FlowletsError) -> None:
+        self.show(error_view(error))
+
+    def copy(self, text: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.say(
+            f"Copied {len(text):,} characters. If your terminal ignores that, {self.key_for('app.write')} saves to a file."
+        )
+
+    def do(self, id: str) -> None:
+        action = self.keys.actions[id]
+        if reason := action.why_disabled(self):
+            self.say(f"{action.text}: {reason}", "warn")
+        else:
+            action.handler(self)
+
+    def key_for(self, id: str) -> str:
+        """How to reach an action, for a message."""
+        action = self.keys.actions[id]
+        return key_label(action.keys[0]) if action.keys else f": {action.text}"
+
+    def run(
+        self,
+        work: Callable[[Job], T],
+        done: Callable[[T], object] | None = None,
+        *,
+        failed: Callable[[FlowletsError], object] | None = None,
+        label: str = "",
+        slot: str | None = None,
+        hold: bool = False,
+    ) -> Job:
+        """Do `work` in a thread. It cancels the last task of its `slot`; with `hold`, keys wait until it ends."""
+        job = Job(watched=bool(label))
+        self.tasks.start(Task(job, label, slot, hold), work, done, failed or self.fail)
+        return job
+
+    def post(self, function: Callable[[], Any]) -> None:
+        """From any thread: run `function` on the interface's."""
+        self.app.post(function)
+
+    def sync(self) -> None:
+        for dialog in list(self.dialogs):
+            dialog.sync()
+        for pane in self.panes.values():
+            pane.sync()

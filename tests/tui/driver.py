@@ -1,0 +1,80 @@
+"""Drives the real app: keys in, the text of the screen out."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from textual import events
+
+from flowlets.tui.app import FlowletsApp
+from flowlets.tui.frame import cells
+from flowlets.tui.kit.lines import plain
+from flowlets.workspace.project import Project
+
+
+class Driver:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def ui(self):
+        return self.app.ui
+
+    @property
+    def text(self):
+        return "\n".join(plain(row).rstrip() for row in self.app.frame.rows)
+
+    def pane(self, scope):
+        """The text of one pane, with its frame."""
+        box = next(box for view, box in self.app.frame.boxes if view.scope == scope)
+        rows = self.app.frame.rows[box.y : box.y + box.height]
+        return "\n".join(plain(cells(row, box.x, box.x + box.width)) for row in rows)
+
+    def send(self, *keys):
+        """Keys that do not wait for the app, as over a slow link."""
+        for key in keys:
+            self.app.post_message(events.Key(key, " " if key == "space" else key if len(key) == 1 else None))
+
+    async def press(self, *keys):
+        for key in keys:
+            self.send(key)
+            await self.settle()
+
+    async def type(self, text):
+        self.send(*text)
+        await self.settle()
+
+    async def command(self, text):
+        """Run an action from the palette."""
+        await self.type(":" + text)
+        await self.press("enter")
+
+    async def settle(self):
+        """Wait until every key is taken, every task is done and the screen is painted."""
+        async with asyncio.timeout(60):
+            await self._catch_up()
+            while self.ui.tasks.running and self.app.is_running:
+                await asyncio.sleep(0.002)
+                await self._catch_up()
+            await self._catch_up()
+
+    async def until(self, condition):
+        """Wait for something that no task stands for, such as a reload."""
+        async with asyncio.timeout(20):
+            while not condition():
+                await asyncio.sleep(0.02)
+        await self.settle()
+
+    async def _catch_up(self):
+        reached = asyncio.Event()
+        self.app.call_later(reached.set)
+        while not reached.is_set() and self.app.is_running and not self.app._exit:
+            await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def driving(root, size=(80, 24), **options):
+    app = FlowletsApp(Project(root), **options)
+    async with app.run_test(size=size) as pilot:
+        driver = Driver(app, pilot)
+        await driver.settle()
+        yield driver
