@@ -16,11 +16,16 @@ _TOKEN = re.compile(
 
 def line_of(text: str, keys: Path) -> int | None:
     """The line of the deepest part of `keys` that the text holds."""
-    offsets = _Scanner(text).scan()
+    offsets = offsets_in(text)
     for depth in range(len(keys), 0, -1):
         if keys[:depth] in offsets:
             return text.count("\n", 0, offsets[keys[:depth]]) + 1
     return None
+
+
+def offsets_in(text: str) -> dict[Path, int]:
+    """Where each key, table and list item starts."""
+    return _Scanner(text).scan()
 
 
 class _Scanner:

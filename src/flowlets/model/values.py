@@ -33,7 +33,8 @@ def scalar(raw: object) -> Scalar:
 def read_number(text: str) -> int | Decimal | None:
     if not _NUMBER.fullmatch(text := text.strip()) or len(text) > 400:
         return None
-    return int(text) if text.lstrip("+-").isdigit() else Decimal(text)
+    number = Decimal(text)
+    return int(number) if int(number.as_tuple().exponent) >= 0 else number
 
 
 def read_boolean(text: str) -> bool | None:

@@ -62,6 +62,18 @@ _VALUES = (exp.Condition, exp.Interval, exp.Tuple, exp.Filter, exp.IgnoreNulls, 
            exp.AtTimeZone, exp.ByteString, exp.RawString, exp.Paren)  # fmt: skip
 
 
+def window_calls(holder: Tree) -> list[tuple[str, Tree]]:
+    """Each aggregate or window function by name, with its FILTER or IGNORE NULLS: what an OVER goes after."""
+    calls = []
+    for call in holder.find_all(exp.Anonymous):
+        if (name := call.name.lower()) in functions.AGGREGATES or name in functions.WINDOWS:
+            whole: Tree = call
+            while isinstance(whole.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls) and whole.arg_key == "this":
+                whole = whole.parent
+            calls.append((name, whole))
+    return calls
+
+
 def unchain_calls(holder: Tree) -> None:
     """Write a.lower() as lower(a), so that its column and its function are seen."""
     for dot in reversed(list(holder.find_all(exp.Dot))):

@@ -10,13 +10,13 @@ from typing import Protocol
 from sqlglot import exp
 
 from flowlets.model import values
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, blame
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.ops import functions, trees
 from flowlets.ops.arithmetic import make_exact
 from flowlets.ops.dialect import Tree, to_sql
-from flowlets.ops.expressions import Level, read_expression
+from flowlets.ops.expressions import Level, read_expression, window_calls
 from flowlets.ops.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
 
 REASON = "_reason"
@@ -44,7 +44,7 @@ class Backend(Protocol):
 class Scope:
     backend: Backend
     stream: Callable[[str], Relation]  # the other streams that may be read here
-    salt: str = ""  # keeps apart random relations of the same text
+    salt: str = ""  # differs from plan to plan
     place: Place = NOWHERE
     label: str = "rows"
     bound: dict[str, str | None] = field(default_factory=dict)
@@ -53,12 +53,16 @@ class Scope:
     def at(self, *keys: Key, label: str | None = None) -> Scope:
         return replace(self, place=self.place.at(*keys, label=label))
 
+    def identity(self) -> object:
+        """What sets a random relation apart from another of the same text."""
+        return self.salt, self.place.keys, self.place.labels
+
     def value(self, value: values.Scalar) -> Tree:
         """`value` as a bound parameter. It travels as text, which the engine casts exactly."""
         if value is None:
             return exp.Null()
         text, type_name = values.as_text(value), values.type_of(value)
-        name = f"v_{content_key(text)}"
+        name = value_name(text)
         self.bound[name] = text
         if isinstance(value, str):
             return exp.Placeholder(this=name)
@@ -79,7 +83,7 @@ class Scope:
             holder = read_expression(text, rows, level)
             if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
                 raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
-            make_exact(holder, lambda tree: self._type_if_known(tree, rows), self._text_of)
+            make_exact(holder, lambda tree: self._type_if_known(tree, rows, level), self._text_of)
         tree: Tree = holder.this.pop()
         return tree
 
@@ -101,7 +105,7 @@ class Scope:
             **clauses,
         )
         row_wise = not (clauses or query.find(exp.Window))
-        in_order = rows.in_order and row_wise and order is None and not _may_become_a_join(query)
+        in_order = rows.in_order and row_wise and order is None and not may_become_a_join(query)
         return self.relation(
             query, [rows], rows.sorts() if order is None else order, in_order=in_order, row_wise=row_wise
         )
@@ -124,13 +128,13 @@ class Scope:
         """Bind `tree`, whose last columns are the keys of `order`."""
         sql = to_sql(tree)
         bound = self.values_in(sql)
-        described = _passed_through(tree, inputs[0]) or self.describe(sql, inputs)
+        described = (inputs and _passed_through(tree, inputs[0])) or self.describe(sql, inputs)
         visible = len(described) - len(order)
         keys = (OrderKey(*column, *sort[1:]) for column, sort in zip(described[visible:], order, strict=True))
         calls = list(tree.find_all(exp.Func))
         random = any(map(functions.is_random, calls))
         made = Relation(
-            key=content_key(sql, [sort[1:] for sort in order], (self.salt, self.place[:2]) if random else None),
+            key=content_key(sql, [sort[1:] for sort in order], self.identity() if random else None),
             columns=described[:visible],
             order=tuple(keys),
             sql=sql,
@@ -172,14 +176,17 @@ class Scope:
             stand_ins.append(f"input_{index} AS ({stand_in(each.all_columns)})")
         return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
 
-    def _type_if_known(self, tree: Tree, rows: Relation) -> str | None:
+    def _type_if_known(self, tree: Tree, rows: Relation, level: Level) -> str | None:
         if isinstance(tree, exp.Column) and (found := rows.find(tree.name)):
             return found.type
         used = {found for node in tree.find_all(exp.Column) if (found := rows.find(node.name))}
-        sql = f"SELECT {to_sql(tree.copy())} FROM ({stand_in(sorted(used) or [Column(HIDDEN, 'BIGINT')])})"
+        alone = exp.Paren(this=tree.copy())
+        for _, whole in window_calls(alone) if level == "window" else ():
+            whole.replace(over(whole.copy(), [], []))
+        sql = f"SELECT {to_sql(alone)} FROM ({stand_in(sorted(used) or [Column(HIDDEN, 'BIGINT')])})"
         try:
             return self.backend.describe(sql, self.values_in(sql))[0].type
-        except WrongType:
+        except FlowletsError:
             return None  # binding the whole op reports it, if it is a fault
 
     def _text_of(self, tree: Tree) -> str | None:
@@ -188,6 +195,11 @@ class Scope:
         if isinstance(tree, exp.Placeholder):
             return self.bound[tree.name]
         return tree.name if isinstance(tree, exp.Literal) else None
+
+
+def value_name(text: str) -> str:
+    """Named by content, so that equal SQL means equal rows, and plans can be put together without clashes."""
+    return f"v_{content_key(text)}"
 
 
 def stand_in(columns: Iterable[Column]) -> str:
@@ -212,7 +224,7 @@ def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose a
     return named
 
 
-def _may_become_a_join(query: exp.Select) -> bool:
+def may_become_a_join(query: Tree) -> bool:
     lists = list(query.find_all(exp.In, exp.Or, exp.Any))
     return sum(len(node.expressions) or (1 if isinstance(node, exp.Or) else 99) for node in lists) >= _SHORT_LIST
 

@@ -14,6 +14,7 @@ from flowlets.model.tables import Column
 from flowlets.ops import functions, trees
 from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, sorts_at
 from flowlets.ops.dialect import Tree
+from flowlets.ops.expressions import window_calls
 from flowlets.ops.grouping import unfold_json_aggregates
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope, over
@@ -24,7 +25,6 @@ _Bound = Annotated[
 ]
 _Frame = Annotated[list[_Bound], Field(min_length=2, max_length=2)]
 
-_MODIFIERS = (exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
 _UNFRAMED = functions.WINDOWS - {"first_value", "last_value", "nth_value"}
 
 
@@ -58,24 +58,17 @@ class Window(Op):
         ordering = sorts_at(rows, self.order_by)
         holder = exp.Paren(this=scope.expression(self.expr, rows, "expr", level="window"))
         unfold_json_aggregates(holder)
-        calls = [
-            node
-            for node in holder.find_all(exp.Anonymous)
-            if functions.called(node) in functions.AGGREGATES | functions.WINDOWS
-        ]
+        calls = window_calls(holder)
         if not calls:
             cause = f"{self.expr!r} holds no aggregate or window function"
             raise FlowletsError(cause, "use the derive op", Place(keys=("expr",)))
-        for call in calls:
-            whole: Tree = call
-            while isinstance(whole.parent, _MODIFIERS) and whole.arg_key == "this":
-                whole = whole.parent
-            order, frame = self._order_and_frame(functions.called(call), ordering, rows.sorts())
+        for name, whole in calls:
+            order, frame = self._order_and_frame(name, ordering, rows.sorts())
             whole.replace(over(whole.copy(), partition, order, frame))
         return scope.set_columns(rows, {self.column: holder.this.pop()})
 
     def _order_and_frame(
-        self, name: str | None, ordering: list[Sort], arrival: list[Sort]
+        self, name: str, ordering: list[Sort], arrival: list[Sort]
     ) -> tuple[list[Sort], exp.WindowSpec | None]:
         if (name in functions.RANKS or name == "fill") and ordering:  # rows that tie share a rank
             return ordering, None

@@ -32,10 +32,11 @@ class EngineError(FlowletsError):
 
 
 class Engine:
-    def __init__(self, timezone: str, scratch: Path) -> None:
+    def __init__(self, timezone: str, scratch: Path, memory_limit: str | None = None) -> None:
         """`scratch` is a folder that only the owner can read, for what does not fit in memory."""
         self.timezone = timezone
-        self._database = connect(timezone, temp_directory=str(scratch))
+        limit = {"memory_limit": memory_limit} if memory_limit else {}
+        self._database = connect(timezone, temp_directory=str(scratch), **limit)
 
     @contextmanager
     def cursor(self, job: Job) -> Iterator[Cursor]:

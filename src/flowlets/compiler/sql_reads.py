@@ -1,0 +1,123 @@
+"""What a SQL step reads, and the proof that reading is all it does."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from flowlets.model import limits
+from flowlets.model.errors import FlowletsError
+from flowlets.model.placeholders import SQL_PARTS
+from flowlets.ops import functions
+from flowlets.ops.dialect import Tree, parse
+
+_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "unnest")
+_AFTER_A_TABLE = frozenset(
+    """anti asof cross except from full group having inner intersect join left limit natural on order qualify right select
+    semi union using where window""".split()  # noqa: SIM905
+)
+_QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table)
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+
+
+def has_jinja(sql: str) -> bool:
+    return bool(re.search(r"\{[{%#]", sql))
+
+
+def without_terminator(sql: str) -> str:
+    """The query without the semicolon and comments after it, so that it can stand in brackets."""
+    parts = [part for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment") and part[0] != ";"]
+    return sql[: parts[-1].end()] if parts else ""
+
+
+@lru_cache(maxsize=512)
+def read_only_query(sql: str) -> Tree:
+    """The tree of `sql`, if it is one SELECT over named streams. It is shared: copy it before changing it."""
+    limits.at_most(len(sql), limits.SQL_CHARACTERS, "characters of SQL")
+    statements = parse(sql)
+    if len(statements) != 1:
+        raise FlowletsError(f"a SQL step is one SELECT, and this has {len(statements)} statements")
+    query = statements[0]
+    for body in (query, *(cte.this for cte in query.find_all(exp.CTE))):
+        if not isinstance(body, _QUERIES) or body.args.get("into"):
+            raise FlowletsError("a SQL step is one read-only SELECT: it cannot write or change settings")
+    for node in query.walk():
+        _refuse_reach(node)
+    return query
+
+
+def stream_tables(query: Tree) -> list[exp.Table]:
+    """The tables that are streams, not the query's own CTEs, in the order of the text."""
+    named = [table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier)]
+    return sorted((table for table in named if not cte_of(table)), key=lambda table: table.this.meta.get("start", 0))
+
+
+def cte_of(table: exp.Table) -> exp.CTE | None:
+    """The CTE that `table` names. A CTE sees those before it, and itself only if it is recursive."""
+    inside: Tree = table
+    while inside.parent and not table.db:
+        outer = inside.parent
+        visible = []
+        if isinstance(outer, exp.With):
+            visible = outer.expressions if outer.recursive else outer.expressions[: inside.index]
+        elif (own := outer.args.get("with_")) and own is not inside:
+            visible = own.expressions
+        if found := [cte for cte in visible if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower()]:
+            return found[-1]
+        inside = outer
+    return None
+
+
+class Mention(NamedTuple):
+    """Where a step's SQL names a stream."""
+
+    name: str
+    start: int
+    end: int
+    aliased: bool
+
+
+@lru_cache(maxsize=4096)
+def mentions(template: str) -> tuple[Mention, ...]:
+    """The streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
+    sql = _JINJA.sub(lambda tag: ("(1)" if tag[0].startswith("{{") else "").ljust(len(tag[0])), template)
+    try:
+        tables = [(table, table.this.meta) for table in stream_tables(read_only_query(sql))]
+        return tuple(Mention(table.name, at["start"], at["end"] + 1, bool(table.alias)) for table, at in tables if at)
+    except FlowletsError:  # both arms of an `if` together need not be SQL
+        parts = [part for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment")]
+        words = [*(part[0].lower() for part in parts), "", ""]
+        own = {word for at, word in enumerate(words) if words[at + 1 : at + 3] == ["as", "("]}
+        return tuple(
+            Mention(
+                part[0].strip('"'), *part.span(), words[at + 1].isidentifier() and words[at + 1] not in _AFTER_A_TABLE
+            )
+            for at, part in enumerate(parts)
+            if words[at - 1] in ("from", "join") and part.lastgroup in ("word", "name") and words[at] not in own
+        )
+
+
+def _refuse_reach(node: Tree) -> None:
+    if (name := functions.called(node)) in functions.FORBIDDEN:
+        raise FlowletsError(f"{name}() is not allowed: it reads or changes the engine's state")
+    if isinstance(node, exp.Describe | exp.Summarize | exp.Show | exp.Command):
+        raise FlowletsError("a SQL step is one read-only SELECT over named streams")
+    if (
+        isinstance(node, exp.Pivot)
+        and not node.unpivot
+        and not all(isinstance(on, exp.In) for on in node.fields or node.expressions)
+    ):
+        raise FlowletsError("PIVOT needs its values listed with IN (…)", "list them, or use the pivot op")
+    if (
+        isinstance(node, exp.Table | exp.Lateral)
+        and (name := functions.called(node.this))
+        and name not in _TABLE_FUNCTIONS
+    ):
+        fix = "add the file as a source, and read that by name"
+        raise FlowletsError(f"the table function {name}() is not allowed: a SQL step reads only named streams", fix)
+    if isinstance(node, exp.Table) and node.db:
+        dotted = ".".join(part.name for part in node.parts)
+        raise FlowletsError(f"a stream's name with a dot needs quotes: {dotted}", f'write "{dotted}"')

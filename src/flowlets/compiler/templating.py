@@ -1,0 +1,199 @@
+"""Jinja in SQL steps. Whatever a template prints is a bound value: no argument ever becomes SQL text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import jinja2
+import jinja2.visitor
+from jinja2 import meta, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+
+from flowlets.model import limits, values
+from flowlets.model.errors import FlowletsError, MissingArgument, TooLarge
+from flowlets.model.names import quote_name
+from flowlets.model.params import NAME_TYPES, Argument, Arguments, argument_for
+from flowlets.model.placeholders import SQL_PARTS
+from flowlets.ops.dialect import SqlSyntaxError
+
+Bind = Callable[[values.Scalar], str]
+
+_MARK = re.compile("\0([0-9]+)\0")
+_PRINTED, _TURNS = "printed values", "loop turns"  # no template can spell these names
+_MOST_TURNS = 10_000
+_STATEMENTS = (nodes.Output, nodes.If, nodes.For)
+_FILTERS = (
+    "abs",
+    "default",
+    "d",
+    "first",
+    "int",
+    "last",
+    "length",
+    "list",
+    "lower",
+    "max",
+    "min",
+    "string",
+    "trim",
+    "upper",
+)
+_METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper", "first", "last", "index", "index0")
+_TYPE_WORDS = ("date", "time", "timestamp", "timestamptz", "datetime")
+_UNIT = re.compile(r"\s*(year|quarter|month|week|day|hour|minute|second|millisecond|microsecond)s?\b", re.IGNORECASE)
+
+
+class _Spelt(str):
+    """An argument that Jinja compares as text, and that stays what it is when printed."""
+
+    argument: Argument
+
+
+class _Missing(jinja2.StrictUndefined):
+    def _fail_with_undefined_error(self, *_: Any, **__: Any) -> NoReturn:
+        name = self._undefined_name
+        if self._undefined_hint or self._undefined_obj is not jinja2.utils.missing:
+            raise FlowletsError(f"the template cannot use {name!r}")
+        raise MissingArgument(f"the param {name!r} has no value", f"give {name}=… as a param, or set its default")
+
+    __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _fail_with_undefined_error
+    __str__ = __iter__ = __len__ = __add__ = __radd__ = __sub__ = __rsub__ = __call__ = _fail_with_undefined_error
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**", "%"))
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return attr in _METHODS
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" or not all(isinstance(side, int | Decimal) for side in (left, right)):
+            raise FlowletsError(f"the template cannot use {operator} here", "compute it in the SQL")
+        return super().call_binop(context, operator, left, right)
+
+
+def render(template: str, arguments: Arguments, bind: Bind) -> str:
+    compiled, names = _compiled(template)
+    printed: list[object] = []
+    context: dict[str, object] = {_PRINTED: printed, _TURNS: iter(range(_MOST_TURNS))}
+    for name in names:
+        try:
+            context[name] = _for_jinja(argument_for(name, arguments))
+        except MissingArgument:
+            continue  # the template may ask whether it is defined
+    text = ""
+    try:
+        for chunk in compiled.generate(context):
+            text += chunk
+            limits.at_most(len(text), limits.SQL_CHARACTERS, "characters of SQL from the template")
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        raise FlowletsError(f"the template fails: {error}") from None
+    return _bound(text, printed, bind) if printed else text
+
+
+@lru_cache(maxsize=512)
+def _compiled(template: str) -> tuple[jinja2.Template, frozenset[str]]:
+    sandbox = _sandbox()
+    try:
+        tree = sandbox.parse(template)
+        for statement in tree.find_all(nodes.Stmt):
+            if not isinstance(statement, _STATEMENTS):
+                raise SqlSyntaxError("a template may use only if, for and {{ }}", statement.lineno)
+        names = frozenset(meta.find_undeclared_variables(tree))
+        return sandbox.from_string(_Guarded().visit(tree)), names
+    except jinja2.TemplateSyntaxError as error:
+        raise SqlSyntaxError(f"the template has a syntax error: {error.message}", error.lineno) from None
+    except (RecursionError, SyntaxError):
+        raise TooLarge("the template is nested too deeply") from None
+
+
+class _Guarded(jinja2.visitor.NodeTransformer):
+    """Counts the turns of loops, and keeps decimals exact."""
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        node.iter = nodes.Filter(node.iter, "counted", [], [], None, None)
+        return node
+
+    def visit_Const(self, node: nodes.Const) -> nodes.Node:
+        return nodes.Filter(node, "exact", [], [], None, None) if isinstance(node.value, float) else node
+
+
+@lru_cache(maxsize=1)
+def _sandbox() -> _Sandbox:
+    sandbox = _Sandbox(undefined=_Missing, finalize=_print, keep_trailing_newline=True)
+    sandbox.globals = {"range": safe_range}
+    sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS} | {"counted": _counted, "exact": values.scalar}
+    return sandbox
+
+
+@jinja2.pass_context
+def _counted(context: Context, items: Iterable[object]) -> Iterator[object]:
+    for item in items:
+        if next(context[_TURNS], None) is None:
+            raise TooLarge(f"the template loops more than {_MOST_TURNS:,} times, which is the limit")
+        yield item
+
+
+@jinja2.pass_context
+def _print(context: Context, value: object) -> str:
+    if isinstance(value, jinja2.Undefined):
+        str(value)
+    context[_PRINTED].append(value)
+    return f"\0{len(context[_PRINTED]) - 1}\0"
+
+
+def _for_jinja(argument: Argument) -> object:
+    if argument.type not in NAME_TYPES and not isinstance(argument.value, date):
+        return argument.value
+    spelt = _Spelt(",".join(argument.value) if isinstance(argument.value, tuple) else argument.value)
+    spelt.argument = argument
+    return spelt
+
+
+def _bound(text: str, printed: list[object], bind: Bind) -> str:
+    """Put SQL in place of each mark, as its surroundings require."""
+    done: list[str] = []
+    for part in SQL_PARTS.finditer(_MARK.sub(r"${\1}", text.replace("${", "$\0{"))):
+        pieces = re.split(r"\$\{([0-9]+)\}", part[0])
+        if len(pieces) == 1 or part.lastgroup == "comment":
+            done.append(part[0])
+            continue
+        sql = _part_sql(part, pieces[::2], [printed[int(index)] for index in pieces[1::2]], bind)
+        before = next((index for index in reversed(range(len(done))) if not done[index].isspace()), None)
+        word = "" if before is None else done[before].lower()
+        typed = word in _TYPE_WORDS or (word == "interval" and not _UNIT.match(part.string, part.end()))
+        if typed and before is not None and part.lastgroup != "name":
+            done[before:], sql = [], f"CAST({sql} AS {word})"
+        elif word == "interval":
+            sql = f"(CAST({sql} AS DOUBLE))"
+        done.append(sql)
+    return "".join(done).replace("$\0{", "${")
+
+
+def _part_sql(part: re.Match[str], texts: list[str], printed: list[object], bind: Bind) -> str:
+    arguments = [each.argument if isinstance(each, _Spelt) else None for each in printed]
+    names = [each.value for each in arguments if each and each.type in NAME_TYPES]
+    if part.lastgroup == "word" and texts == ["", ""]:
+        if names:
+            return ", ".join(map(quote_name, names[0] if isinstance(names[0], tuple) else [str(names[0])]))
+        if isinstance(items := printed[0], list | tuple):
+            return "[" + ", ".join(bind(values.scalar(item)) for item in items) + "]"
+        return bind(values.scalar(arguments[0].value if arguments[0] else printed[0]))
+    if part.lastgroup in ("word", "name") and len(names) == len(printed):
+        spelt = "".join(text + str(name).replace('"', '""') for text, name in zip(texts, [*names, ""], strict=True))
+        return spelt if part.lastgroup == "name" else f'"{spelt}"'
+    if part.lastgroup != "text":
+        raise FlowletsError("{{ }} gives a value, so it cannot be part of a name", "use a column param with choices")
+    texts[0], texts[-1] = texts[0][1:], texts[-1][:-1]
+    bound = [bind(None if each is None else values.as_text(values.scalar(each))) for each in printed]
+    terms = [
+        term for text, value in zip(texts, [*bound, ""], strict=True) for term in (text and f"'{text}'", value) if term
+    ]
+    return terms[0] if len(terms) == 1 else f"({' || '.join(terms)})"

@@ -1,0 +1,104 @@
+"""Reads definition files, and writes them in the layout that people would type."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from flowlets.disk import explaining
+from flowlets.model import limits
+from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
+
+_WIDTH = 100
+
+
+def read_text(path: Path, shown_as: str) -> str:
+    with explaining("read", shown_as), blame(Place(shown_as)), path.open("rb") as file:
+        content = file.read(limits.DEFINITION_BYTES + 1)
+    if len(content) > limits.DEFINITION_BYTES:
+        raise TooLarge(f"a definition's limit is {limits.DEFINITION_BYTES:,} bytes", place=Place(shown_as))
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FlowletsError("the file is not UTF-8", "save it as UTF-8", Place(shown_as, line=line)) from None
+
+
+def parse_toml(place: Place) -> dict[str, Any]:
+    """The table in `place.text`. Numbers are exact."""
+    try:
+        table = tomllib.loads(place.text, parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        at = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.DOTALL)
+        line = int(at[2]) if at and at[2] else place.text.rstrip().count("\n") + 1
+        cause = at[1] if at else "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        raise FlowletsError(f"not valid TOML: {cause[0].lower()}{cause[1:]}", place=place._replace(line=line)) from None
+    with blame(place):
+        refuse_deep(table)
+    return table
+
+
+def refuse_deep(data: object) -> None:
+    level, depth = [data], 0
+    while level := [
+        inner
+        for each in level
+        if isinstance(each, dict | list)
+        for inner in (each.values() if isinstance(each, dict) else each)
+    ]:
+        depth += 1
+        limits.at_most(depth, limits.NESTING // 2, "levels of nested tables and lists")
+
+
+def document(table: dict[str, Any]) -> str:
+    """Steps and tests as [[tables]], and everything else inline: one op a line makes small diffs."""
+    sections = [key for key in ("steps", "tests") if table.get(key)]
+    head = "".join(pair(key, value) for key, value in table.items() if key not in sections)
+    return "\n".join(filter(None, [head, *(section(key, item) for key in sections for item in table[key])]))
+
+
+def section(name: str, table: dict[str, Any]) -> str:
+    return f"[[{name}]]\n" + "".join(pair(key, value) for key, value in table.items())
+
+
+def pair(key: str, value: Any) -> str:
+    return f"{_key(key)} = {laid_out(value)}\n"
+
+
+def laid_out(value: Any) -> str:
+    if (
+        isinstance(value, str)
+        and "\n" in value
+        and "'''" not in value
+        and value.replace("\n", "").replace("\t", "").isprintable()
+    ):
+        return f"'''\n{value}'''"
+    tables = isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
+    if isinstance(value, list) and (tables or len(inline(value)) > _WIDTH):
+        return "[\n" + "".join(f"  {inline(item)},\n" for item in value) + "]"
+    return inline(value)
+
+
+def inline(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    if isinstance(value, dict):
+        return (
+            "{ " + ", ".join(f"{_key(key)} = {inline(item)}" for key, item in value.items()) + " }" if value else "{}"
+        )
+    if value is None:
+        return "{ null = true }"
+    if isinstance(value, str) and ('"' in value or "\\" in value) and "'" not in value and value.isprintable():
+        return f"'{value}'"
+    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        raise FlowletsError(f"{value!r} is not valid Unicode text")
+    import tomli_w
+
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else inline(key)

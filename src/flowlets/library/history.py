@@ -1,0 +1,94 @@
+"""A pipeline's past: the texts recorded in the store, and the file's git commits."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.disk import explaining, write_file
+from flowlets.model.errors import FlowletsError, Place
+
+_FIELDS = "%h%x00%aI%x00%an%x00%s"
+
+
+class Revision(NamedTuple):
+    version: int | None
+    commit: str | None
+    saved_at: datetime
+    author: str
+    message: str
+
+
+class History:
+    def __init__(self, store: Path, name: str) -> None:
+        self._folder = store / "history" / name.lower()
+
+    def numbers(self) -> list[int]:
+        entries = os.listdir(self._folder) if self._folder.is_dir() else []
+        return sorted(int(entry[1:-5]) for entry in entries if re.fullmatch(r"v[0-9]+\.json", entry))
+
+    def revision(self, number: int) -> Revision:
+        record = self._read(number)
+        return Revision(number, None, datetime.fromisoformat(record["saved_at"]), record["author"], record["message"])
+
+    def text(self, number: int) -> str:
+        return self._read(number)["text"]
+
+    def is_newest(self, text: str) -> bool:
+        numbers = self.numbers()
+        return bool(numbers) and self.text(numbers[-1]) == text
+
+    def record(self, text: str, author: str, message: str) -> None:
+        """Hold the project's lock."""
+        if not self.is_newest(text):
+            record = {"saved_at": now().isoformat(), "author": author, "message": message, "text": text}
+            write_file(self._folder / f"v{max(self.numbers(), default=0) + 1}.json", json.dumps(record, indent=1))
+
+    def _read(self, number: int) -> dict[str, str]:
+        path = self._folder / f"v{number}.json"
+        try:
+            with explaining("read", path):
+                record = json.loads(path.read_bytes())
+            return {key: record[key] for key in ("saved_at", "author", "message", "text")}
+        except (ValueError, KeyError, TypeError):
+            raise FlowletsError("this record of history is damaged", "delete the file", Place(str(path))) from None
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def author(root: Path) -> str:
+    import getpass
+
+    return os.environ.get("FLOWLETS_AUTHOR") or (git(root, "config", "user.name") or "").strip() or getpass.getuser()
+
+
+def commits(root: Path, file: str) -> list[Revision]:
+    lines = (git(root, "log", "--no-show-signature", f"--format={_FIELDS}", "--", file) or "").split("\n")
+    fields = [line.split("\0") for line in lines if line]
+    return [
+        Revision(None, commit, datetime.fromisoformat(time), name, subject) for commit, time, name, subject in fields
+    ]
+
+
+def committed_text(root: Path, file: str, commit: str) -> str | None:
+    text = (
+        git(root, "show", "--end-of-options", f"{commit}:./{file}") if re.fullmatch(r"\w[\w./~^-]*", commit) else None
+    )
+    return text and text.removeprefix("\ufeff")
+
+
+def git(root: Path, *arguments: str) -> str | None:
+    """None where there is no git, no repository or no answer."""
+    import subprocess
+
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+    except OSError:
+        return None
+    return done.stdout.decode(errors="replace") if done.returncode == 0 else None

@@ -1,0 +1,65 @@
+"""Finds a query's columns in a DuckDB that holds no data and can reach no file."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+
+from flowlets.model.errors import FlowletsError, UnknownColumn, WrongType
+from flowlets.model.tables import Column
+from flowlets.runtime.engine import EngineError, connect, translating
+
+_ABOUT_TYPES = re.compile(r"type|cast|struct|list|compare|convert|candidate|extract|map", re.IGNORECASE)
+_NO_COLUMN = re.compile(
+    r'(?:Referenced column|.* does not have a column named|Column) "?(.+?)"?(?: (?:was )?not found| does not exist|$)'
+)
+
+
+class Binder:
+    """Whatever binds here reads nothing but its stand-ins, which makes this the second guard on SQL steps."""
+
+    def __init__(self, timezone: str) -> None:
+        self._sandbox = connect(timezone, enable_external_access=False, threads=1)
+        self._sandbox.execute("SET lock_configuration = true")
+        self._lock = threading.Lock()
+        self._cached = lru_cache(maxsize=4096)(self._describe)
+
+    def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
+        return self._cached(sql, tuple(values.items()))
+
+    def function_names(self) -> list[str]:
+        """For completion."""
+        with self._lock:
+            found = self._sandbox.execute(
+                "SELECT DISTINCT function_name FROM duckdb_functions() "
+                "WHERE function_type IN ('scalar', 'aggregate', 'macro', 'window') "
+                "AND regexp_full_match(function_name, '[a-z]\\w*') AND NOT regexp_matches(function_name, '^(pg|icu)_') ORDER BY 1"
+            ).fetchall()
+        return [name for (name,) in found]
+
+    def _describe(self, sql: str, values: tuple[tuple[str, str | None], ...]) -> tuple[Column, ...]:
+        try:
+            with self._lock, translating():
+                statements = self._sandbox.extract_statements(f"DESCRIBE {sql}")
+                if len(statements) != 1:
+                    raise FlowletsError("a SQL step is one SELECT")
+                described = self._sandbox.execute(statements[0], dict(values)).fetchall()
+        except EngineError as error:
+            raise _reworded(error) from None
+        return tuple(Column(name, type_name) for name, type_name, *_ in described)
+
+
+def _reworded(error: EngineError) -> FlowletsError:
+    if error.kind == "Permission":
+        return FlowletsError("a SQL step cannot read files", "add the file as a source, and read that by name")
+    if unknown := re.match(r"\w+ Function with name \"?(.+?)\"? does not exist", error.cause):
+        return FlowletsError(f"unknown function {unknown[1]}()", error.fix)
+    if missing := _NO_COLUMN.match(error.cause):
+        unknown_column = UnknownColumn(missing[1], re.findall(r'"(?:[^".]+\.)?([^",]+)"', error.fix or ""))
+        unknown_column.cause = unknown_column.cause if error.cause.startswith("Referenced") else error.cause
+        return unknown_column
+    if unfit := re.match(r"No function matches the given name and argument types '(.+)'\. You", error.cause):
+        return WrongType(f"there is no {unfit[1]}", "check the arguments, or cast the one that has the wrong type")
+    return WrongType(error.cause, error.fix) if _ABOUT_TYPES.search(error.cause) else error
