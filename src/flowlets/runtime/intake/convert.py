@@ -1,0 +1,206 @@
+"""Parses a source's files, once, into Parquet."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from flowlets.model.display import counted, shown
+from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.names import quote_text
+from flowlets.model.tables import Column
+from flowlets.runtime.engine import Cursor
+from flowlets.runtime.intake.columns import Typed, Typing, decide
+from flowlets.runtime.intake.declared import ORIGIN
+from flowlets.runtime.intake.files import DataFile, path_list
+from flowlets.runtime.intake.header import Name
+from flowlets.runtime.intake.parsed import REJECTS, REJECTS_FILE, ROWS_FILE, Parsed, read_parquet, selection
+from flowlets.runtime.intake.reader import Context, Reader
+from flowlets.runtime.intake.strays import notice_strays
+from flowlets.runtime.job import Job
+from flowlets.runtime.output.formats import parquet_type
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+_MOST_NOTICES = 20
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|summe|gesamt")
+
+
+def convert(
+    cursor: Cursor,
+    job: Job,
+    source: Source,
+    files: Sequence[DataFile],
+    declared: Sequence[Column],
+    folder: Path,
+    *,
+    partial: bool,
+) -> Parsed:
+    """With `partial`, a declared column that the files lack is NULL."""
+    _check_date_format(cursor, source)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        types = {column.name.lower(): column.type for column in declared}
+        context = Context(cursor, job, source, files, types, Path(scratch))
+        reader = _reader(context)
+        _add_absent(reader, declared, partial)
+        typing = reader.mending(lambda: decide(reader))
+        numbered = f"(SELECT row_number() OVER () AS n, * FROM ({reader.select()}))"
+        ragged = context.rejected
+        _refuse_misfits(reader, typing.columns, numbered)
+        notice_strays(reader, typing.columns, numbered)
+        parsed = _write(reader, typing, folder)
+        if blank := typing.rows - parsed.rows - (context.rejected - ragged):
+            context.notice(f"skipped {counted(blank, 'blank row')}")
+        if context.rejected:
+            _write_rejects(context, folder / REJECTS_FILE)
+    notices = list(dict.fromkeys(context.notices))
+    if len(notices) > _MOST_NOTICES:
+        notices[_MOST_NOTICES:] = [f"{context.title}: and {counted(len(notices) - _MOST_NOTICES, 'more notice')}"]
+    return parsed._replace(notices=notices, rejected=context.rejected)
+
+
+def _reader(context: Context) -> Reader:
+    families = {{"tsv": "csv", "ndjson": "json"}.get(file.format, file.format): file for file in context.files}
+    if len(families) > 1:
+        examples = " and ".join(file.name for file in families.values())
+        raise FlowletsError(
+            f"the path matches files of different formats: {examples}", "narrow it", Place(keys=("path",))
+        )
+    if "csv" in families:
+        from flowlets.runtime.intake.csv_reader import CsvReader
+
+        return CsvReader(context)
+    if "json" in families:
+        from flowlets.runtime.intake.json_reader import JsonReader
+
+        return JsonReader(context)
+    if "xlsx" in families:
+        from flowlets.runtime.intake.xlsx_reader import XlsxReader
+
+        return XlsxReader(context)
+    from flowlets.runtime.intake.parquet_reader import ParquetReader
+
+    return ParquetReader(context)
+
+
+def _check_date_format(cursor: Cursor, source: Source) -> None:
+    try:
+        if source.date_format:
+            cursor.execute(f"SELECT try_strptime('', {quote_text(source.date_format)})").fetchall()
+    except duckdb.InvalidInputException:
+        cause = f"date_format {source.date_format!r} is not a strptime format"
+        raise FlowletsError(cause, 'write it like "%d/%m/%Y"', Place(keys=("date_format",))) from None
+
+
+def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> None:
+    context, names = reader.context, [field.name for field in reader.fields]
+    present = {name.lower() for name in names}
+    if context.source.origin and (taken := present & set(dict(ORIGIN))):
+        raise FlowletsError(
+            f"{context.title} has a column {min(taken)!r} already", "remove origin", Place(keys=("origin",))
+        )
+    if not names and not declared:
+        raise FlowletsError(
+            "the file is empty: it has no columns", "export it again, or list [columns]", Place(context.title)
+        )
+    for name, _ in declared:
+        if name.lower() in present:
+            continue
+        if names and not partial:
+            if reader.has_fixed_columns:
+                raise FlowletsError(
+                    f"{context.title} has no column {name!r}", suggest(name, names), Place(keys=("columns", name))
+                )
+            context.notice(f"no row has the key {name!r}, so that column is NULL")
+        reader.place([Name(name)])
+
+
+def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> None:
+    context = reader.context
+    if not (failing := [column for column in columns if column.misfit]):
+        return
+    cases = " ".join(
+        f"WHEN {column.misfit} THEN {{at: {at}, value: CAST({column.guesses[0].raw} AS VARCHAR)}}"
+        for at, column in enumerate(failing)
+    )
+    cells = ", ".join(f"CAST(c{at} AS VARCHAR)" for at in range(len(reader.fields)))
+    limit = "" if context.source.on_error == "reject" else "LIMIT 1"
+    context.cursor.execute(
+        f"SELECT n, fault.at, fault.value, CAST(to_json([{cells}]) AS VARCHAR)"
+        f" FROM (SELECT *, CASE {cases} END AS fault FROM {numbered}) WHERE fault IS NOT NULL ORDER BY n {limit}"
+    )
+    for spot, (at, value, cells) in reader.locate((row, rest) for row, *rest in _fetched(context.cursor)):
+        reason = f"{shown(value)} in the column {failing[at].name!r} does not fit its declared type {failing[at].type}"
+        fix = "change the type under [columns], or list the value in nulls"
+        context.refuse(spot.file, spot.line, spot.text or cells, reason, fix)
+
+
+def _fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
+    while rows := cursor.fetchmany(2048):
+        yield from rows
+
+
+def _write(reader: Reader, typing: Typing, folder: Path) -> Parsed:
+    context, typed = reader.context, typing.columns
+    conditions = [f"{column.misfit} IS NOT TRUE" for column in typed if column.misfit]
+    if reader.has_blank_rows:
+        conditions.append(f"coalesce({', '.join(f'c{at}' for at in range(len(reader.fields)))}) IS NOT NULL")
+    values = [f"CAST({column.value} AS {_storable(column.stored)}) AS v{at}" for at, column in enumerate(typed)]
+    values += ["file"] * context.source.origin
+    select = f"SELECT {', '.join(values)} FROM ({reader.select()}) WHERE {' AND '.join(conditions) or 'true'}"
+    path = folder / ROWS_FILE
+    ((rows,),) = context.cursor.execute(
+        f"COPY ({select}) TO {quote_text(str(path))} ({_options(reader, typing)})"
+    ).fetchall()
+    columns = [Column(column.name, column.type) for column in typed]
+    cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(typed)]
+    if context.source.origin:
+        columns, cells = [*columns, *ORIGIN], [*cells, *_origin(context, path)]
+    if reader.has_blank_rows and rows > 2 and typed[0].type == "VARCHAR":
+        _notice_total(context, path, rows)
+    numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({select}))"
+    standalone = f"{selection(columns, cells)} FROM {numbered}" if reader.reads_originals else None
+    return Parsed(columns, cells, rows, standalone, typing.settings)
+
+
+def _storable(type_name: str) -> str:
+    return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT", "INTERVAL") else parquet_type(type_name)
+
+
+def _options(reader: Reader, typing: Typing) -> str:
+    """Row groups small enough that wide rows or long text do not fill the memory."""
+    size = sum(file.path.stat().st_size * (5 if file.gzipped else 1) for file in reader.context.files)
+    row_bytes = size // max(typing.rows, 1) + 16 * len(typing.columns)
+    return f"FORMAT parquet, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {max(2048, min(122_880, 2**26 // row_bytes))}"
+
+
+def _origin(context: Context, path: Path) -> list[str]:
+    query = f"SELECT file, min(file_row_number) FROM {read_parquet([path])} GROUP BY file"
+    starts = dict(context.cursor.execute(query).fetchall())
+    names = ", ".join(quote_text(file.name) for file in context.files)
+    firsts = ", ".join(str(starts.get(at, 0)) for at in range(len(context.files)))
+    return [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]"]
+
+
+def _notice_total(context: Context, path: Path, rows: int) -> None:
+    query = f"SELECT v0 FROM {read_parquet([path])} WHERE file_row_number = {rows - 1}"
+    ((last,),) = context.cursor.execute(query).fetchall()
+    if last and _TOTAL.fullmatch(last.strip()):
+        context.notice(
+            f"the last row starts with {shown(last)} and is read like any other; filter it out if it is a total"
+        )
+
+
+def _write_rejects(context: Context, path: Path) -> None:
+    types = ", ".join(f"{name}: '{type_name}'" for name, type_name in (("position", "BIGINT"), *REJECTS))
+    context.cursor.execute(
+        f"COPY (SELECT * FROM read_json({path_list([context.rejects_file()])}, format='newline_delimited',"
+        f" hive_partitioning=false, maximum_object_size={max(2**24, context.longest_reject)}, columns={{{types}}})"
+        f" ORDER BY position, line) TO {quote_text(str(path))} (FORMAT parquet)"
+    )

@@ -1,0 +1,177 @@
+"""What every format's reader provides: the cells of its files as SQL, and the way back from a row to its line."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import duckdb
+
+from flowlets.model.display import shown
+from flowlets.model.errors import FlowletsError, TooLarge
+from flowlets.model.names import quote_text
+from flowlets.runtime.engine import Cursor
+from flowlets.runtime.intake.files import DataFile
+from flowlets.runtime.intake.header import Name
+from flowlets.runtime.job import Job
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+MOST_COLUMNS = 10_000
+SET_ASIDE = 'set on_error = "reject" to set such rows aside'
+
+Payload = TypeVar("Payload")
+
+
+class Kind(Enum):
+    """What the format itself says about a column's cells."""
+
+    UNKNOWN = auto()  # nothing: CSV
+    POINTED = auto()  # nothing, but that numbers are written the plain way
+    STRING = auto()  # text, which may spell dates
+    NUMBER = auto()
+    FLOAT = auto()
+    MIXED = auto()  # values of several types
+    TYPED = auto()  # the cells are not text: they have their type already
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Kind = Kind.UNKNOWN
+    type: str = "VARCHAR"
+    made_up: bool = False  # it has no name in the file, and goes if it has no values either
+
+
+class Stretch(NamedTuple):
+    """Rows that follow each other in a file: one of any length, or several of a line each."""
+
+    file: int
+    line: int
+    text: str | None
+    rows: int = 1
+
+
+class Group(NamedTuple):
+    """Files that are taken to write numbers and dates in the same way."""
+
+    delimiter: str | None = None
+    condition: str = "true"  # on the column `file`
+
+
+@dataclass
+class Context:
+    cursor: Cursor
+    job: Job
+    source: Source
+    files: Sequence[DataFile]
+    declared: dict[str, str]  # types, by name in lower case
+    scratch: Path
+    notices: list[str] = field(default_factory=list)
+    rejected: int = 0
+    longest_reject: int = 0
+    _pending: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return self.files[0].name if len(self.files) == 1 else self.source.path or ""
+
+    def notice(self, text: str, where: object = None) -> None:
+        self.notices.append(f"{where or self.title}: {text}")
+
+    def notice_titles(self, file: DataFile, titles: Sequence[tuple[int, str]]) -> None:
+        if titles:
+            (first, text), last = titles[0], titles[-1][0]
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+            self.notice(f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all", file.name)
+
+    def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "mend the line") -> None:
+        """Fail over a bad row, or set it aside."""
+        if self.source.on_error != "reject":
+            raise FlowletsError(reason, f"{fix}, or {SET_ASIDE}", self.files[file].at(line))
+        self.rejected += 1
+        reject = {"position": file, "file": self.files[file].name, "line": line, "text": text, "reason": reason}
+        self._pending.append(json.dumps(reject) + "\n")
+        self.longest_reject = max(self.longest_reject, len(self._pending[-1]))
+        if len(self._pending) >= 10_000:
+            self.rejects_file()
+
+    def rejects_file(self) -> Path:
+        with open(path := self.scratch / "rejects.ndjson", "a", encoding="ascii") as file:
+            file.writelines(self._pending)
+        self._pending.clear()
+        return path
+
+
+class Reader(ABC):
+    has_blank_rows = False  # a row of empty cells is layout, not data
+    has_fixed_columns = True  # so a declared column that is not there is a mistake
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.fields: list[Field] = []
+        self.groups = [Group()]
+        self.reads_originals = True
+        self._positions: dict[str, int] = {}
+
+    @abstractmethod
+    def select(self, *, strict: bool = False) -> str:
+        """The rows in order, as `file` (its position) and c0, c1... Only `strict` is sure to fail on a bad row."""
+
+    @abstractmethod
+    def stretches(self) -> Iterator[Stretch]:
+        """The same rows, from the files themselves."""
+
+    def mend(self) -> bool:
+        """DuckDB refused a file: make a copy that it can read, or say what is wrong. False if there is nothing to do."""
+        return False
+
+    def mending(self, read: Callable[[], Payload]) -> Payload:
+        """What `read` gives, if need be after mending."""
+        try:
+            return read()
+        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException, UnicodeDecodeError):
+            if not self.mend():
+                raise
+        return read()
+
+    def place(self, names: Iterable[Name]) -> list[int]:
+        """The field of each of a file's columns. Columns of several files match by name."""
+        positions = []
+        for name in names:
+            positions.append(self._positions.setdefault(name.text.lower(), len(self.fields)))
+            if positions[-1] == len(self.fields):
+                self.fields.append(Field(name.text, made_up=name.made_up))
+        if len(self.fields) > MOST_COLUMNS:
+            raise TooLarge(f"{self.context.title} has more than {MOST_COLUMNS:,} columns, which is the limit")
+        return positions
+
+    def lined_up(self, file: str, cells: dict[int, str]) -> str:
+        """A select list with `cells` at their fields, and NULL at the others."""
+        values = (cells.get(at, f"CAST(NULL AS {each.type})") for at, each in enumerate(self.fields))
+        return ", ".join([f"CAST({file} AS BIGINT) AS file", *(f"{value} AS c{at}" for at, value in enumerate(values))])
+
+    def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[Stretch, Payload]]:
+        """Where each row is. Rows count from 1, and must rise."""
+        stretches, passed = self.stretches(), 0
+        stretch, lines = Stretch(0, 0, None, 0), None
+        for row, payload in rows:
+            while row > passed + stretch.rows:
+                self.context.job.raise_if_cancelled()
+                passed += stretch.rows
+                stretch, lines = next(stretches), None
+            offset = row - passed - 1
+            lines = lines or (stretch.text.split("\n") if stretch.text and stretch.rows > 1 else None)
+            yield Stretch(stretch.file, stretch.line + offset, lines[offset] if lines else stretch.text), payload
+
+
+def without_nulls(cell: str, nulls: Sequence[str]) -> str:
+    if not nulls:
+        return cell
+    listed = ", ".join(map(quote_text, nulls))
+    return f"if({cell} IN ({listed}) OR (trim({cell}) <> '' AND trim({cell}) IN ({listed})), NULL, {cell})"

@@ -1,0 +1,164 @@
+"""The way in: a source's files as a typed table."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from flowlets.disk import explaining, stamp
+from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.tables import Scan
+from flowlets.runtime import cache as caching
+from flowlets.runtime.engine import Engine
+from flowlets.runtime.intake.declared import ORIGIN, declared_columns
+from flowlets.runtime.intake.files import identify, name_of, source_files, spool, would_read
+from flowlets.runtime.intake.parquet import scan_in_place
+from flowlets.runtime.intake.parsed import Parsed, no_rejects
+from flowlets.runtime.job import Job
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+__all__ = ["declared_columns", "scan_files", "scan_with_settings", "source_files", "spool", "would_read"]
+
+_ATTEMPTS = 3
+_MOST_REMEMBERED = 256
+
+_in_place: dict[str, Scan] = {}  # by key: a server asks for the same ones again and again
+
+
+class _Changed(Exception):
+    """A file changed while it was being read."""
+
+
+def scan_files(
+    engine: Engine,
+    job: Job,
+    source: Source,
+    *,
+    root: Path,
+    cache: Path,
+    place: Place,
+    files: Sequence[Path] | None = None,
+    keep: bool = True,
+) -> Scan:
+    """How to read the source's files, or only `files`, in which a declared column may be missing and is then NULL.
+
+    `keep=False` is for a file that is read once: the parsed rows go straight into `cache`, for the caller to clear.
+    """
+    return scan_with_settings(engine, job, source, root=root, cache=cache, place=place, files=files, keep=keep)[0]
+
+
+def scan_with_settings(
+    engine: Engine,
+    job: Job,
+    source: Source,
+    *,
+    root: Path,
+    cache: Path,
+    place: Place,
+    files: Sequence[Path] | None = None,
+    keep: bool = True,
+) -> tuple[Scan, dict[str, str]]:
+    """Also the keys, such as date_format, that were worked out from the files."""
+    with blame(place):
+        for _ in range(_ATTEMPTS):
+            request = _Request(engine, job, source, root, files)
+            try:
+                scan, settings = request.cached(cache / "sources") if keep else request.once(cache)
+            except _Changed:
+                continue
+            if source.on_error == "reject" and scan.rejects is None:
+                scan = scan._replace(rejects=no_rejects())
+            return scan, settings
+        raise FlowletsError(
+            f"{source.path} keeps changing while it is read", "read a copy, or wait until it is written"
+        )
+
+
+class _Request:
+    def __init__(self, engine: Engine, job: Job, source: Source, root: Path, files: Sequence[Path] | None) -> None:
+        self._engine, self._job, self._source, self._partial = engine, job, source, files is not None
+        columns = declared_columns(source)
+        self._declared = columns[: -len(ORIGIN)] if source.origin else columns
+        paths = source_files(source, root) if files is None else [root / file for file in files]
+        self._names = {path: name_of(path, root) for path in paths}
+        if not paths:
+            is_folder = os.path.isdir(root / (source.path or ""))
+            fix = f'to read a folder, use a glob such as "{Path(source.path or "", "*.csv")}"' if is_folder else None
+            fix = fix or "paths are relative to the project's root"
+            raise NeedsData(f"no file matches {source.path!r}", fix, Place(keys=("path",)))
+
+    def cached(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+        stamps = self._stamps()
+        slot = caching.digest(self._source.path, self._partial and list(self._names))
+        definition = self._source.model_dump(exclude={"description"})
+        key = caching.digest(_CODE, definition, self._partial, self._engine.timezone, self._names, stamps)
+        if scan := _in_place.get(key) or self._parquet(key):
+            if len(_in_place) >= _MOST_REMEMBERED:
+                _in_place.clear()
+            return _in_place.setdefault(key, scan), {}
+
+        def build(path: Path) -> caching.Note:
+            try:
+                return self._parse(path)._asdict()
+            finally:
+                if self._stamps() != stamps:  # which also explains any error
+                    raise _Changed
+
+        path, note = caching.entry(folder, slot, key, self._job, build)
+        parsed = Parsed(**note)
+        return parsed.scan(path.absolute(), key), parsed.settings
+
+    def once(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+        key = os.urandom(16).hex()
+        if scan := self._parquet(key):
+            return scan, {}
+        with explaining("write", folder):
+            path = Path(tempfile.mkdtemp(dir=folder)).absolute()
+            parsed = self._parse(path)
+        return parsed.scan(path, key), parsed.settings
+
+    def _stamps(self) -> list[str]:
+        stamps = []
+        for path, name in self._names.items():
+            with explaining("read", name):
+                stamps.append(stamp(path))
+        return stamps
+
+    def _parquet(self, key: str) -> Scan | None:
+        files = []
+        for path, name in self._names.items():
+            files.append(identify(path, name))
+            if files[-1].format != "parquet":
+                return None
+        with self._engine.cursor(self._job) as cursor:
+            return scan_in_place(cursor, self._source, files, self._declared, key)
+
+    def _parse(self, folder: Path) -> Parsed:
+        from flowlets.runtime.intake.convert import convert
+
+        files = [identify(path, name) for path, name in self._names.items()]
+        stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else self._source.path}"
+        try:
+            with self._engine.cursor(self._job) as cursor:
+                return convert(
+                    cursor, self._job, self._source, files, self._declared, folder.absolute(), partial=self._partial
+                )
+        finally:
+            self._job.stage = stage
+
+
+def _code_version() -> str:
+    """What another release parsed is not trusted."""
+    with os.scandir(Path(__file__).parent) as modules:
+        marks = sorted((module.name, module.stat().st_mtime_ns) for module in modules if module.is_file())
+    return caching.digest(duckdb.__version__, marks)
+
+
+_CODE = _code_version()

@@ -1,0 +1,67 @@
+"""Tells why a column that looks like numbers or dates is text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from flowlets.model.display import counted, shown
+from flowlets.runtime.intake.columns import Typed
+from flowlets.runtime.intake.guess import Guess
+from flowlets.runtime.intake.reader import Kind, Reader
+from flowlets.runtime.intake.readings import Style
+
+_NEAR = 500_000  # rows; finding the line of a later one takes longer than a notice is worth
+_DECLARE = "declare it under [columns]"
+_LOOKS = {
+    r"\d\d?([/.])\d\d?\1\d\d( .*)?|\d\d?[- ][A-Za-z]{3}[- ]\d\d": (
+        "a date with a two-digit year could mean several; set date_format to read it"
+    ),
+    r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?([%$€£¥]|kg|km|cm|EUR|USD|GBP)": (
+        "a sign or unit goes with its numbers; replace that, then cast"
+    ),
+}
+_VERSION = re.compile(r"\d\.\d\d?\.\d\d")
+
+
+def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> None:
+    """`numbered` is the reader's rows, with their number as `n`."""
+    context, nearly = reader.context, []
+    for column in columns:
+        guess = next((guess for guess in column.guesses if guess.values), None)
+        if guess is None or column.type != "VARCHAR" or guess.declared:
+            continue
+        guess.sample = guess.sample or list(guess.values)
+        if style := guess.nearest_style():
+            nearly.append((guess, style))
+        elif why := _looks(guess) or (column.clashes and "its files hold different types in it"):
+            context.notice(f"the column {column.name!r} stays text, such as {shown(guess.sample[0])}: {why}")
+    if not nearly:
+        return
+    measures = (
+        f"[count(nullif({guess.cell}, '')), count({row}), min({row})], arg_min({guess.raw}, {row})"
+        for guess, style in nearly
+        for row in [f"CASE WHEN {guess.misfit(style.belongs(guess.cell))} THEN n END"]
+    )
+    (found,) = context.cursor.execute(f"SELECT {', '.join(measures)} FROM {numbered}").fetchall()
+    near = sorted({row for _, _, row in found[::2] if row and row <= _NEAR})
+    places = {row: context.files[at.file].at(at.line) for at, row in reader.locate((row, row) for row in near)}
+    for (guess, style), (values, strays, row), first in zip(nearly, found[::2], found[1::2], strict=True):
+        if strays * 2 <= values:
+            where = places.get(row) or (f"{context.title}, row {row:,}" if row else None)
+            context.notice(f"the column {guess.field.name!r} stays text: {_why(guess, style, strays, first)}", where)
+
+
+def _why(guess: Guess, style: Style, strays: int, first: str) -> str:
+    if strays:
+        others = f", like {counted(strays - 1, 'other value')}" if strays > 1 else ""
+        return f"{shown(first)} is not {style.noun}{others}; list it in nulls, or declare the type under [columns]"
+    if guess.field.kind is Kind.MIXED:
+        return f"it has values both in and out of quotes; {_DECLARE}"
+    return f"no type is sure to keep values such as {shown(max(guess.values, key=len))} as they are; {_DECLARE}"
+
+
+def _looks(guess: Guess) -> str | None:
+    if all(map(_VERSION.fullmatch, guess.sample)):
+        return None
+    return next((why for look, why in _LOOKS.items() if all(re.fullmatch(look, each) for each in guess.sample)), None)
