@@ -1,5 +1,4 @@
 import pytest
-
 from tui.driver import driving
 
 

@@ -1,0 +1,16 @@
+"""Flowlets: data transforms that are written once, versioned and reused."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False  # importing typing would slow every command
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from flowlets.api import Workspace
+
+
+def open_project(path: str | PathLike[str] = ".") -> Workspace:
+    """The project at `path`, or in a folder above it."""
+    from flowlets.api import Workspace
+
+    return Workspace(path)

@@ -1,0 +1,3 @@
+from flowlets.cli.main import main
+
+main()

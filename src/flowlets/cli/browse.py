@@ -1,0 +1,138 @@
+"""Commands that read definitions and no data."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from flowlets.cli.common import current_project, name_argument, notice, output_options, print_records, say
+from flowlets.model.display import printable
+from flowlets.model.errors import FlowletsError
+
+_TEXT, _NUMBER = "VARCHAR", "BIGINT"
+_COLOURS = {"+": "green", "-": "red", " ": None}
+
+
+@click.command("list")
+@click.option("--all", "archived", is_flag=True, help="Archived flowlets and fragments too.")
+@output_options
+def list_(archived: bool, format: str | None, out: Path | None) -> None:
+    """List flowlets, fragments, pipelines and sources."""
+    from flowlets.workspace.listing import entries
+
+    columns = {"kind": _TEXT, "name": _TEXT, "version": _NUMBER, "state": _TEXT, "description": _TEXT}
+    found = entries(current_project(), archived=archived)
+    print_records(
+        columns,
+        [(each.kind, each.name, each.version, each.state, each.error or each.description) for each in found],
+        format,
+        out,
+    )
+
+
+@click.command()
+@name_argument("flowlet", "fragment", "pipeline", "source")
+@click.option("--expand", is_flag=True, help="Show the steps inside fragments.")
+def show(name: str, expand: bool) -> None:
+    """Show a definition; for a pipeline, its graph and badges.
+
+    \b
+    flowlets show dedupe-by-key@1
+    """
+    from flowlets.workspace.describe import describe
+
+    say("\n".join(describe(current_project(), name, expand=expand)))
+
+
+@click.command()
+@name_argument("flowlet", "fragment", "pipeline")
+@output_options
+def history(name: str, format: str | None, out: Path | None) -> None:
+    """List the versions, newest first; for a pipeline, its commits too."""
+    from flowlets.library.shelf import require_shelf
+    from flowlets.workspace.listing import pipeline_history, shelf_history
+    from flowlets.workspace.lookup import resolve
+
+    project = current_project()
+    kind, found = resolve(project, name, ("flowlet", "fragment", "pipeline"))
+    columns = {
+        "version": _NUMBER,
+        "saved_at": "TIMESTAMP",
+        "author": _TEXT,
+        "message": _TEXT,
+        "tags": _TEXT,
+        "uses": _NUMBER,
+    }
+    columns |= {"commit": _TEXT} if kind == "pipeline" else {}
+    past = (
+        pipeline_history(project, found)
+        if kind == "pipeline"
+        else shelf_history(project, require_shelf(project.catalog, found))
+    )
+    print_records(
+        columns, [(*each[:4], ", ".join(each.tags) or None, *each[5:])[: len(columns)] for each in past], format, out
+    )
+
+
+@click.command()
+@name_argument("flowlet", "fragment", "pipeline", name="old")
+@name_argument("flowlet", "fragment", "pipeline", name="new", required=False)
+def diff(old: str, new: str | None) -> None:
+    """Compare two versions, op by op.
+
+    NEW is by default the newest.
+
+    \b
+    flowlets diff dedupe-by-key@1 dedupe-by-key@2
+    flowlets diff revenue@HEAD
+    """
+    from flowlets.model.names import split_version
+    from flowlets.workspace import compare
+
+    project = current_project()
+    lines = compare.diff(
+        compare.definition_at(project, old), compare.definition_at(project, new or split_version(old)[0])
+    )
+    if all(line.sign == " " for line in lines):
+        return notice("no difference")
+    for sign, text in lines:
+        click.secho(f"{sign} {printable(text)}", fg=_COLOURS[sign])
+    return None
+
+
+@click.command()
+@name_argument("flowlet", "fragment")
+@output_options
+def uses(name: str, format: str | None, out: Path | None) -> None:
+    """List the steps that use a flowlet or fragment."""
+    from flowlets.library.shelf import require_shelf
+    from flowlets.model.names import split_version, to_id
+    from flowlets.workspace import listing
+
+    project = current_project()
+    name, version = split_version(name)
+    found = listing.uses(project, to_id(name.rpartition("s/")[2]))
+    if version or not found:  # a deleted flowlet may still have users
+        number = require_shelf(project.catalog, name).number(version)
+        found = [use for use in found if use.version == number]
+    print_records(
+        {"pipeline": _TEXT, "step": _TEXT, "version": _NUMBER, "state": _TEXT}, [use[:4] for use in found], format, out
+    )
+
+
+@click.command()
+@name_argument("fragment", name="fragment")
+@output_options
+def streams(fragment: str, format: str | None, out: Path | None) -> None:
+    """List a fragment's inputs and outputs, in stream order."""
+    from flowlets.model.versioned import Fragment
+    from flowlets.workspace.compare import definition_at
+    from flowlets.workspace.describe import stream_table
+
+    definition = definition_at(current_project(), fragment)
+    if not isinstance(definition, Fragment):
+        raise FlowletsError(f"{fragment!r} is not a fragment", f"see its steps: flowlets show {fragment}")
+    print_records(
+        {"direction": _TEXT, "position": _NUMBER, "stream": _TEXT, "kind": _TEXT}, stream_table(definition), format, out
+    )

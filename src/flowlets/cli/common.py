@@ -1,0 +1,169 @@
+"""What commands share: their options, their project, and how results, notices and progress come out."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from flowlets.model.display import printable
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+
+if TYPE_CHECKING:
+    from flowlets.runtime.job import Job
+    from flowlets.workspace.project import Project
+    from flowlets.workspace.running import Rows
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def current_project() -> Project:
+    from flowlets.workspace.project import open_project
+
+    return open_project(Path())
+
+
+def output_options(command: Command) -> Command:
+    """Adds `format` and `out`."""
+    format_help = "By default a table on a terminal, CSV in a pipe, or as --out ends."
+    command = click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write to FILE, atomically.")(
+        command
+    )
+    return click.option("--format", type=click.Choice(_FORMATS), help=format_help)(command)
+
+
+def pairs_option(flag: str, name: str, help: str, metavar: str = "NAME=VALUE") -> Callable[[Command], Command]:
+    """A repeatable NAME=VALUE option, which arrives as a dict."""
+
+    def parse(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for pair in pairs:
+            key, equals, value = pair.partition("=")
+            if not equals or not key or key in found:
+                raise click.BadParameter(
+                    printable(f"{key!r} is given twice" if key in found else f"{pair!r} is not {metavar}")
+                )
+            found[key] = value
+        return found
+
+    return click.option(flag, name, multiple=True, callback=parse, metavar=metavar, help=help)
+
+
+def name_argument(*kinds: str, name: str = "name", required: bool = True) -> Callable[[Command], Command]:
+    """An argument that the shell completes from the project's definitions of these kinds."""
+
+    def complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+        from flowlets.workspace.lookup import names_of
+        from flowlets.workspace.project import find_project
+
+        try:
+            project = find_project(Path())
+            return [
+                known
+                for known in (names_of(project, kinds) if project else ())
+                if known.startswith(start) and known.isprintable()
+            ]
+        except FlowletsError:
+            return []
+
+    return click.argument(name, required=required, shell_complete=complete)
+
+
+def say(text: str) -> None:
+    """A result, on stdout."""
+    click.echo(printable(text, keep_lines=True))
+
+
+def notice(text: str) -> None:
+    click.echo((_CLEAR_LINE if sys.stderr.isatty() else "") + printable(text, keep_lines=True), err=True)
+
+
+@contextmanager
+def working() -> Iterator[Job]:
+    """A job whose notices go to stderr, and whose progress shows there if it is a terminal and the work is long."""
+    from flowlets.runtime.job import Job
+
+    job, done = Job(notice, watched=sys.stderr.isatty()), threading.Event()
+    watcher = threading.Thread(target=_show_progress, args=(job, done), daemon=True)
+    if watching := job.watched:
+        watcher.start()
+    try:
+        yield job
+    finally:
+        done.set()
+        if watching:
+            watcher.join()
+
+
+def print_rows(rows: Rows, format: str | None, out: Path | None, job: Job) -> None:
+    from flowlets.disk import replacing
+    from flowlets.runtime.output.formats import stream_rows, write_rows
+
+    format = output_format(format, out)
+    if out:
+        with replacing(out) as beside:
+            write_rows(rows.cursor, rows.query, format, beside)
+    else:
+        _to_stdout(stream_rows(rows.cursor, rows.query, format), job)
+
+
+def print_records(
+    columns: dict[str, str], records: Iterable[Sequence[object]], format: str | None, out: Path | None
+) -> None:
+    """A short list of Python values; `columns` has each name and its DuckDB type."""
+    from flowlets.runtime.output.records import stream_records
+
+    format = output_format(format, out)
+    chunks = stream_records([Column(*each) for each in columns.items()], records, format.removesuffix(".gz"))
+    if not out:
+        return _to_stdout(chunks, None)
+    import gzip
+
+    from flowlets.disk import write_file
+
+    content = b"".join(chunks)
+    return write_file(out, gzip.compress(content) if format.endswith(".gz") else content)
+
+
+def output_format(format: str | None, out: Path | None) -> str:
+    if out and not format:
+        from flowlets.runtime.output.formats import format_of
+
+        return format_of(out)
+    if format in ("parquet", "xlsx") and not out and sys.stdout.isatty():
+        raise FlowletsError(f"{format} is not text, so it is not for a terminal", "add --out FILE")
+    if out and out.suffix == ".gz" and format not in ("parquet", "xlsx"):
+        return f"{format}.gz"
+    return format or ("table" if sys.stdout.isatty() else "csv")
+
+
+def _to_stdout(chunks: Iterable[bytes], job: Job | None) -> None:
+    on_terminal = sys.stdout.isatty()
+    for chunk in chunks:
+        if on_terminal and job and job.watched:
+            job.watched = False
+            sys.stderr.write(_CLEAR_LINE)
+        # CSV holds values exactly, but a terminal would obey the escapes in them.
+        sys.stdout.buffer.write(printable(chunk.decode(), keep_lines=True).encode() if on_terminal else chunk)
+    sys.stdout.buffer.flush()
+
+
+def _show_progress(job: Job, done: threading.Event) -> None:
+    shown = ""
+    while not done.wait(0.25 if shown else 0.8) and job.watched:
+        percent = job.percent()
+        text = printable(job.stage or "working")[:60] + ("…" if percent is None else f" {percent:.0f}%")
+        if text != shown:
+            sys.stderr.write(_CLEAR_LINE + (shown := text))
+            sys.stderr.flush()
+    if shown and job.watched:
+        sys.stderr.write(_CLEAR_LINE)

@@ -1,0 +1,94 @@
+"""Commands that compute rows."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from flowlets.cli.common import (
+    current_project,
+    name_argument,
+    output_format,
+    output_options,
+    pairs_option,
+    print_rows,
+    say,
+    working,
+)
+
+_step_option = click.option(
+    "--step", "stream", metavar="STREAM", help="A step or one of its streams, in place of the result."
+)
+_params_option = pairs_option("--param", "params", "A value for one of the pipeline's params.")
+
+
+@click.command()
+@name_argument("pipeline", "source")
+@_step_option
+@_params_option
+@output_options
+def run(name: str, stream: str | None, params: dict[str, str], format: str | None, out: Path | None) -> None:
+    """Print the rows of a pipeline or source.
+
+    Only a whole run writes the pipeline's files; --step writes none.
+
+    \b
+    flowlets run revenue --param min_total=10
+    flowlets run clean_orders --step typed.rejects
+    flowlets run revenue@2 --out before.parquet
+    """
+    from flowlets.workspace.outputs import require_writable
+    from flowlets.workspace.running import running
+
+    project, format = current_project(), output_format(format, out)
+    if out:
+        require_writable(project, out)
+    with working() as job, running(project, job, name, stream, params) as rows:
+        print_rows(rows, format, out, job)
+
+
+@click.command()
+@name_argument("flowlet", name="flowlet")
+@click.argument("file", type=click.Path(path_type=Path, allow_dash=True, readable=False))
+@pairs_option("--arg", "args", "An argument. A list of columns is a,b; a table is a source or a file.")
+@output_options
+def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, out: Path | None) -> None:
+    """Run one flowlet on one file.
+
+    FILE may be - for stdin. The starter flowlets need no project.
+
+    \b
+    flowlets apply clean-email people.csv --arg column=email
+    """
+    from flowlets.runtime.intake.scan import spool
+    from flowlets.workspace.outputs import require_writable
+    from flowlets.workspace.project import find_project, scratch_project, temporary_folder
+    from flowlets.workspace.running import applying
+    from flowlets.workspace.starters import flowlet_to_apply
+
+    project, format = find_project(Path()) or scratch_project(), output_format(format, out)
+    if out:
+        require_writable(project, out)
+    definition, place = flowlet_to_apply(project, flowlet)
+    file = spool(sys.stdin.buffer, temporary_folder()) if str(file) == "-" else file
+    with working() as job, applying(project, job, definition, place, file, args) as rows:
+        print_rows(rows, format, out, job)
+
+
+@click.command()
+@name_argument("pipeline", name="pipeline")
+@_step_option
+@_params_option
+def sql(pipeline: str, stream: str | None, params: dict[str, str]) -> None:
+    """Print SQL that gives the same rows in plain DuckDB.
+
+    \b
+    flowlets sql revenue | duckdb
+    """
+    from flowlets.workspace.running import standalone_sql
+
+    with working() as job:
+        text = standalone_sql(current_project(), job, pipeline, stream, params)
+    (say if sys.stdout.isatty() else print)(text)

@@ -1,0 +1,1 @@
+"""Pane 4: the steps and their streams."""

@@ -1,0 +1,53 @@
+"""Binds a pipeline's columns without running it: for `check`, and before anything is saved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from flowlets.compiler.plan import Plan
+from flowlets.library.catalog import Loaded
+from flowlets.model.errors import FlowletsError, NeedsData
+from flowlets.model.pipeline import Pipeline
+from flowlets.runtime.job import Job
+from flowlets.workspace.made_up import made_up_arguments
+from flowlets.workspace.planning import Session, planning
+from flowlets.workspace.project import Project
+
+
+def bound(session: Session, pipeline: Loaded[Pipeline]) -> Plan:
+    """The plan, with values made up for the params that have no default."""
+    return session.pipeline(pipeline, made_up_arguments(pipeline.value.params))
+
+
+def faults_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[FlowletsError]:
+    """Those that are NeedsData only say what could not be bound."""
+    if not pipeline.value.steps:
+        yield FlowletsError("the pipeline has no steps", "add a [[steps]] table", pipeline.place)
+    guessed = made_up_arguments(pipeline.value.params)
+    real = (
+        [
+            str(fault)
+            for fault in session.pipeline(pipeline, made_up_arguments(pipeline.value.params, other=True)).faults()
+        ]
+        if guessed
+        else None
+    )
+    for fault in session.pipeline(pipeline, guessed).faults():
+        if real is None or str(fault) in real:
+            yield fault
+        else:  # it comes and goes with a value that was made up
+            yield NeedsData(f"it depends on the value of {', '.join(guessed)}", "give the param a default", fault.place)
+
+
+def require_no_new_fault(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
+    """A change must not break anything, though it may leave old faults as they were."""
+    with planning(project, job, binding_only=True) as session:
+        faults = list(faults_of(session, after))
+        old = {(fault.cause, fault.place.labels) for fault in faults_of(session, before)} if faults else set()
+    for fault in faults:
+        if isinstance(fault, NeedsData):
+            job.notice(f"columns were not checked: {fault.cause}")
+        elif (fault.cause, fault.place.labels) not in old:
+            if fault.place.file == after.place.file:
+                fault.place = fault.place._replace(text="")  # those lines were never written
+            raise fault

@@ -1,0 +1,1 @@
+"""A DAG of steps as rows of text. Pure: no engine and no screen."""

@@ -1,0 +1,139 @@
+"""The rows of a drawing: steps, the sources that they read, and the streams of those that have several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from flowlets.compiler.stream_order import Stream, stream_order
+from flowlets.workspace.drawing.lanes import Edge, Node, Track, lay_out
+
+if TYPE_CHECKING:
+    from flowlets.compiler.graph import Wired
+
+RowKind = Literal["source", "input", "step", "stream", "output"]
+
+_GLYPHS = {"ops": "●", "sql": "●", "route": "◆", "write": "■", "fragment": "▣"}
+_SOURCE = "○"
+_INSIDE = "┃ "
+
+
+class Row(NamedTuple):
+    kind: RowKind
+    stream: str  # what to preview: a stream, a step or a source, by its full name
+    step: str | None  # the step that it belongs to; for a source, the first that reads it
+    prefix: str  # lines and numbers before the name
+    name: str
+    detail: str = ""
+    reads: str = ""  # the streams that the lanes alone do not tell
+    event: bool = False
+    inside: bool = False  # part of an expanded fragment
+    counted: bool = True  # False where the rows below hold the counts
+
+
+class Drawing(NamedTuple):
+    rows: list[Row]
+    tracks: list[Track]
+    lanes: int
+
+
+def drawing(steps: Sequence[Wired], expanded: Container[str] = (), inputs: Sequence[str] | None = None) -> Drawing:
+    """`expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own."""
+    sketch = _Sketch(numbered=inputs is None)
+    for number, name in enumerate(inputs or (), 1):
+        sketch.give(name, sketch.add(Row("input", name, None, f"in {number} ", name), Node(_SOURCE)))
+    for step in steps:
+        if step.fragment and step.name in expanded:
+            sketch.opened(step)
+        else:
+            sketch.step(step)
+    for number, stream in enumerate(() if inputs is None else stream_order(steps, inputs), 1):
+        event = stream.kind == "event"
+        prefix = f"out {number} {'┄' if event else '─'}▶ "
+        sketch.add(Row("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
+    tracks = lay_out(sketch.nodes)
+    return Drawing(sketch.rows, tracks, max((track.lanes for track in tracks), default=1))
+
+
+class _Sketch:
+    def __init__(self, *, numbered: bool) -> None:
+        self.rows: list[Row] = []
+        self.nodes: list[Node] = []
+        self._givers: dict[str, Edge] = {}
+        self._numbered = numbered  # in a fragment, the numbers are those of its inputs and outputs
+
+    def add(self, row: Row, node: Node | None = None) -> int:
+        self.rows.append(row)
+        self.nodes.append(node or Node())
+        return len(self.rows) - 1
+
+    def give(self, stream: str, row: int, *, dashed: bool = False) -> None:
+        self._givers[stream.lower()] = Edge(row, dashed)
+
+    def step(self, step: Wired, within: Wired | None = None, outer: Callable[[str], str] = str) -> int:
+        """`outer` gives the full name of a stream that the step reads."""
+        owner, path, bar = (within.name, f"{within.name}.", _INSIDE) if within else (step.name, "", "")
+        edges = tuple(self._edge(outer(name), owner, bar) for name in step.reads)
+        several = step.step.route is not None or (step.fragment is not None and len(step.gives) > 1)
+        told = ", ".join(name for name in step.reads if "." in name)
+        row = Row("step", path + step.name, owner, bar, step.name, _detail(step), told, inside=bool(within))
+        at = self.add(row._replace(counted=not several), Node(_GLYPHS[step.step.kind], edges))
+        self.give(path + step.name, at)
+        for stream in step.gives:
+            self.give(path + stream.name, at, dashed=stream.kind == "event")
+        self._inputs(step, bar)
+        own = not several and not step.step.write  # its own row is its first stream
+        self._streams(step.gives[own:], row, path, first=1 + own if self._numbered and not within else None)
+        return at
+
+    def opened(self, step: Wired) -> None:
+        from flowlets.compiler.graph import wire_fragment
+
+        assert step.fragment and step.step.fragment
+        for name in step.reads:
+            self._edge(name, step.name, "")
+        row = Row("step", step.name, step.name, "┏ ", step.name, _detail(step), counted=False)
+        self.add(row)
+        self._inputs(step, _INSIDE)
+        inner = wire_fragment(step.fragment)
+        arguments = {param.name: param.default for param in step.fragment.params} | step.step.fragment.args
+        given = {f"${{{name}}}": value for name, value in arguments.items() if isinstance(value, str)} | step.inputs
+        known = {name.lower(): stream for name, stream in given.items()}
+        for each in inner:
+            last = self.step(each, step, lambda name: known.get(name.lower(), name))
+            known |= {stream.name.lower(): f"{step.name}.{stream.name}" for stream in each.gives}
+        self.give(step.name, last)
+        if step.step.events:
+            self.give(f"{step.name}.events", last, dashed=True)
+        self._streams(step.gives, row, "", first=1, corners="┣┗")
+
+    def _edge(self, stream: str, reader: str, bar: str) -> Edge:
+        """A source is drawn just before its first reader, so that it holds no lane until then."""
+        if edge := self._givers.get(stream.lower()) or self._givers.get(stream.partition(".")[0].lower()):
+            if self.rows[edge.row].kind != "source" or stream.lower() in self._givers:
+                return edge
+        self.give(stream, self.add(Row("source", stream, reader, bar, stream), Node(_SOURCE)))
+        return self._givers[stream.lower()]
+
+    def _inputs(self, step: Wired, bar: str) -> None:
+        for number, (name, stream) in enumerate(step.inputs.items() if len(step.inputs) > 1 else (), 1):
+            self.add(Row("input", stream, step.name, f"{bar or ' '}in {number} ", name, reads=stream))
+
+    def _streams(self, streams: Sequence[Stream], of: Row, path: str, first: int | None, corners: str = "├╰") -> None:
+        for index, stream in enumerate(streams):
+            event = stream.kind == "event"
+            corner = corners[index == len(streams) - 1] + ("┄" if event else "─")
+            prefix = (_INSIDE if of.inside else "") + corner + (f" {first + index} " if first else " ")
+            name = stream.name.partition(".")[2]
+            self.add(Row("stream", path + stream.name, of.step, prefix, name, event=event, inside=of.inside))
+
+
+def _detail(wired: Wired) -> str:
+    step = wired.step
+    if step.fragment:
+        return f"{wired.fragment.name if wired.fragment else step.fragment.name} v{step.fragment.version}"
+    if step.write:
+        return f"write {step.write.path}"
+    if step.route:
+        return "route" + (", first match" if step.route.match == "first" else "")
+    return "sql" if step.ops is None else ", ".join(str(op.get("op")) for op in step.ops) or "no ops"

@@ -1,0 +1,1 @@
+"""Rows, counts and their explanations at any point of a draft."""
