@@ -1,16 +1,21 @@
 import pytest
+
+from flowlets.workspace.demo import demo_project
 from tui.driver import driving
 
 
 @pytest.fixture(autouse=True)
-def own_home(tmp_path_factory, monkeypatch):
-    home = tmp_path_factory.mktemp("home")
-    for name in ("CONFIG", "CACHE", "DATA", "STATE"):
-        monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    return home
+def _plain_terminal(monkeypatch):
+    for name in ("NO_COLOR", "VISUAL", "EDITOR"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
 def drive():
     return driving
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """The root of a copy of the sample."""
+    return demo_project("shop", tmp_path / "shop").root

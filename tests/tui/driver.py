@@ -8,6 +8,8 @@ from textual import events
 from flowlets.tui.app import FlowletsApp
 from flowlets.tui.frame import cells
 from flowlets.tui.kit.lines import plain
+from flowlets.tui.picture import svg
+from flowlets.workspace.drafts.draft import Ref
 from flowlets.workspace.project import Project
 
 
@@ -28,6 +30,9 @@ class Driver:
         box = next(box for view, box in self.app.frame.boxes if view.scope == scope)
         rows = self.app.frame.rows[box.y : box.y + box.height]
         return "\n".join(plain(cells(row, box.x, box.x + box.width)) for row in rows)
+
+    def svg(self):
+        return svg(self.app.frame.rows, self.app.look)
 
     def send(self, *keys):
         """Keys that do not wait for the app, as over a slow link."""
@@ -72,8 +77,9 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(root, size=(80, 24), **options):
-    app = FlowletsApp(Project(root), **options)
+async def driving(root, size=(80, 24), open=None, **options):
+    """`open` is what to start on, such as "pipeline/p"."""
+    app = FlowletsApp(Project(root), Ref(*open.split("/")) if open else None, **options)
     async with app.run_test(size=size) as pilot:
         driver = Driver(app, pilot)
         await driver.settle()

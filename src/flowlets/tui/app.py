@@ -13,12 +13,14 @@ from textual.app import App, ComposeResult
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.frame import Frame, compose
 from flowlets.tui.keyboard import Keyboard
+from flowlets.tui.startup import start
 from flowlets.tui.surface import Surface
 from flowlets.tui.tasks import SHOWN_AFTER
 from flowlets.tui.themes import default_theme, load_theme
 from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
+    from flowlets.workspace.drafts.draft import Ref
     from flowlets.workspace.project import Project
 
 
@@ -26,7 +28,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
     TITLE = "Flowlets"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, start: Ref | None = None) -> None:
         super().__init__(ansi_color=True)
         self.animation_level = "none"
         self.look = load_theme(default_theme(self.console.color_system))
@@ -34,6 +36,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
         self.keyboard = Keyboard(self.ui, self._act)
         self.frame = Frame([], [])
         self._surface = Surface()
+        self._start = start
         self._paint_due = False
         self._ticker: asyncio.TimerHandle | None = None
         self._events: asyncio.AbstractEventLoop | None = None
@@ -43,7 +46,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self._events = asyncio.get_running_loop()
-        self._act(lambda: None)
+        self._act(lambda: start(self.ui, self._start))
 
     def on_unmount(self) -> None:
         self.ui.tasks.close()

@@ -45,7 +45,7 @@ class Workbench:
 
     @property
     def name(self) -> str:
-        return self.root.name
+        return self.project.name
 
     @property
     def draft(self) -> Draft:

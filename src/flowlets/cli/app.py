@@ -1,0 +1,65 @@
+"""The commands that start the terminal app."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flowlets.cli.common import current_project, notice
+from flowlets.model.errors import FlowletsError, NotFound, Place
+
+if TYPE_CHECKING:
+    from flowlets.workspace.project import Project
+
+
+@click.command("open")
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+def open_(path: Path | None = None) -> None:
+    """Open the app on a project, or on a data file.
+
+    \b
+    flowlets open                        the project in this folder
+    flowlets open pipelines/daily.toml   one of its definitions
+    flowlets open orders.csv             a file, with or without a project
+    """
+    from flowlets.workspace.project import open_project
+
+    if path is None:
+        _start(current_project())
+    elif not path.exists():
+        raise NotFound("there is no such file or folder", place=Place(str(path)))
+    else:
+        _start(open_project(path))
+
+
+@click.command()
+@click.argument("folder", required=False, metavar="[DIR]", type=click.Path(path_type=Path))
+@click.option("--sample", default="shop", show_default=True, metavar="NAME", help="Which sample project.")
+def demo(folder: Path | None, sample: str) -> None:
+    """Open the app on a copy of a sample project.
+
+    The copy is in DIR, or else in your data folder. It keeps your edits from one start to the next.
+    """
+    from flowlets.workspace.demo import demo_project
+
+    project = demo_project(sample, folder)
+    if _on_a_terminal():
+        _start(project)
+    notice(f"the sample project is in {project.root}")
+
+
+def _on_a_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _start(project: Project) -> None:
+    if not _on_a_terminal():
+        raise FlowletsError("the app needs a terminal", "over SSH use ssh -t; in scripts, see `flowlets --help`")
+    from flowlets.tui.app import FlowletsApp
+
+    app = FlowletsApp(project)
+    app.run()
+    sys.exit(app.return_code) if app.return_code else None
