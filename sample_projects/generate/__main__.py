@@ -1,0 +1,11 @@
+"""Writes the samples' data again: python sample_projects/generate. The same seed gives the same files."""
+
+from pathlib import Path
+
+import clickstream_data
+import shop_data
+
+SAMPLES = Path(__file__).resolve().parent.parent
+
+shop_data.write(SAMPLES / "shop" / "data")
+clickstream_data.write(SAMPLES / "clickstream" / "data")
