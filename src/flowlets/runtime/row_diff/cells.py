@@ -1,0 +1,154 @@
+"""When two cells are equal, as SQL. Floats may differ in their last digits, wherever they are nested."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import duckdb
+
+from flowlets.model.names import quote_name
+from flowlets.model.tables import decimal_scale, is_float, is_list, is_number, is_temporal
+
+TOLERANCE = 1e-9
+
+_INTEGER_DIGITS = {"HUGEINT": 39, "UHUGEINT": 39}
+_INSTANT = "TIMESTAMP WITH TIME ZONE"
+
+
+class Cell(NamedTuple):
+    sql: str
+    type: str
+
+    def of(self, table: str) -> Cell:
+        return Cell(f"{table}.{self.sql}", self.type)
+
+    def items(self) -> tuple[str, Cell] | None:
+        """For a list or a map: itself as a list, and an item of it as a lambda would name it."""
+        name = f"item{len(self.type)}"  # an inner type's name is shorter, so nested lambdas differ
+        if is_list(self.type):
+            return self.sql, Cell(name, self.type[: self.type.rindex("[")])
+        if self.type.startswith("MAP("):
+            key, value = (inner for _, inner in _children(self.type))
+            return f"map_entries({self.sql})", Cell(name, f'STRUCT("key" {key}, "value" {value})')
+        return None
+
+    def fields(self) -> dict[str, Cell]:
+        if is_list(self.type) or not self.type.startswith(("STRUCT(", "TUPLE(")):
+            return {}
+        return {
+            name or f"field{at}": Cell(f"struct_extract_at({self.sql}, {at})", inner)
+            for at, (name, inner) in enumerate(_children(self.type), 1)
+        }
+
+
+def comparable(cell: Cell, other_type: str) -> Cell:
+    """`cell` in a type that both sides share, and in which only equal values are equal."""
+    other = Cell("", other_type)
+    if cell.type == other_type and "INTERVAL" not in cell.type:  # DuckDB holds a month equal to 30 days
+        return Cell(f'{cell.sql} COLLATE "binary"', cell.type) if cell.type == "VARCHAR" else cell
+    if (items := cell.items()) and (other_items := other.items()):
+        inner = comparable(items[1], other_items[1].type)
+        return Cell(_each(items, inner.sql), f"{inner.type}[]")
+    if (fields := cell.fields()) and list(fields) == list(other_fields := other.fields()):
+        return _struct(cell, {name: comparable(each, other_fields[name].type) for name, each in fields.items()})
+    shared = _shared_type(cell.type, other_type)
+    if shared == "VARCHAR" and is_number(other_type) and decimal_scale(cell.type):
+        padded = rf"regexp_replace(CAST({cell.sql} AS VARCHAR), '^(-?)\.', '\10.')"
+        return Cell(f"rtrim(rtrim({padded}, '0'), '.')", shared)
+    return Cell(f"CAST({cell.sql} AS {shared})", shared)
+
+
+def shape(cell: Cell) -> Cell:
+    """All of the cell that must be exactly equal: of a finite float, only its sign."""
+    if not floats(cell):
+        return cell
+    if items := cell.items():
+        inner = shape(items[1])
+        return Cell(_each(items, inner.sql), f"{inner.type}[]")
+    if fields := cell.fields():
+        return _struct(cell, {name: shape(each) for name, each in fields.items()})
+    return Cell(f"CASE WHEN isfinite({cell.sql}) THEN sign({cell.sql}) ELSE {cell.sql} END", cell.type)
+
+
+def floats(cell: Cell) -> str | None:
+    """What `shape` leaves out, as a list of positive DOUBLEs. None for a type without floats."""
+    if is_float(cell.type):
+        return f"[{_size(cell)}]"
+    if "DOUBLE" not in cell.type and "FLOAT" not in cell.type:
+        return None
+    if items := cell.items():
+        inner = floats(items[1])
+        return inner and f"coalesce(flatten({_each(items, inner)}), [])"
+    return all_floats(list(cell.fields().values()))
+
+
+def all_floats(cells: Sequence[Cell]) -> str | None:
+    plain = [_size(cell) for cell in cells if is_float(cell.type)]
+    lists = [f"[{', '.join(plain)}]"] if plain else []
+    lists += [found for cell in cells if not is_float(cell.type) and (found := floats(cell))]
+    return f"list_concat({', '.join(lists)})" if len(lists) > 1 else next(iter(lists), None)
+
+
+def equal(one: Cell, other: Cell) -> str:
+    """Whether two comparable cells are equal. It is never NULL."""
+    identical = f"{one.sql} IS NOT DISTINCT FROM {other.sql}"
+    if is_float(one.type):
+        finite = f"isfinite({one.sql}) AND isfinite({other.sql})"
+        near = _near(f"CAST({one.sql} AS DOUBLE)", f"CAST({other.sql} AS DOUBLE)")
+        return f"CASE WHEN {finite} THEN {near} ELSE {identical} END"
+    if (mine := floats(one)) and (theirs := floats(other)):
+        return f"({shape(one).sql} IS NOT DISTINCT FROM {shape(other).sql} AND {all_near(mine, theirs)})"
+    return f"({identical})"
+
+
+def all_near(one: str, other: str) -> str:
+    """Whether two lists of `floats` are equal."""
+    return f"len(list_filter(list_zip({one}, {other}), lambda pair: NOT {_near('pair[1]', 'pair[2]')})) = 0"
+
+
+def _near(one: str, other: str) -> str:
+    return f"(abs({one} - {other}) <= {TOLERANCE} * greatest(abs({one}), abs({other})))"
+
+
+def _size(cell: Cell) -> str:
+    return f"CASE WHEN isfinite({cell.sql}) AND {cell.sql} <> 0 THEN abs(CAST({cell.sql} AS DOUBLE)) ELSE 1 END"
+
+
+def _each(items: tuple[str, Cell], sql: str) -> str:
+    return f"list_transform({items[0]}, lambda {items[1].sql}: {sql})"
+
+
+def _struct(whole: Cell, fields: dict[str, Cell]) -> Cell:
+    def listed(part: Callable[[Cell], str], sign: str) -> str:
+        return ", ".join(f"{quote_name(name)} {sign} {part(each)}" for name, each in fields.items())
+
+    packed = f"struct_pack({listed(lambda each: each.sql, ':=')})"
+    return Cell(f"CASE WHEN {whole.sql} IS NOT NULL THEN {packed} END", f"STRUCT({listed(lambda each: each.type, '')})")
+
+
+def _shared_type(one: str, other: str) -> str:
+    """Text, where no other type holds the values of both."""
+    both = {one, other}
+    if len(typed := both - {'"NULL"'}) == 1 < len(both) and "INTERVAL" not in one + other:
+        return typed.pop()
+    if all(map(is_number, both)) and any(map(is_float, both)):
+        return "DOUBLE"
+    if all(map(is_number, both)):
+        scale = max(decimal_scale(each) or 0 for each in both)
+        width = max(map(_whole_digits, both)) + scale
+        return f"DECIMAL({width},{scale})" if width <= 38 else "VARCHAR"
+    if all(map(is_temporal, both)):
+        return next((each for each in (_INSTANT, "TIMESTAMP_NS") if each in both), "TIMESTAMP")
+    return "VARCHAR"
+
+
+def _whole_digits(type_name: str) -> int:
+    if type_name.startswith("DECIMAL("):
+        width, scale = type_name[len("DECIMAL(") : -1].split(",")
+        return int(width) - int(scale)
+    return _INTEGER_DIGITS.get(type_name, 20)
+
+
+def _children(type_name: str) -> list[tuple[str, str]]:
+    return [(name, str(inner)) for name, inner in duckdb.sqltype(type_name).children]

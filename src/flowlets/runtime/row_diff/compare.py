@@ -1,0 +1,170 @@
+"""Which rows appear and disappear between two queries, and whether their order differs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+from flowlets.model.tables import Column, Query
+from flowlets.runtime.engine import Cursor, translating
+from flowlets.runtime.row_diff.cells import Cell, comparable, equal
+from flowlets.runtime.row_diff.near import pair_off
+
+TextRow = tuple[str | None, ...]
+
+_numbers = count()
+
+
+class ColumnDiff(NamedTuple):
+    added: list[Column]
+    removed: list[Column]
+    retyped: list[tuple[Column, Column]]
+    moved: bool  # those on both sides come in another order
+
+    def __bool__(self) -> bool:
+        return any(iter(self))
+
+
+def diff_columns(old: Sequence[Column], new: Sequence[Column]) -> ColumnDiff:
+    """Letter case counts, as it does for whoever reads the result."""
+    before, after = ({column.name: column for column in side} for side in (old, new))
+    shared = [name for name in after if name in before]
+    return ColumnDiff(
+        added=[column for column in new if column.name not in before],
+        removed=[column for column in old if column.name not in after],
+        retyped=[(before[name], after[name]) for name in shared if before[name] != after[name]],
+        moved=shared != [name for name in before if name in after],
+    )
+
+
+class CellChange(NamedTuple):
+    column: str
+    old: str | None
+    new: str | None
+
+
+@dataclass
+class RowDiff:
+    """Rows are compared on the columns that both sides have. Duplicates count, and NULL equals NULL."""
+
+    cursor: Cursor
+    table: str  # the rows that differ: `cells`, `id` (in order), and `net`, how many more of it the new side has
+    columns: tuple[Column, ...]
+    cells: tuple[Cell, ...]
+    old_rows: int = 0
+    new_rows: int = 0
+    added: int = 0
+    removed: int = 0
+    first_difference: int | None = None  # the position, from 0, at which the two differ when read in order
+
+    @property
+    def reordered(self) -> bool:
+        return self.first_difference is not None and not self.added and not self.removed
+
+    @property
+    def texts(self) -> str:
+        return ", ".join(f"CAST({cell.sql} AS VARCHAR)" for cell in self.cells) or "NULL"
+
+    def added_rows(self, most: int) -> list[TextRow]:
+        return self.first_rows("net > 0", most)
+
+    def removed_rows(self, most: int) -> list[TextRow]:
+        return self.first_rows("net < 0", most)
+
+    def first_rows(self, where: str, most: int) -> list[TextRow]:
+        """Of those that differ, as text, each as often as it does."""
+        if not self.added and not self.removed:
+            return []
+        found = self.fetch(f"SELECT abs(net), {self.texts} FROM {self.table} WHERE {where} ORDER BY id LIMIT {most}")
+        return [row[1 : len(self.cells) + 1] for row in found for _ in range(min(row[0], most))][:most]
+
+    def cells_at(self, position: int) -> list[CellChange]:
+        """What differs between the old and the new row at a position."""
+        found = self.fetch(f"SELECT {self.changes} FROM {self.side_by_side} LIMIT 1 OFFSET {position}")
+        return self.changed_cells(found[0]) if position < min(self.old_rows, self.new_rows) else []
+
+    @property
+    def side_by_side(self) -> str:
+        return f"{self.table}_old AS was POSITIONAL JOIN {self.table}_new AS now"
+
+    @property
+    def changes(self) -> str:
+        """SQL over two rows, `was` and `now`, for `changed_cells` to read."""
+        pairs = [(cell.of("was"), cell.of("now")) for cell in self.cells]
+        return ", ".join(
+            f"CASE WHEN NOT {equal(was, now)} THEN [CAST({was.sql} AS VARCHAR), CAST({now.sql} AS VARCHAR)] END"
+            for was, now in pairs
+        )
+
+    def changed_cells(self, changes: Sequence[Any]) -> list[CellChange]:
+        return [CellChange(column.name, *pair) for column, pair in zip(self.columns, changes, strict=True) if pair]
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        with translating():
+            return self.cursor.execute(sql).fetchall()
+
+
+@contextmanager
+def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
+    """Each query is run once. The diff's counts outlast the block; its rows do not."""
+    before = {column.name.lower(): Cell(f"given{at}", column.type) for at, column in enumerate(old.columns)}
+    shared = [
+        (column, before[column.name.lower()], Cell(f"given{at}", column.type))
+        for at, column in enumerate(new.columns)
+        if column.name.lower() in before
+    ]
+    old_cells = [comparable(was, now.type) for _, was, now in shared]
+    new_cells = [comparable(now, was.type) for _, was, now in shared]
+    cells = tuple(Cell(f"cell{at}", cell.type) for at, cell in enumerate(new_cells))
+    diff = RowDiff(cursor, f"diff_{next(_numbers)}", tuple(column for column, *_ in shared), cells)
+    with translating():
+        diff.old_rows = _hold(cursor, f"{diff.table}_old", old, old_cells)
+        diff.new_rows = _hold(cursor, f"{diff.table}_new", new, new_cells)
+        diff.first_difference = _first_difference(diff)
+        if diff.first_difference is not None:
+            _count_differences(diff)
+    yield diff
+    for suffix in ("", "_old", "_new"):  # after an error they go with the cursor, whose transaction may be unusable
+        diff.fetch(f"DROP TABLE IF EXISTS {diff.table}{suffix}")
+
+
+def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell]) -> int:
+    """With no column in common, no row of one side is a row of the other."""
+    given = ", ".join(f"given{at}" for at in range(len(query.columns)))
+    held = ", ".join(f"{cell.sql} AS cell{at}" for at, cell in enumerate(cells)) or f"'{table}' AS cell0"
+    sql = f"CREATE TEMP TABLE {table} AS SELECT {held} FROM (\n{query.sql}\n) AS given({given})"
+    return int(cursor.execute(sql, dict(query.values)).fetchall()[0][0])
+
+
+def _compared(diff: RowDiff) -> Sequence[Cell]:
+    return diff.cells or [Cell("cell0", "VARCHAR")]
+
+
+def _first_difference(diff: RowDiff) -> int | None:
+    same = " AND ".join(equal(cell.of("was"), cell.of("now")) for cell in _compared(diff))
+    both = min(diff.old_rows, diff.new_rows)
+    found = diff.fetch(f"""
+        SELECT position FROM (
+            SELECT row_number() OVER () - 1 AS position, {same} AS same FROM {diff.side_by_side}
+        ) WHERE NOT same LIMIT 1""")
+    if found:
+        return min(int(found[0][0]), both)
+    return None if diff.old_rows == diff.new_rows else both
+
+
+def _count_differences(diff: RowDiff) -> None:
+    """Identical rows pair off first, then those that differ only in the last digits of floats."""
+    table, names = diff.table, ", ".join(cell.sql for cell in _compared(diff))
+    diff.fetch(f"""
+        CREATE TEMP TABLE {table} AS
+        SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net FROM (
+            SELECT *, 2 * rowid AS id, -1 AS net FROM {table}_old
+            UNION ALL SELECT *, 2 * rowid + 1, 1 FROM {table}_new
+        ) GROUP BY {names} HAVING sum(net) <> 0""")
+    pair_off(diff.cursor, table, diff.cells)
+    [(diff.added, diff.removed)] = diff.fetch(
+        f"SELECT coalesce(sum(greatest(net, 0)), 0), coalesce(sum(greatest(-net, 0)), 0) FROM {table}"
+    )
