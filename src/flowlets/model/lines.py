@@ -12,28 +12,38 @@ _TOKEN = re.compile(
       | [\[\]{},=:.\n] | [^\s\[\]{},=:."'\#]+""",
     re.VERBOSE | re.DOTALL,
 )
+_LONG_STRING = re.compile(r"""[^=\n]+=\s*(?:'{3}|"{3})(?P<skipped>\r?\n)?""")
 
 
-def line_of(text: str, keys: Path) -> int | None:
-    """The line of the deepest part of `keys` that the text holds."""
+def line_of(text: str, keys: Path, within: int | None = None) -> int | None:
+    """The line of the deepest part of `keys` that the text holds. `within` is a line of its string, from 0."""
     offsets = offsets_in(text)
     for depth in range(len(keys), 0, -1):
-        if keys[:depth] in offsets:
-            return text.count("\n", 0, offsets[keys[:depth]]) + 1
+        if (offset := offsets.get(keys[:depth])) is not None:
+            line = text.count("\n", 0, offset) + 1
+            if within is not None and (opening := _LONG_STRING.match(text, offset)):
+                return line + bool(opening["skipped"]) + within
+            return line
     return None
 
 
 def offsets_in(text: str) -> dict[Path, int]:
     """Where each key, table and list item starts."""
-    return _Scanner(text).scan()
+    return _Scanner(text).scan().offsets
+
+
+def headers_in(text: str) -> dict[int, Path]:
+    """Each [table] and [[table]] line, by where it starts."""
+    return _Scanner(text).scan().headers
 
 
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._tokens = [token for token in _TOKEN.finditer(text) if not token[0].startswith("#")][::-1]
-        self._offsets: dict[Path, int] = {}
+        self.offsets: dict[Path, int] = {}
+        self.headers: dict[int, Path] = {}
 
-    def scan(self) -> dict[Path, int]:
+    def scan(self) -> _Scanner:
         table: Path = ()
         lengths: Counter[Path] = Counter()
         while self._skip("\n"):
@@ -43,7 +53,7 @@ class _Scanner:
                 table = self._header(lengths)
             else:
                 self._pair(table)
-        return self._offsets
+        return self
 
     def _peek(self) -> str:
         return self._tokens[-1][0] if self._tokens else ""
@@ -67,14 +77,15 @@ class _Scanner:
             path = (*path, name)
             lengths[path] += words[:2] == ["[", "["] and depth == len(names)
             path = (*path, lengths[path] - 1) if lengths[path] else path
-            self._offsets.setdefault(path, offset)
+            self.offsets.setdefault(path, offset)
+        self.headers[offset] = path
         return path
 
     def _pair(self, path: Path) -> None:
         offset = self._tokens[-1].start()
         for word in self._take_until("=", ":"):
             path = path if word == "." else (*path, word.strip("\"'"))
-            self._offsets.setdefault(path, offset)
+            self.offsets.setdefault(path, offset)
         self._skip("=", ":", "\n")
         self._value(path)
 
@@ -88,7 +99,7 @@ class _Scanner:
             if opening == "{":
                 self._pair(path)
             else:
-                self._offsets[(*path, index)] = self._tokens[-1].start()
+                self.offsets[(*path, index)] = self._tokens[-1].start()
                 self._value((*path, index))
                 index += 1
         del self._tokens[-1:]
