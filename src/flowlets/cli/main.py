@@ -14,7 +14,7 @@ from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError
 
 # Each heading of --help, with its modules and the commands in them.
-SECTIONS = {
+SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Start": {"app": ("demo", "open"), "project": ("init",), "add": ("add",)},
     "Run": {"rows": ("run", "apply", "sql"), "project": ("check",), "testing": ("test",)},
     "Look": {"browse": ("list", "show", "history", "diff", "uses", "streams")},
@@ -65,13 +65,13 @@ class _Commands(click.Group):
             click.echo(f"error: {printable(str(error), keep_lines=True)}", err=True)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
-            ctx.exit(130)
+            raise click.exceptions.Exit(130) from None
         except BrokenPipeError:  # the reader has what it wanted, as with `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
+            return None
         except OSError as error:
             click.echo(printable(f"error: {error.filename or 'the output'}: {error.strerror or error}"), err=True)
-        ctx.exit(1)
+        raise click.exceptions.Exit(1)
 
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -99,11 +99,11 @@ class Order(Model):
 
 Value = Annotated[Any, PlainValidator(_value)]
 Text = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[list[Text], BeforeValidator(listed)]
+Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 Count = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 Ordering = Annotated[
     list[Annotated[Order, BeforeValidator(lambda raw: {"column": raw} if isinstance(raw, str) else raw)]],
-    BeforeValidator(listed),
+    BeforeValidator(listed, json_schema_input_type=list[Order | str] | str),
 ]
 
 

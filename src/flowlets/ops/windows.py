@@ -21,7 +21,10 @@ from flowlets.ops.scope import Scope, over
 from flowlets.ops.types import adapted, common_type, typed_value
 
 _Bound = Annotated[
-    StrictInt | None, BeforeValidator(lambda raw: None if raw in (values.NULL_TABLE, "unbounded") else raw)
+    StrictInt | None,
+    BeforeValidator(
+        lambda raw: None if raw in (values.NULL_TABLE, "unbounded") else raw, json_schema_input_type=int | str
+    ),
 ]
 _Frame = Annotated[list[_Bound], Field(min_length=2, max_length=2)]
 
