@@ -12,7 +12,12 @@ from flowlets.model.tables import Column
 from flowlets.ops.relation import Relation, from_scan
 from flowlets.workspace.planning import literal_scan
 
-_ARGUMENTS = {"number": ("1", "2"), "boolean": ("true", "false"), "date": ("2024-01-05", "2024-02-06"), "timestamp": ("2024-01-05 10:00:00", "2024-02-06 11:00:00")}  # fmt: skip
+_ARGUMENTS = {
+    "number": ("1", "2"),
+    "boolean": ("true", "false"),
+    "date": ("2024-01-05", "2024-02-06"),
+    "timestamp": ("2024-01-05 10:00:00", "2024-02-06 11:00:00"),
+}
 _CELLS = {
     "VARCHAR": ("'a'", "'b'", "'a'"),
     "DECIMAL(18,2)": ("12.50", "7.25", "99.00"),

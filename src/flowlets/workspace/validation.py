@@ -6,23 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from flowlets.compiler.plan import Plan
 from flowlets.compiler.statement import select_all
 from flowlets.compiler.steps import build_ops
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn, WrongType, blame
-from flowlets.model.params import Arguments, Param, bind_arguments
+from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
-from flowlets.model.tables import Column
 from flowlets.model.versioned import Flowlet, Fragment
-from flowlets.ops.base import Role
-from flowlets.ops.expressions import parse_expression
 from flowlets.ops.relation import Relation
 from flowlets.ops.scope import Scope
-from flowlets.ops.templates import op_place, rewrite, substitute
+from flowlets.ops.templates import op_place, substitute
 from flowlets.runtime.engine import EngineError
+from flowlets.workspace.guess_faults import guessed_params, may_be_the_guess
 from flowlets.workspace.made_up import Guess, Outcome, made_up_arguments, settle
 from flowlets.workspace.planning import Session
 
@@ -47,7 +43,20 @@ def made_up_trial(session: Session, definition: Flowlet | Fragment, args: Mappin
 
 
 def validate(session: Session, definition: Flowlet | Fragment, place: Place) -> None:
-    arguments = bind_arguments(definition.params, made_up_arguments(definition.params))
+    args = made_up_arguments(definition.params)
+    numbers = [param.name for param in definition.params if param.type == "number" and not param.choices]
+    zeros = {name: 0 for name in numbers if name in args}  # for where only some numbers will do, as in a frame
+    try:
+        _validate(session, definition, place, args)
+    except FlowletsError as fault:
+        with suppress(FlowletsError):
+            if zeros:
+                return _validate(session, definition, place, args | zeros)
+        raise fault from None
+
+
+def _validate(session: Session, definition: Flowlet | Fragment, place: Place, args: Mapping[str, object]) -> None:
+    arguments = bind_arguments(definition.params, args)
     with blame(place):
         if isinstance(definition, Flowlet):
             _validate_ops(session, definition.ops, definition.params, arguments)
@@ -72,15 +81,11 @@ def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param
 def _validate_part(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> int:
     """How many of the ops are done with."""
     guess, outcome = settle(lambda guess: _try_ops(session, ops, arguments, guess)[0], Guess())
-    stages = _try_ops(session, ops, arguments, guess)[1]
     if outcome.fault is None:
-        _run(session, ops, params, [stages, _try_ops(session, ops, arguments, guess, blank=True)[1]])
+        _run(session, ops, params, arguments, guess)
         return len(ops)
-    op = ops[outcome.progress]
-    with blame(op_place(outcome.progress, op)):
-        if not _may_be_the_guess(
-            session, outcome.fault, op, params, arguments, stages[-1].columns, ops[: outcome.progress]
-        ):
+    with blame(op_place(outcome.progress, ops[outcome.progress])):
+        if not may_be_the_guess(session, outcome.fault, ops[: outcome.progress + 1], params, arguments):
             raise outcome.fault from None
     return outcome.progress + 1
 
@@ -120,81 +125,15 @@ class _Unchecked:
         return [(None,)]
 
 
-def _may_be_the_guess(
-    session: Session,
-    fault: FlowletsError,
-    op: Table,
-    params: Sequence[Param],
-    arguments: Arguments,
-    columns: Sequence[Column],
-    before: Sequence[Table],
-) -> bool:
-    used = {name.lower() for name in names_in(op)}
-    made_up = [param for param in params if param.default is None and not param.choices and param.name.lower() in used]
-    if isinstance(fault, UnknownColumn):
-        # A column param may be meant for a column that earlier ops kept or made, unless they removed that very param.
-        named = [param.name for param in made_up if param.name in fault.name or param.type == "string"]
-        removed = [names_in(each.get("columns")) for each in before if each.get("op") in ("drop", "rename")]
-        return bool(named and columns) and not any(name in names for name in named for names in removed)
-    if isinstance(fault, WrongType):
-        expressions = _expressions(op, arguments)
-        _require_known_calls(session, expressions)
-        return bool(used) or not expressions or any(tree.find(exp.Column) for tree in expressions)
-    if isinstance(fault, EngineError):
-        return any(param.type in ("string", "number") for param in made_up)
-    key = str(fault.place.keys[2]) if len(fault.place.keys) > 2 else ""
-    in_field = {name.lower() for name in names_in(op.get(key))}
-    try:
-        _expressions(op, arguments)
-    except FlowletsError:
-        return False
-    return "unknown function" not in fault.cause and any(
-        param.type == "string" and param.name.lower() in in_field for param in made_up
-    )
-
-
-def _expressions(op: Table, arguments: Arguments) -> list[exp.Expr]:
-    found = []
-
-    def note(text: str, role: Role) -> str:
-        if role is Role.EXPRESSION:
-            found.append(parse_expression(text))
-        return text
-
-    rewrite(substitute(op, Substitution(arguments)), note)
-    return found
-
-
-def _require_known_calls(session: Session, expressions: Sequence[exp.Expr]) -> None:
-    """NULL suits every type, so a call that refuses NULLs has the wrong name or the wrong number of arguments."""
-    for call in (call for tree in expressions for call in tree.find_all(exp.Anonymous)):
-        special = call.name.lower() == "divide" or call.find(
-            exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order
-        )
-        if special or not call.name.isidentifier() or isinstance(call.parent, exp.WithinGroup):
-            continue
-        try:
-            session.describe(f"SELECT {call.name}({', '.join('NULL' for _ in call.expressions)})", {})
-        except FlowletsError as error:
-            if error.cause.startswith("unknown function"):
-                raise
-            if error.cause.startswith("there is no"):
-                raise FlowletsError(f"{call.name}() does not take {len(call.expressions)} arguments") from None
-
-
-def _run(
-    session: Session, ops: Sequence[Table], params: Sequence[Param], attempts: Sequence[Sequence[Relation]]
-) -> None:
+def _run(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments, guess: Guess) -> None:
     """An op that fails in the same way on made-up rows and on NULLs fails on anything, as with a bad pattern."""
-    failures = [_first_failure(session, stages) for stages in attempts]
-    if (
-        (failure := failures[0])
-        and failures[1]
-        and str(failure) == str(failures[1])
-        and failure.kind == "Invalid Input"
-    ):
+    failure, on_nulls = (
+        _first_failure(session, _try_ops(session, ops, arguments, guess, blank=blank)[1]) for blank in (False, True)
+    )
+    if failure and failure.kind == "Invalid Input" and str(failure) == str(on_nulls):
         op = ops[int(failure.place.keys[1])]
-        if not names_in(op) and "error(" not in str(op).lower():
+        has_guessed_value = any(param.type not in NAME_TYPES for param in guessed_params(op, params))
+        if not has_guessed_value and "error(" not in str(op).lower():
             raise failure
 
 
@@ -217,15 +156,10 @@ def _try_fragment(
     plan = session.planner.fragment(fragment, place, arguments, inputs)
     built = [plan.step(step.name) for step in fragment.steps]
     progress = sum(len(each.stages) + (each.fault is None) for each in built)
-    stuck = next(
-        (
-            (each.fault, step)
-            for each, step in zip(built, fragment.steps, strict=True)
-            if each.fault and not isinstance(each.fault, NeedsData)
-        ),
-        None,
-    )
-    return Outcome(progress, streams, *((stuck[0], str(stuck[1])) if stuck else ())), plan
+    for each, step in zip(built, fragment.steps, strict=True):
+        if each.fault and not isinstance(each.fault, NeedsData):
+            return Outcome(progress, streams, each.fault, str(step)), plan
+    return Outcome(progress, streams), plan
 
 
 def _validate_fragment(session: Session, fragment: Fragment, place: Place, arguments: Arguments) -> None:
@@ -234,19 +168,19 @@ def _validate_fragment(session: Session, fragment: Fragment, place: Place, argum
     for fault in plan.wiring_faults():
         raise fault
     for index, step in enumerate(fragment.steps):  # each alone, since a guess that stops one step hides those after it
+        conditions = [{"op": "filter", "where": text} for text in (step.route.branches.values() if step.route else ())]
         with blame(Place(keys=("steps", index), labels=(f"step {step.name!r}",))):
-            _validate_ops(
-                session,
-                step.ops
-                or [{"op": "filter", "where": text} for text in (step.route.branches.values() if step.route else ())],
-                fragment.params,
-                arguments,
-            )
-    guessed = made_up_arguments(fragment.params)
+            _validate_ops(session, step.ops or conditions, fragment.params, arguments)
     for fault in plan.faults():
-        by_data = isinstance(fault, NeedsData | WrongType) or (isinstance(fault, EngineError) and guessed)
-        unsure = isinstance(fault, UnknownColumn) and (
-            fault.name in guessed or any(map(_is_open_ended, (op for step in fragment.steps for op in step.ops or ())))
-        )
-        if not by_data and not unsure and not ("ops" in fault.place.keys and not isinstance(fault, UnknownColumn)):
+        if _fails_on_any_input(fault, fragment):
             raise fault
+
+
+def _fails_on_any_input(fault: FlowletsError, fragment: Fragment) -> bool:
+    guessed = made_up_arguments(fragment.params)
+    if isinstance(fault, NeedsData | WrongType) or (isinstance(fault, EngineError) and guessed):
+        return False
+    if isinstance(fault, UnknownColumn):
+        open_ended = any(_is_open_ended(op) for step in fragment.steps for op in step.ops or ())
+        return fault.name not in guessed and not open_ended
+    return "ops" not in fault.place.keys  # those were tried alone
