@@ -37,11 +37,11 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     try:
         yield beside
         with explaining("write", path):
-            _sync(beside)
+            sync(beside)
             if mode := 0o600 if private else kept_mode:
                 beside.chmod(mode)
             beside.replace(target)
-            _sync(target.parent)
+            sync(target.parent)
     finally:
         beside.unlink(missing_ok=True)
 
@@ -53,7 +53,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) 
             beside = stack.enter_context(replacing(path, private=private))
             with explaining("write", path):
                 beside.write_bytes(content.encode() if isinstance(content, str) else content)
-                _sync(beside)
+                sync(beside)
 
 
 def write_file(path: Path, content: str | bytes, *, private: bool = False) -> None:
@@ -97,7 +97,7 @@ def stamp(path: Path | str) -> str:
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

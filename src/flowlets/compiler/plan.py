@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from flowlets.compiler import steps
 from flowlets.compiler.graph import Wired, wire, wire_fragment
+from flowlets.compiler.sql_position import pointing_into
 from flowlets.compiler.sql_step import build_sql
 from flowlets.compiler.steps import Output
 from flowlets.compiler.wiring import fragment_arguments, fragment_inputs, main_input, unreadable
@@ -238,7 +239,7 @@ class Plan:
         if step.fragment:
             self._build_fragment(node, step.fragment, inputs, scope, built)
         elif step.sql is not None:
-            with blame(Place(keys=("sql",))):
+            with pointing_into(step.sql):
                 built.streams[step.name] = build_sql(step.sql, self.arguments, scope.at("sql"))
         elif step.route:
             branches = steps.build_route(step.route, inputs[""], self.arguments, scope)

@@ -16,8 +16,8 @@ from flowlets.ops.dialect import Tree, parse
 
 _TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "unnest")
 _AFTER_A_TABLE = frozenset(
-    """anti asof cross except from full group having inner intersect join left limit natural on order qualify right select
-    semi union using where window""".split()  # noqa: SIM905
+    """anti asof cross except from full group having inner intersect join left limit natural on order qualify right
+    select semi union using where window""".split()  # noqa: SIM905
 )
 _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)

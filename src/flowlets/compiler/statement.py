@@ -51,11 +51,7 @@ def standalone(relation: Relation) -> str:
     """One statement for people to read and for plain DuckDB to run. It fails where a run would."""
     everything = list(upstream([relation], with_checks=True))
     checks = {check.offenders.key: (each, check.offenders) for each in everything for check in each.checks}
-    guards = [
-        f"(SELECT CASE WHEN count(*) > 0 THEN error({quote_text(f'rows fail the check of {each.place}')}) ELSE true END "
-        f"FROM {offenders.name})"
-        for each, offenders in checks.values()
-    ]
+    guards = [_guard(checked, offenders) for checked, offenders in checks.values()]
     select = _select(relation)
     if guards:  # as a branch of its own, it is checked even if there are no rows
         names = ", ".join("NULL" for _ in relation.all_columns)
@@ -68,6 +64,11 @@ def standalone(relation: Relation) -> str:
     return VALUE_NAME.sub(
         lambda found: quote_text(query.values[found[1]] or "") if found[1] in query.values else found[0], sql
     )
+
+
+def _guard(checked: Relation, offenders: Relation) -> str:
+    message = quote_text(f"rows fail the check of {checked.place}")
+    return f"(SELECT CASE WHEN count(*) > 0 THEN error({message}) ELSE true END FROM {offenders.name})"
 
 
 def _select(relation: Relation, *, as_text: bool = False, source: str | None = None) -> str:

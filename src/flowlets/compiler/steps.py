@@ -17,7 +17,7 @@ from flowlets.model.tables import HIDDEN
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
 from flowlets.ops.relation import Relation
-from flowlets.ops.scope import Scope
+from flowlets.ops.scope import Scope, refuse_hidden_names
 from flowlets.ops.templates import op_place, parse_op, substitute
 from flowlets.ops.uniting import unite
 
@@ -39,6 +39,7 @@ def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope:
         with blame(place):
             op = parse_op(substitute(table, substitution))
             rows = op.build(rows, replace(scope, place=place, label=f"{scope.label}_{index + 1}_{op.kind}"))
+            refuse_hidden_names(rows)
         yield rows
 
 

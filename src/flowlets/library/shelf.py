@@ -53,9 +53,8 @@ class Shelf:
         for key, value in table.items():
             if key not in _META_TYPES:
                 raise FlowletsError(f"unknown key {key!r}", suggest(key, _META_TYPES), place.at(key))
-            if type(value) is not _META_TYPES[key] or (
-                key == "tags" and any(type(each) is not int for each in value.values())
-            ):
+            tagged = value.values() if isinstance(value, dict) else ()
+            if type(value) is not _META_TYPES[key] or any(type(number) is not int for number in tagged):
                 fix = "highest is a number, archived is true or false, and tags is a table of numbers"
                 raise FlowletsError(f"{key} has the wrong kind of value", fix, place.at(key))
         return Meta(**table)

@@ -42,7 +42,8 @@ class Version(NamedTuple):
 
     def require_intact(self) -> Version:
         if not self.intact:
-            fix = f"put it back (git restore {self.place.file}); to keep the edit, first run: flowlets save {self.place.file}"
+            file = self.place.file
+            fix = f"put it back (git restore {file}); to keep the edit, first run: flowlets save {file}"
             raise FlowletsError(f"{self.title} was edited on disk, and a saved version never changes", fix, self.place)
         return self
 

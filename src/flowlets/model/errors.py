@@ -17,6 +17,7 @@ class Place(NamedTuple):
     labels: tuple[str, ...] = ()
     text: str = ""  # the definition, in which `keys` find their line
     line: int | None = None
+    spot: tuple[int, int] | None = None  # the line and column, from 0, within the text at `keys`
 
     def at(self, *keys: Key, label: str | None = None) -> Place:
         return self._replace(keys=(*self.keys, *keys), labels=(*self.labels, label) if label else self.labels)
@@ -24,12 +25,16 @@ class Place(NamedTuple):
     def around(self, inner: Place) -> Place:
         if inner.file:
             return inner
-        return self._replace(keys=self.keys + inner.keys, labels=self.labels + inner.labels, line=inner.line)
+        return inner._replace(
+            file=self.file, keys=self.keys + inner.keys, labels=self.labels + inner.labels, text=self.text
+        )
 
     def find_line(self) -> int | None:
         from flowlets.model.lines import line_of
 
-        return self.line or (line_of(self.text, self.keys) if self.text and self.keys else None)
+        if self.line or not (self.text and self.keys):
+            return self.line
+        return line_of(self.text, self.keys, self.spot[0] if self.spot else None)
 
     def __str__(self) -> str:
         line = self.find_line()
@@ -42,6 +47,8 @@ NOWHERE = Place()
 
 class FlowletsError(Exception):
     """A fault in the project, the data or an argument."""
+
+    sql_from_here = ""  # for a fault in SQL: the text from the fault on
 
     def __init__(self, cause: str, fix: str | None = None, place: Place = NOWHERE) -> None:
         super().__init__(cause)

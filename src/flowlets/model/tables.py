@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -29,6 +29,21 @@ class Scan(NamedTuple):
     rejects: Scan | None = None
     standalone: str | None = None  # like `sql`, but needs no cache
     notices: tuple[str, ...] = ()
+    lease: object = None  # while it lives, the files that `sql` reads are not deleted
+    states: Callable[[], States | None] | None = None  # a target's partial aggregates, for merge()
+
+
+class Merge(NamedTuple):
+    """How the rows of a target combine into one value of a column."""
+
+    function: str  # the aggregate that made the column; empty for an expression
+    sql: str  # an aggregate expression over state columns
+
+
+class States(NamedTuple):
+    scan: Scan  # the target's columns, then its hidden state columns
+    merges: Mapping[str, Merge]  # by the column's name in lower case
+    values: Mapping[str, str | None]  # for the $parameters of `merges`
 
 
 class Query(NamedTuple):

@@ -119,10 +119,8 @@ def _divide(dividend: Tree, divisor: Tree, scale_text: str | None, type_of: Type
     top, bottom = _times_ten(top, max(shift, 0)), _times_ten(bottom, max(-shift, 0))
     units = trees.sql("(2 * $a + sign($a) * abs($b)) // nullif(2 * $b, 0)", a=top, b=bottom)
     unit = exp.Literal(this=f"{10**-scale:.{scale}f}", is_string=False)
-    quotient = trees.cast(
-        trees.sql("$n * $unit", n=trees.cast(units, "DECIMAL(38,0)"), unit=unit), f"DECIMAL(38,{scale})"
-    )
-    return quotient
+    quotient = trees.sql("$n * $unit", n=trees.cast(units, "DECIMAL(38,0)"), unit=unit)
+    return trees.cast(quotient, f"DECIMAL(38,{scale})")
 
 
 def _as_whole(number: Tree, type_of: TypeOf) -> tuple[Tree, int]:

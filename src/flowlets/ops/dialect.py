@@ -11,10 +11,10 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.generator import Generator
 from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.duckdb import DuckDBParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, TooLarge
+from flowlets.model.errors import FlowletsError, Place, TooLarge
 
 Tree = exp.Expr
 
@@ -28,9 +28,8 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 class SqlSyntaxError(FlowletsError):
-    def __init__(self, cause: str, line: int = 1, column: int = 1) -> None:
-        super().__init__(cause)
-        self.line, self.column = line, column  # in the SQL, from 1
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause, place=Place(spot=(line - 1, 0) if line else None))
 
 
 class _Parser(DuckDBParser):
@@ -92,4 +91,6 @@ def _syntax_error(error: ParseError) -> SqlSyntaxError:
     near = details.get("highlight") or ""
     expected = re.match(r"Expect(?:ing|ed) (\S+)$", details.get("description") or "")
     cause = f"syntax error near {near!r}" + (f": expected {expected[1]}" if expected else "")
-    return SqlSyntaxError(cause, details.get("line") or 1, max((details.get("col") or 1) - len(near) + 1, 1))
+    fault = SqlSyntaxError(cause)
+    fault.sql_from_here = near + (details.get("end_context") or "")
+    return fault

@@ -22,8 +22,8 @@ _SESSION_WORDS = (exp.CurrentUser, exp.CurrentRole, exp.CurrentCatalog, exp.Sess
 def read_expression(text: str, rows: Relation, level: Level = "row") -> exp.Paren:
     """The tree, in a Paren so that its top can be replaced like any other node."""
     holder = exp.Paren(this=parse_expression(text).copy())
-    for node in list(holder.find_all(exp.Anonymous)):
-        _refuse_misplaced_call(node, level)
+    for call in holder.find_all(exp.Anonymous):
+        _refuse_misplaced_call(call, level)
     for node in list(holder.find_all(exp.Column)):
         if not _is_loop_variable(node):
             first, *fields = node.parts

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from sqlglot import exp
+
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.tables import HIDDEN, is_list, is_struct
@@ -16,6 +18,7 @@ from flowlets.ops.scope import Scope, distinct_names
 
 _PARTS = f"{HIDDEN}parts"
 _NOT_GROUPS = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]", re.DOTALL)
+_UP_TO_A_NUMBER = r"""((?:"(?:[^"\\]|\\.)*"|[^"0-9-])*)(-?[0-9][0-9.eE+-]*)"""
 _GROUP = re.compile(r"\((?!\?)|\(\?P?<\w")
 
 
@@ -99,10 +102,7 @@ class Json(Op):
             trees.cast(trees.call("to_json", trees.column(source.name)), "VARCHAR") if nested else trees.text_of(source)
         )
         document = trees.sql("nullif($text, '')", text=text)
-        cells = [
-            (name, trees.cast(trees.call("json_extract_string", document.copy(), scope.value(path)), "VARCHAR"))
-            for name, path in self.fields.items()
-        ]
+        cells = [(name, _field(document, scope.value(path))) for name, path in self.fields.items()]
         result = scope.add_columns(rows, cells)
         if nested or source.type == "JSON":
             return result
@@ -113,6 +113,23 @@ class Json(Op):
 
         invalid = trees.sql("NOT json_valid($document)", document=document)
         return scope.checked(result, scope.select(rows, trees.columns([source]), where=invalid), explain)
+
+
+def _field(document: Tree, path: Tree) -> Tree:
+    """The engine reads a fraction as a float. Where that could round it, the numbers are put in quotes first."""
+    quoted = trees.sql(
+        r"""rtrim(regexp_replace($document || ' 0', $number, '\1"\2"', 'g'), '"0')""",
+        document=document,
+        number=exp.Literal.string(_UP_TO_A_NUMBER),
+    )
+    return trees.sql(
+        """CASE WHEN regexp_matches($document, '[0-9.]{17}') AND CAST(json_type($document, $path) AS VARCHAR) = 'DOUBLE'
+        THEN CAST(json_extract_string($quoted, $path) AS VARCHAR)
+        ELSE CAST(json_extract_string($document, $path) AS VARCHAR) END""",
+        document=document,
+        quoted=quoted,
+        path=path,
+    )
 
 
 def _part(position: int) -> Tree:

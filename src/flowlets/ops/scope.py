@@ -120,7 +120,7 @@ class Scope:
 
     def query(self, projections: Mapping[str, Tree], order: Sequence[Sort], **clauses: object) -> exp.Select:
         keys = {f"{HIDDEN}order{index:02}": sort.by.copy() for index, sort in enumerate(order)}
-        return exp.Select(expressions=trees.aliased({**projections, **keys}), **clauses)
+        return exp.Select(expressions=[*trees.aliased(projections), *trees.aliased(keys)], **clauses)
 
     def relation(
         self, tree: Tree, inputs: Sequence[Relation], order: Sequence[Sort], *, in_order: bool, row_wise: bool
@@ -222,6 +222,11 @@ def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose a
             raise FlowletsError(f"the column name {name!r} collides with {other!r}", fix)
         named[name], taken[name.lower()] = tree, name
     return named
+
+
+def refuse_hidden_names(rows: Relation) -> None:
+    if any(each.name.lower().startswith(HIDDEN) for each in rows.columns):
+        raise FlowletsError(f"column names that start with {HIDDEN!r} are reserved", "choose another name")
 
 
 def may_become_a_join(query: Tree) -> bool:

@@ -16,7 +16,10 @@ from flowlets.ops.arithmetic import common_number_type
 from flowlets.ops.dialect import Tree, parse, to_sql
 from flowlets.ops.scope import Backend, Scope
 
-COMMON_TYPES = ("VARCHAR", "BIGINT", "INTEGER", "DECIMAL(18,2)", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "JSON", "UUID")  # fmt: skip
+COMMON_TYPES = (
+    *("VARCHAR", "BIGINT", "INTEGER", "DECIMAL(18,2)", "DOUBLE", "BOOLEAN"),
+    *("DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "JSON", "UUID"),
+)
 NULL_TYPE = '"NULL"'
 
 _INSTANT = "TIMESTAMP WITH TIME ZONE"

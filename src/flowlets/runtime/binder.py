@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
 import threading
 from collections.abc import Mapping
 from functools import lru_cache
 
+import duckdb
+
 from flowlets.model.errors import FlowletsError, UnknownColumn, WrongType
 from flowlets.model.tables import Column
-from flowlets.runtime.engine import EngineError, connect, translating
+from flowlets.runtime.engine import EngineError, connect, explain
 
 _ABOUT_TYPES = re.compile(r"type|cast|struct|list|compare|convert|candidate|extract|map", re.IGNORECASE)
 _NO_COLUMN = re.compile(
@@ -22,7 +25,7 @@ class Binder:
 
     def __init__(self, timezone: str) -> None:
         self._sandbox = connect(timezone, enable_external_access=False, threads=1)
-        self._sandbox.execute("SET lock_configuration = true")
+        self._sandbox.execute("SET errors_as_json = true; SET lock_configuration = true")
         self._lock = threading.Lock()
         self._cached = lru_cache(maxsize=4096)(self._describe)
 
@@ -35,20 +38,31 @@ class Binder:
             found = self._sandbox.execute(
                 "SELECT DISTINCT function_name FROM duckdb_functions() "
                 "WHERE function_type IN ('scalar', 'aggregate', 'macro', 'window') "
-                "AND regexp_full_match(function_name, '[a-z]\\w*') AND NOT regexp_matches(function_name, '^(pg|icu)_') ORDER BY 1"
+                "AND regexp_full_match(function_name, '[a-z]\\w*') "
+                "AND NOT regexp_matches(function_name, '^(pg|icu)_') ORDER BY 1"
             ).fetchall()
         return [name for (name,) in found]
 
     def _describe(self, sql: str, values: tuple[tuple[str, str | None], ...]) -> tuple[Column, ...]:
+        sql = f"DESCRIBE {sql}"
         try:
-            with self._lock, translating():
-                statements = self._sandbox.extract_statements(f"DESCRIBE {sql}")
+            with self._lock:
+                statements = self._sandbox.extract_statements(sql)
                 if len(statements) != 1:
                     raise FlowletsError("a SQL step is one SELECT")
                 described = self._sandbox.execute(statements[0], dict(values)).fetchall()
-        except EngineError as error:
-            raise _reworded(error) from None
+        except duckdb.Error as error:
+            raise _fault(str(error), sql) from None
         return tuple(Column(name, type_name) for name, type_name, *_ in described)
+
+
+def _fault(message: str, sql: str) -> FlowletsError:
+    kind, _, body = message.partition(" Error: ")
+    details = json.loads(body) if body.startswith("{") else {}  # the client's own errors are plain text
+    fault = _reworded(explain(f"{kind} Error: {details.get('exception_message', body)}"))
+    if "position" in details:
+        fault.sql_from_here = sql.encode()[int(details["position"]) :].decode(errors="ignore")
+    return fault
 
 
 def _reworded(error: EngineError) -> FlowletsError:

@@ -61,10 +61,10 @@ def translating() -> Iterator[None]:
     except duckdb.InterruptException as error:
         raise (TimedOut("the query ran past its time limit") if "time" in str(error).lower() else Cancelled()) from None
     except duckdb.Error as error:
-        raise _explain(str(error)) from None
+        raise explain(str(error)) from None
 
 
-def _explain(message: str) -> EngineError:
+def explain(message: str) -> EngineError:
     """Keep the cause and the hint of DuckDB's message; its excerpt shows SQL that the user never wrote."""
     head, *rest = re.split(r"\n+LINE \d+:", message)[0].splitlines() or [""]
     kind, found, cause = head.partition(" Error: ")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,18 +29,21 @@ class Run:
     def prepare(
         self, roots: Sequence[Relation], counted: Sequence[Relation] = (), checked: Sequence[Relation] = ()
     ) -> None:
-        """Make every check, and hold what several will read. `roots` will be read, `counted` counted, and `checked` neither."""
-        everything = self._upstream([*roots, *counted, *checked], with_checks=True)
+        """Make every check, and hold what several will read.
+
+        `roots` will be read, `counted` will be counted, and `checked` is only there for its checks.
+        """
+        everything = _not_held([*roots, *counted, *checked], self.held, with_checks=True)
         if not self._in_transaction and any(relation.reads_clock for relation in everything):
             self.cursor.begin()  # now() stands still in a transaction
             self._in_transaction = True
         offenders = [
             check.offenders for each in everything for check in each.checks if check.offenders.key not in self._checked
         ]
-        worth_holding = self._worth_holding(roots, [*counted, *offenders])
+        to_hold = worth_holding(roots, [*counted, *offenders], self.held)
         for relation in everything:
-            self._check(relation)
-            if relation.key in worth_holding:
+            self.check(relation)
+            if relation.key in to_hold:
                 self.hold(relation)
 
     def query(self, relation: Relation) -> Query:
@@ -80,32 +83,8 @@ class Run:
         except EngineError as error:
             raise (self._at_fault(relation) if error.kind in _OF_THE_DATA else None) or error from None
 
-    def _upstream(self, roots: Sequence[Relation], *, with_checks: bool = False) -> list[Relation]:
-        everything = upstream(roots, stop=lambda relation: relation.key in self.held, with_checks=with_checks)
-        return [relation for relation in everything if relation.key not in self.held]
-
-    def _worth_holding(self, roots: Sequence[Relation], counted: Sequence[Relation]) -> set[str]:
-        """Checks and counts read few columns, so for them it is quicker to do row-wise work again than to hold it."""
-        branches = _readers(roots, self._upstream(roots))
-        everything = self._upstream([*roots, *counted])
-        readers = _readers([*roots, *counted], everything)
-        chosen: set[str] = set()
-        costly: set[str] = set()
-        depth: Counter[str] = Counter()
-        for relation in everything:
-            key, inputs = relation.key, [each.key for each in relation.inputs]
-            if not inputs and not relation.random:
-                continue
-            depth[key] = 1 + max((depth[each] for each in inputs), default=0)
-            if relation.random or not relation.row_wise or len(inputs) > 1 or costly.intersection(inputs):
-                costly.add(key)
-            if branches[key] > 1 or (readers[key] > 1 and key in costly) or depth[key] > _LONGEST_CHAIN:
-                chosen.add(key)
-                costly.discard(key)
-                depth[key] = 0
-        return chosen
-
-    def _check(self, relation: Relation) -> None:
+    def check(self, relation: Relation) -> None:
+        """The checks of this one relation."""
         for check in relation.checks:
             offenders = check.offenders
             if offenders.key in self._checked:
@@ -122,7 +101,7 @@ class Run:
             self.cursor.rollback()
             self.held = {key: table for key, table in self.held.items() if not table.startswith("held_")}
             self._in_transaction = False
-        for suspect in self._upstream([relation]):
+        for suspect in _not_held([relation], self.held):
             cells = ", ".join(quote_name(each.name) for each in suspect.columns)
             try:
                 self.fetch(statement(f"SELECT max(hash({cells})) FROM {suspect.name}", [suspect], held=self.held))
@@ -130,6 +109,33 @@ class Run:
                 error.place = suspect.place
                 return error
         return None
+
+
+def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: Container[str]) -> set[str]:
+    """Checks and counts read few columns, so for them it is quicker to do row-wise work again than to hold it."""
+    branches = _readers(roots, _not_held(roots, held))
+    everything = _not_held([*roots, *counted], held)
+    readers = _readers([*roots, *counted], everything)
+    chosen: set[str] = set()
+    costly: set[str] = set()
+    depth: Counter[str] = Counter()
+    for relation in everything:
+        key, inputs = relation.key, [each.key for each in relation.inputs]
+        if not inputs and not relation.random:
+            continue
+        depth[key] = 1 + max((depth[each] for each in inputs), default=0)
+        if relation.random or not relation.row_wise or len(inputs) > 1 or costly.intersection(inputs):
+            costly.add(key)
+        if branches[key] > 1 or (readers[key] > 1 and key in costly) or depth[key] > _LONGEST_CHAIN:
+            chosen.add(key)
+            costly.discard(key)
+            depth[key] = 0
+    return chosen
+
+
+def _not_held(roots: Sequence[Relation], held: Container[str], *, with_checks: bool = False) -> list[Relation]:
+    everything = upstream(roots, stop=lambda relation: relation.key in held, with_checks=with_checks)
+    return [relation for relation in everything if relation.key not in held]
 
 
 def _readers(roots: Sequence[Relation], relations: Sequence[Relation]) -> Counter[str]:

@@ -57,7 +57,8 @@ def check(project: Project, job: Job) -> Report:
             with report.collecting():
                 session.source(name)
         _check_pipelines(session, kept, report)
-    if any(summary.get("to") for summary in project.index.of_kind("pipeline").values()):
+    has_stored = any(summary.get("path", "") is None for summary in project.index.of_kind("source").values())
+    if has_stored or any(summary.get("to") for summary in project.index.of_kind("pipeline").values()):
         from flowlets.workspace.stored import check_targets
 
         for fault in check_targets(project, job):
@@ -161,11 +162,11 @@ def _check_pipeline(session: Session, name: str, report: Report) -> bool:
     try:
         loaded = session.project.catalog.pipeline(name)
         faults = list(faults_of(session, loaded))
-        if (
-            not faults
-            and any(step.write or step.fragment for step in loaded.value.steps)
-            and loaded.value.engine == "duckdb"
-        ):
+        if not faults and loaded.value.engine == "spark":
+            from flowlets.workspace.spark.checking import spark_faults
+
+            faults = list(spark_faults(session, bound(session, loaded)))
+        elif not faults and any(step.write or step.fragment for step in loaded.value.steps):
             destinations(session.project, bound(session, loaded).outputs())
     except FlowletsError as fault:
         faults = [fault]

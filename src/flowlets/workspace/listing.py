@@ -46,7 +46,8 @@ class Past(NamedTuple):
 
 
 def entries(project: Project, *, archived: bool = False) -> list[Entry]:
-    found, newest = [], {}
+    found: list[Entry] = []
+    newest: dict[str, int] = {}
     for kind in ("flowlet", "fragment"):
         kept = [(shelf, shelf.numbers()[-1]) for shelf in shelves(project.catalog) if shelf.kind == kind]
         newest |= {shelf.id: number for shelf, number in kept}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from flowlets.compiler.plan import Plan, Planner, Published
@@ -15,7 +16,7 @@ from flowlets.model.errors import FlowletsError, NeedsData, NotFound, Place, bla
 from flowlets.model.names import quote_name, to_id, to_identifier
 from flowlets.model.pipeline import FragmentUse, Pipeline
 from flowlets.model.source import Source
-from flowlets.model.tables import ORDINAL, Column, Scan
+from flowlets.model.tables import ORDINAL, Column, Scan, States
 from flowlets.model.versioned import Fragment
 from flowlets.ops.relation import Relation, content_key, from_scan, upstream
 from flowlets.runtime.engine import Cursor
@@ -46,6 +47,7 @@ class Session:
     """
 
     keeps_order = True
+    samples = False  # whether a remote source's local sample may stand in for it
 
     def __init__(self, project: Project, job: Job, cursor: Cursor, *, binding_only: bool = False) -> None:
         self.project, self.job, self.binding_only = project, job, binding_only
@@ -79,13 +81,19 @@ class Session:
             except NeedsData:
                 if not (self.binding_only and source.value.columns):
                     raise
-                return self._stand_in(declared_columns(source.value), source.name, source.place)
+                empty = literal_scan(declared_columns(source.value), [])
+                states = None if source.value.path else partial(self._bound_states, source.name)
+                return self._stand_in(empty._replace(states=states), source.name, source.place)
         for notice in scan.notices:
             self.job.notice(notice)
         return from_scan(scan, source.name, source.place, in_order=self.keeps_order)
 
     def scan(self, source: Loaded[Source]) -> Scan:
         project = self.project
+        if "://" in (source.value.path or ""):
+            from flowlets.workspace.spark.samples import sample_of
+
+            source = sample_of(source, self.job, allowed=self.binding_only or self.samples)
         if source.value.path is not None:
             return scan_files(
                 project.engine,
@@ -134,11 +142,16 @@ class Session:
         if rows.scan and rows.scan.rejects:
             return from_scan(rows.scan.rejects, f"{name}_rejects", source.place, in_order=self.keeps_order)
         if source.value.on_error == "reject":
-            return self._stand_in(_REJECT_COLUMNS, f"{name}_rejects", source.place)
+            return self._stand_in(literal_scan(_REJECT_COLUMNS, []), f"{name}_rejects", source.place)
         raise NotFound(f"the source {name!r} has no rejects", 'set on_error = "reject" in it', source.place)
 
-    def _stand_in(self, columns: Sequence[Column], label: str, place: Place) -> Relation:
-        empty = from_scan(literal_scan(columns, []), label, place, in_order=self.keeps_order)
+    def _bound_states(self, name: str) -> States | None:
+        from flowlets.workspace.stored import bind_states
+
+        return bind_states(self.project, name, self.job)
+
+    def _stand_in(self, scan: Scan, label: str, place: Place) -> Relation:
+        empty = from_scan(scan, label, place, in_order=self.keeps_order)
         self.without_data.add(empty.key)
         return empty
 
@@ -172,8 +185,14 @@ def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Place]:
 
 
 def digest_clash(shelf: Shelf, number: int, key: str) -> FlowletsError:
-    cause = f"the step records another digest than that of {shelf.id} v{number}: two git branches may both have saved a v{number}"
-    fix = f"run `flowlets mend {shelf.id}`, or take this v{number} with `flowlets insert {shelf.id}@{number} PIPELINE --step STEP --replace`"
+    cause = (
+        f"the step records another digest than that of {shelf.id} v{number}: "
+        f"two git branches may both have saved a v{number}"
+    )
+    fix = (
+        f"run `flowlets mend {shelf.id}`, or take this v{number} with "
+        f"`flowlets insert {shelf.id}@{number} PIPELINE --step STEP --replace`"
+    )
     return FlowletsError(cause, fix, Place(keys=(key,)))
 
 

@@ -1,0 +1,148 @@
+"""Op chains with their right rows, for every engine. A table is CSV, or NDJSON if it starts with a brace."""
+
+from typing import NamedTuple
+
+from flowlets.ops.registry import OPS
+
+
+class Case(NamedTuple):
+    name: str
+    given: str
+    ops: str
+    gives: str  # as CSV, in which NULL is empty and empty text is ""
+    other: str = ""  # the source named `other`
+
+    def lay_out(self, lab):
+        lab.table("t", self.given + "\n")
+        if self.other:
+            lab.table("other", self.other + "\n")
+        lab.ops(self.ops)
+
+
+def derived(name, given, expr, gives):
+    ops = f"{{ op = 'derive', column = 'v', expr = '''{expr} ''' }}, {{ op = 'select', columns = ['v'] }}"
+    return Case(name, given, ops, "\n".join(["v", *gives]))
+
+
+def cast(to, given, gives, more=""):
+    """From text, whatever the values look like."""
+    rows = "\n".join(f"{number},#{text}" for number, text in enumerate(given))
+    ops = f"""{{ op = 'derive', column = 'v', expr = 'substr(v, 2)' }},
+        {{ op = 'cast', column = 'v', to = '{to}', on_error = 'null'{more} }}"""
+    expected = "\n".join(f"{number},{text}" for number, text in enumerate(gives))
+    return Case(f"cast {given[0]} to {to}", f"n,v\n{rows}", ops, f"n,v\n{expected}")
+
+
+EXAMPLES = [
+    Case(f"the example of {kind}", op.example.given, f'{{ op = "{kind}", {op.example.op} }}', *op.example[2:])
+    for kind, op in OPS.items()
+]
+
+ARITHMETIC = [
+    derived("division by zero", "a,b\n1,0\n6,4", "coalesce(a / b, -1)", ["-1.0", "1.5"]),
+    derived("whole division by zero", "a,b\n1,0\n7,4", "coalesce(a // b + a % b, -1)", ["-1", "4"]),
+    derived("divide rounds half away from zero", "a\n2.01\n-2.01\n0.01", "divide(a, 2, 2)", ["1.01", "-1.01", "0.01"]),
+    derived("divide by a fraction", "a,b\n10.00,0.003", "divide(a, b, 4)", ["3333.3333"]),
+    derived("divide by zero", "a\n1.00", "divide(a, 0, 2) IS NULL", ["true"]),
+    derived("a product of money", "a\n99999999999.99", "a * a", ["9999999999998000000000.0001"]),
+    derived("a sum keeps its cents", "a,b\n0.10,0.20", "a + b = 0.3", ["true"]),
+    derived("a quoted fraction is not rounded", "a\n1", "a = '1.4'", ["false"]),
+    derived("coalesce keeps the finer scale", "a,b,c\n,2.50,0.125\n1.25,2.00,1", "coalesce(a * b * b, c * c * c)",
+            ["0.001953125", "5.000000000"]),
+]  # fmt: skip
+
+CASTS = [
+    cast("INTEGER", ["1.7", "2.0", " 3 ", "1e2", "0x10", "3000000000"], ["", "2", "3", "100", "", ""]),
+    cast("DECIMAL(6,2)", ["1.005", "1.5", "1.500", "12345.00"], ["", "1.50", "1.50", ""]),
+    cast("DATE", ["24-01-05", "2024-01-05", "2024-02-30"], ["", "2024-01-05", ""]),
+    cast("DATE", ["05.01.24", "05.01.2024"], ["", "2024-01-05"], ", format = '%d.%m.%Y'"),
+    cast("TIMESTAMP", ["2024-01-05 10:00:00+02", "2024-01-05T10:00:00"], ["2024-01-05 08:00:00", "2024-01-05 10:00:00"]),
+    cast("BOOLEAN", ["TRUE", "false", "maybe"], ["true", "false", ""]),
+    Case("a fraction is no integer", "id,v\n1,1.5\n2,2.0", "{ op = 'cast', column = 'v', to = 'INT', on_error = 'null' }",
+         "id,v\n1,\n2,2"),
+]  # fmt: skip
+
+ORDER = [
+    Case("dedupe of whole rows", "a,b\n2,\n1,x\n2,\n1,y", "{ op = 'dedupe' }", "a,b\n2,\n1,x\n1,y"),
+    Case("dedupe follows a sort", "k,v\na,1\na,3\nb,2",
+         "{ op = 'sort', order_by = [{ column = 'v', direction = 'desc' }] }, { op = 'dedupe', columns = ['k'] }",
+         "k,v\na,3\nb,2"),
+    Case("NULLs first", "id,v\n1,5\n2,\n3,1", "{ op = 'sort', order_by = [{ column = 'v', nulls = 'first' }] }",
+         "id,v\n2,\n3,1\n1,5"),
+    Case("a sort outlives its column", "id,v\n1,5\n2,1\n3,5",
+         "{ op = 'sort', order_by = ['v'] }, { op = 'drop', columns = ['v'] }, { op = 'limit', rows = 2 }", "id\n2\n1"),
+    Case("a long IN list", "id\n9\n3\n7\n1\n5", "{ op = 'filter', where = 'id IN (1, 2, 3, 4, 5, 6, 9)' }",
+         "id\n9\n3\n1\n5"),
+    Case("aggregates follow the input", "g,v\na,z\na,x\na,y",
+         """{ op = 'aggregate', group_by = ['g'], measures = { s = "string_agg(v, '')", f = 'first(v)', l = 'last(v)' } }""",
+         "g,s,f,l\na,zxy,z,y"),
+    Case("arg_max gives a tie to the earlier row", "k,v\nb,1\na,1\nc,0",
+         "{ op = 'aggregate', measures = { k = 'arg_max(k, v)' } }", "k\nb"),
+    Case("an aggregate of no rows", "v\n1",
+         "{ op = 'filter', where = 'false' }, { op = 'aggregate', measures = { n = 'count(*)', s = 'sum(v)' } }",
+         "n,s\n0,"),
+    Case("ranks share ties", "v\n5\n3\n5", "{ op = 'window', column = 'r', expr = 'rank()', order_by = ['v'] }",
+         "v,r\n5,2\n3,1\n5,2"),
+    Case("a frame", "v\n1\n2\n4\n8", "{ op = 'window', column = 'v', expr = 'sum(v)', frame = [-1, 0] }",
+         "v\n1\n3\n6\n12"),
+    Case("a share of the whole", "v\n1\n3", "{ op = 'window', column = 'v', expr = 'v / sum(v)' }", "v\n0.25\n0.75"),
+    Case("fill up", "id,v\n1,\n2,b\n3,", "{ op = 'fill', columns = ['v'], direction = 'up' }", "id,v\n1,b\n2,b\n3,"),
+]  # fmt: skip
+
+_LEFT, _RIGHT = "k,l\nb,1\n,2\na,3\nx,4", "k,r\na,5\nz,6\nb,7\n,8\nb,9"
+
+
+def _join(how, gives):
+    return Case(f"{how} join", _LEFT, f"{{ op = 'join', with = 'other', on = ['k'], how = '{how}' }}", gives, _RIGHT)
+
+
+JOINS = [
+    _join("left", "k,l,r\nb,1,7\nb,1,9\n,2,\na,3,5\nx,4,"),
+    _join("inner", "k,l,r\nb,1,7\nb,1,9\na,3,5"),
+    _join("right", "k,l,r\nb,1,7\nb,1,9\na,3,5\nz,,6\n,,8"),
+    _join("full", "k,l,r\nb,1,7\nb,1,9\n,2,\na,3,5\nx,4,\nz,,6\n,,8"),
+    _join("semi", "k,l\nb,1\na,3"),
+    _join("anti", "k,l\n,2\nx,4"),
+    Case("asof gives a tie to the earlier row", "at,l\n5,a\n,b\n0,c",
+         "{ op = 'join', with = 'other', on = ['at'], how = 'asof' }", "at,l,r\n5,a,x\n,b,\n0,c,", "at,r\n1,x\n1,y\n,z"),
+    Case("a number does not match padded text", "k\n7", "{ op = 'join', with = 'other', on = ['k'] }", "k,r\n7,plain",
+         "k,r\n007,padded\n7,plain"),
+    Case("a union of numbers and text", "v\n1.50", "{ op = 'union', with = ['other', 't'] }", "v\n1.50\nx\n1.50", "v\nx"),
+    Case("a union keeps the finer scale", "v\n1.5", "{ op = 'union', with = 'other' }", "v\n1.500\n0.125", "v\n0.125"),
+]  # fmt: skip
+
+TEXT = [
+    Case("a literal separator", "v\na.*b.*c", "{ op = 'split', column = 'v', by = '.*', into = ['x', 'y'] }",
+         "v,x,y\na.*b.*c,a,b.*c"),
+    Case("a group that takes no part", "v\nab", "{ op = 'extract', column = 'v', pattern = '(x)?(b)', into = ['x', 'y'] }",
+         "v,x,y\nab,,b"),
+    Case("a literal replacement", "v\na.b.c", r"{ op = 'replace', column = 'v', find = '.', with = '\1' }", r"v" "\n" r"a\1b\1c"),
+    Case("title case", "v\no'neil-SMITH jr.", "{ op = 'text', columns = ['v'], actions = ['title'] }",
+         "v\nO'neil-Smith Jr."),
+    Case("odd spaces", 'v\n"\u00a0a \t b\u00a0c\t"',
+         "{ op = 'text', columns = ['v'], actions = ['trim', 'collapse_spaces'] }", "v\na b c"),
+    Case("map numbers to text, and to NULL", "id,v\n1,1\n2,2\n3,3",
+         "{ op = 'map', column = 'v', values = { 1 = 'one', 2 = { null = true } } }", "id,v\n1,one\n2,\n3,3"),
+    Case("map with a default", "id,v\n1,a\n2,b\n3,", "{ op = 'map', column = 'v', values = { a = 1 }, default = 0 }",
+         "id,v\n1,1\n2,0\n3,0"),
+    Case("fill does not round its value", "id,v\n1,1\n2,", "{ op = 'fill', columns = ['v'], value = 0.5 }",
+         "id,v\n1,1.0\n2,0.5"),
+    Case("json keeps every digit", 'd\n"{""s"": ""1 \\""2"", ""n"": 12345678901234567890.123456789, ""o"": [1]}"',
+         "{ op = 'json', column = 'd', fields = { n = '$.n', o = '$.o', x = '$.x' } }, { op = 'drop', columns = ['d'] }",
+         "n,o,x\n12345678901234567890.123456789,[1],"),
+]  # fmt: skip
+
+SHAPES = [
+    Case("a pivot counts nothing as 0", "g,c\na,x\nb,y\nb,",
+         "{ op = 'pivot', column = 'c', value = 'count(*)', group_by = ['g'] }", "g,x,y,null\na,1,0,0\nb,0,1,1"),
+    Case("a pivot orders numbers as numbers", "g,c\na,10\na,9",
+         "{ op = 'pivot', column = 'c', value = 'max(c)', group_by = ['g'] }", "g,9,10\na,9,10"),
+    Case("unpivot mixes types as text", "id,a,b\n1,1.50,x",
+         "{ op = 'unpivot', keep = ['id'], name = 'k', value = 'v' }", "id,k,v\n1,a,1.50\n1,b,x"),
+    Case("unnest a struct in place", '{"a": 1, "s": {"x": 2, "y z": "t"}, "b": 3}', "{ op = 'unnest', column = 's' }",
+         "a,x,y z,b\n1,2,t,3"),
+    Case("names that are keywords or hold quotes", 'select,"a""b",user\n1,2,3',
+         """{ op = 'derive', column = 'from', expr = '"SELECT" + "a""b" + user' }""", 'select,"a""b",user,from\n1,2,3,6'),
+]  # fmt: skip
+
+CASES = [*EXAMPLES, *ARITHMETIC, *CASTS, *ORDER, *JOINS, *TEXT, *SHAPES]

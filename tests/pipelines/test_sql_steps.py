@@ -1,0 +1,89 @@
+import duckdb
+import pytest
+
+
+@pytest.fixture
+def lab(lab):
+    lab.table("t", "id,g\n3,b\n1,a\n2,b\n")
+    return lab
+
+
+def sql(lab, text, before=""):
+    lab.pipeline("p", f"{before}[[steps]]\nname = 'q'\nsql = '''\n{text}\n'''\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "gives"),
+    [
+        ("FROM t; -- all", "id,g\n3,b\n1,a\n2,b"),
+        ("SELECT g, count(*) FROM t GROUP BY ALL", "g,count_star()\na,1\nb,2"),
+        ("SELECT id FROM T ORDER BY g DESC, id LIMIT 2", "id\n2\n3"),
+        ("WITH t AS (SELECT id * 2 AS id FROM t) SELECT * FROM t", "id\n6\n2\n4"),
+        ("WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) FROM r", "n\n1\n2\n3"),
+        ("PIVOT t ON g IN ('a', 'b') USING sum(id)", "a,b\n1,5"),
+        ("SELECT * FROM range(2) r(n)", "n\n0\n1"),
+        ("SELECT {'a': {'b': 1}}.a.b AS n", "n\n1"),
+    ],
+)
+def test_runs_the_authors_query(lab, text, gives):
+    sql(lab, text)
+    assert lab.csv("run", "p") == gives
+
+
+def test_a_limit_sees_the_order_of_the_step_before(lab):
+    sql(
+        lab,
+        "SELECT id FROM s LIMIT 1",
+        "[[steps]]\nname = 's'\nfrom = 't'\nops = [{ op = 'sort', order_by = ['id'] }]\n",
+    )
+    assert lab.csv("run", "p") == "id\n1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "COPY t TO 'leak.csv'",
+        "WITH x AS (COPY t TO 'leak.csv') SELECT 1",
+        "SELECT 1) ; COPY t TO 'leak.csv'; SELECT (1",
+        "SELECT 1; SELECT 2",
+        "SET threads = 1",
+        "ATTACH 'leak.csv'",
+        "SELECT * FROM 'data/t.csv'",
+        'SELECT * FROM "data/t.csv"',
+        "SELECT * FROM read_csv('data/t.csv')",
+        "SELECT * FROM t, LATERAL read_text('flowlets.toml')",
+        "SELECT * FROM query('SELECT 1')",
+        "SELECT * FROM duckdb_settings()",
+        "SELECT * FROM duckdb_tables",
+        "SELECT * FROM information_schema.tables",
+        "SELECT current_setting('temp_directory')",
+        "SELECT 'temp_directory'.current_setting()",
+    ],
+)
+def test_reads_nothing_but_named_streams(lab, text):
+    sql(lab, text)
+    assert "p.toml" in lab.fails("run", "p")
+    assert not (lab.root / "leak.csv").exists()
+
+
+def test_an_error_points_at_its_line(lab):
+    sql(lab, "SELECT id,\n  g\nFROM t\nWHERE id > > 1")
+    assert "p.toml:7" in lab.fails("run", "p")
+
+
+def test_an_unknown_column_lists_the_nearest(lab):
+    sql(lab, "SELECT\n  idd FROM t")
+    message = lab.fails("run", "p")
+    assert "p.toml:5" in message
+    assert "did you mean 'id'" in message
+
+
+def test_two_columns_of_one_name_are_refused(lab):
+    sql(lab, "SELECT * FROM t a JOIN t b ON a.id = b.id")
+    assert "two columns named 'id'" in lab.fails("run", "p")
+
+
+def test_standalone_sql_fails_where_the_run_would(lab):
+    lab.ops("{ op = 'assert', that = 'id < 3' }, { op = 'limit', rows = 0 }")
+    with pytest.raises(duckdb.Error, match="fail the check"):
+        duckdb.connect().execute(lab.cli("sql", "p").stdout).fetchall()
