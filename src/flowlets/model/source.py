@@ -24,3 +24,4 @@ class Source(Model):
     origin: bool = Field(False, description="Adds the columns _file and _row.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
     columns: dict[str, str] = Field({}, description="DuckDB type names. Columns not listed are inferred.")
+    clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -20,8 +20,9 @@ from flowlets.runtime.intake.declared import ORIGIN
 from flowlets.runtime.intake.files import DataFile, path_list
 from flowlets.runtime.intake.header import Name
 from flowlets.runtime.intake.parsed import REJECTS, REJECTS_FILE, ROWS_FILE, Parsed, read_parquet, selection
-from flowlets.runtime.intake.reader import Context, Reader
+from flowlets.runtime.intake.reader import Context, Reader, fetched
 from flowlets.runtime.intake.strays import notice_strays
+from flowlets.runtime.intake.unpacking import from_originals, unpacked
 from flowlets.runtime.job import Job
 from flowlets.runtime.output.formats import parquet_type
 
@@ -46,7 +47,7 @@ def convert(
     _check_date_format(cursor, source)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         types = {column.name.lower(): column.type for column in declared}
-        context = Context(cursor, job, source, files, types, Path(scratch))
+        context = Context(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
         reader = _reader(context)
         _add_absent(reader, declared, partial)
         typing = reader.mending(lambda: decide(reader))
@@ -62,7 +63,8 @@ def convert(
     notices = list(dict.fromkeys(context.notices))
     if len(notices) > _MOST_NOTICES:
         notices[_MOST_NOTICES:] = [f"{context.title}: and {counted(len(notices) - _MOST_NOTICES, 'more notice')}"]
-    return parsed._replace(notices=notices, rejected=context.rejected)
+    standalone = parsed.standalone and from_originals(parsed.standalone, files, context.files)
+    return parsed._replace(standalone=standalone, notices=notices, rejected=context.rejected)
 
 
 def _reader(context: Context) -> Reader:
@@ -126,24 +128,19 @@ def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> 
     if not (failing := [column for column in columns if column.misfit]):
         return
     cases = " ".join(
-        f"WHEN {column.misfit} THEN {{at: {at}, value: CAST({column.guesses[0].raw} AS VARCHAR)}}"
+        f"WHEN {column.misfit} THEN {{place: {at}, value: CAST({column.guesses[0].raw} AS VARCHAR)}}"
         for at, column in enumerate(failing)
     )
     cells = ", ".join(f"CAST(c{at} AS VARCHAR)" for at in range(len(reader.fields)))
     limit = "" if context.source.on_error == "reject" else "LIMIT 1"
     context.cursor.execute(
-        f"SELECT n, fault.at, fault.value, CAST(to_json([{cells}]) AS VARCHAR)"
+        f"SELECT n, fault.place, fault.value, CAST(to_json([{cells}]) AS VARCHAR)"
         f" FROM (SELECT *, CASE {cases} END AS fault FROM {numbered}) WHERE fault IS NOT NULL ORDER BY n {limit}"
     )
-    for spot, (at, value, cells) in reader.locate((row, rest) for row, *rest in _fetched(context.cursor)):
+    for spot, (at, value, cells) in reader.locate((row, rest) for row, *rest in fetched(context.cursor)):
         reason = f"{shown(value)} in the column {failing[at].name!r} does not fit its declared type {failing[at].type}"
         fix = "change the type under [columns], or list the value in nulls"
         context.refuse(spot.file, spot.line, spot.text or cells, reason, fix)
-
-
-def _fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
-    while rows := cursor.fetchmany(2048):
-        yield from rows
 
 
 def _write(reader: Reader, typing: Typing, folder: Path) -> Parsed:
@@ -153,10 +150,13 @@ def _write(reader: Reader, typing: Typing, folder: Path) -> Parsed:
         conditions.append(f"coalesce({', '.join(f'c{at}' for at in range(len(reader.fields)))}) IS NOT NULL")
     values = [f"CAST({column.value} AS {_storable(column.stored)}) AS v{at}" for at, column in enumerate(typed)]
     values += ["file"] * context.source.origin
-    select = f"SELECT {', '.join(values)} FROM ({reader.select()}) WHERE {' AND '.join(conditions) or 'true'}"
+
+    def typed_rows(cells: str) -> str:
+        return f"SELECT {', '.join(values)} FROM ({cells}) WHERE {' AND '.join(conditions) or 'true'}"
+
     path = folder / ROWS_FILE
     ((rows,),) = context.cursor.execute(
-        f"COPY ({select}) TO {quote_text(str(path))} ({_options(reader, typing)})"
+        f"COPY ({typed_rows(reader.select())}) TO {quote_text(str(path))} ({reader.parquet_options(typing.rows)})"
     ).fetchall()
     columns = [Column(column.name, column.type) for column in typed]
     cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(typed)]
@@ -164,20 +164,14 @@ def _write(reader: Reader, typing: Typing, folder: Path) -> Parsed:
         columns, cells = [*columns, *ORIGIN], [*cells, *_origin(context, path)]
     if reader.has_blank_rows and rows > 2 and typed[0].type == "VARCHAR":
         _notice_total(context, path, rows)
-    numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({select}))"
-    standalone = f"{selection(columns, cells)} FROM {numbered}" if reader.reads_originals else None
+    if standalone := reader.standalone():
+        numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed_rows(standalone)}))"
+        standalone = f"{selection(columns, cells)} FROM {numbered}"
     return Parsed(columns, cells, rows, standalone, typing.settings)
 
 
 def _storable(type_name: str) -> str:
     return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT", "INTERVAL") else parquet_type(type_name)
-
-
-def _options(reader: Reader, typing: Typing) -> str:
-    """Row groups small enough that wide rows or long text do not fill the memory."""
-    size = sum(file.path.stat().st_size * (5 if file.gzipped else 1) for file in reader.context.files)
-    row_bytes = size // max(typing.rows, 1) + 16 * len(typing.columns)
-    return f"FORMAT parquet, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {max(2048, min(122_880, 2**26 // row_bytes))}"
 
 
 def _origin(context: Context, path: Path) -> list[str]:

@@ -63,6 +63,9 @@ class CsvReader(Reader):
             selects.append(f"SELECT {self.lined_up(file, cells)} FROM {_read_csv(parts, strict)}")
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
+    def standalone(self) -> str | None:
+        return self.select() if all(part.path == part.file.path for part in self._parts) else None
+
     def mend(self) -> bool:
         refused = [part for part in self._parts if part.path == part.file.path]
         if len(refused) > 1:
@@ -89,8 +92,7 @@ class CsvReader(Reader):
             return None
         self.context.notice_titles(file, dialect.titles)
         line_end = (dialect.line_end or "\n").replace("\r", r"\r").replace("\n", r"\n")
-        compression = "gzip" if file.gzipped else "none"
-        options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='{compression}'"
+        options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='none'"
         return _Part(position, file, encoding, dialect, file.path, options)
 
     def _place_columns(self) -> None:
@@ -121,11 +123,7 @@ class CsvReader(Reader):
 
     def _rewrite(self, part: _Part) -> None:
         dialect, longest, one_line_each = part.dialect, 0, True
-        if part.encoding == "cp1252" and not self.context.source.encoding:
-            self.context.notice(
-                "read as Windows-1252, since it is not UTF-8; set encoding if it is not", part.file.name
-            )
-        self.reads_originals = False
+        self.context.notice_encoding(part.file, part.encoding)
         part.path = self.context.scratch / f"{part.position}.csv"
         with open(part.path, "w", encoding=UTF_8, newline="") as copy:
             copy.write("mended\n")  # so that DuckDB takes no U+FEFF in the first cell for a byte-order mark

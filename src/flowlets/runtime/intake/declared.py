@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,9 @@ MOST_DIGITS = 38
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _COMMON = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIME", "UUID", "JSON")
 _DECIMAL = re.compile(r"DECIMAL\(([1-9][0-9]?),([1-9]?[0-9])\)")
+_EXACT_NUMBER = re.compile(
+    r"""("[^"]*"|'[^']*')|\b(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\))(?=[,)\[]|$)"""
+)
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 
@@ -62,10 +66,19 @@ def canonical_type(text: str) -> str:
 
 def wide_type(type_name: str) -> str:
     """A type for more of the same data, with room for larger numbers and two more decimal places."""
+    return "VARCHAR" if type_name == '"NULL"' else with_exact_numbers(type_name, _wide_number)
+
+
+def with_exact_numbers(type_name: str, change: Callable[[str], str]) -> str:
+    """The type with each integer or DECIMAL in it changed, inside lists and structs too."""
+    return _EXACT_NUMBER.sub(lambda found: found[1] or change(found[2]), type_name)
+
+
+def _wide_number(type_name: str) -> str:
     if widens(type_name, "BIGINT"):
         return "BIGINT"
-    scale = decimal_scale(type_name)
-    if scale is None or is_integer(type_name):
+    scale = decimal_scale(type_name) or 0
+    if is_integer(type_name):
         return type_name
     # Past 10 places, more would leave a product too few digits for its whole part.
     return f"DECIMAL({MOST_DIGITS},{max(scale + 2, 4) if 0 < scale <= 8 else scale})"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
@@ -27,6 +27,19 @@ MOST_COLUMNS = 10_000
 SET_ASIDE = 'set on_error = "reject" to set such rows aside'
 
 Payload = TypeVar("Payload")
+
+
+class Unreadable(Exception):
+    """A file has a fault that DuckDB lets pass."""
+
+
+_REFUSALS = (
+    Unreadable,
+    UnicodeDecodeError,
+    duckdb.InvalidInputException,
+    duckdb.IOException,
+    duckdb.NotImplementedException,
+)
 
 
 class Kind(Enum):
@@ -84,6 +97,10 @@ class Context:
     def notice(self, text: str, where: object = None) -> None:
         self.notices.append(f"{where or self.title}: {text}")
 
+    def notice_encoding(self, file: DataFile, encoding: str) -> None:
+        if encoding == "cp1252" and not self.source.encoding:
+            self.notice("read as Windows-1252, since it is not UTF-8; set encoding if it is not", file.name)
+
     def notice_titles(self, file: DataFile, titles: Sequence[tuple[int, str]]) -> None:
         if titles:
             (first, text), last = titles[0], titles[-1][0]
@@ -116,12 +133,15 @@ class Reader(ABC):
         self.context = context
         self.fields: list[Field] = []
         self.groups = [Group()]
-        self.reads_originals = True
         self._positions: dict[str, int] = {}
 
     @abstractmethod
     def select(self, *, strict: bool = False) -> str:
         """The rows in order, as `file` (its position) and c0, c1... Only `strict` is sure to fail on a bad row."""
+
+    def standalone(self) -> str | None:
+        """Like `select`, from the files themselves. None if plain DuckDB cannot read them."""
+        return self.select()
 
     @abstractmethod
     def stretches(self) -> Iterator[Stretch]:
@@ -135,7 +155,7 @@ class Reader(ABC):
         """What `read` gives, if need be after mending."""
         try:
             return read()
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException, UnicodeDecodeError):
+        except _REFUSALS:
             if not self.mend():
                 raise
         return read()
@@ -156,6 +176,12 @@ class Reader(ABC):
         values = (cells.get(at, f"CAST(NULL AS {each.type})") for at, each in enumerate(self.fields))
         return ", ".join([f"CAST({file} AS BIGINT) AS file", *(f"{value} AS c{at}" for at, value in enumerate(values))])
 
+    def parquet_options(self, rows: int) -> str:
+        """Row groups small enough that wide rows or long text do not fill the memory."""
+        size = sum(file.path.stat().st_size for file in self.context.files)
+        row_bytes = size // max(rows, 1) + 16 * len(self.fields) + 1
+        return f"FORMAT parquet, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {max(2048, min(122_880, 2**26 // row_bytes))}"
+
     def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[Stretch, Payload]]:
         """Where each row is. Rows count from 1, and must rise."""
         stretches, passed = self.stretches(), 0
@@ -168,6 +194,11 @@ class Reader(ABC):
             offset = row - passed - 1
             lines = lines or (stretch.text.split("\n") if stretch.text and stretch.rows > 1 else None)
             yield Stretch(stretch.file, stretch.line + offset, lines[offset] if lines else stretch.text), payload
+
+
+def fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
+    while rows := cursor.fetchmany(2048):
+        yield from rows
 
 
 def without_nulls(cell: str, nulls: Sequence[str]) -> str:

@@ -9,10 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from flowlets.model.names import quote_text
-
-_EXACT_NUMBER = re.compile(
-    r"""("[^"]*"|'[^']*')|\b(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\d+\))(?=[,)\[]|$)"""
-)
+from flowlets.runtime.intake.declared import with_exact_numbers
 
 
 class Reading(NamedTuple):
@@ -80,7 +77,7 @@ def by_cast(cell: str, held: str, wanted: str) -> Reading:
     fits = f"{value} IS NOT NULL"
     if held != "VARCHAR":
         fits += f" AND TRY(CAST(CAST({cell} AS {wanted}) AS {held})) IS NOT DISTINCT FROM {cell}"
-    elif (loose := _EXACT_NUMBER.sub(lambda found: found[1] or "DOUBLE", wanted)) != wanted:
+    elif (loose := with_exact_numbers(wanted, lambda _: "DOUBLE")) != wanted:
         fits += f" AND CAST({value} AS {loose}) IS NOT DISTINCT FROM TRY(CAST({cell} AS {loose}))"
     elif wanted == "TIME":
         fits += " AND " + matching(cell, r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?")

@@ -6,10 +6,11 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Place, TooLarge
 from flowlets.runtime.intake.files import DataFile
 
 UTF_8 = "utf-8"
+LONGEST_ROW = 64 << 20  # characters
 
 _FIRST_CHUNK, _CHUNK = 1 << 16, 1 << 20
 _SET_IT = 'set encoding, for example encoding = "cp1251" or "shift_jis"'
@@ -65,6 +66,11 @@ def chunks(file: DataFile, encoding: str) -> Iterator[str]:
 
 def line_ends(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def row_too_long(place: Place) -> TooLarge:
+    cause = f"the row is longer than the limit of {LONGEST_ROW:,} characters"
+    return TooLarge(cause, "look for a quote or a bracket that is left open", place)
 
 
 def _detect(file: DataFile, data: bytes, encodings: list[str]) -> str:

@@ -1,0 +1,126 @@
+"""Making a source of a data file."""
+
+from __future__ import annotations
+
+import glob
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.disk import explaining, write_file
+from flowlets.library.catalog import file_of
+from flowlets.library.documents import pair
+from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
+from flowlets.model.names import identifier, to_identifier
+from flowlets.model.source import Source
+from flowlets.model.tables import Column, Scan
+from flowlets.runtime.intake.declared import ORIGIN, wide_type
+from flowlets.runtime.intake.files import EXTENSIONS
+from flowlets.runtime.intake.scan import scan_files, scan_with_settings
+from flowlets.runtime.job import Job
+from flowlets.workspace.project import Project
+
+
+class Added(NamedTuple):
+    name: str
+    file: str  # the definition, by its path in the project
+    source: Source
+    columns: tuple[Column, ...]
+    rows: int
+
+
+def add_source(
+    project: Project,
+    job: Job,
+    file: Path,
+    name: str | None = None,
+    settings: Source | None = None,
+    *,
+    replace: bool = False,
+) -> Added:
+    """Write a source for a file or a glob, with the types found in it.
+
+    On `Ambiguous`, call again with its `key` set in `settings` to one of its `choices`.
+    """
+    name = identifier(name) if name is not None else suggested_name(file)
+    _definition_file(project, name, replace)  # before a long read
+    source, scan = describe_file(project, job, file, settings)
+    with project.lock():
+        definition = _definition_file(project, name, replace)
+        write_file(project.root / definition, _text(source))
+    return Added(name, definition, source, scan.columns, scan.rows or 0)
+
+
+def describe_file(project: Project, job: Job, file: Path, settings: Source | None = None) -> tuple[Source, Scan]:
+    """The source that `add_source` would write, and its rows."""
+    source = (settings or Source()).but(path=_path_in(project, file))
+    engine, root, cache = project.engine, project.root, project.cache_folder
+    try:
+        with explaining("write", cache), tempfile.TemporaryDirectory(dir=cache) as scratch:
+            found, keys = scan_with_settings(
+                engine, job, source, root=root, cache=Path(scratch), place=NOWHERE, keep=False
+            )
+    except NeedsData:
+        raise _no_file(file) from None
+    for notice in found.notices:
+        job.notice(notice)
+    keys = {key: value for key, value in keys.items() if getattr(source, key) is None}
+    columns = found.columns[: -len(ORIGIN)] if source.origin else found.columns
+    given = {name.lower(): type_name for name, type_name in source.columns.items()}
+    # Reading again shows that what is written holds, and fills the cache for the first run.
+    wide = source.but(**keys, columns={name: given.get(name.lower()) or wide_type(held) for name, held in columns})
+    return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
+
+
+def suggested_name(file: Path) -> str:
+    """`Orders 2024.csv.gz` gives orders_2024, and `logs/*.csv` gives logs."""
+    stem = Path(file.name[: -len(".gz")] if file.suffix.lower() == ".gz" else file.name)
+    text = stem.stem if stem.suffix[1:].lower() in (*EXTENSIONS, "txt", "dat", "*") else stem.name
+    if not any(character.isalnum() for character in text):
+        text = next((part for part in reversed(file.parent.parts) if not glob.has_magic(part)), "")
+    return to_identifier(text)
+
+
+def _path_in(project: Project, file: Path) -> str:
+    """Relative to the root if the file is under it, so that the project can move."""
+    file = file if os.path.lexists(file) else Path(os.path.expanduser(file))
+    start = Path.cwd()
+    # A folder's name is no glob; and the file's own link is kept, since it may point to next month's file.
+    path = Path(os.path.realpath(file.parent), file.name)
+    root = Path(os.path.realpath(project.root))
+    for view, base in ((Path(os.path.abspath(file)), project.root), (path, root)):
+        if view.is_relative_to(base) and os.path.realpath(view) == os.path.realpath(file):
+            path, start = view.relative_to(base), start.relative_to(root) if start.is_relative_to(root) else Path()
+            break
+    if not file.exists() and path.is_relative_to(start):
+        path = glob.escape(str(start)) / path.relative_to(start)
+    return f"./{path}" if str(path).startswith("~") else str(path)
+
+
+def _no_file(file: Path) -> FlowletsError:
+    if file.is_dir():
+        return NotFound(f"{file} is a folder", f"give a glob, in quotes: '{file / '*.csv'}'")
+    if file.exists() or str(file) == "-":
+        return NotFound(
+            f"{'standard input' if str(file) == '-' else file} can be read only once, so it cannot be a source",
+            "save it as a file, or store its rows with `flowlets ingest`",
+        )
+    return NotFound(f"no file matches {str(file)!r}")
+
+
+def _definition_file(project: Project, name: str, replace: bool) -> str:
+    existing = project.catalog.find("source", name)
+    file = file_of("source", existing or name)
+    if existing and not replace:
+        raise FlowletsError(
+            f"there is a source {existing!r} already", "choose another with --name, or add --replace", Place(file)
+        )
+    if existing and project.catalog.source(existing).value.path is None:
+        raise FlowletsError(f"{existing!r} is a stored source, whose rows would be lost", "choose another name")
+    return file
+
+
+def _text(source: Source) -> str:
+    keys = "".join(pair(key, value) for key, value in source.table().items() if key != "columns")
+    return f"{keys}\n[columns]\n" + "".join(pair(name, type_name) for name, type_name in source.columns.items())
