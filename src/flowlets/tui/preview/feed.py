@@ -1,0 +1,134 @@
+"""Keeps a preview running for whatever is shown, and hands what it finds to the panes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from flowlets.runtime.job import Job
+from flowlets.tui.state import Count, Results
+
+if TYPE_CHECKING:
+    from flowlets.model.errors import FlowletsError
+    from flowlets.tui.workbench import Workbench
+    from flowlets.workspace.drafts.draft import Draft, Selection
+    from flowlets.workspace.preview.outcome import Preview
+    from flowlets.workspace.preview.previewer import Previewer
+    from flowlets.workspace.preview.reader import Reader
+    from flowlets.workspace.preview.rows import Rows
+
+T = TypeVar("T")
+
+_TYPE_AHEAD = 0.3  # seconds for which keys in the preview wait for the rows that they are meant for
+
+
+class Feed:
+    def __init__(self, ui: Workbench) -> None:
+        self.ui = ui
+        self.preview: Preview | None = None  # the newest word, which is about an earlier state while `pending`
+        self.rows: Rows | None = None  # those on the screen
+        self.error: FlowletsError | None = None
+        self.pending = False  # `rows` and `error` are of an earlier state
+        self.kept = False  # `rows` are the last good ones, from before the edit that failed
+        self.job = Job()
+        self._asked: tuple[Draft, Selection, int] | None = None
+        self._previewer: Previewer | None = None
+        self._starting = threading.Lock()
+
+    @property
+    def previewer(self) -> Previewer:
+        """It loads the engine, so take it in a task."""
+        from flowlets.workspace.preview.previewer import Previewer
+
+        with self._starting:
+            if self._previewer is None or self._previewer.project is not self.ui.project:
+                self._previewer = Previewer(self.ui.project)
+            return self._previewer
+
+    @property
+    def stopped(self) -> bool:
+        return self.job.cancelled and not (self.preview and self.preview.done and not self.pending)
+
+    def current(self) -> Preview | None:
+        """The newest word, if it is about the draft that is shown."""
+        shown = self.ui.state.shown
+        return self.preview if self.preview and shown and self.preview.draft is shown.draft else None
+
+    def ask(
+        self, rows: Rows, work: Callable[[Reader], T], done: Callable[[T], object] | None, label: str, slot: str
+    ) -> Job:
+        """A task that reads more about `rows`."""
+
+        def read(job: Job) -> T:
+            with self.previewer.reading(job, rows) as reader:
+                return work(reader)
+
+        def failed(error: FlowletsError) -> None:
+            if rows is self.rows:
+                self.error = error
+
+        return self.ui.run(read, done, failed=failed, label=label, slot=f"preview.{slot}")
+
+    def refresh(self) -> None:
+        self._asked = None
+
+    def sync(self) -> None:
+        state, asked = self.ui.state, self._asked
+        if (shown := state.shown) is None:
+            self.ui.tasks.cancel("preview")
+            self.preview = self.rows = self.error = self._asked = None
+        elif not (asked and asked[0] is shown.draft and asked[1:] == (shown.selection, state.generation)):
+            self._asked = shown.draft, shown.selection, state.generation
+            self._start(*self._asked)
+
+    def _start(self, draft: Draft, selection: Selection, generation: int) -> None:
+        asked, answered = self._asked, threading.Event()
+
+        def take(preview: Preview) -> None:
+            if asked is self._asked:
+                self._take(preview)
+
+        def report(preview: Preview) -> None:
+            self.ui.post(lambda: take(preview))
+            if preview.rows or preview.error:
+                answered.set()
+
+        def work(job: Job) -> None:
+            try:
+                self.previewer.preview(job, draft, selection, report, generation)
+            finally:
+                answered.set()
+
+        def failed(error: FlowletsError) -> None:
+            self.rows, self.error, self.pending = None, error, False
+
+        self.pending = True
+        self.job = self.ui.run(work, failed=failed, label="previewing", slot="preview")
+        if self.ui.focus == "preview" and not self.ui.dialogs and self.rows:
+            self.ui.run(lambda job: answered.wait(_TYPE_AHEAD), hold=True)
+
+    def _take(self, preview: Preview) -> None:
+        before, self.preview = self.preview, preview
+        if before and before.draft.ref != preview.draft.ref:
+            self.rows = None
+        self.ui.state.results = _results(preview)
+        if not preview.rows and not preview.error:
+            return
+        # While someone types, most texts are faulty, and other rows for each would only flicker.
+        self.kept = bool(preview.error and self.rows and self.ui.state.tentative)
+        self.error, self.pending = preview.error, False
+        if not self.kept:
+            self.rows = preview.rows
+
+
+def _results(preview: Preview) -> Results:
+    step = preview.step or ""
+    return Results(
+        draft=preview.draft,
+        columns={(step, op): columns for op, columns in preview.op_columns.items()},
+        counts={(step, op): Count(*tally) for op, tally in preview.op_counts.items()},
+        stream_columns=dict(preview.stream_columns),
+        stream_counts={name: Count(*tally) for name, tally in preview.stream_counts.items()},
+        error=preview.error or preview.step_fault,
+    )

@@ -1,0 +1,115 @@
+"""The Preview pane: its tabs, and what it says about the rows that they show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError, MissingArgument
+from flowlets.tui.kit.lines import Line, centered, joined, wrap
+from flowlets.tui.kit.views import Pane
+from flowlets.tui.preview.feed import Feed
+from flowlets.tui.preview.tabs import RowsTab, Tab
+from flowlets.workspace.preview.outcome import NoSteps
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_DOT = (" · ", "muted")
+_ROOM_FOR_TABS = 50  # cells; a narrower pane names only the tab in view
+
+
+class PreviewPane(Pane):
+    scope = "preview"
+    name = "Preview"
+
+    def __init__(self, ui: Workbench) -> None:
+        super().__init__(ui)
+        self.feed = Feed(ui)
+        self.rows = RowsTab(self.feed)
+        self.tabs: list[Tab] = [self.rows]
+        self.tab: Tab = self.rows
+        self._width = self._banner_height = 0
+
+    def switch(self, tab: Tab) -> None:
+        """The cursor stays on its column."""
+        column, self.tab = self.tab.column(), tab
+        self.sync()
+        if column:
+            tab.go_to(column.name)
+
+    def sync(self) -> None:
+        self.feed.sync()
+        self.rows.sync()
+        if self.tab is not self.rows:
+            self.tab.sync()
+
+    def move(self, rows: int) -> None:
+        self.tab.move(rows)
+
+    def click(self, x: int, y: int) -> None:
+        self.tab.click(x, y - self._banner_height)
+
+    def copy(self) -> str | None:
+        return self.tab.copy() if self.feed.rows else self.feed.error and str(self.feed.error)
+
+    def title(self) -> Line:
+        tabs = self.tabs if self._width >= _ROOM_FOR_TABS else [self.tab]
+        names = ([(tab.name, "title underline" if tab is self.tab else "muted")] for tab in tabs)
+        return joined(names, (" ", "muted"))
+
+    def status(self) -> Line:
+        feed = self.feed
+        if feed.rows is None or feed.preview is None:
+            return []
+        if feed.pending and self._is_late():
+            return [("out of date", "warn")]
+        if feed.error:
+            return [("last good" if feed.kept else feed.rows.spot.label, "warn")]
+        if feed.rows.basis != "exact":
+            return [(feed.rows.basis, "warn bold")]
+        seconds = feed.preview.seconds
+        return [("exact", "good"), _DOT, (f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms", "muted")]
+
+    def footnote(self) -> Line:
+        rows = self.feed.rows
+        label = [(rows.spot.label, "muted")] if rows and rows.spot.label and not self.feed.error else []
+        return joined([label, self.tab.footnote()], _DOT) if rows else []
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        feed, self._width = self.feed, width
+        shown = self.ui.state.shown
+        elsewhere = shown and feed.preview and feed.preview.draft.ref != shown.draft.ref
+        if isinstance(feed.error, NoSteps):
+            return self._notice(f"No steps yet. Press {self.ui.key_for('pane.graph')}, then a.", width, height)
+        if feed.rows is None or (elsewhere and self._is_late()):
+            if feed.error and not feed.pending:
+                return self._banner(feed.error, width, height)
+            return self._notice(self._waiting() if shown else "Rows show here.", width, height)
+        in_form = feed.kept and bool(self.ui.dialogs)  # which shows the error at its field
+        banner = self._banner(feed.error, width, max(height - 4, 1)) if feed.error and not in_form else []
+        if feed.stopped and not banner:
+            banner = [[(f" {self._waiting()}", "warn")]]
+        self._banner_height = len(banner)
+        return banner + self.tab.draw(width, height - len(banner), self.focused)
+
+    def _is_late(self) -> bool:
+        return self.feed.stopped or any(task.job is self.feed.job for task in self.ui.tasks.slow())
+
+    def _waiting(self) -> str:
+        if self.feed.stopped:
+            return f"Stopped. {self.ui.key_for('preview.refresh')} starts again."
+        return "Reading…"
+
+    def _notice(self, text: str, width: int, height: int) -> list[Line]:
+        return centered(wrap(text, width - 2, "muted"), width, height)
+
+    def _banner(self, error: FlowletsError, width: int, most: int) -> list[Line]:
+        draft, place, fix = self.ui.state.draft, error.place, error.fix
+        own = draft and place.file == f"{draft.kind}s/{draft.name}"
+        where = ", ".join(place.labels) if own else str(place)
+        if isinstance(error, MissingArgument) and draft:
+            setter = "pipes.values" if draft.kind == "pipeline" else "ops.trial"
+            fix = f"press {self.ui.key_for(setter)} to give it one" if setter in self.ui.keys.actions else fix
+        lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
+        lines += wrap(f"fix: {fix}", width - 2) if fix else []
+        return [[(" ", ""), *line] for line in lines[:most]]

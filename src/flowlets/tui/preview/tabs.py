@@ -1,0 +1,158 @@
+"""A tab of the Preview pane, and the first of them: the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from flowlets.model.display import counted
+from flowlets.model.tables import Column, is_number
+from flowlets.tui.kit.lines import Line
+from flowlets.tui.preview.cells import value_line
+from flowlets.tui.preview.grid import Grid
+from flowlets.workspace.preview.rows import PAGE_ROWS, Page, Rows
+
+if TYPE_CHECKING:
+    from flowlets.runtime.job import Job
+    from flowlets.tui.preview.feed import Feed
+
+
+class Tab:
+    name = ""
+
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+
+    def sync(self) -> None:
+        """Called while it is the tab in view."""
+
+    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
+        raise NotImplementedError
+
+    def footnote(self) -> Line:
+        return []
+
+    def move(self, rows: int, columns: int = 0) -> None:
+        raise NotImplementedError
+
+    def click(self, x: int, y: int) -> None:
+        """In the cells that `draw` filled."""
+
+    def copy(self) -> str | None:
+        return None
+
+    def column(self) -> Column | None:
+        """The one under the cursor."""
+        return None
+
+    def go_to(self, name: str) -> None:
+        """Put the cursor on that column."""
+
+
+class RowCells:
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.columns: Sequence[Column] = rows.columns
+        self.count = rows.count
+
+    def cell(self, row: int, column: int) -> Line | None:
+        if not self.rows.has(row, column):
+            return None
+        return value_line(self.rows.value(row, column), "number" if is_number(self.columns[column].type) else "")
+
+    def mark(self, row: int) -> Line:
+        return []
+
+    def missing(self, rows: range, columns: range) -> list[Page]:
+        return self.rows.missing(rows, columns)
+
+
+class GridTab(Tab):
+    """Rows in a grid. Pages are fetched a little before the cursor reaches them."""
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self.grid = Grid()
+        self.cells: RowCells | None = None
+        self._fetching: tuple[Rows, list[Page], Job] | None = None
+
+    def show(self, cells: RowCells) -> None:
+        if self.grid.rows.index >= PAGE_ROWS and not (self.cells and self.cells.rows.key == cells.rows.key):
+            self.grid.rows.index = 0
+        self.cells = cells
+        self.grid.show(cells)
+
+    def sync(self) -> None:
+        if self.cells is None:
+            return
+        rows, size, grid = self.cells.rows, self.feed.ui.app.size, self.grid
+        down, across = size.height + 20, size.width // 5  # no column is narrower
+        wanted = self.cells.missing(
+            range(grid.rows.index - down, grid.rows.index + down), range(grid.column - across, grid.column + across)
+        )
+        on_its_way = self._fetching and self._fetching[0] is rows and set(wanted) <= set(self._fetching[1])
+        if wanted and not on_its_way:
+            job = self.feed.ask(rows, lambda reader: rows.fetch(reader, wanted), self._fetched, "fetching rows", "page")
+            self._fetching = rows, wanted, job
+
+    def _fetched(self, _: object) -> None:
+        self._fetching = None
+
+    def move(self, rows: int, columns: int = 0) -> None:
+        self.grid.move(rows, columns)
+        if self._fetching and self._fetching[2].cancelled:
+            self._fetching = None
+
+    def click(self, x: int, y: int) -> None:
+        self.grid.click(x, y)
+
+    def column(self) -> Column | None:
+        return self.grid.current()
+
+    def go_to(self, name: str) -> None:
+        names = [column.name for column in self.cells.columns] if self.cells else []
+        if name in names:
+            self.grid.column = names.index(name)
+
+    def position(self, total: str) -> Line:
+        if self.cells is None:
+            return []
+        columns = len(self.cells.columns)
+        row = f"row {self.grid.rows.index + 1:,} of {total}" if self.cells.count else total
+        return [(f"{row} · col {self.grid.column + 1}/{columns}", "muted")]
+
+
+class RowsTab(GridTab):
+    name = "Preview"
+
+    def sync(self) -> None:
+        if (rows := self.feed.rows) is None:
+            self.cells = None
+        elif self.cells is None or self.cells.rows is not rows:
+            self.show(RowCells(rows))
+        super().sync()
+
+    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
+        lines = self.grid.draw(width, height, focused)
+        if self.cells and not self.cells.count:
+            lines.append([(" No rows in the sample." if self.cells.rows.basis == "sample" else " No rows.", "muted")])
+        return lines
+
+    def footnote(self) -> Line:
+        if self.cells is None:
+            return []
+        if self.cells.rows.basis == "sample":
+            return self.position("a sample")
+        return self.position(f"{self.cells.count:,}" if self.cells.count else counted(0, "row"))
+
+    def has_cell(self) -> bool:
+        cells, grid = self.cells, self.grid
+        return bool(cells and cells.count and cells.rows.has(grid.rows.index, grid.column))
+
+    def value(self) -> str | None:
+        """Of the cell under the cursor, if it `has_cell`."""
+        assert self.cells
+        return self.cells.rows.value(self.grid.rows.index, self.grid.column)
+
+    def copy(self) -> str | None:
+        return (self.value() or "") if self.has_cell() else None

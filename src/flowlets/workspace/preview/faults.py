@@ -1,0 +1,20 @@
+"""A preview goes on past a fault, but never past a cancellation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flowlets.model.errors import Cancelled, FlowletsError
+
+
+@contextmanager
+def catching() -> Iterator[list[FlowletsError]]:
+    """Gives a list that holds the fault, if there was one, once the block has ended."""
+    caught: list[FlowletsError] = []
+    try:
+        yield caught
+    except Cancelled:
+        raise
+    except FlowletsError as error:
+        caught.append(error)

@@ -1,0 +1,124 @@
+"""One preview, in the order in which people want its answers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from flowlets.model.errors import FlowletsError
+from flowlets.ops.relation import Relation
+from flowlets.workspace.drafts.draft import INPUT, Selection
+from flowlets.workspace.preview.census import Census
+from flowlets.workspace.preview.faults import catching
+from flowlets.workspace.preview.notes import note_on
+from flowlets.workspace.preview.outcome import Preview, Tally
+from flowlets.workspace.preview.reader import Reader
+from flowlets.workspace.preview.rows import Rows
+from flowlets.workspace.preview.sampling import is_slow, sampled
+from flowlets.workspace.preview.subject import Spot
+
+_REPORT_EVERY = 0.25  # seconds, while counts come in
+
+
+class Phases:
+    def __init__(
+        self, census: Census, reader: Reader, report: Callable[[Preview], object], state: Preview, started: float
+    ) -> None:
+        self.state = state
+        self._census, self._subject, self._reader, self._report = census, census.subject, reader, report
+        self._started = self._reported = started
+        self._stages: list[Relation] = []
+
+    def plan(self) -> Spot | None:
+        with catching() as caught:
+            if step := self.state.step:
+                built = self._subject.built(self._reader, step)
+                self._stages = list(built.stages)
+                self.state = replace(self.state, step_fault=built.fault and self._subject.located(built.fault))
+                self._census.note_inputs(self._reader, step)
+            self.state = replace(self.state, spot=self._subject.spot(self._reader, self.state.selection))
+        self._note(caught)
+        return self.state.spot
+
+    def show(self) -> None:
+        with catching() as caught:
+            if spot := self.state.spot:
+                self._show_sample(spot)
+                self._show(Rows.fetched(self._reader, spot, self._subject.basis(spot.rows)))
+        self._note(caught)
+        if self.state.error:
+            self.state = replace(self.state, rows=None)
+            self._publish()
+            self._show_last_good(self.state.error)
+
+    def count(self) -> None:
+        self._reader.job.stage = "counting"
+        with catching() as caught:
+            for index, rows in enumerate(self._stages):
+                self._reader.count(rows)
+                if index:
+                    note_on(self._reader, rows)
+                self._publish_now_and_then()
+        if caught:
+            self.state = replace(self.state, step_fault=self._subject.located(caught[0]))
+        with catching():
+            for _ in self._census.count(self._reader):
+                self._publish_now_and_then()
+        self.state = replace(self.state, done=True)
+        self._publish()
+
+    def _show_sample(self, spot: Spot) -> None:
+        with catching():  # the exact rows will say what is wrong
+            if is_slow(self._reader, spot.rows) and (sample := sampled(self._reader, spot.rows)):
+                self._publish()  # the columns, for a form to complete from
+                self._show(Rows.fetched(self._reader, Spot(spot.label, sample), "sample"))
+
+    def _show_last_good(self, error: FlowletsError) -> None:
+        """The rows that enter the op at fault. On the way there, an earlier fault may turn up."""
+        tried = set()
+        while True:
+            step, op, _ = self.state.draft.locate(error.place.keys)
+            point = Selection(step or self.state.step, INPUT if op is None else op - 1)
+            if point in tried or point.step is None:
+                return
+            tried.add(point)
+            with catching() as caught:
+                spot = self._subject.spot(self._reader, point)
+                spot = spot._replace(label=f"before {point.step if op is None else f'op {op + 1}'}")
+                self._show_sample(spot)
+                self._show(Rows.fetched(self._reader, spot, self._subject.basis(spot.rows)))
+                return
+            error = self._subject.located(caught[0])
+
+    def _show(self, rows: Rows) -> None:
+        self.state = replace(self.state, rows=rows, seconds=time.monotonic() - self._started)
+        self._publish()
+
+    def _note(self, caught: list[FlowletsError]) -> None:
+        if caught:
+            self.state = replace(self.state, error=self._subject.located(caught[0]))
+
+    def _tally(self, index: int, rows: Relation) -> Tally | None:
+        if (count := self._reader.known_count(rows)) is None:
+            return None
+        note = self._reader.known("note", rows) if index != INPUT else ""
+        return Tally(count, self._subject.basis(rows) != "sample", note or "")
+
+    def _publish_now_and_then(self) -> None:
+        if time.monotonic() - self._reported > _REPORT_EVERY:
+            self._publish()
+
+    def _publish(self) -> None:
+        self._reported = time.monotonic()
+        stages = list(enumerate(self._stages, INPUT))
+        self.state = replace(
+            self.state,
+            op_columns={index: rows.columns for index, rows in stages},
+            op_counts={index: tally for index, rows in stages if (tally := self._tally(index, rows))},
+            stream_columns=dict(self._census.columns),
+            stream_counts=dict(self._census.counts),
+            faults=dict(self._census.faults),
+            notices=tuple(self._subject.session.notices),
+        )
+        self._report(self.state)

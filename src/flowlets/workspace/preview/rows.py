@@ -1,0 +1,70 @@
+"""The rows of a preview, of which only the pages that someone looked at are fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+
+if TYPE_CHECKING:
+    from flowlets.workspace.preview.reader import Cells, Reader
+    from flowlets.workspace.preview.subject import Basis, Spot
+
+PAGE_ROWS = 200
+PAGE_COLUMNS = 40
+_MOST_PAGES = 64
+
+Page = tuple[int, int]  # its number down and across
+
+
+@dataclass(eq=False)
+class Rows:
+    spot: Spot
+    basis: Basis
+    count: int
+    clock: str
+    key: str  # equal keys mean equal rows
+    _pages: dict[Page, Cells] = field(default_factory=dict)
+
+    @classmethod
+    def fetched(cls, reader: Reader, spot: Spot, basis: Basis) -> Rows:
+        """Counted, and with the first page."""
+        if spot.rows.reads_clock:
+            reader.keep(spot.rows)  # so that every page is of one moment
+        rows = cls(spot, basis, reader.count(spot.rows), reader.clock, reader.key(spot.rows))
+        rows.fetch(reader, [(0, 0)])
+        return rows
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.spot.rows.columns
+
+    def has(self, row: int, column: int) -> bool:
+        return (row // PAGE_ROWS, column // PAGE_COLUMNS) in self._pages
+
+    def value(self, row: int, column: int) -> str | None:
+        """A cell that it `has`, as text."""
+        return self._pages[row // PAGE_ROWS, column // PAGE_COLUMNS][row % PAGE_ROWS][column % PAGE_COLUMNS]
+
+    def missing(self, rows: range, columns: range) -> list[Page]:
+        last_row, last_column = min(rows.stop, self.count) - 1, min(columns.stop, len(self.columns)) - 1
+        downs = range(max(rows.start, 0) // PAGE_ROWS, last_row // PAGE_ROWS + 1)
+        acrosses = range(max(columns.start, 0) // PAGE_COLUMNS, last_column // PAGE_COLUMNS + 1)
+        return [(down, across) for down in downs for across in acrosses if (down, across) not in self._pages]
+
+    def fetch(self, reader: Reader, pages: Iterable[Page]) -> None:
+        for down, across in pages:
+            rows = range(down * PAGE_ROWS, min((down + 1) * PAGE_ROWS, self.count))
+            columns = self.columns[across * PAGE_COLUMNS : (across + 1) * PAGE_COLUMNS]
+            cells = reader.page(self.spot.rows, rows, columns) if rows else []
+            if len(cells) != len(rows):
+                raise FlowletsError("a source changed while its rows were shown", "select the rows again")
+            # A new dict, since another thread draws from the old one.
+            self._pages = dict([*self._pages.items(), ((down, across), cells)][-_MOST_PAGES:])
+
+    def row(self, reader: Reader, row: int) -> list[str | None]:
+        self.fetch(reader, self.missing(range(row, row + 1), range(len(self.columns))))
+        return [self.value(row, column) for column in range(len(self.columns))]
