@@ -14,7 +14,7 @@ from flowlets.model.names import quote_text
 from flowlets.runtime.intake.csv_records import LONGEST_RECORD, Block, Record, joined, split
 from flowlets.runtime.intake.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.runtime.intake.files import DataFile, path_list
-from flowlets.runtime.intake.header import Name, column_names, filled
+from flowlets.runtime.intake.header import filled
 from flowlets.runtime.intake.reader import Context, Group, Reader, Stretch
 from flowlets.runtime.intake.text import UTF_8, chunks, encoding_of
 
@@ -38,8 +38,10 @@ class CsvReader(Reader):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._parts = [part for at, file in enumerate(context.files) if (part := self._open(at, file))]
-        self._place_columns()
+        headers = dict.fromkeys(part.dialect.header for part in self._parts)
+        placed = {header: self.place_header(header) for header in headers}
         for part in self._parts:
+            part.fields = placed[part.dialect.header]
             if part.encoding != UTF_8 or part.dialect.line_end is None:
                 self._rewrite(part)
         by_delimiter: dict[str, list[str]] = {}
@@ -94,19 +96,6 @@ class CsvReader(Reader):
         line_end = (dialect.line_end or "\n").replace("\r", r"\r").replace("\n", r"\n")
         options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='none'"
         return _Part(position, file, encoding, dialect, file.path, options)
-
-    def _place_columns(self) -> None:
-        source, placed = self.context.source, dict[object, tuple[int, ...]]()
-        for part in self._parts:
-            if (header := part.dialect.header) not in placed:
-                names = column_names(header, self.context.notice)
-                unnamed = not source.header and not any(name.text in self.context.declared for name in names)
-                if unnamed and len(source.columns) == len(header):
-                    names = [Name(name) for name in source.columns]
-                placed[header] = tuple(
-                    self.place(name._replace(made_up=name.made_up and source.header) for name in names)
-                )
-            part.fields = placed[header]
 
     def _is_readable(self, part: _Part) -> bool:
         try:

@@ -17,7 +17,7 @@ from flowlets.model.errors import FlowletsError, TooLarge
 from flowlets.model.names import quote_text
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.files import DataFile
-from flowlets.runtime.intake.header import Name
+from flowlets.runtime.intake.header import Cells, Name, column_names
 from flowlets.runtime.job import Job
 
 if TYPE_CHECKING:
@@ -170,6 +170,14 @@ class Reader(ABC):
         if len(self.fields) > MOST_COLUMNS:
             raise TooLarge(f"{self.context.title} has more than {MOST_COLUMNS:,} columns, which is the limit")
         return positions
+
+    def place_header(self, header: Cells) -> tuple[int, ...]:
+        """In a file with no header, [columns] may name all of the columns, in order."""
+        source, names = self.context.source, column_names(header, self.context.notice)
+        unnamed = not source.header and not any(name.text in self.context.declared for name in names)
+        if unnamed and len(source.columns) == len(header):
+            names = [Name(name) for name in source.columns]
+        return tuple(self.place(name._replace(made_up=name.made_up and source.header) for name in names))
 
     def lined_up(self, file: str, cells: dict[int, str]) -> str:
         """A select list with `cells` at their fields, and NULL at the others."""
