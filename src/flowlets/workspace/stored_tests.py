@@ -51,7 +51,8 @@ def run_stored_tests(project: Project, job: Job, reference: str | None = None) -
             except FlowletsError as error:
                 yield TestResult(shelf.id, number, "", error)
                 continue
-            assert isinstance(flowlet := version.definition, Flowlet)
+            flowlet = version.definition
+            assert isinstance(flowlet, Flowlet)
             for index, test in enumerate(flowlet.tests):
                 yield TestResult(shelf.id, number, test.name, failure_of(session, flowlet, index, version.place))
 

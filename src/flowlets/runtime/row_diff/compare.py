@@ -81,14 +81,26 @@ class RowDiff:
         found = self.fetch(f"SELECT abs(net), {self.texts} FROM {self.table} WHERE {where} ORDER BY id LIMIT {most}")
         return [row[1 : len(self.cells) + 1] for row in found for _ in range(min(row[0], most))][:most]
 
+    def first_values(self, most: int) -> list[TextRow]:
+        """Those of the columns that only the new side has."""
+        extras = "CAST(COLUMNS('^extra') AS VARCHAR)"
+        return self.fetch(f"SELECT {extras} FROM {self.table}_new LIMIT {most}")
+
     def cells_at(self, position: int) -> list[CellChange]:
         """What differs between the old and the new row at a position."""
-        found = self.fetch(f"SELECT {self.changes} FROM {self.side_by_side} LIMIT 1 OFFSET {position}")
-        return self.changed_cells(found[0]) if position < min(self.old_rows, self.new_rows) else []
+        if position >= min(self.old_rows, self.new_rows):
+            return []
+        [changes] = self.fetch(f"SELECT {self.changes} FROM {self.side_by_side} LIMIT 1 OFFSET {position}")
+        return self.changed_cells(changes)
 
     @property
     def side_by_side(self) -> str:
         return f"{self.table}_old AS was POSITIONAL JOIN {self.table}_new AS now"
+
+    @property
+    def same(self) -> str:
+        """SQL for whether the rows `was` and `now` are equal."""
+        return " AND ".join(equal(cell.of("was"), cell.of("now")) for cell in self.cells) or "false"
 
     @property
     def changes(self) -> str:
@@ -109,7 +121,7 @@ class RowDiff:
 
 @contextmanager
 def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
-    """Each query is run once. The diff's counts outlast the block; its rows do not."""
+    """Each query is run once, the new one in full. The diff's counts outlast the block; its rows do not."""
     before = {column.name.lower(): Cell(f"given{at}", column.type) for at, column in enumerate(old.columns)}
     shared = [
         (column, before[column.name.lower()], Cell(f"given{at}", column.type))
@@ -120,9 +132,10 @@ def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
     new_cells = [comparable(now, was.type) for _, was, now in shared]
     cells = tuple(Cell(f"cell{at}", cell.type) for at, cell in enumerate(new_cells))
     diff = RowDiff(cursor, f"diff_{next(_numbers)}", tuple(column for column, *_ in shared), cells)
+    extras = [f"given{at}" for at, column in enumerate(new.columns) if column.name.lower() not in before]
     with translating():
         diff.old_rows = _hold(cursor, f"{diff.table}_old", old, old_cells)
-        diff.new_rows = _hold(cursor, f"{diff.table}_new", new, new_cells)
+        diff.new_rows = _hold(cursor, f"{diff.table}_new", new, new_cells, extras)
         diff.first_difference = _first_difference(diff)
         if diff.first_difference is not None:
             _count_differences(diff)
@@ -131,24 +144,20 @@ def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
         diff.fetch(f"DROP TABLE IF EXISTS {diff.table}{suffix}")
 
 
-def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell]) -> int:
+def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell], extras: Sequence[str] = ()) -> int:
     """With no column in common, no row of one side is a row of the other."""
     given = ", ".join(f"given{at}" for at in range(len(query.columns)))
     held = ", ".join(f"{cell.sql} AS cell{at}" for at, cell in enumerate(cells)) or f"'{table}' AS cell0"
+    held += "".join(f", {name} AS extra{at}" for at, name in enumerate(extras))  # a fault in them must show too
     sql = f"CREATE TEMP TABLE {table} AS SELECT {held} FROM (\n{query.sql}\n) AS given({given})"
     return int(cursor.execute(sql, dict(query.values)).fetchall()[0][0])
 
 
-def _compared(diff: RowDiff) -> Sequence[Cell]:
-    return diff.cells or [Cell("cell0", "VARCHAR")]
-
-
 def _first_difference(diff: RowDiff) -> int | None:
-    same = " AND ".join(equal(cell.of("was"), cell.of("now")) for cell in _compared(diff))
     both = min(diff.old_rows, diff.new_rows)
     found = diff.fetch(f"""
         SELECT position FROM (
-            SELECT row_number() OVER () - 1 AS position, {same} AS same FROM {diff.side_by_side}
+            SELECT row_number() OVER () - 1 AS position, {diff.same} AS same FROM {diff.side_by_side}
         ) WHERE NOT same LIMIT 1""")
     if found:
         return min(int(found[0][0]), both)
@@ -157,12 +166,12 @@ def _first_difference(diff: RowDiff) -> int | None:
 
 def _count_differences(diff: RowDiff) -> None:
     """Identical rows pair off first, then those that differ only in the last digits of floats."""
-    table, names = diff.table, ", ".join(cell.sql for cell in _compared(diff))
+    table, names = diff.table, ", ".join(cell.sql for cell in diff.cells) or "cell0"
     diff.fetch(f"""
         CREATE TEMP TABLE {table} AS
         SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net FROM (
-            SELECT *, 2 * rowid AS id, -1 AS net FROM {table}_old
-            UNION ALL SELECT *, 2 * rowid + 1, 1 FROM {table}_new
+            SELECT {names}, 2 * rowid AS id, -1 AS net FROM {table}_old
+            UNION ALL SELECT {names}, 2 * rowid + 1, 1 FROM {table}_new
         ) GROUP BY {names} HAVING sum(net) <> 0""")
     pair_off(diff.cursor, table, diff.cells)
     [(diff.added, diff.removed)] = diff.fetch(

@@ -1,0 +1,155 @@
+"""Commands that move steps between versions, and make versions of steps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flowlets.cli.common import (
+    current_project,
+    name_argument,
+    notice,
+    output_options,
+    pairs_option,
+    print_records,
+    say,
+    working,
+)
+from flowlets.model.display import counted, printable
+
+if TYPE_CHECKING:
+    from flowlets.workspace.upgrade.report import Block
+    from flowlets.workspace.upgrade.review import Outcome, Review
+
+_TEXT, _NUMBER = "VARCHAR", "BIGINT"
+_COLUMNS = {
+    "pipeline": _TEXT,
+    "step": _TEXT,
+    "from": _NUMBER,
+    "to": _NUMBER,
+    "verdict": _TEXT,
+    "rows_added": _NUMBER,
+    "rows_removed": _NUMBER,
+    "detail": _TEXT,
+}
+_COLOURS = {"+": "green", "-": "red"}
+
+
+@click.command()
+@name_argument("flowlet", "fragment")
+@click.option("--pipeline", "pipelines", multiple=True, metavar="NAME", help="Only this pipeline; it may be repeated.")
+@pairs_option("--arg", "args", "An argument for the version, in place of the one that each step recorded.")
+@pairs_option("--arg-param", "passed", "Hand the pipeline's PARAM on as an argument.", "NAME=PARAM")
+@pairs_option("--param", "params", "A value for a param of the pipelines, to run them with.")
+@click.option("--diff", "show_diff", is_flag=True, help="Show the ops, columns and rows that differ, not the list.")
+@click.option("--limit", type=click.IntRange(1, 100_000), default=10, metavar="N", help="Rows of each kind in --diff.")
+@click.option("--apply", is_flag=True, help="Move the steps whose verdict is same or changes.")
+@output_options
+@click.pass_context
+def upgrade(
+    context: click.Context,
+    name: str,
+    pipelines: tuple[str, ...],
+    args: dict[str, str],
+    passed: dict[str, str],
+    params: dict[str, str],
+    show_diff: bool,
+    limit: int,
+    apply: bool,
+    format: str | None,
+    out: Path | None,
+) -> None:
+    """See what another version would change, and move its users.
+
+    Each pipeline that is on another version is run both ways, on all its data. Nothing is written without --apply.
+
+    \b
+    flowlets upgrade dedupe-by-key
+    flowlets upgrade dedupe-by-key --pipeline orders --diff
+    flowlets upgrade dedupe-by-key@1 --apply      # roll back
+    """
+    from flowlets.workspace.upgrade.moves import Move
+    from flowlets.workspace.upgrade.review import Review
+
+    if show_diff and (format or out):
+        raise click.UsageError("--diff is text to read, so it takes no --format or --out")
+    given = {**args, **{key: {"param": param} for key, param in passed.items()}}
+    review = Review(current_project(), name, pipelines=pipelines, args=given, params=params)
+    with working() as job:
+        outcomes = list(review.outcomes(job, limit if show_diff else 0))
+    if show_diff:
+        _print_details(review, outcomes)
+    else:
+        print_records(_COLUMNS, _records(review, outcomes), format, out)
+    movable = [each.user for each in outcomes if each.movable and isinstance(each.user, Move)]
+    if apply and movable:
+        with working() as job:
+            review.apply(job, movable)
+    notice(_conclusion(review, outcomes, applied=apply))
+    context.exit(int(apply and any(each.verdict == "breaks" for each in outcomes)))
+
+
+def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[object]]:
+    from flowlets.workspace.upgrade.report import summary
+
+    for each in outcomes:
+        detail = "; ".join(filter(None, [summary(each), each.fault and each.fault.fix])) or None
+        for step, number in [(use.step, use.version) for use in each.user.steps] or [(None, None)]:
+            yield (
+                each.user.pipeline,
+                step,
+                number,
+                review.version.number,
+                each.verdict,
+                each.added,
+                each.removed,
+                detail,
+            )
+
+
+def _conclusion(review: Review, outcomes: Sequence[Outcome], *, applied: bool) -> str:
+    if not outcomes:
+        return f"no step is on a version other than {review.version.title}"
+    steps = Counter(each.verdict for each in outcomes for _ in each.user.steps or [None])
+    movable = counted(steps.pop("same", 0) + steps.pop("changes", 0), "step")
+    left = ", ".join(f"{count} {verdict}" for verdict, count in steps.items())
+    if applied:
+        return f"moved {movable} to {review.version.title}" + (f"; left as they were: {left}" if left else "")
+    return f"nothing was written: --apply would move {movable}" + (f", and leave {left}" if left else "")
+
+
+def _print_details(review: Review, outcomes: Sequence[Outcome]) -> None:
+    from flowlets.workspace.upgrade.report import definition_changes, findings
+
+    for each in outcomes:
+        click.secho(printable(f"== {each.user.pipeline}: {each.verdict}"), bold=True)
+        for block in (*definition_changes(review.project, each.user, review.version), *findings(each)):
+            _print_block(block)
+        say("")
+
+
+def _print_block(block: Block) -> None:
+    from flowlets.runtime.output.table import table_text, terminal_width
+    from flowlets.workspace.upgrade.report import Changes, Heading, Remark, Rows
+
+    match block:
+        case Heading(text):
+            click.secho(f"\n{printable(text)}", bold=True)
+        case Remark(text):
+            say(text)
+        case Changes(lines):
+            for sign, text in lines:
+                click.secho(f"{sign} {printable(text)}", fg=_COLOURS.get(sign))
+        case Rows(mark, columns, rows):
+            width = terminal_width()
+            *table, footer = "".join(table_text(columns, [rows], width and width - 2)).splitlines()
+            for at, line in enumerate(table):
+                click.secho(f"{mark} {line}" if at > 1 else f"  {line}", fg=_COLOURS.get(mark) if at > 1 else None)
+            if "no room" in footer:
+                say("  (more columns than fit: pipe this to `less -S`)")
+        case _:
+            say(str(block))

@@ -1,0 +1,1 @@
+"""What moving the users of a flowlet or fragment to another version would do, and doing it."""
