@@ -1,0 +1,1 @@
+"""Flowlets timed beside its peers. A module of this package adds workloads with `harness.workload`."""
