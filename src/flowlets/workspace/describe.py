@@ -14,6 +14,7 @@ from flowlets.model.params import Param
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.ops.templates import gist
 from flowlets.workspace.badges import badge_of
+from flowlets.workspace.drawing.text import draw_steps
 from flowlets.workspace.insert import wired
 from flowlets.workspace.lookup import resolve
 from flowlets.workspace.pipelines import load_pipeline
@@ -42,7 +43,7 @@ def describe(project: Project, reference: str, *, expand: bool = False) -> list[
         *filter(None, [pipeline.description]),
         *_param_lines(pipeline.params),
     ]
-    return [*head, "", *_step_lines(project, wired(project, pipeline.steps), expand)]
+    return [*head, "", *_graph_lines(project, wired(project, pipeline.steps), expand)]
 
 
 def stream_table(fragment: Fragment) -> list[tuple[str, int, str, str]]:
@@ -67,14 +68,7 @@ def _version_lines(project: Project, version: Version) -> Iterator[str]:
         yield from _op_lines(definition.ops)
         yield from (f"test: {test.name}" for test in definition.tests)
     else:
-        yield from _step_lines(project, wire_fragment(definition), expand=False)
-        yield from (
-            "",
-            *(
-                f"{direction} {position}  {name}  ({kind})"
-                for direction, position, name, kind in stream_table(definition)
-            ),
-        )
+        yield from _graph_lines(project, wire_fragment(definition), expand=False, inputs=definition.inputs)
 
 
 def _param_lines(params: Sequence[Param]) -> Iterator[str]:
@@ -84,11 +78,19 @@ def _param_lines(params: Sequence[Param]) -> Iterator[str]:
         yield f"param {param.name}: {param.type}{default}{choices}  {param.description}".rstrip()
 
 
-def _step_lines(project: Project, nodes: Sequence[Wired], expand: bool) -> Iterator[str]:
+def _graph_lines(
+    project: Project, nodes: Sequence[Wired], expand: bool, inputs: Sequence[str] | None = None
+) -> list[str]:
+    """The drawing, then what each step does."""
+    badges = {node.name: str(badge) for node in nodes if (badge := badge_of(project, node.step))}
+    expanded = [node.name for node in nodes if expand]
+    return [*draw_steps(nodes, expanded=expanded, inputs=inputs, badges=badges), "", *_step_lines(nodes, expand)]
+
+
+def _step_lines(nodes: Sequence[Wired], expand: bool) -> Iterator[str]:
     for node in nodes:
         step = node.step
-        reads = f" ← {', '.join(node.reads)}" if node.reads else ""
-        yield f"{step.name}{reads}  {badge_of(project, step) or ''}".rstrip()
+        yield step.name + (f" ← {', '.join(node.reads)}" if node.reads else "")
         details = list(_op_lines(step.ops or [])) or (step.sql or "").strip().splitlines()
         if step.route:
             details = [
@@ -99,7 +101,7 @@ def _step_lines(project: Project, nodes: Sequence[Wired], expand: bool) -> Itera
             details = [f"write {step.write.path}"]
         elif step.fragment:
             details = [f"{name} = {inline(value)}" for name, value in step.fragment.args.items()]
-            details += _step_lines(project, wire_fragment(node.fragment), expand) if expand and node.fragment else []
+            details += _step_lines(wire_fragment(node.fragment), expand) if expand and node.fragment else []
         yield from (f"    {line}" for line in details)
 
 

@@ -70,9 +70,6 @@ class Feed:
 
         return self.ui.run(read, done, failed=failed, label=label, slot=f"preview.{slot}")
 
-    def refresh(self) -> None:
-        self._asked = None
-
     def sync(self) -> None:
         state, asked = self.ui.state, self._asked
         if (shown := state.shown) is None:

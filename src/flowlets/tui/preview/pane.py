@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 from flowlets.model.errors import FlowletsError, MissingArgument
 from flowlets.tui.kit.lines import Line, centered, joined, wrap
 from flowlets.tui.kit.views import Pane
+from flowlets.tui.preview.diff_tab import DiffTab
 from flowlets.tui.preview.feed import Feed
+from flowlets.tui.preview.profile_tab import ProfileTab
+from flowlets.tui.preview.sql_tab import SqlTab
 from flowlets.tui.preview.tabs import RowsTab, Tab
 from flowlets.workspace.preview.outcome import NoSteps
 
@@ -26,7 +29,9 @@ class PreviewPane(Pane):
         super().__init__(ui)
         self.feed = Feed(ui)
         self.rows = RowsTab(self.feed)
-        self.tabs: list[Tab] = [self.rows]
+        self.profile = ProfileTab(self.feed)
+        self.tabs: list[Tab] = [self.rows, SqlTab(self.feed), self.profile, DiffTab(self.feed)]
+        self.traced = ""  # the last condition whose rows were followed
         self.tab: Tab = self.rows
         self._width = self._banner_height = 0
 
@@ -97,7 +102,7 @@ class PreviewPane(Pane):
 
     def _waiting(self) -> str:
         if self.feed.stopped:
-            return f"Stopped. {self.ui.key_for('preview.refresh')} starts again."
+            return f"Stopped. {self.ui.key_for('app.reload')} starts again."
         return "Reading…"
 
     def _notice(self, text: str, width: int, height: int) -> list[Line]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flowlets.compiler.stream_order import Stream, stream_order
@@ -70,10 +70,10 @@ class _Sketch:
     def give(self, stream: str, row: int, *, dashed: bool = False) -> None:
         self._givers[stream.lower()] = Edge(row, dashed)
 
-    def step(self, step: Wired, within: Wired | None = None, outer: Callable[[str], str] = str) -> int:
-        """`outer` gives the full name of a stream that the step reads."""
+    def step(self, step: Wired, within: Wired | None = None, outer: Mapping[str, str] | None = None) -> int:
+        """`outer` has the full name of each stream that a step within a fragment reads."""
         owner, path, bar = (within.name, f"{within.name}.", _INSIDE) if within else (step.name, "", "")
-        edges = tuple(self._edge(outer(name), owner, bar) for name in step.reads)
+        edges = tuple(self._edge((outer or {}).get(name.lower(), name), owner, bar) for name in step.reads)
         several = step.step.route is not None or (step.fragment is not None and len(step.gives) > 1)
         told = ", ".join(name for name in step.reads if "." in name)
         row = Row("step", path + step.name, owner, bar, step.name, _detail(step), told, inside=bool(within))
@@ -100,7 +100,7 @@ class _Sketch:
         given = {f"${{{name}}}": value for name, value in arguments.items() if isinstance(value, str)} | step.inputs
         known = {name.lower(): stream for name, stream in given.items()}
         for each in inner:
-            last = self.step(each, step, lambda name: known.get(name.lower(), name))
+            last = self.step(each, step, known)
             known |= {stream.name.lower(): f"{step.name}.{stream.name}" for stream in each.gives}
         self.give(step.name, last)
         if step.step.events:
@@ -109,9 +109,11 @@ class _Sketch:
 
     def _edge(self, stream: str, reader: str, bar: str) -> Edge:
         """A source is drawn just before its first reader, so that it holds no lane until then."""
-        if edge := self._givers.get(stream.lower()) or self._givers.get(stream.partition(".")[0].lower()):
-            if self.rows[edge.row].kind != "source" or stream.lower() in self._givers:
-                return edge
+        if edge := self._givers.get(stream.lower()):
+            return edge
+        step = self._givers.get(stream.partition(".")[0].lower())
+        if step and self.rows[step.row].kind != "source":  # a stream that the step does not have
+            return step
         self.give(stream, self.add(Row("source", stream, reader, bar, stream), Node(_SOURCE)))
         return self._givers[stream.lower()]
 

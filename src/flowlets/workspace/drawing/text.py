@@ -29,7 +29,8 @@ def draw_steps(
     lines = []
     for row, track in zip(rows, tracks, strict=True):
         badge = (badges or {}).get(row.stream, "") if row.kind == "step" else ""
-        notes = "  ".join(filter(None, [row.detail, row.reads and f"◂ {row.reads}", badge]))
+        detail = "" if row.detail in badge else row.detail  # a fragment's badge names it
+        notes = "  ".join(filter(None, [detail, row.reads and f"◂ {row.reads}", badge]))
         picture = "".join(character for character, _ in cells(track, lanes, _LANES_WIDTH))
         lines.append(printable(f"{picture} {row.prefix + row.name:<{name_width}}  {notes}".rstrip()))
     return lines

@@ -1,4 +1,4 @@
-"""What previews have computed so far: tables in the engine, and small answers. Both are bounded and keyed by content."""
+"""What previews have computed: tables in the engine, and small answers. Both are bounded and keyed by content."""
 
 from __future__ import annotations
 

@@ -41,10 +41,10 @@ def _about_matches(reader: Reader, rows: Relation) -> str:
     pairs = [(to_sql(each.this), to_sql(each.expression)) for each in joins[0].args["on"].find_all(exp.EQ)]
     keys = ", ".join(f"{theirs} AS key{index}" for index, (_, theirs) in enumerate(pairs))
     on = " AND ".join(f"{ours} = r.key{index}" for index, (ours, _) in enumerate(pairs))
+    matches = f"SELECT {keys}, count(*) AS matches FROM {right.name} AS r GROUP BY ALL"
     [(multiplied, unmatched)] = reader.ask(
         "SELECT count(*) FILTER (r.matches > 1), count(*) FILTER (r.matches IS NULL) "
-        f"FROM {left.name} AS l LEFT JOIN (SELECT {keys}, count(*) AS matches FROM {right.name} AS r GROUP BY ALL) AS r "
-        f"ON {on}",
+        f"FROM {left.name} AS l LEFT JOIN ({matches}) AS r ON {on}",
         [left, right],
     )
     counts = {"multiplied": multiplied, "unmatched": unmatched}

@@ -98,7 +98,7 @@ class Reader:
                 continue
             if each.checks and not self.known("passed", each):
                 with self._running([check.offenders for check in each.checks]) as run:
-                    run._check(each)
+                    run.check(each)
                 self.remember("passed", each, True)
             depth[each.key] = 1 + max((depth.get(other.key, 0) for other in each.inputs), default=0)
             # What reads the clock stays in one statement, in which now() is one moment.

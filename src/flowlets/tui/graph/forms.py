@@ -1,0 +1,160 @@
+"""The forms of route and write steps, and of names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Route
+from flowlets.model.placeholders import names_in
+from flowlets.model.tables import Column
+from flowlets.runtime.output.formats import format_of
+from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Text, yes_no
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.lines import Line, joined
+from flowlets.tui.ops.completion import expression
+from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.previewed import PreviewedForm
+from flowlets.workspace import steps
+from flowlets.workspace.drafts.draft import Draft, Selection, Table, changed
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_MATCHES = {"every branch that matches": "all", "the first that matches": "first"}
+
+
+def route_form(ui: Workbench, name: str | None, stream: str) -> Form:
+    """For the step `name`, or for a new one. Either reads `stream`."""
+    draft, step = ui.draft, ui.draft.step(name) or {}
+    old, context = step.get("route", {}), Context(ui, ui.draft, name)
+
+    def columns() -> Sequence[Column]:
+        return context.columns_of(stream)
+
+    complete = expression(columns, draft.params, context.functions)
+    fields = [
+        Pairs(
+            "branches",
+            help="Each branch's name, and the condition for a row to take it.",
+            left=lambda text: Text("branch", text=text, required=True, placeholder="name", parse=identifier),
+            right=lambda text: Text("where", text=text, required=True, placeholder="condition", complete=complete),
+            pairs=old.get("branches", {}).items(),
+            between="if",
+            required=True,
+        ),
+        Text("default", help="The branch of the other rows.", text=old.get("default", ""), placeholder="default"),
+        Choice("match", "rows go to", choices=_MATCHES, value=old.get("match")),
+    ]
+
+    def build(form: Form, own: str) -> Draft:
+        match = form["match"] if form["match"] != "all" or "match" in old else None
+        route = changed(old, {"branches": form["branches"], "default": form["default"], "match": match})
+        Route.parse(route)
+        if name:
+            return steps.with_route(ui.project, draft, name, route)
+        return steps.with_step_added(ui.project, draft, {"name": own, "from": stream, "route": route}, stream)
+
+    def counts(width: int) -> list[Line]:
+        tried = ui.state.tentative
+        known = ui.state.results_for(tried.draft).stream_counts if tried else {}
+        prefix = f"{tried.selection.step}." if tried else ""
+        own = {
+            key.removeprefix(prefix): count for key, count in known.items() if key.startswith(prefix) and count.exact
+        }
+        parts = ([(f"{key} ", ""), (f"{count.rows:,}", "number")] for key, count in own.items() if key != "events")
+        return [joined(parts, (" · ", "muted"))]
+
+    columns()
+    return _step_form(ui, "route", name, stream, fields, build, counts)
+
+
+def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
+    draft, step = ui.draft, ui.draft.step(name) or {}
+
+    about = "From the project's root; the extension gives the format. Only a run writes it."
+    text = step["write"]["path"] if name else f"out/{stream.replace('.', '_')}.csv"
+    fields: list[Field] = [Text("path", None, about, text=text, proposed=not name, required=True, parse=_output_path)]
+
+    def build(form: Form, own: str) -> Draft:
+        write = {"path": form["path"]}
+        if name:
+            return draft.with_step(name, {**step, "write": write})
+        return steps.with_step_added(ui.project, draft, {"name": own, "from": stream, "write": write}, stream)
+
+    return _step_form(ui, "write", name, stream, fields, build)
+
+
+def rename_form(ui: Workbench, name: str) -> Form:
+    def accept(form: Form) -> None:
+        if (new := form["name"]) != name:
+            with blame(Place(keys=("name",))):
+                ui.edit(steps.with_step_renamed(ui.project, ui.draft, name, new), f"rename {name}", Selection(new))
+
+    field = Text("name", "New name", "The steps that read it follow.", text=name, proposed=True, required=True)
+    return Form(f"Rename {name}", [field], accept, verb="rename")
+
+
+def inputs_form(ui: Workbench) -> Form:
+    def accept(form: Form) -> None:
+        with blame(Place(keys=("inputs",))):
+            names = (form["inputs"] or "").replace(",", " ").split()
+            ui.edit(steps.with_inputs(ui.project, ui.draft, names), "change the inputs")
+
+    about = "Their names in order, with commas between. Stream order starts from the first."
+    return Form("Inputs of the fragment", [Text("inputs", None, about, text=", ".join(ui.draft.inputs))], accept)
+
+
+def _output_path(path: str) -> str:
+    try:
+        if not names_in(path.rpartition(".")[2]):
+            format_of(path)
+    except FlowletsError as error:
+        raise Incomplete(error.cause, error.fix) from None
+    return path
+
+
+def _step_form(
+    ui: Workbench,
+    kind: str,
+    name: str | None,
+    stream: str,
+    fields: Sequence[Field],
+    build: Callable[[Form, str], Draft],
+    notes: Callable[[int], list[Line]] | None = None,
+) -> Form:
+    """`build` gives the draft with the step in it; a new step takes the name that it is given."""
+    before: Table = ui.draft.step(name) or {}
+    wish = name or steps.free_name(ui.project, ui.draft, "route" if kind == "route" else "save")
+    shared = [
+        Text("name", "step name", text=wish, proposed=True, required=True, parse=identifier),
+        yes_no("events", help="Adds a stream of one row, which counts its rows.", value=bool(before.get("events"))),
+    ]
+
+    def edited(form: Form) -> tuple[Draft, Selection]:
+        own = form["name"]
+        draft = build(form, own)
+        if name and own != name:
+            with blame(Place(keys=("name",))):
+                draft = steps.with_step_renamed(ui.project, draft, name, own)
+        if form["events"] != before.get("events", False):
+            draft = steps.with_events_toggled(ui.project, draft, own)
+        return draft, Selection(own)
+
+    def accept(form: Form) -> None:
+        draft, selection = edited(form)
+        if draft.data != ui.draft.data:
+            ui.edit(draft, f"{'edit' if name else 'add'} {kind}", selection)
+
+    return PreviewedForm(
+        kind,
+        [*fields, *shared],
+        accept,
+        change=lambda form: ui.try_out(*edited(form)),
+        notes=notes,
+        subtitle=f"reads {stream}",
+        verb="keep" if name else "add",
+        place="top",
+    )

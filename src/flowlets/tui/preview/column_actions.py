@@ -1,0 +1,156 @@
+"""Making an op from the column under the cursor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from flowlets.tui.actions import Actions, editable
+from flowlets.tui.kit.dialogs import Item, Picker
+from flowlets.tui.preview.needs import a_column, the_selected_rows
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.workspace.drafts.draft import Selection, Table
+
+if TYPE_CHECKING:
+    from flowlets.tui.actions import Handler
+    from flowlets.tui.workbench import Workbench
+
+action = Actions()
+
+
+def _on_a_column(name: str, text: str, keys: str, hint: str = "") -> Callable[[Handler], Handler]:
+    needs = [editable, the_selected_rows, a_column]
+    return action(f"preview.{name}", text, keys=keys, panes="preview", hint=hint, needs=needs)
+
+
+@_on_a_column("filter", "Filter by the cell or the column", "f", "filter")
+def filter_rows(ui: Workbench) -> None:
+    from flowlets.model.placeholders import escaped
+    from flowlets.workspace.preview.conditions import column_sql, conditions_for
+
+    pane = ui.pane(PreviewPane)
+    column = pane.tab.column()
+    assert column
+    value = pane.rows.value() if pane.tab is pane.rows and pane.rows.has_cell() else None
+
+    def choose(condition: str | None) -> None:
+        if condition:
+            _add(ui, {"op": "filter", "where": escaped(condition)})
+        else:
+            _open_form(ui, {"op": "filter", "where": escaped(column_sql(column.name)) + " "})
+
+    items = [Item(words, condition, condition) for words, condition in conditions_for(column, value)]
+    ui.show(Picker("Keep the rows where it…", [*items, Item("write a condition", None)], choose, verb="add the filter"))
+
+
+@_on_a_column("sort", "Sort by the column, ascending", "o", "sort")
+def sort_up(ui: Workbench) -> None:
+    _sort(ui, _name(ui))
+
+
+@_on_a_column("sort_down", "Sort by the column, descending", "O", "sort")
+def sort_down(ui: Workbench) -> None:
+    _sort(ui, {"column": _name(ui), "direction": "desc"})
+
+
+@_on_a_column("drop", "Drop the column", "d", "drop")
+def drop(ui: Workbench) -> None:
+    if (last := _selected_op(ui)).get("op") == "drop" and isinstance(last.get("columns"), list):
+        _replace(ui, {**last, "columns": [*last["columns"], _name(ui)]})
+    else:
+        _add(ui, {"op": "drop", "columns": [_name(ui)]})
+
+
+@_on_a_column("dedupe", "Dedupe by the column", "D", "dedupe")
+def dedupe(ui: Workbench) -> None:
+    _add(ui, {"op": "dedupe", "columns": [_name(ui)]})
+
+
+@_on_a_column("rename", "Rename the column", "r", "rename")
+def rename(ui: Workbench) -> None:
+    from flowlets.model.errors import FlowletsError, Place
+    from flowlets.model.placeholders import escaped
+    from flowlets.tui.kit.fields import Text
+    from flowlets.tui.kit.form import Form
+
+    pane, old = ui.pane(PreviewPane), _name(ui)
+    column, rows = pane.tab.column(), pane.feed.rows
+    assert column and rows
+
+    def accept(form: Form) -> None:
+        if (taken := rows.spot.rows.find(new := form["name"])) and taken != column:
+            raise FlowletsError(f"there is a column {taken.name!r} already", place=Place(keys=("name",)))
+        if new != column.name:
+            _add(ui, {"op": "rename", "columns": {old: escaped(new)}})
+
+    field = Text("name", "New name", text=column.name, proposed=True, required=True)
+    ui.show(Form(f"Rename {column.name}", [field], accept, verb="rename"))
+
+
+@_on_a_column("cast", "Cast the column to another type", "c", "cast")
+def cast(ui: Workbench) -> None:
+    _open_form(ui, {"op": "cast", "column": _name(ui)})
+
+
+@_on_a_column("derive", "Compute the column anew", "=")
+def derive(ui: Workbench) -> None:
+    from flowlets.workspace.preview.conditions import column_sql
+
+    _open_form(ui, {"op": "derive", "column": _name(ui), "expr": column_sql(_name(ui))})
+
+
+def _name(ui: Workbench) -> str:
+    from flowlets.model.placeholders import escaped
+
+    column = ui.pane(PreviewPane).tab.column()
+    assert column
+    return escaped(column.name)
+
+
+def _sort(ui: Workbench, term: object) -> None:
+    """Turning a sort round changes it, and adds no second one."""
+    name, last = _name(ui), _selected_op(ui)
+    if last.get("op") == "sort" and last.get("order_by") in ([name], [{"column": name, "direction": "desc"}]):
+        _replace(ui, {**last, "order_by": [term]})
+    else:
+        _add(ui, {"op": "sort", "order_by": [term]})
+
+
+def _selected_op(ui: Workbench) -> Table:
+    step, op, stream = ui.state.selection
+    return ui.draft.ops(step)[op] if not stream and op is not None and op >= 0 else {}
+
+
+def _replace(ui: Workbench, op: Table) -> None:
+    step, index, _ = ui.state.selection
+    assert step and index is not None
+    ui.edit(ui.draft.with_op(step, index, op, replacing=True), f"change {op['op']}")
+
+
+def _add(ui: Workbench, op: Table) -> None:
+    if _takes_ops(ui):
+        ui.add_op(op)
+    else:
+        _add_step(ui, [op])
+    ui.say(f"Added {op['op']}. u undoes it.")
+
+
+def _open_form(ui: Workbench, op: Table) -> None:
+    from flowlets.tui.ops.op_form import open_op_form
+
+    if not _takes_ops(ui):
+        _add_step(ui, [])
+    open_op_form(ui, op)
+
+
+def _takes_ops(ui: Workbench) -> bool:
+    return "ops" in (ui.state.step or {}) and not ui.state.selection.stream
+
+
+def _add_step(ui: Workbench, ops: list[Table]) -> None:
+    from flowlets.workspace.steps import free_name, stream_at, with_step_added
+
+    stream = stream_at(ui.project, ui.draft, ui.state.selection)
+    name = free_name(ui.project, ui.draft, f"{stream.rpartition('.')[2]}_ops")
+    draft = with_step_added(ui.project, ui.draft, {"name": name, "from": stream, "ops": ops}, stream, splice=True)
+    ui.edit(draft, "add step", Selection(name, 0 if ops else None))

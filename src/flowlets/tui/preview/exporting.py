@@ -1,0 +1,69 @@
+"""Taking rows out of the preview: into a file, or onto the clipboard."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.names import to_identifier
+from flowlets.tui.kit.dialogs import confirm
+from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.paths import file_path
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.workspace.preview.export import export
+
+if TYPE_CHECKING:
+    from flowlets.runtime.job import Job
+    from flowlets.tui.workbench import Workbench
+
+
+def export_form(ui: Workbench) -> Form:
+    feed, draft, selection = ui.pane(PreviewPane).feed, ui.draft, ui.state.selection
+
+    def write(path: Path, job: Job) -> str:
+        with feed.previewer.looking(job, draft) as (subject, reader):
+            rows = subject.spot(reader, selection).rows
+            count, basis = export(ui.project, reader, rows, path), subject.basis(rows)
+        return f"Wrote {counted(count, 'row' if basis == 'exact' else f'{basis} row')} to {path}"
+
+    def accept(form: Form) -> None:
+        path = Path(os.path.expanduser(form["file"]))
+        if os.path.isdir(path):
+            raise FlowletsError("that is a folder", "add a file's name", Place(keys=("file",)))
+        if not os.path.lexists(path):
+            form.run("exporting", lambda job: write(path, job), said)
+            return
+        question = f"{path} exists."
+        ui.show(
+            confirm(
+                "Export", question, "replace it", lambda: ui.run(lambda job: write(path, job), said, label="exporting")
+            )
+        )
+
+    def said(message: str) -> None:
+        ui.say(message, "good")
+
+    name = (selection.stream or selection.step if draft.has_steps else None) or f"{draft.name}_rows"
+    about = "Its extension gives the format: csv, tsv, json, ndjson, parquet or xlsx."
+    text = f"{to_identifier(name)}.csv"
+    field = Text("file", "File", about, text=text, proposed=True, required=True, complete=file_path())
+    return Form("Export all rows", [field], accept, verb="export")
+
+
+def copy_in_view(pane: PreviewPane) -> None:
+    """Every column of the rows on the screen."""
+    rows, shown = pane.feed.rows, pane.rows.grid.visible[0]
+    assert rows
+
+    def copy(cells: list[list[str | None]]) -> None:
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows([[name for name, _ in rows.columns], *cells])
+        pane.ui.copy(text.getvalue())
+
+    pane.feed.ask(rows, lambda reader: [rows.row(reader, index) for index in shown], copy, "copying", "row")

@@ -1,0 +1,166 @@
+"""The Profile tab: one line for each column, and for one column its whole histogram."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING
+
+from flowlets.model.tables import Column
+from flowlets.tui.kit.cursor import Cursor
+from flowlets.tui.kit.lines import Line, fit, joined, width_of
+from flowlets.tui.preview.cells import short_type, value_line
+from flowlets.tui.preview.tabs import Tab
+
+if TYPE_CHECKING:
+    from flowlets.runtime.job import Job
+    from flowlets.tui.preview.feed import Feed
+    from flowlets.workspace.preview.profile import Bar, Profile
+    from flowlets.workspace.preview.reader import Reader
+    from flowlets.workspace.preview.rows import Rows
+
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_SPARK = 12
+_GAP = ("  ", "")
+
+
+class ProfileTab(Tab):
+    """Only the columns in view are measured, the one under the cursor first."""
+
+    name = "Profile"
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self.cursor = Cursor()
+        self._rows: Rows | None = None
+        self._profiles: dict[Column, Profile] = {}
+        self._measuring: Job | None = None
+
+    @property
+    def _columns(self) -> tuple[Column, ...]:
+        return self._rows.columns if self._rows else ()
+
+    def sync(self) -> None:
+        if (rows := self.feed.rows) is not self._rows:
+            column = self.column()
+            if not (rows and self._rows and rows.key == self._rows.key):
+                self._profiles = {}
+            self._rows, self._measuring = rows, None
+            self.go_to(column.name if column else "")
+        if rows is None or self._measuring:
+            return
+        reach, at = self.feed.ui.app.size.height, self.cursor.index
+        near = sorted(range(max(at - reach, 0), min(at + reach, len(rows.columns))), key=lambda index: abs(index - at))
+        if column := next((each for index in near if (each := rows.columns[index]) not in self._profiles), None):
+            self._measuring = self.feed.ask(
+                rows, partial(_measure, rows, column), partial(self._measured, column), "profiling", "profile"
+            )
+
+    def _measured(self, column: Column, profile: Profile) -> None:
+        self._profiles[column], self._measuring = profile, None
+
+    def profile(self) -> Profile | None:
+        return self._profiles.get(column) if (column := self.column()) else None
+
+    def column(self) -> Column | None:
+        return self._columns[self.cursor.index] if self.cursor.index < len(self._columns) else None
+
+    def go_to(self, name: str) -> None:
+        names = [column.name for column in self._columns]
+        self.cursor.move(names.index(name) - self.cursor.index if name in names else 0, len(names))
+
+    def move(self, rows: int, columns: int = 0) -> None:
+        self.cursor.move(rows + columns, len(self._columns))
+        if self._measuring and self._measuring.cancelled:
+            self._measuring = None
+
+    def click(self, x: int, y: int) -> None:
+        self.move(self.cursor.top + y - 1 - self.cursor.index if y else 0)
+
+    def copy(self) -> str | None:
+        return column.name if (column := self.column()) else None
+
+    def footnote(self) -> Line:
+        return [(f"col {self.cursor.index + 1}/{len(self._columns)}", "muted")]
+
+    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
+        columns = self._columns
+        longest = max((len(column.name) for column in columns), default=0)
+        name_width = min(max(longest, 6), max(width // 4, 8))
+        distinct_width = max(8, len(f"{self._rows.count if self._rows else 0:,}"))
+        range_width = width - name_width - distinct_width - _SPARK - 25
+
+        def line(name: Line, kind: Line, nulls: Line, distinct: Line, spark: Line, extent: Line) -> Line:
+            figures = [fit(nulls, 5, right=True), fit(distinct, distinct_width, right=True), fit(spark, _SPARK)]
+            wide = range_width >= 12
+            return joined([fit(name, name_width), fit(kind, 9) * wide, *figures, extent * wide], _GAP)
+
+        def row(index: int) -> Line:
+            column = columns[index]
+            head = [(column.name, "bold")], [(short_type(column.type), "muted")]
+            if (profile := self._profiles.get(column)) is None:
+                return line(*head, [("…", "faint")], [], [], [])
+            nulls = [(share(profile.nulls, profile.rows), "warn" if profile.nulls else "faint")]
+            unique = 1 < profile.distinct == profile.rows
+            distinct = [("unique", "good")] if unique else [(f"{profile.distinct:,}", "number")]
+            return line(*head, nulls, distinct, _spark(profile), _range(profile.least, profile.most))
+
+        header = line(*([(word, "muted")] for word in ("column", "type", "nulls", "distinct", "histogram", "range")))
+        lines = [[(" ", ""), *header], *self.cursor.draw(len(columns), row, width, height - 1, focused)]
+        if (profile := self.profile()) and height - len(lines) >= 5:
+            lines += [[], *([(" ", ""), *each] for each in profile_lines(profile, width - 2))]
+        return lines
+
+
+def _measure(rows: Rows, column: Column, reader: Reader) -> Profile:
+    from flowlets.workspace.preview.profile import profile_of
+
+    return profile_of(reader, rows.spot.rows, column)
+
+
+def profile_lines(profile: Profile, width: int) -> list[Line]:
+    facts = [f"{profile.nulls:,} NULL", f"{profile.distinct:,} distinct"]
+    facts += [f"{profile.empty:,} empty"] * bool(profile.empty)
+    facts += [] if profile.mean is None else [f"mean ≈ {profile.mean:,.6g}"]
+    lines: list[Line] = [[(" · ".join(facts), "")]]
+    if profile.least is not None and not profile.ranges:
+        lines.append([("range ", "muted"), *_range(profile.least, profile.most)])
+    labels = [_range(bar.least, bar.most) for bar in profile.bars]
+    label_width = min(max(map(width_of, labels), default=0), width * 3 // 5)
+    tallest = max((bar.rows for bar in profile.bars), default=0)
+    count_width = len(f"{tallest:,}")
+    for label, bar in zip(labels, profile.bars, strict=True):
+        count = fit([(f"{bar.rows:,}", "number" if bar.rows else "faint")], count_width, right=True)
+        room = min(width - label_width - count_width - 4, 60)
+        lines.append([*fit(label, label_width), _GAP, *count, _GAP, (_bar(bar, tallest, room), "accent")])
+    if not profile.ranges and (others := profile.distinct - len(profile.bars)):
+        lines.append([(f"and {others:,} other values", "muted")])
+    return lines
+
+
+def share(part: int, whole: int) -> str:
+    """Never 0% or 100% unless it is."""
+    if part in (0, whole):
+        return "100%" if part else "0"
+    percent = round(100 * part / whole)
+    return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent}%"
+
+
+def _range(least: str | None, most: str | None) -> Line:
+    if least is None:
+        return []
+    ends = [value_line(end) if end else [("''", "faint")] for end in dict.fromkeys([least, most])]
+    return joined(ends, (" … ", "muted"))
+
+
+def _spark(profile: Profile) -> Line:
+    tallest = max((bar.rows for bar in profile.bars), default=0)
+    if tallest <= 1 and not profile.ranges:
+        return []
+    return [("".join(_HEIGHTS[math.ceil(8 * bar.rows / tallest)] for bar in profile.bars), "accent")]
+
+
+def _bar(bar: Bar, tallest: int, width: int) -> str:
+    whole, eighths = divmod(math.ceil(8 * max(width, 1) * bar.rows / tallest), 8)
+    return ("█" * whole + _EIGHTHS[eighths]).rstrip()

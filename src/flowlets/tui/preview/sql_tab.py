@@ -1,0 +1,61 @@
+"""The SQL tab: one statement that gives the selected rows in plain DuckDB."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from flowlets.tui.kit.lines import Line, folded
+from flowlets.tui.preview.tabs import Tab
+
+if TYPE_CHECKING:
+    from flowlets.tui.preview.feed import Feed
+
+_TOKENS = re.compile(
+    r"""(?P<faint>"flowlets:\w+")|(?P<text>"[^"]*")|(?P<string>'[^']*')"""
+    r"|(?P<number>\b\d[\d.]*\b)|(?P<keyword>\b[A-Z][A-Z_]+\b)|(?P<muted>[(),]+)|\w+|\s+|."
+)
+
+
+class SqlTab(Tab):
+    name = "SQL"
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self._key: str | None = None
+        self._sql = ""
+        self._laid_out: tuple[str, int, list[Line]] = ("", 0, [])
+        self._from_end = 0  # lines; the selected op is the last in the statement, so it opens there
+        self._shown = range(0)
+
+    def sync(self) -> None:
+        preview, rows = self.feed.preview, self.feed.rows
+        spot = (preview and preview.spot) or (rows and rows.spot)
+        if spot and spot.rows.key != self._key:
+            from flowlets.compiler.statement import standalone
+
+            self._key, self._sql, self._from_end = spot.rows.key, standalone(spot.rows) + ";", 0
+
+    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
+        if self._laid_out[:2] != (self._sql, width):
+            lines = [
+                part for line in self._sql.splitlines() for part in folded(_highlighted(line), width - 2, indent=4)
+            ]
+            self._laid_out = self._sql, width, lines
+        lines = self._laid_out[2]
+        self._from_end = max(0, min(self._from_end, len(lines) - height))
+        self._shown = range(max(len(lines) - self._from_end - height, 0), len(lines) - self._from_end)
+        return [[(" ", ""), *lines[index]] for index in self._shown]
+
+    def move(self, rows: int, columns: int = 0) -> None:
+        self._from_end = max(0, min(self._from_end - rows, len(self._laid_out[2]) - len(self._shown)))
+
+    def footnote(self) -> Line:
+        return [(f"lines {self._shown.start + 1:,}–{self._shown.stop:,} of {len(self._laid_out[2]):,}", "muted")]
+
+    def copy(self) -> str | None:
+        return self._sql
+
+
+def _highlighted(line: str) -> Line:
+    return [(token[0], token.lastgroup or "") for token in _TOKENS.finditer(line)]
