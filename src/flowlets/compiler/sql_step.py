@@ -1,23 +1,27 @@
-"""A SQL step as a relation. sqlglot analyses the query; the engine runs the author's own text."""
+"""A SQL step as a relation. The engine runs the author's own text, unless an aggregate in it needs hidden columns."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from sqlglot import exp
 
-from flowlets.compiler.sql_reads import cte_of, has_jinja, read_only_query, stream_tables, without_terminator
+from flowlets.compiler.sql_carrying import SqlCarrier
+from flowlets.compiler.sql_reads import has_jinja, read_only_query, stream_tables, without_terminator
+from flowlets.compiler.sql_relation import aggregate_calls, read_by, rewritten, sql_relation
 from flowlets.model.errors import FlowletsError
-from flowlets.model.names import quote_name
 from flowlets.model.params import Arguments
-from flowlets.model.tables import ORDINAL, Column
-from flowlets.ops import functions
+from flowlets.model.tables import HIDDEN
+from flowlets.ops import functions, merging, trees
+from flowlets.ops.carrying import Carried
 from flowlets.ops.dialect import Tree, to_sql
-from flowlets.ops.relation import OrderKey, Relation, content_key, order_clause
-from flowlets.ops.scope import Scope, may_become_a_join
+from flowlets.ops.grouping import follows_order, order_input
+from flowlets.ops.relation import Relation, Sort
+from flowlets.ops.scope import Scope
 
-_REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "pivots", "sample")
+# The others are macros, which take no ORDER BY, or are not meant to be exact.
+_PICKS = ("arg_max", "arg_min", "argmax", "argmin", "max_by", "min_by")
+_ORDERABLE = (*_PICKS, "any_value", "array_agg", "first", "group_concat", "last", "list", "listagg", "string_agg")
 
 
 def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
@@ -25,41 +29,13 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
     query = read_only_query(text)
     if any(hole.name not in scope.bound for hole in query.find_all(exp.Placeholder, exp.Parameter)):
         raise FlowletsError("a SQL step takes params as {{ name }}, not as $name or ?")
-    streams = {table.name.lower(): (table.name, scope.stream(table.name)) for table in stream_tables(query)}
-    return sql_relation(text, query, dict(streams.values()), scope)
-
-
-def sql_relation(text: str, query: Tree, streams: Mapping[str, Relation], scope: Scope) -> Relation:
-    """`query` is the tree of `text`, which reads `streams` by name."""
-    inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
-    ordered = _keeps_order(query)
-    sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
-    views = ", ".join(
-        f"{quote_name(name)} AS NOT MATERIALIZED ({_view(rows, sees_order)})" for name, rows in streams.items()
-    )
-    # As a subquery it cannot write, whatever it holds.
-    body = f"{f'WITH {views} ' if views else ''}SELECT * FROM (\n{text}\n)"
-    columns = scope.describe(f"SELECT * FROM ({body})", inputs)
-    _refuse_renamed(columns, text, inputs)
-    # Rows in no order are put in that of their values, so that every run gives the same.
-    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(each.name) for each in columns)
-    sql = f"SELECT *, row_number() OVER ({by}) AS {quote_name(ORDINAL)} FROM ({body})"
-    random = any(map(functions.is_random, calls))
-    return Relation(
-        key=content_key(sql, scope.identity() if random else None),
-        columns=columns,
-        order=(OrderKey(ORDINAL, "BIGINT"),),
-        sql=sql,
-        tree=query,
-        inputs=tuple(inputs),
-        streams=streams,
-        values=scope.values_in(sql),
-        in_order=ordered and scope.backend.keeps_order,
-        random=random or any(each.random for each in inputs),
-        reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
-        place=scope.place,
-        label=scope.label,
-    )
+    by_name = {table.name.lower(): (table.name, scope.stream(table.name)) for table in stream_tables(query)}
+    streams = dict(by_name.values())
+    if merging.mentions_states(query):
+        query, streams = _with_states_merged(query, streams, scope)
+        text = to_sql(query)
+    step = sql_relation(text, query, streams, scope)
+    return _following_input(step, scope) if scope.backend.keeps_order else step
 
 
 def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
@@ -72,49 +48,66 @@ def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
     return render(template, arguments, scope.value_sql)
 
 
-def _view(rows: Relation, sees_order: bool) -> str:
-    order = order_clause(rows.sorts()) if sees_order and not rows.in_order else None
-    return f"SELECT {', '.join(quote_name(each.name) for each in rows.columns)} FROM {rows.name} {to_sql(order) if order else ''}".strip()
+def _with_states_merged(
+    original: Tree, given: Mapping[str, Relation], scope: Scope
+) -> tuple[Tree, dict[str, Relation]]:
+    query, streams = original.copy(), dict(given)
+    for select in query.find_all(exp.Select):
+        for each in select.expressions:
+            if not isinstance(each, exp.Alias) and merging.mentions_states(each):
+                each.replace(exp.Alias(this=each.copy(), alias=trees.name(to_sql(each))))
+    merging.respell(query)
+    while calls := merging.merge_calls(query):
+        if not (select := calls[-1].find_ancestor(exp.Select)):
+            raise FlowletsError("merge() belongs in a SELECT over a target")
+        _merge_in(select, [call for call in calls if call.find_ancestor(exp.Select) is select], streams, scope)
+    return query, read_by(query, streams)
 
 
-def _keeps_order(query: Tree) -> bool:
-    """Whether the rows come in the author's order, or else in that of what they were read from."""
-    if query.args.get("order"):
-        return True
-    if isinstance(query, exp.Union):
-        return not query.args.get("distinct") and _keeps_order(query.this) and _keeps_order(query.expression)
-    if any(query.args.get(clause) for clause in _REORDERING):
-        return False
-    if isinstance(query, exp.Subquery):
-        return _keeps_order(query.this)
-    if isinstance(query, exp.Table):
-        cte = cte_of(query) if isinstance(query.this, exp.Identifier) else None
-        return cte is None or (not (cte.parent and cte.parent.args.get("recursive")) and _keeps_order(cte.this))
-    if not isinstance(query, exp.Select):
-        return isinstance(query, exp.Values | exp.Unnest)
-    parts = [*query.expressions, *filter(None, [query.args.get("where")])]
-    if any(part.find(exp.Window, exp.Query) or may_become_a_join(part) for part in parts):
-        return False
-    aggregates = any(
-        functions.called(call) in functions.AGGREGATES for part in parts for call in part.find_all(exp.Anonymous)
-    )
-    return not aggregates and (not (source := query.args.get("from_")) or _keeps_order(source.this))
+def _merge_in(select: Tree, calls: list[exp.Anonymous], streams: dict[str, Relation], scope: Scope) -> None:
+    carrier = SqlCarrier(scope, merging.with_states)
+    clauses = [clause for clause in (select.args.get("from_"), *(select.args.get("joins") or ())) if clause]
+    targets = [found for clause in clauses if (found := carrier.into(select, clause.this, streams))]
+    for call in calls:
+        carried, alias = _owner(merging.merged_column(call), targets)
+        merging.expand(call, carried, scope, alias)
 
 
-def _depends_on_order(query: Tree) -> bool:
-    return any(
-        isinstance(node, exp.Window | exp.Limit | exp.Offset)
-        or (isinstance(node, exp.Distinct) and node.args.get("on"))
-        or functions.called(node) in functions.ORDER_SENSITIVE
-        for node in query.walk()
-    )
+def _owner(column: exp.Column, targets: list[tuple[Carried, str]]) -> tuple[Carried | None, str | None]:
+    named = [(carried, alias) for carried, alias in targets if column.table.lower() in ("", alias.lower())]
+    owners = [(carried, alias) for carried, alias in named if column.name.lower() in carried.origins]
+    if len(owners) > 1:
+        fix = f"write merge({owners[0][1]}.{column.name})"
+        raise FlowletsError(f"merge({column.name}): more than one target has that column", fix)
+    return next(iter(owners or named), (None, None))
 
 
-def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
-    """In a subquery DuckDB calls a second `id` by the name `id_1`."""
-    names = {each.name.lower() for each in columns}
-    for each in columns:
-        if not (copy := re.fullmatch(r"(.+)_[0-9]+", each.name)) or copy[1].lower() not in names:
-            continue
-        if each.name.lower() not in text.lower() and not any(rows.find(each.name) for rows in inputs):
-            raise FlowletsError(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")
+def _following_input(step: Relation, scope: Scope) -> Relation:
+    """Left alone, the engine gives an aggregate its rows in any order, so ties would fall differently in each run."""
+    if step.streams is None or not isinstance(step.tree, exp.Select) or not _order_sensitive(step.tree):
+        return step
+    query, streams = step.tree.copy(), dict(step.streams)
+    source = query.args.get("from_")
+    if not source or any(order.arg_key == "order" and order.parent is not query for order in query.find_all(exp.Order)):
+        return step  # the author may have sorted the input
+    if not (found := SqlCarrier(scope, lambda rows: _with_positions(rows, scope)).into(query, source.this, streams)):
+        return step
+    carried, alias = found
+    sorts = [
+        Sort(trees.column(name, alias), key.descending, key.nulls_first)
+        for name, key in zip(carried.hidden, carried.start.order, strict=True)
+    ]
+    for call in _order_sensitive(query):
+        # One input row can become several, in no order.
+        order_input(call, [*sorts, Sort(call.expressions[0])] if functions.called(call) in _PICKS else sorts)
+    return rewritten(step, query, streams, scope)
+
+
+def _order_sensitive(select: Tree) -> list[exp.Anonymous]:
+    calls = [call for call in aggregate_calls(select) if functions.called(call) in _ORDERABLE and follows_order(call)]
+    plain = [call for call in calls if not call.find(exp.Distinct, exp.Star, exp.IgnoreNulls)]
+    return [call for call in plain if not any(each.name.startswith(HIDDEN) for each in call.find_all(exp.Column))]
+
+
+def _with_positions(rows: Relation, scope: Scope) -> Relation:
+    return scope.add_columns(rows, [(f"{HIDDEN}position{at}", sort.by) for at, sort in enumerate(rows.sorts())])

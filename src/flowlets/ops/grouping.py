@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.model.tables import Column
-from flowlets.ops import functions, trees
+from flowlets.ops import functions, merging, trees
 from flowlets.ops.base import Example, Names, Op, Role, about, columns_at
-from flowlets.ops.dialect import Tree
+from flowlets.ops.carrying import Carrier
+from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.expressions import parse_expression
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope, distinct_names
 
@@ -33,11 +35,30 @@ class Aggregate(Op):
         keys = columns_at(rows, self.group_by, "group_by")
         if not keys and not self.measures:
             raise FlowletsError("there is nothing to aggregate", "add a measure or a group_by column")
-        measures = {
-            name: following_input(scope.expression(text, rows, "measures", name, level="aggregate"), rows)
-            for name, text in self.measures.items()
-        }
-        return grouped(rows, keys, measures, scope)
+        measures = {name: self._measure(name, rows, scope) for name in self.measures}
+        if any(map(merging.merge_calls, measures.values())):
+            rows = _merge_states(rows, measures, scope)
+        return grouped(rows, keys, {name: holder.this.pop() for name, holder in measures.items()}, scope)
+
+    def _measure(self, name: str, rows: Relation, scope: Scope) -> exp.Paren:
+        text = self.measures[name]
+        with blame(Place(keys=("measures", name))):
+            if merging.mentions_states(parse_expression(text)):
+                holder = exp.Paren(this=parse_expression(text).copy())
+                merging.respell(holder)
+                text = to_sql(holder.this)
+        measure = scope.expression(text, rows, "measures", name, level="aggregate")
+        return exp.Paren(this=following_input(measure, rows))
+
+
+def _merge_states(rows: Relation, measures: Mapping[str, exp.Paren], scope: Scope) -> Relation:
+    """Expand each merge() in place. Returns `rows` with the states that they read."""
+    carried = Carrier(scope, merging.with_states).carry(rows)
+    for name, holder in measures.items():
+        with blame(Place(keys=("measures", name))):
+            for call in merging.merge_calls(holder):
+                merging.expand(call, carried, scope)
+    return carried.rows if carried else rows
 
 
 def grouped(rows: Relation, keys: Sequence[Column], measures: Mapping[str, Tree], scope: Scope) -> Relation:
@@ -54,18 +75,25 @@ def following_input(measure: Tree, rows: Relation) -> Tree:
     holder = exp.Paren(this=measure)
     unfold_json_aggregates(holder)
     for node in list(holder.find_all(exp.Anonymous)):
-        if functions.called(node) not in functions.ORDER_SENSITIVE or not node.expressions:
-            continue
-        if isinstance(node.parent, exp.WithinGroup):
-            continue
-        last, distinct = node.expressions[-1], node.find(exp.Distinct)
-        terms = [Sort(distinct.expressions[0])] if distinct else rows.sorts()
-        if isinstance(last, exp.Order):
-            last.set("expressions", [*last.expressions, *(term.tree() for term in terms)])
-        elif terms:
-            last.replace(exp.Order(this=last.copy(), expressions=[term.tree() for term in terms]))
+        if follows_order(node):
+            order_input(node, rows.sorts())
     tree: Tree = holder.this.pop()
     return tree
+
+
+def follows_order(call: Tree) -> bool:
+    sensitive = functions.called(call) in functions.ORDER_SENSITIVE
+    return sensitive and bool(call.expressions) and not isinstance(call.parent, exp.WithinGroup)
+
+
+def order_input(call: Tree, sorts: Sequence[Sort]) -> None:
+    """Add `sorts` to the ORDER BY inside an aggregate's call."""
+    last, distinct = call.expressions[-1], call.find(exp.Distinct)
+    terms = [Sort(distinct.expressions[0])] if distinct else sorts
+    if isinstance(last, exp.Order):
+        last.set("expressions", [*last.expressions, *(term.tree() for term in terms)])
+    elif terms:
+        last.replace(exp.Order(this=last.copy(), expressions=[term.tree() for term in terms]))
 
 
 def unfold_json_aggregates(holder: Tree) -> None:

@@ -1,0 +1,135 @@
+"""A query over named streams as a relation. sqlglot analyses the query; the engine runs its text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from flowlets.compiler.sql_reads import cte_of, stream_tables
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name
+from flowlets.model.tables import ORDINAL, Column
+from flowlets.ops import functions
+from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.relation import OrderKey, Relation, content_key, order_clause
+from flowlets.ops.scope import Scope, may_become_a_join
+
+_REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "pivots", "sample")
+
+
+def sql_relation(
+    text: str, query: Tree, streams: Mapping[str, Relation], scope: Scope, names: Sequence[str] = ()
+) -> Relation:
+    """`query` is the tree of `text`, which reads `streams` by name. Its first columns take `names`."""
+    inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
+    ordered = _keeps_order(query)
+    sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
+    views = ", ".join(
+        f"{quote_name(name)} AS NOT MATERIALIZED ({_view(rows, sees_order)})" for name, rows in streams.items()
+    )
+    renamed = f" AS step({', '.join(map(quote_name, names))})" if names else ""
+    # As a subquery it cannot write, whatever it holds.
+    body = f"{f'WITH {views} ' if views else ''}SELECT * FROM (\n{text}\n){renamed}"
+    columns = scope.describe(f"SELECT * FROM ({body})", inputs)
+    _refuse_renamed(columns[len(names) :], text, inputs)
+    # Rows in no order are put in that of their values, so that every run gives the same.
+    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(each.name) for each in columns)
+    sql = f"SELECT *, row_number() OVER ({by}) AS {quote_name(ORDINAL)} FROM ({body})"
+    random = any(map(functions.is_random, calls))
+    return Relation(
+        key=content_key(sql, scope.identity() if random else None),
+        columns=columns,
+        order=(OrderKey(ORDINAL, "BIGINT"),),
+        sql=sql,
+        tree=query,
+        inputs=tuple(inputs),
+        streams=streams,
+        values=scope.values_in(sql),
+        in_order=ordered and scope.backend.keeps_order,
+        random=random or any(each.random for each in inputs),
+        reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+        place=scope.place,
+        label=scope.label,
+    )
+
+
+def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scope: Scope) -> Relation:
+    """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
+    scope.bound.update(step.values)
+    scope = replace(scope, place=step.place, label=step.label)
+    return sql_relation(to_sql(query), query, read_by(query, streams), scope, [each.name for each in step.columns])
+
+
+def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:
+    read = {table.name.lower() for table in stream_tables(query)}
+    return {name: rows for name, rows in streams.items() if name.lower() in read}
+
+
+def aggregate_calls(select: Tree) -> list[exp.Anonymous]:
+    """The aggregates of this very SELECT: not those of a subquery, nor those with an OVER."""
+    calls = [call for call in select.find_all(exp.Anonymous) if functions.called(call) in functions.AGGREGATES]
+    return [call for call in calls if call.find_ancestor(exp.Select) is select and not _is_windowed(call)]
+
+
+def is_grouped(query: Tree | None) -> bool:
+    return isinstance(query, exp.Select) and bool(
+        query.args.get("group") or query.args.get("having") or aggregate_calls(query)
+    )
+
+
+def _is_windowed(call: Tree) -> bool:
+    while isinstance(call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup):
+        call = call.parent
+    return isinstance(call.parent, exp.Window) and call.arg_key == "this"
+
+
+def _view(rows: Relation, sees_order: bool) -> str:
+    order = order_clause(rows.sorts()) if sees_order and not rows.in_order else None
+    cells = ", ".join(quote_name(each.name) for each in rows.columns)
+    return f"SELECT {cells} FROM {rows.name}" + (f" {to_sql(order)}" if order else "")
+
+
+def _keeps_order(query: Tree) -> bool:
+    """Whether the rows come in the author's order, or else in that of what they were read from."""
+    if query.args.get("order"):
+        return True
+    if isinstance(query, exp.Union):
+        return not query.args.get("distinct") and _keeps_order(query.this) and _keeps_order(query.expression)
+    if any(query.args.get(clause) for clause in _REORDERING):
+        return False
+    if isinstance(query, exp.Subquery):
+        return _keeps_order(query.this)
+    if isinstance(query, exp.Table):
+        cte = cte_of(query) if isinstance(query.this, exp.Identifier) else None
+        return cte is None or (not (cte.parent and cte.parent.args.get("recursive")) and _keeps_order(cte.this))
+    if not isinstance(query, exp.Select):
+        return isinstance(query, exp.Values | exp.Unnest)
+    parts = [*query.expressions, *filter(None, [query.args.get("where")])]
+    if any(part.find(exp.Window, exp.Query) or may_become_a_join(part) for part in parts):
+        return False
+    aggregates = any(
+        functions.called(call) in functions.AGGREGATES for part in parts for call in part.find_all(exp.Anonymous)
+    )
+    return not aggregates and (not (source := query.args.get("from_")) or _keeps_order(source.this))
+
+
+def _depends_on_order(query: Tree) -> bool:
+    return any(
+        isinstance(node, exp.Window | exp.Limit | exp.Offset)
+        or (isinstance(node, exp.Distinct) and node.args.get("on"))
+        or functions.called(node) in functions.ORDER_SENSITIVE
+        for node in query.walk()
+    )
+
+
+def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
+    """In a subquery DuckDB calls a second `id` by the name `id_1`."""
+    names = {each.name.lower() for each in columns}
+    for each in columns:
+        if not (copy := re.fullmatch(r"(.+)_[0-9]+", each.name)) or copy[1].lower() not in names:
+            continue
+        if each.name.lower() not in text.lower() and not any(rows.find(each.name) for rows in inputs):
+            raise FlowletsError(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")

@@ -1,0 +1,71 @@
+"""What can happen to a table of rows: more come, a batch goes, and small parts become one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.tables import Column, Query
+from flowlets.runtime.engine import Cursor, translating
+from flowlets.runtime.job import Job
+from flowlets.runtime.store import parts
+from flowlets.runtime.store.log import Batch, Log
+from flowlets.runtime.store.manifest import Manifest, Part
+from flowlets.runtime.store.table import Writer
+
+_FEWEST_MERGED = 8
+# A part of this size is left alone, so that no compaction and no retraction costs much more.
+_FULL_ROWS, _FULL_BYTES = 500_000, 32 * 2**20
+
+
+def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
+    """`manifest` with `rows` after its own. They are on disk, and yet to be committed."""
+    added = parts.write_new(writer, cursor, rows, manifest.next_row)
+    return manifest._replace(parts=manifest.parts + added, next_row=added[0].end if added else manifest.next_row)
+
+
+def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
+    """`manifest` holds the batch's rows."""
+    log_bytes = Log(writer.folder, writer.manifest).append("ingest", batch)
+    writer.commit(manifest._replace(last_batch=batch.number, log_bytes=log_bytes))
+
+
+def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
+    start, end = batch.start, batch.start + batch.rows
+    kept: list[Part] = []
+    for part in writer.manifest.parts:
+        if max(start, part.start) >= min(end, part.end):
+            kept.append(part)
+        elif part.rows > batch.rows:
+            kept += parts.rewrite(
+                writer, cursor, [part], part.columns, f"{parts.ROW} NOT BETWEEN {start} AND {end - 1}"
+            )
+    log_bytes = Log(writer.folder, writer.manifest).append("retract", batch)
+    writer.commit(writer.manifest._replace(parts=tuple(kept), log_bytes=log_bytes), rows_went=batch.rows > 0)
+
+
+def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column]) -> None:
+    """A commit of its own, which changes no row. `columns` hold every stored value. If it fails, nothing is lost."""
+    manifest = writer.manifest
+    if not (count := _worth_merging(manifest.parts)):
+        return
+    try:
+        with translating():
+            merged = parts.rewrite(writer, cursor, manifest.parts[-count:], columns)
+        writer.commit(manifest._replace(parts=manifest.parts[:-count] + merged))
+    except Cancelled:
+        return
+    except FlowletsError as error:
+        job.notice(f"the rows are stored, but their files were not compacted: {error.cause}")
+
+
+def _worth_merging(all_parts: Sequence[Part]) -> int:
+    """How many of the last parts. Each row's part at least doubles, so a row is rewritten only a few times."""
+    best = total = largest = 0
+    for count, part in enumerate(reversed(all_parts), 1):
+        if part.rows >= _FULL_ROWS or part.bytes >= _FULL_BYTES:
+            break
+        total, largest = total + part.rows, max(largest, part.rows)
+        if count >= _FEWEST_MERGED and 2 * largest <= total:
+            best = count
+    return best

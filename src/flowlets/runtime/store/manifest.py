@@ -1,0 +1,70 @@
+"""The manifest: all that is true of a table after one commit. Users' stores hold this format, so it only ever grows."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.tables import Column
+
+FORMAT = 1
+
+_PART_FILE = re.compile(r"[\w-]+\.parquet")
+
+
+class Part(NamedTuple):
+    """A Parquet file of rows, each with its number in the table."""
+
+    file: str
+    rows: int
+    bytes: int
+    start: int  # no row has a lower number
+    end: int  # every row has a lower number
+    columns: tuple[Column, ...]
+
+
+class Manifest(NamedTuple):
+    commit: str = ""  # random, and new with each commit
+    lineage: str = ""  # random, and new whenever rows go; while it stays, rows are only added
+    next_row: int = 0
+    parts: tuple[Part, ...] = ()  # in the order of their rows
+    last_batch: int = 0
+    log_bytes: int = 0  # how much of the batch log is committed
+    made_from: dict[str, Any] | None = None  # in a target: what its rows were computed from
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def holds_ingested_rows(self) -> bool:
+        return self.made_from is None and bool(self.parts)
+
+
+def encode(manifest: Manifest) -> bytes:
+    schemas = list(dict.fromkeys(part.columns for part in manifest.parts))
+    parts = [{**part._asdict(), "columns": schemas.index(part.columns)} for part in manifest.parts]
+    return json.dumps({"format": FORMAT, **manifest._asdict(), "parts": parts, "schemas": schemas}).encode() + b"\n"
+
+
+def decode(content: bytes, path: Path) -> Manifest:
+    try:
+        data = json.loads(content)
+        if data["format"] > FORMAT:
+            cause = f"the stored rows have format {data['format']}, and this release reads up to format {FORMAT}"
+            raise FlowletsError(cause, "upgrade flowlets", Place(str(path)))
+        schemas = [tuple(Column(*column) for column in schema) for schema in data["schemas"]]
+        parts = [Part(*(part[key] for key in Part._fields[:-1]), schemas[part["columns"]]) for part in data["parts"]]
+        if not all(_PART_FILE.fullmatch(part.file) for part in parts):
+            raise damaged(path)
+        return Manifest(*(data[key] for key in Manifest._fields))._replace(parts=tuple(parts))
+    except (ValueError, LookupError, TypeError):
+        raise damaged(path) from None
+
+
+def damaged(path: Path, how: str = "damaged") -> FlowletsError:
+    fix = "restore its folder from a backup; if it is a target's, delete the folder and it is computed again"
+    return FlowletsError(f"this file of the store is {how}", fix, Place(str(path)))

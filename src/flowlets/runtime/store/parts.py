@@ -1,0 +1,89 @@
+"""Reads and writes parts, with every type kept exactly."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowlets.disk import explaining, sync
+from flowlets.model.names import quote_name, quote_text
+from flowlets.model.tables import ORDINAL, Column, Query, Scan
+from flowlets.runtime.intake.parsed import read_parquet, selection
+from flowlets.runtime.store.manifest import Part
+
+if TYPE_CHECKING:
+    from flowlets.runtime.engine import Cursor
+    from flowlets.runtime.store.table import Snapshot, Writer
+
+ROW = quote_name(ORDINAL)
+
+# Parquet would round these or drop a part of them, so they are stored as text, however deep they lie.
+_AS_TEXT = re.compile(
+    r"""ENUM\((?:'[^']*'|[, ])*\)|(?P<name>"[^"]*")"""
+    r"|\b(?:U?HUGEINT|BIGNUM|INTERVAL|BIT|TIME WITH TIME ZONE|TIME_NS)(?=$|[,)\[])"
+)
+_OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {}"
+
+
+def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
+    """The rows from number `since` on. A column that a part lacks is NULL."""
+    parts = [part for part in snapshot.manifest.parts if part.end > since]
+    sql = select(snapshot.folder, parts, columns)
+    whole = all(part.start >= since for part in parts)
+    sql = sql if whole else f"SELECT * FROM ({sql}) WHERE {ROW} >= {since}"
+    key = f"{snapshot.folder} {snapshot.manifest.commit} {since}"
+    rows = sum(part.rows for part in parts) if whole else None
+    return Scan(tuple(columns), sql, key, rows, standalone=sql, lease=snapshot)
+
+
+def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> str:
+    """`columns`, then each row's number."""
+    if not parts:
+        nulls = [f"CAST(NULL AS {column.type})" for column in columns]
+        return f"{selection(columns, nulls, 'CAST(0 AS BIGINT)')} WHERE false"
+    selects = []
+    for held, run in groupby(parts, lambda part: part.columns):
+        own = {name.lower(): f"CAST(part.{quote_name(name)} AS {type_name})" for name, type_name in held}
+        cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
+        files = read_parquet([folder / part.file for part in run])
+        selects.append(f"{selection(columns, cells, ROW)} FROM {files} AS part")
+    return selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"
+
+
+def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[Part, ...]:
+    """One part, or none for no rows. The rows are numbered from `start`, in the order in which they come."""
+    numbered = f"SELECT *, row_number() OVER () + {start - 1} AS {ROW} FROM ({rows.sql})"
+    written = _write(writer, cursor, rows._replace(sql=numbered))
+    return tuple(part._replace(start=start, end=start + part.rows) for part in written)
+
+
+def rewrite(
+    writer: Writer, cursor: Cursor, parts: Sequence[Part], columns: Sequence[Column], where: str = "true"
+) -> tuple[Part, ...]:
+    """Parts that follow each other as one, or as none. The rows keep their numbers."""
+    rows = Query(f"SELECT * FROM ({select(writer.folder, parts, columns)}) WHERE {where}", tuple(columns))
+    return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in _write(writer, cursor, rows))
+
+
+def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
+    path = writer.new_part()
+    cells = [
+        f"CAST(CAST(given.{quote_name(name)} AS {type_name}) AS {_stored_type(type_name)})"
+        for name, type_name in rows.columns
+    ]
+    group_rows = max(8192, min(122_880, 2**22 // len(cells)))  # wide rows must not fill the memory
+    ((count,),) = cursor.execute(
+        f"COPY ({selection(rows.columns, cells, ROW)} FROM ({rows.sql}) AS given) "
+        f"TO {quote_text(str(path))} ({_OPTIONS.format(group_rows)})",
+        dict(rows.values),
+    ).fetchall()
+    with explaining("write", path):
+        sync(path)
+        return (Part(path.name, count, path.stat().st_size, 0, 0, rows.columns),) if count else ()
+
+
+def _stored_type(type_name: str) -> str:
+    return _AS_TEXT.sub(lambda found: found["name"] or "VARCHAR", type_name)

@@ -1,0 +1,193 @@
+"""Adding a batch of rows to a stored source: all or nothing, and durable once it returns."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.disk import explaining, write_file
+from flowlets.library.catalog import Loaded, file_of
+from flowlets.model import limits
+from flowlets.model.display import shown
+from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.names import identifier, quote_name
+from flowlets.model.source import Source
+from flowlets.model.tables import Column, Query, Scan
+from flowlets.runtime.intake.declared import ORIGIN, declared_columns, wide_type
+from flowlets.runtime.intake.scan import scan_with_settings
+from flowlets.runtime.job import Job
+from flowlets.runtime.store import changes
+from flowlets.runtime.store.log import Batch, Log
+from flowlets.runtime.store.manifest import Manifest
+from flowlets.runtime.store.table import Snapshot, Table, Writer
+from flowlets.workspace.project import Project
+from flowlets.workspace.stored import definition_text, readable_columns
+from flowlets.workspace.targets.following import update_readers
+from flowlets.workspace.targets.writers import writer_of
+
+KEY_CHARACTERS = 500
+
+
+class Ingested(NamedTuple):
+    source: str
+    batch: Batch
+    repeated: bool  # the key was known, so nothing was added
+    created: bool  # the source's columns were taken from this batch
+
+
+class _Input(NamedTuple):
+    file: Path
+    label: str
+    key: str | None
+    sha256: str | None
+
+
+def ingest(
+    project: Project,
+    job: Job,
+    source: str,
+    file: Path,
+    *,
+    key: str | None = None,
+    label: str | None = None,
+    update: bool = True,
+) -> Ingested:
+    """`label` names the file to people. Without `update`, targets catch up when they are next read."""
+    name = project.catalog.find("source", source := source.removeprefix("sources/")) or identifier(source)
+    given = _Input(file, label or file.name, key, _content_digest(file, key))
+    table, done = Table(project.store_folder, name), None
+    while not done:  # again, if the source's file changed meanwhile
+        definition, snapshot = _definition(project, name), table.snapshot()
+        _refuse_target(project, name, snapshot.manifest)
+        done = _repeated(name, Log(table.folder, snapshot.manifest), given)
+        done = done or _add(project, job, table, definition, given)
+    if update:
+        update_readers(project, job, name)
+    return done
+
+
+@contextmanager
+def scratch(project: Project) -> Iterator[Path]:
+    """A private folder that lasts as long as the block."""
+    cache = project.cache_folder
+    with explaining("write", cache):
+        folder = tempfile.TemporaryDirectory(prefix="ingest-", dir=cache, ignore_cleanup_errors=True)
+    with folder as path:
+        yield Path(path)
+
+
+def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], given: _Input) -> Ingested | None:
+    name, created = definition.name, not definition.value.columns
+    project.writable_store()
+    with scratch(project) as folder:
+        scan, source = _parse(project, job, definition, given, folder, table.snapshot().manifest)
+        with table.writing(job) as writer:
+            if _definition(project, name).place.text != definition.place.text:
+                return None
+            _refuse_target(project, name, writer.manifest)
+            if repeated := _repeated(name, Log(table.folder, writer.manifest), given):
+                return repeated
+            with blame(definition.place):
+                columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
+            with project.engine.cursor(job) as cursor:
+                cells = ", ".join(quote_name(column.name) for column in columns)
+                rows = Query(f"SELECT {cells} FROM ({scan.sql})", columns)
+                manifest = changes.with_rows(writer, cursor, writer.manifest, rows)
+                batch = _next_batch(writer, manifest, given)
+                if created:
+                    write_file(project.root / str(definition.place.file), definition_text(definition, source))
+                changes.commit_batch(writer, manifest, batch)
+                changes.compact(writer, cursor, job, columns)
+    return Ingested(name, batch, False, created)
+
+
+def _parse(
+    project: Project, job: Job, definition: Loaded[Source], given: _Input, folder: Path, stored: Manifest
+) -> tuple[Scan, Source]:
+    """The batch's rows, and the source that takes them: one without columns gets those of its rows, or of the batch."""
+    source = definition.value
+    if not source.columns:
+        held = {each.name: each.type for part in stored.parts for each in part.columns}
+        source = source.but(columns={name: own for name, own in held.items() if Column(name, own) not in ORIGIN})
+    file = given.file.absolute()
+    try:
+        scan, settings = scan_with_settings(
+            project.engine,
+            job,
+            source.but(path=file.name, on_error="fail"),
+            root=file.parent,
+            cache=folder,
+            place=definition.place if definition.place.text else Place(file.name),
+            files=[file],
+            keep=False,
+        )
+    except FlowletsError as error:
+        error.cause = error.cause.replace(file.name, given.label)
+        error.place = error.place._replace(file=given.label) if error.place.file == file.name else error.place
+        raise
+    for notice in scan.notices:
+        job.notice(notice.replace(file.name, given.label))
+    if not source.columns:
+        own = scan.columns[: -len(ORIGIN)] if source.origin else scan.columns
+        source = source.but(**settings, columns={name: wide_type(held) for name, held in own})
+    known = {column.name.lower() for column in declared_columns(source)}
+    if unknown := [column.name for column in scan.columns if column.name.lower() not in known]:
+        cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"
+        nearest = suggest(unknown[0], source.columns, most=8)
+        raise FlowletsError(
+            cause, f"add it under [columns] in {definition.place.file}, or {nearest}", Place(given.label)
+        )
+    return scan, source
+
+
+def _definition(project: Project, name: str) -> Loaded[Source]:
+    if not project.catalog.find("source", name):
+        return Loaded(name, Source(), Place(file_of("source", name)))
+    definition = project.catalog.source(name)
+    if definition.value.path is not None:
+        cause = f"the source {name!r} reads {definition.value.path}, and only a stored source takes ingested rows"
+        raise FlowletsError(cause, "ingest under another name", definition.place.at("path"))
+    return definition
+
+
+def _refuse_target(project: Project, name: str, manifest: Manifest) -> None:
+    if manifest.holds_ingested_rows:
+        return
+    if pipeline := writer_of(project, name):
+        cause = f"{name!r} is the target of the pipeline {pipeline!r}, and a target takes no ingest"
+        raise FlowletsError(cause, "ingest into the source that the pipeline reads")
+    if manifest.made_from:
+        cause = f"{name!r} holds the rows that the pipeline {manifest.made_from['pipeline']!r} made"
+        raise FlowletsError(cause, f"ingest under another name, or delete {Table(project.store_folder, name).folder}")
+
+
+def _content_digest(file: Path, key: str | None) -> str | None:
+    if not file.is_file():
+        raise NotFound(f"{file} is a folder" if file.is_dir() else f"there is no file {str(file)!r}")
+    if key is None:
+        return None
+    if not key.strip():
+        raise FlowletsError("the key is empty", "give one that names this batch, or none")
+    limits.at_most(len(key), KEY_CHARACTERS, "characters in the key")
+    with explaining("read", file), file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
+    if given.key is None or not (batch := log.with_key(given.key)):
+        return None
+    if batch.sha256 != given.sha256:
+        cause = f"the key {shown(given.key)} was used for other content, in batch {batch.number} of {name!r}"
+        raise FlowletsError(cause, f"use a new key, or take that batch out: flowlets retract {name} {batch.number}")
+    return Ingested(name, batch, True, False)
+
+
+def _next_batch(writer: Writer, after: Manifest, given: _Input) -> Batch:
+    before, now = writer.manifest, datetime.now(UTC).isoformat(timespec="seconds")
+    rows = after.next_row - before.next_row
+    return Batch(before.last_batch + 1, given.key, rows, now, given.label, before.next_row, given.sha256)

@@ -1,0 +1,136 @@
+"""What people do with materialized pipelines: make one, update them, and look at them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from flowlets.disk import write_file
+from flowlets.library.catalog import Loaded, file_of
+from flowlets.model.display import counted
+from flowlets.model.errors import Cancelled, FlowletsError, Place, blame
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Pipeline
+from flowlets.model.source import Source
+from flowlets.ops.types import NULL_TYPE
+from flowlets.runtime.job import Job
+from flowlets.workspace.pipelines import changed, save_texts
+from flowlets.workspace.planning import planning
+from flowlets.workspace.project import Project
+from flowlets.workspace.stored import definition_text
+from flowlets.workspace.targets.checking import bound_design
+from flowlets.workspace.targets.update import Updated
+from flowlets.workspace.targets.update import update as update_target
+from flowlets.workspace.targets.work import Action
+from flowlets.workspace.targets.writers import in_order, targets_by_pipeline, writer_of
+
+_DONE = {"none": "up to date", "append": "new rows appended", "merge": "new rows merged", "rebuild": "rebuilt"}
+
+
+class Outcome(NamedTuple):
+    pipeline: str
+    target: str
+    action: Action | None = None
+    rows: int | None = None
+    fault: FlowletsError | None = None
+
+    def __str__(self) -> str:
+        done = f"{_DONE[self.action]}, {counted(self.rows or 0, 'row')}" if self.action else f"failed: {self.fault}"
+        return f"{self.target}: {done}"
+
+
+class Status(NamedTuple):
+    pipeline: str
+    target: str
+    strategy: str | None  # None if the pipeline cannot be planned
+    reason: str  # for the strategy, or for the failure
+    rows: int | None
+    state: Literal["current", "behind", "failed"]
+
+
+def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> Outcome:
+    """Backfills the target first, so that a failure changes no definition. `replace` gives it the result's columns."""
+    before = project.catalog.pipeline(pipeline)
+    if before.value.publish:
+        fix = "remove `publish` from it, and publish another pipeline that reads the target"
+        raise FlowletsError(f"{before.name!r} is published, and only a draft can be materialized", fix)
+    target = project.catalog.find("source", target := target.removeprefix("sources/")) or identifier(target)
+    after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
+    sources = _target_text(project, job, after, replace=replace)
+    imagined = project.with_files({**sources, str(after.place.file): after.place.text})
+    updated = update_target(imagined, job, before.name, "write")
+    with project.lock():
+        writer_of(imagined, target)
+        for file, text in sources.items():
+            write_file(project.root / file, text)
+        save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}")
+    strategy = updated.design.strategy
+    job.notice(f"strategy {strategy.name}: {strategy.reason}")
+    return _outcome(before.name, target, updated)
+
+
+def missing_targets(project: Project, job: Job) -> dict[str, str]:
+    """The text of a source for each target that has none, by its path in the project."""
+    texts: dict[str, str] = {}
+    waiting = [name for name, to in targets_by_pipeline(project).items() if not project.catalog.find("source", to)]
+    while waiting:  # one may read the target of another
+        count = len(waiting)
+        for name in list(waiting):
+            with suppress(FlowletsError):  # checking the pipeline reports it
+                imagined = project.with_files(texts)
+                texts |= _target_text(imagined, job, project.catalog.pipeline(name), replace=False)
+                waiting.remove(name)
+        if len(waiting) == count:
+            break
+    return texts
+
+
+def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[Outcome]:
+    """`names` are pipelines or targets; by default all. One failure does not stop the others."""
+    outcomes = []
+    for pipeline, target in in_order(project, names).items():
+        try:
+            outcomes.append(_outcome(pipeline, target, update_target(project, job, pipeline, "write", full=full)))
+        except Cancelled:
+            raise
+        except FlowletsError as fault:
+            outcomes.append(Outcome(pipeline, target, fault=fault))
+    return outcomes
+
+
+def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]:
+    """Without `update`, a target that is behind stays so, unless another target reads it."""
+    return [_status(project, job, *pair, update=update) for pair in targets_by_pipeline(project).items()]
+
+
+def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
+    try:
+        snapshot, design, action = update_target(project, job, pipeline, "read" if update else "look")
+    except Cancelled:
+        raise
+    except FlowletsError as fault:
+        strategy = None
+        with suppress(FlowletsError):
+            strategy = bound_design(project, job, pipeline)[0].strategy.name
+        return Status(pipeline, target, strategy, f"failed: {fault}", None, "failed")
+    state: Literal["current", "behind"] = "current" if update or action == "none" else "behind"
+    return Status(pipeline, target, design.strategy.name, design.strategy.reason, snapshot.manifest.rows, state)
+
+
+def _outcome(pipeline: str, target: str, updated: Updated) -> Outcome:
+    return Outcome(pipeline, target, updated.action, updated.snapshot.manifest.rows)
+
+
+def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
+    """The target's file with the result's columns, or nothing if the file stays as it is."""
+    name = str(pipeline.value.to)
+    target = Loaded(name, Source(), Place(file_of("source", name)))
+    if project.catalog.find("source", name):
+        target = project.catalog.source(name)
+    if target.value.path is not None or (target.value.columns and not replace):
+        return {}
+    with planning(project, job, binding_only=True) as session, blame(pipeline.place):
+        result = session.pipeline(pipeline).result()
+    columns = {each.name: "VARCHAR" if each.type == NULL_TYPE else each.type for each in result.columns}
+    return {str(target.place.file): definition_text(target, target.value.but(columns=columns))}

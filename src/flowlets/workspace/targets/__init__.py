@@ -1,0 +1,1 @@
+"""Keeps each target equal to its materialized pipeline's result."""

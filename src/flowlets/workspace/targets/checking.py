@@ -1,0 +1,43 @@
+"""The faults of stored sources and materialized pipelines that show without writing anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from flowlets.library.catalog import file_of
+from flowlets.model.errors import FlowletsError, NeedsData, Place
+from flowlets.runtime.job import Job
+from flowlets.runtime.store.table import Table
+from flowlets.workspace.planning import planning
+from flowlets.workspace.project import Project
+from flowlets.workspace.targets.design import Design, design, refuse_ingested, target_of
+from flowlets.workspace.targets.writers import cycle, targets_by_pipeline, visiting, writer_of
+
+
+def bound_design(project: Project, job: Job, pipeline: str) -> tuple[Design, list[str]]:
+    """From the sources' [columns], where there are no rows. Also the names of the sources that it reads."""
+    loaded = project.catalog.pipeline(pipeline)
+    target = target_of(project, loaded)
+    with visiting(target.name), planning(project, job, binding_only=True) as session:
+        return design(session, loaded, target), list(session.sources)
+
+
+def pipeline_faults(project: Project, job: Job) -> Iterator[FlowletsError]:
+    reads: dict[str, list[str]] = {}
+    targets = targets_by_pipeline(project)
+    for pipeline, target in targets.items():
+        try:
+            writer_of(project, target)
+            refuse_ingested(Table(project.store_folder, target).snapshot().manifest, project.catalog.pipeline(pipeline))
+            reads[target.lower()] = bound_design(project, job, pipeline)[1]
+        except NeedsData:
+            continue  # binding the pipeline says what it had to skip
+        except FlowletsError as fault:
+            yield fault
+    try:
+        TopologicalSorter(reads).prepare()
+    except CycleError as error:
+        fault = cycle(names := error.args[1])
+        fault.place = Place(file_of("pipeline", next(name for name in targets if targets[name].lower() == names[0])))
+        yield fault

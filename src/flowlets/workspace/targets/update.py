@@ -1,0 +1,62 @@
+"""Brings one target up to date, beside any number of readers and other writers."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal, NamedTuple
+
+from flowlets.library.catalog import file_of
+from flowlets.runtime.job import Job
+from flowlets.runtime.store.table import Snapshot, Table
+from flowlets.workspace.project import Project
+from flowlets.workspace.targets.design import Design, target_of
+from flowlets.workspace.targets.work import Action, Surveyor, Work, perform
+from flowlets.workspace.targets.writers import visiting, writer_of
+
+# To read, a copy in the cache will do where the store cannot be written. To look changes nothing.
+Purpose = Literal["read", "write", "look"]
+
+
+class Updated(NamedTuple):
+    snapshot: Snapshot
+    design: Design
+    action: Action  # that it took, or that it would take
+
+
+def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full: bool = False) -> Updated:
+    loaded = project.catalog.pipeline(pipeline)
+    target = target_of(project, loaded)
+    writer_of(project, target.name)
+    table = Table(project.store_folder, target.name)
+    with visiting(target.name), project.engine.cursor(job) as cursor:
+        surveyor, snapshot = Surveyor(project, job, cursor, loaded, target), table.snapshot()
+        work = surveyor.survey(snapshot.manifest, full=full)
+        if work.action == "none" or purpose == "look":
+            return Updated(snapshot, work.design, work.action)
+        if aside := purpose == "read" and (_is_imagined(surveyor, work) or not _is_writable(table)):
+            table = Table(project.cache_folder / "targets", target.name)
+        else:
+            project.writable_store()
+        stage, job.stage = job.stage, f"updating {target.name}"
+        with table.writing(job) as writer:
+            if aside or writer.manifest.commit != snapshot.manifest.commit:
+                work = surveyor.survey(writer.manifest, full=full, guard_files=not aside)
+            if work.action != "none":
+                perform(work, writer)
+            job.stage = stage
+            return Updated(table.snapshot(), work.design, work.action)
+
+
+def _is_imagined(surveyor: Surveyor, work: Work) -> bool:
+    """Whether the result rests on a definition that is not saved, or on a copy in the cache."""
+    project, session = surveyor.project, work.session
+    files = [surveyor.pipeline.place.file, surveyor.target.place.file]
+    files += [each.place.file for each in session.published.values()]
+    files += [file_of("source", rows.label) for rows in session.sources.values()]
+    if any(file in files or file.startswith("fragments/") for file in project.catalog.overlay):
+        return True
+    return any(each.folder != Table(project.store_folder, name).folder for name, each in session.snapshots.items())
+
+
+def _is_writable(table: Table) -> bool:
+    return os.access(next(folder for folder in (table.folder, *table.folder.parents) if folder.exists()), os.W_OK)
