@@ -16,6 +16,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 
 from flowlets.model import limits, values
+from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, MissingArgument, TooLarge
 from flowlets.model.names import quote_name
 from flowlets.model.params import NAME_TYPES, Argument, Arguments, argument_for
@@ -47,6 +48,10 @@ _FILTERS = (
 _METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper", "first", "last", "index", "index0")
 _TYPE_WORDS = ("date", "time", "timestamp", "timestamptz", "datetime")
 _UNIT = re.compile(r"\s*(year|quarter|month|week|day|hour|minute|second|millisecond|microsecond)s?\b", re.IGNORECASE)
+
+
+class BadValue(FlowletsError):
+    """A param's value is not of the kind that the template asks for."""
 
 
 class _Spelt(str):
@@ -97,6 +102,10 @@ def render(template: str, arguments: Arguments, bind: Bind) -> str:
     return _bound(text, printed, bind) if printed else text
 
 
+def names_used(template: str) -> frozenset[str]:
+    return _compiled(template)[1]
+
+
 @lru_cache(maxsize=512)
 def _compiled(template: str) -> tuple[jinja2.Template, frozenset[str]]:
     sandbox = _sandbox()
@@ -129,8 +138,17 @@ class _Guarded(jinja2.visitor.NodeTransformer):
 def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(undefined=_Missing, finalize=_print, keep_trailing_newline=True)
     sandbox.globals = {"range": safe_range}
-    sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS} | {"counted": _counted, "exact": values.scalar}
+    sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS} | {"whole": _whole}
+    sandbox.filters |= {"counted": _counted, "exact": values.scalar}
     return sandbox
+
+
+def _whole(value: object) -> int:
+    if not isinstance(value, int | Decimal) or value != int(value):
+        raise BadValue(
+            f"{shown(value if not isinstance(value, jinja2.Undefined) else str(value))} is not a whole number"
+        )
+    return int(value)
 
 
 @jinja2.pass_context

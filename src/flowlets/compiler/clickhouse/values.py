@@ -9,9 +9,12 @@ from typing import Any
 
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.compiler.clickhouse.types import State, Type
+from flowlets.compiler.clickhouse.variants import PARAM
 from flowlets.model import limits
-from flowlets.model.names import quote_text
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import is_float, is_list, is_number, is_temporal
+from flowlets.ops.dialect import DIALECT
 
 _SLOT = re.compile(r"\{(\d+)\}")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
@@ -83,6 +86,23 @@ class Engine:
         self.zone = quote_text(timezone)
         self._type_of = type_of
         self._types: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+
+    def name(self, name: str) -> str:
+        """In quotes only if it needs them."""
+        if re.search(r"[\r\n\0]|\{[{%#]", name) or PARAM.search(name):
+            raise Unsupported(f"the name {name!r}", "a param is always a value, never a name")
+        if name not in self._names:
+            self._names[name] = name if self._can_stand_bare(name) else quote_name(name)
+        return self._names[name]
+
+    def _can_stand_bare(self, name: str) -> bool:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or name.upper() in DIALECT.tokenizer_class.KEYWORDS:
+            return False
+        try:
+            return bool(self._type_of(f"SELECT {name} FROM (SELECT 1) AS {name}({name})"))
+        except FlowletsError:
+            return False
 
     def make(self, template: str, *arguments: Value, **traits: Any) -> Value:
         """Fill the {0}, {1} of `template`. The result has its arguments' traits, unless `traits` say otherwise."""

@@ -1,0 +1,107 @@
+"""The HTTP API and its tokens."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flowlets.cli.common import current_project, notice, output_options, print_records, say
+from flowlets.model.display import counted
+from flowlets.workspace.endpoints import DEFAULT_HOST, DEFAULT_PORT
+
+if TYPE_CHECKING:
+    from flowlets.workspace.tokens import Scope
+
+_POSITIVE = click.FloatRange(0, 1e9, min_open=True)
+
+
+@click.command()
+@click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 is any free one."
+)
+@click.option("--timeout", type=_POSITIVE, default=30, show_default=True, metavar="SECONDS", help="For one query.")
+@click.option("--max-body", type=_POSITIVE, default=100, show_default=True, metavar="MB", help="For one request.")
+@click.option("--access-log", is_flag=True, help="Print a line for each request.")
+def serve(host: str, port: int, timeout: float, max_body: float, access_log: bool) -> None:
+    """Serve the published pipelines over HTTP, and take events.
+
+    Every request needs a token. Edits and new rows show in the next request, with no restart.
+
+    \b
+    flowlets serve
+    curl -H "Authorization: Bearer $(flowlets token)" http://127.0.0.1:8750/v1/pipes/revenue.json
+    """
+    from flowlets.server.context import Limits
+    from flowlets.server.serving import listening
+    from flowlets.workspace import tokens
+    from flowlets.workspace.endpoints import curl_line
+    from flowlets.workspace.endpoints.service import endpoint_names
+
+    project = current_project()
+    _ = project.settings
+    with listening(project, host, port, Limits(timeout, int(max_body * 10**6)), access_log=access_log) as server:
+        tokens.admin_secret(project)
+        tokens.tokens(project)  # a fault in their files is better told now than as a 401
+        names = list(endpoint_names(project))
+        notice(f"serving {counted(len(names), 'endpoint')} of {project.name} at {server.url}; Ctrl+C stops")
+        if not server.is_local:
+            notice("other machines can reach this address, and tokens travel unencrypted: put a TLS proxy in front")
+        if names:
+            notice(f"try: {curl_line(project, project.catalog.pipeline(names[0]).value)}")
+        server.serve_until_stopped()
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def token(context: click.Context) -> None:
+    """Print the admin token, or create, list and revoke others.
+
+    \b
+    flowlets token
+    flowlets token create dashboard --scope read
+    """
+    from flowlets.workspace import tokens
+
+    if context.invoked_subcommand is None:
+        say(tokens.admin_secret(current_project()))
+
+
+@token.command("create")
+@click.argument("name")
+@click.option(
+    "--scope",
+    "scopes",
+    type=click.Choice(["read", "append", "admin"]),
+    multiple=True,
+    default=["read"],
+    help="What it may do; read by default. Repeat it for several.",
+)
+def create_token(name: str, scopes: tuple[Scope, ...]) -> None:
+    """Make a token, and print it this once."""
+    from flowlets.workspace import tokens
+
+    say(tokens.create(current_project(), name, scopes))
+    notice("keep it now: only its hash is stored")
+
+
+@token.command("list")
+@output_options
+def list_tokens(format: str | None, out: Path | None) -> None:
+    """List the tokens, without their secrets."""
+    from flowlets.workspace import tokens
+
+    records = [(each.name, " ".join(each.scopes), each.created_at) for each in tokens.tokens(current_project())]
+    print_records({"name": "VARCHAR", "scopes": "VARCHAR", "created_at": "TIMESTAMP"}, records, format, out)
+
+
+@token.command("revoke")
+@click.argument("name")
+def revoke_token(name: str) -> None:
+    """End a token, on a running server too."""
+    from flowlets.workspace import tokens
+
+    tokens.revoke(current_project(), name)
+    notice(f"revoked {name}")

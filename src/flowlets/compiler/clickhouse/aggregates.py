@@ -1,0 +1,204 @@
+"""Aggregates and their combinators.
+
+A State form is the plain aggregate, whose state a target keeps by itself, and a Merge form is merge(). Over no rows,
+ClickHouse gives 0, NaN or the type's default where DuckDB gives NULL.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flowlets.compiler.clickhouse.parsing import Unsupported
+from flowlets.compiler.clickhouse.values import Engine, Value, is_time, literal, slots
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import is_float, is_list
+
+# Each function with its number of arguments and its SQL.
+_PLAIN = {
+    "sum": (1, "sum({0})"),
+    "avg": (1, "avg({0})"),
+    "min": (1, "min({0})"),
+    "max": (1, "max({0})"),
+    "any": (1, "any_value({0})"),
+    "anylast": (1, "last({0})"),
+    "argmin": (2, "arg_min({0}, {1})"),
+    "argmax": (2, "arg_max({0}, {1})"),
+    "stddevpop": (1, "stddev_pop({0})"),
+    "stddevsamp": (1, "stddev_samp({0})"),
+    "varpop": (1, "var_pop({0})"),
+    "varsamp": (1, "var_samp({0})"),
+    "covarpop": (2, "covar_pop({0}, {1})"),
+    "covarsamp": (2, "covar_samp({0}, {1})"),
+    "corr": (2, "corr({0}, {1})"),
+    "grouparray": (1, "list({0})"),
+    "groupuniqarray": (1, "list(DISTINCT {0})"),
+}
+_SYNONYMS = {
+    **dict.fromkeys(("uniqexact", "uniqcombined", "uniqcombined64", "uniqhll12", "countdistinct"), "uniq"),
+    **dict.fromkeys(("median", "quantiles", "quantileexactinclusive"), "quantile"),
+    **dict.fromkeys(("medianexact", "quantilesexact"), "quantileexact"),
+    **{name: name.replace("_", "") for name in ("stddev_pop", "stddev_samp", "var_pop", "var_samp")},
+    "any_value": "any",
+    "first_value": "any",
+    "last_value": "anylast",
+    "array_agg": "grouparray",
+}
+_QUANTILES = ("quantile", "quantileexact")
+_PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
+_NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
+_NAME = re.compile(r"(\w+?)(if)?(merge)?(state|simplestate)?(if)?")
+_NAN = Value("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
+
+
+class Name(NamedTuple):
+    function: str
+    many: bool  # of quantiles: a list of them
+    conditional: bool  # its last argument says which rows count
+    merges: bool
+    is_state: bool
+
+
+class Call(NamedTuple):
+    name: Name
+    spelling: str
+    arguments: Sequence[Value]
+    levels: Sequence[Value] = ()
+    distinct: bool = False
+    over: str = ""  # a window
+    grouped: bool = False  # so no group is without rows
+
+
+def read_name(text: str) -> Name | None:
+    if not (parts := _NAME.fullmatch(text.lower())):
+        return None
+    base, inner_if, merge, state, outer_if = parts.groups()
+    if (function := _SYNONYMS.get(base, base)) not in (*_PLAIN, *_QUANTILES, "count", "uniq"):
+        return None
+    conditional = bool(outer_if or (inner_if and not merge))
+    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state))
+
+
+def aggregate(on: Engine, call: Call) -> Value:
+    name, arguments = call.name, list(call.arguments)
+    if name.conditional and not arguments:
+        raise FlowletsError(f"{call.spelling} takes a condition last")
+    tests = [on.condition(arguments.pop())] if name.conditional else []
+    if call.levels and name.function not in _QUANTILES:
+        raise Unsupported(f"{call.spelling} with a parameter")
+    if call.distinct and name.function not in ("count", "uniq", "sum", "avg", "grouparray"):
+        raise Unsupported(f"{call.spelling}(DISTINCT …)")
+    if name.merges:
+        value = _merge(on, call, *_exactly(1, arguments, call), tests)
+    elif name.function in ("count", "uniq"):
+        return _count(on, call, arguments, tests).but(state=None)
+    elif name.function in _QUANTILES:
+        value = _quantile(on, call, *_exactly(1, arguments, call), tests)
+    else:
+        value = _plain(on, call, _exactly(_PLAIN[name.function][0], arguments, call), tests)
+    surely_has_rows = call.grouped and not (tests or call.over or name.merges or name.function in _NEED_TWO_ROWS)
+    return value if name.is_state or surely_has_rows else _or_empty(on, name, value)
+
+
+def _exactly(count: int, arguments: list[Value], call: Call) -> list[Value]:
+    if len(arguments) != count:
+        wanted = count + call.name.conditional
+        raise FlowletsError(f"{call.spelling} takes {wanted} argument{'s' * (wanted > 1)}, not {len(call.arguments)}")
+    return arguments
+
+
+def _applied(
+    on: Engine, call: Call, template: str, arguments: list[Value], tests: list[Value], kind: str = ""
+) -> Value:
+    only_some = f" FILTER (WHERE {slots(tests, ' AND ', len(arguments))})" if tests else ""
+    nullable = any(argument.nullable for argument in arguments)
+    value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, loose=False)
+    return value.but(sql=value.sql + call.over, fixed=False, aggregated=value.aggregated or not call.over)
+
+
+def _present(on: Engine, values: Sequence[Value]) -> list[Value]:
+    return [on.make("{0} IS NOT NULL", value) for value in values]
+
+
+def _count(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -> Value:
+    if call.name.function == "count" and not call.distinct:
+        template = "count({0})" if _exactly(min(len(arguments), 1), arguments, call) else "count(*)"
+    elif len(arguments) > 1:
+        template = f"count(DISTINCT row({slots(arguments)}))"
+        tests = [*tests, *_present(on, [argument for argument in arguments if argument.nullable])]
+    else:
+        template = "count(DISTINCT {0})"
+        _exactly(1, arguments, call)
+    return _applied(on, call, template, arguments, tests).but(nullable=False)
+
+
+def _plain(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -> Value:
+    function, first = call.name.function, arguments[0]
+    template = _PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else _PLAIN[function][1]
+    if function in ("min", "max", "argmin", "argmax"):
+        if arguments[-1].members:
+            raise Unsupported(f"{call.spelling} by an Enum")
+        arguments[-1] = on.sortable(arguments[-1])
+    if function in ("anylast", "grouparray", "groupuniqarray") and first.nullable:
+        tests = [*tests, *_present(on, [first])]
+    if function in _PICKERS:
+        return _applied(on, call, template, arguments, tests).but(flag=first.flag, members=first.members)
+    if function.startswith("group"):
+        return _applied(on, call, template, [on.shown(first)], tests).but(nullable=False)
+    if is_time(first):
+        raise Unsupported(f"{call.spelling} of a {first.type}")
+    return _applied(on, call, template, [on.number(argument) for argument in arguments], tests)
+
+
+def _quantile(on: Engine, call: Call, value: Value, tests: list[Value]) -> Value:
+    value, levels = on.sortable(on.number(value)), _levels(call)
+    if call.name.function == "quantile":
+        if is_time(value):
+            raise Unsupported(f"{call.spelling} of a {value.type}", "use quantileExact")
+        return _applied(on, call, f"quantile_cont({{0}}, {_listed(call, levels)})", [value], tests)
+    if call.name.is_state:
+        value = on.like(value, "CASE WHEN {1} THEN {0} END", value, *tests) if tests else value
+        template = f"quantileExactState({{0}}, {_listed(call, levels)})"
+        return _applied(on, call, template, [value], [], value.type + "[]" * call.name.many)
+    # It takes the value at floor(level * n), counted from 0. No quantile of DuckDB's does.
+    values = _applied(on, call, "list({0})", [value], [*tests, *_present(on, [value])])
+    picks = [
+        f"list_sort({{0}})[least(CAST(floor({level}e0 * len({{0}})) AS BIGINT) + 1, len({{0}}))]" for level in levels
+    ]
+    return on.make(_listed(call, picks), values, zone=value.zone, digits=value.digits)
+
+
+def _merge(on: Engine, call: Call, column: Value, tests: list[Value]) -> Value:
+    function, state = call.name.function, column.state
+    if state and state.function != function:
+        raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {state.function}")
+    template, kind = "merge({0})", column.type
+    if function in _QUANTILES:
+        spelling = "quantileMerge" if function == "quantile" else "quantileExactMerge"
+        template = f"{spelling}({{0}}, {_listed(call, _levels(call))})"
+        kind = kind.removesuffix("[]") + "[]" * call.name.many
+    return _applied(on, call, template, [column], tests, kind).but(members=column.members)
+
+
+def _levels(call: Call) -> list[str]:
+    if len(call.levels) > 1 and not call.name.many:
+        raise FlowletsError(f"{call.spelling} takes one level")
+    levels = [level.literal for level in call.levels or [literal(0.5)]]
+    if not all(isinstance(level, int | float) and 0 <= level <= 1 for level in levels):
+        raise Unsupported(f"a level of {call.spelling} that is not a plain number from 0 to 1")
+    return [f"{level:.12f}".rstrip("0").removesuffix(".") for level in levels]
+
+
+def _listed(call: Call, items: list[str]) -> str:
+    return f"[{', '.join(items)}]" if call.name.many else items[0]
+
+
+def _or_empty(on: Engine, name: Name, value: Value) -> Value:
+    if name.function in ("count", "uniq"):
+        return on.or_default(value.but(nullable=False))
+    if name.many:
+        return value
+    if is_float(value.type) and name.function not in ("sum", *_PICKERS) and not value.nullable:
+        return on.make("coalesce({0}, {1})", value, _NAN)
+    return on.or_default(value.but(nullable=False) if is_list(value.type) else value)

@@ -1,0 +1,98 @@
+"""The routes that read and change definitions."""
+
+from __future__ import annotations
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from flowlets.library.documents import decoded
+from flowlets.library.shelf import Shelf, require_shelf
+from flowlets.library.versions import load_version
+from flowlets.model import limits
+from flowlets.model.errors import NotFound, Place
+from flowlets.model.versioned import Fragment
+from flowlets.runtime.job import Job
+from flowlets.server import bodies, replies
+from flowlets.server.context import Context
+from flowlets.server.uploads import pushed_files
+from flowlets.workspace import listing, save
+from flowlets.workspace.endpoints.service import Absent
+from flowlets.workspace.project import Project
+from flowlets.workspace.push import push
+from flowlets.workspace.push.confinement import require_writes_inside
+
+Document = dict[str, object]
+
+
+async def list_flowlets(context: Context, request: Request) -> Response:
+    archived = bodies.flag(bodies.options(request, ["archived"]), "archived")
+    entries = await context.workers.read(
+        request, lambda _: listing.entries(context.endpoints.project, archived=archived)
+    )
+    data = [
+        {"id": each.name, "kind": each.kind, "name": each.title, "version": each.version, "state": each.state}
+        | {"description": each.description}
+        for each in entries
+        if each.kind in ("flowlet", "fragment")
+    ]
+    return replies.document({"data": data, "rows": len(data)})
+
+
+async def show_flowlet(context: Context, request: Request) -> Response:
+    bodies.options(request, ())
+
+    def describe(_: Job) -> Document:
+        project = context.endpoints.project
+        shelf, number = _version_at(project, request)
+        if "version" in request.path_params:
+            return _version(shelf, number)
+        past = [
+            {key: getattr(each, key) for key in ("version", "saved_at", "author", "message", "tags", "uses")}
+            for each in listing.shelf_history(project, shelf)
+        ]
+        return {**_version(shelf, number), "archived": shelf.meta().archived, "versions": past}
+
+    return replies.document(await context.workers.read(request, describe))
+
+
+async def save_flowlet(context: Context, request: Request) -> Response:
+    message = bodies.options(request, ["message"]).get("message", "")
+    body = await bodies.whole(request, min(context.limits.body_bytes, limits.DEFINITION_BYTES))
+    place = Place("the body", text=decoded(body, "the body"))
+
+    def add(job: Job) -> save.Saved:
+        project = context.endpoints.project
+        definition = save.definition_in(place, is_json=place.text.lstrip().startswith(("{", "[{")))
+        if isinstance(definition, Fragment):
+            require_writes_inside(project, definition.steps, place)
+        return save.save(project, job, definition, message, place)
+
+    saved = await context.workers.write(add)
+    return replies.document({"id": saved.id, "version": saved.number, "changed": saved.is_new})
+
+
+async def push_files(context: Context, request: Request) -> Response:
+    given = bodies.options(request, ["dry_run", "name"])
+    dry_run = bodies.flag(given, "dry_run")
+    body = await bodies.whole(request, min(context.limits.body_bytes, 4 * limits.DEFINITION_BYTES))
+
+    def add(job: Job) -> Document:
+        files = pushed_files(bodies.content_type(request), body, given.get("name"))
+        pushed = push(context.endpoints.project, job, files, dry_run=dry_run)
+        return {"dry_run": dry_run, "pushed": [each._asdict() for each in pushed], "notices": job.notices}
+
+    return replies.document(await context.workers.write(add))
+
+
+def _version_at(project: Project, request: Request) -> tuple[Shelf, int]:
+    try:
+        shelf = require_shelf(project.catalog, request.path_params["id"])
+        return shelf, shelf.number(request.path_params.get("version"))
+    except NotFound as missing:
+        raise Absent(missing.cause, missing.fix) from None
+
+
+def _version(shelf: Shelf, number: int) -> Document:
+    version = load_version(shelf, number).require_intact()
+    stamp = version.stamp.model_dump(exclude={"seal"})
+    return {"id": shelf.id, "kind": shelf.kind, "version": number, **stamp, "definition": version.definition.table()}

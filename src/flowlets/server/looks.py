@@ -1,0 +1,22 @@
+"""One look at an endpoint's files serves all the requests that came in before it."""
+
+from __future__ import annotations
+
+import asyncio
+
+from flowlets.workspace.endpoints.service import Endpoints, Known
+
+
+class Looks:
+    def __init__(self, endpoints: Endpoints) -> None:
+        self._endpoints = endpoints
+        self._waiting: dict[str, asyncio.Task[Known | None]] = {}
+
+    async def current(self, endpoint: str) -> Known | None:
+        if endpoint not in self._waiting:
+            self._waiting[endpoint] = asyncio.create_task(self._look(endpoint))
+        return await self._waiting[endpoint]
+
+    async def _look(self, endpoint: str) -> Known | None:
+        del self._waiting[endpoint]  # whoever comes from now on needs a later look
+        return self._endpoints.current(endpoint)

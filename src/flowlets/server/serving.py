@@ -1,0 +1,82 @@
+"""Starting and stopping the server."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import ipaddress
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from types import FrameType
+
+import uvicorn
+
+from flowlets.model.errors import FlowletsError
+from flowlets.server.app import application
+from flowlets.server.context import Context, Limits
+from flowlets.server.looks import Looks
+from flowlets.server.workers import Workers
+from flowlets.workspace.endpoints.address import announcing, url_of
+from flowlets.workspace.endpoints.service import Endpoints
+from flowlets.workspace.project import Project
+
+_GRACE = 5  # seconds that requests get to finish in, once the server is told to stop
+
+
+class Server(uvicorn.Server):
+    def __init__(self, project: Project, listener: socket.socket, limits: Limits, *, access_log: bool) -> None:
+        endpoints = Endpoints(project)
+        self.workers, self.listener = Workers(limits.seconds), listener
+        self.url = url_of(*listener.getsockname()[:2])
+        super().__init__(
+            uvicorn.Config(
+                application(Context(endpoints, Looks(endpoints), self.workers, limits)),
+                http="httptools",
+                ws="none",
+                lifespan="off",
+                log_level="info" if access_log else "error",
+                access_log=access_log,
+                proxy_headers=False,
+                server_header=False,
+                timeout_graceful_shutdown=_GRACE + 2,
+            )
+        )
+
+    @property
+    def is_local(self) -> bool:
+        return ipaddress.ip_address(self.listener.getsockname()[0].partition("%")[0]).is_loopback
+
+    def serve_until_stopped(self) -> None:
+        self.run([self.listener])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_GRACE, self.workers.cancel_reads)
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Being told to stop is the normal end, so the signal is not raised again. A second one ends the grace."""
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+@contextmanager
+def listening(project: Project, host: str, port: int, limits: Limits, *, access_log: bool = False) -> Iterator[Server]:
+    with _listener(host, port) as listener:
+        server = Server(project, listener, limits, access_log=access_log)
+        with closing(server.workers), announcing(project, server.url):
+            yield server
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        # asyncio turns off the delay of small packets only on a socket that names its protocol.
+        return socket.socket(family, kind, protocol, socket.create_server(address, family=family).detach())
+    except (socket.gaierror, UnicodeError):
+        raise FlowletsError(f"there is no host {host!r}", "give an address of this machine") from None
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            fix = "stop what uses it, or choose another with --port (0 takes any free one)"
+            raise FlowletsError(f"the port {port} on {host} is already in use", fix) from None
+        raise FlowletsError(f"cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}") from None

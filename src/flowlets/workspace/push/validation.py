@@ -1,0 +1,95 @@
+"""What a push must pass: it binds, and it breaks nothing that worked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from flowlets.library.catalog import file_of
+from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, blame
+from flowlets.runtime.job import Job
+from flowlets.workspace.binding import bound, faults_of
+from flowlets.workspace.outputs import destinations
+from flowlets.workspace.planning import Session, pipeline_named, planning
+from flowlets.workspace.project import Project
+from flowlets.workspace.push.confinement import require_inside, require_reads_inside, require_writes_inside
+from flowlets.workspace.push.incoming import Incoming
+from flowlets.workspace.stored import check_targets
+
+
+def require_confined(imagined: Project, incoming: Sequence[Incoming]) -> None:
+    """Comes before anything is bound, since binding reads files."""
+    for each in incoming:
+        if each.kind == "source":
+            require_reads_inside(imagined, imagined.catalog.source(each.name).value, each.origin)
+        else:
+            require_writes_inside(imagined, imagined.catalog.pipeline(each.name).value.steps, each.origin)
+
+
+def validate(project: Project, imagined: Project, job: Job, incoming: Sequence[Incoming]) -> None:
+    with planning(imagined, job, binding_only=True) as session:
+        for each in sorted(incoming, key=lambda each: each.kind != "source"):
+            try:
+                (_check_source if each.kind == "source" else _check_pipeline)(session, each.name)
+            except NeedsData as skipped:
+                job.notice(f"{each.origin.file}: columns were not checked: {skipped.cause}")
+        _refuse_new(_other_faults(session, incoming), project, job, incoming)
+
+
+@contextmanager
+def blaming_origins(incoming: Sequence[Incoming]) -> Iterator[None]:
+    """An error names the file that was pushed, and not the one that it would have become."""
+    try:
+        yield
+    except FlowletsError as fault:
+        if origin := next((each.origin for each in incoming if each.file == fault.place.file), None):
+            keys = fault.place.keys if origin.text else ()
+            fault.place = origin._replace(keys=keys, labels=fault.place.labels)
+        raise
+
+
+def _check_source(session: Session, name: str) -> None:
+    source = session.project.catalog.source(name)
+    if source.value.path is None and not source.value.columns:
+        raise FlowletsError("it has no steps, no path and no columns", "give it one of them", source.place)
+    session.source(name)
+
+
+def _check_pipeline(session: Session, name: str) -> None:
+    loaded = session.project.catalog.pipeline(name)
+    with blame(loaded.place):
+        if loaded.value.publish:
+            pipeline_named(session.project, loaded.value.publish)
+    faults = list(faults_of(session, loaded))
+    if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
+        faults += [fault for fault in session.pipeline(loaded).faults() if not isinstance(fault, MissingArgument)]
+    for fault in sorted(faults, key=lambda fault: isinstance(fault, NeedsData)):
+        raise fault
+    outputs = bound(session, loaded).outputs()
+    for output in outputs:
+        with blame(output.place):
+            require_inside(session.project, output.path)
+    if loaded.value.engine == "duckdb":
+        destinations(session.project, outputs)
+
+
+def _other_faults(session: Session, incoming: Sequence[Incoming]) -> list[FlowletsError]:
+    project, pushed = session.project, {each.file for each in incoming}
+    faults = list(check_targets(project, session.job))
+    for name, summary in project.index.of_kind("pipeline").items():
+        if file_of("pipeline", name) not in pushed and "error" not in summary:
+            faults += faults_of(session, project.catalog.pipeline(name))
+    return [fault for fault in faults if not isinstance(fault, NeedsData)]
+
+
+def _refuse_new(faults: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming]) -> None:
+    if not faults:
+        return
+    with planning(project, job, binding_only=True) as session:
+        old = {(fault.place.file, fault.cause) for fault in _other_faults(session, incoming)}
+    pushed = {each.file for each in incoming}
+    for fault in faults:
+        if fault.place.file in pushed:
+            raise fault
+        if (fault.place.file, fault.cause) not in old:
+            raise FlowletsError(f"the push would break it: {fault.cause}", fault.fix, fault.place)
