@@ -1,7 +1,7 @@
 import pytest
+from tui.driver import driving
 
 from flowlets.workspace.demo import demo_project
-from tui.driver import driving
 
 
 @pytest.fixture(autouse=True)

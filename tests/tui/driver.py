@@ -10,6 +10,7 @@ from flowlets.tui.frame import cells
 from flowlets.tui.kit.lines import plain
 from flowlets.tui.picture import svg
 from flowlets.workspace.drafts.draft import Ref
+from flowlets.workspace.loose import what_to_open
 from flowlets.workspace.project import Project
 
 
@@ -57,7 +58,7 @@ class Driver:
         """Wait until every key is taken, every task is done and the screen is painted."""
         async with asyncio.timeout(60):
             await self._catch_up()
-            while self.ui.tasks.running and self.app.is_running:
+            while self.ui.tasks.running and self.app.is_running and not self.app._exit:
                 await asyncio.sleep(0.002)
                 await self._catch_up()
             await self._catch_up()
@@ -77,9 +78,9 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(root, size=(80, 24), open=None, **options):
-    """`open` is what to start on, such as "pipeline/p"."""
-    app = FlowletsApp(Project(root), Ref(*open.split("/")) if open else None, **options)
+async def driving(root, size=(80, 24), open=None):
+    """`open` is what to start on, such as "pipeline/p". `root` may also be a data file."""
+    app = FlowletsApp(Project(root), Ref(*open.split("/"))) if open else FlowletsApp(*what_to_open(root))
     async with app.run_test(size=size) as pilot:
         driver = Driver(app, pilot)
         await driver.settle()

@@ -12,6 +12,8 @@ from flowlets.cli.common import current_project, notice
 from flowlets.model.errors import FlowletsError, NotFound, Place
 
 if TYPE_CHECKING:
+    from flowlets.workspace.drafts.draft import Ref
+    from flowlets.workspace.loose import Loose
     from flowlets.workspace.project import Project
 
 
@@ -25,14 +27,14 @@ def open_(path: Path | None = None) -> None:
     flowlets open pipelines/daily.toml   one of its definitions
     flowlets open orders.csv             a file, with or without a project
     """
-    from flowlets.workspace.project import open_project
+    from flowlets.workspace.loose import what_to_open
 
     if path is None:
         _start(current_project())
     elif not path.exists():
         raise NotFound("there is no such file or folder", place=Place(str(path)))
     else:
-        _start(open_project(path))
+        _start(*what_to_open(path))
 
 
 @click.command()
@@ -55,11 +57,12 @@ def _on_a_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def _start(project: Project) -> None:
+def _start(project: Project, first: Ref | None = None, loose: Loose | None = None) -> None:
     if not _on_a_terminal():
         raise FlowletsError("the app needs a terminal", "over SSH use ssh -t; in scripts, see `flowlets --help`")
     from flowlets.tui.app import FlowletsApp
 
-    app = FlowletsApp(project)
+    app = FlowletsApp(project, first, loose)
     app.run()
-    sys.exit(app.return_code) if app.return_code else None
+    if app.return_code:
+        sys.exit(app.return_code)

@@ -50,10 +50,12 @@ class Actions(list[Action]):
         return register
 
 
+def something_open(ui: Workbench) -> str | None:
+    return None if ui.state.draft else "nothing is open"
+
+
 def a_draft(ui: Workbench) -> str | None:
-    if ui.state.draft is None:
-        return "nothing is open"
-    return "its file is broken" if ui.state.draft.broken else None
+    return something_open(ui) or ("its file is broken" if ui.draft.broken else None)
 
 
 def editable(ui: Workbench) -> str | None:
@@ -65,9 +67,7 @@ def kind_is(*kinds: str) -> Reason:
 
 
 def on_disk(ui: Workbench) -> str | None:
-    if ui.state.draft is None:
-        return "nothing is open"
-    return "it is not saved yet" if ui.draft.saved is None else None
+    return something_open(ui) or ("it is not saved yet" if ui.draft.saved is None else None)
 
 
 def no_unsaved_edits(ui: Workbench) -> str | None:

@@ -10,9 +10,11 @@ from flowlets.tui.kit.views import Dialog
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
+    from flowlets.workspace.badges import Badge
 
 _GAP = ("  ", "")
-_ALWAYS = ("app.palette", "app.help")
+_STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used
+_LEADING = ("library.open", "ops.add", "ops.edit", "graph.add", "graph.edit", "insert.here", "insert.this")
 
 
 def header(ui: Workbench, width: int) -> Line:
@@ -23,11 +25,21 @@ def header(ui: Workbench, width: int) -> Line:
         crumbs.append([(draft.title, "bold"), (version, "muted")])
         if draft.has_steps and (name := ui.state.selection.stream or ui.state.selection.step):
             crumbs.append([(name, "")])
+        if badge := ui.state.badge(ui.state.step):
+            notes.append(badge_line(badge))
         if draft.read_only:
             notes.append([("read-only", "warn")])
         if draft.unsaved:
             notes.append([("● unsaved", "warn")])
-    return spread([(" ", ""), *joined(crumbs, (" › ", "muted"))], [*joined(notes, _GAP), (" ", "")], width)
+    where = [(" ", ""), *joined(crumbs, (" › ", "muted"))]
+    if len(notes) > 1 and width_of(where) + width_of(joined(notes, _GAP)) + 2 > width:
+        del notes[0]
+    return spread(where, [*joined(notes, _GAP), (" ", "")], width)
+
+
+def badge_line(badge: Badge) -> Line:
+    origin, arrow, newest = str(badge).partition("↑")
+    return [(origin, "changed" if badge.state == "edited" else "badge"), (arrow + newest, "warn")]
 
 
 def footer(ui: Workbench, width: int) -> Line:
@@ -39,9 +51,12 @@ def footer(ui: Workbench, width: int) -> Line:
     if ui.message:
         return spread([(" ", ""), *ui.message], [*busy, (" ", "")], width)
     view = ui.active
+    if isinstance(view, Dialog) and view.place == "footer":
+        hints = joined((_hint(*pair) for pair in view.hints()), _GAP)
+        return spread([(" ", ""), *view.draw(width // 2, 1)[0]], [*hints, (" ", "")], width)
     dialog = isinstance(view, Dialog)
     own = [_hint(*pair) for pair in view.hints()] if isinstance(view, Dialog) else []
-    last = busy or ([] if dialog else joined((_hint(ui.key_for(id), ui.keys.actions[id].hint) for id in _ALWAYS), _GAP))
+    last = busy or ([] if dialog else _standing_hints(ui))
     room = width - width_of(last) - 4
     left: Line = []
     for hint in own + _action_hints(ui, view.scope, dialog):
@@ -50,11 +65,20 @@ def footer(ui: Workbench, width: int) -> Line:
     return spread([(" ", ""), *left], [*last, (" ", "")], width)
 
 
+def _standing_hints(ui: Workbench) -> Line:
+    able = [id for id in _STANDING if not ui.keys.actions[id].why_disabled(ui) and ui.keys.actions[id].keys]
+    if len(able) > 2:
+        able = [id for id in able if id != "app.palette"]
+    return joined((_hint(ui.key_for(id), ui.keys.actions[id].hint) for id in able), _GAP)
+
+
 def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
     hints: dict[str, list[str]] = {}  # actions with one hint share it: J/K move
-    taken = set()
-    for action in ui.keys.within(scope, dialog=dialog) if scope else []:
-        if action.keys and action.keys[0] not in taken and action.id not in _ALWAYS and not action.why_disabled(ui):
+    taken: set[str] = set()
+    actions = ui.keys.within(scope, dialog=dialog) if scope else []
+    leading = _LEADING if scope in ("library", "ops", "graph") else ()
+    for action in sorted(actions, key=lambda each: leading.index(each.id) if each.id in leading else len(leading)):
+        if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)
             if action.hint:
                 hints.setdefault(action.hint, []).append(key_label(action.keys[0]))

@@ -15,14 +15,7 @@ _HERE = Path(__file__).parent
 
 
 def pane_classes() -> list[type[Pane]]:
-    from flowlets.tui.missing import missing
-
-    return [
-        getattr(import_module(f"flowlets.tui.{name}.pane"), f"{name.title()}Pane")
-        if (_HERE / name / "pane.py").exists()
-        else missing(name)
-        for name in PANES
-    ]
+    return [getattr(import_module(f"flowlets.tui.{name}.pane"), f"{name.title()}Pane") for name in PANES]
 
 
 @cache

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from flowlets.tui.bars import footer, header
-from flowlets.tui.kit.lines import Line, crop, fit, styled, width_of
+from flowlets.tui.kit.lines import Line, crop, fit, plain, styled, width_of
 from flowlets.tui.kit.views import Dialog, View
 from flowlets.tui.layout import Box, arrange
 
@@ -27,9 +27,12 @@ def compose(ui: Workbench, width: int, height: int) -> Frame:
     if width < 20 or height < 6:
         return Frame([fit([("Too small" * (row == 0), "muted")], width) for row in range(height)], [])
     boxes = _boxes(ui, Box(0, 1, width, height - 2))
+    front = next((each for each in ui.dialogs[::-1] if each.place != "footer"), ui.panes[ui.focus])
     rows = [fit([], width) for _ in range(height)]
     for view, box in boxes:
-        for y, line in enumerate(_framed(ui, view, box), box.y):
+        if view is front and isinstance(view, Dialog) and view.place == "center":
+            rows = [[(plain(row), "border")] for row in rows]  # what is behind it fades
+        for y, line in enumerate(_framed(ui, view, box, active=view is front), box.y):
             rows[y] = line if box.width == width else _overlay(rows[y], line, box.x, box.x + box.width)
     rows[0] = styled(fit(header(ui, width), width), "bar")
     rows[-1] = fit(footer(ui, width), width)
@@ -37,24 +40,24 @@ def compose(ui: Workbench, width: int, height: int) -> Frame:
 
 
 def _boxes(ui: Workbench, area: Box) -> list[tuple[View, Box]]:
-    base = max((index for index, dialog in enumerate(ui.dialogs) if dialog.place != "center"), default=None)
+    dialogs = [dialog for dialog in ui.dialogs if dialog.place != "footer"]
+    base = max((index for index, dialog in enumerate(dialogs) if dialog.place != "center"), default=None)
     boxes: list[tuple[View, Box]]
     if base is None:
         wanted = {scope: ui.panes[scope].wanted_height() for scope in ("ops", "graph")}
         boxes = [(ui.panes[scope], box) for scope, box in arrange(area, ui.focus, ui.upper, ui.zoomed, wanted).items()]
-    elif (dialog := ui.dialogs[base]).place == "full" or area.height < 2 * _LEAST_PREVIEW:
+    elif (dialog := dialogs[base]).place == "full" or area.height < 2 * _LEAST_PREVIEW:
         boxes = [(dialog, area)]
     else:
         height = min(dialog.wanted_height(area.width - 2) + 2, max(area.height * 6 // 10, _LEAST_PREVIEW))
         boxes = list(zip((dialog, ui.panes["preview"]), area.cut_top(height), strict=True))
-    for dialog in ui.dialogs[0 if base is None else base + 1 :]:
+    for dialog in dialogs[0 if base is None else base + 1 :]:
         width = min(dialog.wanted_width + 2, area.width - 4 * (area.width >= 60))
         boxes.append((dialog, area.centre(width, dialog.wanted_height(width - 2) + 2)))
     return boxes
 
 
-def _framed(ui: Workbench, view: View, box: Box) -> list[Line]:
-    active = view is ui.active
+def _framed(ui: Workbench, view: View, box: Box, *, active: bool) -> list[Line]:
     edge = "accent" if active else "border"
     # The active frame is also heavier, so that it shows without colour.
     top_left, top_right, bottom_left, bottom_right, across, down = "┏┓┗┛━┃" if active else "╭╮╰╯─│"

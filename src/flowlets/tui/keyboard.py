@@ -15,11 +15,22 @@ if TYPE_CHECKING:
 CANCEL = ("escape", "ctrl+g", "ctrl+c")
 
 
+def keys_in(name: str, character: str | None) -> list[str]:
+    """Over a slow link, Escape and the next key arrive together, which is how terminals spell Alt."""
+    if name.startswith("alt+"):
+        return ["escape", character or name.removeprefix("alt+")]
+    return [character or name]
+
+
 class Keyboard:
-    def __init__(self, ui: Workbench, act: Callable[[Callable[[], object]], None]) -> None:
+    def __init__(self, ui: Callable[[], Workbench], act: Callable[[Callable[[], object]], None]) -> None:
         """`act` runs one change and lets the views catch up."""
-        self._ui, self._act = ui, act
+        self._current, self._act = ui, act
         self._waiting: deque[Callable[[], object]] = deque()
+
+    @property
+    def _ui(self) -> Workbench:
+        return self._current()
 
     def press(self, key: str) -> None:
         if key in CANCEL and (held := [task for task in self._ui.tasks.slow() if task.hold]):

@@ -8,7 +8,17 @@ from flowlets.tui.actions import Action
 
 EVERYWHERE = "*"  # as a scope: in every pane, and in every dialog that has a scope
 
-_SHOWN = {"escape": "esc", "up": "↑", "down": "↓", "left": "←", "right": "→", "pageup": "pgup", "pagedown": "pgdn"}
+_SHOWN = {
+    "escape": "esc",
+    "backspace": "bksp",
+    "delete": "del",
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+    "pageup": "pgup",
+    "pagedown": "pgdn",
+}
 
 
 class Keymap:

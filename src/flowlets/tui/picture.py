@@ -12,7 +12,7 @@ from flowlets.tui.kit.lines import Line, width_of
 from flowlets.tui.themes import Theme
 
 _WIDTH, _HEIGHT, _MARGIN = 9, 18, 12
-_FONT = "font-family=\"'DejaVu Sans Mono',Menlo,Consolas,monospace\" font-size=\"15\""
+_FONT = 'font-family="\'DejaVu Sans Mono\',Menlo,Consolas,monospace" font-size="15"'
 
 
 def svg(rows: list[Line], theme: Theme) -> str:

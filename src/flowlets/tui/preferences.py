@@ -11,6 +11,14 @@ from platformdirs import user_config_path
 from flowlets.disk import explaining, write_file
 from flowlets.model.errors import FlowletsError, Place, suggest
 
+_EXAMPLE = """\
+# theme = "light"
+
+[keys]  # docs/keys.md names every action
+# "ops.add" = ["o", "ctrl+n"]
+# "app.quit" = "Q"
+"""
+
 
 class Preferences(NamedTuple):
     theme: str | None
@@ -53,6 +61,13 @@ def remember_theme(name: str) -> None:
     document = tomlkit.parse(path.read_text("utf-8-sig") if path.is_file() else "")
     document["theme"] = name
     write_file(path, tomlkit.dumps(document))
+
+
+def starting_config() -> Path:
+    """The config file, with an example in it if it is new."""
+    if not config_file().exists():
+        write_file(config_file(), _EXAMPLE)
+    return config_file()
 
 
 def _flattened(table: dict[str, Any], prefix: str, place: Place) -> dict[str, tuple[str, ...]]:

@@ -1,6 +1,50 @@
+"""From the first frame, which needs no engine, to an open definition."""
+
+from __future__ import annotations
+
+import threading
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError
+from flowlets.runtime.job import Job
+from flowlets.tui.disk.recovery import offer_leftovers
 from flowlets.workspace.drafts.draft import Ref
+from flowlets.workspace.drafts.memory import recall
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
 
 
-def start(ui, ref):  # type: ignore
-    if ref := ref or next((Ref("pipeline", name) for name in ui.project.catalog.names("pipeline")), None):
-        ui.open(ref)
+def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
+    """Keys wait until it is done, so that those typed ahead act on what they were meant for."""
+
+    def load(_: Job) -> None:
+        painted.wait(2)
+        import_module("flowlets.workspace.planning")  # in this thread alone: imports must not race
+
+    def loaded(_: None) -> None:
+        memory = recall(ui.memory_file)
+        ui.state.trials.update(memory.trials)
+        ui.begin()
+        open_any(ui, wanted, memory.last)
+        if wanted and ui.state.draft:
+            ui.focus_on("preview" if wanted.kind == "source" else "ops")
+        offer_leftovers(ui)
+        if loose := ui.loose:
+            ui.run(lambda _: loose.stock(), lambda _: ui.reload())
+
+    ui.run(load, loaded, hold=True)
+
+
+def open_any(ui: Workbench, *wanted: Ref | None) -> None:
+    """The first of `wanted` that is there, else the first pipeline, else the first source."""
+    catalog = ui.project.catalog
+    firsts = [Ref(kind, name) for kind in ("pipeline", "source") for name in catalog.names(kind)[:1]]
+    for ref in filter(None, [*wanted, *firsts]):
+        try:
+            return ui.open(ref)
+        except FlowletsError:
+            continue
+    ui.state.timeline = None
+    return None

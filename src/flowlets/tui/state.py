@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.model.errors import FlowletsError
+from flowlets.model.names import to_id
 from flowlets.model.tables import Column
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table, Trial
 from flowlets.workspace.drafts.timeline import Moment, Timeline
+
+if TYPE_CHECKING:
+    from flowlets.workspace.badges import Badge
+    from flowlets.workspace.listing import Entry
 
 Point = tuple[str, int]  # a step, and the op after which the rows are taken; INPUT is before the first
 
@@ -38,6 +43,8 @@ class State:
         self.tentative: Moment | None = None  # what an open form would make of the draft
         self.results = Results()
         self.generation = 0  # rises whenever a file of the project may have changed
+        self.entries: dict[Ref, Entry] = {}  # the library as it was last listed, archived ones too
+        self.trials: dict[str, Trial] = {}  # by "kind/name": what each draft was last tried on
 
     @property
     def draft(self) -> Draft | None:
@@ -60,5 +67,24 @@ class State:
         """The results, unless they are of another state: a stale count must never show."""
         return self.results if draft is not None and self.results.draft is draft else Results()
 
+    def badge(self, step: Table | None) -> Badge | None:
+        """From the listing, so that drawing it reads no file."""
+        if not step or not (use := step.get("flowlet") or step.get("fragment")):
+            return None
+        from flowlets.workspace.badges import Badge
+        from flowlets.workspace.listing import use_state
+
+        id = to_id(use["name"])
+        entry = self.entries.get(Ref("flowlet" if "flowlet" in step else "fragment", id))
+        newest = entry.version if entry else None
+        state = use_state(use["version"], newest or 0, edited=_is_edited(step))
+        return Badge(id, entry.title if entry else id, use["version"], newest, state)
+
     def unsaved(self) -> list[Timeline]:
         return [timeline for timeline in self.timelines.values() if timeline.now.draft.unsaved]
+
+
+def _is_edited(step: Table) -> bool:
+    from flowlets.ops.templates import ops_digest
+
+    return "flowlet" in step and ops_digest(step.get("ops", [])) != step["flowlet"]["ops_digest"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from os.path import commonprefix
+from itertools import takewhile
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -58,4 +58,5 @@ def _change(y: int, old: Line, new: Line) -> Region:
 
 
 def _alike(old: Line, new: Line) -> int:
-    return sum(cell_len(text) for text, _ in commonprefix([old, new]))  # type: ignore[type-var, misc]
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))
+    return sum(cell_len(text) for (text, _), _ in pairs)

@@ -77,8 +77,8 @@ def default_theme(colour_system: str | None) -> str:
     return DEFAULT if colour_system in ("truecolor", "256") else FEW_COLOURS
 
 
-def load_theme(name: str) -> Theme:
-    files = theme_files()
+def load_theme(name: str, *, bundled: bool = False) -> Theme:
+    files = {name: folder("themes") / f"{name}.toml"} if bundled else theme_files()
     if name not in files:
         raise FlowletsError(f"unknown theme {name!r}", suggest(name, files))
     # A user's theme lists only what it changes.

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.runtime.job import Job
+from flowlets.tui.disk.following import Follower
+from flowlets.tui.disk.keeper import Keeper
+from flowlets.tui.disk.watcher import Watcher
 from flowlets.tui.features import all_actions, pane_classes
 from flowlets.tui.keymap import Keymap, key_label
 from flowlets.tui.kit.dialogs import error_view
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.kit.views import Dialog, Pane, View
 from flowlets.tui.layout import WIDE
+from flowlets.tui.sources.ambiguity import Asker
 from flowlets.tui.state import State
 from flowlets.tui.tasks import Task, Tasks
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table, Trial
 from flowlets.workspace.drafts.timeline import Moment, Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.app import FlowletsApp
+    from flowlets.workspace.loose import Loose
     from flowlets.workspace.project import Project
 
 T = TypeVar("T")
@@ -28,8 +35,9 @@ P = TypeVar("P", bound=Pane)
 
 
 class Workbench:
-    def __init__(self, app: FlowletsApp, project: Project) -> None:
-        self.app, self.project = app, project
+    def __init__(self, app: FlowletsApp, project: Project, loose: Loose | None = None) -> None:
+        self.app, self.project, self.loose = app, project, loose
+        self.ready = False  # the engine is loaded; until then views only draw
         self.state = State()
         self.keys = Keymap(all_actions())
         self.tasks = Tasks(app.post)
@@ -38,6 +46,9 @@ class Workbench:
         self.message: Line = []  # in the footer, until the next key
         self.trail: list[tuple[Timeline, str]] = []  # where each jump came from
         self.panes = {pane.scope: pane(self) for pane in pane_classes()}
+        self.keeper, self.follower = Keeper(self), Follower(self)
+        self._watcher, self._asker = Watcher(self), Asker(self)
+        self._faults: set[str] = set()
 
     @property
     def root(self) -> Path:
@@ -45,7 +56,15 @@ class Workbench:
 
     @property
     def name(self) -> str:
-        return self.project.name
+        return "no project" if self.loose else self.project.name
+
+    @property
+    def journal_folder(self) -> Path:
+        return self.loose.journal_folder if self.loose else self.project.cache_folder / "unsaved"
+
+    @property
+    def memory_file(self) -> Path:
+        return self.project.cache_folder / "app.toml"
 
     @property
     def draft(self) -> Draft:
@@ -75,7 +94,10 @@ class Workbench:
         from flowlets.workspace.drafts.loading import load
 
         timeline = None if version else self.state.timelines.get(ref)
-        self.enter(timeline or Timeline.starting(load(self.project, ref, version)), jump=jump)
+        if timeline is None:
+            trial = self.state.trials.get("/".join(ref), Trial())
+            timeline = Timeline.starting(replace(load(self.project, ref, version), trial=trial))
+        self.enter(timeline, jump=jump)
         if select:
             self.select(select)
 
@@ -83,6 +105,9 @@ class Workbench:
         state = self.state
         if jump and state.timeline:
             self.trail.append((state.timeline, self.focus))
+        if (left := state.timeline) and left is not timeline and len(left.moments) == 1 and not left.now.draft.unsaved:
+            # It was only looked at, so there is nothing to keep, nor to hold against the disk.
+            state.timelines = {ref: kept for ref, kept in state.timelines.items() if kept is not left}
         if not timeline.now.draft.read_only:
             state.timelines[timeline.now.draft.ref] = timeline
         state.timeline, state.tentative = timeline, None
@@ -98,6 +123,8 @@ class Workbench:
             raise FlowletsError(current.read_only)
         assert self.state.timeline
         self.state.timeline.record(draft, label, select)
+        if draft.trial != current.trial:
+            self.state.trials["/".join(draft.ref)] = draft.trial
         self.state.tentative = None
 
     def next_op(self) -> tuple[str, int]:
@@ -113,7 +140,8 @@ class Workbench:
 
     def try_out(self, draft: Draft, selection: Selection | None = None) -> None:
         """Preview `draft` until the dialog that is open closes."""
-        self.state.tentative = Moment(draft, draft.nearest(selection or self.state.selection))
+        wanted = selection or self.state.selection
+        self.state.tentative = Moment(draft, draft.nearest(wanted)._replace(stream=selection and selection.stream))
 
     def reload(self) -> None:
         """Notice that files have changed."""
@@ -126,7 +154,7 @@ class Workbench:
     def close(self, dialog: Dialog) -> None:
         if dialog in self.dialogs:
             self.dialogs.remove(dialog)
-        if all(each.place == "center" for each in self.dialogs):
+        if all(each.place in ("center", "footer") for each in self.dialogs):
             self.state.tentative = None
 
     def say(self, text: str, style: str = "") -> None:
@@ -137,9 +165,7 @@ class Workbench:
 
     def copy(self, text: str) -> None:
         self.app.copy_to_clipboard(text)
-        self.say(
-            f"Copied {len(text):,} characters. If your terminal ignores that, {self.key_for('app.write')} saves to a file."
-        )
+        self.say(f"Copied {shown(text, 24)}. Not in the clipboard? {self.key_for('app.write')} saves to a file.")
 
     def do(self, id: str) -> None:
         action = self.keys.actions[id]
@@ -173,7 +199,33 @@ class Workbench:
         self.app.post(function)
 
     def sync(self) -> None:
-        for dialog in list(self.dialogs):
-            dialog.sync()
-        for pane in self.panes.values():
-            pane.sync()
+        """Let everything catch up with the state. A fault here would recur at every key, so each shows once."""
+        for part in (
+            (self.follower, *self.dialogs, *self.panes.values(), self._asker, self.keeper) if self.ready else ()
+        ):
+            try:
+                part.sync()
+            except FlowletsError as error:
+                if str(error) not in self._faults:
+                    self._faults.add(str(error))
+                    self.fail(error)
+
+    def begin(self) -> None:
+        """Once the engine is loaded."""
+        self.ready = True
+        self._watcher.start()
+
+    def take_over(self, other: Workbench) -> None:
+        """Go on with the drafts of `other`, which is left with none."""
+        self.keys, self.focus, self.upper = other.keys, other.focus, other.upper
+        self.state.timeline, self.state.timelines = other.state.timeline, other.state.timelines
+        self.begin()
+        self.keeper.sync()
+        self.keeper.flush()
+        other.state.timelines, other.state.tentative = {}, None
+        other.keeper.sync()
+
+    def shut_down(self) -> None:
+        self.keeper.close()
+        self.tasks.close()
+        self._watcher.close()

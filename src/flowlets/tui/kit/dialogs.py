@@ -10,7 +10,7 @@ from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.entry import Entry
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, error_lines, fit, plain, spread, width_of, wrap
-from flowlets.tui.kit.views import Dialog
+from flowlets.tui.kit.views import FAR, Dialog
 
 Body = str | Sequence[Line] | Callable[[int], Sequence[Line]]  # text to wrap, lines, or lines for a width
 
@@ -42,11 +42,15 @@ class Picker(Dialog):
         self._entry, self._cursor = Entry(), Cursor(start)
         self._label_width = max((len(item.label) for item in items), default=0)
 
+    @property
+    def current(self) -> Item | None:
+        return self.found[self._cursor.index] if self.found else None
+
     def press(self, key: str) -> bool:
         if key in ("enter", "ctrl+s"):
-            if self.found:
+            if item := self.current:
                 self.close()
-                self._choose(self.found[self._cursor.index].value)
+                self._choose(item.value)
         elif key in _STEPS:
             self.move(_STEPS[key])
         elif self._entry.press(key):
@@ -123,6 +127,9 @@ class TextView(Dialog):
             )
         return self._laid_out[1]
 
+    def lay_out_again(self) -> None:
+        self._laid_out, self._top = (0, []), 0
+
     def press(self, key: str) -> bool:
         if key in ("enter", "q"):
             self.cancel()
@@ -169,9 +176,12 @@ class Question(TextView):
 
     scope = "question"
 
-    def __init__(self, title: str, body: Body, answers: Sequence[Answer]) -> None:
+    def __init__(self, title: str, body: Body, answers: Sequence[Answer], *, insist: bool = False) -> None:
+        """With `insist`, Escape does nothing: for where no answer would lose something."""
         super().__init__(title, body)
-        self.answers = answers
+        self.answers, self._insist = answers, insist
+        short = len(body) if isinstance(body, str) else FAR if callable(body) else max(map(width_of, body), default=0)
+        self.wanted_width = min(max(short + 2, len(title) + 6, *(len(each.text) + 6 for each in answers)), 84)
 
     def press(self, key: str) -> bool:
         answer = next((answer for answer in self.answers if answer.key == key), None)
@@ -181,16 +191,22 @@ class Question(TextView):
                 answer.then()
         return answer is not None
 
+    def cancel(self) -> None:
+        if not self._insist:
+            self.close()
+
     def hints(self) -> list[tuple[str, str]]:
-        return [(answer.key, answer.text) for answer in self.answers] + [("esc", "cancel")]
+        keys = [("/".join(answer.key for answer in self.answers), "answer")]
+        return keys + [("j/k", "scroll")] * bool(self.footnote()) + [("esc", "cancel")] * (not self._insist)
 
     def wanted_height(self, width: int) -> int:
-        return super().wanted_height(width) + 1 + len(self.answers)
+        return (body := super().wanted_height(width)) + bool(body) + len(self.answers)
 
     def draw(self, width: int, height: int) -> list[Line]:
         pad = max(len(answer.key) for answer in self.answers)
         answers: list[Line] = [[(f" {answer.key:<{pad}}  ", "key"), (answer.text, "")] for answer in self.answers]
-        return [*super().draw(width, max(height - len(answers) - 1, 0)), [], *answers]
+        body = super().draw(width, max(height - len(answers) - 1, 0))
+        return [*body, [], *answers] if body else answers
 
 
 def confirm(title: str, body: Body, verb: str, then: Callable[[], object]) -> Question:

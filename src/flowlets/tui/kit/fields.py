@@ -147,6 +147,14 @@ class Text(Field):
         return [styled(fit(row, width), "field") for row in rows]
 
 
+class Number(Text):
+    """It takes what a number or a ${param} is made of, and no other key."""
+
+    def press(self, key: str) -> bool:
+        spelt = (self.entry.text + key).startswith("$") or "NULL".startswith(self.entry.text + key)
+        return True if len(key) == 1 and key not in "0123456789.-+" and not spelt else super().press(key)
+
+
 class Choice(Text):
     """A dropdown. Arrows and Space step through it, and typing finds an entry."""
 

@@ -37,6 +37,7 @@ class Form(Dialog):
         self.name, self.subtitle, self.verb, self.place = title, subtitle, verb, place
         self.fields = list(fields)
         self.error: FlowletsError | None = None
+        self.complete = False  # `change` could read every field
         self._accept, self._change, self._notes = accept, change, notes
         self._focus: Text | None = None
         self._seen: list[str] | None = None
@@ -94,9 +95,10 @@ class Form(Dialog):
         texts = [stop.text for stop in self.stops()]
         if texts == self._seen:
             return
-        self.error = None
+        self.error, self.complete = None, False
         try:
             self._change(self) if self._change else self.values()
+            self.complete = True
         except Incomplete:
             pass
         except FlowletsError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -53,7 +54,11 @@ def spread(left: Line, right: Line, width: int) -> Line:
     """`left` and `right` at the two ends of `width` cells. `left` gives way first."""
     right = crop(right, width)
     taken = width_of(right)
-    return [*fit(left, width - taken - 1), (" ", ""), *right] if 0 < taken < width else fit(right or left, width)
+    return (
+        [*fit(left, width - taken - 1), (" ", ""), *right]
+        if 0 < taken < width
+        else fit(right if taken else left, width)
+    )
 
 
 def joined(parts: Iterable[Line], between: Span = (" ", "")) -> Line:
@@ -81,6 +86,23 @@ def wrap(text: str, width: int, style: str = "") -> list[Line]:
     return [[(row, style)] for row in rows]
 
 
+def folded(line: Line, width: int, indent: int = 0) -> list[Line]:
+    """`line` on as many rows as it needs, broken between words where it can be. Later rows are indented."""
+    width = max(width, 2)
+    indent = min(indent, width // 2)
+    rows: list[Line] = [[]]
+    used = 0
+    for text, style in line:
+        for word in re.findall(r" +|[^ ]+", printable(text)):
+            for piece in [word] if word.isspace() else chop_cells(word, width - indent):
+                if used + cell_len(piece) > width and not piece.isspace():
+                    rows.append([(" " * indent, "")])
+                    used = indent
+                rows[-1].append((piece[: max(width - used, 0)] if piece.isspace() else piece, style))
+                used += cell_len(piece)
+    return rows
+
+
 def error_lines(error: FlowletsError, width: int, *, with_place: bool = True) -> list[Line]:
     where = str(error.place) if with_place else ""
     return [
@@ -94,6 +116,16 @@ def centered(lines: list[Line], width: int, height: int) -> list[Line]:
     """An empty state: `lines` in the middle of a pane."""
     top: list[Line] = [[] for _ in range((height - len(lines)) // 2)]
     return top + [[(" " * ((width - width_of(line)) // 2), ""), *line] for line in lines]
+
+
+def empty_state(width: int, height: int, text: str, *hints: tuple[str, str]) -> list[Line]:
+    """What a pane says when it has nothing to show, and the keys that change that."""
+    pad = max((len(key) for key, _ in hints), default=0)
+    keys: list[Line] = [[(f"{key:<{pad}}  ", "key"), (does, "")] for key, does in hints]
+    widest = max(map(width_of, keys), default=0)
+    said = wrap(text, width - 2, "muted")
+    gap: list[Line] = [[]] if keys and len(said) + len(keys) < height else []
+    return centered([*said, *gap, *(fit(line, widest) for line in keys)], width, height)
 
 
 def _first_cells(line: Line, width: int) -> Line:

@@ -18,6 +18,7 @@ FAR = 10**15  # a move that reaches either end of anything
 
 class View:
     scope = ""  # the name by which actions choose this view
+    query = ""  # of its filter
     ui: Workbench
 
     def title(self) -> Line:
@@ -42,6 +43,9 @@ class View:
     def click(self, x: int, y: int) -> None:
         """A click, in the cells that `draw` filled."""
 
+    def filter(self, query: str) -> None:
+        """Show only what matches, for a view that has the filter key."""
+
     def copy(self) -> str | None:
         """What the copy key takes."""
         return None
@@ -55,7 +59,7 @@ class Pane(View):
 
     @property
     def focused(self) -> bool:
-        return self.ui.focus == self.scope and not self.ui.dialogs
+        return self.ui.focus == self.scope and all(dialog.place == "footer" for dialog in self.ui.dialogs)
 
     def title(self) -> Line:
         return [(self.name, "title")]
@@ -71,7 +75,7 @@ class Pane(View):
 class Dialog(View):
     """It takes all keys while it is on top. With a `scope`, those that `press` leaves go to that scope's actions."""
 
-    place: Literal["center", "top", "full"] = "center"  # "top" keeps the preview in view
+    place: Literal["center", "top", "full", "footer"] = "center"  # "top" keeps the preview in view
     wanted_width = 72
 
     def wanted_height(self, width: int) -> int:

@@ -2,10 +2,157 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from flowlets.tui.actions import Actions
+from flowlets.tui.keymap import EVERYWHERE, key_label
+from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
+from flowlets.tui.kit.filter import Filter
+from flowlets.tui.kit.lines import Line, wrap
+
+if TYPE_CHECKING:
+    from flowlets.tui.actions import Action
+    from flowlets.tui.workbench import Workbench
 
 action = Actions()
-action("app.palette", "Commands", keys=":", hint="commands")(lambda ui: None)
-action("app.help", "Help", keys="?", hint="help")(lambda ui: None)
-action("app.write", "Save to a file", keys="Y")(lambda ui: None)
-action("app.quit", "Quit", keys="q ctrl+c")(lambda ui: ui.app.exit())
+
+
+def _can_copy(ui: Workbench) -> str | None:
+    return None if ui.active.copy() else "there is nothing to copy here"
+
+
+@action("app.palette", "Find a command", keys=":", hint="commands")
+def palette(ui: Workbench) -> None:
+    """Those of this pane come first. One of another pane moves the focus there."""
+    here = ui.keys.within(ui.focus)
+    others = [each for each in ui.keys.actions.values() if each not in here and set(each.scopes) & set(ui.panes)]
+
+    def run(chosen: Action) -> None:
+        if chosen in others:
+            ui.focus_on(next(scope for scope in chosen.scopes if scope in ui.panes))
+            ui.sync()
+        ui.do(chosen.id)
+
+    def item(each: Action) -> Item:
+        why_not = each.why_disabled(ui)
+        pane = f"{list(ui.panes).index(each.scopes[0]) + 1} " if each in others and each.scopes[0] in ui.panes else ""
+        key = pane + key_label(each.keys[0]) if each.keys else ""
+        return Item(each.text, each, why_not or "", key, dim=bool(why_not))
+
+    items = [item(each) for each in (*here, *others) if not each.id.startswith("move.") and each.id != "app.palette"]
+    ui.show(Picker("Commands", sorted(items, key=lambda each: each.dim), run, verb="run"))
+
+
+@action("app.help", "Show the keys", keys="?", panes=EVERYWHERE, hint="help")
+def show_help(ui: Workbench) -> None:
+    from flowlets.tui.shell.help import Help
+
+    ui.show(Help(ui))
+
+
+@action("app.filter", "Filter the list", keys="/", panes="library versions help", hint="filter")
+def filter_list(ui: Workbench) -> None:
+    ui.show(Filter(ui.active))
+
+
+@action("app.copy", "Copy what is selected", keys="y", panes=EVERYWHERE, needs=[_can_copy])
+def copy(ui: Workbench) -> None:
+    ui.copy(ui.active.copy() or "")
+
+
+@action("app.write", "Save what is selected to a file", keys="Y", panes=EVERYWHERE, needs=[_can_copy])
+def write(ui: Workbench) -> None:
+    from flowlets.disk import write_file
+    from flowlets.model.errors import FlowletsError, Place
+    from flowlets.tui.kit.fields import Text
+    from flowlets.tui.kit.form import Form
+    from flowlets.tui.kit.paths import file_path
+
+    text = ui.active.copy() or ""
+
+    def accept(form: Form) -> None:
+        path = Path(os.path.expanduser(form["file"]))
+        if os.path.lexists(path):
+            raise FlowletsError("there is such a file already", "choose another name", Place(keys=("file",)))
+        write_file(path, text.removesuffix("\n").encode(errors="replace") + b"\n")
+        ui.say(f"Saved to {path.absolute()}", "good")
+
+    field = Text("file", "File", text="copied.txt", proposed=True, required=True, complete=file_path())
+    ui.show(Form("Save to a file", [field], accept, verb="save"))
+
+
+@action("app.shell", "Show this as a shell command", keys="$", panes=EVERYWHERE)
+def shell_commands(ui: Workbench) -> None:
+    inside = Path.cwd().is_relative_to(ui.root)
+    start = ["flowlets"] if inside else ["flowlets", "-C", str(ui.root)]
+    able = [each for each in ui.keys.within(ui.active.scope, dialog=bool(ui.dialogs)) if not each.why_disabled(ui)]
+    found = {shlex.join([*start, *words]): each for each in able[::-1] if each.shell and (words := each.shell(ui))}
+    if not found or ui.loose:
+        ui.say("Commands need a project." if ui.loose else "Nothing here has a shell command.", "warn")
+        return
+
+    def take(command: str) -> None:
+        ui.show(TextView("Shell command", command))
+        ui.copy(command)
+
+    short = len(shlex.join(start)) + 1
+    items = [Item(command[short:], command, each.text) for command, each in reversed(found.items())]
+    ui.show(Picker("flowlets …", items, take, verb="copy"))
+
+
+@action("app.theme", "Choose a theme")
+def choose_theme(ui: Workbench) -> None:
+    from flowlets.tui.shell.themes import ThemePicker
+
+    ui.show(ThemePicker(ui))
+
+
+@action("app.configure", "Rebind keys, in $EDITOR")
+def configure(ui: Workbench) -> None:
+    from flowlets.tui.preferences import starting_config
+    from flowlets.tui.saving.editor import run_editor
+
+    run_editor(ui, starting_config())
+    ui.app.read_preferences()
+
+
+@action("app.reload", "Reload the files, and draw the screen anew", keys="ctrl+l")
+def reload(ui: Workbench) -> None:
+    ui.reload()
+    ui.app.refresh(repaint=True, layout=True)
+
+
+@action("app.suspend", "Suspend to the shell", keys="ctrl+z")
+def suspend(ui: Workbench) -> None:
+    ui.app.action_suspend_process()
+
+
+@action("app.quit", "Quit", keys="q ctrl+c")
+def quit_app(ui: Workbench) -> None:
+    if not (unsaved := ui.state.unsaved()):
+        ui.app.exit()
+        return
+
+    def save() -> None:
+        from flowlets.tui.saving.flow import save
+
+        ui.enter(unsaved[0])
+        save(ui, then=quit_app)
+
+    def discard() -> None:
+        ui.state.timelines.clear()
+        ui.app.exit()
+
+    def body(width: int) -> list[Line]:
+        drafts = [timeline.now.draft for timeline in unsaved]
+        return wrap("Not saved: " + ", ".join(f"{draft.title} ({draft.kind})" for draft in drafts), width)
+
+    answers = [
+        Answer("q", "quit, and offer them at the next start", ui.app.exit),
+        Answer("s", "save first", save),
+        Answer("D", "discard them, and quit", discard),
+    ]
+    ui.show(Question("Unsaved edits", body, answers))

@@ -69,12 +69,14 @@ def back(ui: Workbench) -> None:
     ui.focus_on(focus)
 
 
-@action("app.escape", "Stop long work; else leave the zoom or the pane", keys="escape ctrl+g")
+@action("app.escape", "Stop long work; or leave the filter, the zoom or the pane", keys="escape ctrl+g")
 def escape(ui: Workbench) -> None:
     if slow := ui.tasks.slow():
         for task in slow:
             task.job.cancel()
         ui.say("Stopped.")
+    elif ui.active.query:
+        ui.active.filter("")
     elif ui.zoomed:
         ui.zoomed = False
     else:

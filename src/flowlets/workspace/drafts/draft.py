@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError, Key
@@ -70,10 +71,9 @@ class Draft:
         """False for the kinds that are one chain of ops."""
         return self.kind in ("pipeline", "fragment")
 
-    @property
+    @cached_property
     def unsaved(self) -> bool:
-        # By repr, since 1 == True and 1.0 == 1.00, and each is another definition.
-        return self.data is not self.saved and _spelling(self.data) != _spelling(self.saved)
+        return not same(self.data, self.saved)
 
     @property
     def params(self) -> list[Table]:
@@ -148,7 +148,17 @@ def changed(table: Table, changes: Mapping[str, object]) -> Table:
     return {key: value for key, value in {**table, **changes}.items() if value is not None}
 
 
-def _spelling(value: object) -> object:
+def same(one: Table | None, other: Table | None) -> bool:
+    """By repr, since 1 == True and 1.0 == 1.00, and each is another definition."""
+    if one is other or one is None or other is None:
+        return one is other
+    return one == other and _spelling(one) == _spelling(other)
+
+
+def _spelling(value: object, *, ordered: bool = False) -> object:
+    """The order of keys counts only in the fields of an op or a route, where it is that of columns or streams."""
     if isinstance(value, dict):
-        return [(key, _spelling(item)) for key, item in value.items()]
+        inner = ordered or "op" in value or "branches" in value
+        items = [(key, _spelling(item, ordered=inner)) for key, item in value.items()]
+        return items if ordered else dict(items)
     return [_spelling(item) for item in value] if isinstance(value, list) else repr(value)

@@ -26,7 +26,6 @@ def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
         return Draft(*ref, nothing, nothing, version, broken=error)
 
 
-
 def file_for(project: Project, draft: Draft) -> str | None:
     """The draft's file in the project, if it has one."""
     if draft.kind == "source" or draft.kind == "pipeline":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from flowlets.workspace.drafts.draft import Draft, Selection
@@ -35,6 +36,11 @@ class Timeline:
     def can_redo(self) -> bool:
         return self.at < len(self.moments) - 1
 
+    def unsaved_labels(self) -> list[str]:
+        """The edits since the state that is on disk."""
+        edits = takewhile(lambda moment: moment.draft.unsaved, self.moments[self.at :: -1])
+        return [moment.label for moment in edits if moment.label][::-1]
+
     def select(self, selection: Selection) -> None:
         self.moments[self.at] = self.now._replace(selection=self.now.draft.nearest(selection))
 
@@ -53,5 +59,13 @@ class Timeline:
 
     def rebase(self, on_disk: Draft) -> None:
         """Make every state an edit of `on_disk`, so that undo reaches back past a save."""
-        shared = {"name": on_disk.name, "saved": on_disk.saved, "version": on_disk.version}
-        self.moments = [moment._replace(draft=replace(moment.draft, **shared)) for moment in self.moments]  # type: ignore[arg-type]
+        self.moments = [
+            moment._replace(draft=replace(on_disk, data=moment.draft.data, trial=moment.draft.trial, broken=None))
+            for moment in self.moments
+        ]
+
+    def take(self, on_disk: Draft, label: str) -> None:
+        """Go to `on_disk`. Undo goes back to what was here."""
+        self.rebase(on_disk)
+        if self.now.draft.unsaved:
+            self.record(replace(on_disk, trial=self.now.draft.trial), label)

@@ -1,0 +1,102 @@
+"""Keeps the open drafts in step with their files, and asks where both have changed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import NotFound
+from flowlets.tui.kit.dialogs import Answer, Question
+from flowlets.tui.kit.diffs import diff_lines
+from flowlets.tui.kit.lines import Line, error_lines, wrap
+from flowlets.tui.startup import open_any
+from flowlets.workspace.drafts.draft import Draft, Ref, same
+from flowlets.workspace.drafts.loading import load
+from flowlets.workspace.drafts.timeline import Timeline
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+class Follower:
+    def __init__(self, ui: Workbench) -> None:
+        self._ui = ui
+        self._generation = 0
+        self._asked: dict[Ref, Draft] = {}  # what was on disk when a question was last put
+
+    def sync(self) -> None:
+        # An open form edits the draft that it began with, so the disk waits until it closes.
+        if self._generation != self._ui.state.generation and not self._ui.dialogs and not self._ui.tasks.holding:
+            generation = self._ui.state.generation
+            if all(self._follow(timeline) for timeline in list(self._ui.state.timelines.values())):
+                self._generation = generation
+
+    def settled(self, timeline: Timeline) -> bool:
+        """Whether it is an edit of what is on disk now. If not, the user is asked, even for a second time."""
+        self._asked.pop(timeline.now.draft.ref, None)
+        return self._follow(timeline)
+
+    def _follow(self, timeline: Timeline) -> bool:
+        draft = timeline.now.draft
+        try:
+            on_disk = load(self._ui.project, draft.ref)
+        except NotFound:
+            self._gone(timeline)
+            return True
+        if _alike(draft, on_disk) or (draft.ref in self._asked and _alike(self._asked[draft.ref], on_disk)):
+            return True
+        if draft.unsaved and not same(draft.data, on_disk.data):
+            self._ask(timeline, on_disk)
+            return False
+        if on_disk.broken or draft.broken:
+            timeline.moments, timeline.at = Timeline.starting(replace(on_disk, trial=draft.trial)).moments, 0
+        else:
+            timeline.take(on_disk, "the change on disk")
+        return True
+
+    def _gone(self, timeline: Timeline) -> None:
+        ui, draft = self._ui, timeline.now.draft
+        if draft.unsaved:
+            if draft.saved is not None and draft.kind != "source":
+                timeline.rebase(replace(draft, saved=None, version=None))
+                ui.say(f"{draft.title} was deleted. Your edits stay, and saving makes it anew.", "warn")
+            return
+        del ui.state.timelines[draft.ref]
+        if ui.state.timeline is timeline:
+            open_any(ui)
+
+    def _ask(self, timeline: Timeline, on_disk: Draft) -> None:
+        from flowlets.workspace.drafts.changes import changes
+
+        ui, draft = self._ui, timeline.now.draft
+        self._asked[draft.ref] = on_disk
+
+        def body(width: int) -> list[Line]:
+            said = wrap(f"The {draft.kind} changed on disk, and you have unsaved edits of it too.", width)
+            if on_disk.broken:
+                return [*said, [], *error_lines(on_disk.broken, width)]
+            return [*said, [], *diff_lines(changes(draft.saved or {}, on_disk.data), width)]
+
+        answers = [Answer("m", "keep mine: saving will replace that change", lambda: timeline.rebase(on_disk))]
+        if not on_disk.broken:
+            take = Answer("t", "take theirs: undo brings mine back", lambda: timeline.take(on_disk, "take theirs"))
+            answers = [*self._merging(timeline, on_disk), *answers, take]
+        ui.show(Question(f"{draft.title} changed on disk", body, answers))
+
+    def _merging(self, timeline: Timeline, on_disk: Draft) -> list[Answer]:
+        from flowlets.workspace.drafts.changes import merged
+
+        draft = timeline.now.draft
+        if (both := merged(draft.saved or {}, draft.data, on_disk.data)) is None:
+            return []
+
+        def merge() -> None:
+            timeline.rebase(on_disk)
+            timeline.record(replace(timeline.now.draft, data=both), "merge the change on disk")
+
+        return [Answer("b", "keep both: they touch different parts", merge)]
+
+
+def _alike(draft: Draft, on_disk: Draft) -> bool:
+    unchanged = draft.version == on_disk.version and same(draft.saved, on_disk.saved)
+    return unchanged and (draft.unsaved or str(draft.broken) == str(on_disk.broken))

@@ -1,0 +1,1 @@
+"""Putting a flowlet or fragment into a pipeline."""

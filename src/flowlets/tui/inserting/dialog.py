@@ -1,0 +1,207 @@
+"""The insert dialog: a version, one typed control for each param, and the rows that would result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from flowlets.library.shelf import require_shelf
+from flowlets.library.versions import Version
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+from flowlets.model.versioned import Fragment
+from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.lines import Line
+from flowlets.tui.library.making import free_ref, name_field, nearest_source
+from flowlets.tui.ops import completion
+from flowlets.tui.ops.arguments import argument_fields
+from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.previewed import PreviewedForm
+from flowlets.workspace.drafts.draft import Draft, Selection, Table
+from flowlets.workspace.drafts.inserting import selected_stream, with_inserted, with_replaced, without_empty_step
+from flowlets.workspace.drafts.timeline import Timeline
+from flowlets.workspace.insert import insertable
+from flowlets.workspace.listing import shelf_history
+from flowlets.workspace.steps import free_name, is_read, nodes_of
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+# The dialog's own fields have keys that no param can have.
+_VERSION, _STEP, _PIPELINE, _PLACE, _FROM = ".version", ".step", ".pipeline", ".place", ".from "
+
+
+def open_insert(ui: Workbench, id: str, version: str | None = None, *, into: Draft | None = None) -> None:
+    """After the selected step of the open draft; or into a pipeline that is new, which the dialog names."""
+    ui.show(_InsertForm(ui, id, version, into or ui.draft, is_new=into is not None))
+
+
+def open_reinsert(ui: Workbench, step: Table) -> None:
+    use = step.get("flowlet") or step["fragment"]
+    ui.show(_InsertForm(ui, use["name"], str(use["version"]), ui.draft, replacing=step))
+
+
+class _InsertForm(PreviewedForm):
+    def __init__(
+        self,
+        ui: Workbench,
+        id: str,
+        version: str | None,
+        into: Draft,
+        *,
+        is_new: bool = False,
+        replacing: Table | None = None,
+    ) -> None:
+        self.ui, self._id, self._is_new, self._replacing = ui, id, is_new, replacing
+        self._into = into if replacing else without_empty_step(into)
+        self._context = Context(ui, self._into, replacing["name"] if replacing else None)
+        self._version = insertable(ui.project, f"{id}@{version}" if version else id)
+        selection = Selection() if is_new else ui.state.selection
+        self._stream = selected_stream(ui.project, into, selection) or nearest_source(ui)
+        self._arguments: list[Field] = []
+        self._inputs: dict[str, Text] = {}
+        self._head, self._tail = self._fixed_fields()
+        name = self._version.definition.name
+        title = f"{replacing['name']}: {name}" if replacing else f"Insert {name}"
+        super().__init__(
+            title,
+            [],
+            self._keep,
+            change=self._try,
+            notes=self._warning,
+            verb="keep" if replacing else "insert",
+            place="top",
+        )
+        self._lay_out((replacing.get("flowlet") or replacing["fragment"]).get("args", {}) if replacing else {})
+        needed = (field for field in self.fields if field.required and not field.stops()[0].text)
+        self.focus_on(next(needed, self.fields[0]).key)
+
+    def _fixed_fields(self) -> tuple[list[Field], list[Field]]:
+        project, into = self.ui.project, self._into
+        history = shelf_history(project, require_shelf(project.catalog, self._id))
+        labels = {
+            past.version: " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags), past.message])
+            for past in history
+        }
+        choices = {label: number for number, label in labels.items()}
+        help = f"The newest is v{history[0].version}. The step stays on its version until you change it."
+        head: list[Field] = [Choice(_VERSION, "version", help, choices=choices, value=self._version.number)]
+        if self._replacing:
+            return head, []
+        if self._is_new:
+            head.insert(0, name_field("pipeline", key=_PIPELINE))
+            head[0].label = "new pipeline"
+        tail: list[Field] = [
+            Text(
+                _STEP,
+                "step",
+                "The new step's name.",
+                text=free_name(project, into, self._id),
+                proposed=True,
+                required=True,
+            )
+        ]
+        if (
+            self._stream
+            and into.step(self._stream.partition(".")[0])
+            and is_read(nodes_of(project, into), self._stream)
+        ):
+            places = {"in between": True, "as a new branch": False}
+            tail.append(
+                Choice(
+                    _PLACE,
+                    "place",
+                    "In between, the steps that read its input will read it.",
+                    choices=places,
+                    value=True,
+                )
+            )
+        return head, tail
+
+    def _lay_out(self, args: Table) -> None:
+        definition = self._version.definition
+        names = definition.inputs if isinstance(definition, Fragment) else [""]
+        wired = self._replacing.get("from") if self._replacing else self._stream
+        old, self._inputs = self._inputs, {}
+        for index, name in enumerate(names):
+            text = wired.get(name, "") if isinstance(wired, dict) else (wired or "") if index == 0 else ""
+            label = f"from ({name})" if len(names) > 1 else "from"
+            streams = completion.whole(self._context.streams)
+            self._inputs[name] = old.get(name) or Text(
+                _FROM + name,
+                label,
+                "The stream that it reads.",
+                text=text,
+                proposed=True,
+                required=not self._replacing,
+                complete=streams,
+            )
+        self._arguments = argument_fields(
+            definition.params, args, self._columns, self._context.streams, outer=self._into.params
+        )
+        self.fields = [*self._head, *self._inputs.values(), *self._arguments, *self._tail]
+
+    def _columns(self) -> Sequence[Column]:
+        tables = [param.name for param in self._version.definition.params if param.type == "table"]
+        typed = [self.field(name).stops()[0] for name in tables]
+        streams = [
+            *(field.text or self._stream for field in self._inputs.values()),
+            *(stop.text or stop.placeholder for stop in typed),
+        ]
+        return list({column.name: column for stream in streams for column in self._context.columns_of(stream)}.values())
+
+    def _edited(self) -> tuple[Draft, Selection]:
+        args = {field.key: value for field in self._arguments if (value := self[field.key]) is not None}
+        reads = {name: stream for name, field in self._inputs.items() if (stream := self[field.key])}
+        if self._replacing:
+            name = self._replacing["name"]
+            return with_replaced(self._into, name, self._version, args, reads), Selection(name)
+        splice = self[_PLACE] if len(self._tail) > 1 else False
+        name = self[_STEP]
+        return with_inserted(
+            self.ui.project, self._into, self._version, name, args, reads, splice=splice, blamed=_STEP
+        ), Selection(name)
+
+    def _try(self, _: Form) -> None:
+        if self[_VERSION] != self._version.number:
+            self._switch(insertable(self.ui.project, f"{self._id}@{self[_VERSION]}"))
+        self._columns()
+        try:
+            self.ui.try_out(*self._edited())
+        except Incomplete:
+            stream = next((field.text for field in self._inputs.values()), None)
+            if stream in (each.text for each in self._context.streams()):  # meanwhile, the rows that it will read
+                self.ui.try_out(self._into, Selection(stream=stream))
+            raise
+
+    def _switch(self, version: Version) -> None:
+        kept = {}
+        for field in self._arguments:
+            with suppress(FlowletsError):
+                kept[field.key] = field.value()
+        self._version = version
+        self._lay_out(kept)
+
+    def _keep(self, _: Form) -> None:
+        ui, (draft, selection) = self.ui, self._edited()
+        if self._is_new:
+            ref = free_ref(ui, "pipeline", self[_PIPELINE], _PIPELINE)
+            if ui.state.draft and ui.draft.kind == "source":
+                ui.state.timelines.pop(ui.draft.ref, None)  # its ops go on in the pipeline
+            ui.enter(Timeline.starting(Draft(*ref, self._into.data)))
+            draft = Draft(*ref, draft.data)
+        ui.edit(
+            draft,
+            f"{'replace' if self._replacing else 'insert'} {selection.step} from {self._version.title}",
+            selection,
+        )
+        ui.focus_on(ui.upper)
+        ui.say(f"{selection.step} is on {self._version.title}. {ui.key_for('draft.save')} saves {draft.title}.", "good")
+
+    def _warning(self, width: int) -> list[Line]:
+        badge = self.ui.state.badge(self._replacing)
+        if badge and badge.state == "edited":
+            return [[("This step was edited, and keeping this replaces those edits.", "warn")]]
+        return []

@@ -1,0 +1,52 @@
+"""A diff as lines: the sign tells what the colour does, and the words that changed stand out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from flowlets.tui.kit.lines import Line, folded
+
+_STYLES = {"-": "removed", "+": "added", " ": "muted"}
+_CONTEXT = 3
+
+
+def diff_lines(diff: Sequence[tuple[str, str]], width: int) -> list[Line]:
+    """`diff` has a sign and a text for each line. Long runs of equal lines are left out."""
+    changes = [index for index, (sign, _) in enumerate(diff) if sign != " "]
+    if not changes:
+        return [[("They are the same.", "muted")]]
+    near = {index + offset for index in changes for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    lines: list[Line] = []
+    for index, (sign, text) in enumerate(diff):
+        if index in near or (sign == " " and text.startswith("step ")):
+            first, *rest = folded(_marked(text, _partner(diff, index), _STYLES[sign]), width - 2, indent=4)
+            lines += [[(f"{sign} ", _STYLES[sign]), *first], *([("  ", ""), *line] for line in rest)]
+        elif lines[-1:] != [[("  ⋮", "faint")]]:
+            lines.append([("  ⋮", "faint")])
+    return lines
+
+
+def _partner(diff: Sequence[tuple[str, str]], index: int) -> str | None:
+    """The nearby line of the other sign that starts with the same word."""
+    sign, text = diff[index]
+    if sign == " ":
+        return None
+    step = 1 if sign == "-" else -1
+    for other, candidate in diff[index::step][:12]:
+        if other == " ":
+            break
+        if other != sign and candidate.split()[:1] == text.split()[:1]:
+            return candidate
+    return None
+
+
+def _marked(text: str, partner: str | None, style: str) -> Line:
+    if partner is None or len(text) > 2000:
+        return [(text, style)]
+    words, others = (re.findall(r"\w+|\W", each) for each in (text, partner))
+    return [
+        ("".join(words[start:end]), style if action == "equal" else f"{style} bold underline")
+        for action, start, end, _, _ in SequenceMatcher(None, words, others, autojunk=False).get_opcodes()
+    ]

@@ -1,0 +1,1 @@
+"""Pane 1: everything that the project holds."""

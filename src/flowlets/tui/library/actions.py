@@ -1,0 +1,176 @@
+"""Making, copying, retiring and deleting what the library holds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.model.display import counted
+from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk, something_open
+from flowlets.tui.kit.dialogs import Answer, Question, confirm
+from flowlets.tui.library.pane import LibraryPane
+from flowlets.tui.startup import open_any
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+    from flowlets.workspace.drafts.draft import Kind
+
+action = Actions()
+
+
+def _archived(ui: Workbench) -> bool:
+    entry = ui.pane(LibraryPane).current
+    return entry is not None and entry.state == "archived"
+
+
+def _show_command(ui: Workbench) -> list[str] | None:
+    draft = ui.draft
+    version = f"@{draft.version}" if draft.read_only else ""
+    return ["show", f"{draft.kind}s/{draft.name}{version}"] if draft.saved is not None else None
+
+
+@action(
+    "library.open",
+    "Open it",
+    keys="enter l right",
+    panes="library",
+    hint="open",
+    needs=[something_open],
+    shell=_show_command,
+)
+def open_it(ui: Workbench) -> None:
+    ui.focus_on("preview" if ui.draft.kind == "source" and not ui.draft.broken else "ops")
+
+
+@action("library.new", "New flowlet, pipeline or fragment", keys="n", hint="new")
+def new(ui: Workbench) -> None:
+    from flowlets.tui.library.making import open_new_form
+
+    def make(key: str, kind: Kind, what: str) -> Answer:
+        return Answer(key, f"{kind:<9} {what}", lambda: open_new_form(ui, kind))
+
+    answers = [
+        make("f", "flowlet", "a chain of ops with params, to reuse"),
+        make("p", "pipeline", "steps that read sources and give rows"),
+        make("g", "fragment", "a graph of steps with params, to reuse"),
+        Answer("s", f"{'source':<9} a data file, or a glob of them", lambda: ui.do("library.add")),
+    ]
+    ui.show(Question("New", [], answers))
+
+
+@action("library.add", "Add a file as a source", keys="a", panes="library", hint="add file")
+def add_file(ui: Workbench) -> None:
+    from flowlets.tui.sources.add_form import open_add_form
+
+    open_add_form(ui)
+
+
+@action(
+    "library.duplicate", "Duplicate it", keys="c", panes="library", needs=[kind_is("flowlet", "fragment", "pipeline")]
+)
+def duplicate(ui: Workbench) -> None:
+    from flowlets.tui.library.making import open_duplicate_form
+
+    open_duplicate_form(ui)
+
+
+@action(
+    "library.archive",
+    "Archive it",
+    keys="x",
+    panes="library",
+    needs=[kind_is("flowlet", "fragment"), on_disk, lambda ui: "it is archived" if _archived(ui) else None],
+    shell=lambda ui: ["archive", ui.draft.name],
+)
+def archive(ui: Workbench) -> None:
+    _set_archived(
+        ui,
+        True,
+        f"Archived. {ui.key_for('library.restore')} restores it; {ui.key_for('library.archived')} lists all.",
+    )
+
+
+@action(
+    "library.restore",
+    "Restore it from the archive",
+    keys="r",
+    panes="library",
+    hint="restore",
+    needs=[a_draft, lambda ui: None if _archived(ui) else "it is not archived"],
+    shell=lambda ui: ["restore", ui.draft.name],
+)
+def restore(ui: Workbench) -> None:
+    _set_archived(ui, False, "Restored.")
+
+
+def _set_archived(ui: Workbench, archived: bool, said: str) -> None:
+    from flowlets.workspace.retire import set_archived
+
+    set_archived(ui.project, ui.draft.name, archived=archived)
+    ui.reload()
+    ui.say(said, "good")
+
+
+@action("library.archived", "Show or hide what is archived", keys="z", panes="library")
+def show_archived(ui: Workbench) -> None:
+    pane = ui.pane(LibraryPane)
+    pane.with_archived = not pane.with_archived
+    count = sum(entry.state == "archived" for entry in ui.state.entries.values())
+    ui.say(f"{'Showing' if pane.with_archived else 'Hiding'} {count} archived.")
+
+
+@action(
+    "library.delete",
+    "Delete it",
+    keys="d",
+    panes="library",
+    needs=[something_open],
+    shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
+)
+def delete(ui: Workbench) -> None:
+    from flowlets.workspace.drafts.deleting import consequences, delete_definition
+
+    draft = ui.draft
+
+    def forget(_: object = None) -> None:
+        ui.pane(LibraryPane).move(1)
+        if ui.draft.ref == draft.ref:
+            ui.pane(LibraryPane).move(-1)
+        ui.state.timelines.pop(draft.ref, None)
+        if ui.draft.ref == draft.ref:
+            open_any(ui)
+        ui.reload()
+        ui.say(f"Deleted {draft.title}.")
+
+    def remove() -> None:
+        ui.run(lambda _: delete_definition(ui.project, draft.ref), forget, label="deleting", hold=True)
+
+    if draft.saved is None:
+        edits = counted(len(ui.state.timelines[draft.ref].moments), "edit")
+        ui.show(
+            confirm(f"Delete {draft.title}?", f"It was never saved, so its {edits} will be lost.", "delete", forget)
+        )
+    else:
+        ui.show(confirm(f"Delete {draft.title}?", consequences(ui.project, draft.ref), "delete", remove))
+
+
+@action("library.next_kind", "Go to the next heading", keys="]", panes="library")
+def next_kind(ui: Workbench) -> None:
+    ui.pane(LibraryPane).move_to_kind(1)
+
+
+@action("library.previous_kind", "Go to the previous heading", keys="[", panes="library")
+def previous_kind(ui: Workbench) -> None:
+    ui.pane(LibraryPane).move_to_kind(-1)
+
+
+@action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])
+def check(ui: Workbench) -> None:
+    from flowlets.tui.library.report import report_view
+    from flowlets.workspace import check as checking
+
+    ui.run(
+        lambda job: checking.check(ui.project, job),
+        lambda found: ui.show(report_view(found)),
+        label="checking",
+        hold=True,
+    )

@@ -1,0 +1,66 @@
+"""The rows of the Library pane."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from flowlets.library.shelf import shelves
+from flowlets.model.errors import FlowletsError
+from flowlets.tui.kit.fuzzy import ranked
+from flowlets.tui.kit.lines import Line, spread, width_of
+from flowlets.workspace.drafts.draft import Draft, Kind
+from flowlets.workspace.listing import Entry
+from flowlets.workspace.lookup import KINDS
+from flowlets.workspace.project import Project
+
+_SHORT = {"published": "pub", "materialized": "mat", "archived": "arch"}
+
+
+class Heading(NamedTuple):
+    kind: Kind
+    size: int
+
+
+def bare_entries(project: Project) -> list[Entry]:
+    """Only what the folders tell, for the first frame."""
+    found: list[Entry] = []
+    with suppress(FlowletsError):
+        for shelf in shelves(project.catalog):
+            found.append(
+                Entry(shelf.kind, shelf.id, shelf.id.replace("-", " ").capitalize(), shelf.number(None), "", "")
+            )
+        for kind in ("pipeline", "source"):
+            found += [Entry(kind, name, name, None, "", "") for name in project.catalog.names(kind)]
+    return found
+
+
+def new_entry(draft: Draft) -> Entry:
+    return Entry(draft.kind, draft.name, draft.title, None, "new", draft.data.get("description", ""))
+
+
+def arranged(entries: Iterable[Entry], query: str) -> list[Heading | Entry]:
+    """Under headings. With a filter, the kind with the best match comes first."""
+    by_kind: dict[Kind, list[Entry]] = {} if query.strip() else {kind: [] for kind in KINDS}
+    for entry in ranked(query, entries, lambda entry: entry.title, lambda entry: f"{entry.state} {entry.description}"):
+        by_kind.setdefault(entry.kind, []).append(entry)
+    return [row for kind, found in by_kind.items() for row in (Heading(kind, len(found)), *found)]
+
+
+def heading_line(heading: Heading, width: int) -> Line:
+    return spread([(f"{heading.kind.title()}s", "accent bold")], [(f"{heading.size:,}", "faint")], width)
+
+
+def entry_line(entry: Entry, width: int, *, unsaved: bool) -> Line:
+    name = [(" ", ""), (entry.title, "faint" if entry.state == "archived" else "")]
+    marks = [("● ", "warn")] * unsaved + [("↑ ", "warn")] * entry.outdated
+    if entry.error:
+        return spread(name, [*marks, ("✗ broken", "error")], width)
+    state = f"v{entry.version}" if entry.version and entry.state != "archived" else entry.state.replace("files", "")
+    if width_of([*name, *marks]) + len(state) >= width:
+        state = "" if state == "draft" else _SHORT.get(state, state)
+    right = [*marks, (state, "good" if entry.state in ("published", "materialized") else "muted")]
+    if width > 60:
+        name += [(" " * max(30 - width_of(name), 2) + entry.description, "faint")]
+    return spread(name, right, width)

@@ -1,0 +1,91 @@
+"""New definitions, and copies of old ones. Each begins as an unsaved draft."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.versioned import Versioned
+from flowlets.tui.kit.fields import Choice, Field, Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.ops.trial_form import MADE_UP, source_choice
+from flowlets.workspace.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
+from flowlets.workspace.drafts.saving import require_free_id, require_free_name
+from flowlets.workspace.drafts.timeline import Timeline
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_NAMES = {"pipeline": "Letters, digits and _, such as paid_orders."}
+
+
+def name_field(kind: Kind, text: str = "", key: str = "name") -> Text:
+    help = _NAMES.get(kind, "Any words, such as Latest row per key.")
+    return Text(key, None, help, text=text, proposed=True, required=True)
+
+
+def free_ref(ui: Workbench, kind: Kind, name: str, key: str = "name") -> Ref:
+    """Refuses a name that is taken, on disk or by another new draft."""
+    with blame(Place(keys=(key,))):
+        if kind == "pipeline":
+            require_free_name(ui.project, name)
+        else:
+            require_free_id(ui.project, name)
+        ref = Ref(kind, name if kind == "pipeline" else Versioned.parse({"name": name}).id)
+        if ref.name.lower() in (other.name.lower() for other in ui.state.timelines if other.kind == kind):
+            raise FlowletsError(f"there is an unsaved {kind} of that name", "choose another name")
+    return ref
+
+
+def nearest_source(ui: Workbench) -> str | None:
+    """The one that is open, or that the open draft reads; else the first."""
+    sources = [ref.name for ref in ui.state.entries if ref.kind == "source"]
+    draft = ui.state.draft
+    near = [*draft.trial.inputs.values(), *(step.get("from") for step in draft.steps)] if draft else []
+    return next((name for name in (*near, *sources) if name in sources), None)
+
+
+def open_new_form(ui: Workbench, kind: Kind) -> None:
+    source = source_choice(ui, "source", "reads" if kind == "pipeline" else "try it on", nearest_source(ui))
+    if kind == "pipeline":
+        del source.choices[MADE_UP]
+        source.help = "The source that its first step reads."
+        if not source.choices:
+            raise FlowletsError(
+                "a pipeline needs a source to read", f"add a file: {ui.key_for('library.add')} in Library"
+            )
+    fields: list[Field] = [name_field(kind), source, Text("description", None, "One line for the library.")]
+
+    def accept(form: Form) -> None:
+        name, words = form["name"].strip(), changed({}, {"description": form["description"]})
+        ref = free_ref(ui, kind, name)
+        inputs = {FLOWLET_INPUT: form["source"]} if form["source"] and kind != "pipeline" else {}
+        begin(ui, Draft(*ref, _starting(kind, name, words, source), trial=Trial(inputs)))
+
+    ui.show(Form(f"New {kind}", fields, accept, verb="make it"))
+
+
+def open_duplicate_form(ui: Workbench) -> None:
+    draft = ui.draft
+
+    def accept(form: Form) -> None:
+        name = form["name"].strip()
+        # An endpoint or a target has one owner, so the copy is a draft.
+        data = changed(draft.data, {"name": name} if draft.is_versioned else {"publish": None, "to": None})
+        begin(ui, Draft(*free_ref(ui, draft.kind, name), data, trial=draft.trial))
+
+    name = name_field(draft.kind, f"{draft.title} copy" if draft.is_versioned else f"{draft.name}_copy")
+    ui.show(Form(f"Duplicate {draft.title}", [name], accept, verb="make it"))
+
+
+def begin(ui: Workbench, draft: Draft) -> None:
+    ui.enter(Timeline.starting(draft))
+    ui.focus_on("graph" if draft.kind == "fragment" else "ops")
+
+
+def _starting(kind: Kind, name: str, words: Table, source: Choice) -> Table:
+    if kind == "pipeline":
+        return {**words, "steps": [{"name": f"{source.value()}_ops", "from": source.value(), "ops": []}]}
+    if kind == "fragment":
+        return {"name": name, **words, "inputs": [FLOWLET_INPUT], "steps": []}
+    return {"name": name, **words, "ops": []}

@@ -1,0 +1,185 @@
+"""Adding, editing, moving and deleting ops and params."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.tui.actions import Actions, Reason, a_draft, editable, kind_is
+from flowlets.tui.kit.dialogs import Item, Picker, TextView
+from flowlets.tui.ops.outline import Row
+from flowlets.tui.ops.pane import OpsPane
+from flowlets.workspace.drafts.draft import Selection
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+action = Actions()
+
+
+def _row(ui: Workbench) -> Row:
+    return ui.pane(OpsPane).current or Row("hint")
+
+
+def _on(*kinds: str) -> Reason:
+    return lambda ui: (
+        editable(ui) or (None if _row(ui).kind in kinds else f"the cursor is not on an {' or a '.join(kinds)}")
+    )
+
+
+def _can_edit(ui: Workbench) -> str | None:
+    source = _row(ui).kind == "step" and ui.draft.kind == "source" if ui.state.draft else False
+    return a_draft(ui) or ("a source is edited in its file" if source else None)
+
+
+@action("ops.add", "Add an op", keys="a", panes="ops preview", hint="add op", needs=[editable])
+def add(ui: Workbench) -> None:
+    from flowlets.tui.ops.op_form import pick_op
+
+    if "ops" in (ui.state.step or {}):
+        pick_op(ui)
+    else:
+        ui.focus_on("graph")
+        ui.sync()
+        ui.do("graph.add")
+
+
+@action("ops.edit", "Edit the op, param or step", keys="e enter", panes="ops", hint="edit", needs=[_can_edit])
+def edit(ui: Workbench) -> None:
+    row, draft = _row(ui), ui.draft
+    if row.kind == "step" and not draft.has_steps:
+        ui.do("ops.trial")
+    elif draft.read_only:
+        ui.show(TextView(f"{draft.title}, read-only", ui.pane(OpsPane).copy() or draft.data.get("description", "")))
+    elif row.kind == "op" and row.step:
+        from flowlets.tui.ops.op_form import open_op_form
+
+        ui.select(Selection(row.step["name"], row.index))
+        open_op_form(ui, row.step["ops"][row.index], replacing=True)
+    elif row.kind == "param":
+        from flowlets.tui.ops.param_form import open_param_form
+
+        open_param_form(ui, row.index)
+    elif row.step:
+        use = "flowlet" in row.step
+        ui.do("pipes.edit_sql" if "sql" in row.step else "ops.reinsert" if use else "graph.edit")
+    else:
+        from flowlets.tui.ops.trial_form import open_about_form
+
+        open_about_form(ui)
+
+
+@action("ops.delete", "Delete the op or param", keys="d delete", panes="ops", hint="delete", needs=[_on("op", "param")])
+def delete(ui: Workbench) -> None:
+    from flowlets.workspace.drafts.params import without_param
+
+    row, draft = _row(ui), ui.draft
+    if row.step is None:
+        label = f"delete the param {draft.params[row.index]['name']}"
+        ui.edit(without_param(draft, row.index), label)
+    else:
+        name, ops = row.step["name"], list(row.step["ops"])
+        label = f"delete {ops.pop(row.index).get('op')}"
+        ui.edit(draft.with_ops(name, ops), label, Selection(name, row.index))
+    ui.say(f"Did: {label}. {ui.key_for('draft.undo')} undoes it.")
+
+
+@action("ops.down", "Move the op or param down", keys="J", panes="ops", hint="move", needs=[_on("op", "param")])
+def move_down(ui: Workbench) -> None:
+    _move(ui, 1)
+
+
+@action("ops.up", "Move the op or param up", keys="K", panes="ops", hint="move", needs=[_on("op", "param")])
+def move_up(ui: Workbench) -> None:
+    _move(ui, -1)
+
+
+def _move(ui: Workbench, by: int) -> None:
+    row, draft = _row(ui), ui.draft
+    listed, to = list(row.step["ops"]) if row.step else draft.params, row.index + by
+    if not 0 <= to < len(listed):
+        ui.say(f"It is the {'first' if by < 0 else 'last'} already.")
+        return
+    listed.insert(to, listed.pop(row.index))
+    if row.step:
+        name = row.step["name"]
+        ui.edit(draft.with_ops(name, listed), f"move {listed[to].get('op')}", Selection(name, to))
+    else:
+        ui.edit(draft.with_keys(params=listed), f"move the param {listed[to]['name']}")
+        ui.pane(OpsPane).move(by)
+
+
+@action("ops.copy", "Duplicate the op", keys="c", panes="ops", needs=[_on("op")])
+def duplicate(ui: Workbench) -> None:
+    row = _row(ui)
+    assert row.step
+    ui.select(Selection(row.step["name"], row.index))
+    ui.add_op(row.step["ops"][row.index])
+
+
+@action(
+    "ops.param",
+    "Add a param",
+    keys="p",
+    panes="ops",
+    hint="param",
+    needs=[editable, kind_is("flowlet", "fragment", "pipeline")],
+)
+def add_param(ui: Workbench) -> None:
+    from flowlets.tui.ops.param_form import open_param_form
+
+    open_param_form(ui, len(ui.draft.params))
+
+
+def _apply_command(ui: Workbench) -> list[str] | None:
+    from flowlets.tui.ops.arguments import argument_options
+
+    draft = ui.draft
+    words = argument_options(draft.trial.args)
+    return (
+        ["apply", f"{draft.name}@{draft.version}", "FILE", *words]
+        if draft.kind == "flowlet" and draft.version
+        else None
+    )
+
+
+@action(
+    "ops.trial",
+    "Try it on a source, with arguments",
+    keys="t",
+    hint="try",
+    needs=[kind_is("flowlet", "fragment")],
+    shell=_apply_command,
+)
+def trial(ui: Workbench) -> None:
+    from flowlets.tui.ops.trial_form import open_trial_form
+
+    open_trial_form(ui)
+
+
+@action("ops.next_step", "Go to the next step", keys="]", panes="ops", needs=[kind_is("pipeline", "fragment")])
+def next_step(ui: Workbench) -> None:
+    _step(ui, 1)
+
+
+@action("ops.previous_step", "Go to the previous step", keys="[", panes="ops", needs=[kind_is("pipeline", "fragment")])
+def previous_step(ui: Workbench) -> None:
+    _step(ui, -1)
+
+
+def _step(ui: Workbench, by: int) -> None:
+    names = [step["name"] for step in ui.draft.steps]
+    if ui.state.selection.step in names:
+        ui.select(Selection(names[max(0, min(names.index(ui.state.selection.step) + by, len(names) - 1))]))
+
+
+@action("ops.find", "Find an op or a step", keys="/", panes="ops", needs=[a_draft])
+def find(ui: Workbench) -> None:
+    from flowlets.ops.templates import gist
+
+    def item(row: Row) -> Item:
+        step = row.step or {}
+        op = step["ops"][row.index] if row.kind == "op" else None
+        label = f"{op.get('op')} {gist(op)}" if op else step["name"]
+        return Item(label, row.selection, aside=step["name"] if op and ui.draft.has_steps else "")
+
+    ui.show(Picker("Find", [item(row) for row in ui.pane(OpsPane).rows if row.selection], ui.select, verb="go"))

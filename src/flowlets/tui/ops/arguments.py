@@ -1,0 +1,124 @@
+"""One typed control for each param."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from flowlets.model import values
+from flowlets.model.params import Param
+from flowlets.tui.kit.fields import Choice, Completer, Field, Incomplete, Number, Suggestion, Text
+from flowlets.tui.ops import completion, spelling
+from flowlets.tui.ops.completion import Columns, Options, param_options
+from flowlets.tui.preview.cells import short_type
+from flowlets.workspace.drafts.draft import Table
+
+_HINTS = {"columns": "column, …", "date": "2024-01-05", "timestamp": "2024-01-05 10:00:00", "string": "text"}
+_ALSO_FITS = {"columns": "column", "timestamp": "date"}
+
+
+def argument_fields(
+    params: Sequence[Param],
+    given: Mapping[str, Any],
+    columns: Columns = tuple,
+    streams: Options = tuple,
+    *,
+    outer: Sequence[Table] = (),
+    required: bool = True,
+    eager: bool = True,
+) -> list[Field]:
+    """The form's values are the arguments; one that is left at its default is left out. `outer` can be passed on."""
+    by_name = {name.lower(): value for name, value in given.items()}
+    return [
+        argument_field(param, by_name.get(param.name.lower()), columns, streams, outer, required, eager)
+        for param in params
+    ]
+
+
+def argument_field(
+    param: Param, value: Any, columns: Columns, streams: Options, outer: Sequence[Table], required: bool, eager: bool
+) -> Field:
+    passable = param_options(outer, (param.type, _ALSO_FITS.get(param.type, "")))
+    help = param.description or f"A {param.type}." * (param.type != "columns") or "One or more columns."
+    if (param.choices and param.type != "columns") or param.type == "boolean":
+        return _dropdown(param, value, help, passable)
+
+    def parse(text: str) -> Any:
+        if passed := next((each for each in passable if each.text == text), None):
+            return {"param": passed.text[2:-1]}
+        if param.type in ("number", "date", "timestamp") and re.fullmatch(r"[-+.]|\$\{?\w*", text):
+            raise Incomplete(f"{text!r} is not a {param.type}")
+        return param.argument(read_argument(param.type, text)).written()
+
+    return (Number if param.type == "number" else Text)(
+        param.name,
+        None,
+        help,
+        text="" if value is None else spell_argument(value),
+        required=required and param.default is None,
+        placeholder=_HINTS.get(param.type, param.type) if param.default is None else spell_argument(param.default),
+        parse=parse,
+        complete=argument_completer(param.type, columns, streams, passable, param.choices, eager=eager),
+    )
+
+
+def argument_completer(
+    type: str,
+    columns: Columns,
+    streams: Options,
+    more: Iterable[Suggestion] = (),
+    choices: Sequence[Any] = (),
+    *,
+    eager: bool,
+) -> Completer:
+    def options() -> list[Suggestion]:
+        if type in ("column", "columns") and not choices:
+            return [*(Suggestion(column.name, short_type(column.type)) for column in columns()), *more]
+        own = ("true", "false") if type == "boolean" else choices
+        return [*(streams() if type == "table" else (Suggestion(str(each)) for each in own)), *more]
+
+    complete: Callable[..., Completer] = completion.listing if type == "columns" else completion.whole
+    return complete(options, eager=eager and type in ("column", "columns", "table", "boolean"))
+
+
+def read_argument(type: str, text: str) -> Any:
+    if type == "columns":
+        return spelling.read_names(text)
+    if type in ("column", "table"):
+        return text
+    return dict(values.NULL_TABLE) if text == "NULL" else spelling.read_name(text) if text.startswith("'") else text
+
+
+def spell_argument(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return spelling.spell_keys(value)
+    if isinstance(value, dict):
+        return f"${{{value['param']}}}" if "param" in value else "NULL"
+    needs_quotes = value in ("", "NULL") or str(value).startswith("'")
+    return spelling.spell_value(value) if needs_quotes else values.as_text(value)
+
+
+def argument_options(args: Mapping[str, Any]) -> list[str]:
+    """As the command line takes them."""
+    words = []
+    for name, value in args.items():
+        if isinstance(value, dict) and "param" in value:
+            words += ["--arg-param", f"{name}={value['param']}"]
+        else:
+            words += [
+                "--arg",
+                f"{name}={','.join(value) if isinstance(value, list) else values.as_text(values.scalar(value))}",
+            ]
+    return words
+
+
+def _dropdown(param: Param, value: Any, help: str, passable: Sequence[Suggestion]) -> Choice:
+    choices = {spell_argument(each): each for each in param.choices or (False, True)}
+    choices |= {each.text: {"param": each.text[2:-1]} for each in passable}
+    default = None if param.default is None else spell_argument(param.default)
+    if value is not None:
+        choices[spell_argument(value)] = value
+    if default is not None and (value is None or spell_argument(value) != default):
+        choices[default] = None
+    return Choice(param.name, None, help, choices=choices, value=value, details={default or "": "default"})

@@ -1,0 +1,82 @@
+"""What a form's fields can refer to at one point of a draft. What is slow to find arrives while the form is open."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+from flowlets.runtime.job import Job
+from flowlets.tui.kit.fields import Suggestion
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.workspace.drafts.draft import Draft, Selection
+from flowlets.workspace.steps import nodes_of
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_MOMENT = 0.3  # seconds
+
+
+class Context:
+    def __init__(self, ui: Workbench, draft: Draft, step: str | None = None) -> None:
+        """The point is just before `step`; by default, after the last one."""
+        self.ui, self.draft, self._step = ui, draft, step
+        self._found: dict[object, Sequence[Any]] = {}
+
+    @property
+    def made_up(self) -> bool:
+        """Whether its rows are made up, so that any column may be named."""
+        return any(name not in self.draft.trial.inputs for name in self.draft.inputs)
+
+    def streams(self) -> list[Suggestion]:
+        return self._streams
+
+    def columns_of(self, stream: str | None) -> Sequence[Column]:
+        name = str(self.draft.trial.args.get(stream[2:-1], "")) if stream and stream.startswith("${") else stream
+        if not name or name.lower() not in (each.text.lower() for each in self._streams):
+            return ()
+        return self.columns_at(Selection(stream=name))
+
+    def columns_at(self, point: Selection) -> Sequence[Column]:
+        previewer = self.ui.pane(PreviewPane).feed.previewer
+
+        def find(job: Job) -> Sequence[Column]:
+            with previewer.looking(job, self.draft) as (subject, reader):
+                return subject.spot(reader, point).rows.columns
+
+        return self._later(point, find, awaited=True)
+
+    def functions(self) -> Sequence[str]:
+        return self._later("functions", lambda _: [*self.ui.project.binder.function_names(), "divide", "coalesce"])
+
+    @cached_property
+    def _streams(self) -> list[Suggestion]:
+        nodes = nodes_of(self.ui.project, self.draft) if self.draft.has_steps else []
+        earlier = takewhile(lambda node: node.name != self._step, nodes)
+        own = [Suggestion(name, "input") for name in self.draft.inputs if self.draft.has_steps]
+        own += [Suggestion(stream.name, "step") for node in earlier for stream in node.gives]
+        shared = [
+            Suggestion(entry.name, "source" if entry.kind == "source" else entry.state)
+            for entry in self.ui.state.entries.values()
+            if entry.kind == "source" or (entry.state == "published" and entry.name != self.draft.name)
+        ]
+        return [*own[::-1], *sorted(shared, key=lambda option: option.detail != "source")]
+
+    def _later(self, key: object, find: Callable[[Job], Sequence[Any]], *, awaited: bool = False) -> Sequence[Any]:
+        """Keys that were typed ahead wait a moment for what is `awaited`, so that they complete as they would have."""
+        if key not in self._found:
+            self._found[key], ended = (), threading.Event()
+
+            def take(found: Sequence[Any] | FlowletsError) -> None:
+                self._found[key] = () if isinstance(found, FlowletsError) else found
+                ended.set()
+
+            self.ui.run(find, take, failed=take)
+            if awaited:
+                self.ui.run(lambda _: ended.wait(_MOMENT), hold=True)
+        return self._found[key]

@@ -1,0 +1,64 @@
+"""The rows of the Ops pane: a draft's words, its params, and each step with its ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from flowlets.tui.state import Results
+from flowlets.workspace.drafts.draft import INPUT, Draft, Selection, Table
+
+_MOST_DETAILS = 12
+
+
+class Row(NamedTuple):
+    kind: Literal["about", "param", "step", "op", "detail", "note", "fault", "hint"]
+    step: Table | None = None
+    index: int = INPUT  # of a param or an op
+    text: str = ""
+
+    @property
+    def takes_cursor(self) -> bool:
+        return self.kind in ("about", "param", "step", "op")
+
+    @property
+    def selection(self) -> Selection | None:
+        """A step of ops stands for the rows that enter it, and any other step for those that leave."""
+        if self.step is None or not self.takes_cursor:
+            return None
+        return Selection(self.step["name"], self.index if "ops" in self.step else None)
+
+
+def outline(draft: Draft, results: Results) -> list[Row]:
+    rows = [] if draft.kind == "source" else [Row("about")]
+    rows += [Row("param", None, index) for index in range(len(draft.params))]
+    at_fault = draft.locate(results.error.place.keys)[:2] if results.error else None
+    for step in draft.steps:
+        name = step["name"]
+        for row in (Row("step", step), *(Row("op", step, index) for index in range(len(step.get("ops", ()))))):
+            rows.append(row)
+            if results.error and at_fault == (name, row.index if row.kind == "op" else None):
+                rows.append(Row("fault", step, row.index, results.error.cause))
+            elif (count := results.counts.get((name, row.index))) and count.note:
+                rows.append(Row("note", step, row.index, count.note))
+        details = list(_details(step))
+        rows += [Row("detail", step, text=text) for text in details[:_MOST_DETAILS]]
+        if len(details) > _MOST_DETAILS:
+            rows.append(Row("detail", step, text=f"… {len(details) - _MOST_DETAILS} more lines"))
+        if step.get("ops") == [] and not draft.read_only:
+            rows.append(Row("hint", step))
+    return rows
+
+
+def _details(step: Table) -> Iterator[str]:
+    from flowlets.library.documents import inline
+
+    if "sql" in step:
+        yield from step["sql"].strip("\n").expandtabs(2).splitlines()
+    elif route := step.get("route"):
+        yield from (f"{name}: {condition}" for name, condition in route["branches"].items())
+        yield f"{route.get('default', 'default')}: the rest"
+    elif write := step.get("write"):
+        yield f"write {write['path']}"
+    elif fragment := step.get("fragment"):
+        yield from (f"{name} = {inline(value)}" for name, value in fragment.get("args", {}).items())

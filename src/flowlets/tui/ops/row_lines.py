@@ -1,0 +1,124 @@
+"""How each row of the Ops pane looks."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from flowlets.library.documents import inline
+from flowlets.ops.templates import gist
+from flowlets.tui.bars import badge_line
+from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
+from flowlets.tui.ops.arguments import spell_argument
+from flowlets.tui.ops.outline import Row
+from flowlets.tui.state import Count, Results
+from flowlets.workspace.drafts.draft import FLOWLET_INPUT, INPUT, Table
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_TOKENS = re.compile(r"(?P<param>\$\{\w+\}|\{\{.*?\}\})|(?P<string>'[^']*')|(?P<number>(?<![\w.])\d+(?:\.\d+)?\b)")
+
+
+def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
+    step = row.step or {}
+    match row.kind:
+        case "about":
+            return [
+                (
+                    ui.draft.data.get("description") or "No description",
+                    "muted" if "description" in ui.draft.data else "faint",
+                )
+            ]
+        case "param":
+            return _param(ui, ui.draft.params[row.index])
+        case "step":
+            return _step(ui, step, results, width)
+        case "op":
+            return _op(step, row.index, results, width)
+        case "detail":
+            return [("   ", ""), *highlighted(row.text)]
+        case "note":
+            return [(f"     ↳ {row.text}", "warn")]
+        case "fault":
+            return [(f"   ✗ {row.text}", "error")]
+    keys = [(ui.key_for("ops.add"), "adds an op"), (ui.key_for("insert.here"), "inserts a flowlet")]
+    offered = keys[:1] if ui.draft.kind == "flowlet" else keys
+    return [("   ", ""), *joined(([(key, "key"), (f" {does}", "muted")] for key, does in offered), (", ", "muted"))]
+
+
+def highlighted(text: str) -> Line:
+    line: Line = []
+    end = 0
+    for found in _TOKENS.finditer(text[:400]):
+        line += [(text[end : found.start()], ""), (found[0], found.lastgroup or "")]
+        end = found.end()
+    return [*line, (text[end:], "")]
+
+
+def _param(ui: Workbench, param: Table) -> Line:
+    line = [(f"${{{param['name']}}}", "param"), (f" {param['type']}", "muted")]
+    if "default" in param:
+        line += [(" = ", "muted"), (inline(param["default"]), "")]
+    if (tried := ui.draft.trial.args.get(param["name"])) is not None:
+        line += [("  trying ", "muted"), (spell_argument(tried), "accent")]
+    return [*line, (f"  {param.get('description', '')}", "faint")]
+
+
+def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
+    draft, name, reads = ui.draft, step["name"], step.get("from")
+    count = results.counts.get((name, INPUT)) if "ops" in step else results.stream_counts.get(name)
+    right = _with_change(_rows(count), [], width)
+    if not draft.has_steps:
+        source = draft.name if draft.kind == "source" else draft.trial.inputs.get(FLOWLET_INPUT)
+        left = [("← ", "muted"), (source or "made-up rows", "bold")]
+        if source is None:
+            left += [("  ", ""), (ui.key_for("ops.trial"), "key"), (" picks a source", "muted")]
+        return spread(left, right, width)
+    sources = ", ".join(reads.values()) if isinstance(reads, dict) else reads
+    kind = next((f" {key}" for key in ("sql", "route", "write") if key in step), "")
+    left = [(name, "bold"), (kind, "keyword"), (f" ← {sources}" if sources else "", "muted")]
+    if badge := ui.state.badge(step):
+        full = badge_line(badge)
+        left = left if width_of([*left, *full]) + 2 <= width else left[:2]
+        left = [*left, ("  ", ""), *full]
+        right = right if width_of([*left, *right]) < width else []
+    return spread(left, right, width)
+
+
+def _op(step: Table, index: int, results: Results, width: int) -> Line:
+    op, name = step["ops"][index], step["name"]
+    left = [(f"{index + 1:>2} ", "faint"), (f"{op.get('op')!s:<6} ", "keyword"), *highlighted(_gist(op))]
+    before, after = (results.counts.get((name, at)) for at in (index - 1, index))
+    right, change = _rows(after), _column_change(results, name, index)
+    if before and after and before.rows != after.rows and before.exact == after.exact:
+        change = [(f"{after.rows - before.rows:+,}", "removed" if after.rows < before.rows else "added")]
+        entering = [(f"{before.rows:,} → ", "faint")]
+        if width_of([*entering, *right, *change]) + 2 < width - min(width_of(left), width // 2):
+            right = [*entering, *right]
+    right = _with_change(right, change, width)
+    if (note := op.get("note")) and (room := width - width_of([*left, *right]) - 1) > 12:
+        left += crop([(f"  # {note}", "faint")], room)
+    return spread(left, right, width)
+
+
+def _gist(op: Table) -> str:
+    return gist(op) or ("whole rows" if op.get("op") == "dedupe" else "")
+
+
+def _with_change(rows: Line, change: Line, width: int) -> Line:
+    """Changes have a column of their own, so that the counts line up."""
+    if not rows and not change:
+        return []
+    return [*rows, (" ", ""), *fit(change, max(width_of(change), 7 if width < 70 else 10), right=True)]
+
+
+def _column_change(results: Results, step: str, index: int) -> Line:
+    before, after = (results.columns.get((step, at)) for at in (index - 1, index))
+    return [(f"{more:+,} col", "changed")] if before and after and (more := len(after) - len(before)) else []
+
+
+def _rows(count: Count | None) -> Line:
+    if count is None:
+        return []
+    return [(f"{count.rows:,}", "muted")] if count.exact else [(f"{count.rows:,} in sample", "faint")]

@@ -1,0 +1,1 @@
+"""Saving, undoing, and editing as text."""

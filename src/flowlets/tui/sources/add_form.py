@@ -1,0 +1,66 @@
+"""The form that makes a source of a file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowlets.model.display import counted
+from flowlets.model.errors import Ambiguous, FlowletsError
+from flowlets.model.source import Source
+from flowlets.runtime.intake.files import EXTENSIONS
+from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.paths import file_path
+from flowlets.tui.sources.ambiguity import question
+from flowlets.workspace.add import Added, add_source, suggested_name
+from flowlets.workspace.drafts.draft import Ref
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+def open_add_form(ui: Workbench) -> None:
+    ui.show(_AddForm(ui))
+
+
+class _AddForm(Form):
+    def __init__(self, ui: Workbench) -> None:
+        self._answers: dict[tuple[str, str], str] = {}  # by file and key
+        start = "" if Path.cwd().is_relative_to(ui.root) or ui.loose else f"{ui.root}/"
+        help = "CSV, TSV, JSON, NDJSON, Parquet or xlsx; or a glob such as logs/*.csv."
+        self._file = Text("file", None, help, text=start, required=True, complete=file_path(_is_data))
+        self._file.typing = True
+        self._name = Text("name", None, "What steps call it.")
+        super().__init__("Add a file", [self._file, self._name], self._add, change=self._suggest, verb="add")
+        self.wanted_width = 90
+
+    def refuse(self, error: FlowletsError) -> None:
+        super().refuse(error)
+        if isinstance(error, Ambiguous):
+
+            def choose(value: str) -> None:
+                self._answers[self["file"], error.key] = value
+                self.submit()
+
+            self.ui.show(question(error, choose))
+
+    def _suggest(self, _: Form) -> None:
+        self._name.placeholder = suggested_name(Path(self["file"]))
+
+    def _add(self, _: Form) -> None:
+        ui, file, name = self.ui, self["file"], self["name"]
+        settings = Source.parse({key: value for (of, key), value in self._answers.items() if of == file})
+
+        def done(added: Added) -> None:
+            ui.reload()
+            ui.open(Ref("source", added.name))
+            ui.say(
+                f"Added {added.name}: {counted(added.rows, 'row')}, {counted(len(added.columns), 'column')}.", "good"
+            )
+
+        self.run("reading", lambda job: add_source(ui.project, job, Path(file), name, settings), done)
+
+
+def _is_data(name: str) -> bool:
+    return name.lower().removesuffix(".gz").rpartition(".")[2] in (*EXTENSIONS, "txt")

@@ -1,0 +1,1 @@
+"""Pane 2: the history of what is open, and who uses it."""

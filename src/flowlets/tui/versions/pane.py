@@ -1,0 +1,154 @@
+"""Pane 2. The version under its cursor is open, read-only unless it is the newest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError
+from flowlets.tui.kit.cursor import Cursor
+from flowlets.tui.kit.filter import filtered_title
+from flowlets.tui.kit.lines import Line, empty_state, error_lines, spread, wrap
+from flowlets.tui.kit.views import Pane
+from flowlets.tui.versions.rows import (
+    Pinned,
+    Row,
+    Users,
+    Version,
+    history_rows,
+    stamp_line,
+    users_line,
+    version_line,
+    words_of,
+)
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+class VersionsPane(Pane):
+    scope, name = "versions", "Versions"
+
+    def __init__(self, ui: Workbench) -> None:
+        super().__init__(ui)
+        self.rows: list[Row] = []
+        self.marked: Version | None = None  # one side of a diff
+        self._history: list[Row] = []
+        self._error: FlowletsError | None = None
+        self._cursor = Cursor()
+        self._wanted: tuple[Ref, int] | None = None
+        self._loading = self._awaited = False
+        self._drawn_for: Draft | None = None
+        self._on: tuple[Ref, str | None] | None = None  # what was open when the cursor was last placed
+
+    @property
+    def current(self) -> Row | None:
+        return self.rows[min(self._cursor.index, len(self.rows) - 1)] if self.rows else None
+
+    @property
+    def versions(self) -> list[Version]:
+        return [row for row in self._history if isinstance(row, Version)]
+
+    def sync(self) -> None:
+        draft = self.ui.state.draft
+        wanted = (draft.ref, self.ui.state.generation) if draft else None
+        if wanted != self._wanted:
+            if not (wanted and self._wanted and wanted[0] == self._wanted[0]):
+                self._history, self.marked, self.query = [], None, ""
+            self._wanted, self._error, self._drawn_for = wanted, None, None
+            self._load()
+        elif self._loading and self.focused and not self._awaited:
+            self._load()
+        if draft is not self._drawn_for:
+            self._arrange()
+
+    def filter(self, query: str) -> None:
+        self.query = query
+        self._arrange()
+        if query:
+            self.move(-len(self.rows))
+
+    def move(self, rows: int) -> None:
+        self._cursor.move(rows, len(self.rows))
+        ui, row = self.ui, self.current
+        if isinstance(row, Pinned):
+            ui.select(Selection(row.step))
+        elif isinstance(row, Version) and self._opened() != (ui.draft.ref, key := None if row.is_current else row.key):
+            ui.open(ui.draft.ref, key, select=None if key is None else ui.state.selection._replace(op=None))
+            self._on = self._opened()
+
+    def click(self, x: int, y: int) -> None:
+        self.move(self._cursor.top + y - self._cursor.index)
+
+    def copy(self) -> str | None:
+        row = self.current
+        return f"{self.ui.draft.name}@{row.key}" if isinstance(row, Version) and row.key else None
+
+    def title(self) -> Line:
+        return filtered_title(super().title(), self.query)
+
+    def footnote(self) -> Line:
+        return stamp_line(self.current.past) if isinstance(self.current, Version) else []
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        ui, draft = self.ui, self.ui.state.draft
+        if self._error:
+            return error_lines(self._error, width)
+        if self.rows or draft is None or self._loading:
+            return self._cursor.draw(len(self.rows), lambda at: self._line(at, width - 2), width, height, self.focused)
+        if draft.kind == "source":
+            entry = ui.state.entries.get(draft.ref)
+            text = (entry and entry.description) or "A source has no versions."
+            return [[(" ", ""), *line] for line in wrap(text, width - 2, "muted")]
+        if self.query:
+            return empty_state(width, height, "Nothing matches.")
+        return empty_state(width, height, "Not saved yet.", (ui.key_for("draft.save"), "save v1"))
+
+    def _line(self, index: int, width: int) -> Line:
+        row = self.rows[index]
+        if isinstance(row, Version):
+            return version_line(row, width, marked=row == self.marked)
+        if isinstance(row, Users):
+            return users_line(row, width)
+        badge = self.ui.state.badge(self.ui.draft.step(row.step))
+        assert badge
+        state = {"edited": (" edited", "changed"), "outdated": (f" ↑ v{badge.newest}", "warn")}.get(
+            badge.state, ("", "")
+        )
+        return spread([(row.step, ""), (f"  {badge.title}", "muted")], [(f"v{badge.version}", "badge"), state], width)
+
+    def _opened(self) -> tuple[Ref, str | None] | None:
+        draft = self.ui.state.draft
+        return draft and (draft.ref, draft.version if draft.read_only or draft.broken else None)
+
+    def _load(self) -> None:
+        """With the focus here, keys wait for the rows that they are meant to move through."""
+        if self._wanted is None:
+            return
+        project, wanted = self.ui.project, self._wanted
+
+        def take(found: list[Row] | FlowletsError) -> None:
+            if wanted == self._wanted:
+                self._history, self._error = ([], found) if isinstance(found, FlowletsError) else (found, None)
+                self._loading, self._on, self._drawn_for = False, None, None
+
+        self._loading, self._awaited = True, self.focused
+        self.ui.run(lambda _: history_rows(project, wanted[0]), take, failed=take, slot="versions", hold=self.focused)
+
+    def _arrange(self) -> None:
+        draft, before = self.ui.state.draft, self.current
+        self._drawn_for = draft
+        pinned = (
+            [Pinned(step["name"]) for step in draft.steps if step.keys() & {"flowlet", "fragment"}] if draft else []
+        )
+        words = self.query.casefold().split()
+        self.rows = [
+            row for row in (*pinned, *self._history) if all(word in words_of(row).casefold() for word in words)
+        ]
+        opened = self._opened()
+        if opened == self._on and before in self.rows:
+            self._cursor.index = self.rows.index(before)
+        elif opened:
+            versions = ((index, row) for index, row in enumerate(self.rows) if isinstance(row, Version))
+            found = (index for index, row in versions if (row.key == opened[1] if opened[1] else row.is_current))
+            self._cursor.index, self._on = next(found, 0), opened

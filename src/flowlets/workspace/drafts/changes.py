@@ -1,0 +1,42 @@
+"""How two states of a draft differ, and how two people's edits of one state combine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flowlets.workspace.compare import DiffLine, _diff, _lines
+from flowlets.workspace.drafts.draft import Table, same
+
+
+class _Clash(Exception):
+    pass
+
+
+def changes(old: Table, new: Table) -> list[DiffLine]:
+    """Op by op, with the keys in one order, so that only what differs shows."""
+    keys = sorted({**new, **old}, key=lambda key: key in ("ops", "steps", "tests"))
+    return _diff(*(list(_lines({key: table[key] for key in keys if key in table})) for table in (old, new)))
+
+
+def merged(base: Table, mine: Table, theirs: Table) -> Table | None:
+    """Both edits of `base`; None if they changed the same key or step, or the list of steps."""
+    try:
+        keys = {**mine, **theirs}
+        table = {key: _either(base.get(key), mine.get(key), theirs.get(key), inside=key == "steps") for key in keys}
+    except _Clash:
+        return None
+    return {key: value for key, value in table.items() if value is not None}
+
+
+def _either(base: Any, mine: Any, theirs: Any, *, inside: bool = False) -> Any:
+    if _same(base, mine) or _same(mine, theirs):
+        return theirs
+    if _same(base, theirs):
+        return mine
+    if inside and len({tuple(step["name"] for step in steps or ()) for steps in (base, mine, theirs)}) == 1:
+        return [_either(*steps) for steps in zip(base, mine, theirs, strict=True)]
+    raise _Clash
+
+
+def _same(one: Any, other: Any) -> bool:
+    return same({"": one}, {"": other})

@@ -1,0 +1,55 @@
+"""Deleting a definition of any kind. Rows are never deleted with it."""
+
+from __future__ import annotations
+
+from flowlets.disk import explaining
+from flowlets.library import history
+from flowlets.library.catalog import file_of
+from flowlets.library.shelf import require_shelf
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError
+from flowlets.workspace.drafts.draft import Ref
+from flowlets.workspace.drafts.readers import pipelines_reading
+from flowlets.workspace.listing import uses
+from flowlets.workspace.project import Project
+from flowlets.workspace.retire import delete
+
+
+def consequences(project: Project, ref: Ref) -> str:
+    """What to know before deleting it. Raises if it cannot be deleted."""
+    if ref.kind == "source":
+        _require_unneeded(project, ref)
+        return "Its definition goes. Its data files stay."
+    if ref.kind == "pipeline":
+        _require_unneeded(project, ref)
+        return "Its file goes. Its history stays, for a new pipeline of the same name to revert to."
+    versions, users = len(require_shelf(project.catalog, ref.name).numbers()), uses(project, ref.name)
+    copies = f" The {counted(len(users), 'step')} made from it will keep working." * (
+        ref.kind == "flowlet" and bool(users)
+    )
+    return f"Its {counted(versions, 'version')} will be gone for good.{copies} Archiving only hides it."
+
+
+def delete_definition(project: Project, ref: Ref) -> None:
+    if ref.kind == "flowlet" or ref.kind == "fragment":
+        delete(project, ref.name)
+        return
+    file = file_of(ref.kind, ref.name)
+    with project.lock(), explaining("delete", file):
+        _require_unneeded(project, ref)
+        if ref.kind == "pipeline":
+            past = history.History(project.store_folder, ref.name)
+            past.record(project.catalog.open(file).text, history.author(project.root), "as it was when deleted")
+        (project.root / file).unlink()
+
+
+def _require_unneeded(project: Project, ref: Ref) -> None:
+    (summary,) = project.index.summaries([file_of("source" if ref.kind == "source" else "pipeline", ref.name)])
+    if ref.kind == "source" and not summary.get("path"):
+        what = "is broken, and may hold" if "error" in summary else "holds"
+        raise FlowletsError(
+            f"{ref.name!r} {what} stored rows, which only its definition can read", "delete its file yourself"
+        )
+    names = [ref.name] if ref.kind == "source" else [ref.name, summary["publish"]] if summary.get("publish") else []
+    if readers := [each.name for each in pipelines_reading(project, names)]:
+        raise FlowletsError(f"{ref.name!r} is read by: {', '.join(readers[:12])}", "change or delete those first")

@@ -1,0 +1,69 @@
+"""Putting a version of a flowlet or fragment into a draft."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from flowlets.compiler.graph import outputs_of
+from flowlets.library.versions import Version
+from flowlets.model.errors import Place, blame
+from flowlets.model.names import identifier
+from flowlets.model.params import Param
+from flowlets.model.versioned import Fragment
+from flowlets.workspace.drafts.draft import Draft, Selection, Table, changed
+from flowlets.workspace.insert import instantiate
+from flowlets.workspace.project import Project
+from flowlets.workspace.steps import nodes_of, with_step_added
+
+
+def selected_stream(project: Project, draft: Draft, selection: Selection) -> str | None:
+    """What a step that is put in at `selection` would read."""
+    if draft.steps != without_empty_step(draft).steps:
+        return str(draft.steps[0]["from"])
+    step = draft.nearest(selection).step
+    given = [stream.name for node in nodes_of(project, draft) if node.name == step for stream in node.gives]
+    if selection.stream in given:
+        return selection.stream
+    return next(iter([*given, *draft.inputs]), None)
+
+
+def without_empty_step(draft: Draft) -> Draft:
+    """A new pipeline has one step with no ops, which only says what it reads."""
+    empty = len(draft.steps) == 1 and draft.steps[0].get("ops") == [] and "from" in draft.steps[0]
+    return draft.with_steps([]) if empty else draft
+
+
+def with_inserted(
+    project: Project,
+    draft: Draft,
+    version: Version,
+    name: str,
+    args: Table,
+    reads: Mapping[str, str],
+    *,
+    splice: bool,
+    blamed: str,
+) -> Draft:
+    """`reads` has a stream for each input. A fault of `name` has the key `blamed`."""
+    with blame(Place(keys=(blamed,))):
+        identifier(name)
+    step = _step(draft, version, name, args, reads)
+    definition = version.definition
+    one_output = (
+        not isinstance(definition, Fragment) or sum(each.kind == "data" for each in outputs_of(definition)) == 1
+    )
+    order = {each["name"].lower(): index for index, each in enumerate(draft.steps)}
+    last = max(reads.values(), key=lambda stream: order.get(stream.lower().partition(".")[0], -1), default=None)
+    with blame(Place(keys=(blamed,))):
+        return with_step_added(project, draft, step, last, splice=splice and one_output)
+
+
+def with_replaced(draft: Draft, name: str, version: Version, args: Table, reads: Mapping[str, str]) -> Draft:
+    """The step made anew, with its other keys as they were."""
+    return draft.with_step(name, {**(draft.step(name) or {}), **_step(draft, version, name, args, reads)})
+
+
+def _step(draft: Draft, version: Version, name: str, args: Table, reads: Mapping[str, str]) -> Table:
+    step = instantiate(version, name, args, [Param.parse(param) for param in draft.params]).table()
+    several = isinstance(version.definition, Fragment) and len(version.definition.inputs) > 1
+    return changed({"name": name, "from": dict(reads) if several else next(iter(reads.values()), None)}, step)

@@ -1,0 +1,74 @@
+"""A draft on its way to the disk."""
+
+from __future__ import annotations
+
+from flowlets.library.catalog import Loaded, file_of
+from flowlets.library.documents import document, parse_toml
+from flowlets.library.shelf import find_shelf
+from flowlets.library.versions import parse_definition
+from flowlets.model.base import Model
+from flowlets.model.errors import NOWHERE, FlowletsError, Place
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Pipeline
+from flowlets.runtime.job import Job
+from flowlets.workspace.binding import require_no_new_fault
+from flowlets.workspace.drafts.draft import Draft, Ref, Table, same
+from flowlets.workspace.drafts.loading import load
+from flowlets.workspace.pipelines import Conflict, changed, save_texts
+from flowlets.workspace.project import Project
+from flowlets.workspace.save import save
+
+
+def model_of(kind: str, data: Table, place: Place = NOWHERE) -> Model:
+    if kind == "pipeline":
+        return Pipeline.parse(data, place)
+    return parse_definition(data, place, "fragment" if kind == "fragment" else "flowlet")
+
+
+def save_draft(project: Project, job: Job, draft: Draft, message: str) -> Draft:
+    """Returns what is then on disk. Raises Conflict if the disk no longer holds what the draft began from."""
+    if draft.kind == "pipeline":
+        return _save_pipeline(project, job, draft, message)
+    definition = parse_definition(draft.data, NOWHERE, "fragment" if draft.kind == "fragment" else "flowlet")
+    if draft.saved is None or definition.id != draft.name:
+        require_free_id(project, definition.name)
+    elif (shelf := find_shelf(project.catalog, draft.name)) and str(shelf.number(None)) != draft.version:
+        raise Conflict(f"someone has saved v{shelf.number(None)} meanwhile")
+    return load(project, Ref(draft.kind, save(project, job, definition, message).id))
+
+
+def require_free_id(project: Project, name: str) -> None:
+    if taken := find_shelf(project.catalog, name):
+        raise FlowletsError(f"there is a {taken.kind} {taken.id!r} already", "choose another name")
+
+
+def require_free_name(project: Project, name: str) -> None:
+    if taken := project.catalog.find("pipeline", identifier(name)):
+        raise FlowletsError(f"there is a pipeline {taken!r} already", "choose another name")
+
+
+def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], Loaded[Pipeline]]:
+    """The pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
+    place, pipeline = Place(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
+    if found := project.catalog.find("pipeline", draft.name):
+        place = project.catalog.open(file_of("pipeline", found))
+        try:
+            before = project.catalog.pipeline(found)
+        except FlowletsError:
+            if draft.saved == {}:  # the user chose their edits over a broken file
+                text = document(pipeline.table())
+                return Loaded(found, Pipeline(), place), Loaded(found, pipeline, place._replace(text=text))
+            raise Conflict("the file was changed meanwhile, and is broken", place=Place(place.file)) from None
+        if not same(parse_toml(before.place), draft.saved):
+            raise Conflict("the file was changed meanwhile", place=Place(place.file))
+    else:
+        before = Loaded(draft.name, Pipeline(), place)
+    return before, changed(before, pipeline)
+
+
+def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Draft:
+    before, after = pipeline_change(project, draft)
+    if after.value.mode != "draft":  # others depend on it; a draft may be saved half done
+        require_no_new_fault(project, job, before, after)
+    save_texts(project, {after.name: (before.place.text, after.place.text)}, message)
+    return load(project, Ref("pipeline", after.name))
