@@ -127,6 +127,8 @@ def profile_lines(profile: Profile, width: int) -> list[Line]:
     if profile.least is not None and not profile.ranges:
         lines.append([("range ", "muted"), *_range(profile.least, profile.most)])
     labels = [_range(bar.least, bar.most) for bar in profile.bars]
+    if profile.ranges and max(map(width_of, labels)) > width * 3 // 5:
+        labels = [[("≥ ", "muted"), *value_line(bar.least)] if bar.rows else [] for bar in profile.bars]
     label_width = min(max(map(width_of, labels), default=0), width * 3 // 5)
     tallest = max((bar.rows for bar in profile.bars), default=0)
     count_width = len(f"{tallest:,}")

@@ -86,7 +86,7 @@ class GridTab(Tab):
         if self.cells is None:
             return
         rows, size, grid = self.cells.rows, self.feed.ui.app.size, self.grid
-        down, across = size.height + 20, size.width // 5  # no column is narrower
+        down, across = size.height + PAGE_ROWS // 2, size.width // 5  # no column is narrower
         wanted = self.cells.missing(
             range(grid.rows.index - down, grid.rows.index + down), range(grid.column - across, grid.column + across)
         )

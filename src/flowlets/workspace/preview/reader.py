@@ -23,7 +23,7 @@ from flowlets.workspace.preview.handover import Handover
 Cells = list[tuple[str | None, ...]]
 
 _LONGEST_CHAIN = 24  # of row-wise relations with no table between them: each statement plans them all again
-_NEAR = 20_000  # rows; a page further down is read from a sorted copy
+_NEAR = 4_000  # rows; a page further down is read from a sorted copy
 
 
 class Reader:

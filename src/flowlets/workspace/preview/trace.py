@@ -57,6 +57,7 @@ class _Tracer:
         self.faults: list[FlowletsError] = []
         self._subject, self._reader, self._condition = subject, reader, condition
         self._found: dict[str, Relation] = {}  # for each relation passed, the order keys of the rows followed in it
+        self._ends: set[str] = set()  # where the trail was lost
 
     def at(self, point: Point) -> Finding | None:
         before = self._nearest(point.rows)
@@ -64,10 +65,13 @@ class _Tracer:
             if before and (pairs := identity(point.rows, before)):
                 return self._followed(point, before, pairs)
             return self._matched(point, before)
+        fault = caught[0]
         if not before:
-            self.faults += caught
+            self.faults.append(fault)
             return None
-        return Finding(point, None, note=caught[0].cause)
+        self._ends.add(point.rows.key)
+        gone = isinstance(fault, UnknownColumn) and f"made anew, without {fault.name}"
+        return Finding(point, None, note=gone or fault.cause)
 
     def _nearest(self, rows: Relation) -> Relation | None:
         """The closest relation upstream in which the rows were followed."""
@@ -76,17 +80,20 @@ class _Tracer:
             if each.key in self._found:
                 return each
             seen.add(each.key)
-            waiting += [other for other in each.inputs if other.key not in seen]
+            waiting += [other for other in each.inputs if other.key not in seen and other.key not in self._ends]
         return None
 
-    def _matching(self, rows: Relation) -> Relation:
+    def _condition_at(self, rows: Relation) -> str:
+        """As SQL. It raises where the columns are gone, or their values do not suit it."""
         scope = Scope(self._subject.session, lambda name: rows)
-        return scope.select(rows, where=scope.expression(self._condition, rows))
+        condition = scope.expression(self._condition, rows)
+        self._reader.count(scope.select(rows, where=condition.copy()))
+        return to_sql(condition)
 
     def _matched(self, point: Point, before: Relation | None) -> Finding:
-        matching = self._matching(point.rows)
-        count = self._reader.count(matching)
-        self._found[point.rows.key] = matching
+        found = _matching(point.rows, self._condition_at(point.rows))
+        count = self._reader.count(found)
+        self._found[point.rows.key] = found
         if before is None or point.parts:
             return Finding(point, count)
         change = count - self._reader.count(self._found[before.key])
@@ -95,7 +102,10 @@ class _Tracer:
 
     def _followed(self, point: Point, before: Relation, pairs: list[tuple[str, str]]) -> Finding:
         rows, known = point.rows, self._found[before.key]
-        found = self._carried_on(rows, known, pairs)
+        matches = "false"
+        with catching():
+            matches = self._condition_at(rows)
+        found = _carried_on(rows, known, pairs, matches)
         followed, origin = quote_name(_FOLLOWED.name), ", ".join(new for _, new in pairs)
         [(total, kept, survivors)] = self._reader.ask(
             f"SELECT count(*), count(*) FILTER ({followed}), count(DISTINCT row({origin})) FILTER ({followed}) "
@@ -109,22 +119,6 @@ class _Tracer:
         notes += [f"{total - kept:,} more match now"] if total > kept else []
         return Finding(point, total, lost, kept - survivors, ", ".join(notes))
 
-    def _carried_on(self, rows: Relation, known: Relation, pairs: list[tuple[str, str]]) -> Relation:
-        matches = "false"
-        with catching():  # its columns may be gone, or of another type
-            matching = self._matching(rows)
-            if matching.tree and self._reader.count(matching):
-                matches = to_sql(matching.tree.args["where"].this)
-        keys = ", ".join(f"new.{quote_name(key.name)}" for key in rows.order)
-        followed = quote_name(_FOLLOWED.name)
-        sql = (
-            f"SELECT old.{followed} IS NOT NULL AS {followed}, {keys} "
-            f'FROM (SELECT *, ({matches}) AS "{HIDDEN}matches" FROM {rows.name}) AS new LEFT JOIN '
-            f"(SELECT true AS {followed}, {', '.join(old for old, _ in pairs)} FROM {known.name}) AS old "
-            f'ON {same_row(pairs)} WHERE old.{followed} OR new."{HIDDEN}matches"'
-        )
-        return derived(sql, [rows, known], [_FOLLOWED], rows.order)
-
     def _by_null(self, rows: Relation, before: Relation, known: Relation, lost: int) -> str:
         if [each.key for each in rows.inputs] != [before.key]:
             return ""
@@ -132,6 +126,25 @@ class _Tracer:
         sql = f"SELECT new.* FROM {before.name} AS new SEMI JOIN {known.name} AS old ON {same}"
         count = dropped_by_null(self._reader, rows, derived(sql, [before, known], before.columns, before.order))
         return "" if not count else " by NULL" if count == lost else f" ({count:,} by NULL)"
+
+
+def _matching(rows: Relation, condition: str) -> Relation:
+    keys = "".join(f", {quote_name(key.name)}" for key in rows.order)
+    sql = f"SELECT false AS {quote_name(_FOLLOWED.name)}{keys} FROM {rows.name} WHERE {condition}"
+    return derived(sql, [rows], [_FOLLOWED], rows.order)
+
+
+def _carried_on(rows: Relation, known: Relation, pairs: list[tuple[str, str]], condition: str) -> Relation:
+    """The rows that came from `known`, and those that match."""
+    followed, matches = quote_name(_FOLLOWED.name), quote_name(f"{HIDDEN}matches")
+    keys = ", ".join(f"new.{quote_name(key.name)}" for key in rows.order)
+    sql = (
+        f"SELECT old.{followed} IS NOT NULL AS {followed}, {keys} "
+        f"FROM (SELECT *, ({condition}) AS {matches} FROM {rows.name}) AS new LEFT JOIN "
+        f"(SELECT true AS {followed}, {', '.join(old for old, _ in pairs)} FROM {known.name}) AS old "
+        f"ON {same_row(pairs)} WHERE old.{followed} OR new.{matches}"
+    )
+    return derived(sql, [rows, known], [_FOLLOWED], rows.order)
 
 
 def _points(subject: Subject, reader: Reader, plan: Plan) -> Iterator[Point]:
