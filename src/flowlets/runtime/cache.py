@@ -54,6 +54,10 @@ def entry(folder: Path, slot: str, version: str, job: Job, build: Callable[[Path
             time.sleep(0.005 + os.urandom(1)[0] / 10_000)  # unevenly, or two who wait could keep each other out
 
 
+def has(folder: Path, slot: str, version: str) -> bool:
+    return _read_note(folder / f"{slot}-{version}") is not None
+
+
 def _lock(path: Path, mode: int) -> BinaryIO:
     """Raises BlockingIOError if the entry is someone else's for now."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from flowlets.runtime.intake.declared import MOST_DIGITS, whole_digits
 from flowlets.runtime.intake.guess import Guess
 from flowlets.runtime.intake.reader import Group, Reader, without_nulls
 from flowlets.runtime.intake.readings import Reading, Style, as_it_is
-from flowlets.runtime.intake.survey import survey
+from flowlets.runtime.intake.survey import doubt, sample, survey
 
 
 class Typed(NamedTuple):
@@ -23,27 +23,52 @@ class Typed(NamedTuple):
     guesses: Sequence[Guess]  # one for each group of files
     clashes: bool = False  # text only because its files disagree
 
+    def doubt(self, value: str) -> str | None:
+        return doubt(self.guesses[0], value)
+
 
 class Typing(NamedTuple):
     columns: list[Typed]
-    rows: int
+    margins: list[Typed]  # columns with no name and no values, which are left out
     settings: dict[str, str]
 
 
-def decide(reader: Reader) -> Typing:
-    context, total = reader.context, 0
-    groups: list[list[tuple[Guess, Style | None]]] = []
-    for group in reader.groups:
-        guesses = [
-            Guess(field, cell, context.declared.get(field.name.lower()), context.source)
-            for at, field in enumerate(reader.fields)
-            for cell in [without_nulls(f"c{at}", context.source.nulls if field.type == "VARCHAR" else ())]
-        ]
-        total += survey(context.cursor, f"(FROM ({reader.select(strict=True)}) WHERE {group.condition})", guesses)
-        groups.append(list(zip(guesses, conventions.settle(guesses, group.delimiter, context), strict=True)))
-    columns = [_typed(decided, reader.groups) for decided in zip(*groups, strict=True)]
-    kept = [column for column in columns if not _is_margin(column)]
-    return Typing(kept or columns, total, conventions.settings([pair for group in groups for pair in group]))
+def foresee(reader: Reader) -> Typing | None:
+    """The types that the first rows suggest, if they suggest only one for each column."""
+    if len(reader.groups) > 1:
+        return None
+    guesses = _guesses(reader)
+    sample(reader.context.cursor, f"({reader.rows()})", guesses)
+    return None if any(len(guess.options) > 1 for guess in guesses) else _typing(reader, [guesses])
+
+
+def decide(reader: Reader) -> tuple[Typing, int]:
+    """The types that hold for all rows, and the number of those."""
+    groups = [_guesses(reader) for _ in reader.groups]
+    rows = sum(
+        survey(reader.context.cursor, f"(FROM ({reader.rows()}) WHERE {group.condition})", guesses)
+        for group, guesses in zip(reader.groups, groups, strict=True)
+    )
+    return _typing(reader, groups), rows
+
+
+def _guesses(reader: Reader) -> list[Guess]:
+    source, guesses = reader.context.source, []
+    for at, field in enumerate(reader.fields):
+        cell = without_nulls(f"c{at}", source.nulls if field.type == "VARCHAR" else ())
+        guesses.append(Guess(field, cell, reader.context.declared.get(field.name.lower()), source))
+    return guesses
+
+
+def _typing(reader: Reader, groups: Sequence[Sequence[Guess]]) -> Typing:
+    settled = [
+        list(zip(guesses, conventions.settle(guesses, group.delimiter, reader.context), strict=True))
+        for group, guesses in zip(reader.groups, groups, strict=True)
+    ]
+    columns = [_typed(decided, reader.groups) for decided in zip(*settled, strict=True)]
+    kept, margins = [each for each in columns if not _is_margin(each)], list(filter(_is_margin, columns))
+    settings = conventions.settings([pair for group in settled for pair in group])
+    return Typing(kept, margins, settings) if kept else Typing(columns, [], settings)
 
 
 def _is_margin(column: Typed) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,22 +14,22 @@ from flowlets.model.errors import FlowletsError, Place, suggest
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
 from flowlets.runtime.engine import Cursor
-from flowlets.runtime.intake.columns import Typed, Typing, decide
+from flowlets.runtime.intake.columns import Typed, decide, foresee
 from flowlets.runtime.intake.declared import ORIGIN
-from flowlets.runtime.intake.files import DataFile, path_list
+from flowlets.runtime.intake.files import DataFile
 from flowlets.runtime.intake.header import Name
-from flowlets.runtime.intake.parsed import REJECTS, REJECTS_FILE, ROWS_FILE, Parsed, read_parquet, selection
+from flowlets.runtime.intake.parsed import REJECTS_FILE, ROWS_FILE, Parsed
 from flowlets.runtime.intake.reader import Context, Reader, fetched
 from flowlets.runtime.intake.strays import notice_strays
+from flowlets.runtime.intake.totals import set_totals_aside
 from flowlets.runtime.intake.unpacking import from_originals, unpacked
+from flowlets.runtime.intake.writing import write_foreseen, write_rejects, write_rows
 from flowlets.runtime.job import Job
-from flowlets.runtime.output.formats import parquet_type
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 _MOST_NOTICES = 20
-_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|summe|gesamt")
 
 
 def convert(
@@ -50,21 +49,33 @@ def convert(
         context = Context(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
         reader = _reader(context)
         _add_absent(reader, declared, partial)
-        typing = reader.mending(lambda: decide(reader))
-        numbered = f"(SELECT row_number() OVER () AS n, * FROM ({reader.select()}))"
-        ragged = context.rejected
-        _refuse_misfits(reader, typing.columns, numbered)
-        notice_strays(reader, typing.columns, numbered)
-        parsed = _write(reader, typing, folder)
-        if blank := typing.rows - parsed.rows - (context.rejected - ragged):
-            context.notice(f"skipped {counted(blank, 'blank row')}")
+        parsed = reader.mending(lambda: _read(reader, folder / ROWS_FILE))
         if context.rejected:
-            _write_rejects(context, folder / REJECTS_FILE)
+            write_rejects(context, folder / REJECTS_FILE)
     notices = list(dict.fromkeys(context.notices))
     if len(notices) > _MOST_NOTICES:
         notices[_MOST_NOTICES:] = [f"{context.title}: and {counted(len(notices) - _MOST_NOTICES, 'more notice')}"]
     standalone = parsed.standalone and from_originals(parsed.standalone, files, context.files)
     return parsed._replace(standalone=standalone, notices=notices, rejected=context.rejected)
+
+
+def _read(reader: Reader, path: Path) -> Parsed:
+    context = reader.context
+    reader.verify()
+    set_totals_aside(reader)
+    notices, ragged = len(context.notices), context.rejected
+    numbered = f"(SELECT row_number() OVER () AS n, * FROM ({reader.rows()}))"
+    if not ((typing := foresee(reader)) and (parsed := write_foreseen(reader, typing, path))):
+        del context.notices[notices:]
+        context.job.stage = f"finding the types of {context.title}"
+        typing, rows = decide(reader)
+        _refuse_misfits(reader, typing.columns, numbered)
+        context.job.stage = f"reading {context.title}"
+        parsed = write_rows(reader, typing, path)
+        if blank := rows - parsed.rows - (context.rejected - ragged) - reader.blanked:
+            context.notice(f"skipped {counted(blank, 'blank row')}")
+    notice_strays(reader, typing.columns, numbered)
+    return parsed
 
 
 def _reader(context: Context) -> Reader:
@@ -139,62 +150,5 @@ def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> 
     )
     for spot, (at, value, cells) in reader.locate((row, rest) for row, *rest in fetched(context.cursor)):
         reason = f"{shown(value)} in the column {failing[at].name!r} does not fit its declared type {failing[at].type}"
-        fix = "change the type under [columns], or list the value in nulls"
+        fix = "change the type under [columns], list the value in nulls"
         context.refuse(spot.file, spot.line, spot.text or cells, reason, fix)
-
-
-def _write(reader: Reader, typing: Typing, folder: Path) -> Parsed:
-    context, typed = reader.context, typing.columns
-    conditions = [f"{column.misfit} IS NOT TRUE" for column in typed if column.misfit]
-    if reader.has_blank_rows:
-        conditions.append(f"coalesce({', '.join(f'c{at}' for at in range(len(reader.fields)))}) IS NOT NULL")
-    values = [f"CAST({column.value} AS {_storable(column.stored)}) AS v{at}" for at, column in enumerate(typed)]
-    values += ["file"] * context.source.origin
-
-    def typed_rows(cells: str) -> str:
-        return f"SELECT {', '.join(values)} FROM ({cells}) WHERE {' AND '.join(conditions) or 'true'}"
-
-    path = folder / ROWS_FILE
-    ((rows,),) = context.cursor.execute(
-        f"COPY ({typed_rows(reader.select())}) TO {quote_text(str(path))} ({reader.parquet_options(typing.rows)})"
-    ).fetchall()
-    columns = [Column(column.name, column.type) for column in typed]
-    cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(typed)]
-    if context.source.origin:
-        columns, cells = [*columns, *ORIGIN], [*cells, *_origin(context, path)]
-    if reader.has_blank_rows and rows > 2 and typed[0].type == "VARCHAR":
-        _notice_total(context, path, rows)
-    if standalone := reader.standalone():
-        numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed_rows(standalone)}))"
-        standalone = f"{selection(columns, cells)} FROM {numbered}"
-    return Parsed(columns, cells, rows, standalone, typing.settings)
-
-
-def _storable(type_name: str) -> str:
-    return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT", "INTERVAL") else parquet_type(type_name)
-
-
-def _origin(context: Context, path: Path) -> list[str]:
-    query = f"SELECT file, min(file_row_number) FROM {read_parquet([path])} GROUP BY file"
-    starts = dict(context.cursor.execute(query).fetchall())
-    names = ", ".join(quote_text(file.name) for file in context.files)
-    firsts = ", ".join(str(starts.get(at, 0)) for at in range(len(context.files)))
-    return [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]"]
-
-
-def _notice_total(context: Context, path: Path, rows: int) -> None:
-    query = f"SELECT v0 FROM {read_parquet([path])} WHERE file_row_number = {rows - 1}"
-    ((last,),) = context.cursor.execute(query).fetchall()
-    if last and _TOTAL.fullmatch(last.strip()):
-        context.notice(
-            f"the last row starts with {shown(last)} and is read like any other; filter it out if it is a total"
-        )
-
-
-def _write_rejects(context: Context, path: Path) -> None:
-    types = ", ".join(f"{name}: '{type_name}'" for name, type_name in (("position", "BIGINT"), *REJECTS))
-    context.cursor.execute(
-        f"COPY (SELECT * FROM read_json({path_list([context.rejects_file()])}, format='newline_delimited',"
-        f" hive_partitioning=false, maximum_object_size={max(2**24, context.longest_reject)}, columns={{{types}}})"
-        f" ORDER BY position, line) TO {quote_text(str(path))} (FORMAT parquet)"
-    )

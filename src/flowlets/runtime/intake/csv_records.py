@@ -7,13 +7,23 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from flowlets.runtime.intake.text import line_ends
-
-LONGEST_RECORD = 64 << 20
+from flowlets.runtime.intake.text import LONGEST_ROW, line_ends
 
 _LINE = re.compile(r"[^\r\n]*")
 _END = re.compile(r"\r\n|\r|\n|\Z")
-_QUOTED = r' ?"([^"]*+(?:""[^"]*+)*+)" *+'
+_ESCAPED = re.compile(r'\\(["\\])')
+
+
+class Syntax(NamedTuple):
+    delimiter: str
+    backslash: bool = False  # a quote inside quotes is \", as Spark and MySQL write it, and not ""
+
+    @property
+    def quoted(self) -> str:
+        return r'"((?:[^"\\]++|\\[\s\S])*+)"' if self.backslash else '"([^"]*+(?:""[^"]*+)*+)"'
+
+    def unquoted(self, text: str) -> str:
+        return _ESCAPED.sub(r"\1", text) if self.backslash else text.replace('""', '"')
 
 
 class Record(NamedTuple):
@@ -29,19 +39,19 @@ class Block(NamedTuple):
     text: str
 
 
-def split(chunks: Iterable[str], delimiter: str, skip: int = 0, width: int | None = None) -> Iterator[Record | Block]:
+def split(chunks: Iterable[str], syntax: Syntax, skip: int = 0, width: int | None = None) -> Iterator[Record | Block]:
     """The records after the first `skip` lines. Given their `width`, runs of plain ones come as blocks, at C speed."""
     buffer, at, line, ended, chunks = "", 0, 1, False, iter(chunks)
-    plain = _block_pattern(delimiter, width) if width and width > 1 else None
+    plain = _block_pattern(syntax, width) if width and width > 1 else None
     while not ended or at < len(buffer):
         if plain and line > skip and (end := _match(plain, buffer, at).end()) > at:
             yield Block(line, block := buffer[at:end].replace("\r\n", "\n"))
             at, line = end, line + block.count("\n")
             continue
-        cells, end, unclosed = _record(buffer, at, delimiter) if line > skip else (None, at, False)
+        cells, end, unclosed = _record(buffer, at, syntax) if line > skip else (None, at, False)
         if cells is None:
             end = _match(_LINE, buffer, end).end()
-        if not ended and (end + 1 >= len(buffer) or (unclosed and len(buffer) - at < LONGEST_RECORD)):
+        if not ended and (end + 1 >= len(buffer) or (unclosed and len(buffer) - at < LONGEST_ROW)):
             buffer, at, wanted = buffer[at:], 0, 2 * (len(buffer) - at) + 1
             while not ended and len(buffer) < wanted:
                 chunk = next(chunks, None)
@@ -57,19 +67,19 @@ def joined(cells: Iterable[str | None], delimiter: str) -> str:
     return delimiter.join("" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
 
 
-def _record(buffer: str, at: int, delimiter: str) -> tuple[list[str | None] | None, int, bool]:
+def _record(buffer: str, at: int, syntax: Syntax) -> tuple[list[str | None] | None, int, bool]:
     """The cells that start at `at`, where they stop, and whether more text could close an open quote."""
-    line = _match(_LINE, buffer, at)
+    line, delimiter = _match(_LINE, buffer, at), syntax.delimiter
     if '"' not in line[0]:
         return [cell or None for cell in line[0].split(delimiter)], line.end(), False
     cells: list[str | None] = []
-    pattern = _cell_pattern(delimiter)
+    pattern = _cell_pattern(syntax)
     while cell := pattern.match(buffer, at):
-        cells.append(cell[2] or None if cell[1] is None else cell[1].replace('""', '"'))
+        cells.append(cell[2] or None if cell[1] is None else syntax.unquoted(cell[1]))
         if not buffer.startswith(delimiter, cell.end()):
             return cells, cell.end(), False
         at = cell.end() + len(delimiter)
-    return None, at, not re.compile(_QUOTED).match(buffer, at)
+    return None, at, not re.compile(f" ?{syntax.quoted}").match(buffer, at)
 
 
 def _match(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
@@ -85,9 +95,10 @@ def _other_than(delimiter: str, also: str = "") -> str:
 
 
 @lru_cache
-def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+def _cell_pattern(syntax: Syntax) -> re.Pattern[str]:
+    delimiter = syntax.delimiter
     free, unquoted = _other_than(delimiter), _other_than(delimiter, '"')
-    quoted = _QUOTED.replace(" ?", "").replace(" *+", "") if " " in delimiter else _QUOTED
+    quoted = syntax.quoted if " " in delimiter else f" ?{syntax.quoted} *+"
     # In `"Best" of all` the quotes are part of the text.
     opens_with_quotation = f' ?"{unquoted}++"(?!"){free}++(?<!")'
     bare = f'(?!{"" if " " in delimiter else " ?"}"){free}*+'
@@ -95,7 +106,7 @@ def _cell_pattern(delimiter: str) -> re.Pattern[str]:
 
 
 @lru_cache
-def _block_pattern(delimiter: str, width: int) -> re.Pattern[str]:
-    unquoted = _other_than(delimiter, '"')
-    cell = f'(?:"[^"\r\n]*+(?:""[^"\r\n]*+)*+"|{unquoted}*+)'
-    return re.compile(f"(?:(?:{cell}{re.escape(delimiter)}){{{width - 1}}}+{cell}\r?\n)*+")
+def _block_pattern(syntax: Syntax, width: int) -> re.Pattern[str]:
+    quoted = r'"[^"\\\r\n]*+"' if syntax.backslash else '"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
+    cell = "(?:" + quoted + "|" + _other_than(syntax.delimiter, '"') + "*+)"
+    return re.compile(f"(?:(?:{cell}{re.escape(syntax.delimiter)}){{{width - 1}}}+{cell}\r?\n)*+")

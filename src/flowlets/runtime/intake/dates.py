@@ -13,12 +13,15 @@ INSTANT = "TIMESTAMP WITH TIME ZONE"
 FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_DAYS = ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
 _DIRECTIVES = {
     "%Y": r"\d{4}",
     "%y": r"\d\d",
     "%m": "(?:0?[1-9]|1[0-2])",
     "%d": r"(?:0?[1-9]|[12]\d|3[01])",
     "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)})",
+    "%a": f"(?i:{'|'.join(day[:3] for day in _DAYS)})",
+    "%A": f"(?i:{'|'.join(f'{day}day' for day in _DAYS)})",
     "%%": "%",
 }
 _DIRECTIVES["%B"] = _DIRECTIVES["%b"]
@@ -71,13 +74,11 @@ class Spelling(Style):
     def _reading(self, type_name: str, cell: str, values: Collection[str], time: str) -> Reading:
         usual = _usual(type_name)
         if self is ISO and all(map(re.compile(usual).fullmatch, values)):
-            pattern, value = usual, f"TRY_CAST({cell} AS {type_name})"
-        else:
-            pattern, value = (
-                self._day + time,
-                self._date(cell) if type_name == "DATE" else self._moment(cell, type_name),
-            )
-        return Reading(type_name, value, f"{matching(cell, pattern)} AND {value} IS NOT NULL")
+            value = f"TRY_CAST({cell} AS {type_name})"
+            shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
+            return Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL", shortcut=shortcut)
+        value = self._date(cell) if type_name == "DATE" else self._moment(cell, type_name)
+        return Reading(type_name, value, f"{matching(cell, self._day + time)} AND {value} IS NOT NULL")
 
     def _date(self, cell: str) -> str:
         formats = {self.format.replace("%B", "%b"), self.format.replace("%b", "%B")}
@@ -156,16 +157,18 @@ _SPELLINGS = (
     Spelling("%Y/%m/%d"),
     Spelling("%Y.%m.%d", r"\d{4}\.\d\d\.\d\d"),  # 2024.1.5 is a version
     *(spelling for separator in "/.-" for spelling in _either_way(separator)),
-    *map(Spelling, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y")),
+    *map(Spelling, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")),
+    *map(Spelling, ("%a, %d %b %Y", "%A, %d %b %Y", "%A, %b %d, %Y", "%Y年%m月%d日")),
 )
+_STAMPS = (Stamp("%d/%b/%Y:%H:%M:%S %z"), Stamp("%Y%m%dT%H%M%S"))  # as in a web server's log; ISO 8601's basic form
 
 
 @lru_cache
 def spellings(date_format: str | None) -> tuple[Style, ...]:
     """A source's own format comes first, and rules out the opposite order of day and month."""
     if not date_format:
-        return _SPELLINGS
+        return (*_SPELLINGS, *_STAMPS)
     own = Stamp(date_format) if _TIME_DIRECTIVE.search(date_format) else Spelling(date_format)
     order = Spelling(date_format.replace("%-", "%")).order
     others = (each for each in _SPELLINGS if order is None or each.order in (None, order))
-    return (ISO if date_format == ISO.format else own, *others)
+    return (ISO if date_format == ISO.format else own, *others, *_STAMPS)

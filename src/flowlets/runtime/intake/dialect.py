@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, FlowletsError
-from flowlets.runtime.intake.csv_records import Record, split
+from flowlets.runtime.intake.csv_records import Record, Syntax, split
 from flowlets.runtime.intake.files import DataFile
 from flowlets.runtime.intake.header import Cells, filled, header_position
 from flowlets.runtime.intake.text import chunks, line_ends
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 BAD_QUOTES = "a quote is left open, or stands undoubled inside quoted text"
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|\x01"  # the last is Hive's
 _HEAD = 60
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
+_DECIMAL_COMMA = re.compile(r"-?\d[\d. \u00a0\u202f]*,\d+")
 
 
 class Dialect(NamedTuple):
@@ -78,7 +78,7 @@ def dialect_of(file: DataFile, encoding: str, source: Source) -> Dialect | None:
 
 
 def _read(text: Iterator[str], delimiter: str, skip: int, source: Source) -> _Reading | None:
-    records = (record for record in split(text, delimiter, skip) if isinstance(record, Record))
+    records = (record for record in split(text, Syntax(delimiter), skip) if isinstance(record, Record))
     for first in records:
         if first.cells is None or filled(first.cells):
             break

@@ -39,10 +39,13 @@ _FOREIGN = {
     b"\xfd7zXZ": "compressed with xz",
     b"BZh91AY": "compressed with bzip2",
     b"SQLite format 3\0": "an SQLite database",
+    b"ARROW1\0": "an Arrow file",
+    b"Obj\x01": "an Avro file",
     b"%PDF-": "a PDF document",
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
 }
+_SPOOLED = ".flowlets-input-"
 _GLOB = re.compile(r"[*?\[]")
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*(\{|\]\s*$))')
 
@@ -105,7 +108,7 @@ def would_read(source: Source, root: Path, path: Path) -> bool:
 def spool(stream: IO[bytes] | Iterable[bytes], folder: Path, format: str | None = None) -> Path:
     """Save a stream in `folder`, which the caller clears. Without a `format`, its content tells."""
     with explaining("write", folder):
-        descriptor, name = tempfile.mkstemp(f".{format}" if format else "", "input-", folder)
+        descriptor, name = tempfile.mkstemp(f".{format}" if format else "", _SPOOLED, folder)
         with open(descriptor, "wb") as file:
             if hasattr(stream, "read"):
                 shutil.copyfileobj(stream, file)  # type: ignore[misc]
@@ -114,7 +117,17 @@ def spool(stream: IO[bytes] | Iterable[bytes], folder: Path, format: str | None 
     return Path(name)
 
 
+def rereadable(path: Path, folder: Path) -> Path:
+    """`path`, or if it is a pipe such as `<(command)`, a copy in `folder`."""
+    if not path.is_fifo():
+        return path
+    with explaining("read", path), open(path, "rb") as stream:
+        return spool(stream, folder, _named_format(path))
+
+
 def name_of(path: Path, root: Path) -> str:
+    if path.name.startswith(_SPOOLED):
+        return "input"
     name = str(path.relative_to(root) if path.is_relative_to(root) else path)
     return name.encode(errors="backslashreplace").decode()
 
@@ -126,7 +139,7 @@ def identify(path: Path, name: str) -> DataFile:
     file = DataFile(path.absolute(), name, "", gzipped)
     with file.open() as stream:
         head = stream.read(4096)
-    named = EXTENSIONS.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:])
+    named = _named_format(path)
     if what := next((what for magic, what in _FOREIGN.items() if head.startswith(magic)), None):
         raise FlowletsError(f"the file is {what}", "save it as CSV, JSON, Parquet or plain xlsx", file.at())
     if head.startswith(b"PK\x03\x04"):
@@ -152,6 +165,10 @@ def path_list(paths: Iterable[Path]) -> str:
         if re.search("[\ud800-\udfff]", text):
             raise FlowletsError(f"the path {text!a} is not UTF-8", "rename it, or use a UTF-8 locale")
     return f"[{', '.join(map(quote_text, texts))}]"
+
+
+def _named_format(path: Path) -> str | None:
+    return EXTENSIONS.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:])
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

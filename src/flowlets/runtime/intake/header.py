@@ -12,6 +12,7 @@ Cells = Sequence[str | None]
 
 _MOST_TITLES = 30
 _VALUE = re.compile(r"[-+(]?[$€£]?\.?\d[\d.,:/ TZ+-]*[%)]?|(?i:true|false)")
+_NO_VALUE = re.compile(r"(?i)\W+|n/?a|nan|null|none|unknown|missing|tbd|#.*|\\N")
 _PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d)?")
 
 
@@ -22,6 +23,14 @@ class Name(NamedTuple):
 
 def filled(cells: Cells) -> list[str]:
     return [text for cell in cells if cell and (text := cell.strip())]
+
+
+def is_value(text: str) -> bool:
+    return _VALUE.fullmatch(text) is not None
+
+
+def looks_like_data(row: Cells) -> bool:
+    return any(is_value(text) and not _PERIOD.fullmatch(text) for text in filled(row))
 
 
 def header_position(rows: Sequence[Cells]) -> int | None:
@@ -61,19 +70,30 @@ def _heads_a_table(row: Cells, above: list[Cells], below: list[Cells], *, set_ap
     fullest = max(1 if _is_caption(title) or _is_comment(title, row) else len(filled(title)) for title in above)
     if len(names) <= fullest or _is_caption(row):
         return False
-    if any(_VALUE.fullmatch(name) and not _PERIOD.fullmatch(name) for name in names) or _VALUE.fullmatch(names[0]):
+    if looks_like_data(row) or is_value(names[0]):
         return False
     if sum(len(each) == len(row) for each in below) * 2 < len(below):
         return False
     if set_apart:
         # A small table above is data, not a title.
-        is_table = len(above) > 2 and fullest > 1 and all(_VALUE.fullmatch(filled(each)[0]) for each in above[1:])
+        is_table = len(above) > 2 and fullest > 1 and all(is_value(filled(each)[0]) for each in above[1:])
         return not is_table and (bool(below) or fullest == 1)
-    has_values = any(_VALUE.fullmatch(cell) for each in below for cell in filled(each))
+    has_values = any(is_value(cell) for each in below for cell in filled(each))
     if fullest == 1:
         return has_values or (bool(below) and (len(names) > 2 or " " in filled(above[0])[0]))
+    if _groups_columns(above[-1], row, below):
+        return True
     # A header that lacks a name or two is no title: the rows below it are ragged.
     return has_values and (fullest * 2 <= len(names) or len(above[-1]) == len(row) >= fullest + 2)
+
+
+def _groups_columns(title: Cells, row: Cells, below: list[Cells]) -> bool:
+    """Such as `Customer,,Amounts` above the names: it has gaps, and `row` has a word above numbers or dates."""
+    if not (len(title) == len(row) == len(filled(row)) and filled(title[:1]) and len(below) > 1):
+        return False
+    columns = [filled([each[at] for each in below if len(each) > at]) for at in range(len(row))]
+    words = [name for name, cells in zip(filled(row), columns, strict=True) if cells and all(map(is_value, cells))]
+    return bool(words) and not any(_NO_VALUE.fullmatch(word) for word in words)
 
 
 def _is_caption(row: Cells) -> bool:

@@ -1,4 +1,4 @@
-"""Splits JSON text into its rows, with their lines. DuckDB reads the rows; this is for what it refuses or cannot say."""
+"""Splits JSON text into rows, with their lines. DuckDB reads the rows; this is for what it refuses or cannot say."""
 
 from __future__ import annotations
 
@@ -80,13 +80,15 @@ class Scanner:
         """The next character after any space; empty at the end."""
         while (space := _SPACE.match(self._buffer, self._at)) and space.end() == len(self._buffer) and self._more():
             pass
-        self._take(space.end() if space else self._at)
-        return self._buffer[self._at : self._at + 1]
+        if not space or space.end() == len(self._buffer):
+            return ""
+        self._take(space.end())
+        return self._buffer[self._at]
 
     def expect(self, character: str) -> None:
         if self.peek() != character:
-            raise self._unexpected(repr(character) if character else "the end")
-        self._at += len(character)
+            raise self._unexpected(repr(character))
+        self._at += 1
 
     def value(self) -> Document:
         if self.peek() in ",]}":
@@ -126,7 +128,7 @@ class Scanner:
         return True
 
     def _unexpected(self, wanted: str) -> FlowletsError:
-        found = self._buffer[self._at : self._at + 40].split("\n")[0]
+        found = self._buffer[self._at : self._at + 40].split("\n")[0].strip()
         cause = f"not valid JSON: {shown(found) if found else 'the file ends'} where {wanted} should be"
         return FlowletsError(cause, "fetch the file again, or mend it", self._file.at(self.line))
 

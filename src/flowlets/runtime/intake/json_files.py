@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
-from flowlets.model.errors import FlowletsError
 from flowlets.runtime.intake.json_documents import Document, Layout, Scanner, fault
 from flowlets.runtime.intake.reader import Context
 from flowlets.runtime.intake.text import UTF_8, chunks, encoding_of
 
 _OBJECT_BYTES = 1 << 24  # DuckDB's own limit
-_ENVELOPE = {"meta", "data", "rows", "statistics"}  # as Flowlets and ClickHouse write it
+_ENVELOPE = {'"meta"', '"data"', '"rows"', '"statistics"'}  # as Flowlets and ClickHouse write it
 
 
 class JsonFile:
@@ -78,25 +75,21 @@ class JsonFile:
 
     def _find_wrapper(self) -> str | None:
         """The key of the rows, in a file that is one object with a list of objects and no other data."""
-        scanner, keys = self._scanner(), []
+        scanner = self._scanner()
         if self._file.format != "json" or self._layout is not Layout.VALUES or scanner.peek() != "{":
             return None
-        with suppress(FlowletsError, ValueError):  # reading it as it is will say what is wrong
-            for key in scanner.keys():  # noqa: SIM118 (not a dict)
-                keys.append(name := json.loads(key))
-                if name.lower() in self._context.declared and keys != ["meta", "data", "rows"][: len(keys)]:
-                    return None
-                if len(keys) > 1 and not _ENVELOPE.issuperset(keys):
-                    return None
-                if name != "data" and (len(keys) > 1 or name == "meta"):
-                    scanner.value()
-                elif scanner.peek() != "[" or not all(item.text.startswith("{") for item in scanner.items()):
-                    return None
-                else:
-                    wrapper = key
-            if not scanner.peek() and (keys[:2] == ["meta", "data"] or (len(keys) == 1 and keys != ["meta"])):
-                return wrapper
-        return None
+        holds_rows: dict[str, bool] = {}
+        for key in scanner.keys():  # noqa: SIM118 (not a dict)
+            if key in holds_rows or (holds_rows and not _ENVELOPE.issuperset([*holds_rows, key])):
+                return None
+            if holds_rows.setdefault(key, scanner.peek() == "["):
+                holds_rows[key] = {item.text[0] for item in scanner.items()} <= {"{"}
+            else:
+                scanner.value()
+        if scanner.peek() or all(key.strip('"').lower() in self._context.declared for key in holds_rows):
+            return None
+        key = next(iter(holds_rows)) if len(holds_rows) == 1 else '"data"'
+        return key if holds_rows.get(key) else None
 
     def _is_closed(self) -> bool:
         """DuckDB takes a list that is cut short after a comma for a whole one."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from flowlets.model.names import quote_text
+from flowlets.model.tables import is_list
 from flowlets.runtime.intake import json_values
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.header import column_names
@@ -24,11 +25,10 @@ class JsonReader(Reader):
         self._files = [JsonFile(context, position) for position in range(len(context.files))]
         self._path = context.scratch / "cells.parquet"
         self._staging = ""  # SQL that gives the cells as text, as they are in `_path`
-        self._rows = 0
         self._cells: dict[int, str] = {}
         self.mending(self._stage)
 
-    def select(self, *, strict: bool = False) -> str:
+    def select(self) -> str:
         return f"SELECT {self.lined_up('file', self._cells)} FROM {read_parquet([self._path])}"
 
     def standalone(self) -> str | None:
@@ -72,22 +72,18 @@ class JsonReader(Reader):
         if together:
             documents = f"(SELECT *, from_json(document, {quote_text(json.dumps(together))}) AS cells FROM {documents})"
         self._staging = f"SELECT {''.join(f'{cell} AS t{at}, ' for at, cell in enumerate(cells))}file FROM {documents}"
-        self.context.cursor.execute(
-            f"COPY ({self._staging}) TO {quote_text(str(self._path))} ({self.parquet_options(self._rows)})"
-        )
+        self.copy(self._staging, self._path)
         for at, (_, shape, structure) in enumerate(wanted):
             self.fields[at], self._cells[at] = self._typed(self.fields[at].name, shape, structure, f"t{at}")
 
     def _structures(self) -> Iterator[object]:
         """Each different structure of a row, in the order of the files."""
         self.context.cursor.execute(
-            f"SELECT json_structure(json), count(*) FROM (SELECT json, row_number() OVER () AS n"
+            f"SELECT json_structure(json) FROM (SELECT json, row_number() OVER () AS n"
             f" FROM {self._documents()}) GROUP BY 1 ORDER BY min(n)"
         )
-        self._rows = 0
-        for text, count in fetched(self.context.cursor):
+        for (text,) in fetched(self.context.cursor):
             self.context.job.raise_if_cancelled()
-            self._rows += count
             if not text.startswith(("{", '"JSON"')):
                 raise Unreadable
             try:
@@ -96,9 +92,13 @@ class JsonReader(Reader):
                 raise Unreadable from None
 
     def _structure(self, at: int, shape: Shape) -> object:
+        declared = self._declared(at)
+        if declared and _is_nested(declared):
+            shape.expect(self.context.cursor.sqltype(declared))
+            return shape.as_text()
         if shape.is_scalar:
-            return "JSON" if self._declared(at) == "JSON" else "VARCHAR"
-        return "JSON" if self._declared(at) in ("VARCHAR", "JSON") else shape.as_text()
+            return "JSON" if declared == "JSON" else "VARCHAR"
+        return "JSON" if declared else shape.as_text()
 
     def _declared(self, at: int) -> str | None:
         return self.context.declared.get(self.fields[at].name.lower())
@@ -118,7 +118,7 @@ class JsonReader(Reader):
 
     def _typed(self, name: str, shape: Shape, structure: object, cell: str) -> tuple[Field, str]:
         declared = self.context.declared.get(name.lower())
-        if structure == "JSON" and declared == "VARCHAR":  # a string among lists or objects loses its quotes
+        if structure == "JSON" and declared and declared != "JSON" and not _is_nested(declared):
             text = json_values.json_text(cell)
             return Field(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
         if structure == "JSON":
@@ -149,6 +149,10 @@ def _columns(structures: Iterator[object], row: Shape) -> list[tuple[list[str], 
     for key in row.fields:
         columns.setdefault(key if key.lower() in apart else key.lower(), []).append(key)
     return [(keys, Shape.union([row.fields[key] for key in keys])) for keys in columns.values()]
+
+
+def _is_nested(type_name: str) -> bool:
+    return is_list(type_name) or type_name.startswith(("STRUCT(", "MAP("))
 
 
 def _by_pointer(keys: list[str], structure: object) -> str:

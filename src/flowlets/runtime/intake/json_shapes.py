@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import cast
+
+from duckdb.sqltypes import DuckDBPyType
 
 MOST_DEPTH = 100
 _TYPED_DEPTH = 6  # deeper values stay JSON: binding takes twice as long with each list
@@ -22,6 +25,7 @@ class Shape:
     kinds: set[str] = field(default_factory=set)
     fields: dict[str, Shape] = field(default_factory=dict)  # in the order in which they first appear
     item: Shape | None = None
+    declared: str = ""  # its type, or its part of one
 
     @classmethod
     def union(cls, shapes: Sequence[Shape]) -> Shape:
@@ -56,9 +60,26 @@ class Shape:
         elif structure != "NULL":
             self.kinds.add(_KINDS.get(str(structure), ANYTHING))
 
+    def expect(self, declared: DuckDBPyType) -> None:
+        """Take in the fields of a declared type that no row has."""
+        if declared.id == "struct" and self.kinds <= {OBJECT}:
+            self.kinds.add(OBJECT)
+            keys = {key.lower(): key for key in self.fields}
+            for name, inner in cast("list[tuple[str, DuckDBPyType]]", declared.children):
+                self.fields.setdefault(keys.get(name.lower(), name), Shape()).expect(inner)
+        elif declared.id == "list" and self.kinds <= {LIST}:
+            self.kinds.add(LIST)
+            self.item = self.item or Shape()
+            self.item.expect(cast("DuckDBPyType", declared.children[0][1]))
+        elif declared.id == "map":
+            self.kinds.add(ANYTHING)
+        self.declared = str(declared)
+
     @property
     def kind(self) -> str:
         """ANYTHING where no one type holds the values."""
+        if self.declared == "VARCHAR":
+            return TEXT
         if len(self.kinds) > 1 or (OBJECT in self.kinds and not self._is_struct()):
             return ANYTHING
         return next(iter(self.kinds), TEXT)

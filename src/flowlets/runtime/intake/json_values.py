@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from flowlets.model.names import quote_name
+from flowlets.model.tables import is_temporal
 from flowlets.runtime.intake.guess import Guess
-from flowlets.runtime.intake.json_shapes import ANYTHING, LIST, NUMBER, OBJECT, TRUTH, Shape
+from flowlets.runtime.intake.json_shapes import ANYTHING, LIST, NUMBER, OBJECT, TEXT, TRUTH, Shape
 from flowlets.runtime.intake.reader import Context, Field, Kind
 from flowlets.runtime.intake.readings import Reading, as_it_is
 from flowlets.runtime.intake.survey import survey
@@ -39,7 +40,7 @@ def json_text(text: str) -> str:
 
 def typed(context: Context, shape: Shape, cell: str, rows: str) -> str:
     """`cell`, a list or struct of text in `rows`, with each number inside as the type that holds them all."""
-    readings = {steps: _number_reading(context, cell, steps, rows) for steps in _numbers(shape, ())}
+    readings = {steps: _reading(context, cell, steps, kind, rows) for steps, kind in _leaves(shape, ())}
     return _rebuilt(shape, cell, (), readings)
 
 
@@ -50,22 +51,24 @@ def _inside(shape: Shape) -> Iterator[tuple[int, Shape]]:
         yield 0, shape.item
 
 
-def _numbers(shape: Shape, steps: Steps) -> Iterator[Steps]:
-    if shape.kind == NUMBER:
-        yield steps
+def _leaves(shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
+    """The values whose type depends on what they hold."""
+    if shape.kind == NUMBER or (shape.kind == TEXT and is_temporal(shape.declared)):
+        yield steps, Kind.NUMBER if shape.kind == NUMBER else Kind.STRING
     for step, inner in _inside(shape):
-        yield from _numbers(inner, (*steps, step))
+        yield from _leaves(inner, (*steps, step))
 
 
-def _number_reading(context: Context, cell: str, steps: Steps, rows: str) -> Reading:
+def _reading(context: Context, cell: str, steps: Steps, kind: Kind, rows: str) -> Reading:
     for step in steps:
         if step:
             cell = f"struct_extract_at({cell}, {step})"
         else:
             cell, rows = "item", f"(SELECT unnest({cell}) AS item FROM {rows})"
-    guess = Guess(Field(_LEAF, Kind.NUMBER), _LEAF, None, context.source.but(date_format=None))
+    source = context.source.but(date_format=None) if kind is Kind.NUMBER else context.source
+    guess = Guess(Field(_LEAF, kind), _LEAF, None, source)
     survey(context.cursor, f"(SELECT {scalar_text(cell)} AS {_LEAF} FROM {rows})", [guess])
-    return next(iter(guess.options.values()), as_it_is(_LEAF))
+    return next(iter(guess.options.values())) if len(guess.options) == 1 else as_it_is(_LEAF)
 
 
 def _rebuilt(shape: Shape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:
@@ -78,9 +81,10 @@ def _rebuilt(shape: Shape, cell: str, steps: Steps, readings: dict[Steps, Readin
     if shape.kind == LIST and shape.item:
         item = f"item{len(steps)}"
         return f"list_transform({cell}, lambda {item}: {_rebuilt(shape.item, item, (*steps, 0), readings)})"
-    if shape.kind == NUMBER:
-        reading = readings[steps]
+    if reading := readings.get(steps):
         return f"list_transform([{scalar_text(cell)}], lambda {_LEAF}: CAST({reading.value} AS {reading.type}))[1]"
     if shape.kind == ANYTHING:
         return f"CAST({json_text(cell)} AS JSON)"
-    return f"CAST({cell} AS BOOLEAN)" if shape.kind == TRUTH else cell
+    if shape.kind == TRUTH:
+        return f"CAST({cell} AS BOOLEAN)"
+    return cell if shape.kinds <= {TEXT} else scalar_text(json_text(cell))

@@ -17,13 +17,15 @@ _FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
 _ROOMY_SCALE = 14  # the product of two decimals with more places has little room left for its whole part
 _WHOLE = r"(?:0|[1-9]\d*)"
 _NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
+_LONGEST_SIGNED = 9  # +1.5551234567 is a phone number
 _SPACES = " \u00a0\u202f\u2009"
 
 
 class Notation(Style):
     """`mark` comes before the fraction, and any of `separators` between thousands.
 
-    A `lenient` one is for text that is known to be numbers. Otherwise 007, +49 and 1E5 are codes.
+    A `lenient` one is for text that is known to be numbers. Otherwise 007 and 1E5 are codes, and so is +49 in a
+    column with no negative number.
     """
 
     noun = "a number"
@@ -38,7 +40,7 @@ class Notation(Style):
             self.pattern = rf"[+-]?(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,3}})?|{_NOT_FINITE}"
         else:
             lead = f"{_WHOLE}?" if mark == "." else _WHOLE
-            self.pattern = rf"-?(?:{_WHOLE}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
+            self.pattern = rf"[+-]?(?:{_WHOLE}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
         self._is_plain = mark == "." and not separators
         self._cleaning = str.maketrans(f"{mark}−", ".-", separators)
 
@@ -46,7 +48,7 @@ class Notation(Style):
         return Decimal(value.translate(self._cleaning))
 
     def infer(self, cell: str, values: Collection[str]) -> Reading | None:
-        if self._are_codes(values):
+        if self.are_codes(values):
             return None
         numbers = [self.number(value) for value in values]
         if not all(number.is_finite() for number in numbers):
@@ -56,9 +58,9 @@ class Notation(Style):
         # Long fractions that a DOUBLE gives back digit for digit were printed from one.
         printed_floats = scale > _ROOMY_SCALE and any(_digits(number) > _FLOAT_DIGITS for number in numbers)
         too_long = max(whole, 1) + scale > MOST_DIGITS
-        if printed_floats or (too_long and (scale or _has_exponent(values))):
-            if reading := self.floating(cell, values):
-                return reading
+        floats = printed_floats or (too_long and (scale or _has_exponent(values)))
+        if floats and (reading := self.floating(cell, values)):
+            return reading
         if too_long:
             return None
         is_bigint = not scale and all(-(2**63) <= number < 2**63 for number in numbers)
@@ -74,9 +76,16 @@ class Notation(Style):
 
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         if decimal_scale(type_name) is None:
-            return Reading(type_name, *self._float(type_name, cell))
-        whole = max((self.number(value).adjusted() + 1 for value in values), default=1)
-        return self._exact(type_name, cell, values, whole, "0*")
+            value, fits = self._float(type_name, cell)
+            reading = Reading(type_name, value, f"{fits} AND {_keeps_whole(self._cleaned(cell), value)}")
+        else:
+            whole = max((self.number(value).adjusted() + 1 for value in values), default=1)
+            reading = self._exact(type_name, cell, values, whole, "0*")
+        if self._is_plain and not any("." in value for value in values):
+            # The first point has to be looked at: it may stand between thousands.
+            shortcut = None if decimal_scale(type_name) else reading.shortcut
+            return reading._replace(fits=f"NOT contains({cell}, '.') AND {reading.fits}", shortcut=shortcut)
+        return reading
 
     def _float(self, type_name: str, cell: str) -> tuple[str, str]:
         value = f"TRY_CAST({self._cleaned(cell)} AS {type_name})"
@@ -93,18 +102,22 @@ class Notation(Style):
             # The usual case takes one match, and no trial cast.
             usual = rf"-?(?:0|[1-9]\d{{0,{room - 1}}}){fraction}"
             if all(map(re.compile(usual).fullmatch, values)):
-                return Reading(type_name, value, matching(cell, usual), stored)
+                return Reading(type_name, value, matching(cell, usual), stored, "true")
         if _has_exponent(values):
             text = _without_exponent(text)
             value = f"TRY_CAST({text} AS {stored})"
-        places = matching(text, rf"[+-]?\d*(?:\.\d{{0,{scale}}}{padding})?")
+        sign = "[+-]?" if self._lenient or any(value.startswith("+") for value in values) else "-?"
+        places = matching(text, rf"{sign}\d*(?:\.\d{{0,{scale}}}{padding})?")
         return Reading(type_name, value, f"{self.belongs(cell)} AND {places} AND {value} IS NOT NULL", stored)
 
     def _cleaned(self, cell: str) -> str:
         return cell if self._is_plain else f"translate({cell}, {quote_text(f'{self.mark}−{self.separators}')}, '.-')"
 
-    def _are_codes(self, values: Collection[str]) -> bool:
+    def are_codes(self, values: Collection[str]) -> bool:
         """Such as phone numbers and IP addresses."""
+        signed = [value for value in values if value.startswith("+") and not self._lenient]
+        if signed and not any(value.startswith("-") for value in values):
+            return any(self.mark not in value or len(value) > _LONGEST_SIGNED for value in signed)
         least = {".": 3, _SPACES: 2}.get(self.separators)
         return least is not None and all(
             self.mark not in value and value.count(self.separators[0]) >= least for value in values
@@ -144,6 +157,13 @@ def _survives_double(number: Decimal) -> bool:
 
 def _significant(text: str) -> str:
     return f"trim(regexp_replace({text}, '[eE].*|[^0-9]', '', 'g'), '0')"
+
+
+def _keeps_whole(text: str, value: str) -> str:
+    """SQL: whether `value` is not a long id that floating point has changed."""
+    is_long = matching(text, r"[+-]?\d{8,}")
+    is_same = f"TRY_CAST({text} AS HUGEINT) = TRY_CAST({value} AS HUGEINT)"
+    return f"(NOT {is_long} OR {is_same} OR {_significant(text)} = {_significant(f'CAST({value} AS VARCHAR)')})"
 
 
 def _without_exponent(text: str) -> str:

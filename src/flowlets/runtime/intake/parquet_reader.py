@@ -27,7 +27,7 @@ class ParquetReader(Reader):
             self._runs += [(Run(run.first + at, [file], run.columns), positions) for at, file in enumerate(run.files)]
         self.fields = [self._field(field.name, held[position]) for position, field in enumerate(self.fields)]
 
-    def select(self, *, strict: bool = False) -> str:
+    def select(self) -> str:
         selects = []
         for run, positions in self._runs:
             cells = {

@@ -17,14 +17,16 @@ from flowlets.model.errors import FlowletsError, TooLarge
 from flowlets.model.names import quote_text
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.files import DataFile
-from flowlets.runtime.intake.header import Cells, Name, column_names
+from flowlets.runtime.intake.header import Cells, Name, column_names, filled, looks_like_data
 from flowlets.runtime.job import Job
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 MOST_COLUMNS = 10_000
-SET_ASIDE = 'set on_error = "reject" to set such rows aside'
+
+_GROUP_BYTES = 64 << 20
+_PARQUET = "FORMAT parquet, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 2048, USE_TMP_FILE false"
 
 Payload = TypeVar("Payload")
 
@@ -110,7 +112,8 @@ class Context:
     def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "mend the line") -> None:
         """Fail over a bad row, or set it aside."""
         if self.source.on_error != "reject":
-            raise FlowletsError(reason, f"{fix}, or {SET_ASIDE}", self.files[file].at(line))
+            fix += ', or set such rows aside with on_error = "reject"'
+            raise FlowletsError(reason, fix, self.files[file].at(line))
         self.rejected += 1
         reject = {"position": file, "file": self.files[file].name, "line": line, "text": text, "reason": reason}
         self._pending.append(json.dumps(reject) + "\n")
@@ -133,11 +136,12 @@ class Reader(ABC):
         self.context = context
         self.fields: list[Field] = []
         self.groups = [Group()]
+        self.blanked, self._blanking = 0, "false"
         self._positions: dict[str, int] = {}
 
     @abstractmethod
-    def select(self, *, strict: bool = False) -> str:
-        """The rows in order, as `file` (its position) and c0, c1... Only `strict` is sure to fail on a bad row."""
+    def select(self) -> str:
+        """The rows in order, as `file` (its position) and c0, c1..."""
 
     def standalone(self) -> str | None:
         """Like `select`, from the files themselves. None if plain DuckDB cannot read them."""
@@ -147,8 +151,27 @@ class Reader(ABC):
     def stretches(self) -> Iterator[Stretch]:
         """The same rows, from the files themselves."""
 
+    def verify(self) -> None:  # noqa: B027 (most formats need nothing)
+        """Fail on the bad rows that `select` would let pass."""
+
+    def last_rows(self) -> dict[int, dict[int, str | None]]:
+        """The cells at the foot of each file, by field, in a format that people put totals in."""
+        return {}
+
+    def blank_out(self, condition: str, count: int) -> None:
+        """Make rows blank. Unlike a filter, that leaves the others their numbers."""
+        self._blanking, self.blanked = condition, count
+
+    def rows(self, select: str | None = None) -> str:
+        """`select`, by default the reader's own, with those rows blank."""
+        select = select or self.select()
+        if not self.blanked:
+            return select
+        cells = ", ".join(f"if(blank, NULL, c{at}) AS c{at}" for at in range(len(self.fields)))
+        return f"SELECT file, {cells} FROM (SELECT *, {self._blanking} AS blank FROM ({select}))"
+
     def mend(self) -> bool:
-        """DuckDB refused a file: make a copy that it can read, or say what is wrong. False if there is nothing to do."""
+        """DuckDB refused a file: make a copy that it can read, or say what is wrong. False if neither is left."""
         return False
 
     def mending(self, read: Callable[[], Payload]) -> Payload:
@@ -174,6 +197,9 @@ class Reader(ABC):
     def place_header(self, header: Cells) -> tuple[int, ...]:
         """In a file with no header, [columns] may name all of the columns, in order."""
         source, names = self.context.source, column_names(header, self.context.notice)
+        if looks_like_data(header) and not source.columns:
+            start = shown(", ".join(filled(header)), 40)
+            self.context.notice(f"the first row, {start}, is read as column names; if it is data, set header = false")
         unnamed = not source.header and not any(name.text in self.context.declared for name in names)
         if unnamed and len(source.columns) == len(header):
             names = [Name(name) for name in source.columns]
@@ -184,11 +210,14 @@ class Reader(ABC):
         values = (cells.get(at, f"CAST(NULL AS {each.type})") for at, each in enumerate(self.fields))
         return ", ".join([f"CAST({file} AS BIGINT) AS file", *(f"{value} AS c{at}" for at, value in enumerate(values))])
 
-    def parquet_options(self, rows: int) -> str:
-        """Row groups small enough that wide rows or long text do not fill the memory."""
-        size = sum(file.path.stat().st_size for file in self.context.files)
-        row_bytes = size // max(rows, 1) + 16 * len(self.fields) + 1
-        return f"FORMAT parquet, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {max(2048, min(122_880, 2**26 // row_bytes))}"
+    def copy(self, select: str, path: Path) -> int:
+        """Write Parquet, in row groups small enough that wide rows or long text do not fill the memory."""
+        cursor, row_bytes = self.context.cursor, 16 * len(self.fields) + 1
+        if sum(file.path.stat().st_size for file in self.context.files) > _GROUP_BYTES:
+            query = f"SELECT avg(strlen(CAST(head AS VARCHAR))) FROM ({select} LIMIT 100) AS head"
+            row_bytes += int(cursor.execute(query).fetchall()[0][0] or 0)
+        options = f"{_PARQUET}, ROW_GROUP_SIZE {max(2048, min(122_880, _GROUP_BYTES // row_bytes))}"
+        return int(cursor.execute(f"COPY ({select}) TO {quote_text(str(path))} ({options})").fetchall()[0][0])
 
     def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[Stretch, Payload]]:
         """Where each row is. Rows count from 1, and must rise."""
@@ -209,8 +238,13 @@ def fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
         yield from rows
 
 
+def one_of(value: str, constants: Sequence[str]) -> str:
+    """DuckDB makes a join of a long IN, which loses the order of the rows."""
+    return f"list_contains([{', '.join(constants)}], {value})"
+
+
 def without_nulls(cell: str, nulls: Sequence[str]) -> str:
     if not nulls:
         return cell
-    listed = ", ".join(map(quote_text, nulls))
-    return f"if({cell} IN ({listed}) OR (trim({cell}) <> '' AND trim({cell}) IN ({listed})), NULL, {cell})"
+    listed = list(map(quote_text, nulls))
+    return f"if({one_of(cell, listed)} OR (trim({cell}) <> '' AND {one_of(f'trim({cell})', listed)}), NULL, {cell})"

@@ -17,6 +17,7 @@ class Reading(NamedTuple):
     value: str  # SQL; right wherever `fits` holds, and NULL for a blank cell
     fits: str  # SQL: whether the cell becomes `type` with nothing lost
     stored: str | None = None  # the type of `value`, if it is narrower
+    shortcut: str | None = None  # SQL; where it holds and `value` prints as the cell, `fits` holds too
 
 
 class Style(ABC):
@@ -75,7 +76,7 @@ def by_cast(cell: str, held: str, wanted: str) -> Reading:
     """For types with no style of their own. DuckDB rounds inside lists and structs, so the way back is checked."""
     value = f"TRY(CAST({cell} AS {wanted}))"
     fits = f"{value} IS NOT NULL"
-    if held != "VARCHAR":
+    if held not in ("VARCHAR", "JSON"):
         fits += f" AND TRY(CAST(CAST({cell} AS {wanted}) AS {held})) IS NOT DISTINCT FROM {cell}"
     elif (loose := with_exact_numbers(wanted, lambda _: "DOUBLE")) != wanted:
         fits += f" AND CAST({value} AS {loose}) IS NOT DISTINCT FROM TRY(CAST({cell} AS {loose}))"

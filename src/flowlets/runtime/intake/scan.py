@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from flowlets.disk import explaining, stamp
-from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import Cancelled, FlowletsError, NeedsData, Place, blame
 from flowlets.model.tables import Scan
 from flowlets.runtime import cache as caching
 from flowlets.runtime.engine import Engine
 from flowlets.runtime.intake.declared import ORIGIN, declared_columns
-from flowlets.runtime.intake.files import identify, name_of, source_files, spool, would_read
+from flowlets.runtime.intake.files import DataFile, identify, name_of, source_files, spool, would_read
 from flowlets.runtime.intake.parquet import scan_in_place
 from flowlets.runtime.intake.parsed import Parsed, no_rejects
 from flowlets.runtime.job import Job
@@ -24,9 +24,10 @@ from flowlets.runtime.job import Job
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
-__all__ = ["declared_columns", "scan_files", "scan_with_settings", "source_files", "spool", "would_read"]
+__all__ = ["declared_columns", "scan_files", "scan_head", "scan_with_settings", "source_files", "spool", "would_read"]
 
 _ATTEMPTS = 3
+_QUICK_BYTES = 8 << 20
 _MOST_REMEMBERED = 256
 
 _in_place: dict[str, Scan] = {}  # by key: a server asks for the same ones again and again
@@ -81,6 +82,18 @@ def scan_with_settings(
         )
 
 
+def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan | None:
+    """The first rows, typed by themselves. None if they cannot be read, or if `scan_files` would be as quick."""
+    with blame(place):
+        request = _Request(engine, job, source, root, None)
+    try:
+        return request.head(cache / "sources")
+    except Cancelled:
+        raise
+    except FlowletsError:
+        return None
+
+
 class _Request:
     def __init__(self, engine: Engine, job: Job, source: Source, root: Path, files: Sequence[Path] | None) -> None:
         self._engine, self._job, self._source, self._partial = engine, job, source, files is not None
@@ -89,16 +102,11 @@ class _Request:
         paths = source_files(source, root) if files is None else [root / file for file in files]
         self._names = {path: name_of(path, root) for path in paths}
         if not paths:
-            is_folder = os.path.isdir(root / (source.path or ""))
-            fix = f'to read a folder, use a glob such as "{Path(source.path or "", "*.csv")}"' if is_folder else None
-            fix = fix or "paths are relative to the project's root"
-            raise NeedsData(f"no file matches {source.path!r}", fix, Place(keys=("path",)))
+            raise _no_file(source.path or "", root)
 
     def cached(self, folder: Path) -> tuple[Scan, dict[str, str]]:
         stamps = self._stamps()
-        slot = caching.digest(self._source.path, self._partial and list(self._names))
-        definition = self._source.model_dump(exclude={"description"})
-        key = caching.digest(_CODE, definition, self._partial, self._engine.timezone, self._names, stamps)
+        slot, key = self._slot(), self._key(stamps)
         if scan := _in_place.get(key) or self._parquet(key):
             if len(_in_place) >= _MOST_REMEMBERED:
                 _in_place.clear()
@@ -124,6 +132,32 @@ class _Request:
             parsed = self._parse(path)
         return parsed.scan(path, key), parsed.settings
 
+    def head(self, folder: Path) -> Scan | None:
+        from flowlets.runtime.intake.head import head_of
+
+        key, first = self._key(self._stamps()), identify(*next(iter(self._names.items())))
+        size = sum(map(os.path.getsize, self._names)) * (5 if first.gzipped else 1)
+        if size < _QUICK_BYTES or first.format in ("parquet", "xlsx") or caching.has(folder, self._slot(), key):
+            return None
+
+        def build(path: Path) -> caching.Note:
+            source = self._source.but(encoding="utf-8", on_error="reject")
+            with tempfile.TemporaryDirectory(dir=path) as scratch:
+                file = head_of(first, self._source.encoding, Path(scratch).absolute())
+                return self._convert(source, [file], path, partial=True)._replace(standalone=None)._asdict()
+
+        path, note = caching.entry(folder, f"head{self._slot()}", key, self._job, build)
+        scan = Parsed(**note).scan(path.absolute(), f"{key}.head")
+        return scan._replace(notices=(), rejects=no_rejects() if self._source.on_error == "reject" else None)
+
+    def _slot(self) -> str:
+        """What the versions of one source's cached rows have in common."""
+        return caching.digest(self._source.path, self._partial and list(self._names))
+
+    def _key(self, stamps: list[str]) -> str:
+        definition = self._source.model_dump(exclude={"description"})
+        return caching.digest(_CODE, definition, self._partial, self._engine.timezone, self._names, stamps)
+
     def _stamps(self) -> list[str]:
         stamps = []
         for path, name in self._names.items():
@@ -141,17 +175,27 @@ class _Request:
             return scan_in_place(cursor, self._source, files, self._declared, key)
 
     def _parse(self, folder: Path) -> Parsed:
+        files = [identify(path, name) for path, name in self._names.items()]
+        return self._convert(self._source, files, folder, partial=self._partial)
+
+    def _convert(self, source: Source, files: Sequence[DataFile], folder: Path, *, partial: bool) -> Parsed:
         from flowlets.runtime.intake.convert import convert
 
-        files = [identify(path, name) for path, name in self._names.items()]
-        stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else self._source.path}"
+        stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else source.path}"
         try:
             with self._engine.cursor(self._job) as cursor:
-                return convert(
-                    cursor, self._job, self._source, files, self._declared, folder.absolute(), partial=self._partial
-                )
+                return convert(cursor, self._job, source, files, self._declared, folder.absolute(), partial=partial)
         finally:
             self._job.stage = stage
+
+
+def _no_file(pattern: str, root: Path) -> NeedsData:
+    fix = "paths are relative to the project's root"
+    if os.path.isdir(root / pattern):
+        fix = f'to read a folder, use a glob such as "{Path(pattern, "*.csv")}"'
+    elif os.path.exists(root / pattern):
+        fix = "that is a pipe or a device, which can be read only once: save it as a file, or use `flowlets ingest`"
+    return NeedsData(f"no file matches {pattern!r}", fix, Place(keys=("path",)))
 
 
 def _code_version() -> str:

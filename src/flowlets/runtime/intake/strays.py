@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from flowlets.model.display import counted, shown
 from flowlets.runtime.intake.columns import Typed
 from flowlets.runtime.intake.guess import Guess
+from flowlets.runtime.intake.numbers import Notation
 from flowlets.runtime.intake.reader import Kind, Reader
 from flowlets.runtime.intake.readings import Style
 
@@ -17,6 +18,7 @@ _LOOKS = {
     r"\d\d?([/.])\d\d?\1\d\d( .*)?|\d\d?[- ][A-Za-z]{3}[- ]\d\d": (
         "a date with a two-digit year could mean several; set date_format to read it"
     ),
+    r"\d\d?([/.-])\d\d?\1\d{4}( .*)?": "it is not a date as date_format has it, or not a date at all",
     r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?([%$€£¥]|kg|km|cm|EUR|USD|GBP)": (
         "a sign or unit goes with its numbers; replace that, then cast"
     ),
@@ -32,7 +34,10 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
         if guess is None or column.type != "VARCHAR" or guess.declared:
             continue
         guess.sample = guess.sample or list(guess.values)
-        if style := guess.nearest_style():
+        style = guess.nearest_style()
+        if isinstance(style, Notation) and all(map(style.matches, guess.values)) and style.are_codes(guess.values):
+            continue
+        if style:
             nearly.append((guess, style))
         elif why := _looks(guess) or (column.clashes and "its files hold different types in it"):
             context.notice(f"the column {column.name!r} stays text, such as {shown(guess.sample[0])}: {why}")
@@ -53,6 +58,10 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
 
 
 def _why(guess: Guess, style: Style, strays: int, first: str) -> str:
+    if strays and first.strip().lower() == guess.field.name.lower():
+        return "the header stands here again; remove the line, or read the parts as a glob"
+    if strays and style.noun == Notation.noun and re.fullmatch(r"[0+]\d+", first):
+        return f"as a number, {shown(first)} would lose its {first[0]}; to read numbers, {_DECLARE}"
     if strays:
         others = f", like {counted(strays - 1, 'other value')}" if strays > 1 else ""
         return f"{shown(first)} is not {style.noun}{others}; list it in nulls, or declare the type under [columns]"

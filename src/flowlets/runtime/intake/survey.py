@@ -1,7 +1,7 @@
 """Decides each column's type over all of its rows.
 
 The first rows suggest a reading. DuckDB tries it on every row; the values that do not fit suggest the next one, and
-only those columns are read again. A file that keeps its first rows' promise takes one pass.
+only those columns are read again.
 """
 
 from __future__ import annotations
@@ -26,21 +26,34 @@ class _Probe(NamedTuple):
         return self.guess.misfit(self.reading.fits if self.reading else "false")
 
 
-def survey(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> int:
-    """Leave in each guess only readings that hold for all of `rows`, and return how many those are."""
+def sample(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> None:
+    """Show each guess its first values."""
     if typed := [guess for guess in guesses if guess.styles]:
         limit = max(_SAMPLE_ROWS, _SAMPLE_CELLS // len(typed))
-        sample = cursor.execute(
-            f"SELECT {', '.join(guess.raw for guess in typed)} FROM {rows} LIMIT {limit}"
-        ).fetchall()
+        head = cursor.execute(f"SELECT {', '.join(guess.raw for guess in typed)} FROM {rows} LIMIT {limit}").fetchall()
         for position, guess in enumerate(typed):
-            guess.sample = guess.learn(row[position] for row in sample)
+            guess.sample = guess.learn(row[position] for row in head)
+
+
+def survey(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> int:
+    """Leave in each guess only readings that hold for all of `rows`, and return how many those are."""
+    sample(cursor, rows, guesses)
     # DuckDB checks the encoding of only the columns that it is asked for.
     extras = ["count(*)", *(f"count({guess.raw})" for guess in guesses)]
     total = _try(cursor, rows, _untried(guesses), extras)[0]
     while probes := _untried(guesses):
         _try(cursor, rows, probes, [])
     return total
+
+
+def doubt(guess: Guess, value: str) -> str | None:
+    """SQL: whether a row speaks against the guess's one reading, which made `value` of it."""
+    for probe in _probes(guess):
+        if probe.reading and probe.reading.shortcut:
+            prints_back = f"CAST({value} AS VARCHAR) = {guess.cell} AND {probe.reading.shortcut}"
+            return f"if({prints_back}, false, {probe.misfit})"
+        return probe.misfit
+    return None
 
 
 def _untried(guesses: Sequence[Guess]) -> list[_Probe]:

@@ -29,7 +29,7 @@ def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) ->
     decoder, beyond_ascii = codecs.getincrementaldecoder(UTF_8)(), False
     with file.open() as stream:
         data = stream.read(_FIRST_CHUNK)
-        if data[:200].count(0) > len(data[:200]) // 4:
+        if _is_wide(data[:200]):
             return _detect(file, data, ["utf_16", "utf_32", "utf_16_le", "utf_16_be"])
         while data:
             try:
@@ -71,6 +71,11 @@ def line_ends(text: str) -> int:
 def row_too_long(place: Place) -> TooLarge:
     cause = f"the row is longer than the limit of {LONGEST_ROW:,} characters"
     return TooLarge(cause, "look for a quote or a bracket that is left open", place)
+
+
+def _is_wide(start: bytes) -> bool:
+    """UTF-16 and UTF-32 have NULs between their letters, not just after the last."""
+    return start.rstrip(b"\0").count(0) > len(start.rstrip(b"\0")) // 4
 
 
 def _detect(file: DataFile, data: bytes, encodings: list[str]) -> str:

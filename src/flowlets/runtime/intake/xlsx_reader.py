@@ -24,6 +24,7 @@ class XlsxReader(Reader):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._path, self._longest = context.scratch / "cells.ndjson", 0
+        self._last: dict[int, dict[int, str | None]] = {}
         self._held: dict[int, set[type]] = defaultdict(set)  # by field
         with open(self._path, "w", encoding="ascii") as copy:
             for position, file in enumerate(context.files):
@@ -33,7 +34,7 @@ class XlsxReader(Reader):
             if Number in held:
                 self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED if str in held else Kind.NUMBER)
 
-    def select(self, *, strict: bool = False) -> str:
+    def select(self) -> str:
         cells = {at: f"cells[{at + 1}]" for at in range(len(self.fields))}
         return (
             f"SELECT {self.lined_up('file', cells)} FROM read_json({path_list([self._path])},"
@@ -43,6 +44,9 @@ class XlsxReader(Reader):
 
     def standalone(self) -> None:
         return None
+
+    def last_rows(self) -> dict[int, dict[int, str | None]]:
+        return self._last
 
     def stretches(self) -> Iterator[Stretch]:
         with open(self._path, encoding="ascii") as copy:
@@ -76,5 +80,6 @@ class XlsxReader(Reader):
     def _write(self, copy: TextIO, position: int, line: int, cells: dict[int, str | None]) -> None:
         for at, cell in cells.items():
             self._held[at].add(type(cell))
+        self._last[position] = cells
         row = {"file": position, "line": line, "cells": [cells.get(at) for at in range(len(self.fields))]}
         self._longest = max(self._longest, copy.write(json.dumps(row) + "\n"))

@@ -27,7 +27,7 @@ def framed(columns: Sequence[Column], batches: Iterable[list[str]], format: str)
 
 
 def needs_quotes(delimiter: str) -> str:
-    """A pattern for CSV fields. Empty text is quoted to keep it apart from NULL, and # since some take it to comment."""
+    """A pattern for CSV fields. Quotes keep empty text apart from NULL, and # from being taken for a comment."""
     return f'^$|["#\r\n{delimiter}]'
 
 

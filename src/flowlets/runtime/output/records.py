@@ -15,7 +15,7 @@ _LINES_PER_CELL = 12  # these cells are messages, to be read in full
 
 def stream_records(columns: Sequence[Column], rows: Iterable[Sequence[object]], format: str) -> Iterator[bytes]:
     if format in ("json", "ndjson"):
-        lines = [_json(dict(zip((column.name for column in columns), row, strict=True))) for row in rows]
+        lines = [json_value(dict(zip((column.name for column in columns), row, strict=True))) for row in rows]
         return framed(columns, [lines] if lines else [], format)
     if delimiter := DELIMITERS.get(format):
         lines = [delimiter.join(csv_field(_text(value), delimiter) for value in row) for row in rows]
@@ -37,11 +37,11 @@ def _text(value: object) -> str | None:
     return str(value).lower() if isinstance(value, bool) else str(value).encode(errors="backslashreplace").decode()
 
 
-def _json(value: object) -> str:
+def json_value(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{json_text(key)}:{_json(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{json_text(key)}:{json_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(_json, value)) + "]"
+        return "[" + ",".join(map(json_value, value)) + "]"
     text = _text(value)
     if text is None or (isinstance(value, float | Decimal) and not math.isfinite(value)):
         return "null"
@@ -53,7 +53,10 @@ def _through_engine(columns: Sequence[Column], rows: Iterable[Sequence[object]],
     from flowlets.runtime.output.formats import stream_rows
 
     texts = [
-        [_json(value) if is_list(column.type) else _text(value) for column, value in zip(columns, row, strict=True)]
+        [
+            json_value(value) if is_list(column.type) else _text(value)
+            for column, value in zip(columns, row, strict=True)
+        ]
         for row in rows
     ]
     casts = ", ".join(
@@ -62,4 +65,4 @@ def _through_engine(columns: Sequence[Column], rows: Iterable[Sequence[object]],
     )
     sql = f"SELECT {casts} FROM (SELECT unnest(CAST(CAST($rows AS JSON) AS VARCHAR[][])) AS cells)"
     with connect("UTC") as cursor, translating():
-        yield from stream_rows(cursor, Query(sql, tuple(columns), {"rows": _json(texts)}), format)
+        yield from stream_rows(cursor, Query(sql, tuple(columns), {"rows": json_value(texts)}), format)
