@@ -45,12 +45,12 @@ def import_duckdb() -> Measure:
 def no_data(rounds: int) -> Iterator[Result]:
     small, large = (users_of_latest(f"users-{count}", count, orders(10_000)) for count in (20, 1000))
     require_same([len(rows(flowlets(large, "uses", "latest"), header=True))], [1000])
-    flowlets(small, "list")
     note = "On a project of 20 pipelines unless stated, whose index is up to date."
     for root, command, size in [
         *((small, each, "") for each in ("--help", "list", "history latest", "history p0", "uses latest")),
         *((large, each, ", 1,000 pipelines") for each in ("uses latest", "list")),
     ]:
+        flowlets(root, *command.split())
         ours, floor = in_turn(rounds, partial(flowlets, root, *command.split()), import_duckdb)
         yield Result(command + size, ours, "import duckdb", floor, within(2), note)
     for command in ("show p1", "show latest", "diff latest@1 latest@2"):

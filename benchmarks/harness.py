@@ -89,11 +89,11 @@ def workload(name: str, group: str, rounds: int = 3) -> Callable[[Run], Run]:
     return register
 
 
-def timed(*command: object, cwd: Path | None = None) -> Measure:
-    words = list(map(str, command))
+def timed(*command: object, cwd: Path | None = None, **variables: str) -> Measure:
+    words, environment = list(map(str, command)), ENVIRONMENT | variables
     with TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(words, cwd=cwd, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
+        process = subprocess.Popen(words, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)

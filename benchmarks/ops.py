@@ -39,8 +39,8 @@ CASES = {
     "sort": Case(f"order_by = {_BY_TIME}", "FROM orders ORDER BY updated_at DESC"),
     "limit": Case("rows = 1000000", "FROM orders LIMIT 1000000"),
     "aggregate": Case(
-        'group_by = ["customer_id"], measures = { n = "count(*)", x = "sum(unit_price)", d = "count(DISTINCT product)" }',
-        "SELECT customer_id, count(*) n, sum(unit_price) x, count(DISTINCT product) d FROM orders GROUP BY 1 ORDER BY 1",
+        'group_by = ["customer_id"], measures = { x = "sum(unit_price)", n = "count(DISTINCT product)" }',
+        "SELECT customer_id, sum(unit_price) AS x, count(DISTINCT product) AS n FROM orders GROUP BY 1 ORDER BY 1",
     ),
     "window": Case(
         'column = "x", expr = "sum(unit_price)", partition_by = ["customer_id"], order_by = ["updated_at"]',
@@ -87,7 +87,8 @@ CASES = {
     ),
     "map": Case(
         'column = "country", values = { GB = "UK", US = "USA" }',
-        "SELECT * REPLACE (CASE country WHEN 'GB' THEN 'UK' WHEN 'US' THEN 'USA' ELSE country END AS country) FROM orders",
+        "SELECT * REPLACE (CASE country WHEN 'GB' THEN 'UK' WHEN 'US' THEN 'USA' ELSE country END AS country) "
+        "FROM orders",
     ),
     "fill": Case(
         'columns = ["channel"], direction = "down", partition_by = ["customer_id"]',

@@ -22,7 +22,7 @@ ops = [
   {{ op = "filter", where = "{FILTER}" }},
   {{ op = "derive", column = "amount", expr = "{AMOUNT}" }},
   {{ op = "derive", column = "month", expr = "{MONTH}" }},
-  {{ op = "aggregate", group_by = ["country", "month"], measures = {{ orders = "count(*)", revenue = "sum(amount)" }} }},
+  {{ op = "aggregate", group_by = ["country", "month"], measures = {{ n = "count(*)", revenue = "sum(amount)" }} }},
 ]
 """
 
@@ -34,7 +34,7 @@ def model_sql(file: Path, where: str = FILTER) -> str:
     return f"""WITH newest AS (
   SELECT * FROM {source} QUALIFY row_number() OVER (PARTITION BY order_id ORDER BY updated_at DESC) = 1
 )
-SELECT country, {MONTH} AS month, count(*) AS orders, sum({AMOUNT}) AS revenue
+SELECT country, {MONTH} AS month, count(*) AS n, sum({AMOUNT}) AS revenue
 FROM newest WHERE {where} GROUP BY 1, 2 ORDER BY 1, 2"""
 
 

@@ -36,8 +36,8 @@ def dbt_project(name: str, models: Mapping[str, str]) -> Path:
     return folder(name, settings | {f"models/{model}.sql": sql for model, sql in models.items()})
 
 
-def dbt(project: Path, *arguments: object) -> Measure:
-    return timed(installed("dbt"), "--quiet", *arguments, cwd=project)
+def dbt(project: Path, command: str, **variables: str) -> Measure:
+    return timed(installed("dbt"), "--quiet", command, cwd=project, **variables)
 
 
 def dbt_rows(project: Path, sql: str) -> list[list[str]]:

@@ -12,9 +12,9 @@ from benchmarks.harness import Failed, Measure, Result
 
 _WIDTHS = {
     "Work": 48,
-    "Flowlets": 11,
+    "Flowlets": 12,
     "Beside": 19,
-    "Theirs": 11,
+    "Theirs": 12,
     "Ratio": 15,
     "Target": 19,
     "CPU s": 13,

@@ -1,0 +1,158 @@
+"""Ten times the usual size, beside the usual size: time and memory should grow no faster than the work."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from benchmarks import check, commands
+from benchmarks.harness import (
+    HOME,
+    Measure,
+    Result,
+    duckdb,
+    flowlets,
+    in_turn,
+    require_same,
+    rows,
+    timed,
+    within,
+    workload,
+)
+from benchmarks.ingest import with_rollup
+from benchmarks.orders import MODEL, ROWS, made, model_sql, one_step, orders, orders_sql, project
+
+Jobs = dict[str, Callable[[], Measure]]
+
+
+def tenfold(name: str, size: int, unit: str) -> Callable[[Callable[[int], Jobs]], None]:
+    """Registers a function that prepares a project of some size, and names what to time in it."""
+
+    def register(prepare: Callable[[int], Jobs]) -> None:
+        @workload(name, "wide", rounds=1)
+        def compare(rounds: int) -> Iterator[Result]:
+            large, usual = prepare(size), prepare(size // 10)
+            for job in large:
+                ours, tenth = in_turn(rounds, large[job], usual[job])
+                yield Result(f"{size:,} {unit}: {job}", ours, "a tenth of that", tenth, within(10))
+
+    return register
+
+
+def _first_and_again(root: Path, expected: str) -> Jobs:
+    """The pipeline `p` must give the rows of the SQL `expected`."""
+
+    def run() -> Measure:
+        measure = flowlets(root, "run", "p")
+        require_same(rows(measure, header=True), rows(duckdb(expected)))
+        return measure
+
+    def first() -> Measure:
+        shutil.rmtree(root / ".flowlets", ignore_errors=True)
+        return run()
+
+    return {"run, the first time": first, "run again": run}
+
+
+@tenfold("columns", 500, "columns")
+def columns(size: int) -> Jobs:
+    kinds = ["hash(i, {}) % 1000", "'word ' || hash(i, {}) % 100", "DATE '2025-01-01' + CAST((i + {}) % 365 AS INT)"]
+    cells = ", ".join(f"{kinds[n % 3].format(n)} AS c{n}" for n in range(size))
+    file = made(f"columns-{size}.csv", f"SELECT {cells} FROM range(20000) AS t(i)")
+    ops = ['op = "dedupe"', 'op = "derive", column = "c0", expr = "c0 + c3"', 'op = "limit", rows = 100']
+    root = project(f"columns-{size}", {"orders": file}, {"p": one_step(*ops)})
+    return _first_and_again(root, f"SELECT * REPLACE (c0 + c3 AS c0) FROM '{file}' LIMIT 100") | {
+        "check": partial(flowlets, root, "check"),
+        "export as JSON": partial(flowlets, root, "run", "orders", "--out", "rows.json"),
+    }
+
+
+@tenfold("long-text", 100_000, "characters a cell")
+def long_text(size: int) -> Jobs:
+    body = f"repeat(md5(CAST(i AS VARCHAR)) || ', \"word\"', {size // 40})"
+    file = made(f"text-{size}.csv", f"SELECT i AS id, {body} AS body FROM range(1000) AS t(i)")
+    ops = [
+        'op = "text", columns = ["body"], actions = ["collapse_spaces", "upper"]',
+        'op = "derive", column = "body", expr = "md5(body)"',
+    ]
+    root = project(f"text-{size}", {"orders": file}, {"p": one_step(*ops)})
+    export = partial(flowlets, root, "run", "orders", "--out", "rows.csv")
+    return _first_and_again(root, f"SELECT id, md5(upper(body)) FROM '{file}'") | {"export as CSV": export}
+
+
+@tenfold("glob", 1000, "files")
+def glob(size: int) -> Jobs:
+    parts = f"SELECT *, row_number() OVER () % {size} AS part FROM ({orders_sql(size * 1000)})"
+    files = made(f"glob-{size}", parts, "(FORMAT csv, PARTITION_BY part)") / "*" / "*.csv"
+    return _first_and_again(project(f"glob-{size}", {"orders": files}, {"p": MODEL}), model_sql(files))
+
+
+@tenfold("chain", 50, "ops")
+def chain(size: int) -> Jobs:
+    ops = [
+        op
+        for n in range(size // 5)
+        for op in (
+            'op = "derive", column = "quantity", expr = "quantity + 1"',
+            f'op = "filter", where = "customer_id <> {n}"',
+            'op = "assert", that = "quantity > 0"',
+            'op = "text", columns = ["status"], actions = ["trim", "lower"]',
+            'op = "dedupe", columns = ["order_id"]',
+        )
+    ]
+    root = project(f"chain-{size}", {"orders": orders(500_000)}, {"p": one_step(*ops)})
+    return {
+        "run": partial(flowlets, root, "run", "p", "--out", "rows.parquet"),
+        "check": partial(check.cold_check, root),
+    }
+
+
+@tenfold("pipelines", 10_000, "pipelines")
+def pipelines(size: int) -> Jobs:
+    root = commands.users_of_latest(f"pipelines-{size}", size, orders(10_000))
+    (root / "pipelines" / "own.toml").write_text(check.pipeline(0))
+    lines = ["check", "check", "list", "list", "uses latest", "run own"]
+    return {
+        line + ", again" * (line in lines[:at]): partial(flowlets, root, *line.split()) for at, line in enumerate(lines)
+    }
+
+
+@tenfold("versions", 1000, "versions")
+def versions(size: int) -> Jobs:
+    root, thresholds = project(f"versions-{size}", {"orders": orders(10_000)}, {}), count(size)
+    saving = f"""import flowlets, pathlib
+project, draft = flowlets.open_project('.'), pathlib.Path('latest.toml')
+for number in range({size}):
+    draft.write_text({commands.LATEST!r}.format(number))
+    project.save(draft)"""
+    timed(sys.executable, "-c", saving, cwd=root)
+    lines = ["history latest", "list", "check", "diff latest@1 latest"]
+    jobs: Jobs = {line: partial(flowlets, root, *line.split()) for line in lines}
+    return jobs | {"save": lambda: commands.save_latest(root, next(thresholds))}
+
+
+@tenfold("batches", 10_000, "batches")
+def batches(size: int) -> Jobs:
+    file, kept, root = orders(100), HOME / "data" / f"batches-{size}", project(f"batches-{size}", {}, {})
+    if not kept.exists():  # it takes minutes
+        ingesting = f"""from flowlets.cli.main import flowlets
+for number in range(1, {size}):
+    flowlets(['ingest', 'events', {str(file)!r}, '--key', str(number)], standalone_mode=False)"""
+        timed(sys.executable, "-c", ingesting, cwd=with_rollup(root.name, file))
+        shutil.copytree(root, kept)
+    shutil.copytree(kept, root, dirs_exist_ok=True)
+    require_same([sum(int(row[2]) for row in rows(flowlets(root, "run", "daily"), header=True))], [100 * size])
+    numbers = count(size // 2)
+    lines = [f"ingest events {file}", "batches events", "run daily", "verify"]
+    jobs: Jobs = {line.split()[0]: partial(flowlets, root, *line.split()) for line in lines}
+    return jobs | {"retract": lambda: flowlets(root, "retract", "events", next(numbers))}
+
+
+@tenfold("spill", 10 * ROWS, "rows in 1 GB")
+def spill(size: int) -> Jobs:
+    root = project(f"spill-{size}", {"orders": orders(size)}, {"p": MODEL}, 'memory_limit = "1GB"')
+    return {"run the model": _first_and_again(root, model_sql(orders(size)))["run again"]}
