@@ -5,17 +5,18 @@ from __future__ import annotations
 import glob
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.disk import explaining, write_file
 from flowlets.library.catalog import file_of
-from flowlets.library.documents import pair
+from flowlets.library.documents import inline, pair
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
-from flowlets.runtime.intake.declared import ORIGIN, wide_type
+from flowlets.runtime.intake.declared import NO_TYPE, ORIGIN, wide_type
 from flowlets.runtime.intake.files import EXTENSIONS
 from flowlets.runtime.intake.scan import scan_files, scan_with_settings
 from flowlets.runtime.job import Job
@@ -48,7 +49,7 @@ def add_source(
     source, scan = describe_file(project, job, file, settings)
     with project.lock():
         definition = _definition_file(project, name, replace)
-        write_file(project.root / definition, _text(source))
+        write_file(project.root / definition, _text(source, scan.columns))
     return Added(name, definition, source, scan.columns, scan.rows or 0)
 
 
@@ -68,8 +69,9 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
     keys = {key: value for key, value in keys.items() if getattr(source, key) is None}
     columns = found.columns[: -len(ORIGIN)] if source.origin else found.columns
     given = {name.lower(): type_name for name, type_name in source.columns.items()}
+    types = {name: given.get(name.lower()) or wide_type(held) for name, held in columns if held != NO_TYPE}
+    wide = source.but(**keys, columns=types)
     # Reading again shows that what is written holds, and fills the cache for the first run.
-    wide = source.but(**keys, columns={name: given.get(name.lower()) or wide_type(held) for name, held in columns})
     return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
 
 
@@ -121,6 +123,11 @@ def _definition_file(project: Project, name: str, replace: bool) -> str:
     return file
 
 
-def _text(source: Source) -> str:
+def _text(source: Source, columns: Sequence[Column]) -> str:
     keys = "".join(pair(key, value) for key, value in source.table().items() if key != "columns")
-    return f"{keys}\n[columns]\n" + "".join(pair(name, type_name) for name, type_name in source.columns.items())
+    lines = (
+        pair(name, source.columns[name]) if held != NO_TYPE else f"# {inline(name)} has no values yet, so no type\n"
+        for name, held in columns
+        if name in source.columns or held == NO_TYPE
+    )
+    return f"{keys}\n[columns]\n{''.join(lines)}"

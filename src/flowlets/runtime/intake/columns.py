@@ -23,6 +23,11 @@ class Typed(NamedTuple):
     guesses: Sequence[Guess]  # one for each group of files
     clashes: bool = False  # text only because its files disagree
 
+    @property
+    def is_blank(self) -> bool:
+        """It holds nothing but NULLs, empty text and spaces, and has no declared type."""
+        return all(guess.styles and not (guess.values or guess.declared) for guess in self.guesses)
+
     def doubt(self, value: str) -> str | None:
         return doubt(self.guesses[0], value)
 
@@ -72,9 +77,7 @@ def _typing(reader: Reader, groups: Sequence[Sequence[Guess]]) -> Typing:
 
 
 def _is_margin(column: Typed) -> bool:
-    return all(
-        guess.field.made_up and guess.styles and not (guess.values or guess.declared) for guess in column.guesses
-    )
+    return column.is_blank and column.guesses[0].field.made_up
 
 
 def _typed(decided: Sequence[tuple[Guess, Style | None]], groups: Sequence[Group]) -> Typed:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
 MOST_DIGITS = 38
+NO_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _COMMON = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIME", "UUID", "JSON")
@@ -59,14 +60,14 @@ def canonical_type(text: str) -> str:
             name = str(types.sqltype(text))
     except duckdb.Error:
         raise unknown from None
-    if name == '"NULL"':
+    if name == NO_TYPE:
         raise unknown
     return name
 
 
 def wide_type(type_name: str) -> str:
     """A type for more of the same data, with room for larger numbers and two more decimal places."""
-    return "VARCHAR" if type_name == '"NULL"' else with_exact_numbers(type_name, _wide_number)
+    return "VARCHAR" if type_name == NO_TYPE else with_exact_numbers(type_name, _wide_number)
 
 
 def with_exact_numbers(type_name: str, change: Callable[[str], str]) -> str:
@@ -86,7 +87,7 @@ def _wide_number(type_name: str) -> str:
 
 def widens(narrow: str, wide: str) -> bool:
     """Whether every value of one type is, unchanged, a value of the other."""
-    if narrow == wide or narrow == '"NULL"':
+    if narrow == wide or narrow == NO_TYPE:
         return True
     scales = decimal_scale(narrow), decimal_scale(wide)
     if scales[0] is None or scales[1] is None:

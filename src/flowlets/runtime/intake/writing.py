@@ -9,7 +9,7 @@ import duckdb
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
 from flowlets.runtime.intake.columns import Typing
-from flowlets.runtime.intake.declared import ORIGIN
+from flowlets.runtime.intake.declared import NO_TYPE, ORIGIN
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.parsed import REJECTS, Parsed, read_parquet, selection
 from flowlets.runtime.intake.reader import Context, Reader
@@ -53,6 +53,8 @@ def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
     rows = reader.copy(select, path)
     columns = [Column(column.name, column.type) for column in typing.columns]
     cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(columns)]
+    for at in _all_null(reader.context, typing, path):
+        columns[at], cells[at] = Column(columns[at].name, NO_TYPE), f"CAST(NULL AS {NO_TYPE})"
     if reader.context.source.origin:
         columns, cells = [*columns, *ORIGIN], [*cells, *_origin(reader.context, path)]
     if standalone := reader.standalone():
@@ -81,6 +83,13 @@ def _is_blank(reader: Reader) -> str:
 
 def _storable(type_name: str) -> str:
     return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT", "INTERVAL") else parquet_type(type_name)
+
+
+def _all_null(context: Context, typing: Typing, path: Path) -> list[int]:
+    if not (blank := [at for at, column in enumerate(typing.columns) if column.is_blank]):
+        return []
+    query = f"SELECT {', '.join(f'count(v{at})' for at in blank)} FROM {read_parquet([path])}"
+    return [at for at, count in zip(blank, context.cursor.execute(query).fetchall()[0], strict=True) if not count]
 
 
 def _origin(context: Context, path: Path) -> list[str]:

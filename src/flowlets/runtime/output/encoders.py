@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from flowlets.model.names import quote_text
-from flowlets.model.tables import Column, decimal_scale, is_float, is_number, is_temporal
+from flowlets.model.tables import Column, decimal_scale, is_float, is_list, is_number, is_struct, is_temporal
 from flowlets.runtime.output.framing import json_text, needs_quotes
 
 _ALL_FRACTION = re.compile(r"DECIMAL\((\d+),\1\)")
+_HOLDS_JSON = re.compile(r"\bJSON[,)\[]")
 _MAY_HOLD_NAN = re.compile("DOUBLE|FLOAT|JSON|VARIANT")
 _UP_TO_NAN = r'(?is)((?:"(?:[^"\\]|\\.)*"|[^"])*?)-?(?:nan|inf(?:inity)?)'
 
@@ -36,10 +37,15 @@ def csv_line(columns: Sequence[Column], delimiter: str) -> str:
 
 
 def json_line(columns: Sequence[Column]) -> str:
-    parts = []
-    for value, column in zip(plain(columns), columns, strict=True):
-        key = ("," if parts else "{") + json_text(column.name) + ":"
-        parts.append(f"{quote_text(key)}, coalesce({_json_value(value, column.type)}, 'null')")
+    return _json_object((name, value, held) for value, (name, held) in zip(plain(columns), columns, strict=True))
+
+
+def _json_object(members: Iterable[tuple[str, str, str]]) -> str:
+    """Each member is a name, its SQL and its type."""
+    parts: list[str] = []
+    for name, value, type_name in members:
+        key = ("," if parts else "{") + json_text(name) + ":"
+        parts.append(f"{quote_text(key)}, coalesce({_json_value(value, type_name)}, 'null')")
     return f"concat({', '.join(parts)}, '}}')"
 
 
@@ -54,6 +60,8 @@ def _json_value(value: str, type_name: str) -> str:
         return text
     if is_float(type_name):
         return f"CASE WHEN isfinite({value}) THEN {text} END"
+    if type_name != "JSON" and _HOLDS_JSON.search(type_name) and (parts := _json_by_parts(value, type_name)):
+        return f"CASE WHEN {value} IS NOT NULL THEN {parts} END"
     # to_json would parse JSON again, and round its long decimals.
     text = f"translate({text}, chr(10) || chr(13), '')" if type_name == "JSON" else f"CAST(to_json({value}) AS VARCHAR)"
     if not _MAY_HOLD_NAN.search(type_name):
@@ -61,3 +69,16 @@ def _json_value(value: str, type_name: str) -> str:
     # With one more NaN at the end each match starts where the last one ended, never inside a string.
     mended = f"left(regexp_replace({text} || 'NaN', '{_UP_TO_NAN}', '\\1null', 'g'), -4)"
     return f"if(regexp_matches({text}, '(?i)nan|inf'), {mended}, {text})"
+
+
+def _json_by_parts(value: str, type_name: str) -> str | None:
+    from duckdb import sqltype
+
+    if is_list(type_name):
+        item = f"item{len(type_name)}"
+        text = f"coalesce({_json_value(item, type_name[: type_name.rindex('[')])}, 'null')"
+        return f"concat('[', list_aggregate(list_transform({value}, lambda {item}: {text}), 'string_agg', ','), ']')"
+    if is_struct(type_name):
+        fields = enumerate(sqltype(type_name).children, 1)
+        return _json_object((name, f"struct_extract_at({value}, {at})", str(inner)) for at, (name, inner) in fields)
+    return None
