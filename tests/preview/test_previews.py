@@ -1,6 +1,7 @@
 import pytest
 
 from flowlets.model.errors import Ambiguous, MissingArgument
+from flowlets.runtime.intake import scan
 from flowlets.workspace.drafts.draft import INPUT, Draft
 from flowlets.workspace.preview.conditions import conditions_for
 from flowlets.workspace.preview.outcome import NoSteps
@@ -40,7 +41,7 @@ def test_cells_are_what_is_stored(bench):
 def test_rows_at_each_op(bench, op, ids):
     preview = bench.preview(bench.ops(f"{POSITIVE}, {DEDUPE}"), "s", op)
     assert bench.cells(preview.rows, "id") == [[id] for id in ids]
-    assert counts(preview.op_counts) == {INPUT: 5, 0: 3, 1: 2}
+    assert counts(preview.op_counts) == {("s", INPUT): 5, ("s", 0): 3, ("s", 1): 2}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_rows_at_each_op(bench, op, ids):
     ],
 )
 def test_notes_tell_what_a_count_hides(bench, op, note):
-    assert bench.preview(bench.ops(op)).op_counts[0].note == note
+    assert bench.preview(bench.ops(op)).op_counts["s", 0].note == note
 
 
 def test_a_sample_comes_first_and_is_never_a_total(bench, small_samples):
@@ -99,6 +100,26 @@ def test_a_flowlet_runs_on_a_trial_source_or_on_made_up_rows(bench):
     rows = bench.preview(draft.with_trial({"input": "orders"}, {"col": "total", "gone": 1})).rows
     assert (rows.basis, bench.cells(rows, "total")) == ("exact", [["12.00"], ["13.00"]])
     assert bench.preview(draft.with_trial({"input": "orders"}, {"col": "x"})).error.place.keys == ("ops", 0, "where")
+
+
+def test_a_flowlet_is_shown_on_its_stored_test_while_that_fits(bench):
+    test = '[[tests]]\nname = "t"\nargs = { col = "n" }\ngiven = [{ n = 1 }, { n = 11 }]\nexpect = [{ n = 11 }]'
+    draft = bench.draft(FLOWLET + test, "flowlet")
+    rows = bench.preview(draft).rows
+    assert (rows.basis, bench.cells(rows)) == ("made-up", [["11"]])
+    assert bench.preview(draft.with_op("flowlet", 1, {"op": "sort", "order_by": ["other"]})).error is None
+
+
+def test_the_head_of_a_big_text_file_shows_before_it_is_parsed(bench, monkeypatch):
+    monkeypatch.setattr(scan, "_QUICK_BYTES", 0)
+    draft = bench.ops(POSITIVE)
+    final = bench.preview(draft)
+    assert list(dict.fromkeys(report.rows.basis for report in bench.reports if report.rows)) == ["sample", "exact"]
+    early = [report for report in bench.reports if report.rows and report.rows.basis == "sample"]
+    assert not any(tally.exact for report in early[:1] for tally in report.op_counts.values())
+    assert final.op_counts["s", 0] == (3, True, "1 dropped by NULL")
+    bench.preview(draft)
+    assert {report.rows.basis for report in bench.reports} == {"exact"}
 
 
 def test_every_stream_of_a_fragment_is_counted_and_nothing_is_written(bench):

@@ -45,7 +45,7 @@ def test_the_cache_is_bounded_and_rows_outlive_their_table(bench):
 def test_random_rows_agree_with_their_counts_and_the_clock_is_read_anew(bench):
     bench.lab.table("many", "n\n" + "\n".join(map(str, range(150))))
     preview = bench.preview(bench.ops('{ op = "filter", where = "random() < 0.5" }', "many"))
-    assert len(bench.cells(preview.rows)) == preview.op_counts[0].rows == preview.stream_counts["s"].rows
+    assert len(bench.cells(preview.rows)) == preview.op_counts["s", 0].rows == preview.stream_counts["s"].rows
     stamped = bench.ops(f'{{ op = "derive", column = "at", expr = "now()" }}, {DEDUPE}')
     assert bench.preview(stamped).rows.value(0, 4) != bench.preview(stamped).rows.value(0, 4)
 

@@ -163,12 +163,11 @@ def with_route(project: Project, draft: Draft, name: str, route: Table) -> Draft
     return edit.draft()
 
 
-def with_version(draft: Draft, name: str, version: Version, args: Mapping[str, object] | None = None) -> Draft:
-    """The fragment step on `version`. Without `args`, it keeps those of its arguments that the version takes."""
+def with_version(draft: Draft, name: str, version: Version) -> Draft:
+    """The fragment step on `version`, with those of its arguments that the version takes."""
     step = draft.step(name) or {}
     taken = {param.name.lower() for param in version.definition.params}
-    if args is None:
-        args = {key: value for key, value in step["fragment"].get("args", {}).items() if key.lower() in taken}
+    args = {key: value for key, value in step["fragment"].get("args", {}).items() if key.lower() in taken}
     new = instantiate(version, name, args, Pipeline.parse({"params": draft.params}).params)
     use = changed(step["fragment"], {"args": None, **new.table()["fragment"]})
     return draft.with_step(name, {**step, "fragment": use})

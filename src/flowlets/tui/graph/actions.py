@@ -58,7 +58,7 @@ def add(ui: Workbench) -> None:
 @action("graph.edit", "Edit the step", keys="e enter", panes="graph", hint="edit", needs=[a_step])
 def edit(ui: Workbench) -> None:
     from flowlets.tui.graph.forms import route_form, write_form
-    from flowlets.tui.graph.fragments import arguments_form
+    from flowlets.tui.inserting.dialog import open_reinsert
     from flowlets.workspace.steps import nodes_of
 
     node = next(node for node in nodes_of(ui.project, ui.draft) if node.name == _step(ui))
@@ -70,7 +70,7 @@ def edit(ui: Workbench) -> None:
     elif reason := editable(ui):
         ui.say(f"Edit the step: {reason}", "warn")
     elif node.step.fragment:
-        ui.show(arguments_form(ui, node.name))
+        open_reinsert(ui, ui.state.step or {})
     else:
         ui.show((route_form if node.step.route else write_form)(ui, node.name, node.inputs.get("", "")))
 
@@ -120,7 +120,7 @@ def definition(ui: Workbench) -> None:
     shelf = require_shelf(ui.project.catalog, use["name"])
     version = None if use["version"] == shelf.number(None) else str(use["version"])
     inner = row.stream.split(".")[1:2]
-    ui.open(Ref(shelf.kind, shelf.id), version, Selection(*inner) if inner else None, jump=True)
+    ui.open(Ref(shelf.kind, shelf.id), version, Selection(inner[0]) if inner else None, jump=True)
     ui.focus_on("graph" if shelf.kind == "fragment" else "ops")
 
 
@@ -133,7 +133,7 @@ def definition(ui: Workbench) -> None:
     needs=[editable, a_fragment],
 )
 def version(ui: Workbench) -> None:
-    from flowlets.tui.graph.fragments import offer_versions
+    from flowlets.tui.graph.versions import offer_versions
 
     offer_versions(ui, _step(ui))
 

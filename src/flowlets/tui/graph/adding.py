@@ -40,7 +40,7 @@ def _offer_for(ui: Workbench, stream: str) -> None:
             Item("branch of sql", partial(_add_sql, ui, stream, splice=False), "beside its readers"),
         ]
     items += [
-        Item(entry.title, partial(_add_fragment, ui, entry.id), entry.description, f"fragment v{entry.version}")
+        Item(entry.title, partial(_add_fragment, ui, entry.id, stream), entry.description, f"fragment v{entry.version}")
         for entry in fitting_fragments(ui.project, ui.draft)
     ]
     items.append(Item("from elsewhere", partial(_offer_streams, ui), "start from a source or another stream"))
@@ -73,7 +73,8 @@ def _add_sql(ui: Workbench, stream: str, *, splice: bool) -> None:
     ui.do("pipes.edit_sql")
 
 
-def _add_fragment(ui: Workbench, id: str) -> None:
+def _add_fragment(ui: Workbench, id: str, stream: str) -> None:
     from flowlets.tui.inserting.dialog import open_insert
 
+    ui.select(Selection(stream.partition(".")[0], stream=stream))
     open_insert(ui, id)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.cursor import Cursor
-from flowlets.tui.kit.lines import Line, centered, error_lines, wrap
+from flowlets.tui.kit.lines import Line, empty_state, error_lines
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.pane import PreviewPane
 from flowlets.workspace.drafts.draft import Draft, Ref
@@ -96,8 +96,7 @@ class GraphPane(Pane):
         if picture is None:
             return []
         if not picture.rows:
-            hint = f"No steps yet. {self.ui.key_for('graph.add')} adds one."
-            return centered(wrap(hint, width - 2, "muted"), width, height)
+            return empty_state(width, height, "No steps yet.", (self.ui.key_for("graph.add"), "add one"))
         preview, marked = self.ui.pane(PreviewPane).feed.current(), set(self.marked())
         lanes = picture.lane_width(self.cursor.window(len(picture.rows), height), width)
 

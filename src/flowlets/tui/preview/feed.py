@@ -120,11 +120,10 @@ class Feed:
 
 
 def _results(preview: Preview) -> Results:
-    step = preview.step or ""
     return Results(
         draft=preview.draft,
-        columns={(step, op): columns for op, columns in preview.op_columns.items()},
-        counts={(step, op): Count(*tally) for op, tally in preview.op_counts.items()},
+        columns=dict(preview.op_columns),
+        counts={point: Count(*tally) for point, tally in preview.op_counts.items()},
         stream_columns=dict(preview.stream_columns),
         stream_counts={name: Count(*tally) for name, tally in preview.stream_counts.items()},
         error=preview.error or preview.step_fault,

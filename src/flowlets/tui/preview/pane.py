@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.model.errors import FlowletsError, MissingArgument
-from flowlets.tui.kit.lines import Line, centered, joined, wrap
+from flowlets.tui.kit.lines import Line, empty_state, joined, wrap
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.diff_tab import DiffTab
 from flowlets.tui.preview.feed import Feed
@@ -55,7 +55,7 @@ class PreviewPane(Pane):
         self.tab.click(x, y - self._banner_height)
 
     def copy(self) -> str | None:
-        return self.tab.copy() if self.feed.rows else self.feed.error and str(self.feed.error)
+        return self.tab.copy() if self.feed.rows else str(self.feed.error or "")
 
     def title(self) -> Line:
         tabs = self.tabs if self._width >= _ROOM_FOR_TABS else [self.tab]
@@ -85,11 +85,11 @@ class PreviewPane(Pane):
         shown = self.ui.state.shown
         elsewhere = shown and feed.preview and feed.preview.draft.ref != shown.draft.ref
         if isinstance(feed.error, NoSteps):
-            return self._notice(f"No steps yet. Press {self.ui.key_for('pane.graph')}, then a.", width, height)
+            return empty_state(width, height, "Rows show here once there is a step.")
         if feed.rows is None or (elsewhere and self._is_late()):
             if feed.error and not feed.pending:
                 return self._banner(feed.error, width, height)
-            return self._notice(self._waiting() if shown else "Rows show here.", width, height)
+            return empty_state(width, height, self._waiting() if shown else "Rows show here.")
         in_form = feed.kept and bool(self.ui.dialogs)  # which shows the error at its field
         banner = self._banner(feed.error, width, max(height - 4, 1)) if feed.error and not in_form else []
         if feed.stopped and not banner:
@@ -104,9 +104,6 @@ class PreviewPane(Pane):
         if self.feed.stopped:
             return f"Stopped. {self.ui.key_for('app.reload')} starts again."
         return "Reading…"
-
-    def _notice(self, text: str, width: int, height: int) -> list[Line]:
-        return centered(wrap(text, width - 2, "muted"), width, height)
 
     def _banner(self, error: FlowletsError, width: int, most: int) -> list[Line]:
         draft, place, fix = self.ui.state.draft, error.place, error.fix

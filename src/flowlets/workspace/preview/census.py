@@ -1,15 +1,19 @@
-"""The columns and the row count of every stream of a draft. A count that is cut off goes on where it stopped."""
+"""The columns and the row count of every op and stream of a draft. A count that is cut off goes on later."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from flowlets.compiler.graph import Wired
+from flowlets.compiler.plan import Built
 from flowlets.model.errors import FlowletsError
 from flowlets.model.placeholders import names_in
 from flowlets.model.tables import Column
+from flowlets.ops.relation import Relation
+from flowlets.workspace.drafts.draft import INPUT
 from flowlets.workspace.preview.faults import catching
-from flowlets.workspace.preview.outcome import Tally
+from flowlets.workspace.preview.notes import note_on
+from flowlets.workspace.preview.outcome import Point, Tally
 from flowlets.workspace.preview.reader import Reader
 from flowlets.workspace.preview.subject import Subject
 
@@ -20,13 +24,38 @@ class Census:
         self.columns: dict[str, tuple[Column, ...]] = {}
         self.counts: dict[str, Tally] = {}
         self.faults: dict[str, FlowletsError] = {}
+        self.op_columns: dict[Point, tuple[Column, ...]] = {}
+        self.op_counts: dict[Point, Tally] = {}
+        self._stages: dict[str, list[Relation]] = {}
         self._counted: set[str] = set()
 
-    def note_inputs(self, reader: Reader, step: str) -> None:
-        """The columns of what `step` reads, even if it cannot be built: a form completes from them."""
-        for name in next(node for node in self.subject.nodes(reader) if node.name == step).reads:
+    def bind(self, reader: Reader, step: str) -> Built:
+        """Note the columns of its ops, and of what it reads even if it cannot be built: a form completes from them."""
+        built = self.subject.built(reader, step)
+        self._stages[step] = stages = list(built.stages)
+        self.op_columns |= {(step, index): rows.columns for index, rows in enumerate(stages, INPUT)}
+        for name in self.subject.node(reader, step).reads:
             with catching():
                 self.columns[name] = self.subject.stream(reader, name).rows.columns
+        return built
+
+    def recall(self, reader: Reader, step: str | None) -> None:
+        """Note the counts of a bound step's ops that are known already."""
+        for index, rows in enumerate(self._stages.get(step or "", ()), INPUT):
+            if step and (count := reader.known_count(rows)) is not None:
+                note = reader.known("note", rows) if index != INPUT else ""
+                self.op_counts[step, index] = Tally(count, self.subject.basis(rows) != "sample", note or "")
+
+    def count_ops(self, reader: Reader, step: str) -> Iterator[None]:
+        """Of a bound step. Pauses after each op."""
+        try:
+            for index, rows in enumerate(self._stages.get(step, ()), INPUT):
+                reader.count(rows)
+                if index != INPUT:
+                    note_on(reader, rows)
+                yield
+        finally:
+            self.recall(reader, step)
 
     def count(self, reader: Reader) -> Iterator[None]:
         """Pauses after each step."""
@@ -44,7 +73,9 @@ class Census:
             later.discard(node.name.lower())
 
     def _count_step(self, reader: Reader, node: Wired, reads: list[str]) -> None:
-        built = self.subject.built(reader, node.name)
+        built = self.bind(reader, node.name)
+        with catching():  # counting its streams meets the same fault
+            list(self.count_ops(reader, node.name))
         inner = [f"{node.name}.{name}" for each in (built.inner.nodes if built.inner else ()) for name in _own(each)]
         faults = [built.fault, *(self._count(reader, name) for name in [*reads, *_own(node), *inner])]
         if fault := next(filter(None, faults), None):

@@ -29,8 +29,13 @@ class _Piece:
             self.job.cancel()
 
     def left(self) -> None:
-        waiting = len(self.wanted_by)
-        timer = threading.Timer(GRACE, lambda: len(self.wanted_by) > waiting or self.stop_if_unwanted())
+        asked = len(self.wanted_by)
+
+        def expire() -> None:
+            if len(self.wanted_by) == asked:  # else whoever came later has a grace of their own
+                self.stop_if_unwanted()
+
+        timer = threading.Timer(GRACE, expire)
         timer.daemon = True
         timer.start()
 

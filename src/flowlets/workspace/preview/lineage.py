@@ -18,7 +18,7 @@ def carried(after: Relation, before: Relation) -> dict[str, str]:
         if not _reads_row_by_row(after):
             return {}
         assert after.tree
-        after, selected = after.inputs[0], after.tree.expressions
+        selected, after = after.tree.expressions, after.inputs[0]
         own = {each.name for each in after.all_columns}
         earlier: dict[str, str] = {}
         for each in selected:
@@ -67,4 +67,4 @@ def _reads_row_by_row(rows: Relation) -> bool:
     if not isinstance(tree, exp.Select) or rows.streams is not None or not rows.inputs or tree.args.get("group"):
         return False
     source = tree.args.get("from_")
-    return bool(source) and isinstance(source.this, exp.Table) and source.this.name == rows.inputs[0].name
+    return source is not None and isinstance(source.this, exp.Table) and source.this.name == rows.inputs[0].name

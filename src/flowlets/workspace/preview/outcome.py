@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from flowlets.workspace.preview.rows import Rows
     from flowlets.workspace.preview.subject import Spot
 
+Point = tuple[str, int]  # a step, and the op after which its rows are taken
+
 
 class NoSteps(FlowletsError):
     """There is nothing to preview, which is no fault."""
@@ -34,8 +36,8 @@ class Preview:
     error: FlowletsError | None = None  # why the selected rows cannot be had
     step_fault: FlowletsError | None = None  # also one that comes after the selected op
     seconds: float = 0
-    op_columns: Mapping[int, tuple[Column, ...]] = field(default_factory=dict)  # of the selected step
-    op_counts: Mapping[int, Tally] = field(default_factory=dict)
+    op_columns: Mapping[Point, tuple[Column, ...]] = field(default_factory=dict)
+    op_counts: Mapping[Point, Tally] = field(default_factory=dict)
     stream_columns: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
     stream_counts: Mapping[str, Tally] = field(default_factory=dict)
     faults: Mapping[str, FlowletsError] = field(default_factory=dict)  # by step; those it stops share one

@@ -7,12 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from flowlets.model.errors import FlowletsError
-from flowlets.ops.relation import Relation
 from flowlets.workspace.drafts.draft import INPUT, Selection
 from flowlets.workspace.preview.census import Census
 from flowlets.workspace.preview.faults import catching
-from flowlets.workspace.preview.notes import note_on
-from flowlets.workspace.preview.outcome import Preview, Tally
+from flowlets.workspace.preview.outcome import Preview
 from flowlets.workspace.preview.reader import Reader
 from flowlets.workspace.preview.rows import Rows
 from flowlets.workspace.preview.sampling import is_slow, sampled
@@ -28,18 +26,23 @@ class Phases:
         self.state = state
         self._census, self._subject, self._reader, self._report = census, census.subject, reader, report
         self._started = self._reported = started
-        self._stages: list[Relation] = []
 
-    def plan(self) -> Spot | None:
-        with catching() as caught:
+    def plan(self, *, hastily: bool) -> Spot | None:
+        """`hastily`, it does not wait for a big text file to be parsed."""
+        with catching() as caught, self._subject.planning(self._reader, hasty=hastily):
             if step := self.state.step:
-                built = self._subject.built(self._reader, step)
-                self._stages = list(built.stages)
-                self.state = replace(self.state, step_fault=built.fault and self._subject.located(built.fault))
-                self._census.note_inputs(self._reader, step)
+                fault = self._census.bind(self._reader, step).fault
+                self.state = replace(self.state, step_fault=fault and self._subject.located(fault))
             self.state = replace(self.state, spot=self._subject.spot(self._reader, self.state.selection))
         self._note(caught)
         return self.state.spot
+
+    def show_heads(self) -> None:
+        """The types of a file's head may not be those of the whole, so no fault found here is told."""
+        self.state = replace(self.state, error=None, step_fault=None)
+        with catching():
+            if spot := self.state.spot:
+                self._show(Rows.fetched(self._reader, spot._replace(before=None), "sample"))
 
     def show(self) -> None:
         with catching() as caught:
@@ -47,20 +50,17 @@ class Phases:
                 self._show_sample(spot)
                 self._show(Rows.fetched(self._reader, spot, self._subject.basis(spot.rows)))
         self._note(caught)
-        if self.state.error:
+        if error := self.state.error:
             self.state = replace(self.state, rows=None)
             self._publish()
-            self._show_last_good(self.state.error)
+            self._show_last_good(error)
 
     def count(self) -> None:
         self._reader.job.stage = "counting"
         with catching() as caught:
-            for index, rows in enumerate(self._stages):
-                self._reader.count(rows)
-                if index:
-                    note_on(self._reader, rows)
+            for _ in self._census.count_ops(self._reader, self.state.step) if self.state.step else ():
                 self._publish_now_and_then()
-        if caught:
+        if caught and not self.state.step_fault:
             self.state = replace(self.state, step_fault=self._subject.located(caught[0]))
         with catching():
             for _ in self._census.count(self._reader):
@@ -99,23 +99,17 @@ class Phases:
         if caught:
             self.state = replace(self.state, error=self._subject.located(caught[0]))
 
-    def _tally(self, index: int, rows: Relation) -> Tally | None:
-        if (count := self._reader.known_count(rows)) is None:
-            return None
-        note = self._reader.known("note", rows) if index != INPUT else ""
-        return Tally(count, self._subject.basis(rows) != "sample", note or "")
-
     def _publish_now_and_then(self) -> None:
         if time.monotonic() - self._reported > _REPORT_EVERY:
             self._publish()
 
     def _publish(self) -> None:
         self._reported = time.monotonic()
-        stages = list(enumerate(self._stages, INPUT))
+        self._census.recall(self._reader, self.state.step)
         self.state = replace(
             self.state,
-            op_columns={index: rows.columns for index, rows in stages},
-            op_counts={index: tally for index, rows in stages if (tally := self._tally(index, rows))},
+            op_columns=dict(self._census.op_columns),
+            op_counts=dict(self._census.op_counts),
             stream_columns=dict(self._census.columns),
             stream_counts=dict(self._census.counts),
             faults=dict(self._census.faults),

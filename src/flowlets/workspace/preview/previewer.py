@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from flowlets.model.errors import Cancelled
 from flowlets.ops.relation import upstream
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.job import Job
@@ -47,12 +48,28 @@ class Previewer:
         generation: int = 0,
     ) -> Preview:
         """`report` gets each state on the way, in the calling thread. A fault is part of the result."""
+        try:
+            return self._preview(job, draft, selection, report, generation)
+        except Cancelled:
+            job.raise_if_cancelled()
+        # An earlier preview was cancelled while it built the plan that this one took over.
+        self._last = None
+        return self._preview(job, draft, selection, report, generation)
+
+    def _preview(
+        self, job: Job, draft: Draft, selection: Selection, report: Callable[[Preview], object], generation: int
+    ) -> Preview:
         started = time.monotonic()
         with self.project.engine.cursor(job) as cursor:
             reader = self._reader(cursor, job)
             census = self._reusable(draft, generation, job) or self._begin(draft, generation, reader, cursor)
             phases = Phases(census, reader, report, Preview(draft, selection), started)
-            spot = phases.plan()
+            spot = phases.plan(hastily=True)
+            if census.subject.session.has_heads:
+                phases.show_heads()
+                census = self._begin(draft, generation, reader, cursor)
+                phases = Phases(census, reader, report, Preview(draft, selection, rows=phases.state.rows), started)
+                spot = phases.plan(hastily=False)
             wanted = {READING, *(each.key for each in upstream([spot.rows] if spot else []))}
             self._handover.stop_all_but(lambda key: key.split()[0] in wanted)
             phases.show()
@@ -84,7 +101,7 @@ class Previewer:
             return None
         census, known = self._last
         session = census.subject.session
-        if census.subject.draft is draft and known == generation and not session.waiting and session.is_current(job):
+        if census.subject.draft is draft and known == generation and not session.peeking and session.is_current(job):
             return census
         return None
 

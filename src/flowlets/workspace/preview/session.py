@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from flowlets.library.catalog import Loaded
-from flowlets.model.errors import Cancelled, FlowletsError, NeedsData
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
 from flowlets.ops.relation import Relation
 from flowlets.runtime.engine import Cursor
+from flowlets.runtime.intake.scan import scan_head
 from flowlets.runtime.job import Job
 from flowlets.workspace.planning import Session, planning
+from flowlets.workspace.preview.faults import catching
 from flowlets.workspace.preview.handover import Handover
 from flowlets.workspace.preview.reader import Cells, Reader
 from flowlets.workspace.project import Project
@@ -23,36 +24,31 @@ class PreviewSession(Session):
     def __init__(self, project: Project, handover: Handover, reader: Reader, cursor: Cursor) -> None:
         super().__init__(project, reader.job, cursor)
         self.reader = reader
+        self.hasty = False  # the head of a big text file may stand in for it, if the whole is not parsed yet
+        self.has_heads = False
         self.notices: dict[str, None] = {}
         self.superseded = False  # no later preview will use this plan, so a cancelled one can leave it half built
-        self.waiting = False  # for the engine; if that is cancelled, the plan holds the cancellation as a fault
-        self.samples: set[str] = set()  # the keys of the scans that hold only a part of their source
+        self.peeking = False  # planning waits for rows, so the next preview should not wait for the plan
+        self.partial: set[str] = set()  # the keys of the scans that hold only a part of their source
         self._handover = handover
         self._scanned: list[tuple[Loaded[Source], Scan | None]] = []
 
     def scan(self, source: Loaded[Source]) -> Scan:
         self._scanned.append((source, None))
-        self.waiting = True
-        try:
-            scan = self._scan(source, self.job)
-        except FlowletsError as error:
-            self.waiting = isinstance(error, Cancelled)
-            raise
-        self.waiting = False
-        self._scanned[-1] = source, scan
+        head = self._head(source) if self.hasty else None
+        scan = head or self._scan(source, self.job)
+        self.has_heads |= head is not None
+        self._scanned[-1] = source, None if head else scan
         self.notices |= dict.fromkeys(scan.notices)
-        if _is_remote(source.value):
-            self.samples.add(scan.key)
+        if head or _is_remote(source.value):
+            self.partial.add(scan.key)
         return scan
 
     def is_current(self, job: Job) -> bool:
         """Whether every source still has the rows that it had."""
-        try:
+        with catching():
             return all(scan and self._scan(source, job).key == scan.key for source, scan in list(self._scanned))
-        except Cancelled:
-            raise
-        except FlowletsError:
-            return False
+        return False
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         if self.superseded:
@@ -61,18 +57,26 @@ class PreviewSession(Session):
 
     def peek(self, relation: Relation, most: int) -> Cells:
         if (rows := self.reader.known(f"first {most}", relation)) is None:
-            self.waiting = True
+            self.peeking = True
             try:
                 rows = self.reader.page(relation, range(most), relation.columns)
             finally:
-                self.waiting = self.job.cancelled
+                self.peeking = self.job.cancelled
             self.reader.remember(f"first {most}", relation, rows)
         return list(rows)
+
+    def _head(self, source: Loaded[Source]) -> Scan | None:
+        project = self.project
+        if source.value.path is None or _is_remote(source.value):
+            return None
+        cache = project.cache_folder
+        return scan_head(project.engine, self.job, source.value, root=project.root, cache=cache, place=source.place)
 
     def _scan(self, source: Loaded[Source], job: Job) -> Scan:
         def scan(inner: Job) -> Scan:
             with planning(self.project, inner) as session:
-                return session.scan(_local(source))
+                session.samples = True
+                return session.scan(source)
 
         stage, job.stage = job.stage, f"reading {source.name}"
         try:
@@ -83,12 +87,3 @@ class PreviewSession(Session):
 
 def _is_remote(source: Source) -> bool:
     return "://" in (source.path or "")
-
-
-def _local(source: Loaded[Source]) -> Loaded[Source]:
-    if not _is_remote(source.value):
-        return source
-    if not source.value.sample:
-        fix = 'name a local file with some of its rows in the source: sample = "data/…"'
-        raise NeedsData(f"{source.value.path} is remote, and previews read only local files", fix)
-    return source._replace(value=source.value.but(path=source.value.sample))

@@ -12,13 +12,12 @@ from flowlets.compiler.plan import Built, Plan
 from flowlets.model.errors import Cancelled, FlowletsError, NotFound, Place, suggest
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Pipeline
-from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.ops.relation import Relation, upstream
-from flowlets.workspace.drafts.draft import FLOWLET_INPUT, INPUT, Draft, Selection
+from flowlets.workspace.drafts.draft import INPUT, Draft, Selection
 from flowlets.workspace.preview.outcome import NoSteps
 from flowlets.workspace.preview.reader import Reader
 from flowlets.workspace.preview.session import PreviewSession
-from flowlets.workspace.validation import made_up_trial
+from flowlets.workspace.preview.trial import made_up_for
 
 Basis = Literal["exact", "sample", "made-up"]
 
@@ -39,15 +38,26 @@ class Subject:
         self.place = Place(f"{draft.kind}s/{draft.name}")
         self._made_up: set[str] = set()
         self._plan: Plan | None = None
+        self._nodes: dict[str, Wired] = {}
         self._lock = threading.RLock()
 
     @contextmanager
-    def planning(self, reader: Reader) -> Iterator[Plan]:
+    def planning(self, reader: Reader, *, hasty: bool = False) -> Iterator[Plan]:
         with self._lock:
             reader.job.raise_if_cancelled()
-            self.session.reader, self.session.job = reader, reader.job
-            self._plan = self._plan or self._planned()
-            yield self._plan
+            session, was_hasty = self.session, self.session.hasty
+            session.reader, session.job, session.hasty = reader, reader.job, was_hasty or hasty
+            try:
+                if self._plan is None:
+                    self._plan = self._planned()
+                    self._nodes = {node.name.lower(): node for node in self._plan.nodes}
+                yield self._plan
+            finally:
+                session.hasty = was_hasty
+
+    def node(self, reader: Reader, step: str) -> Wired:
+        with self.planning(reader):
+            return self._nodes[step.lower()]
 
     def built(self, reader: Reader, step: str) -> Built:
         with self.planning(reader) as plan:
@@ -85,14 +95,14 @@ class Subject:
         raise built.fault or NotFound(f"the step {step!r} reads nothing")
 
     def basis(self, rows: Relation) -> Basis:
-        if not self._made_up and not self.session.samples:
+        if not self._made_up and not self.session.partial:
             return "exact"
         scans = {each.scan.key for each in upstream([rows]) if each.scan}
-        return "made-up" if scans & self._made_up else "sample" if scans & self.session.samples else "exact"
+        return "made-up" if scans & self._made_up else "sample" if scans & self.session.partial else "exact"
 
     def _stream(self, plan: Plan, name: str, prefix: str = "") -> Spot:
         head, _, rest = name.partition(".")
-        if not any(node.name.lower() == head.lower() for node in plan.nodes):
+        if not prefix and head.lower() not in self._nodes:
             is_input = name.lower() in map(str.lower, self.draft.inputs)
             return Spot(name.removeprefix("sources/"), plan.stream(name) if is_input else self._outside(name, plan))
         built = plan.step(head)
@@ -115,35 +125,19 @@ class Subject:
         if draft.broken:
             raise draft.broken
         declared = {str(param.get("name")).lower() for param in draft.params}
-        args = {name: value for name, value in draft.trial.args.items() if name.lower() in declared}
+        args: Mapping[str, object] = {key: value for key, value in draft.trial.args.items() if key.lower() in declared}
         if draft.kind == "pipeline":
             return planner.pipeline(Pipeline.parse(draft.data, self.place), self.place, args)
         steps = Pipeline.parse({"steps": draft.steps}, self.place).steps
         params = [Param.parse(param, self.place.at("params", index)) for index, param in enumerate(draft.params)]
         inputs = {name: self._outside(source) for name in draft.inputs if (source := draft.trial.inputs.get(name))}
         if len(inputs) < len(draft.inputs):
-            definition = (
-                Flowlet.model_construct(params=params, ops=draft.ops(steps[0].name))
-                if draft.kind == "flowlet"
-                else Fragment.model_construct(params=params, steps=steps, inputs=draft.inputs)
-            )
-            made_up_args, made_up = self._made_up_input(definition, args, inputs)
-            args, inputs = dict(made_up_args), made_up | inputs
+            args, made_up = made_up_for(self.session, draft, params, steps, args)
+            self._made_up = {rows.scan.key for name, rows in made_up.items() if rows.scan and name not in inputs}
+            inputs = made_up | inputs
         only_input = draft.inputs[0] if len(draft.inputs) == 1 else None
         nodes = wire(steps, first_input=only_input)
         return Plan(planner, nodes, self.place, bind_arguments(params, args), "duckdb", inputs)
-
-    def _made_up_input(
-        self, definition: Flowlet | Fragment, args: Mapping[str, object], real: Mapping[str, Relation]
-    ) -> tuple[Mapping[str, object], dict[str, Relation]]:
-        trial = made_up_trial(self.session, definition, args)
-        arguments = bind_arguments(definition.params, trial.args).values()
-        tables = [str(each.value) for each in arguments if each and each.type == "table"]
-        names = [*(name for name in self.draft.inputs if name not in real), *tables]
-        own = FLOWLET_INPUT if isinstance(definition, Flowlet) else None
-        inputs = {name: trial.rows("" if name == own else name) for name in names}
-        self._made_up = {rows.scan.key for rows in inputs.values() if rows.scan}
-        return trial.args, inputs
 
     def located(self, error: FlowletsError) -> FlowletsError:
         """`error`, with keys only where they are those of this draft."""

@@ -1,0 +1,43 @@
+"""Choosing the version of a fragment step."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.library.shelf import require_shelf
+from flowlets.library.versions import load_version
+from flowlets.model.errors import FlowletsError
+from flowlets.tui.inserting.dialog import open_reinsert
+from flowlets.tui.kit.dialogs import Item, Picker
+from flowlets.workspace.drafts.draft import Selection
+from flowlets.workspace.listing import Past, shelf_history
+from flowlets.workspace.steps import with_version
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+def offer_versions(ui: Workbench, name: str) -> None:
+    """A tag is resolved now: the step records the number."""
+    step = ui.draft.step(name) or {}
+    use = step["fragment"]
+    shelf = require_shelf(ui.project.catalog, use["name"])
+
+    def choose(number: int) -> None:
+        version = load_version(shelf, number).require_intact()
+        try:
+            draft = with_version(ui.draft, name, version)
+        except FlowletsError:  # it wants other arguments
+            open_reinsert(ui, {**step, "fragment": {**use, "version": number}})
+            return
+        if number != use["version"]:
+            ui.edit(draft, f"move {name} to v{number}", Selection(name))
+        ui.say(f"{name} uses {version.title}.")
+
+    def item(past: Past) -> Item:
+        label = " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags)])
+        return Item(label, past.version, past.message, "in use" * (past.version == use["version"]))
+
+    items = [item(past) for past in shelf_history(ui.project, shelf)]
+    start = next((index for index, each in enumerate(items) if each.aside), 0)
+    ui.show(Picker(f"Version of {use['name']} for {name}", items, choose, start=start, verb="use it"))
