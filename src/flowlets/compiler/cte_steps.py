@@ -27,7 +27,7 @@ def cte_steps(text: str) -> list[tuple[str, str]]:
         try:
             read_only_query(text)
         except SqlSyntaxError as error:
-            error.place = Place(line=error.line)
+            error.place = Place(line=error.place.spot[0] + 1 if error.place.spot else None)
             raise
     ctes, rest = _split(text) or ([], text)
     taken = {name.lower() for name, _ in ctes} | {each.name.lower() for each in mentions(text)}
@@ -46,7 +46,7 @@ def _split(text: str) -> tuple[list[_Cte], str] | None:
     if words[0] != "with":
         return None
     recursive = words[1] == "recursive"
-    ctes, at = [], 1 + recursive
+    ctes, at = list[_Cte](), 1 + recursive
     notes = text[: tokens[0].start()]
     while (body := _body(tokens, words, at)) is not None:
         opening, closing = body

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from flowlets.compiler.templating import BadValue
 from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, TimedOut
 from flowlets.server import library, openapi, pipes, replies
 from flowlets.server.access import Gate
@@ -70,7 +71,7 @@ def _explained(fault: FlowletsError, request: Request, token: Token | None) -> R
         return replies.error(
             404 if isinstance(fault, Absent) else 504 if isinstance(fault, TimedOut) else 400, str(fault)
         )
-    if isinstance(fault, MissingArgument) and not is_admin:
+    if isinstance(fault, MissingArgument | BadValue) and not is_admin:
         return replies.error(400, str(FlowletsError(fault.cause, fault.fix)))
     log(f"{request.method} {request.url.path}: {fault}")
     hidden = "the request failed; the server's log says why, and so does the same request with an admin token"

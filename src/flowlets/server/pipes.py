@@ -10,10 +10,12 @@ from starlette.responses import Response
 
 from flowlets.disk import explaining
 from flowlets.model.errors import FlowletsError
+from flowlets.runtime.engine import EngineError
 from flowlets.server import bodies, replies
 from flowlets.server.context import Context
 from flowlets.workspace.endpoints import FORMATS
 from flowlets.workspace.endpoints.service import BadCall, Call
+from flowlets.workspace.ingest import ingest, scratch
 
 EVENT_TYPES = {
     "application/x-ndjson": "ndjson",
@@ -27,7 +29,7 @@ EVENT_TYPES = {
     "application/x-parquet": "parquet",
     "application/parquet": "parquet",
 }
-_BODY = "the body"
+_BODY = "HTTP body"
 
 
 async def read_endpoint(context: Context, request: Request) -> Response:
@@ -46,8 +48,6 @@ async def read_endpoint(context: Context, request: Request) -> Response:
 
 
 async def add_events(context: Context, request: Request) -> Response:
-    from flowlets.workspace.ingest import ingest, scratch
-
     bodies.options(request, ())
     source, key = request.path_params["source"], request.headers.get("idempotency-key")
     media_type = bodies.content_type(request).get_content_type()
@@ -62,18 +62,14 @@ async def add_events(context: Context, request: Request) -> Response:
                 file.write(chunk)
         try:
             done = await context.workers.write(
-                lambda job: ingest(project, job, source, body, key=key, label="HTTP", update=False)
+                lambda job: ingest(project, job, source, body, key=key, label=_BODY, update=False)
             )
         except FlowletsError as fault:
-            raise _about_the_body(fault, body.name) from None
+            # A fault in what the caller sent is theirs to see. One in a file of the project is not.
+            if fault.place.file in (None, _BODY) and not isinstance(fault, EngineError):
+                raise BadCall(fault.cause, fault.fix, fault.place) from None
+            raise
     batch = done.batch
     return replies.document(
         {"source": done.source, "batch": batch.number, "rows": batch.rows, "repeated": done.repeated}
     )
-
-
-def _about_the_body(fault: FlowletsError, file_name: str) -> FlowletsError:
-    """A fault in what the caller sent is theirs to see. One in a file of the project is not."""
-    if fault.place.file and not fault.place.file.endswith((file_name, "HTTP")):
-        return fault
-    return BadCall(fault.cause, fault.fix, fault.place._replace(file=fault.place.file and _BODY))

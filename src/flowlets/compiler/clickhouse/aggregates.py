@@ -90,15 +90,15 @@ def aggregate(on: Engine, call: Call) -> Value:
     if call.distinct and name.function not in ("count", "uniq", "sum", "avg", "grouparray"):
         raise Unsupported(f"{call.spelling}(DISTINCT …)")
     if name.merges:
-        value = _merge(on, call, *_exactly(1, arguments, call), tests)
+        value = _merge(on, call, _exactly(1, arguments, call)[0], tests)
     elif name.function in ("count", "uniq"):
-        return _count(on, call, arguments, tests).but(state=None)
+        return _count(on, call, arguments, tests)
     elif name.function in _QUANTILES:
-        value = _quantile(on, call, *_exactly(1, arguments, call), tests)
+        value = _quantile(on, call, _exactly(1, arguments, call)[0], tests)
     else:
         value = _plain(on, call, _exactly(_PLAIN[name.function][0], arguments, call), tests)
-    surely_has_rows = call.grouped and not (tests or call.over or name.merges or name.function in _NEED_TWO_ROWS)
-    return value if name.is_state or surely_has_rows else _or_empty(on, name, value)
+    may_be_empty = tests or call.over or name.merges or name.function in _NEED_TWO_ROWS or is_list(value.type)
+    return value if name.is_state or (call.grouped and not may_be_empty) else _or_empty(on, name, value)
 
 
 def _exactly(count: int, arguments: list[Value], call: Call) -> list[Value]:
@@ -140,6 +140,11 @@ def _plain(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -
         if arguments[-1].members:
             raise Unsupported(f"{call.spelling} by an Enum")
         arguments[-1] = on.sortable(arguments[-1])
+    if function in ("any", "anylast") and call.over:
+        if tests:
+            raise Unsupported(f"{call.spelling} over a window")
+        template = "first_value({0} IGNORE NULLS)" if function == "any" else "last_value({0} IGNORE NULLS)"
+        return _applied(on, call, template, arguments, [], first.type).but(flag=first.flag, members=first.members)
     if function in ("anylast", "grouparray", "groupuniqarray") and first.nullable:
         tests = [*tests, *_present(on, [first])]
     if function in _PICKERS:

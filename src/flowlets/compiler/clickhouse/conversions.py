@@ -34,8 +34,9 @@ def convert(on: Engine, value: Value, to: Type, *, failure: str = "") -> Value:
         result = on.cast(_count(on, value, fraction=True), to.name)
     else:
         result = value if value.type == to.name else on.make(f"{cast}({{0}} AS {to.name})", value)
-    result = result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
-    return on.or_default(result) if failure == "OrZero" else result
+    if failure == "OrZero":
+        return on.unless_null(value, on.or_default(result.but(flag=False, nullable=False)))
+    return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
 
 
 def _count(on: Engine, time: Value, *, fraction: bool = False) -> Value:

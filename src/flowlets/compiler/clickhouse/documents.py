@@ -55,13 +55,7 @@ def _read(on: Engine, found: Value, kind: Type) -> Value:
 def _extract_as(on: Engine, document: Value, *path: Value, kind: str, flag: bool = False) -> Value:
     wanted = parse_type(kind)
     value = _read(on, _find(on, document, path), wanted).but(nullable=wanted.nullable, flag=flag)
-    return _unless_null(on, document, on.or_default(value))
-
-
-def _unless_null(on: Engine, document: Value, value: Value) -> Value:
-    if not document.nullable or is_list(value.type):
-        return value
-    return on.like(value, "CASE WHEN {0} IS NOT NULL THEN {1} END", document, value)
+    return on.unless_null(document, on.or_default(value))
 
 
 @function("JSONExtract")
@@ -76,7 +70,7 @@ def _extract(on: Engine, document: Value, first: Value, *others: Value) -> Value
 @function("JSONExtractKeys", template="coalesce(json_keys({0}), [])")
 @function("JSONLength", template="coalesce(CAST(json_array_length({0}) AS BIGINT) + len(json_keys({0})), 0)")
 def _inspect(on: Engine, document: Value, *path: Value, template: str) -> Value:
-    return _unless_null(on, document, on.make(template, _find(on, document, path), nullable=False))
+    return on.unless_null(document, on.make(template, _find(on, document, path), nullable=False))
 
 
 @function("isValidJSON")

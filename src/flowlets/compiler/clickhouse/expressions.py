@@ -21,7 +21,7 @@ from flowlets.compiler.clickhouse.values import NULL, Engine, Value, element, li
 from flowlets.compiler.clickhouse.variants import PARAM
 from flowlets.model.errors import FlowletsError, WrongType
 
-_BINARY = {
+_BINARY: dict[type[exp.Expr], str] = {
     exp.Add: "plus",
     exp.Sub: "minus",
     exp.Mul: "multiply",
@@ -232,7 +232,8 @@ class Reader:
         query = self.names.outside.subquery(node)
         if len(query.table.columns) != 1:
             raise Unsupported("a subquery of several columns as a value")
-        return as_column(*query.table.columns.values(), f"({query.inline})").but(nullable=True, fixed=True)
+        (value,) = query.table.columns.values()
+        return as_column(value, f"({query.inline})").but(nullable=True, fixed=True)
 
 
 def call(on: Engine, name: str, *arguments: Value) -> Value:

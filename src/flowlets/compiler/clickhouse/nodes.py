@@ -37,7 +37,7 @@ class Pipe:
     ) -> None:
         """`params` has each one's type, `later` the names of the nodes, and `stream` whatever else a node can read."""
         self._on, self._params, self._later, self._stream = on, params, later, stream
-        self._nodes: dict[str, Choice[Translated] | Translated] = {}
+        self._nodes: dict[str, Choice | Translated] = {}
 
     def add(self, name: str, sql: str, target: Table | None = None) -> str:
         """The step's SQL. With a `target`, its columns take the target's types."""
@@ -54,7 +54,7 @@ class Pipe:
             self._nodes[name.lower()] = tree = variants.explore(variant)
         except RecursionError:
             raise TooLarge("the SQL is nested too deeply") from None
-        return "\n".join(variants.merged(tree, lambda each: each.lines)) + "\n"
+        return "\n".join(variants.merged(tree)) + "\n"
 
     def result(self) -> Table:
         """With the columns that it has whatever its params."""

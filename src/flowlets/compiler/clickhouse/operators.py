@@ -39,6 +39,8 @@ def _arithmetic(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
     if isinstance(left.literal, int) and isinstance(right.literal, int):
         a, b = left.literal, right.literal
         return literal(a + b if sign == "+" else a - b if sign == "-" else a * b)
+    if sign == "*" and left.type == right.type == "UINTEGER":  # the product needs all 64 bits
+        left = on.cast(left, "HUGEINT")
     return on.make(f"{{0}} {sign} {{1}}", _wide(on, left), _wide(on, right))
 
 

@@ -164,7 +164,9 @@ def _group_by(group: exp.Expr | None, reader: Reader, columns: Columns) -> list[
     only(group, "expressions", "all")
     nodes = [key for node in group.expressions for key in (node.expressions if isinstance(node, exp.Tuple) else [node])]
     keys = [_not_a_position(_key(node, replace(reader, of_rows=True), columns)) for node in nodes]
-    return [f"GROUP BY {', '.join(keys) or 'ALL'}"]
+    if group.args.get("all"):
+        keys = [key.sql for key in columns.values() if not (key.aggregated or key.fixed or " OVER (" in key.sql)]
+    return [f"GROUP BY {', '.join(keys)}"] if keys else []
 
 
 def _ordering(order: exp.Expr | None, reader: Reader, columns: Columns) -> list[tuple[str, exp.Expr]]:

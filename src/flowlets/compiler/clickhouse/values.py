@@ -173,6 +173,12 @@ class Engine:
             return value
         return self.like(value, "coalesce({0}, {1})", value, self.default(value), type=value.type)
 
+    def unless_null(self, given: Value, result: Value) -> Value:
+        """`result`, or NULL where `given` is. An array is never NULL."""
+        if not given.nullable or is_list(result.type):
+            return result
+        return self.like(result, "CASE WHEN {0} IS NOT NULL THEN {1} END", given, result)
+
     def _bind(self, template: str, arguments: Sequence[Value]) -> str:
         constant = [argument.literal is not None or argument.is_null for argument in arguments]
         probes = [given if constant[n] else Value(f"a{n}", given.type) for n, given in enumerate(arguments)]

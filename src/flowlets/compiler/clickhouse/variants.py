@@ -10,12 +10,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.model.errors import FlowletsError, TooLarge
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from flowlets.compiler.clickhouse.names import Translated
+
 Decisions = Mapping[str, bool]  # by the text of the condition
 
 PARAM = re.compile(r"__param_(\d+)__")  # stands in the SQL for each {{ }}
@@ -30,10 +32,10 @@ class Undecided(Exception):
 
 
 @dataclass(frozen=True)
-class Choice(Generic[T]):
+class Choice:
     condition: str
-    yes: Choice[T] | T
-    no: Choice[T] | T
+    yes: Choice | Translated
+    no: Choice | Translated
 
 
 class Template(NamedTuple):
@@ -69,11 +71,11 @@ def template_of(text: str) -> Template:
     return Template(text, list(dict.fromkeys(_tidy(tag["value"]) for tag in tags if tag["value"])))
 
 
-def explore(work: Callable[[Decisions], T]) -> Choice[T] | T:
+def explore(work: Callable[[Decisions], Translated]) -> Choice | Translated:
     """The result of `work` for each way in which its conditions can turn out."""
     budget = iter(range(MOST_VARIANTS - 1))
 
-    def from_here(decisions: Decisions) -> Choice[T] | T:
+    def from_here(decisions: Decisions) -> Choice | Translated:
         try:
             return work(decisions)
         except Undecided as undecided:
@@ -85,7 +87,7 @@ def explore(work: Callable[[Decisions], T]) -> Choice[T] | T:
     return from_here({})
 
 
-def outcomes(tree: Choice[T] | T) -> Iterator[T]:
+def outcomes(tree: Choice | Translated) -> Iterator[Translated]:
     if isinstance(tree, Choice):
         yield from outcomes(tree.yes)
         yield from outcomes(tree.no)
@@ -93,17 +95,17 @@ def outcomes(tree: Choice[T] | T) -> Iterator[T]:
         yield tree
 
 
-def outcome(tree: Choice[T] | T, decisions: Decisions) -> T:
+def outcome(tree: Choice | Translated, decisions: Decisions) -> Translated:
     while isinstance(tree, Choice):
         tree = tree.yes if _holds(tree.condition, decisions) else tree.no
     return tree
 
 
-def merged(tree: Choice[T] | T, lines_of: Callable[[T], list[str]]) -> list[str]:
+def merged(tree: Choice | Translated) -> list[str]:
     """Each item is a line, or a whole `if`."""
     if not isinstance(tree, Choice):
-        return lines_of(tree)
-    yes, no = merged(tree.yes, lines_of), merged(tree.no, lines_of)
+        return tree.lines
+    yes, no = merged(tree.yes), merged(tree.no)
     items = []
     for change, start, end, other_start, other_end in SequenceMatcher(None, yes, no, autojunk=False).get_opcodes():
         ours, theirs = yes[start:end], no[other_start:other_end]

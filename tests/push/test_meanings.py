@@ -1,0 +1,53 @@
+"""Translated SQL gives the rows that ClickHouse gave. clickhouse/record.py asked it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from flowlets.model.errors import Place
+from flowlets.runtime.job import Job
+from flowlets.runtime.output.formats import stream_rows
+from flowlets.workspace.ingest import ingest
+from flowlets.workspace.project import Project
+from flowlets.workspace.push import push, read_files
+from flowlets.workspace.push.airfold import from_airfold
+from flowlets.workspace.running import running
+
+RECORDED = Path(__file__).parent / "clickhouse"
+CASES = [json.loads(line) for line in (RECORDED / "answers.ndjson").read_text(encoding="utf-8").splitlines()]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("meanings")
+    (root / "flowlets.toml").write_text("format = 1\n")
+    project = Project(root)
+    push(project, Job(), read_files([RECORDED / "tables.yaml"]))
+    for name in ("t", "pages"):
+        ingest(project, Job(), name, RECORDED / f"{name}.ndjson")
+    return project
+
+
+def comparable(value):
+    if isinstance(value, list):
+        return [comparable(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.12g}")
+    if isinstance(value, bool):
+        return f"the boolean {value}"
+    return value.removesuffix(".000") if isinstance(value, str) else value
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["sql"][7:70] for case in CASES])
+def test_it_gives_what_clickhouse_gave(project, case):
+    pipe = Place("q.yaml", text=json.dumps({"nodes": [{"q": {"sql": case["sql"]}}]}))
+    (translated,) = from_airfold(project, Job(), [pipe])
+    with running(project.with_files({translated.file: translated.text}), Job(), "q", "q") as rows:
+        answer = json.loads(b"".join(stream_rows(*rows, "json")))
+    ours = {column["name"]: [row[column["name"]] for row in answer["data"]] for column in answer["meta"]}
+    theirs = {name: [row[at] for row in case["rows"]] for at, name in enumerate(case["columns"])}
+    assert list(ours) == list(theirs)
+    assert {name: comparable(cells) for name, cells in ours.items()} == {
+        name: comparable(cells) for name, cells in theirs.items()
+    }
