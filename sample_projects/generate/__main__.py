@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import clickstream_data
+import events_data
 import shop_data
 
 SAMPLES = Path(__file__).resolve().parent.parent
 
 shop_data.write(SAMPLES / "shop" / "data")
 clickstream_data.write(SAMPLES / "clickstream" / "data")
+events_data.write(SAMPLES / "events" / "data")
