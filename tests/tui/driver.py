@@ -1,6 +1,7 @@
 """Drives the real app: keys in, the text of the screen out."""
 
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -49,6 +50,13 @@ class Driver:
         self.send(*text)
         await self.settle()
 
+    async def keys(self, script):
+        """`a ded<enter>`: named keys are in angle brackets. Outside a text, a space only sets keys apart."""
+        for name, character in re.findall(r"<([a-z+]+)>|(.)", script):
+            field = getattr(self.ui.active, "focus", None)
+            if character != " " or (field and field.entry.text and not field.entry.selected):
+                await self.press(name or character)
+
     async def command(self, text):
         """Run an action from the palette."""
         await self.type(":" + text)
@@ -57,11 +65,11 @@ class Driver:
     async def settle(self):
         """Wait until every key is taken, every task is done and the screen is painted."""
         async with asyncio.timeout(60):
-            await self._catch_up()
+            await self.catch_up()
             while self.ui.tasks.running and self.app.is_running and not self.app._exit:
                 await asyncio.sleep(0.002)
-                await self._catch_up()
-            await self._catch_up()
+                await self.catch_up()
+            await self.catch_up()
 
     async def until(self, condition):
         """Wait for something that no task stands for, such as a reload."""
@@ -70,7 +78,7 @@ class Driver:
                 await asyncio.sleep(0.02)
         await self.settle()
 
-    async def _catch_up(self):
+    async def catch_up(self):
         reached = asyncio.Event()
         self.app.call_later(reached.set)
         while not reached.is_set() and self.app.is_running and not self.app._exit:

@@ -14,7 +14,19 @@ if TYPE_CHECKING:
 
 _GAP = ("  ", "")
 _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used
-_LEADING = ("library.open", "ops.add", "ops.edit", "graph.add", "graph.edit", "insert.here", "insert.this")
+_LEADING = {  # the hints that a narrow footer shows before any others
+    "library": ["library.open", "library.restore", "library.new", "insert.here", "insert.this", "library.add"],
+    "versions": [
+        "versions.diff",
+        "versions.jump",
+        "versions.revert",
+        "versions.edit",
+        "versions.tag",
+        "upgrades.review",
+    ],
+    "ops": ["ops.add", "ops.edit", "insert.here", "ops.param", "ops.trial", "insert.this", "ops.down", "ops.up"],
+    "graph": ["graph.add", "graph.edit", "insert.here"],
+}
 
 
 def header(ui: Workbench, width: int) -> Line:
@@ -76,7 +88,7 @@ def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
     hints: dict[str, list[str]] = {}  # actions with one hint share it: J/K move
     taken: set[str] = set()
     actions = ui.keys.within(scope, dialog=dialog) if scope else []
-    leading = _LEADING if scope in ("library", "ops", "graph") else ()
+    leading = _LEADING.get(scope, [])
     for action in sorted(actions, key=lambda each: leading.index(each.id) if each.id in leading else len(leading)):
         if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)

@@ -35,6 +35,8 @@ def arrange(area: Box, focus: str, upper: str, zoomed: bool, wanted: Mapping[str
     if zoomed or area.width < NARROW or area.height < SHORT:
         return {focus: area}
     left, right = area.cut_left(min(max(area.width * 33 // 100, 24), 30 if area.width < WIDE else 40))
+    if focus == "versions":  # messages and users need the room
+        left, right = area.cut_left(min(area.width * 46 // 100, 70))
     versions_height = area.height * (55 if focus == "versions" else 30) // 100
     library, versions = left.cut_top(area.height - versions_height)
     uppers = ["ops", "graph"] if area.width >= WIDE else [upper]

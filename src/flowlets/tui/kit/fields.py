@@ -120,12 +120,18 @@ class Text(Field):
 
     def press(self, key: str) -> bool:
         before = self.entry.text
-        if key == ",":
+        if key in (",", "=", " ") and not self._goes_on(key):
             self.take(only_if_meant=True)
         taken = self.entry.press(key)
         if taken:
             self.typing, self.picked = self.entry.text != before, None
         return taken
+
+    def _goes_on(self, key: str) -> bool:
+        """Whether `key` may be part of the name that is being typed, and not its end."""
+        completion = self.completion()
+        typed = (self.entry.text[completion.start : self.entry.caret] + key).casefold()
+        return any(typed.lstrip('"') in option.text.casefold() for option in completion.suggestions)
 
     def paste(self, text: str) -> None:
         self.entry.insert(text)

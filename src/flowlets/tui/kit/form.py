@@ -112,7 +112,8 @@ class Form(Dialog):
         elif focus is None:
             return False
         elif key == "tab":
-            if not focus.take():
+            # A name is whole once it is taken, but an expression or a path goes on.
+            if focus.completion().eager or not focus.take():
                 self._step(1)
         elif key == "shift+tab":
             self._step(-1)
@@ -154,9 +155,7 @@ class Form(Dialog):
     def hints(self) -> list[tuple[str, str]]:
         focus = self.focus
         completion = focus.completion() if focus else None
-        completing = (
-            focus and completion and not isinstance(focus, Choice) and focus.highlighted(completion) is not None
-        )
+        completing = focus and completion and not completion.eager and focus.highlighted(completion) is not None
         return [
             ("enter", self.verb),
             *([("tab", "complete" if completing else "next field")] if completing or len(self.stops()) > 1 else []),

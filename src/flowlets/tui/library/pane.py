@@ -81,6 +81,8 @@ class LibraryPane(Pane):
             said, offered = ("Nothing matches.", []) if self.query else ("Nothing here yet.", hints)
             return empty_state(width, height, said, *offered)
         here = place[0] if (place := self._place()) else -1
+        if here >= 0 and self._cursor.index < 0:
+            self._cursor.top = here - height // 2  # at the start, what is open has its neighbours in view
         self._cursor.index = here if here >= 0 else self._cursor.top
         if here == self._cursor.top and isinstance(self._rows[here - 1], Heading):
             self._cursor.top -= 1
@@ -92,6 +94,7 @@ class LibraryPane(Pane):
             return entry_line(row, width - 2, unsaved=(row.kind, row.name) in unsaved)
 
         window = self._cursor.window(len(self._rows), height)
+        self._cursor.index = here
         return [marked(line(self._rows[index]), width, index == here, self.focused) for index in window]
 
     def _place(self) -> tuple[int, int] | None:

@@ -39,6 +39,16 @@ def whole(options: Options, *, eager: bool = True) -> Completer:
     return lambda typed: _completion(0, typed, options(), eager)
 
 
+def placeholders(options: Sequence[Suggestion]) -> Completer:
+    """For free text: only a $ asks for a param."""
+
+    def complete(typed: str) -> Completion:
+        begun = re.search(r"\$\{?\w*$|^$", typed)
+        return Completion(begun.start(), matching(begun[0], options)) if begun else Completion(0, [])
+
+    return complete
+
+
 def column_name(columns: Columns, params: Sequence[Table] = (), *, eager: bool = True) -> Completer:
     return whole(lambda: [*column_options(columns()), *param_options(params, ("column",))], eager=eager)
 
@@ -123,5 +133,5 @@ def _begins_another(typed: str, options: Iterable[Suggestion]) -> bool:
 
 
 def _in_sql(name: str) -> str:
-    is_plain = name.isidentifier() and name.upper() not in DuckDB.Tokenizer.KEYWORDS
-    return escaped(name if is_plain else quote_name(name))
+    is_keyword = name.lower() in DuckDB.Generator.RESERVED_KEYWORDS or name.upper() in DuckDB.Tokenizer.KEYWORDS
+    return escaped(name if name.isidentifier() and not is_keyword else quote_name(name))

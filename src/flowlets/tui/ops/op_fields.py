@@ -61,7 +61,8 @@ class OpFields:
         many = _holds(shape, list)
         if role is Role.SETTING and not many:
             return self._setting(key, info)
-        may_be_empty = not info.metadata and (key == "group_by" or (role is Role.TEXT and not keys))
+        has_least = key == next(iter(self._roles)) or any(hasattr(each, "min_length") for each in info.metadata)
+        may_be_empty = (many or role is Role.TEXT) and not keys and not has_least
         required = info.is_required() and not may_be_empty
         help += _VALUE_HELP * (role is Role.VALUE and bool(keys or not many))
         if keys and not many:
@@ -99,8 +100,10 @@ class OpFields:
         complete: Completer | None = None
         if role is Role.EXPRESSION:
             complete = completion.expression(self._columns, self._params, self._context.functions)
-        elif key != "note":
+        elif role in (Role.COLUMN, Role.STREAM, Role.TYPE):
             complete = completion.whole(self._options(role), eager=self._is_eager(role))
+        elif key != "note":
+            complete = self._free_text(role)
         parse: Callable[[str], Any] = spelling.read_value if role is Role.VALUE else str
         hint = _PLACEHOLDERS[role] * (key != "note")
         return Text(key, None, help, text=text, required=required, placeholder=hint, parse=parse, complete=complete)
@@ -117,7 +120,9 @@ class OpFields:
         options = (lambda: map(Suggestion, choices)) if choices else self._options(role, "columns")
         complete = completion.listing(options, eager=bool(choices) or self._is_eager(role))
         if role is Role.VALUE:
-            return spelling.spell_list(raw, spelling.spell_value), spelling.read_values, complete
+            return spelling.spell_list(raw, spelling.spell_value), spelling.read_values, self._free_text(role)
+        if role is Role.NEW_NAME:
+            complete = self._free_text(role)
         return spelling.spell_keys(raw), spelling.read_names, complete
 
     def _pairs(self, key: str, help: str, role: Role, keys: Role, required: bool) -> Pairs:
@@ -150,6 +155,9 @@ class OpFields:
         if role is Role.STREAM:
             return lambda: [*self._context.streams(), *params]
         return lambda: [*map(Suggestion, COMMON_TYPES if role is Role.TYPE else ()), *params]
+
+    def _free_text(self, role: Role) -> Completer:
+        return completion.placeholders(list(self._options(role)()))
 
     def _is_eager(self, role: Role) -> bool:
         return (role is Role.COLUMN and self._eager) or role is Role.STREAM

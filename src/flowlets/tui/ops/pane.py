@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.library.documents import inline, section
+from flowlets.model.display import counted
 from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
 from flowlets.tui.kit.views import Pane
@@ -78,6 +79,11 @@ class OpsPane(Pane):
         draft = self.ui.state.draft
         if draft and draft.kind == "source" and draft.unsaved:
             return [(self.ui.key_for("draft.save"), "key"), (" keeps these as a flowlet or pipeline", "muted")]
+        row, counts = self.current, self.ui.state.results_for(draft).counts
+        if row and row.step and row.kind == "op":
+            before, after = (counts.get((row.step["name"], index)) for index in (row.index - 1, row.index))
+            if before and after and before.exact and after.exact:
+                return [(f"{counted(before.rows, 'row')} in → {after.rows:,} out", "muted")]
         return []
 
     def draw(self, width: int, height: int) -> list[Line]:

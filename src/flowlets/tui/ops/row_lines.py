@@ -94,7 +94,7 @@ def _op(step: Table, index: int, results: Results, width: int) -> Line:
     if before and after and before.rows != after.rows and before.exact == after.exact:
         change = [(f"{after.rows - before.rows:+,}", "removed" if after.rows < before.rows else "added")]
         entering = [(f"{before.rows:,} → ", "faint")]
-        if width_of([*entering, *right, *change]) + 2 < width - min(width_of(left), width // 2):
+        if width_of([*entering, *right, *change]) + 2 < width - min(width_of(left), 44):
             right = [*entering, *right]
     right = _with_change(right, change, width)
     if (note := op.get("note")) and (room := width - width_of([*left, *right]) - 1) > 12:

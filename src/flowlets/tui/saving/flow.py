@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,7 @@ from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.workspace.drafts.changes import changes
 from flowlets.workspace.drafts.draft import Draft
-from flowlets.workspace.drafts.readers import Reader, readers_of
-from flowlets.workspace.drafts.saving import save_draft
+from flowlets.workspace.drafts.saving import readers_of, save_draft
 from flowlets.workspace.drafts.timeline import Timeline
 from flowlets.workspace.listing import uses
 
@@ -139,7 +138,7 @@ def _offer_review(ui: Workbench, draft: Draft, behind: int) -> None:
     ui.show(Question(f"Saved {draft.title} v{draft.version}", body, answers))
 
 
-def _review(ui: Workbench, timeline: Timeline, readers: Sequence[Reader], then: Then) -> None:
+def _review(ui: Workbench, timeline: Timeline, readers: Mapping[str, FlowletsError | None], then: Then) -> None:
     draft = timeline.now.draft
     old = draft.saved or {}
     found = changes(old, draft.data)
@@ -148,9 +147,11 @@ def _review(ui: Workbench, timeline: Timeline, readers: Sequence[Reader], then: 
         served = f"Callers of the endpoint {old.get('publish')} get the change at once."
         lines = wrap(f"The target {old['to']} will be rebuilt." if "to" in old else served, width, "warn")
         lines += [[("No pipeline reads it.", "muted")]] * (not readers)
-        for name, breaks in readers:
+        for name, breaks in readers.items():
             lines += wrap(
-                f"✗ {name} would break: {breaks}" if breaks else f"✓ {name} reads it", width, "error" * bool(breaks)
+                f"✗ {name} would break: {breaks.cause}" if breaks else f"✓ {name} reads it",
+                width,
+                "error" * bool(breaks),
             )
         return [*lines, [], *diff_lines(found, width)]
 

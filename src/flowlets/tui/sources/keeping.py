@@ -66,7 +66,7 @@ def _open_form(ui: Workbench, kind: Kind, then: Then) -> None:
     assert old
     fields: list[Field] = [name_field(kind), Text("description", None, "One line for the library.")]
     if kind == "flowlet" and (named := columns_named(source)):
-        help = "Columns that become params, so that it fits other tables. Each keeps its name as the default."
+        help = "Columns or values that become params, so that it fits other tables. Each is its own default."
         complete = completion.listing(lambda: map(Suggestion, named))
         fields.append(
             Text("params", None, help, text=spelling.spell_keys(named), parse=spelling.read_names, complete=complete)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from flowlets.workspace.compare import DiffLine, _diff, _lines
+from flowlets.workspace.compare import DiffLine, diff_tables
 from flowlets.workspace.drafts.draft import Table, same
+
+_ORDER = {"params": 1, "ops": 2, "steps": 2, "tests": 3}
 
 
 class _Clash(Exception):
@@ -13,9 +15,12 @@ class _Clash(Exception):
 
 
 def changes(old: Table, new: Table) -> list[DiffLine]:
-    """Op by op, with the keys in one order, so that only what differs shows."""
-    keys = sorted({**new, **old}, key=lambda key: key in ("ops", "steps", "tests"))
-    return _diff(*(list(_lines({key: table[key] for key in keys if key in table})) for table in (old, new)))
+    """Key by key, and op by op. A test shows only by its name, since its rows would drown the rest."""
+    lines: list[DiffLine] = []
+    for key in sorted({**new, **old}, key=lambda key: _ORDER.get(key, 0)):
+        found = diff_tables(*({key: table[key]} if key in table else {} for table in (old, new)))
+        lines += [line._replace(text=line.text.partition(": ")[0]) for line in found] if key == "tests" else found
+    return lines
 
 
 def merged(base: Table, mine: Table, theirs: Table) -> Table | None:

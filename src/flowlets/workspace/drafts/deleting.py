@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from flowlets.disk import explaining
 from flowlets.library import history
-from flowlets.library.catalog import file_of
+from flowlets.library.catalog import Loaded, file_of
 from flowlets.library.shelf import require_shelf
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import NOWHERE, FlowletsError
+from flowlets.model.pipeline import Pipeline
 from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.drafts.readers import pipelines_reading
 from flowlets.workspace.listing import uses
 from flowlets.workspace.project import Project
 from flowlets.workspace.retire import delete
+from flowlets.workspace.upgrade.downstream import Readers
 
 
 def consequences(project: Project, ref: Ref) -> str:
@@ -50,6 +51,8 @@ def _require_unneeded(project: Project, ref: Ref) -> None:
         raise FlowletsError(
             f"{ref.name!r} {what} stored rows, which only its definition can read", "delete its file yourself"
         )
-    names = [ref.name] if ref.kind == "source" else [ref.name, summary["publish"]] if summary.get("publish") else []
-    if readers := [each.name for each in pipelines_reading(project, names)]:
-        raise FlowletsError(f"{ref.name!r} is read by: {', '.join(readers[:12])}", "change or delete those first")
+    # A source's readers are those of a pipeline that would write it.
+    name = ref.name if ref.kind == "pipeline" else ""
+    stand_in = Pipeline(to=ref.name) if ref.kind == "source" else Pipeline(publish=summary.get("publish"))
+    if readers := [each.name for each in Readers(project).downstream_of(Loaded(name, stand_in, NOWHERE))]:
+        raise FlowletsError(f"{ref.name!r} is needed by: {', '.join(readers[:12])}", "change or delete those first")

@@ -17,6 +17,7 @@ from flowlets.workspace.drafts.loading import load
 from flowlets.workspace.pipelines import Conflict, changed, save_texts
 from flowlets.workspace.project import Project
 from flowlets.workspace.save import save
+from flowlets.workspace.upgrade.downstream import Readers, binding_fault, target_fault
 
 
 def model_of(kind: str, data: Table, place: Place = NOWHERE) -> Model:
@@ -66,9 +67,18 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
     return before, changed(before, pipeline)
 
 
+def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
+    """The pipelines downstream of a published or materialized one, each with what saving the draft would break."""
+    before, after = pipeline_change(project, draft)
+    readers = Readers(project).downstream_of(before)
+    return {reader.name: binding_fault(project, job, [after], reader.name) for reader in readers}
+
+
 def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Draft:
     before, after = pipeline_change(project, draft)
     if after.value.mode != "draft":  # others depend on it; a draft may be saved half done
         require_no_new_fault(project, job, before, after)
+    if after.value.to and (fault := target_fault(project, job, [after])):
+        raise fault
     save_texts(project, {after.name: (before.place.text, after.place.text)}, message)
     return load(project, Ref("pipeline", after.name))
