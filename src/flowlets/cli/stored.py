@@ -24,8 +24,7 @@ def ingest(source: str, file: Path, key: str | None) -> None:
       flowlets ingest events monday.csv --key monday
       zcat today.ndjson.gz | flowlets ingest events -
     """
-    from flowlets.disk import explaining
-    from flowlets.runtime.intake.files import spool
+    from flowlets.runtime.intake.files import rereadable, spool
     from flowlets.workspace import ingest as ingesting
     from flowlets.workspace.targets.following import update_readers
 
@@ -34,9 +33,7 @@ def ingest(source: str, file: Path, key: str | None) -> None:
         with ingesting.scratch(project) as folder:
             if label == "-":
                 file, label = spool(sys.stdin.buffer, folder), "standard input"
-            elif file.is_fifo():
-                with explaining("read", label), file.open("rb") as stream:
-                    file = spool(stream, folder)
+            file = rereadable(file, folder)
             name, batch, repeated, created = ingesting.ingest(
                 project, job, source, file, key=key, label=label, update=False
             )

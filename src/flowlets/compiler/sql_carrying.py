@@ -32,7 +32,7 @@ class SqlCarrier(Carrier):
         """
         alias = table.alias_or_name or f"{HIDDEN}table"
         extras = {key for key, value in table.args.items() if value} - _PLAIN_TABLE
-        if extras or table.alias_column_names or _sees_whole_rows(select, alias):
+        if extras or table.alias_column_names:
             return None
         named = exp.TableAlias(this=trees.name(alias))
         if isinstance(table, exp.Subquery):
@@ -45,7 +45,7 @@ class SqlCarrier(Carrier):
         elif carried := self.carry(stream_named(streams, table.name)):
             streams[name := f"{HIDDEN}{len(streams)}"] = carried.rows
             table.replace(exp.Table(this=trees.name(name), alias=named))
-        if not carried:
+        if not carried or _sees_whole_rows(select, None if alias.lower() in carried.origins else alias.lower()):
             return None
         for star in _stars_over(select, alias):
             star.set("except_", [*(star.args.get("except_") or ()), *map(trees.column, carried.hidden)])
@@ -102,12 +102,12 @@ def _origins(select: Tree, alias: str, below: Mapping[str, str]) -> dict[str, st
     return origins
 
 
-def _sees_whole_rows(select: Tree, alias: str) -> bool:
-    """Whether more columns in the table could change what the query gives."""
+def _sees_whole_rows(select: Tree, row_name: str | None) -> bool:
+    """Whether more columns in a table could change what the query gives. `row_name` stands for its row, as a struct."""
     for node in select.walk():
         if functions.called(node) in ("columns", "unpack") or isinstance(node, exp.PositionalColumn | exp.Pivot):
             return True
-        if isinstance(node, exp.Column) and not node.table and node.name.lower() == alias.lower():
+        if isinstance(node, exp.Column) and not node.table and node.name.lower() == row_name:
             return True
         if isinstance(node, exp.Star) and node.parent:
             holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent

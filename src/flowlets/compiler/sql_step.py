@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from sqlglot import exp
 
@@ -35,7 +36,10 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
         query, streams = _with_states_merged(query, streams, scope)
         text = to_sql(query)
     step = sql_relation(text, query, streams, scope)
-    return _following_input(step, scope) if scope.backend.keeps_order else step
+    with suppress(FlowletsError):  # the author's text has bound, so it stands
+        if scope.backend.keeps_order and (steady := _following_input(step, scope)).columns == step.columns:
+            return steady
+    return step
 
 
 def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
@@ -88,7 +92,7 @@ def _following_input(step: Relation, scope: Scope) -> Relation:
         return step
     query, streams = step.tree.copy(), dict(step.streams)
     source = query.args.get("from_")
-    if not source or any(order.arg_key == "order" and order.parent is not query for order in query.find_all(exp.Order)):
+    if not source or any(inner.args.get("order") for inner in query.find_all(exp.Query) if inner is not query):
         return step  # the author may have sorted the input
     if not (found := SqlCarrier(scope, lambda rows: _with_positions(rows, scope)).into(query, source.this, streams)):
         return step

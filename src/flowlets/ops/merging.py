@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from sqlglot import exp
 
-from flowlets.model.errors import FlowletsError, suggest
+from flowlets.model.errors import FlowletsError, WrongType, suggest
 from flowlets.model.tables import Merge
 from flowlets.ops import trees
 from flowlets.ops.carrying import Carried
@@ -120,7 +120,7 @@ def _merge_of(name: str, carried: Carried | None, scope: Scope) -> Merge:
     scan = carried and carried.start.scan
     if not (carried and scan and scan.states and (states := scan.states())):
         cause = f"merge({name}) needs partial states, which only a target that ends in an aggregate has"
-        raise FlowletsError(cause, "read such a target, with nothing but filters, joins and new columns in between")
+        raise WrongType(cause, "read such a target, with nothing but filters, joins and new columns in between")
     if merge := states.merges.get(carried.origins.get(name.lower(), "")):
         scope.bound.update(states.values)
         return merge

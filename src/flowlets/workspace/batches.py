@@ -17,7 +17,7 @@ from flowlets.workspace.targets.writers import writer_of
 def batches(project: Project, source: str) -> list[Batch]:
     """Those that stand, oldest first."""
     table = _table(project, source)
-    return Log(table.folder, table.snapshot().manifest).batches()
+    return Log(table.folder, table.manifest()).batches()
 
 
 def retract(project: Project, job: Job, source: str, reference: str) -> Batch:
@@ -35,7 +35,7 @@ def retract(project: Project, job: Job, source: str, reference: str) -> Batch:
 
 def _table(project: Project, source: str) -> Table:
     table = Table(project.store_folder, name := project.catalog.require("source", source))
-    if table.snapshot().manifest.holds_ingested_rows:
+    if table.manifest().holds_ingested_rows:
         return table
     if path := project.catalog.source(name).value.path:
         raise FlowletsError(f"the source {name!r} reads {path}, and only a stored source has batches")

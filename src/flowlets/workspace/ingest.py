@@ -13,12 +13,14 @@ from typing import NamedTuple
 from flowlets.disk import explaining, write_file
 from flowlets.library.catalog import Loaded, file_of
 from flowlets.model import limits
-from flowlets.model.display import shown
+from flowlets.model.display import counted, printable, shown
 from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
 from flowlets.model.names import identifier, quote_name
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Query, Scan
+from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.declared import ORIGIN, declared_columns, wide_type
+from flowlets.runtime.intake.files import name_of
 from flowlets.runtime.intake.scan import scan_with_settings
 from flowlets.runtime.job import Job
 from flowlets.runtime.store import changes
@@ -62,10 +64,12 @@ def ingest(
     given = _Input(file, label or file.name, key, _content_digest(file, key))
     table, done = Table(project.store_folder, name), None
     while not done:  # again, if the source's file changed meanwhile
-        definition, snapshot = _definition(project, name), table.snapshot()
-        _refuse_target(project, name, snapshot.manifest)
-        done = _repeated(name, Log(table.folder, snapshot.manifest), given)
+        definition, manifest = _definition(project, name), table.manifest()
+        _refuse_target(project, name, manifest)
+        done = _repeated(name, Log(table.folder, manifest), given)
         done = done or _add(project, job, table, definition, given)
+    if done.batch.rejected:
+        job.notice(f"{counted(done.batch.rejected, 'row')} of {given.label} rejected: see {name}.rejects")
     if update:
         update_readers(project, job, name)
     return done
@@ -85,7 +89,7 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
     name, created = definition.name, not definition.value.columns
     project.writable_store()
     with scratch(project) as folder:
-        scan, source = _parse(project, job, definition, given, folder, table.snapshot().manifest)
+        scan, source = _parse(project, job, definition, given, folder, table.manifest())
         with table.writing(job) as writer:
             if _definition(project, name).place.text != definition.place.text:
                 return None
@@ -95,10 +99,7 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
             with blame(definition.place):
                 columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
             with project.engine.cursor(job) as cursor:
-                cells = ", ".join(quote_name(column.name) for column in columns)
-                rows = Query(f"SELECT {cells} FROM ({scan.sql})", columns)
-                manifest = changes.with_rows(writer, cursor, writer.manifest, rows)
-                batch = _next_batch(writer, manifest, given)
+                manifest, batch = _write(writer, cursor, scan, columns, given)
                 if created:
                     write_file(project.root / str(definition.place.file), definition_text(definition, source))
                 changes.commit_batch(writer, manifest, batch)
@@ -115,23 +116,23 @@ def _parse(
         held = {each.name: each.type for part in stored.parts for each in part.columns}
         source = source.but(columns={name: own for name, own in held.items() if Column(name, own) not in ORIGIN})
     file = given.file.absolute()
+    read_as = name_of(file, file.parent)
     try:
         scan, settings = scan_with_settings(
             project.engine,
             job,
-            source.but(path=file.name, on_error="fail"),
+            source.but(path=file.name),
             root=file.parent,
             cache=folder,
-            place=definition.place if definition.place.text else Place(file.name),
+            place=definition.place if definition.place.text else Place(read_as),
             files=[file],
             keep=False,
         )
     except FlowletsError as error:
-        error.cause = error.cause.replace(file.name, given.label)
-        error.place = error.place._replace(file=given.label) if error.place.file == file.name else error.place
+        error.place = error.place._replace(file=given.label) if error.place.file == read_as else error.place
         raise
     for notice in scan.notices:
-        job.notice(notice.replace(file.name, given.label))
+        job.notice(given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else notice)
     if not source.columns:
         own = scan.columns[: -len(ORIGIN)] if source.origin else scan.columns
         source = source.but(**settings, columns={name: wide_type(held) for name, held in own})
@@ -187,7 +188,23 @@ def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
     return Ingested(name, batch, True, False)
 
 
-def _next_batch(writer: Writer, after: Manifest, given: _Input) -> Batch:
-    before, now = writer.manifest, datetime.now(UTC).isoformat(timespec="seconds")
-    rows = after.next_row - before.next_row
-    return Batch(before.last_batch + 1, given.key, rows, now, given.label, before.next_row, given.sha256)
+def _write(
+    writer: Writer, cursor: Cursor, scan: Scan, columns: tuple[Column, ...], given: _Input
+) -> tuple[Manifest, Batch]:
+    before, cells = writer.manifest, ", ".join(quote_name(column.name) for column in columns)
+    manifest = changes.with_rows(writer, cursor, before, Query(f"SELECT {cells} FROM ({scan.sql})", columns))
+    rows = manifest.next_row - before.next_row
+    if scan.rejects and scan.rejects.rows:
+        labelled = f"SELECT $label AS file, line, text, reason FROM ({scan.rejects.sql})"
+        rejects = Query(labelled, scan.rejects.columns, {"label": printable(given.label)})
+        manifest = changes.with_rejects(writer, cursor, manifest, rejects)
+    return manifest, Batch(
+        number=before.last_batch + 1,
+        key=given.key,
+        rows=rows,
+        rejected=manifest.next_row - before.next_row - rows,
+        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        file=given.label,
+        start=before.next_row,
+        sha256=given.sha256,
+    )

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 from flowlets.disk import write_file
 from flowlets.library.catalog import Loaded, file_of
 from flowlets.model.display import counted
-from flowlets.model.errors import Cancelled, FlowletsError, Place, blame
+from flowlets.model.errors import Cancelled, FlowletsError, NeedsData, Place, blame
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
+from flowlets.model.tables import Column
 from flowlets.ops.types import NULL_TYPE
 from flowlets.runtime.job import Job
 from flowlets.workspace.pipelines import changed, save_texts
@@ -130,7 +131,14 @@ def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, repl
         target = project.catalog.source(name)
     if target.value.path is not None or (target.value.columns and not replace):
         return {}
-    with planning(project, job, binding_only=True) as session, blame(pipeline.place):
-        result = session.pipeline(pipeline).result()
-    columns = {each.name: "VARCHAR" if each.type == NULL_TYPE else each.type for each in result.columns}
+    try:
+        found = _result_columns(project, job, pipeline, binding_only=True)
+    except NeedsData:  # as for a pivot
+        found = _result_columns(project, job, pipeline, binding_only=False)
+    columns = {name: "VARCHAR" if type_name == NULL_TYPE else type_name for name, type_name in found}
     return {str(target.place.file): definition_text(target, target.value.but(columns=columns))}
+
+
+def _result_columns(project: Project, job: Job, pipeline: Loaded[Pipeline], *, binding_only: bool) -> Sequence[Column]:
+    with planning(project, job, binding_only=binding_only) as session, blame(pipeline.place):
+        return session.pipeline(pipeline).result().columns

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 from flowlets.library.catalog import Loaded
@@ -32,7 +31,8 @@ def scan_stored(project: Project, name: str, source: Source, job: Job) -> Scan:
         if project.catalog.find("pipeline", made_from["pipeline"]):
             project.catalog.pipeline(made_from["pipeline"])  # it may be too broken to tell what it writes
         job.notice(f"no pipeline writes {name!r} any more: its rows are as {made_from['pipeline']!r} left them")
-    return parts.scan(snapshot, readable_columns(project, job, name, source, snapshot))
+    columns = readable_columns(project, job, name, source, snapshot)
+    return parts.scan(snapshot, columns)._replace(rejects=parts.scan_rejects(snapshot))
 
 
 def readable_columns(project: Project, job: Job, name: str, source: Source, snapshot: Snapshot) -> tuple[Column, ...]:
@@ -57,13 +57,13 @@ def definition_text(before: Loaded[Source], after: Source) -> str:
 
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:
     """Changes whenever the source's rows could, as long as no definition changes. It starts no engine."""
-    table = Table(project.store_folder, name)
-    stamps = [table.stamp()]
-    for read, mark in table.inputs().items():
+    manifest = Table(project.store_folder, name).manifest()
+    stamps = [manifest.commit]
+    for read, mark in manifest.inputs.items():
         if "files" in mark:
             from flowlets.workspace.targets.inputs import file_stamps
 
-            stamps.append(str(file_stamps(project, project.catalog.source(read).value)))
+            stamps.append(str(file_stamps(project, mark["path"])))
         elif read not in seen:
             stamps.append(stored_stamp(project, read, (*seen, read)))
     return " ".join(stamps)
@@ -106,4 +106,5 @@ def _scan_target(project: Project, job: Job, name: str, pipeline: str) -> Scan:
     except FlowletsError as fault:
         fault.cause = fault.cause if _BEHIND in fault.cause else f"the target {name!r} {_BEHIND}: {fault.cause}"
         raise
-    return parts.scan(snapshot, design.columns)._replace(states=partial(design.states, snapshot))
+    states = design.states(snapshot)  # now, so that the scan holds no lease on the target's inputs
+    return parts.scan(snapshot, design.columns)._replace(states=lambda: states)

@@ -49,7 +49,7 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
     with project.engine.cursor(job) as cursor:
         session = TargetSession(project, job, cursor, {})
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
-        if not session.marks.items() <= (snapshot.manifest.made_from or {})["inputs"].items():
+        if not session.marks.items() <= snapshot.manifest.inputs.items():
             return None
         job.stage = f"verifying {target}"
         stored = Query(parts.scan(snapshot, design.columns).sql, design.columns)

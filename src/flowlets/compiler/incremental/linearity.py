@@ -113,6 +113,8 @@ class _Query:
             return "a dedupe" if select.args.get("qualify") else "a window"
         if extra := clauses - _ROW_BY_ROW:
             return _named(extra) or f"the clause {min(extra).upper()}"
+        if select.find(exp.Pivot):
+            return "PIVOT or UNPIVOT"
         if not but_for_grouping and (is_grouped(select) or any(map(_may_be_outer_aggregate, nodes))):
             return "an aggregate"
         if not source or any(map(self._is_fed, beside)):

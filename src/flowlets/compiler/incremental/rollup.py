@@ -11,6 +11,7 @@ from flowlets.compiler.incremental.states import GENERATION, Split, State, funct
 from flowlets.compiler.sql_carrying import SqlCarrier
 from flowlets.compiler.sql_relation import aggregate_calls, is_grouped, rewritten
 from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column, Merge
 from flowlets.ops import functions, trees
 from flowlets.ops.carrying import op_with
@@ -91,9 +92,9 @@ class _Splitter:
     def rollup(self, rows: Relation, origins: Mapping[str, str]) -> Rollup:
         combined = {name: to_sql(state.combined) for name, state in self._states.items()}
         combined |= {name: to_sql(value) for name, value in self._values.items()}
-        self._scope.describe(
-            f"SELECT {', '.join(combined.values()) or 1} FROM {self.groups.name} GROUP BY ALL", [self.groups]
-        )
+        keys = ", ".join(quote_name(name) for name, _ in self._keys.values()) or "()"
+        cells = ", ".join(combined.values())
+        self._scope.describe(f"SELECT {cells} FROM {self.groups.name} GROUP BY {keys}", [self.groups])
         merges = {
             column.name.lower(): Merge(self._function(projection.unalias()), combined[column.name])
             for column, projection in zip(self._aggregate.columns, self._projections, strict=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.tables import Column, Query
 from flowlets.runtime.engine import Cursor, translating
+from flowlets.runtime.intake.parsed import REJECTS
 from flowlets.runtime.job import Job
 from flowlets.runtime.store import parts
 from flowlets.runtime.store.log import Batch, Log
@@ -24,6 +25,11 @@ def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -
     return manifest._replace(parts=manifest.parts + added, next_row=added[0].end if added else manifest.next_row)
 
 
+def with_rejects(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
+    added = with_rows(writer, cursor, manifest._replace(parts=manifest.rejects), rows)
+    return added._replace(parts=manifest.parts, rejects=added.parts)
+
+
 def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
     """`manifest` holds the batch's rows."""
     log_bytes = Log(writer.folder, writer.manifest).append("ingest", batch)
@@ -31,32 +37,47 @@ def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
 
 
 def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
-    start, end = batch.start, batch.start + batch.rows
-    kept: list[Part] = []
-    for part in writer.manifest.parts:
-        if max(start, part.start) >= min(end, part.end):
-            kept.append(part)
-        elif part.rows > batch.rows:
-            kept += parts.rewrite(
-                writer, cursor, [part], part.columns, f"{parts.ROW} NOT BETWEEN {start} AND {end - 1}"
-            )
-    log_bytes = Log(writer.folder, writer.manifest).append("retract", batch)
-    writer.commit(writer.manifest._replace(parts=tuple(kept), log_bytes=log_bytes), rows_went=batch.rows > 0)
+    manifest, end = writer.manifest, batch.start + batch.rows
+    manifest = manifest._replace(
+        parts=_without(writer, cursor, manifest.parts, range(batch.start, end)),
+        rejects=_without(writer, cursor, manifest.rejects, range(end, end + batch.rejected)),
+        log_bytes=Log(writer.folder, manifest).append("retract", batch),
+    )
+    writer.commit(manifest, rows_went=batch.rows + batch.rejected > 0)
 
 
 def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column]) -> None:
     """A commit of its own, which changes no row. `columns` hold every stored value. If it fails, nothing is lost."""
-    manifest = writer.manifest
-    if not (count := _worth_merging(manifest.parts)):
-        return
+    before = writer.manifest
     try:
         with translating():
-            merged = parts.rewrite(writer, cursor, manifest.parts[-count:], columns)
-        writer.commit(manifest._replace(parts=manifest.parts[:-count] + merged))
+            after = before._replace(
+                parts=_merged(writer, cursor, before.parts, columns),
+                rejects=_merged(writer, cursor, before.rejects, REJECTS),
+            )
+        if after != before:
+            writer.commit(after)
     except Cancelled:
         return
     except FlowletsError as error:
         job.notice(f"the rows are stored, but their files were not compacted: {error.cause}")
+
+
+def _without(writer: Writer, cursor: Cursor, held: Sequence[Part], numbers: range) -> tuple[Part, ...]:
+    """The rows of one batch are always in one part."""
+    kept: list[Part] = []
+    for part in held:
+        if not (numbers and part.start <= numbers.start < part.end):
+            kept.append(part)
+        elif part.rows > len(numbers):
+            others = f"{parts.ROW} NOT BETWEEN {numbers[0]} AND {numbers[-1]}"
+            kept += parts.rewrite(writer, cursor, [part], part.columns, others)
+    return tuple(kept)
+
+
+def _merged(writer: Writer, cursor: Cursor, held: tuple[Part, ...], columns: Sequence[Column]) -> tuple[Part, ...]:
+    count = _worth_merging(held)
+    return held[:-count] + parts.rewrite(writer, cursor, held[-count:], columns) if count else held
 
 
 def _worth_merging(all_parts: Sequence[Part]) -> int:

@@ -20,6 +20,7 @@ class Batch(NamedTuple):
     number: int
     key: str | None
     rows: int
+    rejected: int
     at: str  # when it came, in ISO 8601
     file: str  # what it came from
     start: int  # the number of its first row

@@ -1,9 +1,10 @@
-"""The manifest: all that is true of a table after one commit. Users' stores hold this format, so it only ever grows."""
+"""The manifest: all that is true of a table after one commit. Users' stores hold it: a change needs a new FORMAT."""
 
 from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from flowlets.model.tables import Column
 
 FORMAT = 1
 
+_LISTS = ("parts", "rejects")
 _PART_FILE = re.compile(r"[\w-]+\.parquet")
 
 
@@ -31,6 +33,7 @@ class Manifest(NamedTuple):
     lineage: str = ""  # random, and new whenever rows go; while it stays, rows are only added
     next_row: int = 0
     parts: tuple[Part, ...] = ()  # in the order of their rows
+    rejects: tuple[Part, ...] = ()  # what on_error = "reject" set aside; numbered after its batch's rows
     last_batch: int = 0
     log_bytes: int = 0  # how much of the batch log is committed
     made_from: dict[str, Any] | None = None  # in a target: what its rows were computed from
@@ -40,16 +43,28 @@ class Manifest(NamedTuple):
         return sum(part.rows for part in self.parts)
 
     @property
+    def all_parts(self) -> tuple[Part, ...]:
+        return self.parts + self.rejects
+
+    @property
+    def inputs(self) -> dict[str, dict[str, Any]]:
+        """In a target, the mark of each source that its rows were made from."""
+        return self.made_from["inputs"] if self.made_from else {}
+
+    @property
     def holds_ingested_rows(self) -> bool:
-        return self.made_from is None and bool(self.parts)
+        return self.made_from is None and bool(self.all_parts)
 
 
 def encode(manifest: Manifest) -> bytes:
-    schemas = list(dict.fromkeys(part.columns for part in manifest.parts))
-    parts = [{**part._asdict(), "columns": schemas.index(part.columns)} for part in manifest.parts]
-    return json.dumps({"format": FORMAT, **manifest._asdict(), "parts": parts, "schemas": schemas}).encode() + b"\n"
+    schemas = list(dict.fromkeys(part.columns for part in manifest.all_parts))
+    data = {"format": FORMAT, **manifest._asdict(), "schemas": schemas}
+    for key in _LISTS:
+        data[key] = [{**part._asdict(), "columns": schemas.index(part.columns)} for part in data[key]]
+    return json.dumps(data).encode() + b"\n"
 
 
+@lru_cache(maxsize=64)
 def decode(content: bytes, path: Path) -> Manifest:
     try:
         data = json.loads(content)
@@ -57,10 +72,12 @@ def decode(content: bytes, path: Path) -> Manifest:
             cause = f"the stored rows have format {data['format']}, and this release reads up to format {FORMAT}"
             raise FlowletsError(cause, "upgrade flowlets", Place(str(path)))
         schemas = [tuple(Column(*column) for column in schema) for schema in data["schemas"]]
-        parts = [Part(*(part[key] for key in Part._fields[:-1]), schemas[part["columns"]]) for part in data["parts"]]
-        if not all(_PART_FILE.fullmatch(part.file) for part in parts):
+        for key in _LISTS:
+            data[key] = tuple(Part(**{**part, "columns": schemas[part["columns"]]}) for part in data[key])
+        manifest = Manifest(*(data[key] for key in Manifest._fields))
+        if not all(_PART_FILE.fullmatch(part.file) for part in manifest.all_parts):
             raise damaged(path)
-        return Manifest(*(data[key] for key in Manifest._fields))._replace(parts=tuple(parts))
+        return manifest
     except (ValueError, LookupError, TypeError):
         raise damaged(path) from None
 

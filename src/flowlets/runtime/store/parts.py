@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from flowlets.disk import explaining, sync
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import ORDINAL, Column, Query, Scan
-from flowlets.runtime.intake.parsed import read_parquet, selection
+from flowlets.runtime.intake.parsed import REJECTS, read_parquet, selection
 from flowlets.runtime.store.manifest import Part
 
 if TYPE_CHECKING:
@@ -37,6 +37,12 @@ def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
     key = f"{snapshot.folder} {snapshot.manifest.commit} {since}"
     rows = sum(part.rows for part in parts) if whole else None
     return Scan(tuple(columns), sql, key, rows, standalone=sql, lease=snapshot)
+
+
+def scan_rejects(snapshot: Snapshot) -> Scan | None:
+    held = snapshot.manifest.rejects
+    sql, key = select(snapshot.folder, held, REJECTS), f"{snapshot.folder} {snapshot.manifest.commit} rejects"
+    return Scan(REJECTS, sql, key, sum(part.rows for part in held), standalone=sql, lease=snapshot) if held else None
 
 
 def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> str:

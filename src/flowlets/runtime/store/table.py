@@ -7,13 +7,14 @@ in the new one, so it can tell later which are still read. The system drops the 
 from __future__ import annotations
 
 import fcntl
+import gc
 import os
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from flowlets.disk import explaining, sync, write_file
 from flowlets.model.errors import FlowletsError
@@ -21,17 +22,18 @@ from flowlets.runtime.job import Job
 from flowlets.runtime.store.manifest import Manifest, damaged, decode, encode
 
 _MANIFEST, _REPLACED = "manifest.json", "replaced-"
-_HEAD = 64  # bytes of a manifest, which hold its commit
 _POLL = 0.003
+_MANY_LEASES = 64
 
 
 class Snapshot:
     """A table as one commit left it. Its parts stay on disk for as long as this object lives."""
 
-    def __init__(self, folder: Path, manifest: Manifest, lease: int | None = None) -> None:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
-        if lease is not None:
-            weakref.finalize(self, os.close, lease)
+
+
+_leases: weakref.WeakValueDictionary[tuple[Path, int, str], Snapshot] = weakref.WeakValueDictionary()
 
 
 class Table:
@@ -40,32 +42,24 @@ class Table:
         self.folder = (store / "sources" / name.lower()).absolute()
         self._manifest = self.folder / _MANIFEST
 
-    def stamp(self) -> str:
-        """Differs after every commit."""
-        with explaining("read", self._manifest), suppress(FileNotFoundError), open(self._manifest, "rb", 0) as file:
-            return file.read(_HEAD).hex()
-        return ""
-
-    def inputs(self) -> dict[str, dict[str, Any]]:
-        """For a target, the mark of each source that its rows were made from."""
-        return dict((self.snapshot().manifest.made_from or {}).get("inputs", {}))
+    def manifest(self) -> Manifest:
+        """With no lease on its parts."""
+        with explaining("read", self._manifest):
+            file = self._open()
+            if not file:
+                return Manifest()
+            with file:
+                return decode(file.read(), self._manifest)
 
     def snapshot(self) -> Snapshot:
-        """It writes nothing, and never waits for a writer."""
+        """It writes nothing, and does not wait for a writer."""
         with explaining("read", self._manifest):
-            while True:
-                try:
-                    file = open(self._manifest, "rb")  # noqa: SIM115 (only opening may fail like this)
-                except FileNotFoundError:
-                    if not any(self.folder.glob("*.parquet")):
-                        return Snapshot(self.folder, Manifest())
-                    if not self._manifest.exists():
-                        raise damaged(self._manifest, "missing") from None
-                    continue
+            while file := self._open():
                 with file:
                     leased = _try_lock(file.fileno(), fcntl.LOCK_SH)
                     if leased and os.path.samestat(os.fstat(file.fileno()), self._manifest.stat()):
-                        return Snapshot(self.folder, decode(file.read(), self._manifest), os.dup(file.fileno()))
+                        return _leased(self.folder, decode(file.read(), self._manifest), file.fileno())
+        return Snapshot(self.folder, Manifest())
 
     @contextmanager
     def writing(self, job: Job) -> Iterator[Writer]:
@@ -80,12 +74,21 @@ class Table:
                 job.raise_if_cancelled()
                 time.sleep(_POLL)
             job.stage = stage
-            writer = Writer(self.folder, self.snapshot().manifest)
+            writer = Writer(self.folder, self.manifest())
             try:
                 yield writer
             finally:
                 with suppress(OSError, FlowletsError):  # the next writer sweeps too
                     self._sweep()
+
+    def _open(self) -> BinaryIO | None:
+        with suppress(FileNotFoundError):
+            return open(self._manifest, "rb", buffering=0)
+        if not any(self.folder.glob("*.parquet")):
+            return None
+        with suppress(FileNotFoundError):  # the first commit may have come just now
+            return open(self._manifest, "rb", buffering=0)
+        raise damaged(self._manifest, "missing")
 
     def _sweep(self) -> None:
         """Delete what neither the manifest on disk nor one that is still read lists."""
@@ -96,7 +99,7 @@ class Table:
                     path.unlink()
                 else:
                     needed.append(path)
-        listed = {part.file for path in needed for part in decode(path.read_bytes(), path).parts}
+        listed = {part.file for path in needed for part in decode(path.read_bytes(), path).all_parts}
         for name in os.listdir(self.folder):
             if name.endswith((".parquet", ".tmp")) and name not in listed:
                 os.unlink(self.folder / name)
@@ -126,6 +129,18 @@ class Writer:
                     sync(folder)
         write_file(self.folder / _MANIFEST, encode(manifest))
         self.manifest = manifest
+
+
+def _leased(folder: Path, manifest: Manifest, locked: int) -> Snapshot:
+    """A lease takes a file descriptor, so the readers of one commit share it."""
+    key = (folder, os.fstat(locked).st_ino, manifest.commit)
+    if snapshot := _leases.get(key):
+        return snapshot
+    if _leases and len(_leases) % _MANY_LEASES == 0:
+        gc.collect()  # a finished plan is full of cycles, and may hold one for long
+    snapshot = _leases[key] = Snapshot(folder, manifest)
+    weakref.finalize(snapshot, os.close, os.dup(locked))
+    return snapshot
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

@@ -29,7 +29,7 @@ def pipeline_faults(project: Project, job: Job) -> Iterator[FlowletsError]:
     for pipeline, target in targets.items():
         try:
             writer_of(project, target)
-            refuse_ingested(Table(project.store_folder, target).snapshot().manifest, project.catalog.pipeline(pipeline))
+            refuse_ingested(Table(project.store_folder, target).manifest(), project.catalog.pipeline(pipeline))
             reads[target.lower()] = bound_design(project, job, pipeline)[1]
         except NeedsData:
             continue  # binding the pipeline says what it had to skip

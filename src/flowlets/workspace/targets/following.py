@@ -29,6 +29,6 @@ def update_readers(project: Project, job: Job, source: str) -> None:
 
 
 def _may_read(project: Project, pipeline: str, target: str, source: str) -> bool:
-    if inputs := Table(project.store_folder, target).inputs():
+    if inputs := Table(project.store_folder, target).manifest().inputs:
         return source in inputs
     return source in project.catalog.open(file_of("pipeline", pipeline)).text.lower()

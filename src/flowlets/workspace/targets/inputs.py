@@ -44,16 +44,22 @@ class TargetSession(Session):
         if "://" in source.value.path:
             return super().scan(source)
         while True:
-            files = file_stamps(self.project, source.value)
+            files = file_stamps(self.project, source.value.path)
             self._refuse_removed(name, files)
             scan, settings = (name == self._driver and self._new_files(source, files)) or self._files(source, None)
             if (
-                file_stamps(self.project, source.value) == files
+                file_stamps(self.project, source.value.path) == files
             ):  # else the rows may be of other files than the mark says
                 break
             self.only_new &= name != self._driver
         columns = [list(column) for column in scan.columns]
-        self.marks[name] = {"source": _digest(source.value), "files": files, "columns": columns, "settings": settings}
+        self.marks[name] = {
+            "path": source.value.path,
+            "source": _digest(source.value),
+            "files": files,
+            "columns": columns,
+            "settings": settings,
+        }
         return scan
 
     def _stored(self, name: str, scan: Scan) -> Scan:
@@ -107,9 +113,9 @@ class TargetSession(Session):
             )
 
 
-def file_stamps(project: Project, source: Source) -> dict[str, str]:
+def file_stamps(project: Project, pattern: str) -> dict[str, str]:
     stamps = {}
-    for path in source_files(source, project.root):
+    for path in source_files(Source(path=pattern), project.root):
         with explaining("read", name := name_of(path, project.root)):
             stamps[name] = stamp(path)
     return stamps

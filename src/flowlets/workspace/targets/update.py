@@ -33,13 +33,15 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
         work = surveyor.survey(snapshot.manifest, full=full)
         if work.action == "none" or purpose == "look":
             return Updated(snapshot, work.design, work.action)
+        surveyed = snapshot.manifest.commit
+        del snapshot  # its lease would keep the parts that this update replaces
         if aside := purpose == "read" and (_is_imagined(surveyor, work) or not _is_writable(table)):
             table = Table(project.cache_folder / "targets", target.name)
         else:
             project.writable_store()
         stage, job.stage = job.stage, f"updating {target.name}"
         with table.writing(job) as writer:
-            if aside or writer.manifest.commit != snapshot.manifest.commit:
+            if aside or writer.manifest.commit != surveyed:
                 work = surveyor.survey(writer.manifest, full=full, guard_files=not aside)
             if work.action != "none":
                 perform(work, writer)

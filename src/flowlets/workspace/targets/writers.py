@@ -52,7 +52,7 @@ def in_order(project: Project, names: Sequence[str]) -> dict[str, str]:
 
     def add(name: str, above: tuple[str, ...]) -> None:
         if name not in ordered and name not in above:
-            for source in Table(project.store_folder, targets[name]).inputs().keys() & writers.keys():
+            for source in Table(project.store_folder, targets[name]).manifest().inputs.keys() & writers.keys():
                 add(writers[source], (*above, name))
             ordered[name] = targets[name]
 

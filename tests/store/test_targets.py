@@ -1,0 +1,241 @@
+"""A target stays equal to its pipeline through every kind of change, or says why it cannot."""
+
+import os
+import shutil
+
+import duckdb
+import pytest
+
+from flowlets.runtime.store import groups
+from flowlets.workspace.batches import retract
+from flowlets.workspace.materialize import missing_targets, statuses
+from flowlets.workspace.planning import planning
+from flowlets.workspace.stored import stored_stamp
+
+TOTALS = "SELECT g, sum(v) AS v FROM events GROUP BY g"
+
+
+@pytest.fixture
+def totals(store):
+    store.ingest("g,v\na,1\nb,2\n")
+    store.materialize(TOTALS)
+    return store
+
+
+@pytest.fixture
+def logs(store, lab):
+    lab.write("logs/2.csv", "g,v\na,1\n")
+    lab.write("sources/events.toml", 'path = "logs/*.csv"')
+    return store
+
+
+def test_ingest_and_retract_update_the_targets_downstream(totals, lab):
+    totals.materialize("SELECT sum(v) AS v FROM target", "grand", "m2")
+    totals.ingest("g,v\na,10\n", update=True)
+    assert [each.state for each in statuses(totals.project, totals.job, update=False)] == ["current", "current"]
+    assert lab.csv("run", "grand") == "v\n13"
+    assert "whose rows change in place" in totals.status("m2").reason
+    retract(totals.project, totals.job, "events", "1")
+    assert (totals.refresh(), lab.csv("run", "target"), lab.csv("run", "grand")) == ("none", "g,v\na,10", "v\n10")
+
+
+def test_reading_brings_a_chain_up_to_date_batch_by_batch(store, lab):
+    store.ingest("g,v\na,1\n")
+    store.materialize("SELECT g, v * 2 AS v FROM events", "doubled")
+    store.materialize("SELECT g, sum(v) AS v FROM doubled GROUP BY g", "target", "m2")
+    for _ in range(9):  # enough for a compaction upstream
+        stamp = stored_stamp(store.project, "target")
+        store.ingest("g,v\na,1\n")
+        assert stored_stamp(store.project, "target") != stamp
+        assert store.refresh("m2") == "merge"
+    assert lab.csv("run", "target") == "g,v\na,20"
+
+
+def test_only_the_parts_with_touched_groups_are_written_again(store, monkeypatch):
+    monkeypatch.setattr(groups, "_PART_GROUPS", 10)
+    store.ingest("g,v\n" + "".join(f"{g},1\n" for g in range(45)))
+    store.materialize(TOTALS)
+    before = set(store.files("target"))
+    store.ingest("g,v\n12,5\n99,1\n,3\n")
+    assert store.refresh() == "merge"
+    assert (len(before), len(before - set(store.files("target")))) == (5, 2)
+    store.ingest("g,v\n,3\n0,1\n")
+    store.assert_equal_to_recompute()
+
+
+def test_an_edit_a_lookup_and_a_timezone_rebuild(store, lab):
+    lab.table("names", "g,name\na,Anna\n")
+    store.ingest("g,t\na,2024-01-01T23:30:00Z\nb,2024-01-01T10:00:00Z\n")
+    store.materialize("SELECT name, CAST(t AS DATE) AS day FROM events JOIN names USING (g) WHERE true")
+    lab.write("data/names.csv", "g,name\na,Ada\nb,Bo\n")
+    assert lab.csv("run", "target") == "name,day\nAda,2024-01-01\nBo,2024-01-01"
+    lab.edit("pipelines/m.toml", "true", "g = 'a'")
+    lab.write("flowlets.toml", 'format = 1\ntimezone = "Europe/Berlin"\n')
+    assert lab.csv("run", "target") == "name,day\nAda,2024-01-02"
+    lab.write("pipelines/m.toml", "# a comment changes nothing\n" + lab.read("pipelines/m.toml"))
+    assert lab.cli("refresh").stdout == "target: up to date, 1 row\n"
+
+
+def test_a_new_file_is_a_batch_and_a_changed_one_a_rebuild(logs, lab):
+    logs.materialize(TOTALS)
+    lab.write("logs/1.csv", "g,v\na,2\n")
+    assert (logs.refresh(), logs.refresh()) == ("merge", "none")
+    lab.write("logs/2.csv", "g,v\na,5\n")
+    assert logs.refresh() == "rebuild"
+    lab.write("logs/3.csv", "v\n7\n")  # alone, it has other columns
+    assert logs.refresh() == "rebuild"
+    assert lab.csv("run", "target") == "g,v\na,7\n,7"
+
+
+def test_a_file_that_sorts_first_wins_ties(logs, lab):
+    logs.materialize("SELECT arg_max(g, v) AS g FROM events")
+    lab.write("logs/3.csv", "g,v\nlater,1\n")
+    assert (logs.refresh(), lab.csv("run", "target")) == ("merge", "g\na")
+    lab.write("logs/1.csv", "g,v\nearlier,1\n")
+    assert (logs.refresh(), lab.csv("run", "target")) == ("rebuild", "g\nearlier")
+
+
+def test_a_new_file_is_read_as_it_would_be_among_the_others(store, lab):
+    lab.write("logs/1.csv", "day\n13/01/2024\n")
+    lab.write("sources/events.toml", 'path = "logs/*.csv"')
+    store.materialize("SELECT day FROM events")
+    lab.write("logs/2.csv", "day\n05/04/2024\n")
+    assert lab.csv("run", "target") == "day\n2024-01-13\n2024-04-05"
+
+
+def test_a_removed_file_is_an_error_until_a_full_refresh(logs, lab):
+    lab.write("logs/1.csv", "g,v\na,2\n")
+    logs.materialize(TOTALS)
+    (lab.root / "logs/1.csv").unlink()
+    for command in (["run", "target"], ["refresh"], ["verify"]):
+        message = lab.fails(*command)
+        assert "logs/1.csv" in message and "refresh --full" in message
+    lab.cli("refresh", "--full")
+    assert lab.csv("run", "target") == "g,v\na,1"
+
+
+def test_a_batch_stands_when_its_target_fails(store, lab):
+    store.ingest("g,v\na,1\n")
+    store.materialize([['{ op = "assert", that = "v > 0" }']])
+    done = lab.cli("ingest", "events", lab.write("bad.csv", "g,v\na,-4\n"))
+    assert "the target 'target' failed" in done.stderr
+    _, (_, _, strategy, reason, rows) = lab.rows("status")
+    assert (strategy, rows) == ("append", None) and "v = '-4'" in reason
+    assert "the target 'target' cannot be brought up to date" in lab.fails("run", "target")
+    lab.cli("retract", "events", "2")
+    assert lab.csv("run", "target") == "g,v\na,1"
+
+
+def test_a_check_after_the_aggregate_sees_whole_groups(store, lab):
+    store.ingest("g,v\na,5\n")
+    total = '{ op = "aggregate", group_by = ["g"], measures = { v = "sum(v)" } }'
+    store.materialize([[total, '{ op = "assert", that = "v BETWEEN 5 AND 9" }']])
+    store.ingest("g,v\na,3\n")
+    assert store.refresh() == "merge"
+    store.ingest("g,v\na,5\n")
+    assert "v = '13'" in lab.fails("run", "target")
+
+
+def test_a_pivot_that_gains_a_column_no_longer_matches(store, lab):
+    store.ingest("g,k,v\na,x,1\n")
+    store.materialize([['{ op = "pivot", column = "k", value = "sum(v)", group_by = ["g"] }']])
+    store.ingest("g,k,v\na,y,1\n")
+    assert "'y' (HUGEINT) is not in the target" in lab.fails("run", "target")
+    lab.cli("materialize", "m", "--to", "target", "--replace")
+    assert lab.csv("run", "target") == "g,x,y\na,1,1"
+
+
+def test_columns_match_by_name_and_lose_nothing(totals, lab):
+    totals.source("target", V="TINYINT", g="VARCHAR")
+    assert lab.csv("run", "target") == "V,g\n1,a\n2,b"
+    totals.ingest("g,v\na,200\n")
+    assert "201" in lab.fails("run", "target")
+    totals.source("target", v="DOUBLE", shop="VARCHAR")
+    message = lab.fails("check")
+    for difference in ("'g' (VARCHAR) is not in the target", "'shop' (VARCHAR) is not in the result", "DOUBLE in the"):
+        assert difference in message
+
+
+def test_a_target_has_one_writer_and_takes_no_ingest(totals, lab):
+    assert "takes no ingest" in lab.fails("ingest", "target", "batch.csv")
+    totals.pipeline(TOTALS, "other")
+    assert "one writer" in lab.fails("materialize", "other", "--to", "target")
+    assert "ingested rows" in lab.fails("materialize", "other", "--to", "events")
+    lab.write("pipelines/other.toml", 'to = "TARGET"\n' + lab.read("pipelines/other.toml"))
+    assert "one writer" in lab.fails("run", "target") and "one writer" in lab.fails("check")
+
+
+def test_ingested_rows_survive_a_pipeline_that_claims_their_source(totals, lab):
+    lab.edit("pipelines/m.toml", '"target"', '"events"')
+    assert "ingested rows" in lab.fails("refresh", "--full") and "ingested rows" in lab.fails("check")
+    assert lab.csv("run", "events") == "g,v\na,1\nb,2"
+
+
+def test_a_cycle_is_named(totals, lab):
+    totals.materialize("SELECT * FROM target", "copy", "m2")
+    lab.edit("pipelines/m.toml", "FROM events", "FROM copy")
+    assert "target → copy → target" in lab.fails("run", "target")
+    assert "cycle" in lab.fails("check")
+
+
+def test_a_target_without_a_working_pipeline_is_never_silently_stale(totals, lab):
+    text = lab.read("pipelines/m.toml")
+    for broken in (text + "[[", "[["):
+        lab.write("pipelines/m.toml", broken)
+        assert "pipelines/m.toml" in lab.fails("run", "target")
+    (lab.root / "pipelines/m.toml").unlink()
+    assert "no pipeline writes 'target'" in lab.cli("run", "target").stderr
+    assert "delete" in lab.fails("ingest", "target", "batch.csv")
+
+
+def test_params_take_their_defaults(totals, lab):
+    lab.edit("pipelines/m.toml", "GROUP", "WHERE v > {{ least }} GROUP")
+    text = lab.read("pipelines/m.toml")
+    lab.write("pipelines/m.toml", 'params = [{ name = "least", type = "number" }]\n' + text)
+    assert "least" in lab.fails("check")
+    lab.edit("pipelines/m.toml", '"number"', '"number", default = 1')
+    assert lab.csv("run", "target") == "g,v\nb,2"
+
+
+def test_an_unsaved_edit_never_reaches_the_store(totals, lab):
+    commit = totals.table("target").manifest().commit
+    imagined = totals.project.with_files(
+        {"pipelines/m.toml": lab.read("pipelines/m.toml").replace("sum(v)", "-sum(v)")}
+    )
+    with planning(imagined, totals.job) as session:
+        assert session.run.peek(session.source("target"), 5) == [("a", "-1"), ("b", "-2")]
+    assert totals.table("target").manifest().commit == commit
+
+
+def test_a_read_only_store_is_read_through_the_cache(totals, lab, monkeypatch):
+    totals.ingest("g,v\na,10\n")
+    commit, access = totals.table("target").manifest().commit, os.access
+    # Permissions do not bind root, who may be running the tests.
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).startswith(str(lab.root)) and access(path, mode))
+    assert lab.csv("run", "target") == "g,v\na,11\nb,2"
+    assert "cannot write" in lab.fails("refresh")
+    assert totals.table("target").manifest().commit == commit
+
+
+def test_a_copied_project_goes_on_merging(totals, lab, tmp_path):
+    lab.root = shutil.move(lab.root, tmp_path / "moved")
+    totals.project = lab.project
+    totals.ingest("g,v\na,10\n")
+    assert totals.refresh() == "merge"
+
+
+def test_verify_finds_a_changed_row(totals, lab):
+    path = totals.table("target").folder / totals.files("target")[0]
+    duckdb.sql(f"COPY (SELECT * REPLACE (upper(g) AS g) FROM '{path}') TO '{path}'")
+    message = lab.fails("verify")
+    assert "2 rows missing" in message and "'A'" in message and "refresh --full target" in message
+    lab.cli("refresh", "--full", "target")
+    assert lab.csv("verify") == "pipeline,target,rows,missing,extra\nm,target,2,0,0"
+
+
+def test_missing_targets_are_found_in_any_order(store, lab):
+    store.source("events", v="BIGINT")
+    lab.pipeline("a", "to = 'second'\nsteps = [{ name = 's', sql = 'SELECT v > 0 AS up FROM first' }]")
+    lab.pipeline("b", "to = 'first'\nsteps = [{ name = 's', sql = 'SELECT v FROM events' }]")
+    assert "flowlets materialize b --to first" in lab.fails("check")
+    assert missing_targets(store.project, store.job)["sources/second.toml"] == '[columns]\nup = "BOOLEAN"\n'
