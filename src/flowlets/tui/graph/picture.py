@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from flowlets.workspace.project import Project
 
 _LANE_COLOURS = 6
+_USUAL_COUNT = 5  # cells; so that the notes of most rows end in one place
 _GAP = ("  ", "")
 
 
@@ -26,7 +27,7 @@ class Picture:
         inputs = draft.inputs if draft.kind == "fragment" else None
         self.rows, self._tracks, self._lanes = drawing(list(self.nodes.values()), expanded, inputs)
         self._project = project
-        self._name_width = max((len(row.prefix + row.name) for row in self.rows if row.kind == "step"), default=0)
+        self._name_width = max((len(row.prefix + row.name) for row in self.rows if row.detail), default=0)
         self._badges: dict[str, Badge | None] = {}
         self._positions: dict[Selection, int] = {}
         for index in range(len(self.rows)):
@@ -62,7 +63,7 @@ class Picture:
         left += fit(name, max(width_of(name), min(self._name_width, width // 3)))
         badge = self._badge(row.step) if own and row.step else None
         right = joined([self._newer(badge), self._count(row, preview)])
-        room = width - width_of(left) - width_of(right) - 3
+        room = width - width_of(left) - max(width_of(right), _USUAL_COUNT) - 4
         notes = self._notes(row, badge, room)
         return spread([*left, _GAP, *crop(notes, room)] if room > 3 else left, right, width)
 

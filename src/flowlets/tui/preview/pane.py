@@ -60,7 +60,7 @@ class PreviewPane(Pane):
     def title(self) -> Line:
         tabs = self.tabs if self._width >= _ROOM_FOR_TABS else [self.tab]
         names = ([(tab.name, "title underline" if tab is self.tab else "muted")] for tab in tabs)
-        return joined(names, (" ", "muted"))
+        return joined(names, (" │ " if self._width >= _ROOM_FOR_TABS + 10 else " ", "muted"))
 
     def status(self) -> Line:
         feed = self.feed

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.tables import Column
 from flowlets.tui.kit.cursor import Cursor
-from flowlets.tui.kit.lines import Line, fit, joined, width_of
+from flowlets.tui.kit.lines import Line, crop, fit, joined, width_of
 from flowlets.tui.preview.cells import short_type, value_line
 from flowlets.tui.preview.tabs import Tab
 
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from flowlets.workspace.preview.reader import Reader
     from flowlets.workspace.preview.rows import Rows
 
-_HEIGHTS = " ▁▂▃▄▅▆▇█"
-_EIGHTHS = " ▏▎▍▌▋▊▉"
+_HEIGHTS = " ▁▂▃▄▅▆▇"  # no full block, which would run into the line above
 _SPARK = 12
 _GAP = ("  ", "")
 
@@ -104,7 +103,7 @@ class ProfileTab(Tab):
             nulls = [(share(profile.nulls, profile.rows), "warn" if profile.nulls else "faint")]
             unique = 1 < profile.distinct == profile.rows
             distinct = [("unique", "good")] if unique else [(f"{profile.distinct:,}", "number")]
-            return line(*head, nulls, distinct, _spark(profile), _range(profile.least, profile.most))
+            return line(*head, nulls, distinct, _spark(profile), _range(profile.least, profile.most, range_width))
 
         header = line(*([(word, "muted")] for word in ("column", "type", "nulls", "distinct", "histogram", "range")))
         lines = [[(" ", ""), *header], *self.cursor.draw(len(columns), row, width, height - 1, focused)]
@@ -125,7 +124,7 @@ def profile_lines(profile: Profile, width: int) -> list[Line]:
     facts += [] if profile.mean is None else [f"mean ≈ {profile.mean:,.6g}"]
     lines: list[Line] = [[(" · ".join(facts), "")]]
     if profile.least is not None and not profile.ranges:
-        lines.append([("range ", "muted"), *_range(profile.least, profile.most)])
+        lines.append([("range ", "muted"), *_range(profile.least, profile.most, width - 6)])
     labels = [_range(bar.least, bar.most) for bar in profile.bars]
     if profile.ranges and max(map(width_of, labels)) > width * 3 // 5:
         labels = [[("≥ ", "muted"), *value_line(bar.least)] if bar.rows else [] for bar in profile.bars]
@@ -149,20 +148,19 @@ def share(part: int, whole: int) -> str:
     return "<1%" if percent < 1 else ">99%" if percent > 99 else f"{percent}%"
 
 
-def _range(least: str | None, most: str | None) -> Line:
+def _range(least: str | None, most: str | None, width: int = 200) -> Line:
     if least is None:
         return []
     ends = [value_line(end) if end else [("''", "faint")] for end in dict.fromkeys([least, most])]
-    return joined(ends, (" … ", "muted"))
+    return joined((crop(end, max(width - 3, 2) // len(ends)) for end in ends), (" … ", "muted"))
 
 
 def _spark(profile: Profile) -> Line:
     tallest = max((bar.rows for bar in profile.bars), default=0)
     if tallest <= 1 and not profile.ranges:
         return []
-    return [("".join(_HEIGHTS[math.ceil(8 * bar.rows / tallest)] for bar in profile.bars), "accent")]
+    return [("".join(_HEIGHTS[math.ceil(7 * bar.rows / tallest)] for bar in profile.bars), "accent")]
 
 
 def _bar(bar: Bar, tallest: int, width: int) -> str:
-    whole, eighths = divmod(math.ceil(8 * max(width, 1) * bar.rows / tallest), 8)
-    return ("█" * whole + _EIGHTHS[eighths]).rstrip()
+    return _HEIGHTS[-2] * math.ceil(max(width, 1) * bar.rows / tallest)

@@ -10,6 +10,7 @@ from flowlets.workspace.drawing.lanes import Edge, Node, Track, lay_out
 
 if TYPE_CHECKING:
     from flowlets.compiler.graph import Wired
+    from flowlets.model.pipeline import Route
 
 RowKind = Literal["source", "input", "step", "stream", "output"]
 
@@ -41,7 +42,7 @@ def drawing(steps: Sequence[Wired], expanded: Container[str] = (), inputs: Seque
     """`expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own."""
     sketch = _Sketch(numbered=inputs is None)
     for number, name in enumerate(inputs or (), 1):
-        sketch.give(name, sketch.add(Row("input", name, None, f"in {number} ", name), Node(_SOURCE)))
+        sketch.give(name, sketch.add(Row("input", name, None, f"in {number}. ", name), Node(_SOURCE)))
     for step in steps:
         if step.fragment and step.name in expanded:
             sketch.opened(step)
@@ -49,7 +50,7 @@ def drawing(steps: Sequence[Wired], expanded: Container[str] = (), inputs: Seque
             sketch.step(step)
     for number, stream in enumerate(() if inputs is None else stream_order(steps, inputs), 1):
         event = stream.kind == "event"
-        prefix = f"out {number} {'┄' if event else '─'}▶ "
+        prefix = f"out {number}. {'┄' if event else '─'}▶ "
         sketch.add(Row("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
     tracks = lay_out(sketch.nodes)
     return Drawing(sketch.rows, tracks, max((track.lanes for track in tracks), default=1))
@@ -83,7 +84,9 @@ class _Sketch:
             self.give(path + stream.name, at, dashed=stream.kind == "event")
         self._inputs(step, bar)
         own = not several and not step.step.write  # its own row is its first stream
-        self._streams(step.gives[own:], row, path, first=1 + own if self._numbered and not within else None)
+        self._streams(
+            step.gives[own:], row, path, numbered=several and self._numbered and not within, route=step.step.route
+        )
         return at
 
     def opened(self, step: Wired) -> None:
@@ -105,7 +108,7 @@ class _Sketch:
         self.give(step.name, last)
         if step.step.events:
             self.give(f"{step.name}.events", last, dashed=True)
-        self._streams(step.gives, row, "", first=1, corners="┣┗")
+        self._streams(step.gives, row, "", numbered=True, corners="┣┗")
 
     def _edge(self, stream: str, reader: str, bar: str) -> Edge:
         """A source is drawn just before its first reader, so that it holds no lane until then."""
@@ -119,15 +122,25 @@ class _Sketch:
 
     def _inputs(self, step: Wired, bar: str) -> None:
         for number, (name, stream) in enumerate(step.inputs.items() if len(step.inputs) > 1 else (), 1):
-            self.add(Row("input", stream, step.name, f"{bar or ' '}in {number} ", name, reads=stream))
+            self.add(Row("input", stream, step.name, f"{bar or ' '}in {number}. ", name, reads=stream))
 
-    def _streams(self, streams: Sequence[Stream], of: Row, path: str, first: int | None, corners: str = "├╰") -> None:
+    def _streams(
+        self,
+        streams: Sequence[Stream],
+        of: Row,
+        path: str,
+        *,
+        numbered: bool,
+        route: Route | None = None,
+        corners: str = "├╰",
+    ) -> None:
         for index, stream in enumerate(streams):
             event = stream.kind == "event"
             corner = corners[index == len(streams) - 1] + ("┄" if event else "─")
-            prefix = (_INSIDE if of.inside else "") + corner + (f" {first + index} " if first else " ")
+            prefix = (_INSIDE if of.inside else "") + corner + (f" {index + 1}. " if numbered else " ")
             name = stream.name.partition(".")[2]
-            self.add(Row("stream", path + stream.name, of.step, prefix, name, event=event, inside=of.inside))
+            condition = " ".join(route.branches.get(name, "").split()) if route else ""
+            self.add(Row("stream", path + stream.name, of.step, prefix, name, condition, event=event, inside=of.inside))
 
 
 def _detail(wired: Wired) -> str:

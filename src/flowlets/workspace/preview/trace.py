@@ -74,13 +74,14 @@ class _Tracer:
         return Finding(point, None, note=gone or fault.cause)
 
     def _nearest(self, rows: Relation) -> Relation | None:
-        """The closest relation upstream in which the rows were followed."""
+        """The closest relation upstream in which the rows were followed. Only SQL has no one main input."""
         waiting, seen = [rows], set()
         for each in waiting:
             if each.key in self._found:
                 return each
             seen.add(each.key)
-            waiting += [other for other in each.inputs if other.key not in seen and other.key not in self._ends]
+            inputs = each.inputs if each.streams else each.inputs[:1]
+            waiting += [other for other in inputs if other.key not in seen and other.key not in self._ends]
         return None
 
     def _condition_at(self, rows: Relation) -> str:
