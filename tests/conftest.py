@@ -61,9 +61,9 @@ class Lab:
         return self.cli("save", self.write("draft.toml", text).name, *options).stdout.strip()
 
     def cli(self, *args, status=0, input=None):
-        """The result has stdout, stderr and output (both)."""
+        """The result has stdout, stderr and output (both). A status of None allows any."""
         result = CliRunner().invoke(flowlets, ["-C", str(self.root), *map(str, args)], input, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return result
 
     def rows(self, *args):

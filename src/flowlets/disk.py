@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from flowlets.model.errors import FlowletsError, Place
 
+_HOST = f"{zlib.crc32(os.uname().nodename.encode()):08x}"
 _TICK = 0.02  # file times on Linux move in steps of up to 10 ms
 _COARSE_TICK = 2.0  # on FAT and some network shares
 
@@ -24,36 +28,37 @@ def explaining(action: str, path: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """Yield an empty file beside `path`. It replaces `path` if the block ends well, and vanishes if not."""
-    target = Path(os.path.realpath(path))
-    beside = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    with explaining("write", path):
-        if target.is_dir():
-            raise FlowletsError("cannot write: it is a folder", place=Place(str(path)))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        kept_mode = target.stat().st_mode & 0o777 if target.exists() else None
-        beside.touch(0o666 if kept_mode is None and not private else 0o600, exist_ok=False)
+def replacing_all(paths: Sequence[Path], *, private: bool = False) -> Iterator[list[Path]]:
+    """Yield an empty file beside each path. If the block ends well they replace the paths, and if not they vanish."""
+    targets = [Path(os.path.realpath(path)) for path in paths]
+    besides = [each.with_name(f".{each.name[:40]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}.tmp") for each in targets]
     try:
-        yield beside
-        with explaining("write", path):
-            sync(beside)
-            if mode := 0o600 if private else kept_mode:
-                beside.chmod(mode)
-            beside.replace(target)
-            sync(target.parent)
+        modes = [_start(*files, private=private) for files in zip(paths, targets, besides, strict=True)]
+        yield besides
+        for path, beside, mode in zip(paths, besides, modes, strict=True):
+            with explaining("write", path):
+                sync(beside)
+                if mode:
+                    beside.chmod(mode)
+        _rename_all(list(zip(besides, targets, strict=True)))
     finally:
-        beside.unlink(missing_ok=True)
+        for beside in besides:
+            with suppress(OSError):
+                beside.unlink()
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    with replacing_all([path], private=private) as (beside,):
+        yield beside
 
 
 def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) -> None:
     """Replace all of the files or none: every one is on disk before the first is renamed."""
-    with ExitStack() as stack:
-        for path, content in reversed(list(contents.items())):
-            beside = stack.enter_context(replacing(path, private=private))
+    with replacing_all(list(contents), private=private) as besides:
+        for (path, content), beside in zip(contents.items(), besides, strict=True):
             with explaining("write", path):
                 beside.write_bytes(content.encode() if isinstance(content, str) else content)
-                sync(beside)
 
 
 def write_file(path: Path, content: str | bytes, *, private: bool = False) -> None:
@@ -103,3 +108,47 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _start(path: Path, target: Path, beside: Path, *, private: bool) -> int | None:
+    """Make `beside`, and return the mode that it must have in the end."""
+    with explaining("write", path):
+        if target.exists() and not target.is_file():
+            raise FlowletsError("cannot write: it is a folder or a device", place=Place(str(path)))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _remove_leftovers(target.parent)
+        mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None
+        beside.touch(0o666 if mode is None else 0o600, exist_ok=False)
+    return mode
+
+
+def _rename_all(pairs: Sequence[tuple[Path, Path]]) -> None:
+    try:
+        for beside, target in pairs:
+            with explaining("write", target):
+                beside.replace(target)
+    except KeyboardInterrupt:  # too late to stop
+        _rename_all([pair for pair in pairs if pair[0].exists()])
+        raise
+    for folder in {target.parent for _, target in pairs}:
+        with explaining("write", folder):
+            sync(folder)
+
+
+@lru_cache(maxsize=256)
+def _remove_leftovers(folder: Path) -> None:
+    """What killed processes of this machine were writing. Once for each folder is enough."""
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            found = name.endswith(".tmp") and re.fullmatch(rf"\..*\.{_HOST}-([0-9]{{1,9}})-[0-9a-f]{{8}}\.tmp", name)
+            if found and not _is_alive(int(found[1])):
+                os.unlink(folder / name)
+
+
+def _is_alive(process: int) -> bool:
+    try:
+        with suppress(PermissionError):
+            os.kill(process, 0)
+    except ProcessLookupError:
+        return False
+    return True

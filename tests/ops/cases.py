@@ -45,6 +45,8 @@ ARITHMETIC = [
     derived("divide by a fraction", "a,b\n10.00,0.003", "divide(a, b, 4)", ["3333.3333"]),
     derived("divide by zero", "a\n1.00", "divide(a, 0, 2) IS NULL", ["true"]),
     derived("a product of money", "a\n99999999999.99", "a * a", ["9999999999998000000000.0001"]),
+    derived("a product of constants", "a\n1", "a + 5 * 1024 * 1024 * 1024", ["5368709121"]),
+    derived("days from constants", "d\n2024-01-01", "d + 7 * (1 + 1)", ["2024-01-15"]),
     derived("a sum keeps its cents", "a,b\n0.10,0.20", "a + b = 0.3", ["true"]),
     derived("a quoted fraction is not rounded", "a\n1", "a = '1.4'", ["false"]),
     derived("coalesce keeps the finer scale", "a,b,c\n,2.50,0.125\n1.25,2.00,1", "coalesce(a * b * b, c * c * c)",

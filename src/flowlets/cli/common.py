@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from flowlets.cli.watching import CLEAR_LINE, showing_progress, stopping_on_signals
 from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
-_CLEAR_LINE = "\r\x1b[K"
 
 
 def current_project() -> Project:
@@ -84,7 +83,7 @@ def say(text: str) -> None:
 
 
 def notice(text: str) -> None:
-    click.echo((_CLEAR_LINE if sys.stderr.isatty() else "") + printable(text, keep_lines=True), err=True)
+    click.echo((CLEAR_LINE if sys.stderr.isatty() else "") + printable(text, keep_lines=True), err=True)
 
 
 @contextmanager
@@ -92,16 +91,9 @@ def working() -> Iterator[Job]:
     """A job whose notices go to stderr, and whose progress shows there if it is a terminal and the work is long."""
     from flowlets.runtime.job import Job
 
-    job, done = Job(notice, watched=sys.stderr.isatty()), threading.Event()
-    watcher = threading.Thread(target=_show_progress, args=(job, done), daemon=True)
-    if watching := job.watched:
-        watcher.start()
-    try:
+    job = Job(notice, watched=sys.stderr.isatty())
+    with stopping_on_signals(job), showing_progress(job):
         yield job
-    finally:
-        done.set()
-        if watching:
-            watcher.join()
 
 
 def print_rows(rows: Rows, format: str | None, out: Path | None, job: Job) -> None:
@@ -151,19 +143,7 @@ def _to_stdout(chunks: Iterable[bytes], job: Job | None) -> None:
     for chunk in chunks:
         if on_terminal and job and job.watched:
             job.watched = False
-            sys.stderr.write(_CLEAR_LINE)
+            sys.stderr.write(CLEAR_LINE)
         # CSV holds values exactly, but a terminal would obey the escapes in them.
         sys.stdout.buffer.write(printable(chunk.decode(), keep_lines=True).encode() if on_terminal else chunk)
     sys.stdout.buffer.flush()
-
-
-def _show_progress(job: Job, done: threading.Event) -> None:
-    shown = ""
-    while not done.wait(0.25 if shown else 0.8) and job.watched:
-        percent = job.percent()
-        text = printable(job.stage or "working")[:60] + ("…" if percent is None else f" {percent:.0f}%")
-        if text != shown:
-            sys.stderr.write(_CLEAR_LINE + (shown := text))
-            sys.stderr.flush()
-    if shown and job.watched:
-        sys.stderr.write(_CLEAR_LINE)

@@ -20,7 +20,8 @@ SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Look": {"browse": ("list", "show", "history", "diff", "uses", "streams")},
     "Version and reuse": {
         "library": ("save", "insert", "tag", "revert", "archive", "restore", "delete"),
-        "upgrades": ("upgrade", "extract", "adopt", "mend"),
+        "upgrades": ("upgrade",),
+        "reuse": ("extract", "adopt", "mend"),
     },
     "Pipes": {
         "library": ("publish",),

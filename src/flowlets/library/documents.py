@@ -13,11 +13,16 @@ from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
 
 _WIDTH = 100
+# tomllib needs memory by the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*\.[ \t]*){500}""", re.M)
 
 
 def read_text(path: Path, shown_as: str) -> str:
     with explaining("read", shown_as), blame(Place(shown_as)), path.open("rb") as file:
-        content = file.read(limits.DEFINITION_BYTES + 1)
+        return decoded(file.read(limits.DEFINITION_BYTES + 1), shown_as)
+
+
+def decoded(content: bytes, shown_as: str) -> str:
     if len(content) > limits.DEFINITION_BYTES:
         raise TooLarge(f"a definition's limit is {limits.DEFINITION_BYTES:,} bytes", place=Place(shown_as))
     try:
@@ -29,16 +34,30 @@ def read_text(path: Path, shown_as: str) -> str:
 
 def parse_toml(place: Place) -> dict[str, Any]:
     """The table in `place.text`. Numbers are exact."""
+    if _ENDLESS_KEY.search(place.text):
+        raise TooLarge("a key is nested too deeply", place=place)
     try:
-        table = tomllib.loads(place.text, parse_float=Decimal)
+        with blame(place):
+            table = tomllib.loads(place.text, parse_float=exact)
     except (ValueError, RecursionError) as error:
         at = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.DOTALL)
         line = int(at[2]) if at and at[2] else place.text.rstrip().count("\n") + 1
+        if conflict := re.search(r"^<{7} ", place.text, re.MULTILINE):
+            fix = "resolve it; for a version or its meta.toml, run `flowlets mend ID`"
+            line = place.text.count("\n", 0, conflict.start()) + 1
+            raise FlowletsError("git left a merge conflict here", fix, place._replace(line=line)) from None
         cause = at[1] if at else "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise FlowletsError(f"not valid TOML: {cause[0].lower()}{cause[1:]}", place=place._replace(line=line)) from None
     with blame(place):
         refuse_deep(table)
     return table
+
+
+def exact(number: str) -> Decimal:
+    """Written out, 1e999999999 would take a gigabyte."""
+    if re.search(r"[eE][+-]?[0_]*[1-9](_?[0-9]){3}", number):
+        raise TooLarge(f"the number {number[:40]} has too many digits")
+    return Decimal(number)
 
 
 def refuse_deep(data: object) -> None:

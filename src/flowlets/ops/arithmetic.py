@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from sqlglot import exp
@@ -14,13 +15,13 @@ from flowlets.ops.functions import called
 
 # None where the type cannot be told, as inside a lambda.
 TypeOf = Callable[[Tree], str | None]
+TextOf = Callable[[Tree], str | None]  # of a literal or a bound value
 
 _FLOAT_SCALE = 10  # how much of a float `divide` keeps
 _CHOOSERS = ("coalesce", "ifnull", "greatest", "least", "list_value")
 
 
-def make_exact(holder: Tree, type_of: TypeOf, text_of: Callable[[Tree], str | None]) -> None:
-    """`text_of` gives the text of a literal or a bound value."""
+def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
     for node in reversed(list(holder.walk(bfs=True))):
         name, arguments = called(node), node.expressions
         if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
@@ -30,7 +31,7 @@ def make_exact(holder: Tree, type_of: TypeOf, text_of: Callable[[Tree], str | No
         elif name == "divide" and len(arguments) == 3:
             node.replace(_divide(arguments[0], arguments[1], text_of(arguments[2]), type_of))
         elif isinstance(node, exp.Mul):
-            _widen_factor(node, type_of)
+            _widen_factor(node, type_of, text_of)
         elif isinstance(node, exp.Case):
             _keep_scale([*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")], type_of)
         elif name in _CHOOSERS or isinstance(node, exp.Array):
@@ -71,17 +72,29 @@ def _null_if_zero(divisor: Tree) -> None:
         divisor.replace(trees.call("nullif", divisor.copy(), trees.number(0)))
 
 
-def _widen_factor(product: exp.Mul, type_of: TypeOf) -> None:
+def _widen_factor(product: exp.Mul, type_of: TypeOf, text_of: TextOf) -> None:
     """A product of narrow numbers stays narrow in DuckDB, and overflows."""
     type_name = type_of(product) or ""
     scale = decimal_scale(type_name)
     if scale is None or (is_integer(type_name) and "BIGINT" in type_name) or _whole_digits(type_name) + scale > 20:
         return
     if is_integer(type_name):
-        if product.find(exp.Column):  # constants stay INTEGER, which is what date arithmetic takes
+        if _size(product, text_of) >= 2**31:  # a small constant stays INTEGER, which is what date arithmetic takes
             _recast(product.this, "BIGINT")
     elif _whole_digits(type_name) + scale == 18 and (own := decimal_scale(type_of(product.this) or "")) is not None:
         _recast(product.this, f"DECIMAL({19 + own},{own})")
+
+
+def _size(number: Tree, text_of: TextOf) -> float:
+    """The most that a whole number can be."""
+    if (text := (text_of(number) or "").lstrip("-")).isdigit():
+        return int(text)
+    if isinstance(number, exp.Paren | exp.Neg):
+        return _size(number.this, text_of)
+    if isinstance(number, exp.Mul | exp.Add | exp.Sub):
+        left, right = (max(_size(side, text_of), 1) for side in (number.this, number.expression))
+        return left * right if isinstance(number, exp.Mul) else left + right
+    return math.inf
 
 
 def _keep_scale(branches: Sequence[Tree | None], type_of: TypeOf) -> None:
@@ -97,9 +110,7 @@ def _is_text(node: Tree) -> bool:
     return isinstance(node, exp.Null) or node.is_string
 
 
-def _compare_exactly(
-    subject: Tree, others: Sequence[Tree], type_of: TypeOf, text_of: Callable[[Tree], str | None]
-) -> None:
+def _compare_exactly(subject: Tree, others: Sequence[Tree], type_of: TypeOf, text_of: TextOf) -> None:
     """DuckDB rounds '1.4' to compare it with an integer, and finds it equal to 1."""
     for other in others:
         whole, _, fraction = (text_of(other) or "").strip().lstrip("+-").partition(".")
@@ -110,16 +121,17 @@ def _compare_exactly(
 
 
 def _divide(dividend: Tree, divisor: Tree, scale_text: str | None, type_of: TypeOf) -> Tree:
-    """Divide as whole numbers, and round half away from zero."""
+    """Divide as whole numbers to one more digit, which decides the rounding: half away from zero."""
     if not (scale_text and scale_text.isdigit() and int(scale_text) <= 18):
         raise FlowletsError("the scale of divide(a, b, scale) must be a whole number from 0 to 18")
     scale = int(scale_text)
     (top, top_scale), (bottom, bottom_scale) = (_as_whole(side, type_of) for side in (dividend, divisor))
-    shift = bottom_scale + scale - top_scale
+    shift = bottom_scale + scale + 1 - top_scale
     top, bottom = _times_ten(top, max(shift, 0)), _times_ten(bottom, max(-shift, 0))
-    units = trees.sql("(2 * $a + sign($a) * abs($b)) // nullif(2 * $b, 0)", a=top, b=bottom)
-    unit = exp.Literal(this=f"{10**-scale:.{scale}f}", is_string=False)
+    units = trees.sql("$a // nullif($b, 0)", a=top, b=bottom)
+    unit = exp.Literal(this=f"0.{'0' * scale}1", is_string=False)
     quotient = trees.sql("$n * $unit", n=trees.cast(units, "DECIMAL(38,0)"), unit=unit)
+    quotient = trees.call("round", quotient, trees.number(scale))
     return trees.cast(quotient, f"DECIMAL(38,{scale})")
 
 

@@ -40,7 +40,7 @@ class Cast(Op):
         with blame(Place(keys=("to",))):
             target = checked_type(self.to, scope.backend)
         converted = self._converted(source, target, scope)
-        if self.on_error == "null" or (source.type == target and not self.format):
+        if self.on_error == "null" or (self.on_error == "fail" and source.type == target and not self.format):
             return scope.set_columns(rows, {source.name: converted})
         both = scope.add_columns(rows, [(_CAST, converted)])
         result = trees.columns(rows.columns) | {source.name: trees.column(_CAST)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import sys
 
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
@@ -25,6 +26,7 @@ _CLOSES = {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1
 _DEPTH = _OPENS | _CLOSES
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * limits.NESTING))  # the parser takes 25 calls for each bracket
 
 
 class SqlSyntaxError(FlowletsError):
@@ -37,6 +39,9 @@ class _Parser(DuckDBParser):
     FUNCTION_PARSERS = {name: DuckDBParser.FUNCTION_PARSERS[name] for name in _OWN_SYNTAX}
     NO_PAREN_FUNCTION_PARSERS = {
         name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP", "@")
+    }
+    STATEMENT_PARSERS = {
+        token: parse for token, parse in DuckDBParser.STATEMENT_PARSERS.items() if token != TokenType.MERGE
     }
     LAMBDAS = {token: parse for token, parse in DuckDBParser.LAMBDAS.items() if token != TokenType.ARROW}
 
@@ -63,12 +68,14 @@ def parse(text: str) -> list[Tree]:
         _refuse_deep_nesting(tokens)
         trees = _Parser(dialect=DIALECT).parse(tokens, text)
     except ParseError as error:
-        raise _syntax_error(error) from None
+        raise (_too_deep() if isinstance(error.__cause__, RecursionError) else _syntax_error(error)) from None
     except SqlglotError:
         raise SqlSyntaxError("syntax error: a quote or comment is never closed") from None
     except RecursionError:
-        raise TooLarge("the SQL is nested too deeply") from None
-    return [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+        raise _too_deep() from None
+    statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+    _refuse_deep_trees(statements)
+    return statements
 
 
 def to_sql(tree: Tree, *, pretty: bool = False) -> str:
@@ -76,7 +83,19 @@ def to_sql(tree: Tree, *, pretty: bool = False) -> str:
     try:
         return generator.generate(tree, copy=False)
     except RecursionError:
-        raise TooLarge("the SQL is nested too deeply") from None
+        raise _too_deep() from None
+
+
+def _refuse_deep_trees(level: list[Tree]) -> None:
+    """A long sum has no brackets, but each of its terms is a level."""
+    for _ in range(limits.EXPRESSION_DEPTH):
+        if not (level := [child for node in level for child in node.iter_expressions()]):
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> TooLarge:
+    return TooLarge("the SQL is nested too deeply", "split it up, or write a long OR as IN (…)")
 
 
 def _refuse_deep_nesting(tokens: list[Token]) -> None:

@@ -25,7 +25,7 @@ def read_expression(text: str, rows: Relation, level: Level = "row") -> exp.Pare
     for call in holder.find_all(exp.Anonymous):
         _refuse_misplaced_call(call, level)
     for node in list(holder.find_all(exp.Column)):
-        if not _is_loop_variable(node):
+        if not is_loop_variable(node):
             first, *fields = node.parts
             resolved: Tree = trees.column(rows.column(first.name).name)
             for part in fields:
@@ -90,7 +90,7 @@ def _is_lambda_parameter(node: exp.Identifier) -> bool:
     return scope is not None
 
 
-def _is_loop_variable(node: exp.Column) -> bool:
+def is_loop_variable(node: exp.Column) -> bool:
     if isinstance(node.parent, exp.Collate) and node.arg_key == "expression":
         return True  # not a variable, but no column either
     loop = node.find_ancestor(exp.Comprehension)

@@ -62,6 +62,10 @@ def translating() -> Iterator[None]:
         raise (TimedOut("the query ran past its time limit") if "time" in str(error).lower() else Cancelled()) from None
     except duckdb.Error as error:
         raise explain(str(error)) from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # the client's word for Ctrl+C
+            raise KeyboardInterrupt from None
+        raise
 
 
 def explain(message: str) -> EngineError:

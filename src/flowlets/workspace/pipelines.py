@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from flowlets.disk import write_files
 from flowlets.library import history
@@ -58,8 +59,16 @@ def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
     return Loaded(before.name, value, place)
 
 
-def save_texts(project: Project, texts: Mapping[str, tuple[str | None, str]], message: str) -> None:
-    """Replace pipelines, all or none. Each name has the text that it must still have (None: any), and its new one."""
+def save_texts(
+    project: Project,
+    texts: Mapping[str, tuple[str | None, str]],
+    message: str,
+    beside: Mapping[Path, str] | None = None,
+) -> None:
+    """Replace pipelines, and any files `beside` them, all or none.
+
+    Each name has the text that it must still have (None: any), and its new one.
+    """
     author = history.author(project.root)
     with project.lock():
         files = {name: file_of("pipeline", name) for name in texts}
@@ -72,7 +81,8 @@ def save_texts(project: Project, texts: Mapping[str, tuple[str | None, str]], me
                 raise Conflict("the file was changed meanwhile", "look at it, and try again", Place(files[name]))
             if current[name]:
                 History(project.store_folder, name).record(current[name], author, _BY_HAND)
-        write_files({project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]})
+        changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}
+        write_files({**(beside or {}), **changes})
         for name, (_, text) in texts.items():
             History(project.store_folder, name).record(text, author, message)
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowlets.disk import write_files
 from flowlets.library import history
-from flowlets.library.documents import parse_toml, read_text, refuse_deep
+from flowlets.library.documents import exact, parse_toml, read_text, refuse_deep
 from flowlets.library.shelf import SHELF_KINDS, Shelf, find_shelf, meta_text
 from flowlets.library.versions import Definition, content_of, load_version, parse_definition, version_text
 from flowlets.model.errors import NOWHERE, FlowletsError, Place, blame
@@ -85,7 +84,8 @@ def _is_saved(shelf: Shelf, number: int, definition: Definition) -> bool:
 
 def _parse_json(place: Place) -> dict[str, Any]:
     try:
-        data = json.loads(place.text, parse_float=Decimal)
+        with blame(place):
+            data = json.loads(place.text, parse_float=exact)
     except json.JSONDecodeError as error:
         raise FlowletsError(f"not valid JSON: {error.msg}", place=place._replace(line=error.lineno)) from None
     except (RecursionError, ValueError):

@@ -1,0 +1,105 @@
+"""A full disk, a read-only project, a closed pipe, Ctrl+C and kill -9, each against a real process."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+FLOWLETS = [sys.executable, "-m", "flowlets"]
+# Root may write anywhere, unless it gives that up.
+OBEYING_MODES = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+CAP = 'name = "Cap"\ndescription = "%s"\nops = [{ op = "limit", rows = 1 }]\n'
+MANY = '[[steps]]\nname = "many"\nsql = "SELECT md5(CAST(n AS VARCHAR)) AS h FROM range(%d) r(n)"\n'
+WRITE = '[[steps]]\nname = "w"\nwrite = { path = "out/rows.%s" }\n'
+
+
+def files(lab):
+    found = (path for path in lab.root.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in found if not {".flowlets", "store"} & set(path.parts)}
+
+
+def on_a_full_disk(*args):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    done = subprocess.run([*FLOWLETS, *args], capture_output=True, text=True, preexec_fn=limit)
+    assert done.returncode == 1, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet", "xlsx"])
+def test_a_full_disk_leaves_an_output_as_it_was(lab, extension):
+    lab.write(f"out/rows.{extension}", "old")
+    lab.pipeline("p", MANY % 5000 + WRITE % extension)
+    before = files(lab)
+    assert f"rows.{extension}" in on_a_full_disk("run", "p")
+    assert files(lab) == before
+
+
+def test_a_full_disk_leaves_definitions_as_they_were(lab):
+    lab.table("t", "n\n1\n")
+    lab.save(CAP % "")
+    lab.pipeline("p", "# long\n" * 400)
+    lab.write("draft.toml", CAP % ("long " * 500))
+    before = files(lab)
+    assert "too large" in on_a_full_disk("save", "draft.toml")
+    assert "too large" in on_a_full_disk("insert", "cap", "p", "--step", "s", "--from", "t")
+    assert files(lab) == before
+    assert lab.cli("save", "draft.toml").stdout == "v2\n"
+
+
+def test_a_read_only_project_runs_and_checks_but_does_not_save(lab):
+    lab.table("t", "n\n1\n")
+    lab.ops("")
+    lab.write("draft.toml", CAP % "")
+    subprocess.run(["chmod", "-R", "a-w", lab.root], check=True)
+
+    def command(*args):
+        return subprocess.run([*OBEYING_MODES, *FLOWLETS, *args], capture_output=True, text=True)
+
+    ran, checked, saved = command("run", "p"), command("check"), command("save", "draft.toml")
+    subprocess.run(["chmod", "-R", "u+w", lab.root], check=True)
+    assert (ran.stdout, ran.stderr, checked.returncode) == ("n\n1\n", "", 0)
+    assert saved.returncode == 1
+    assert "Permission denied" in saved.stderr
+    assert not (lab.root / ".flowlets").exists()
+
+
+def test_a_closed_pipe_ends_the_run_quietly(lab):
+    lab.pipeline("p", MANY % 10**6)
+    with subprocess.Popen([*FLOWLETS, "run", "p"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        assert run.stdout.readline() == b"h\n"
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_run_that_is_stopped_replaces_nothing(lab, stop):
+    lab.write("out/rows.csv", "old")
+    lab.pipeline(
+        "p", MANY % (3 * 10**7) + WRITE.replace("write", "from = 'many'\nwrite") % "csv" + MANY.replace("many", "z") % 1
+    )
+    with subprocess.Popen([*FLOWLETS, "run", "p"], stderr=subprocess.PIPE) as run:
+        while run.poll() is None and not any(path.stat().st_size for path in (lab.root / "out").glob(".*")):
+            time.sleep(0.01)
+        run.send_signal(stop)
+        assert b"Traceback" not in run.stderr.read()
+    assert lab.read("out/rows.csv") == "old"
+    if stop == signal.SIGKILL:
+        lab.pipeline("p", MANY % 1 + WRITE % "csv")
+        lab.cli("run", "p")
+    assert os.listdir(lab.root / "out") == ["rows.csv"]
+
+
+def test_inserts_at_once_all_land(lab):
+    lab.table("t", "n\n1\n")
+    lab.save(CAP % "")
+    inserts = [subprocess.Popen([*FLOWLETS, "insert", "cap", "p", "--step", step, "--from", "t"]) for step in "abc"]
+    assert [insert.wait() for insert in inserts] == [0, 0, 0]
+    assert sorted(row[1] for row in lab.rows("uses", "cap")[1:]) == ["a", "b", "c"]
