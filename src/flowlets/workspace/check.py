@@ -16,7 +16,7 @@ from flowlets.library.versions import load_version
 from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn
 from flowlets.ops.relation import content_key
 from flowlets.runtime.job import Job
-from flowlets.workspace.adopt import hints
+from flowlets.workspace.adopt.hints import hints
 from flowlets.workspace.binding import bound, faults_of
 from flowlets.workspace.outputs import destinations
 from flowlets.workspace.planning import Session, digest_clash, planning
