@@ -33,6 +33,7 @@ class Feed:
         self.kept = False  # `rows` are the last good ones, from before the edit that failed
         self.job = Job()
         self._asked: tuple[Draft, Selection, int] | None = None
+        self._answered: threading.Event | None = None  # until keys have waited for it
         self._previewer: Previewer | None = None
         self._starting = threading.Lock()
 
@@ -78,6 +79,9 @@ class Feed:
         elif not (asked and asked[0] is shown.draft and asked[1:] == (shown.selection, state.generation)):
             self._asked = shown.draft, shown.selection, state.generation
             self._start(*self._asked)
+        if (answered := self._answered) and self.pending and self.ui.focus == "preview" and not self.ui.dialogs:
+            self._answered = None
+            self.ui.run(lambda job: answered.wait(_TYPE_AHEAD), hold=True)
 
     def _start(self, draft: Draft, selection: Selection, generation: int) -> None:
         asked, answered = self._asked, threading.Event()
@@ -100,10 +104,8 @@ class Feed:
         def failed(error: FlowletsError) -> None:
             self.rows, self.error, self.pending = None, error, False
 
-        self.pending = True
+        self.pending, self._answered = True, answered
         self.job = self.ui.run(work, failed=failed, label="previewing", slot="preview")
-        if self.ui.focus == "preview" and not self.ui.dialogs and self.rows:
-            self.ui.run(lambda job: answered.wait(_TYPE_AHEAD), hold=True)
 
     def _take(self, preview: Preview) -> None:
         before, self.preview = self.preview, preview
