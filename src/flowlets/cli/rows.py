@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,6 +19,12 @@ from flowlets.cli.common import (
     working,
 )
 
+if TYPE_CHECKING:
+    from flowlets.model.pipeline import EngineName
+
+_engine_option = click.option(
+    "--engine", type=click.Choice(["duckdb", "spark"]), help="In place of the pipeline's own engine."
+)
 _step_option = click.option(
     "--step", "stream", metavar="STREAM", help="A step or one of its streams, in place of the result."
 )
@@ -28,8 +35,16 @@ _params_option = pairs_option("--param", "params", "A value for one of the pipel
 @name_argument("pipeline", "source")
 @_step_option
 @_params_option
+@_engine_option
 @output_options
-def run(name: str, stream: str | None, params: dict[str, str], format: str | None, out: Path | None) -> None:
+def run(
+    name: str,
+    stream: str | None,
+    params: dict[str, str],
+    engine: EngineName | None,
+    format: str | None,
+    out: Path | None,
+) -> None:
     """Print the rows of a pipeline or source.
 
     Only a whole run writes the pipeline's files; --step writes none.
@@ -38,6 +53,7 @@ def run(name: str, stream: str | None, params: dict[str, str], format: str | Non
     flowlets run revenue --param min_total=10
     flowlets run clean_orders --step typed.rejects
     flowlets run revenue@2 --out before.parquet
+    flowlets run revenue --engine spark
     """
     from flowlets.workspace.outputs import require_writable
     from flowlets.workspace.running import running
@@ -45,7 +61,7 @@ def run(name: str, stream: str | None, params: dict[str, str], format: str | Non
     project, format = current_project(), output_format(format, out)
     if out:
         require_writable(project, out)
-    with working() as job, running(project, job, name, stream, params) as rows:
+    with working() as job, running(project, job, name, stream, params, engine) as rows:
         print_rows(rows, format, out, job)
 
 
@@ -62,7 +78,7 @@ def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, ou
     \b
     flowlets apply clean-email people.csv --arg column=email
     """
-    from flowlets.runtime.intake.scan import spool
+    from flowlets.runtime.intake.files import rereadable, spool
     from flowlets.workspace.outputs import require_writable
     from flowlets.workspace.project import find_project, scratch_project, temporary_folder
     from flowlets.workspace.running import applying
@@ -72,7 +88,8 @@ def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, ou
     if out:
         require_writable(project, out)
     definition, place = flowlet_to_apply(project, flowlet)
-    file = spool(sys.stdin.buffer, temporary_folder()) if str(file) == "-" else file
+    folder = temporary_folder()
+    file = spool(sys.stdin.buffer, folder) if str(file) == "-" else rereadable(file, folder)
     with working() as job, applying(project, job, definition, place, file, args) as rows:
         print_rows(rows, format, out, job)
 
@@ -81,14 +98,16 @@ def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, ou
 @name_argument("pipeline", name="pipeline")
 @_step_option
 @_params_option
-def sql(pipeline: str, stream: str | None, params: dict[str, str]) -> None:
-    """Print SQL that gives the same rows in plain DuckDB.
+@_engine_option
+def sql(pipeline: str, stream: str | None, params: dict[str, str], engine: EngineName | None) -> None:
+    """Print SQL that gives the same rows in plain DuckDB, or Spark.
 
     \b
     flowlets sql revenue | duckdb
+    flowlets sql revenue --engine spark
     """
     from flowlets.workspace.running import standalone_sql
 
     with working() as job:
-        text = standalone_sql(current_project(), job, pipeline, stream, params)
+        text = standalone_sql(current_project(), job, pipeline, stream, params, engine)
     (say if sys.stdout.isatty() else print)(text)

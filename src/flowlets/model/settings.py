@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
-from pydantic import StrictInt
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Self
 
-from flowlets.model.base import Model
+from pydantic import Field, StrictInt, field_validator, model_validator
+
+from flowlets.model.base import Invalid, Model
+from flowlets.model.errors import Place
 
 
 class SparkSettings(Model):
-    master: str | None = None
-    remote: str | None = None
-    conf: dict[str, str | int | bool] = {}
+    master: str | None = Field(None, description="Such as local[4], spark://host:7077 or yarn. By default local[*].")
+    remote: str | None = Field(None, description="A Spark Connect server, such as sc://host:15002.")
+    conf: dict[str, str | bool | int | Decimal] = Field({}, description="Spark's own settings, by their full names.")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether all of Spark runs on this machine, and so reads its files."""
+        return not self.remote and (self.master or "local").startswith("local")
+
+    @field_validator("conf", mode="before")
+    @classmethod
+    def _flattened(cls, raw: object) -> object:
+        """Without quotes, TOML reads spark.executor.memory as tables inside tables."""
+        return dict(_entries(raw)) if isinstance(raw, dict) else raw
+
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
+        if self.master and self.remote:
+            raise Invalid("[spark] takes master or remote, not both", "remove one", Place(keys=("remote",)))
+        if self.remote and not self.remote.startswith("sc://"):
+            raise Invalid("remote must start with sc://", "any other address goes in master", Place(keys=("remote",)))
+        if taken := next((key for key in ("spark.master", "spark.remote") if key in self.conf), None):
+            raise Invalid(f"conf cannot set {taken}", f"set {taken[6:]} under [spark]", Place(keys=("conf",)))
+        return self
+
+
+def _entries(table: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        yield from _entries(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 class Settings(Model):

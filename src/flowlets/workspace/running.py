@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.compiler.plan import Plan
 from flowlets.compiler.statement import standalone
 from flowlets.compiler.steps import Output, build_ops, build_rejects
-from flowlets.disk import replacing
+from flowlets.disk import replacing_all
+from flowlets.library.catalog import Loaded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
 from flowlets.model.names import split_version
 from flowlets.model.params import bind_all_arguments
+from flowlets.model.pipeline import EngineName, Pipeline
 from flowlets.model.tables import Query
 from flowlets.model.versioned import Flowlet
 from flowlets.ops.relation import Relation, upstream
@@ -38,30 +41,44 @@ class Rows(NamedTuple):
 
 @contextmanager
 def running(
-    project: Project, job: Job, reference: str, stream: str | None = None, params: Mapping[str, object] | None = None
+    project: Project,
+    job: Job,
+    reference: str,
+    stream: str | None = None,
+    params: Mapping[str, object] | None = None,
+    engine: EngineName | None = None,
 ) -> Iterator[Rows]:
-    """With `stream`, only that stream is computed, and no file is written."""
+    """With `stream`, only that stream is computed, and no file is written. `engine` overrides the pipeline's."""
     name, version = split_version(reference)
     base = name.removesuffix(".rejects")
     kind, found = resolve(project, base, ("source",) if base != name else ("pipeline", "source"))
-    with planning(project, job) as session:
-        if kind == "source":
-            if version or params or stream not in (None, f"{found}.rejects"):
-                raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
-            result = session.source(stream or found + name[len(base) :])
-        else:
-            loaded = load_pipeline(project, f"{found}@{version}" if version else found)
-            plan = session.pipeline(loaded, params)
-            result = plan.stream(stream) if stream else run_all(session, plan)
-            record_hand_edit(project, loaded)
-        with _rows(session, result) as rows:
-            yield rows
+    if kind == "source":
+        if version or params or stream not in (None, f"{found}.rejects"):
+            raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
+        with _planning(project, job, engine) as session:
+            yield from _rows(session, session.source(stream or found + name[len(base) :]))
+        return
+    loaded = load_pipeline(project, f"{found}@{version}" if version else found)
+
+    def wanted(session: Session) -> list[Relation]:
+        plan = session.pipeline(loaded, params)
+        return [plan.stream(stream)] if stream else [*plan.all_streams().values(), plan.result()]
+
+    if (engine := _engine_for(loaded, engine)) == "spark":
+        from flowlets.workspace.spark.running import refuse_early
+
+        refuse_early(project, job, wanted)
+    with _planning(project, job, engine) as session:
+        plan = session.pipeline(loaded, params)
+        result = plan.stream(stream) if stream else run_all(session, plan, engine)
+        record_hand_edit(project, loaded)
+        yield from _rows(session, result)
 
 
-def run_all(session: Session, plan: Plan) -> Relation:
+def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
     """Check every step, write the files, all or none, and return the result."""
     outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
-    targets = destinations(session.project, outputs)
+    write = _writer(session, outputs, engine)
     rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
     session.run.prepare([result, *(output.rows for output in outputs)], list(rejects.values()), list(streams.values()))
     for name, rows in rejects.items():
@@ -69,7 +86,7 @@ def run_all(session: Session, plan: Plan) -> Relation:
             session.job.notice(f"{counted(count, 'row')} rejected: see --step {name}")
     if outputs:
         session.run.hold(result)  # it may fail too, and then no file may change
-        _write(session, outputs, targets)
+        write()
     return result
 
 
@@ -94,16 +111,29 @@ def applying(
         session.run.prepare([result], rejects)
         if count := sum(map(session.run.count, rejects)):
             job.notice(f"{counted(count, 'row')} rejected; insert the flowlet in a pipeline to read them")
-        with _rows(session, result) as rows:
-            yield rows
+        yield from _rows(session, result)
 
 
 def standalone_sql(
-    project: Project, job: Job, reference: str, stream: str | None = None, params: Mapping[str, object] | None = None
+    project: Project,
+    job: Job,
+    reference: str,
+    stream: str | None = None,
+    params: Mapping[str, object] | None = None,
+    engine: EngineName | None = None,
 ) -> str:
+    loaded = load_pipeline(project, reference)
+
+    def wanted(session: Session) -> list[Relation]:
+        plan = session.pipeline(loaded, params)
+        return [plan.stream(stream) if stream else plan.result()]
+
+    if _engine_for(loaded, engine) == "spark":
+        from flowlets.workspace.spark import running as on_spark
+
+        return on_spark.standalone_sql(project, job, wanted)
     with planning(project, job) as session:
-        plan = session.pipeline(load_pipeline(project, reference), params)
-        result = plan.stream(stream) if stream else plan.result()
+        (result,) = wanted(session)
     for each in upstream([result]):
         if each.scan and not each.scan.standalone and str(project.cache_folder) in each.sql:
             job.notice(f"plain DuckDB cannot read {each.label!r} as it is, so the SQL reads its cached copy")
@@ -114,7 +144,21 @@ def standalone_sql(
     return (f"SET TimeZone = '{zone}';\n" if zoned else "") + standalone(result) + ";"
 
 
-@contextmanager
+def _engine_for(pipeline: Loaded[Pipeline], asked: EngineName | None) -> EngineName:
+    if asked == "spark" and (mode := pipeline.value.mode) != "draft":
+        fix = "run it without --engine spark"
+        raise FlowletsError(f"a {mode} pipeline stays on DuckDB, not spark", fix, pipeline.place)
+    return asked or pipeline.value.engine
+
+
+def _planning(project: Project, job: Job, engine: EngineName | None) -> AbstractContextManager[Session]:
+    if engine != "spark":
+        return planning(project, job)
+    from flowlets.workspace.spark.session import planning_on_spark
+
+    return planning_on_spark(project, job)
+
+
 def _rows(session: Session, result: Relation) -> Iterator[Rows]:
     for name, source in session.sources.items():
         if source.scan and source.scan.rejects and source.scan.rejects.rows:
@@ -124,14 +168,26 @@ def _rows(session: Session, result: Relation) -> Iterator[Rows]:
         yield Rows(session.run.cursor, query)
 
 
-def _write(session: Session, outputs: Sequence[Output], targets: Sequence[tuple[Path, str]]) -> None:
-    notices = []
-    with ExitStack() as files:
-        for output, (path, format) in zip(outputs, targets, strict=True):
+def _writer(session: Session, outputs: Sequence[Output], engine: EngineName) -> Callable[[], None]:
+    """Refuses a path that may not be written, now; what it returns does the writing."""
+    if engine == "spark":
+        from flowlets.workspace.spark.running import writer
+
+        return writer(session, outputs, partial(_write_files, session))
+    if remote := next((output for output in outputs if "://" in output.path), None):
+        raise FlowletsError(f"only Spark writes to {remote.path}", 'set engine = "spark"', remote.place)
+    destinations(session.project, outputs)
+    return partial(_write_files, session, outputs)
+
+
+def _write_files(session: Session, outputs: Sequence[Output]) -> None:
+    targets, notices = destinations(session.project, outputs), []
+    with replacing_all([path for path, _ in targets]) as besides:
+        for output, (_, format), beside in zip(outputs, targets, besides, strict=True):
             session.job.stage = f"writing {output.path}"
             query = session.run.query(output.rows)
             with session.run.explaining(output.rows):
-                count = write_rows(session.run.cursor, query, format, files.enter_context(replacing(path)))
+                count = write_rows(session.run.cursor, query, format, beside)
             notices.append(f"wrote {counted(count, 'row')} to {output.path}")
     for notice in notices:
         session.job.notice(notice)

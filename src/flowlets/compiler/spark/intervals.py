@@ -1,0 +1,77 @@
+"""Intervals, as DuckDB's three counts in a struct. They live inside expressions, and are never a column."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from flowlets.compiler.spark.types import INSTANT
+from flowlets.compiler.spark.values import NotPortable, Value, let
+from flowlets.compiler.spark.zones import DAY, from_micros, instant_of, micros, wall_clock
+
+
+class Interval(NamedTuple):
+    months: int = 0
+    days: int = 0
+    micros: int = 0
+
+
+UNITS = {
+    "year": Interval(months=12),
+    "quarter": Interval(months=3),
+    "month": Interval(months=1),
+    "week": Interval(days=7),
+    "day": Interval(days=1),
+    "hour": Interval(micros=3_600_000_000),
+    "minute": Interval(micros=60_000_000),
+    "second": Interval(micros=1_000_000),
+    "millisecond": Interval(micros=1000),
+    "microsecond": Interval(micros=1),
+}
+_AMOUNT = re.compile(r"\s*(-?[0-9]+)\s*([a-zA-Z]+)\s*")
+
+
+def unit(word: str) -> str:
+    return word.lower().removesuffix("s")
+
+
+def parse(text: str) -> Interval:
+    amounts = [(int(count), UNITS.get(unit(word))) for count, word in _AMOUNT.findall(text)]
+    if not amounts or _AMOUNT.sub("", text) or not all(size for _, size in amounts):
+        raise NotPortable(f"the interval {text!r}", "write whole numbers and units in full, as in '1 day 2 hours'")
+    return Interval(*(sum(count * size[part] for count, size in amounts if size) for part in range(3)))
+
+
+def spelt(interval: Interval) -> str:
+    return _struct(*(f"{count}L" for count in interval))
+
+
+def times(interval: str, factor: str) -> str:
+    return let(factor, lambda n: _struct(*(f"{interval}.{part} * {n}" for part in Interval._fields)))
+
+
+def plus(one: str, other: str) -> str:
+    return _struct(*(f"{one}.{part} + {other}.{part}" for part in Interval._fields))
+
+
+def after(moment: Value, interval: str, zone: str) -> str:
+    """Months and days move the wall clock; the rest is time that passes."""
+    is_instant = moment.type == INSTANT
+
+    def moved(x: str, by: str) -> str:
+        start = wall_clock(x, zone if is_instant else "UTC")
+        shifted = f"({start} + make_interval(0, int({by}.months), 0, int({by}.days)))"
+        if not is_instant:
+            return from_micros(f"{micros(shifted)} + {by}.micros")
+        shifted = f"if({by}.months = 0 AND {by}.days = 0, {x}, {instant_of(shifted, zone)})"
+        return f"timestamp_micros(unix_micros({shifted}) + {by}.micros)"
+
+    return let(moment.sql, lambda x: let(interval, lambda by: moved(x, by)))
+
+
+def between(start: str, end: str) -> str:
+    return let(f"({micros(end)} - {micros(start)})", lambda n: _struct(f"{n} * 0", f"{n} DIV {DAY}L", f"{n} % {DAY}L"))
+
+
+def _struct(months: str, days: str, rest: str) -> str:
+    return f"named_struct('months', {months}, 'days', {days}, 'micros', {rest})"
