@@ -47,7 +47,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
         self.ui = Workbench(self, project, loose)
         self.keyboard = Keyboard(lambda: self.ui, self._act)
         self.frame = Frame([], [])
-        self._surface = Surface()
+        self._surface = Surface(self._send, self.console.color_system)
         self._first = first
         self._painted = threading.Event()
         self._paint_due = False
@@ -128,6 +128,10 @@ class FlowletsApp(App[None], inherit_bindings=False):
             self.ui.fail(error)
         self.ui.sync()
         self._paint_soon()
+
+    def _send(self, text: str) -> None:
+        if self._driver and not self._exit:
+            self._driver.write(text)
 
     def _paint_soon(self) -> None:
         """Behind the keys that are already in the queue, so that a burst of them is painted once."""

@@ -1,62 +1,53 @@
-"""The one widget. It shows a frame, and repaints only the cells that differ from the last one."""
+"""The one widget. Textual paints it whole after a resize or a suspend; between those it sends its own changes."""
 
 from __future__ import annotations
 
-from itertools import takewhile
+from collections.abc import Callable
+from functools import cache
 
-from rich.cells import cell_len
 from rich.segment import Segment
+from rich.style import Style
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from flowlets.tui.kit.lines import Line
-from flowlets.tui.themes import Theme
+from flowlets.tui.kit.lines import Line, width_of
+from flowlets.tui.themes import Theme, for_terminal
+from flowlets.tui.wire import Pen, pen_of, update
 
 
 class Surface(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "Surface { width: 100%; height: 100%; }"
 
-    def __init__(self) -> None:
+    def __init__(self, send: Callable[[str], None], colour_system: str | None) -> None:
         super().__init__()
+        self._send, self._colour_system = send, colour_system
         self._rows: list[Line] = []
         self._theme: Theme | None = None
+        self._style_for: Callable[[str], Style] = lambda _: Style()
+        self._pen_for: Callable[[str], Pen] = lambda _: Pen()
 
     def show(self, rows: list[Line], theme: Theme) -> None:
         before, self._rows = self._rows, rows
-        if theme is not self._theme or len(rows) != len(before):
+        if theme is not self._theme:
             self._theme = theme
+            self._style_for = cache(lambda names: for_terminal(theme.style(names), self._colour_system))
+            self._pen_for = cache(lambda names: pen_of(self._style_for(names)))
             self.refresh()
-            return
-        changes = [_change(y, old, new) for y, (old, new) in enumerate(zip(before, rows, strict=True)) if old != new]
-        if changes:
-            self.refresh(*changes)
+        elif _size(rows) != _size(before):
+            self.refresh()
+        elif changes := update(before, rows, self._pen_for):
+            self._send(changes)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Past Textual's cache of lines, which does not know what `show` has sent."""
+        return [self.render_line(y).crop_extend(crop.x, crop.right, None) for y in crop.line_range]
 
     def render_line(self, y: int) -> Strip:
-        if self._theme is None or y >= len(self._rows):
-            return Strip.blank(self.size.width)
-        segments: list[Segment] = []
-        for text, names in self._rows[y]:
-            style = self._theme.style(names)
-            last = segments[-1].style if segments else None
-            # A blank shows no ink, so it joins its neighbour and saves a change of colour on the wire.
-            blank = text.isspace() and not (
-                style.reverse or style.underline or (last and (last.reverse or last.underline))
-            )
-            if last and (last == style or (blank and last.bgcolor == style.bgcolor)):
-                segments[-1] = Segment(segments[-1].text + text, last)
-            elif text:
-                segments.append(Segment(text, style))
-        return Strip(segments)
+        row = self._rows[y] if y < len(self._rows) else []
+        return Strip(Segment(text, self._style_for(names)) for text, names in row).simplify()
 
 
-def _change(y: int, old: Line, new: Line) -> Region:
-    width = sum(cell_len(text) for text, _ in new)
-    start, end = _alike(old, new), _alike(old[::-1], new[::-1])
-    return Region(start, y, max(width - start - end, 1), 1)
-
-
-def _alike(old: Line, new: Line) -> int:
-    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))
-    return sum(cell_len(text) for (text, _), _ in pairs)
+def _size(rows: list[Line]) -> tuple[int, int]:
+    return (width_of(rows[0]) if rows else 0), len(rows)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
+from functools import cache
 from pathlib import Path
 
-from rich.color import Color, ColorParseError
+from rich.color import Color, ColorParseError, ColorSystem
 from rich.style import Style
 
 from flowlets.library.bundled import folder
@@ -36,6 +38,7 @@ _INKS = {
     "border": "border",
     **{f"lane{lane}": ink for lane, ink in enumerate(["accent", "badge", "good", "warn", "number", "error"])},
 }
+_LEVELS = (0, 95, 135, 175, 215, 255)  # of each channel, in a terminal's 256 colours
 _PAPERS = ("cursor", "chosen", "field", "bar")
 _PLAIN = {"cursor": "reverse", "chosen": "bold", "field": "underline", "error": "bold", "key": "bold", "title": "bold"}
 
@@ -91,6 +94,28 @@ def load_theme(name: str, *, bundled: bool = False) -> Theme:
             raise FlowletsError(f"{key} is not a colour: {value!r}", 'write "#rrggbb" or a name such as "cyan"', place)
         colours[key] = value
     return Theme(name, colours, monochrome=bool(os.environ.get("NO_COLOR")))
+
+
+def for_terminal(style: Style, colour_system: str | None) -> Style:
+    """`style` in the colours that the terminal has."""
+
+    def nearest(colour: Color | None) -> Color | None:
+        if colour is None or colour_system == "truecolor":
+            return colour
+        if colour_system == "256" and colour.triplet:
+            return _nearest_of_256(colour.triplet)
+        return colour.downgrade(ColorSystem.STANDARD)
+
+    return style + Style.from_color(nearest(style.color), nearest(style.bgcolor))
+
+
+@cache
+def _nearest_of_256(wanted: tuple[int, int, int]) -> Color:
+    """Rich rounds each channel alone, which makes navy of a dark grey. The first 16 are left out: users change them."""
+    levels = [min(range(6), key=lambda level: abs(_LEVELS[level] - channel)) for channel in wanted]
+    grey = max(0, min(round((sum(wanted) / 3 - 8) / 10), 23))
+    rivals = Color.from_ansi(16 + 36 * levels[0] + 6 * levels[1] + levels[2]), Color.from_ansi(232 + grey)
+    return min(rivals, key=lambda rival: math.dist(rival.get_truecolor(), wanted))
 
 
 def _is_colour(value: object) -> bool:
