@@ -7,6 +7,7 @@ import pytest
 from flowlets.model.tables import Column, Query
 from flowlets.runtime.engine import connect
 from flowlets.runtime.row_diff.compare import diff_columns, diff_rows
+from flowlets.runtime.row_diff.pairing import sample_of
 
 
 @pytest.fixture(scope="module")
@@ -170,3 +171,48 @@ def test_random_rows_against_a_plain_model(cursor, seed):
         assert (diff.added, diff.removed) == model(old, new)
         differing = [at for at in range(max(len(old), len(new))) if not same(old[at : at + 1], new[at : at + 1])]
         assert diff.first_difference == next(iter(differing), None)
+
+
+def test_long_tables_that_differ_in_a_few_places(cursor):
+    old = "SELECT i, i / 10 * 11 AS x FROM range(30000) AS t(i)"
+    swapped = "SELECT CASE i WHEN 5 THEN 29000 WHEN 29000 THEN 5 ELSE i END AS i FROM range(30000) AS t(i)"
+    new = f"SELECT i, if(i = 20000, 0, i * 11 / 10) AS x, 1 AS extra FROM ({swapped})"
+    with diff_rows(cursor, query(cursor, old), query(cursor, new)) as diff:
+        assert (diff.added_rows(9), diff.removed, diff.first_difference) == ([("20000", "0.0")], 1, 5)
+
+
+@pytest.mark.parametrize(("steady", "expected"), [("i", (3, 3)), ("i % 5", (1, 1))])
+def test_rows_that_trade_values_differ_only_if_something_tells_them_apart(cursor, steady, expected):
+    old = f"SELECT {steady} AS k, i / 10 * 11 AS x FROM range(30000) AS t(i)"
+    traded = "CASE i WHEN 5 THEN 29000 WHEN 29000 THEN 5 WHEN 7 THEN 0.5 ELSE i END"
+    assert counts(cursor, old, f"SELECT {steady} AS k, {traded} * 11 / 10 AS x FROM range(30000) AS t(i)") == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "changed"),
+    [
+        ("(1, 'a', 1), (2, 'b', 2), (3, 'c', 3)", "(2, 'b', 9), (3, 'c', 3)", ["a"], [(("2",), [("c", "2", "9")])]),
+        (
+            "(1, 'a', 1), (1, 'b', 1), (2, 'a', 1)",
+            "(1, 'b', 5), (2, 'a', 1)",
+            ["a", "b"],
+            [(("1", "b"), [("c", "1", "5")])],
+        ),
+        ("(1, 'a', 1), (1, 'a', 1)", "(1, 'a', 1), (1, NULL, 1)", [], [(("2",), [("b", "a", None)])]),
+        (
+            "(1, 'a', 1), (2, 'b', 2)",
+            "(7, 'a', 1), (8, 'b', 2)",
+            ["b"],
+            [(("a",), [("a", "1", "7")]), (("b",), [("a", "2", "8")])],
+        ),
+        ("(1, 'a', 1), (2, 'b', 2)", "(3, 'a', 3)", [], []),
+    ],
+)
+def test_changed_rows_are_told_by_a_key_or_by_their_place(cursor, old, new, key, changed):
+    with diff_rows(cursor, *(query(cursor, f"FROM (VALUES {rows}) AS t(a, b, c)") for rows in (old, new))) as diff:
+        sample = sample_of(diff, 9)
+    assert ([column.name for column in sample.key], sample.changed_rows) == (key, changed)
+    assert (len(sample.added_rows), len(sample.removed_rows)) == (
+        diff.added - len(changed),
+        diff.removed - len(changed),
+    )

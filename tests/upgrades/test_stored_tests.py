@@ -26,19 +26,34 @@ def flowlet(ops, test, params=""):
         (derive("upper(v)"), "given = [{ k = 1, v = { null = true } }]\nexpect = [{ k = 1 }]"),
         (derive("1"), "given = [{}]\nexpect = [{ x = 1 }]"),
         (derive("v / 3"), "given = [{ v = 1 }]\nexpect = [{ v = 1, x = 0.333333333333 }]"),
-        (derive("v * 2"), "given = [{ v = nan }, { v = 1e300 }]\nexpect = [{ v = nan, x = nan }, { v = 1e300, x = 2e300 }]"),
-        (derive("v + 1"), 'given = [{ v = "2024-01-31" }]\ntypes = { v = "DATE" }\nexpect = [{ v = "2024-01-31", x = 2024-02-01 }]'),
-        (derive("v[1].a"), "given = [{ v = [{ a = 1.5 }, { b = 2 }] }]\nexpect = [{ v = [{ a = 1.5 }, { b = 2 }], x = 1.5 }]"),
+        (
+            derive("v * 2"),
+            "given = [{ v = nan }, { v = 1e300 }]\nexpect = [{ v = nan, x = nan }, { v = 1e300, x = 2e300 }]",
+        ),
+        (
+            derive("v + 1"),
+            'given = [{ v = "2024-01-31" }]\ntypes = { v = "DATE" }\nexpect = [{ v = "2024-01-31", x = 2024-02-01 }]',
+        ),
+        (
+            derive("v[1].a"),
+            "given = [{ v = [{ a = 1.5 }, { b = 2 }] }]\nexpect = [{ v = [{ a = 1.5 }, { b = 2 }], x = 1.5 }]",
+        ),
         (derive("to_days(v::INT)"), 'given = [{ v = 2 }]\nexpect = [{ v = 2, x = "2 days" }]'),
-        (derive("v"), 'given = [{ v = "it\'s ${x}" }, { v = "" }]\nexpect = [{ v = "it\'s ${x}", x = "it\'s ${x}" }, { v = "", x = "" }]'),
+        (
+            derive("v"),
+            'given = [{ v = "it\'s ${x}" }, { v = "" }]\nexpect = [{ v = "it\'s ${x}", x = "it\'s ${x}" }, { v = "", x = "" }]',
+        ),
         (REJECTING, "given = [{ v = 1 }, { v = 2 }]\nexpect = [{ v = 2 }]\nexpect_rejects = [{ v = 1 }]"),
         (REJECTING, 'given = [{ v = 1 }]\nexpect_rejects = [{ v = 1, _reason = "too small" }]'),
         (ABOVE, "given = [{ v = 1 }]\nexpect_rejects = []"),
         ('{ op = "cast", column = "v", to = "INTEGER" }', 'given = [{ v = "1.7" }]\nexpect_error = "1.7"'),
         (derive("v::INTEGER"), 'given = [{ v = "a" }]\nexpect_error = "convert"'),
-        (JOINING, 'given = [{ k = 1 }]\ntables.names = []\ntypes = { "names.k" = "INT", "names.n" = "TEXT" }\nexpect = [{ k = 1 }]'),
+        (
+            JOINING,
+            'given = [{ k = 1 }]\ntables.names = []\ntypes = { "names.k" = "INT", "names.n" = "TEXT" }\nexpect = [{ k = 1 }]',
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_right_test_passes(lab, ops, test):
     assert lab.save(flowlet(ops, test)) == "v1"
 
@@ -61,11 +76,15 @@ def test_a_right_test_passes(lab, ops, test):
         (ABOVE, 'given = [{ v = 2 }]\nexpect_error = "boom"', "but the ops ran"),
         (ABOVE, "args = { n = 1 }\ngiven = [{ v = 2 }]\nexpect = []", "unknown param 'n'"),
         (derive("v::INTEGER"), 'given = [{ v = "a" }]\nexpect_error = "boom"', "but got: op 1 (derive)"),
-        (derive("v::TIMESTAMP + INTERVAL 1 HOUR"), "given = [{ v = 2024-01-05 }]\nexpect = [{ v = 2024-01-05, x = 2024-01-05 }]", "01:00:00"),
+        (
+            derive("v::TIMESTAMP + INTERVAL 1 HOUR"),
+            "given = [{ v = 2024-01-05 }]\nexpect = [{ v = 2024-01-05, x = 2024-01-05 }]",
+            "01:00:00",
+        ),
         (REJECTING, 'given = [{ v = 1 }]\nexpect_rejects = [{ v = 1, _reason = "other" }]', "rejected row 1"),
         (JOINING, 'given = [{ k = 1 }]\nexpect_error = "names"', "add tables.names"),
     ],
-)  # fmt: skip
+)
 def test_a_wrong_test_stops_the_save(lab, ops, test, says):
     message = lab.fails("save", lab.write("f.toml", flowlet(ops, test)).name)
     assert "f.toml:5: test 'it works'" in message

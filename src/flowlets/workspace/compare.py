@@ -38,7 +38,12 @@ def definition_at(project: Project, reference: str) -> Model:
 
 
 def diff(old: Model, new: Model) -> list[DiffLine]:
-    return _diff(list(_lines(old.table())), list(_lines(new.table())))
+    return diff_tables(old.table(), new.table())
+
+
+def diff_tables(old: Table, new: Table) -> list[DiffLine]:
+    """For definitions as TOML reads them, which need not be valid."""
+    return _diff(list(_lines(old)), list(_lines(new)))
 
 
 def diff_ops(old: Sequence[Table], new: Sequence[Table]) -> list[DiffLine]:

@@ -87,14 +87,14 @@ def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequ
         arguments = bind_all_arguments(flowlet.params, test.args)
     except MissingArgument as error:
         raise BadTest(error.cause, "give it in the test's args") from None
-    tables = {name.lower(): _given(session, test, name, rows) for name, rows in test.tables.items()}
+    tables = {name.lower(): given_rows(session, test, name, rows) for name, rows in test.tables.items()}
 
     def stream(name: str) -> Relation:
         if name.lower() not in tables:
             raise BadTest(f"the test has no rows for {name!r}", f"add tables.{name} = [{{ … }}] to it")
         return tables[name.lower()]
 
-    given = _given(session, test, "", test.given, implied)
+    given = given_rows(session, test, "", test.given, implied)
     scope = Scope(session, stream, session.planner.salt)
     try:
         *_, result = build_ops(flowlet.ops, given, arguments, scope)
@@ -132,7 +132,7 @@ def _run(session: Session, flowlet: Flowlet, test: FlowletTest) -> None:
         raise FlowletsError(found)
 
 
-def _given(
+def given_rows(
     session: Session, test: FlowletTest, table: str, rows: Sequence[Table], implied: Sequence[str] = ()
 ) -> Relation:
     """In `types`, a column of another table is `table.column`; a bare name counts wherever it is given."""

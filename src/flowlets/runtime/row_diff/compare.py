@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from flowlets.model.tables import Column, Query
 from flowlets.runtime.engine import Cursor, translating
-from flowlets.runtime.row_diff.cells import Cell, comparable, equal
+from flowlets.runtime.row_diff.cells import Cell, comparable, equal, floats
 from flowlets.runtime.row_diff.near import pair_off
 
 TextRow = tuple[str | None, ...]
 
+_LONG = 10_000  # rows
 _numbers = count()
 
 
@@ -114,6 +115,11 @@ class RowDiff:
     def changed_cells(self, changes: Sequence[Any]) -> list[CellChange]:
         return [CellChange(column.name, *pair) for column, pair in zip(self.columns, changes, strict=True) if pair]
 
+    def is_unique(self, cells: Sequence[Cell], side: str) -> bool:
+        """Whether `cells` tell all the rows of the old or the new side apart. Two equal hashes count as a no."""
+        hashed = f"hash({', '.join(cell.sql for cell in cells)})"
+        return bool(self.fetch(f"SELECT count(*) = count(DISTINCT {hashed}) FROM {self.table}_{side}")[0][0])
+
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         with translating():
             return self.cursor.execute(sql).fetchall()
@@ -140,7 +146,7 @@ def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
         if diff.first_difference is not None:
             _count_differences(diff)
     yield diff
-    for suffix in ("", "_old", "_new"):  # after an error they go with the cursor, whose transaction may be unusable
+    for suffix in ("", "_old", "_new"):  # after an error, they go with the cursor
         diff.fetch(f"DROP TABLE IF EXISTS {diff.table}{suffix}")
 
 
@@ -165,15 +171,31 @@ def _first_difference(diff: RowDiff) -> int | None:
 
 
 def _count_differences(diff: RowDiff) -> None:
-    """Identical rows pair off first, then those that differ only in the last digits of floats."""
+    """Rows pair off in place, then with identical ones anywhere, then with those whose floats are near."""
     table, names = diff.table, ", ".join(cell.sql for cell in diff.cells) or "cell0"
-    diff.fetch(f"""
-        CREATE TEMP TABLE {table} AS
-        SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net FROM (
-            SELECT {names}, 2 * rowid AS id, -1 AS net FROM {table}_old
-            UNION ALL SELECT {names}, 2 * rowid + 1, 1 FROM {table}_new
-        ) GROUP BY {names} HAVING sum(net) <> 0""")
-    pair_off(diff.cursor, table, diff.cells)
+    old, new = (f"SELECT {names}, rowid AS position FROM {table}_{side}" for side in ("old", "new"))
+    if steady := _steady_cells(diff):
+        places = f"SELECT row_number() OVER () AS position, was, now, {diff.same} AS same FROM {diff.side_by_side}"
+        old, new = (f"SELECT {side}.*, position FROM ({places}) WHERE NOT same" for side in ("was", "now"))
+    both = f"""SELECT {names}, 2 * position AS id, CAST(-1 AS BIGINT) AS net FROM ({old})
+        UNION ALL SELECT {names}, 2 * position + 1, 1 FROM ({new})"""
+    if steady and diff.is_unique(steady, "new"):  # no row can have an equal in another place
+        diff.fetch(f"CREATE TEMP TABLE {table} AS {both}")
+    else:
+        diff.fetch(f"""
+            CREATE TEMP TABLE {table} AS SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net
+            FROM ({both}) GROUP BY {names} HAVING sum(net) <> 0""")
+        pair_off(diff.cursor, table, diff.cells)
     [(diff.added, diff.removed)] = diff.fetch(
         f"SELECT coalesce(sum(greatest(net, 0)), 0), coalesce(sum(greatest(-net, 0)), 0) FROM {table}"
     )
+
+
+def _steady_cells(diff: RowDiff) -> list[Cell]:
+    """The columns without floats that are the same at every position. A short table gains nothing by knowing."""
+    exact = [cell for cell in diff.cells if not floats(cell)]
+    if diff.old_rows != diff.new_rows or diff.new_rows < _LONG or not exact:
+        return []
+    tests = ", ".join(f"bool_and({equal(cell.of('was'), cell.of('now'))})" for cell in exact)
+    [steady] = diff.fetch(f"SELECT {tests} FROM {diff.side_by_side}")
+    return list(compress(exact, steady))

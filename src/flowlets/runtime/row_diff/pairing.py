@@ -79,7 +79,7 @@ def _find_key(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Key | None:
     """The likeliest key that pairs any rows. Once one is found to pair none, another must pair them all."""
     least = 1
     for key, _ in zip(_candidates(diff, known_keys), range(_MOST_TRIES), strict=False):
-        if not all(_repeats(diff, f"{diff.table}_{side}", [key]) == [0] for side in ("old", "new")):
+        if not all(diff.is_unique([diff.cells[at] for at in key], side) for side in ("old", "new")):
             continue
         if diff.fetch(f"SELECT count(*) FROM (SELECT 1 FROM {_pairs(diff, key)} LIMIT {least})")[0][0] == least:
             return key

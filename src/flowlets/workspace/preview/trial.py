@@ -14,7 +14,7 @@ from flowlets.ops.scope import Scope
 from flowlets.workspace.drafts.draft import FLOWLET_INPUT, Draft, Table
 from flowlets.workspace.planning import Session
 from flowlets.workspace.preview.faults import catching
-from flowlets.workspace.stored_tests import _given
+from flowlets.workspace.stored_tests import given_rows
 from flowlets.workspace.validation import made_up_trial
 
 
@@ -47,8 +47,8 @@ def _from_test(session: Session, draft: Draft, params: Sequence[Param], ops: Seq
     with catching():
         tests = map(FlowletTest.parse, draft.data.get("tests", []))
         if test := next((test for test in tests if test.given and test.expect), None):
-            streams = {name.lower(): _given(session, test, name, rows) for name, rows in test.tables.items()}
-            streams[FLOWLET_INPUT] = given = _given(session, test, "", test.given)
+            streams = {name.lower(): given_rows(session, test, name, rows) for name, rows in test.tables.items()}
+            streams[FLOWLET_INPUT] = given = given_rows(session, test, "", test.given)
             scope = Scope(session, lambda name: streams.get(name.lower()) or session.source(name))
             list(build_ops(ops, given, bind_arguments(params, test.args), scope))
             return MadeUp(test.args, streams)

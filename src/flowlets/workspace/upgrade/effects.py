@@ -14,6 +14,7 @@ from flowlets.runtime.row_diff.compare import ColumnDiff, TextRow, diff_columns,
 from flowlets.runtime.row_diff.pairing import Sample, sample_of
 from flowlets.workspace.outputs import destinations
 from flowlets.workspace.planning import Session
+from flowlets.workspace.upgrade.sharing import share
 
 RESULT = "result"
 
@@ -75,8 +76,10 @@ def effects_of(session: Session, old: Ends, new: Ends, most_rows: int) -> list[E
     pairs = {exit: (old.exits.get(exit), new.exits.get(exit)) for exit in new.exits | old.exits}
     pairs = {exit: (was, now) for exit, (was, now) in pairs.items() if not (was and now and was.key == now.key)}
     distinct = {(was and was.key, now and now.key): (was, now) for was, now in pairs.values()}
-    roots = [rows for pair in distinct.values() for rows in pair if rows]
-    session.run.prepare(roots, checked=[*old.streams, *new.streams])
+    olds, news = [was for was, _ in distinct.values() if was], [now for _, now in distinct.values() if now]
+    share(session.run, olds, news, [*old.streams, *new.streams])
+    session.run.prepare(olds, checked=old.streams)
+    session.run.prepare(news, checked=new.streams)
     found = {keys: _effect(session, *pair, most_rows, new.keys) for keys, pair in distinct.items()}
     effects = [found[was and was.key, now and now.key]._replace(exit=exit) for exit, (was, now) in pairs.items()]
     return [effect for effect in effects if effect.changes or effect.reordered]

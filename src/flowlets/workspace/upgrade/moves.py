@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,6 @@ from flowlets.library.catalog import Loaded, file_of
 from flowlets.library.shelf import require_shelf
 from flowlets.library.versions import Version, load_version
 from flowlets.model.errors import FlowletsError, NotFound, suggest
-from flowlets.model.params import bind_arguments
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.ops.templates import meaning
 from flowlets.workspace.insert import with_step_replaced
@@ -43,11 +42,10 @@ class Move(NamedTuple):
 
 
 def find_moves(
-    project: Project, version: Version, args: Mapping[str, object], only: Sequence[str] = ()
+    project: Project, version: Version, args: Callable[[str], Mapping[str, object]], only: Sequence[str] = ()
 ) -> list[Move | Held]:
-    """By pipeline. `args` come before those that each step recorded."""
+    """By pipeline. The `args` for a pipeline come before those that its steps recorded."""
     id = version.definition.id
-    bind_arguments(version.definition.params, args)
     by_pipeline: dict[str, list[Use]] = {}
     for use in uses(project, id):
         steps = by_pipeline.setdefault(use.pipeline, [])
@@ -63,7 +61,7 @@ def find_moves(
         if name in unreadable:
             found.append(Held(name, [], "unknown", FlowletsError(f"it cannot be read: {unreadable[name]}")))
         elif by_pipeline[name]:
-            found += _moves_of(project, name, by_pipeline[name], version, args)
+            found += _moves_of(project, name, by_pipeline[name], version, args(name))
     return found
 
 

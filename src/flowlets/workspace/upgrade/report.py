@@ -46,15 +46,18 @@ class Rows(NamedTuple):
 Block = Heading | Remark | Changes | Rows | FlowletsError
 
 
-def summary(outcome: Outcome) -> str:
+def summary(outcome: Outcome, *, with_place: bool = True) -> str:
     if fault := outcome.fault:
         where = [f"{outcome.broken} would not run"] if outcome.broken else []
-        return ": ".join([*where, *filter(None, [", ".join(fault.place.labels)]), " ".join(fault.cause.split())])
+        return ": ".join(
+            [*where, *filter(None, [", ".join(fault.place.labels) * with_place]), " ".join(fault.cause.split())]
+        )
     effects = outcome.effects or []
     parts = [f"it fails now, and would run: {outcome.mended.cause}"] if outcome.mended else []
     for effect in [] if outcome.mended else effects:
         named = len(effects) > 1 or effect.exit.name != RESULT
         parts.append(f"{effect.exit.name}: " * named + ", ".join(_facts(effect)))
+    parts = parts or ["no row or column changes"]
     if len(outcome.user.steps) > 1:
         parts.append(f"for {_listed([use.step for use in outcome.user.steps])} together")
     if outcome.readers and outcome.verdict == "changes":

@@ -58,12 +58,16 @@ class Review:
         *,
         pipelines: Sequence[str] = (),
         args: Mapping[str, object] | None = None,
+        args_by_pipeline: Mapping[str, Mapping[str, object]] | None = None,
         params: Mapping[str, object] | None = None,
     ) -> None:
         self.project, self.params = project, params or {}
         self.version = insertable(project, reference)
-        self.users = find_moves(project, self.version, args or {}, pipelines)
+        for_all, own = args or {}, args_by_pipeline or {}
+        bind_arguments(self.version.definition.params, for_all)
+        self.users = find_moves(project, self.version, lambda name: {**for_all, **own.get(name, {})}, pipelines)
         self._readers = Readers(project)
+        self._reaches: dict[str, dict[str, Loaded[Pipeline]]] = {}
         self._check_params()
 
     def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[Outcome]:
@@ -78,6 +82,8 @@ class Review:
             outcome = self._with_readers(job, user, self._compared(job, user, most_rows))
             if outcome.movable and (clash := self._clash(job, user, accepted)):
                 outcome = outcome._replace(verdict="breaks", broken=clash[0], fault=clash[1])
+            if outcome.fault and outcome.fault.place.file == user.after.place.file:
+                outcome.fault.place = outcome.fault.place._replace(text="")  # those lines were never written
             accepted += [user] if outcome.movable else []
             yield outcome
 
@@ -143,7 +149,7 @@ class Review:
     def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
         """Two moves that are each harmless may together break a pipeline that both of them reach."""
         reach = self._reach(move)
-        near = [other for other in others if reach.keys() & self._reach(other).keys()]
+        near = [other for other in others if not reach.keys().isdisjoint(self._reach(other))]
         theirs = {name: each for other in near for name, each in self._reach(other).items()}
         shared = [each for name, each in reach.items() if name in theirs]
         moved = [each.after for each in (*near, move)]
@@ -153,7 +159,10 @@ class Review:
         return found[0], FlowletsError(cause, found[1].fix, Place(found[1].place.file, labels=found[1].place.labels))
 
     def _reach(self, move: Move) -> dict[str, Loaded[Pipeline]]:
-        return {each.name: each for each in (move.before, *self._readers.downstream_of(move.before))}
+        if move.pipeline not in self._reaches:
+            reached = (move.before, *self._readers.downstream_of(move.before))
+            self._reaches[move.pipeline] = {each.name: each for each in reached}
+        return self._reaches[move.pipeline]
 
     def _check_params(self) -> None:
         moves = [user for user in self.users if isinstance(user, Move)] if self.params else []

@@ -1,0 +1,1 @@
+"""Upgrade reviews, stored tests, extracting and adopting, in the app."""

@@ -1,0 +1,156 @@
+"""Reviewing upgrades, keeping tests, extracting and adopting: the keys that start them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk
+from flowlets.tui.upgrades import hints
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+action = Actions()
+
+
+def _subject(ui: Workbench) -> tuple[str, int | None] | None:
+    """The selected step's flowlet or fragment at its newest, else the open one at the version that is shown."""
+    draft = ui.state.draft
+    if draft and draft.kind == "pipeline" and (badge := ui.state.badge(ui.state.step)):
+        return badge.id, None
+    return (draft.name, int(draft.version)) if draft and draft.is_versioned and draft.version else None
+
+
+def _has_versions(ui: Workbench) -> str | None:
+    return a_draft(ui) or (None if _subject(ui) else "open a saved flowlet or fragment, or select a step made from one")
+
+
+def _review_command(ui: Workbench) -> list[str]:
+    id, number = _subject(ui) or ("", None)
+    return ["upgrade", f"{id}@{number}" if number else id]
+
+
+def _is_edited(ui: Workbench) -> str | None:
+    badge = ui.state.badge(ui.state.step)
+    return editable(ui) or (None if badge and badge.state == "edited" else "the step is not an edited flowlet")
+
+
+def _steps(ui: Workbench) -> list[str]:
+    from flowlets.tui.graph.pane import GraphPane
+
+    return ui.pane(GraphPane).marked() or [name for name in [ui.state.selection.step] if name]
+
+
+def _has_a_step(ui: Workbench) -> str | None:
+    return None if ui.state.step else "select a step"
+
+
+def _extract_command(ui: Workbench) -> list[str]:
+    return ["extract", ui.draft.name, *(word for step in _steps(ui) for word in ("--step", step)), "--name", "NAME"]
+
+
+def _can_adopt(ui: Workbench) -> str | None:
+    if hints.matches(ui):
+        return editable(ui) if ui.draft.has_steps else None
+    return a_draft(ui) or ("no flowlet has this step's ops" if ui.draft.has_steps else "no other step holds these ops")
+
+
+def _adopt_command(ui: Workbench) -> list[str] | None:
+    found = hints.matches(ui)
+    where = ["--pipeline", ui.draft.name, "--step", found[0].step] if ui.draft.kind == "pipeline" else []
+    return None if ui.draft.kind == "fragment" else ["adopt", found[0].version.definition.id, *where, "--apply"]
+
+
+def _can_be_tested(ui: Workbench) -> str | None:
+    if not a_draft(ui) and ui.draft.kind == "flowlet":
+        return editable(ui) or (None if ui.draft.data.get("ops") else "add an op first")
+    badge = ui.state.badge(ui.state.step)
+    fits = badge and badge.newest and "flowlet" in (ui.state.step or {})
+    return None if fits else "open a flowlet, or select a step made from one"
+
+
+@action(
+    "upgrades.edits", "Show how an edited step differs from its version", keys="U", hint="edits", needs=[_is_edited]
+)
+def edits(ui: Workbench) -> None:
+    from flowlets.tui.upgrades.adopting import show_edits
+
+    show_edits(ui, ui.state.selection.step or "")
+
+
+@action(
+    "upgrades.review",
+    "Review an upgrade or a rollback",
+    keys="U",
+    hint="upgrade",
+    needs=[_has_versions],
+    shell=_review_command,
+)
+def review(ui: Workbench) -> None:
+    from flowlets.tui.saving.flow import after_saving
+    from flowlets.tui.upgrades.review import ReviewScreen
+
+    def start() -> None:
+        if subject := _subject(ui):
+            ui.show(screen := ReviewScreen(*subject, start_at=ui.draft.name))
+            screen.start()
+
+    after_saving(ui, start)
+
+
+@action(
+    "upgrades.extract",
+    "Extract a flowlet from the step, or a fragment from the marked steps",
+    keys="X",
+    hint="extract",
+    needs=[kind_is("pipeline"), editable, _has_a_step],
+    shell=_extract_command,
+)
+def extract(ui: Workbench) -> None:
+    from flowlets.tui.saving.flow import after_saving
+    from flowlets.tui.upgrades.extracting import open_extract
+
+    steps = _steps(ui)
+    after_saving(ui, lambda: open_extract(ui, steps))
+
+
+@action(
+    "upgrades.adopt",
+    "Adopt a flowlet where a step holds its ops",
+    keys="A",
+    hint="adopt",
+    needs=[_can_adopt],
+    shell=_adopt_command,
+)
+def adopt(ui: Workbench) -> None:
+    from flowlets.tui.upgrades.adopting import adopt_here, offer_to_others
+
+    (adopt_here if ui.draft.has_steps else offer_to_others)(ui, hints.matches(ui))
+
+
+@action(
+    "upgrades.keep_test",
+    "Keep the rows that matter as a test",
+    keys="T",
+    panes="library versions ops graph preview tests",
+    hint="keep test",
+    needs=[_can_be_tested],
+)
+def keep_test(ui: Workbench) -> None:
+    from flowlets.tui.upgrades import tests_screen
+
+    tests_screen.keep_test(ui)
+
+
+@action(
+    "upgrades.tests",
+    "List and run the flowlet's tests",
+    keys="L",
+    hint="tests",
+    needs=[kind_is("flowlet")],
+    shell=lambda ui: None if on_disk(ui) else ["test", f"{ui.draft.name}@{ui.draft.version}"],
+)
+def tests(ui: Workbench) -> None:
+    from flowlets.tui.upgrades.tests_screen import TestsScreen
+
+    ui.show(TestsScreen())

@@ -1,0 +1,62 @@
+"""Which flowlet the open draft could adopt. It is looked up off the interface's thread, once for each state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from flowlets.model.display import counted
+from flowlets.runtime.job import Job
+from flowlets.tui.kit.lines import Line
+from flowlets.workspace.drafts.draft import Table
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+    from flowlets.workspace.adopt.adoption import Match
+
+
+@dataclass
+class _Lookup:
+    data: Table
+    generation: int
+    matches: list[Match] = field(default_factory=list)
+
+
+_lookups: WeakKeyDictionary[Workbench, _Lookup] = WeakKeyDictionary()
+
+
+def matches(ui: Workbench) -> list[Match]:
+    """For the open flowlet or the selected step, as far as they are known yet."""
+    draft = ui.state.draft
+    if (
+        not ui.ready
+        or not draft
+        or draft.broken
+        or not (draft.has_steps or (draft.kind == "flowlet" and draft.version))
+    ):
+        return []
+    lookup = _lookups.get(ui)
+    if not lookup or lookup.data is not draft.data or lookup.generation != ui.state.generation:
+        fresh = lookup = _lookups[ui] = _Lookup(draft.data, ui.state.generation)
+
+        def find(_: Job) -> list[Match]:
+            from flowlets.tui.upgrades.adopting import matches_for
+
+            return matches_for(ui.project, draft)
+
+        ui.run(find, fresh.matches.extend, failed=lambda _: None, slot="upgrades.hints")
+    return [match for match in lookup.matches if not draft.has_steps or match.step == ui.state.selection.step]
+
+
+def hint_line(ui: Workbench) -> Line:
+    """For the header: what this feature's keys can do for the selected step or the open flowlet."""
+    if found := matches(ui):
+        text = (
+            f"same ops as {found[0].version.title}"
+            if ui.draft.has_steps
+            else f"{counted(len(found), 'step')} could use it"
+        )
+        return [(text, "muted"), (f" {ui.key_for('upgrades.adopt')}", "key")]
+    badge = ui.state.badge(ui.state.step)
+    return [(ui.key_for("upgrades.review"), "key")] if badge and badge.state != "current" else []

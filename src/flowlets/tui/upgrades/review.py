@@ -1,0 +1,214 @@
+"""The review screen: who is on another version, what would change for each, and moving the ticked ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError
+from flowlets.runtime.job import Job
+from flowlets.tui.kit.diffs import diff_lines
+from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, wrap
+from flowlets.tui.upgrades.browser import Browser
+from flowlets.tui.upgrades.tables import table_lines
+from flowlets.workspace.upgrade import report
+from flowlets.workspace.upgrade.moves import Held, Move
+from flowlets.workspace.upgrade.review import Outcome, Review
+
+_SLOT = "upgrades.review"
+_MOST_ROWS = 100
+_VERDICTS = {
+    "same": ("= same", "good"),
+    "changes": ("≠ changes", "warn"),
+    "breaks": ("✗ breaks", "error"),
+    "edited": ("✎ edited", "muted"),
+    "unknown": ("? unknown", "muted"),
+}
+
+
+class ReviewScreen(Browser):
+    scope = "review"
+
+    def __init__(self, id: str, number: int | None, start_at: str | None = None) -> None:
+        """`number` is the version to move to, by default the newest. The cursor starts at the pipeline `start_at`."""
+        super().__init__()
+        self.id, self.number, self._start_at = id, number, start_at
+        self.args: dict[str, Mapping[str, object]] = {}  # by pipeline
+        self.params: dict[str, object] = {}
+        self.review: Review | None = None
+        self.outcomes: list[Outcome] = []  # of the first users; the others are on their way
+        self.ticked: set[str] = set()
+        self.moved: set[str] = set()
+
+    @property
+    def reference(self) -> str:
+        return f"{self.id}@{self.number}" if self.number else self.id
+
+    @property
+    def users(self) -> Sequence[Move | Held]:
+        return self.review.users if self.review else []
+
+    @property
+    def user(self) -> Move | Held | None:
+        return self.users[self.cursor.index] if self.cursor.index < len(self.users) else None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self._outcome(self.cursor.index)
+
+    def movable(self) -> list[Move]:
+        moves = [each.user for each in self.outcomes if each.movable and isinstance(each.user, Move)]
+        return [move for move in moves if move.pipeline not in self.moved]
+
+    def chosen(self) -> list[Move]:
+        return [move for move in self.movable() if move.pipeline in self.ticked]
+
+    def tick(self, pipelines: Iterable[str]) -> None:
+        """Tick them all, or untick them if they all are."""
+        names = set(pipelines)
+        self.ticked = self.ticked - names if names <= self.ticked else self.ticked | names
+
+    def start(self) -> None:
+        """Review everything anew. A tick is for what was seen, so none outlasts this."""
+        ui, reference, args, params = self.ui, self.reference, dict(self.args), dict(self.params)
+        self._start_at = self.user.pipeline if self.user else self._start_at
+
+        def done(review: Review) -> None:
+            self.review, self.number, self.outcomes, self.reading = review, review.version.number, [], False
+            self.ticked, self.moved = set(), set()
+            names = [user.pipeline for user in review.users]
+            self.cursor.index = names.index(self._start_at) if self._start_at in names else 0
+            ui.run(partial(self._compare, review), label="reviewing", slot=_SLOT)
+
+        def failed(error: FlowletsError) -> None:
+            if self.review is None:
+                self.close()
+            else:
+                self.number, self.params = self.review.version.number, dict(self.review.params)
+            ui.fail(error)
+
+        ui.run(
+            lambda _: Review(ui.project, reference, args_by_pipeline=args, params=params),
+            done,
+            failed=failed,
+            label="finding users",
+            hold=True,
+        )
+
+    def apply(self) -> None:
+        review, chosen = self.review, self.chosen()
+        assert review
+
+        def done(_: None) -> None:
+            self.moved |= {move.pipeline for move in chosen}
+            self.ticked -= self.moved
+            self.ui.reload()
+            back = f"{self.ui.key_for('review.take_back')} rolls it back."
+            self.ui.say(f"Moved {counted(len(chosen), 'pipeline')} to v{self.number}. {back}", "good")
+
+        self.ui.run(lambda job: review.apply(job, chosen), done, label="moving", hold=True)
+
+    def take_back(self) -> None:
+        review = self.review
+        moves = [user for user in self.users if isinstance(user, Move) and user.pipeline in self.moved]
+        assert review
+
+        def done(_: None) -> None:
+            self.moved = set()
+            self.ui.reload()
+            self.ui.say(f"Rolled back {counted(len(moves), 'pipeline')}.", "good")
+
+        self.ui.run(lambda _: review.take_back(moves), done, label="rolling back", hold=True)
+
+    def close(self) -> None:
+        self.ui.tasks.cancel(_SLOT)
+        super().close()
+
+    def title(self) -> Line:
+        if not self.review:
+            return [("Review", "title")]
+        numbers = [use.version for user in self.users for use in user.steps]
+        verb = "Roll back" if numbers and min(numbers) > self.review.version.number else "Upgrade"
+        return [(f"{verb} to {self.review.version.title}", "title")]
+
+    def status(self) -> Line:
+        counts = Counter(each.verdict for each in self.outcomes)
+        found = [[(f"{counts[name]} {name}", style)] for name, (_, style) in _VERDICTS.items() if counts[name]]
+        waiting = len(self.users) - len(self.outcomes)
+        return joined([*found, [(f"{waiting} to go", "muted")] * bool(waiting)], ("  ", ""))
+
+    def count(self) -> int:
+        return len(self.users)
+
+    def edition(self) -> object:
+        return self.review, self.outcome is None
+
+    def empty(self, width: int, height: int) -> list[Line]:
+        if not self.review:
+            return []
+        text = f"No step is on a version other than v{self.number}."
+        return empty_state(width, height, text, (self.ui.key_for("review.version"), "choose a version to roll back to"))
+
+    def row(self, index: int, width: int) -> Line:
+        user, outcome = self.users[index], self._outcome(index)
+        label, style = _VERDICTS[outcome.verdict] if outcome else ("…", "faint")
+        if outcome and outcome.movable and user.pipeline in self.moved:
+            box, (label, style) = ("   ", ""), ("✓ moved", "good")
+        elif outcome and outcome.movable:
+            box = ("[x]", "accent bold") if user.pipeline in self.ticked else ("[ ]", "")
+        else:
+            box = ("   ", "")
+        name_width = min(max(len(each.pipeline) for each in self.users), width // 3)
+        versions = ",".join(dict.fromkeys(f"v{use.version}" for use in user.steps))
+        parts = [[box], fit([(user.pipeline, "")], name_width + 1), [(f"{versions:<3}", "badge")]]
+        said = report.summary(outcome, with_place=False) if outcome else ""
+        return joined([*parts, fit([(label, style)], 10), [(said, "muted")]])
+
+    def details(self, width: int) -> list[Line]:
+        review, user, outcome = self.review, self.user, self.outcome
+        assert review and user
+        blocks = list(report.definition_changes(review.project, user, review.version))
+        found = list(report.findings(outcome)) if outcome else [report.Heading("Running it both ways…")]
+        # A fault is what its author needs first; otherwise the cause reads better before its effect.
+        lines = block_lines([*found, *blocks] if outcome and outcome.fault else [*blocks, *found], width)
+        return [*lines, *self._advice(outcome, width)]
+
+    def _advice(self, outcome: Outcome | None, width: int) -> list[Line]:
+        if not outcome or outcome.movable:
+            return []
+        key = self.ui.key_for
+        mend = f"{key('review.open')} opens the step, where {key('upgrades.edits')} can make it anew."
+        other = f"{key('review.arguments')} sets arguments and params; {key('review.open')} opens the step."
+        return [[], *wrap(mend if outcome.verdict == "edited" else other, width, "muted")]
+
+    def _outcome(self, index: int) -> Outcome | None:
+        return self.outcomes[index] if index < len(self.outcomes) else None
+
+    def _compare(self, review: Review, job: Job) -> None:
+        for outcome in review.outcomes(job, _MOST_ROWS):
+            self.ui.post(partial(self._take, review, outcome))
+
+    def _take(self, review: Review, outcome: Outcome) -> None:
+        if review is self.review:
+            self.outcomes.append(outcome)
+            if outcome.verdict == "same":
+                self.ticked.add(outcome.user.pipeline)
+
+
+def block_lines(blocks: Iterable[report.Block], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for block in blocks:
+        match block:
+            case report.Heading(text):
+                lines += [[]] * bool(lines) + wrap(text, width, "title")
+            case report.Remark(text):
+                lines += wrap(text, width)
+            case report.Changes(changes):
+                lines += diff_lines(changes, width)
+            case report.Rows(sign, columns, rows):
+                lines += table_lines(columns, rows, sign)
+            case _:
+                lines += error_lines(block, width)
+    return lines

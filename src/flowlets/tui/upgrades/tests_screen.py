@@ -1,0 +1,189 @@
+"""A flowlet's tests: their rows, whether they pass on the ops as they are now, and keeping a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from flowlets.library.documents import inline
+from flowlets.model import values
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError, NotFound, Place
+from flowlets.model.tables import Column
+from flowlets.model.versioned import Flowlet, FlowletTest
+from flowlets.ops.relation import Relation
+from flowlets.runtime.job import Job
+from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.lines import Line, empty_state, spread, wrap
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.upgrades.browser import Browser
+from flowlets.tui.upgrades.tables import table_lines
+from flowlets.workspace.drafts.draft import FLOWLET_STEP, Draft, Ref, Table
+from flowlets.workspace.drafts.loading import load
+from flowlets.workspace.keep_test.capture import capture_test
+from flowlets.workspace.planning import planning
+from flowlets.workspace.stored_tests import failure_of
+from flowlets.workspace.written_rows import column_values, names_in_rows
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+class TestsScreen(Browser):
+    scope = "tests"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tried: Table | None = None
+        self._failures: list[FlowletsError | None] = []
+
+    @property
+    def tests(self) -> list[Table]:
+        return list(self.ui.draft.data.get("tests", []))
+
+    def sync(self) -> None:
+        if (data := self.ui.draft.data) is self._tried:
+            return
+
+        def work(job: Job) -> list[FlowletsError | None]:
+            flowlet = Flowlet.parse(data)
+            with planning(self.ui.project, job, binding_only=True) as session:
+                return [failure_of(session, flowlet, index, Place()) for index in range(len(flowlet.tests))]
+
+        def take(failures: list[FlowletsError | None]) -> None:
+            self._failures = failures
+
+        self._tried, self._failures = data, []
+        self.ui.run(
+            work, take, failed=lambda error: take([error] * self.count()), label="testing", slot="upgrades.tests"
+        )
+
+    def replace(self, test: Table | None, label: str) -> None:
+        """Put `test` in the place of the one under the cursor; None deletes that."""
+        tests = self.tests
+        tests[self.cursor.index : self.cursor.index + 1] = [test] if test else []
+        self.ui.edit(self.ui.draft.with_keys(tests=tests or None), label)
+
+    def rename(self) -> None:
+        test = self.tests[self.cursor.index]
+        name = Text("name", None, "What the test shows.", text=test["name"], required=True, proposed=True)
+        self.ui.show(Form("Rename the test", [name], lambda form: self.replace(test | form.values(), "rename test")))
+
+    def title(self) -> Line:
+        return [(f"Tests of {self.ui.draft.title}", "title")]
+
+    def status(self) -> Line:
+        failing = sum(map(bool, self._failures))
+        return [(f"{failing} failing", "error") if failing else ("all pass" * bool(self._failures), "good")]
+
+    def count(self) -> int:
+        return len(self.tests)
+
+    def edition(self) -> object:
+        return id(self._tried), len(self._failures)
+
+    def empty(self, width: int, height: int) -> list[Line]:
+        keep = (self.ui.key_for("upgrades.keep_test"), "keep the rows that matter as a test")
+        return empty_state(width, height, "It has no tests yet.", keep)
+
+    def row(self, index: int, width: int) -> Line:
+        test = self.tests[index]
+        mark = ("…", "faint") if not self._failures else ("✗", "error") if self._failures[index] else ("✓", "good")
+        outcome = "an error" if "expect_error" in test else counted(len(test.get("expect", ())), "row")
+        size = f"{len(test.get('given', ()))} → {outcome}"
+        return spread([mark, (f" {test.get('name')}", "")], [(size, "muted")], width)
+
+    def details(self, width: int) -> list[Line]:
+        test, lines = self.tests[self.cursor.index], []
+        if self._failures and (failure := self._failures[self.cursor.index]):
+            head, *rows = failure.cause.split("\n")
+            lines += [*wrap(f"✗ {head}", width, "error"), *([(row[2:], "")] for row in rows), []]
+        if args := test.get("args"):
+            lines += wrap("with " + ", ".join(f"{key} = {inline(raw)}" for key, raw in args.items()), width, "muted")
+        parts = {"Given": test.get("given", [])} | {
+            f"And {name}": rows for name, rows in test.get("tables", {}).items()
+        }
+        for title, rows in (parts | {"Expect": test.get("expect"), "Rejected": test.get("expect_rejects")}).items():
+            lines += [[(title, "title")], *_rows(rows)] if rows is not None else []
+        if "expect_error" in test:
+            lines += [[("Expect an error with", "title")], *wrap(f"  {test['expect_error']}", width)]
+        return lines
+
+
+def keep_test(ui: Workbench) -> None:
+    """From a flowlet's trial rows, or from the rows that enter a step which was made from one."""
+    draft, step, feed = ui.draft, ui.state.step or {}, ui.pane(PreviewPane).feed
+    target = draft if draft.kind == "flowlet" else _flowlet_draft(ui, step["flowlet"]["name"])
+    taken = target.data.get("tests", [])
+
+    def work(job: Job) -> FlowletTest:
+        flowlet = Flowlet.parse({**target.data, "tests": []})
+        with feed.previewer.looking(job, draft) as (subject, reader), planning(ui.project, job) as session:
+            built = subject.built(reader, step.get("name", FLOWLET_STEP))
+            if built.fault:
+                raise built.fault
+            with subject.planning(reader) as plan:
+                known = {name: argument.written() for name, argument in plan.arguments.items() if argument}
+
+            def stream(name: str) -> Relation:
+                try:
+                    return plan.stream(name)
+                except NotFound:
+                    return subject.stream(reader, name).rows
+
+            args = _arguments(flowlet, known if draft is target else step["flowlet"].get("args", {}), known)
+            origin = draft.name if draft is not target else next(iter(draft.trial.inputs.values()), "the preview")
+            return capture_test(session, flowlet, args, built.stages[0], stream, _name(f"rows of {origin}", taken))
+
+    def done(test: FlowletTest) -> None:
+        table = test.table()
+        if twin := next((each for each in taken if {**each, "name": ""} == {**table, "name": ""}), None):
+            return ui.say(f"These rows are the test {twin['name']!r} already.", "warn")
+        if draft is not target:
+            ui.open(target.ref, jump=True)
+        ui.edit(ui.draft.with_keys(tests=[*taken, table]), "add test")
+        screen = ui.active if isinstance(ui.active, TestsScreen) else TestsScreen()
+        if screen is not ui.active:
+            ui.show(screen)
+        screen.cursor.index = len(taken)
+        return ui.say(
+            f"Kept {counted(len(test.given), 'real row')}. Once saved, they are in the flowlet's file.", "good"
+        )
+
+    ui.run(work, done, label="finding the rows that matter", hold=True)
+
+
+def _flowlet_draft(ui: Workbench, id: str) -> Draft:
+    timeline = ui.state.timelines.get(ref := Ref("flowlet", id))
+    return timeline.now.draft if timeline else load(ui.project, ref, None)
+
+
+def _arguments(flowlet: Flowlet, given: Table, outer: Table) -> Table:
+    """Each as a plain value, and none that is at its default."""
+    plain = {
+        name: outer.get(raw["param"]) if isinstance(raw, dict) and "param" in raw else raw
+        for name, raw in given.items()
+    }
+    defaults = {param.name: param.default for param in flowlet.params}
+    return {name: raw for name, raw in plain.items() if name in defaults and raw not in (None, defaults[name])}
+
+
+def _name(wanted: str, tests: Sequence[Table]) -> str:
+    names = (wanted, *(f"{wanted} {number}" for number in range(2, len(tests) + 2)))
+    return next(name for name in names if all(test.get("name") != name for test in tests))
+
+
+def _rows(rows: Sequence[Table]) -> list[Line]:
+    if not rows:
+        return [[("  no rows", "muted")]]
+    cells = {name: column_values(rows, name) for name in names_in_rows(rows)}
+    numeric = {name for name, column in cells.items() if not any(isinstance(cell, str | list) for cell in column)}
+    columns = [Column(name, "BIGINT" if name in numeric else "VARCHAR") for name in cells]
+    return table_lines(columns, [tuple(map(_text, row)) for row in zip(*cells.values(), strict=True)])
+
+
+def _text(cell: Any) -> str | None:
+    if cell is None or cell == values.NULL_TABLE:
+        return None
+    return inline(cell) if isinstance(cell, list | dict) else values.as_text(cell)

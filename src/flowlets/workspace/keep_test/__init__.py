@@ -1,0 +1,1 @@
+"""Making a test of real rows: the few that show what each op does."""
