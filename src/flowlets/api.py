@@ -7,49 +7,56 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from flowlets.disk import replacing
 from flowlets.library.shelf import require_shelf
+from flowlets.model.pipeline import EngineName
 from flowlets.runtime.job import Job
-from flowlets.runtime.output.formats import format_of, write_rows
-from flowlets.workspace import check, insert, listing, save
-from flowlets.workspace.outputs import require_writable
+from flowlets.workspace import batches, check, ingest, insert, listing, materialize, save
+from flowlets.workspace.exporting import export
 from flowlets.workspace.project import open_project
 from flowlets.workspace.running import running, standalone_sql
 
+File = str | PathLike[str]
 Values = Mapping[str, object]
 
 
 class Workspace:
     """Every fault is a FlowletsError. Notices gather in `notices`."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: File) -> None:
         self.project = open_project(Path(path))
         self.notices: list[str] = []
 
-    def run(self, name: str, *, step: str | None = None, params: Values | None = None) -> list[dict[str, Any]]:
-        return list(self.stream(name, step=step, params=params))
+    def run(
+        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+    ) -> list[dict[str, Any]]:
+        return list(self.stream(name, step=step, params=params, engine=engine))
 
-    def stream(self, name: str, *, step: str | None = None, params: Values | None = None) -> Iterator[dict[str, Any]]:
+    def stream(
+        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+    ) -> Iterator[dict[str, Any]]:
         """Like `run`, for results that do not fit in memory."""
-        with running(self.project, self._job(), name, step, params) as (cursor, query):
+        with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
             cursor.execute(query.sql, dict(query.values))
             names = [column.name for column in query.columns]
             while batch := cursor.fetchmany(2048):
                 yield from (dict(zip(names, row, strict=True)) for row in batch)
 
     def export(
-        self, name: str, path: str | PathLike[str], *, step: str | None = None, params: Values | None = None
+        self,
+        name: str,
+        path: File,
+        *,
+        step: str | None = None,
+        params: Values | None = None,
+        engine: EngineName | None = None,
     ) -> int:
         """Write the rows in the format of the file's extension, and return how many there were."""
-        format = format_of(Path(path))
-        require_writable(self.project, Path(path))
-        with running(self.project, self._job(), name, step, params) as (cursor, query), replacing(Path(path)) as beside:
-            return write_rows(cursor, query, format, beside)
+        return export(self.project, self._job(), name, Path(path), stream=step, params=params, engine=engine)
 
     def sql(self, pipeline: str, *, step: str | None = None, params: Values | None = None) -> str:
         return standalone_sql(self.project, self._job(), pipeline, step, params)
 
-    def save(self, file: str | PathLike[str], message: str = "") -> save.Saved:
+    def save(self, file: File, message: str = "") -> save.Saved:
         definition, place = save.read_definition(Path(file))
         return save.save(self.project, self._job(), definition, message, place)
 
@@ -62,17 +69,33 @@ class Workspace:
         reads: insert.Reads = None,
         after: str | None = None,
         args: Values | None = None,
+        replace: bool = False,
     ) -> None:
-        insert.insert(self.project, self._job(), name, pipeline, step, args, reads=reads, after=after)
+        insert.insert(self.project, self._job(), name, pipeline, step, args, reads=reads, after=after, replace=replace)
 
     def check(self) -> check.Report:
         return check.check(self.project, self._job())
 
+    def entries(self) -> list[listing.Entry]:
+        return listing.entries(self.project)
+
     def uses(self, name: str) -> list[listing.Use]:
         return listing.uses(self.project, require_shelf(self.project.catalog, name).id)
 
-    def entries(self) -> list[listing.Entry]:
-        return listing.entries(self.project)
+    def ingest(self, source: str, file: File, *, key: str | None = None) -> ingest.Ingested:
+        return ingest.ingest(self.project, self._job(), source, Path(file), key=key)
+
+    def retract(self, source: str, batch: int | str) -> None:
+        batches.retract(self.project, self._job(), source, f"batch:{batch}" if isinstance(batch, int) else batch)
+
+    def refresh(self, *, full: bool = False) -> None:
+        """Updates every target that it can, then raises the first failure."""
+        for outcome in materialize.refresh(self.project, self._job(), full=full):
+            if outcome.fault:
+                raise outcome.fault
+
+    def status(self) -> list[materialize.Status]:
+        return materialize.statuses(self.project, self._job())
 
     def _job(self) -> Job:
         return Job(self.notices.append)

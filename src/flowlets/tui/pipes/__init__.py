@@ -1,0 +1,1 @@
+"""SQL steps, endpoints, targets and runs."""

@@ -1,0 +1,84 @@
+"""Publishing and materializing the open pipeline, and choosing its engine."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Pipeline
+from flowlets.tui.kit.dialogs import TextView
+from flowlets.tui.kit.fields import Field, Text, yes_no
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.lines import Line, wrap
+from flowlets.tui.pipes.targets import Targets
+from flowlets.workspace.endpoints.address import curl_line
+from flowlets.workspace.materialize import materialize
+from flowlets.workspace.publish import publish
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+
+def open_publish_form(ui: Workbench) -> None:
+    draft = ui.draft
+
+    def done(endpoint: str) -> None:
+        ui.reload()
+        show_curl(ui, endpoint)
+
+    def accept(form: Form) -> None:
+        endpoint = _name(form, "endpoint")
+        form.run("publishing", lambda job: publish(ui.project, job, draft.name, endpoint), done)
+
+    help = "Its name in the URL. Other pipelines can then read it too."
+    field = Text("endpoint", None, help, text=draft.data.get("publish", draft.name), proposed=True, required=True)
+    ui.show(Form(f"Publish {draft.name}", [field], accept, verb="publish"))
+
+
+def show_curl(ui: Workbench, endpoint: str) -> None:
+    line = curl_line(ui.project, Pipeline(publish=endpoint), ui.draft.trial.args)
+    params = ", ".join(param["name"] for param in ui.draft.params)
+    notes = f"Params: {params}.\n" * bool(params) + "Also as .ndjson, .csv or .parquet. `flowlets serve` answers it."
+
+    notes += f"\n{ui.key_for('app.copy')} copies the line."
+
+    def body(width: int) -> list[Line]:
+        return [*wrap(line, width, "string"), [], *wrap(notes, width, "muted")]
+
+    ui.show(TextView(f"The endpoint {endpoint}", body, text=line))
+
+
+def open_materialize_form(ui: Workbench) -> None:
+    draft = ui.draft
+
+    def done(_: object) -> None:
+        ui.reload()
+        ui.show(Targets(ui))
+
+    def accept(form: Form) -> None:
+        target, replace = _name(form, "target"), bool(form.values().get("columns"))
+        form.run("backfilling", lambda job: materialize(ui.project, job, draft.name, target, replace=replace), done)
+
+    help = "The stored source to keep equal to the result. A missing one is made."
+    target = draft.data.get("to", f"{draft.name}_rows")
+    fields: list[Field] = [Text("target", None, help, text=target, proposed=True, required=True)]
+    if "to" in draft.data:
+        fields.append(yes_no("columns", "new columns", "Give the target the columns that the result has now."))
+    ui.show(Form(f"Materialize {draft.name}", fields, accept, verb="materialize"))
+
+
+def switch_engine(ui: Workbench) -> None:
+    if ui.draft.data.get("engine") == "spark":
+        ui.edit(ui.draft.with_keys(engine=None), "run on DuckDB")
+    elif ui.draft.data.keys() & {"publish", "to"}:
+        raise FlowletsError("published and materialized pipelines stay on DuckDB")
+    else:
+        ui.edit(ui.draft.with_keys(engine="spark"), "run on Spark")
+        ui.say("It now runs on Spark. Previews stay on DuckDB.")
+
+
+def _name(form: Form, key: str) -> str:
+    text = form[key]
+    with blame(Place(keys=(key,))):
+        return identifier(text)

@@ -1,0 +1,79 @@
+"""A whole run from the app: on either engine, writing the pipeline's files, with progress and a way to stop it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowlets.model.display import counted
+from flowlets.model.params import Param
+from flowlets.model.pipeline import EngineName
+from flowlets.runtime.job import Job
+from flowlets.runtime.output.table import table_text
+from flowlets.tui.kit.dialogs import Body, TextView
+from flowlets.tui.kit.fields import Choice, Field, Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.lines import Line, wrap
+from flowlets.tui.kit.paths import file_path
+from flowlets.tui.ops.arguments import argument_fields, argument_options
+from flowlets.workspace.drafts.draft import Draft
+from flowlets.workspace.exporting import export
+from flowlets.workspace.project import Project
+from flowlets.workspace.running import running
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+_ROWS_SHOWN = 100
+_ENGINE, _FILE = "run on", "result to"  # with a space, so that no param has these keys
+
+
+def open_run_form(ui: Workbench) -> None:
+    draft = ui.draft
+    arguments = argument_fields([Param.parse(each) for each in draft.params], draft.trial.args, required=False)
+    file_help = "A file for the result. Its write steps are carried out either way."
+    fields: list[Field] = [
+        *arguments,
+        Text(_FILE, None, file_help, placeholder="the screen", complete=file_path()),
+        Choice(_ENGINE, choices=["duckdb", "spark"], value=draft.data.get("engine", "duckdb")),
+    ]
+
+    def accept(form: Form) -> None:
+        params = form.values()
+        engine, file = params.pop(_ENGINE), params.pop(_FILE, None)
+        ui.run(
+            lambda job: _run(ui.project, job, _reference(draft), params, engine, file and Path(file).expanduser()),
+            lambda report: ui.show(TextView(f"Ran {draft.name} on {engine}", report)),
+            label=f"running {draft.name}",
+        )
+
+    ui.show(Form(f"Run {draft.name}", fields, accept, verb="run"))
+
+
+def run_command(draft: Draft) -> list[str]:
+    options = ["--param" if word == "--arg" else word for word in argument_options(draft.trial.args)]
+    return ["run", _reference(draft), *options]
+
+
+def _reference(draft: Draft) -> str:
+    return f"pipelines/{draft.name}" + (f"@{draft.version}" if draft.read_only and draft.version else "")
+
+
+def _run(
+    project: Project, job: Job, reference: str, params: Mapping[str, object], engine: EngineName, file: Path | None
+) -> Body:
+    if file:
+        count = export(project, job, reference, file, params=params, engine=engine)
+        return "\n".join([*job.notices, f"wrote {counted(count, 'row')} to {file}"])
+    with running(project, job, reference, None, params, engine) as (cursor, query):
+        as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query.sql}) LIMIT {_ROWS_SHOWN + 1}"
+        rows = cursor.execute(as_text, dict(query.values)).fetchall()
+
+    def report(width: int) -> list[Line]:
+        table = "".join(table_text(query.columns, [rows[:_ROWS_SHOWN]], width)).splitlines()
+        if len(rows) > _ROWS_SHOWN:
+            table[-1] = table[-1].replace("(", "(the first ", 1)
+        return [*(line for text in job.notices for line in wrap(text, width, "good")), *([(row, "")] for row in table)]
+
+    return report
