@@ -13,7 +13,7 @@ import jinja2
 import jinja2.visitor
 from jinja2 import meta, nodes
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from flowlets.model import limits, values
 from flowlets.model.display import shown
@@ -28,6 +28,7 @@ Bind = Callable[[values.Scalar], str]
 _MARK = re.compile("\0([0-9]+)\0")
 _PRINTED, _TURNS = "printed values", "loop turns"  # no template can spell these names
 _MOST_TURNS = 10_000
+_MOST_VALUES = 10_000
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For)
 _FILTERS = (
     "abs",
@@ -99,6 +100,10 @@ def render(template: str, arguments: Arguments, bind: Bind) -> str:
             limits.at_most(len(text), limits.SQL_CHARACTERS, "characters of SQL from the template")
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
         raise FlowletsError(f"the template fails: {error}") from None
+    except RecursionError:
+        raise TooLarge("the template is nested too deeply") from None
+    count = sum(len(each) if isinstance(each, list | tuple) else 1 for each in printed)
+    limits.at_most(count, _MOST_VALUES, "values from the template")
     return _bound(text, printed, bind) if printed else text
 
 
@@ -137,17 +142,22 @@ class _Guarded(jinja2.visitor.NodeTransformer):
 @lru_cache(maxsize=1)
 def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(undefined=_Missing, finalize=_print, keep_trailing_newline=True)
-    sandbox.globals = {"range": safe_range}
+    sandbox.globals = {"range": _range}
     sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS} | {"whole": _whole}
     sandbox.filters |= {"counted": _counted, "exact": values.scalar}
     return sandbox
 
 
+def _range(*bounds: int) -> range:
+    numbers = range(*bounds)
+    limits.at_most(len(numbers), _MOST_TURNS, "numbers in a template's range")
+    return numbers
+
+
 def _whole(value: object) -> int:
+    _require_defined(value)
     if not isinstance(value, int | Decimal) or value != int(value):
-        raise BadValue(
-            f"{shown(value if not isinstance(value, jinja2.Undefined) else str(value))} is not a whole number"
-        )
+        raise BadValue(f"{shown(value)} is not a whole number")
     return int(value)
 
 
@@ -161,10 +171,15 @@ def _counted(context: Context, items: Iterable[object]) -> Iterator[object]:
 
 @jinja2.pass_context
 def _print(context: Context, value: object) -> str:
-    if isinstance(value, jinja2.Undefined):
-        str(value)
+    _require_defined(value)
     context[_PRINTED].append(value)
     return f"\0{len(context[_PRINTED]) - 1}\0"
+
+
+def _require_defined(value: object) -> None:
+    for each in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(each, jinja2.Undefined):
+            str(each)  # raises, saying which name it is
 
 
 def _for_jinja(argument: Argument) -> object:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from flowlets.compiler.plan import Plan
 from flowlets.compiler.sql_reads import has_jinja
 from flowlets.compiler.statement import select_rows
 from flowlets.compiler.templating import render
@@ -25,7 +27,11 @@ from flowlets.model.tables import Query
 from flowlets.ops.dialect import Tree
 from flowlets.ops.relation import Relation, upstream
 from flowlets.ops.scope import VALUE_NAME, value_name
+from flowlets.runtime.engine import Cursor
+from flowlets.workspace.endpoints.resident import Resident
+from flowlets.workspace.planning import Session
 
+_IN_DEMAND = 5
 _PICKING = ("where", "having", "qualify", "on", "limit", "offset", "order")
 
 
@@ -62,17 +68,24 @@ class Sites:
         return Shape(form, texts)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Planned:
     query: Query
     texts: list[str]
     free: frozenset[str]  # those of `texts` that another value can take the place of
     result: Relation  # while it lives, so do the stored files that the query reads
+    calls: Iterator[int] = field(default_factory=count)
 
     @property
     def repeatable(self) -> bool:
         """The same values give the same rows."""
         return not (self.result.random or self.result.reads_clock)
+
+    def warm_up(self, cursor: Cursor, resident: Resident) -> None:
+        """Call it for each request. It pays only once the plan has proved to be in demand."""
+        if next(self.calls) == _IN_DEMAND:
+            resident.admit(cursor, self.result, set(map(value_name, self.texts)))
+            self.query = select_rows(self.result, dict(resident.tables))
 
     def query_for(self, shape: Shape) -> Query | None:
         changed = {old: new for old, new in zip(self.texts, shape.texts, strict=True) if old != new}
@@ -100,10 +113,21 @@ def sites_of(pipeline: Pipeline, published: Iterable[Pipeline]) -> Sites:
     return Sites(templates, conditions, frozenset(name.lower() for name in elsewhere))
 
 
-def planned(result: Relation, streams: Iterable[Relation], sites: Sites, shape: Shape, file: str) -> Planned | None:
-    """For a plan whose checks have passed. None if they could fail the next time, with the same files."""
-    everything = list(upstream([result, *streams], with_checks=True))
-    checked = list(upstream(check.offenders for each in everything for check in each.checks))
+class NotingSession(Session):
+    """Notes the rows that planning itself looked at, as a pivot does to find its columns."""
+
+    peeked: tuple[Relation, ...] = ()
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        self.peeked += (relation,)
+        return super().peek(relation, most)
+
+
+def planned(plan: Plan, peeked: Iterable[Relation], sites: Sites, shape: Shape) -> Planned | None:
+    """For a plan whose checks have passed. None if, with the same files, it could come out otherwise the next time."""
+    result, file = plan.result(), plan.place.file
+    everything = list(upstream([result, *plan.all_streams().values()], with_checks=True))
+    checked = list(upstream([*peeked, *(check.offenders for each in everything for check in each.checks)]))
     if any(each.random or each.reads_clock for each in checked):
         return None
     uses = Counter(name for each in upstream([result]) for name in VALUE_NAME.findall(each.sql))

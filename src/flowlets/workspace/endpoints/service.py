@@ -16,9 +16,10 @@ from flowlets.model.pipeline import Pipeline
 from flowlets.runtime.engine import EngineError
 from flowlets.runtime.job import Job
 from flowlets.workspace.endpoints.answers import Answer, AnswerCache, answer_to
-from flowlets.workspace.endpoints.reuse import Planned, Sites, planned, sites_of
+from flowlets.workspace.endpoints.resident import Resident
+from flowlets.workspace.endpoints.reuse import NotingSession, Planned, Sites, planned, sites_of
 from flowlets.workspace.endpoints.watch import Look, Watch, watch_for
-from flowlets.workspace.planning import pipeline_named, planning
+from flowlets.workspace.planning import pipeline_named
 from flowlets.workspace.project import SETTINGS_FILE, Project
 
 _MOST_PLANS = 200  # for each endpoint
@@ -47,6 +48,7 @@ class Known:
     sites: Sites
     watch: Watch
     seen: Look | None  # None if the watch was made after the files were read
+    resident: Resident
     plans: dict[Hashable, Planned] = field(default_factory=dict)
     identity: object = field(default_factory=object)
 
@@ -93,6 +95,7 @@ class Endpoints:
         if not (plan := known.plans.get(shape.form)) or not (query := plan.query_for(shape)):
             return None
         with known.project.engine.cursor(job) as cursor:
+            plan.warm_up(cursor, known.resident)
             answer = answer_to(known.project, job, cursor, query, call.format)
         self._keep(call, known, plan, answer)
         return answer
@@ -104,18 +107,21 @@ class Endpoints:
         project = self.project
         loaded = published(project, call.endpoint)
         arguments = _arguments(loaded.value, call)
-        with planning(project, job) as session:
+        with project.engine.cursor(job) as cursor:
+            session = NotingSession(project, job, cursor)
             plan = session.pipeline(loaded, dict(call.params))
-            result, streams = plan.result(), list(plan.all_streams().values())
-            session.run.prepare([result], checked=streams)
+            result = plan.result()
+            session.run.prepare([result], checked=list(plan.all_streams().values()))
             query = session.run.query(result)
             with session.run.explaining(result):
-                answer = answer_to(project, job, session.run.cursor, query, call.format)
+                answer = answer_to(project, job, cursor, query, call.format)
             sites = sites_of(loaded.value, [other.pipeline for other in session.published.values()])
-            known = _merged(before, Known(project, loaded.value, sites, watch_for(session), seen))
+            known = _merged(
+                before, Known(project, loaded.value, sites, watch_for(session), seen, Resident(project.engine))
+            )
         self._known[call.endpoint.lower()] = known
         shape = sites.shape(arguments)
-        if reusable := planned(result, streams, sites, shape, str(loaded.place.file)):
+        if reusable := planned(plan, session.peeked, sites, shape):
             if len(known.plans) >= _MOST_PLANS:
                 known.plans.clear()
             known.plans[shape.form] = reusable

@@ -1,0 +1,64 @@
+"""The part of a busy endpoint's plan that no param reaches is computed once and kept in memory, if it is small."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Collection
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from flowlets.compiler.statement import select_all
+from flowlets.ops.relation import Relation, upstream
+from flowlets.runtime.engine import Cursor, Engine, EngineError, translating
+
+_MOST_CELLS = 2_000_000  # for each endpoint
+
+_abandoned: weakref.WeakKeyDictionary[Engine, SimpleQueue[str]] = weakref.WeakKeyDictionary()
+
+
+class Resident:
+    """Its tables last as long as it does."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.tables: dict[str, str] = {}  # by the key of the relation
+        self._tried: set[str] = set()
+        self._room = _MOST_CELLS
+        self._abandoned = _abandoned.setdefault(engine, SimpleQueue())
+
+    def admit(self, cursor: Cursor, result: Relation, varying: Collection[str]) -> None:
+        """`varying` names the bound values that differ from request to request."""
+        with suppress(Empty):
+            while True:
+                cursor.execute(f"DROP TABLE IF EXISTS {self._abandoned.get_nowait()}")
+        for rows in _constant_inputs(result, varying):
+            if rows.key not in self._tried and _reads_little(rows):
+                self._tried.add(rows.key)
+                with suppress(EngineError), translating():  # a row that every request filters out may not compute
+                    self._hold(cursor, rows)
+
+    def _hold(self, cursor: Cursor, rows: Relation) -> None:
+        table, query = f"resident_{os.urandom(8).hex()}", select_all(rows, self.tables)
+        most = self._room // len(query.columns)
+        weakref.finalize(self, self._abandoned.put, table)
+        cursor.execute(f"CREATE TABLE {table} AS {query.sql}\nLIMIT {most + 1}", dict(query.values))
+        if (count := cursor.fetchall()[0][0]) > most:
+            cursor.execute(f"DROP TABLE {table}")
+        else:
+            self._room -= count * len(query.columns)
+            self.tables[rows.key] = table
+
+
+def _constant_inputs(result: Relation, varying: Collection[str]) -> list[Relation]:
+    changing: dict[str, Relation] = {}
+    for rows in upstream([result]):
+        own = rows.random or rows.reads_clock or any(name in varying for name in rows.values)
+        if own or any(each.key in changing for each in rows.inputs):
+            changing[rows.key] = rows
+    return [each for rows in changing.values() for each in rows.inputs if each.key not in changing]
+
+
+def _reads_little(rows: Relation) -> bool:
+    """Without a request's filter, a large source could take far longer than the request itself."""
+    scans = [each.scan for each in upstream([rows]) if each.scan]
+    return all(scan.rows is not None and scan.rows * len(scan.columns) <= _MOST_CELLS for scan in scans)
