@@ -94,10 +94,12 @@ def upgrade(
 
 
 def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[object]]:
-    from flowlets.workspace.upgrade.report import summary
+    from flowlets.workspace.upgrade.report import summary, suspect_param
 
     for each in outcomes:
-        detail = "; ".join(filter(None, [summary(each), each.fault and each.fault.fix])) or None
+        param = suspect_param(each, review.version) if each.fault and "--arg" not in (each.fault.fix or "") else None
+        advice = [each.fault and each.fault.fix, param and f"set it with --arg {param}=…"]
+        detail = "; ".join(filter(None, [summary(each), *advice]))
         for step, number in [(use.step, use.version) for use in each.user.steps] or [(None, None)]:
             yield (
                 each.user.pipeline,

@@ -22,7 +22,7 @@ def _subject(ui: Workbench) -> tuple[str, int | None] | None:
 
 
 def _has_versions(ui: Workbench) -> str | None:
-    return a_draft(ui) or (None if _subject(ui) else "open a saved flowlet or fragment, or select a step made from one")
+    return a_draft(ui) or (None if _subject(ui) else "open a flowlet or fragment, or select a step from one")
 
 
 def _review_command(ui: Workbench) -> list[str]:
@@ -80,7 +80,7 @@ def edits(ui: Workbench) -> None:
 
 @action(
     "upgrades.review",
-    "Review an upgrade or a rollback",
+    "Review upgrades",
     keys="U",
     hint="upgrade",
     needs=[_has_versions],
@@ -100,7 +100,7 @@ def review(ui: Workbench) -> None:
 
 @action(
     "upgrades.extract",
-    "Extract a flowlet from the step, or a fragment from the marked steps",
+    "Extract a flowlet or fragment",
     keys="X",
     hint="extract",
     needs=[kind_is("pipeline"), editable, _has_a_step],
@@ -116,7 +116,7 @@ def extract(ui: Workbench) -> None:
 
 @action(
     "upgrades.adopt",
-    "Adopt a flowlet where a step holds its ops",
+    "Adopt a flowlet",
     keys="A",
     hint="adopt",
     needs=[_can_adopt],
@@ -130,7 +130,7 @@ def adopt(ui: Workbench) -> None:
 
 @action(
     "upgrades.keep_test",
-    "Keep the rows that matter as a test",
+    "Keep as a test",
     keys="T",
     panes="library versions ops graph preview tests",
     hint="keep test",

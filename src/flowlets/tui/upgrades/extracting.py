@@ -76,15 +76,10 @@ def open_extract(ui: Workbench, steps: list[str]) -> None:
 
 
 def _slot_field(at: int, slot: Slot) -> Text:
-    is_name = slot.type in ("column", "table")
-    what = f"the {'stream' if slot.type == 'table' else 'column'} {slot.text}" if is_name else shown(slot.value)
-    return Text(
-        f"slot {at}",
-        slot.text if is_name else shown(slot.value),
-        f"Type a name to make a {slot.type} param of {what}.",
-        placeholder="stays as it is",
-        parse=identifier,
-    )
+    labels = {"column": f"column {slot.text}", "table": f"stream {slot.text}"}
+    label = labels.get(slot.type, f"value {shown(slot.value)}")
+    help = f"Type a name to make a {slot.type} param of the {label}."
+    return Text(f"slot {at}", label, help, placeholder="fixed, or name a param", parse=identifier)
 
 
 def _with_params(text: str) -> Line:

@@ -41,6 +41,7 @@ class ReviewScreen(Browser):
         self.outcomes: list[Outcome] = []  # of the first users; the others are on their way
         self.ticked: set[str] = set()
         self.moved: set[str] = set()
+        self._seen: dict[str, tuple[Outcome, bool]] = {}  # in the review before this, and whether it was ticked
 
     @property
     def reference(self) -> str:
@@ -59,7 +60,7 @@ class ReviewScreen(Browser):
         return self._outcome(self.cursor.index)
 
     def movable(self) -> list[Move]:
-        moves = [each.user for each in self.outcomes if each.movable and isinstance(each.user, Move)]
+        moves = [each.user for each in self._sound() if isinstance(each.user, Move)]
         return [move for move in moves if move.pipeline not in self.moved]
 
     def chosen(self) -> list[Move]:
@@ -71,11 +72,12 @@ class ReviewScreen(Browser):
         self.ticked = self.ticked - names if names <= self.ticked else self.ticked | names
 
     def start(self) -> None:
-        """Review everything anew. A tick is for what was seen, so none outlasts this."""
+        """Review everything anew."""
         ui, reference, args, params = self.ui, self.reference, dict(self.args), dict(self.params)
         self._start_at = self.user.pipeline if self.user else self._start_at
 
         def done(review: Review) -> None:
+            self._seen = {each.user.pipeline: (each, each.user.pipeline in self.ticked) for each in self._sound()}
             self.review, self.number, self.outcomes, self.reading = review, review.version.number, [], False
             self.ticked, self.moved = set(), set()
             names = [user.pipeline for user in review.users]
@@ -183,6 +185,9 @@ class ReviewScreen(Browser):
         other = f"{key('review.arguments')} sets arguments and params; {key('review.open')} opens the step."
         return [[], *wrap(mend if outcome.verdict == "edited" else other, width, "muted")]
 
+    def _sound(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each.movable]
+
     def _outcome(self, index: int) -> Outcome | None:
         return self.outcomes[index] if index < len(self.outcomes) else None
 
@@ -191,9 +196,11 @@ class ReviewScreen(Browser):
             self.ui.post(partial(self._take, review, outcome))
 
     def _take(self, review: Review, outcome: Outcome) -> None:
+        """What changes nothing is ticked. Any other tick is for what was seen, and lasts while that is the same."""
         if review is self.review:
             self.outcomes.append(outcome)
-            if outcome.verdict == "same":
+            seen, ticked = self._seen.get(outcome.user.pipeline, (None, False))
+            if ticked if seen == outcome else outcome.verdict == "same":
                 self.ticked.add(outcome.user.pipeline)
 
 

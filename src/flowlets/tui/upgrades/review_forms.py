@@ -16,6 +16,7 @@ from flowlets.tui.upgrades.review import ReviewScreen
 from flowlets.workspace.binding import bound
 from flowlets.workspace.listing import shelf_history
 from flowlets.workspace.planning import planning
+from flowlets.workspace.upgrade.report import suspect_param
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -38,7 +39,7 @@ def choose_version(ui: Workbench, screen: ReviewScreen) -> None:
 
 
 def ask_for_arguments(ui: Workbench, screen: ReviewScreen) -> None:
-    review, user = screen.review, screen.user
+    review, user, outcome = screen.review, screen.user, screen.outcome
     assert review and user
     loaded = ui.project.catalog.pipeline(user.pipeline)
     pipeline, params = loaded.value, review.version.definition.params
@@ -69,6 +70,11 @@ def ask_for_arguments(ui: Workbench, screen: ReviewScreen) -> None:
             field.key = field.label = _PARAM + field.key
             field.help = "A value to run the pipeline with, for this review only."
             fields.append(field)
-        ui.show(Form(f"Arguments for {user.pipeline}", fields, accept, subtitle=f"v{screen.number}", verb="review"))
+        form = Form(f"Arguments for {user.pipeline}", fields, accept, subtitle=f"v{screen.number}", verb="review")
+        if outcome and (suspect := suspect_param(outcome, review.version)):
+            form.focus_on(suspect)
+        elif outcome and outcome.verdict == "unknown" and pipeline.params:
+            form.focus_on(_PARAM + pipeline.params[0].name)
+        ui.show(form)
 
     ui.run(find_columns, show, failed=lambda _: show(()), label="reading columns", hold=True)

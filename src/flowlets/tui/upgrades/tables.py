@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 
 from flowlets.model.display import NULL
 from flowlets.model.tables import Column, is_number
@@ -40,7 +41,7 @@ def _cell(text: str | None, style: str) -> Line:
 def _changed_cells(row: Row) -> list[Line]:
     *key, name, old, new = row
     # Two long values are shown from just before where they part.
-    shared = len(os.path.commonprefix([old or "", new or ""]))
+    shared = sum(1 for _ in takewhile(bool, map(eq, old or "", new or "")))
     if old and new and shared > _WIDEST // 2 and max(len(old), len(new)) > _WIDEST:
         old, new = (f"…{text[shared - 10 :]}" for text in (old, new))
     keys = [[("", "")] if text == "" else _cell(text, "") for text in key]

@@ -114,7 +114,7 @@ class _Guess:
             rf"({_SPELLINGS.get(param.type, _WORD)}|\$\{{\w+\}})" if (param := self._whole(word)) else _inside(word)
             for word in template
         ]
-        if not (found := re.fullmatch(r"\0".join(patterns), "\0".join(given), re.IGNORECASE)):
+        if not (found := re.fullmatch("\0".join(patterns), "\0".join(given), re.IGNORECASE)):
             return
         places = [(word, name) for word in template for name in _PLACEHOLDER.findall(word)]
         for (word, name), text in zip(places, found.groups(), strict=True):

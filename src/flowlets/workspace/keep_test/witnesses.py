@@ -64,11 +64,13 @@ def _fates(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen
         return []
     number = f"was.{before.origin}"
     marks = ", ".join([f"least(count(now.{after.origin}), 2)", *_marks(before, after)])
-    sql = f"""SELECT min({_rank("number", last, chosen)})[3] FROM (
-        SELECT {number} AS number, row({marks}) AS fate
-        FROM {before.rows.name} AS was LEFT JOIN {after.rows.name} AS now ON {number} = now.{after.origin}
-        GROUP BY 1
-    ) GROUP BY fate ORDER BY count(*) DESC, 1 LIMIT {_MOST_FATES}"""
+    sql = f"""WITH fates AS (
+            SELECT {number} AS number, row({marks}) AS fate
+            FROM {before.rows.name} AS was LEFT JOIN {after.rows.name} AS now ON {number} = now.{after.origin}
+            GROUP BY 1
+        )
+        SELECT min(rank)[3] FROM (SELECT fate, {_rank("number", last, chosen)} AS rank FROM fates)
+        GROUP BY fate ORDER BY count(*) DESC, 1 LIMIT {_MOST_FATES}"""
     return [row[0] for row in _ask(run, sql, before.rows, after.rows, last.rows)]
 
 
@@ -121,4 +123,4 @@ def _listed(names: Any) -> list[str]:
 
 
 def _ask(run: Run, sql: str, *reads: Relation) -> list[tuple[Any, ...]]:
-    return run.fetch(statement(sql, reads, held=run.held))
+    return run.fetch(statement(f"FROM ({sql})", reads, held=run.held))

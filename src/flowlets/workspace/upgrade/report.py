@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 from flowlets.library.shelf import require_shelf
 from flowlets.library.versions import Version, load_version
+from flowlets.model.base import Table
 from flowlets.model.display import cell_text, counted
-from flowlets.model.errors import FlowletsError
-from flowlets.model.params import Param
+from flowlets.model.errors import FlowletsError, UnknownColumn
+from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Step
 from flowlets.model.tables import Column
 from flowlets.runtime.row_diff.compare import ColumnDiff, TextRow
@@ -97,7 +98,7 @@ def definition_changes(project: Project, user: Move | Held, version: Version) ->
                 continue
             yield Heading(f"Step {use.step}: v{use.version} → v{version.number}")
             if isinstance(user, Move) and step.ops is not None:
-                yield Changes(diff_ops(step.ops, user.after.value.steps[index].ops or []))
+                yield Changes(diff_ops(*map(_bare_ops, (step, user.after.value.steps[index]))))
             else:
                 lines = diff(_version_of(project, step).definition, version.definition)
                 yield Changes([line for line in lines if not line.text.startswith("test ")])
@@ -107,7 +108,26 @@ def edits_of(project: Project, step: Step, outer: Sequence[Param]) -> list[DiffL
     """From the ops that its version and arguments give, to those that the step has."""
     assert step.flowlet
     made = instantiate(_version_of(project, step), step.name, step.flowlet.args, outer)
-    return diff_ops(made.ops or [], step.ops or [])
+    return diff_ops(_bare_ops(made), _bare_ops(step))
+
+
+def suspect_param(outcome: Outcome, version: Version) -> str | None:
+    """The param whose argument is missing, or names a column that is not there."""
+    fault, user = outcome.fault, outcome.user
+    if isinstance(user, Held):
+        return next((each.name for each in version.definition.params if fault and repr(each.name) in fault.cause), None)
+    if not isinstance(fault, UnknownColumn) or outcome.broken:
+        return None
+    moved = [step for step in user.after.value.steps if any(use.step == step.name for use in user.steps)]
+    for use in filter(None, (step.flowlet or step.fragment for step in moved)):
+        for name, argument in bind_arguments(version.definition.params, use.args).items():
+            if argument and argument.type in ("column", "columns") and argument.value in (fault.name, (fault.name,)):
+                return name
+    return None
+
+
+def _bare_ops(step: Step) -> list[Table]:
+    return [{key: value for key, value in op.items() if key != "note"} for op in step.ops or ()]
 
 
 def _version_of(project: Project, step: Step) -> Version:
