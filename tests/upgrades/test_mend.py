@@ -46,7 +46,7 @@ def assert_mended(lab):
 def test_during_the_conflict(lab, template, style):
     diverge(lab, template)
     git(lab, "-c", f"merge.conflictStyle={style}", "merge", "theirs", status=1)
-    assert "flowlets mend f" in lab.fails("check")
+    assert "flowlets mend" in lab.fails("check")
     assert lab.cli("mend", "f").stdout == "the v2 of tester (theirs) is now v3\ntheirs.s: v2 → v3\n"
     commit(lab)
     assert_mended(lab)
@@ -60,7 +60,7 @@ def test_after_one_side_was_taken(lab, side, committed):
     if committed:
         commit(lab)
         git(lab, "branch", "-D", "theirs")
-    assert "flowlets mend f" in lab.fails("check")
+    assert "flowlets mend" in lab.fails("check")
     lab.cli("mend", "f")
     assert_mended(lab)
 

@@ -1,3 +1,6 @@
+import random
+from collections import Counter
+
 import pytest
 
 from flowlets.model.errors import FlowletsError
@@ -246,3 +249,37 @@ def test_a_pipeline_that_is_no_user_is_an_error(lab):
     lab.ops("", "other")
     assert "does not use f" in lab.fails("upgrade", "f", "--pipeline", "other")
     assert "no step is on" in lab.cli("upgrade", "f", "--apply").stderr
+
+
+CHAINS = [
+    '{ op = "dedupe", columns = ["k"], order_by = ["b"] }',
+    '{ op = "dedupe" }',
+    '{ op = "sort", order_by = [{ column = "b", direction = "desc" }] }, { op = "limit", rows = 9 }',
+    '{ op = "window", column = "a", expr = "sum(b)", partition_by = ["c"] }',
+    '{ op = "rename", columns = { a = "b", b = "c", c = "a" } }',
+    '{ op = "filter", where = "a + c > 1" }',
+    '{ op = "assert", that = "c IS NOT NULL" }',
+    '{ op = "join", with = "wide", on = { b = "k" }, how = "semi" }',
+    '{ op = "join", with = "wide", on = ["k"], prefix = "r" }, { op = "drop", columns = ["ra", "rb", "c"] }, '
+    '{ op = "rename", columns = { rc = "c" } }',
+    '{ op = "union", with = "wide" }',
+    '{ op = "aggregate", group_by = ["k", "c"], measures = { a = "first(b)", b = "count(*)" } }',
+    '{ op = "unpivot", columns = ["a", "b"], name = "b", value = "a" }, { op = "derive", column = "b", expr = "ord(b)" }',
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_counts_are_those_of_running_both_ways(lab, seed):
+    pick = random.Random(seed)
+    lab.table("wide", "k,a,b,c\n" + "".join(",".join(pick.choices("0123", k=4)) + "\n" for _ in range(14)))
+    first, old, new, last = (", ".join(pick.sample(CHAINS, count)) for count in (2, 1, 1, 1))
+    lab.ops(f"{CHAINS[seed]}, {first}", reads="wide")
+    save(lab, old, params="")
+    lab.cli("insert", "f", "p", "--step", "used")
+    end = f'\n[[steps]]\nname = "z"\nops = [{last}, {{ op = "select", columns = ["{pick.choice("kabc")}"] }}]'
+    lab.pipeline("p", lab.read("pipelines/p.toml") + end)
+    save(lab, f'{new}, {{ op = "limit", rows = 999 }}', params="")
+    before = Counter(map(tuple, lab.rows("run", "p")))
+    counts = verdict(lab, "--apply")[1:]
+    after = Counter(map(tuple, lab.rows("run", "p")))
+    assert counts == ((after - before).total(), (before - after).total())

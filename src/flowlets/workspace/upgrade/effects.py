@@ -61,7 +61,13 @@ NOTHING = Ends({}, [], [])
 
 def ends_of(session: Session, plan: Plan) -> Ends:
     outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
-    destinations(session.project, outputs)
+    if plan.engine == "spark":  # its rows are compared here, but it must carry over
+        from flowlets.workspace.spark.checking import spark_faults
+
+        for fault in spark_faults(session, plan):
+            raise fault
+    else:
+        destinations(session.project, outputs)
     exits = {Exit(RESULT): result} | {Exit(output.path, is_file=True): output.rows for output in outputs}
     unread = {stream.name: streams[stream.name] for stream in stream_order(plan.nodes)}
     # A step may be called "result" too.

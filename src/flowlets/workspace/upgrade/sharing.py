@@ -35,7 +35,7 @@ def _is_costly(rows: Relation, run: Run) -> bool:
 
 def _blanked(rows: Relation, needed: set[str]) -> Relation:
     cells = [
-        quote_name(name) if name in needed else f"CAST(NULL AS {kind}) AS {quote_name(name)}"
+        quote_name(name) if name.lower() in needed else f"CAST(NULL AS {kind}) AS {quote_name(name)}"
         for name, kind in rows.all_columns
     ]
     sql = f"SELECT {', '.join(cells)} FROM {rows.name}"
@@ -43,7 +43,7 @@ def _blanked(rows: Relation, needed: set[str]) -> Relation:
 
 
 def _needed_columns(roots: Sequence[Relation], checked: Sequence[Relation]) -> dict[str, set[str]]:
-    """By each relation's key. A column is spared only if it is just passed on until something leaves it out."""
+    """In lower case, by each relation's key. A column is spared only if it is just passed on until something leaves it out."""
     everything = list(upstream([*roots, *checked], with_checks=True))
     needed: dict[str, set[str]] = defaultdict(set)
     for rows in (*roots, *(check.offenders for each in everything for check in each.checks)):
@@ -60,15 +60,17 @@ def _names_read(rows: Relation, needed: set[str]) -> set[str] | None:
     tree = rows.tree
     if rows.streams is not None or not isinstance(tree, exp.Select) or len(list(tree.find_all(exp.Query))) > 1:
         return None
-    if tree.args.get("distinct") or any(not isinstance(star.parent, exp.Func) for star in tree.find_all(exp.Star)):
+    stars = [star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Func)]
+    if stars or tree.args.get("distinct") or tree.find(exp.Pivot):
         return None
-    spared = {
-        id(each.unalias())
-        for each in tree.expressions
-        if isinstance(each.unalias(), exp.Column) and each.alias_or_name not in needed and not tree.args.get("group")
-    }
-    return {column.name for column in tree.find_all(exp.Column) if id(column) not in spared}
+    passed = [
+        each for each in tree.expressions if isinstance(each.unalias(), exp.Column) and not tree.args.get("group")
+    ]
+    inside = {id(name) for each in passed for name in each.find_all(exp.Identifier)}
+    named = {name.name.lower() for name in tree.find_all(exp.Identifier) if id(name) not in inside}
+    wanted = needed | named
+    return named | {each.unalias().name.lower() for each in passed if each.alias_or_name.lower() in wanted}
 
 
 def _every_column(rows: Relation) -> set[str]:
-    return {column.name for column in rows.all_columns}
+    return {column.name.lower() for column in rows.all_columns}
