@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def ingest(rounds: int) -> Iterator[Result]:
         lambda: dbt_run(batch),
     )
     stored = peers.dbt_rows(models, "SELECT country, day, orders, total FROM daily")
-    require_same(sorted(rows(flowlets(root, "run", "daily"), header=True)), sorted(stored))
+    sides = (rows(flowlets(root, "run", "daily"), header=True), stored)
+    require_same(*(sorted((*keys, Decimal(total)) for *keys, total in side) for side in sides))
     counted = sum(int(row[2]) for row in rows(flowlets(large, "run", "daily"), header=True))
     require_same([counted], [10 * ROWS + rounds * BATCH])
     note = "dbt's two models are written by hand to read only the batch; Flowlets is given a plain aggregate."

@@ -121,15 +121,24 @@ def pipelines(size: int) -> Jobs:
     }
 
 
+def _prepared(name: str, prepare: Callable[[], Path], script: str) -> Path:
+    """A copy of a project that a Python script takes minutes to fill. The original is kept for the next run."""
+    kept, root = HOME / "data" / name, project(name, {}, {})
+    if not kept.exists():
+        print(f"making {name}", file=sys.stderr)
+        filled = prepare()
+        timed(sys.executable, "-c", f"from flowlets.cli.main import flowlets\n{script}", cwd=filled)
+        filled.rename(kept)
+    return shutil.copytree(kept, root, dirs_exist_ok=True)
+
+
 @tenfold("versions", 1000, "versions")
 def versions(size: int) -> Jobs:
-    root, thresholds = project(f"versions-{size}", {"orders": orders(10_000)}, {}), count(size)
-    saving = f"""import flowlets, pathlib
-project, draft = flowlets.open_project('.'), pathlib.Path('latest.toml')
-for number in range({size}):
-    draft.write_text({commands.LATEST!r}.format(number))
-    project.save(draft)"""
-    timed(sys.executable, "-c", saving, cwd=root)
+    saving = f"""for number in range({size}):
+    with open('latest.toml', 'w') as draft:
+        draft.write({commands.LATEST!r}.format(number))
+    flowlets(['save', 'latest.toml'], standalone_mode=False)"""
+    root, thresholds = _prepared(f"versions-{size}", lambda: project("filling", {}, {}), saving), count(size)
     lines = ["history latest", "list", "check", "diff latest@1 latest"]
     jobs: Jobs = {line: partial(flowlets, root, *line.split()) for line in lines}
     return jobs | {"save": lambda: commands.save_latest(root, next(thresholds))}
@@ -137,18 +146,15 @@ for number in range({size}):
 
 @tenfold("batches", 10_000, "batches")
 def batches(size: int) -> Jobs:
-    file, kept, root = orders(100), HOME / "data" / f"batches-{size}", project(f"batches-{size}", {}, {})
-    if not kept.exists():  # it takes minutes
-        ingesting = f"""from flowlets.cli.main import flowlets
-for number in range(1, {size}):
+    file = orders(100)
+    ingesting = f"""for number in range(1, {size}):
     flowlets(['ingest', 'events', {str(file)!r}, '--key', str(number)], standalone_mode=False)"""
-        timed(sys.executable, "-c", ingesting, cwd=with_rollup(root.name, file))
-        shutil.copytree(root, kept)
-    shutil.copytree(kept, root, dirs_exist_ok=True)
+    root, numbers = _prepared(f"batches-{size}", lambda: with_rollup("filling", file), ingesting), count(size // 2)
     require_same([sum(int(row[2]) for row in rows(flowlets(root, "run", "daily"), header=True))], [100 * size])
-    numbers = count(size // 2)
-    lines = [f"ingest events {file}", "batches events", "run daily", "verify"]
-    jobs: Jobs = {line.split()[0]: partial(flowlets, root, *line.split()) for line in lines}
+    jobs: Jobs = {
+        arguments[0]: partial(flowlets, root, *arguments)
+        for arguments in (["ingest", "events", file], ["batches", "events"], ["run", "daily"], ["verify"])
+    }
     return jobs | {"retract": lambda: flowlets(root, "retract", "events", next(numbers))}
 
 

@@ -1,0 +1,123 @@
+"""A program on a real pseudo-terminal: keys go in, and what it draws is timed and counted."""
+
+from __future__ import annotations
+
+import codecs
+import fcntl
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import termios
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.harness import ENVIRONMENT, Failed
+
+LINES, COLUMNS = 40, 120
+BACKSPACE, DOWN, ENTER = "\x7f", "\x1b[B", "\r"
+
+_PATIENCE = 30  # seconds
+_PIECES = re.compile(r"\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\].*?(?:\x07|\x1b\\)|([\r\n])|([^\x1b\r\n]+)")
+
+
+class Terminal:
+    """It follows only cursor moves and text, which is all that these apps draw with."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.received = 0  # bytes
+        self._descriptor = descriptor
+        self._since = self._arrived = time.perf_counter()
+        self._cells = [[" "] * COLUMNS for _ in range(LINES)]
+        self._line = self._column = 0
+        self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(), ""
+
+    @property
+    def screen(self) -> str:
+        return "\n".join(map("".join, self._cells))
+
+    def press(self, keys: str) -> None:
+        self._since = time.perf_counter()
+        os.write(self._descriptor, keys.encode())
+
+    def until(self, *patterns: str) -> float:
+        """The seconds from the last key, or from the start, until the screen showed them all."""
+        while not all(re.search(pattern, self.screen) for pattern in patterns):
+            if not self._read(_PATIENCE) or self._arrived > self._since + _PATIENCE:
+                raise Failed(f"the screen never showed {patterns}:\n{self.screen}")
+        return self._arrived - self._since
+
+    def answer(self) -> None:
+        """Wait for what a key draws."""
+        self._read(1)
+        self.settle(0.02)
+
+    def settle(self, quiet: float) -> None:
+        while self._read(quiet):
+            pass
+
+    def listen(self, seconds: float) -> None:
+        end = time.perf_counter() + seconds
+        while (left := end - time.perf_counter()) > 0:
+            self._read(left)
+
+    def _read(self, seconds: float) -> bool:
+        if not select.select([self._descriptor], [], [], seconds)[0]:
+            return False
+        try:
+            data = os.read(self._descriptor, 1 << 20)
+        except OSError:
+            raise Failed(f"the program ended:\n{self.screen}") from None
+        self._arrived, self.received = time.perf_counter(), self.received + len(data)
+        self._draw(self._decoder.decode(data))
+        return True
+
+    def _draw(self, text: str) -> None:
+        text, self._unfinished = re.fullmatch(r"(?s)(.*?)(\x1b(?:\[[0-?]*)?)?", self._unfinished + text).groups("")
+        for piece in _PIECES.finditer(text):
+            numbers, command, control, characters = piece.groups()
+            if control:
+                self._line, self._column = min(self._line + (control == "\n"), LINES - 1), 0
+            elif characters:
+                fitting = characters[: max(COLUMNS - self._column, 0)]
+                self._cells[self._line][self._column : self._column + len(fitting)] = fitting
+                self._column += len(fitting)
+            elif command == "C":
+                self._column += int(numbers or 1)
+            elif command == "H":
+                line, _, column = numbers.partition(";")
+                self._line, self._column = min(int(line or 1), LINES) - 1, int(column or 1) - 1
+
+
+def pasted(text: str) -> str:
+    return f"\x1b[200~{text}\x1b[201~"
+
+
+@contextmanager
+def on_terminal(cwd: Path, *command: str | Path) -> Iterator[Terminal]:
+    """The program starts with no settings and no memory of earlier starts."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", LINES, COLUMNS, 0, 0))
+    with TemporaryDirectory() as home:
+        environment = {name: home if name.startswith("XDG_") else value for name, value in ENVIRONMENT.items()}
+        environment |= {
+            "TERM": "xterm-256color",
+            "COLORTERM": "truecolor",
+            "LINES": str(LINES),
+            "COLUMNS": str(COLUMNS),
+        }
+        environment.pop("NO_COLOR", None)
+        terminal = Terminal(ours)
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+        with subprocess.Popen(command, cwd=cwd, env=environment, start_new_session=True, **streams) as process:
+            os.close(theirs)
+            try:
+                yield terminal
+            finally:
+                process.kill()
+                os.close(ours)
