@@ -117,14 +117,15 @@ def _build(path: Path, build: Callable[[Path], Note]) -> None:
 
 
 def _evict(folder: Path, newest: Path) -> None:
-    """Remove the older versions of `newest`, and what was used longest ago, unless someone is reading it."""
+    """Remove older versions of `newest`, what a crash left, and what was used longest ago, unless it is in use."""
     entries = []
     for path in folder.iterdir():
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as files:
             entries.append((path.stat().st_mtime, sum(file.stat().st_size for file in files), path))
     room = min(MOST_BYTES, (shutil.disk_usage(folder).free + sum(size for _, size, _ in entries)) // 2)
     for rank, (_, size, path) in enumerate(sorted(entries, reverse=True)):
-        if path != newest and (size > room or rank >= MOST_ENTRIES or _slot(path) == _slot(newest)):
+        is_useless = _slot(path) == _slot(newest) or not (path / _NOTE).exists()
+        if path != newest and (is_useless or size > room or rank >= MOST_ENTRIES):
             with suppress(BlockingIOError), _lock(path, fcntl.LOCK_EX):
                 _remove(path)
                 continue

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import glob
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.disk import explaining, write_file
+from flowlets.disk import write_file
 from flowlets.library.catalog import file_of
 from flowlets.library.documents import inline, pair
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
@@ -58,10 +57,7 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
     source = (settings or Source()).but(path=_path_in(project, file))
     engine, root, cache = project.engine, project.root, project.cache_folder
     try:
-        with explaining("write", cache), tempfile.TemporaryDirectory(dir=cache) as scratch:
-            found, keys = scan_with_settings(
-                engine, job, source, root=root, cache=Path(scratch), place=NOWHERE, keep=False
-            )
+        found, keys = scan_with_settings(engine, job, source, root=root, cache=cache, place=NOWHERE)
     except NeedsData:
         raise _no_file(file) from None
     for notice in found.notices:

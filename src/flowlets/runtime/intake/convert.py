@@ -62,6 +62,7 @@ def convert(
 def _read(reader: Reader, path: Path) -> Parsed:
     context = reader.context
     reader.verify()
+    reader.hold()
     set_totals_aside(reader)
     notices, ragged = len(context.notices), context.rejected
     numbered = f"(SELECT row_number() OVER () AS n, * FROM ({reader.rows()}))"

@@ -39,6 +39,9 @@ def header_position(rows: Sequence[Cells]) -> int | None:
     if not used:
         return None
     found = used[0]
+    first = rows[found]
+    if len(filled(first)) == max(map(len, rows)) and not (_is_caption(first) or (first[0] or "").startswith("# ")):
+        return found
     for rank, at in enumerate(used[1 : _MOST_TITLES + 1], 1):
         above, below = [rows[each] for each in used[:rank]], [rows[each] for each in used[rank + 1 :]]
         if _heads_a_table(rows[at], above, below, set_apart=at - used[0] > rank):

@@ -14,7 +14,7 @@ from flowlets.model.tables import HIDDEN, Column, Scan
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.declared import ORIGIN, widens
 from flowlets.runtime.intake.files import DataFile, path_list
-from flowlets.runtime.intake.parsed import read_parquet, selection
+from flowlets.runtime.intake.parsed import MOST_UNITED, read_parquet, selection
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -68,14 +68,14 @@ def holding_type(held: Sequence[Column], declared: str | None) -> str | None:
 def scan_in_place(
     cursor: Cursor, source: Source, files: Sequence[DataFile], declared: Sequence[Column], key: str
 ) -> Scan | None:
-    """None if values have to be checked or names mended first."""
+    """None if values have to be checked, names mended or many layouts united first."""
     runs = runs_of(cursor, files)
     held, wanted = types_by_name(runs), {column.name.lower(): column.type for column in declared}
     types = {name: holding_type(columns, wanted.get(name)) for name, columns in held.items()}
     taken = _TAKEN + tuple(dict(ORIGIN)) * source.origin
     if None in types.values() or wanted.keys() - held.keys() or any(name.startswith(taken) for name in held):
         return None
-    if source.nulls or source.date_format:
+    if source.nulls or source.date_format or len(runs) > MOST_UNITED:
         return None
     columns = tuple(Column(held[name][0].name, type_name or "") for name, type_name in types.items())
     sql = " UNION ALL ".join(_select(run, columns, source.origin) for run in runs)

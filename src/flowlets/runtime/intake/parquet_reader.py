@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import duckdb
 
@@ -13,6 +14,7 @@ from flowlets.runtime.intake.declared import NO_TYPE
 from flowlets.runtime.intake.header import column_names
 from flowlets.runtime.intake.parquet import Run, holding_type, row_counts, runs_of
 from flowlets.runtime.intake.reader import Context, Field, Kind, Reader, Stretch
+from flowlets.runtime.intake.readings import by_cast
 
 
 class ParquetReader(Reader):
@@ -56,9 +58,20 @@ class ParquetReader(Reader):
         return Field(name, Kind.STRING if "VARCHAR" in types else Kind.POINTED)
 
     def _merged(self, name: str, types: set[str]) -> str:
+        """DuckDB's choice for lists and structs, unless it would round a value inside them."""
         union = " UNION ALL ".join(f"SELECT CAST(NULL AS {each})" for each in sorted(types))
-        try:
-            return str(self.context.cursor.execute(union).description[0][1])
-        except (duckdb.BinderException, duckdb.ConversionException):
-            cause = f"the column {name!r} is {' in one file and '.join(sorted(types)[:2])} in another"
-            raise FlowletsError(cause, 'declare it as "VARCHAR" under [columns]', Place(self.context.title)) from None
+        with suppress(duckdb.BinderException, duckdb.ConversionException):
+            merged = str(self.context.cursor.execute(union).description[0][1])
+            if all(self._fits(name, each, merged) for each in types - {merged}):
+                return merged
+        cause = f"the column {name!r} is {' in one file and '.join(sorted(types)[:2])} in another"
+        raise FlowletsError(cause, 'declare it as "VARCHAR" under [columns]', Place(self.context.title))
+
+    def _fits(self, name: str, held: str, wanted: str) -> bool:
+        cell = f"stored.{quote_name(name)}"
+        misfit = f"{cell} IS NOT NULL AND ({by_cast(cell, held, wanted).fits}) IS NOT TRUE"
+        return not any(
+            self.context.cursor.execute(f"SELECT 1 FROM {run.table} AS stored WHERE {misfit} LIMIT 1").fetchall()
+            for run, _ in self._runs
+            if any(column.name.lower() == name.lower() and column.type == held for column in run.columns)
+        )

@@ -10,6 +10,7 @@ from flowlets.model.names import quote_name
 from flowlets.model.tables import ORDINAL, Column, Scan
 from flowlets.runtime.intake.files import path_list
 
+MOST_UNITED = 20  # different layouts of files, for one statement that is run again and again
 ROWS_FILE, REJECTS_FILE = "rows.parquet", "rejects.parquet"
 REJECTS = (Column("file", "VARCHAR"), Column("line", "BIGINT"), Column("text", "VARCHAR"), Column("reason", "VARCHAR"))
 

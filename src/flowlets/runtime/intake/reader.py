@@ -18,6 +18,7 @@ from flowlets.model.names import quote_text
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.files import DataFile
 from flowlets.runtime.intake.header import Cells, Name, column_names, filled, looks_like_data
+from flowlets.runtime.intake.parsed import MOST_UNITED, read_parquet
 from flowlets.runtime.job import Job
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ class Reader(ABC):
         self.context = context
         self.fields: list[Field] = []
         self.groups = [Group()]
+        self._held: str | None = None
         self.blanked, self._blanking = 0, "false"
         self._positions: dict[str, int] = {}
 
@@ -158,13 +160,19 @@ class Reader(ABC):
         """The cells at the foot of each file, by field, in a format that people put totals in."""
         return {}
 
+    def hold(self) -> None:
+        """Copy the cells once if their SQL is a union of so many files that binding it each time would be slow."""
+        if (select := self.select()).count(" UNION ALL ") > MOST_UNITED:
+            self.copy(select, path := self.context.scratch / "united.parquet")
+            self._held = f"SELECT * FROM {read_parquet([path])}"
+
     def blank_out(self, condition: str, count: int) -> None:
         """Make rows blank. Unlike a filter, that leaves the others their numbers."""
         self._blanking, self.blanked = condition, count
 
     def rows(self, select: str | None = None) -> str:
         """`select`, by default the reader's own, with those rows blank."""
-        select = select or self.select()
+        select = select or self._held or self.select()
         if not self.blanked:
             return select
         cells = ", ".join(f"if(blank, NULL, c{at}) AS c{at}" for at in range(len(self.fields)))

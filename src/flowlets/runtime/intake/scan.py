@@ -107,7 +107,7 @@ class _Request:
     def cached(self, folder: Path) -> tuple[Scan, dict[str, str]]:
         stamps = self._stamps()
         slot, key = self._slot(), self._key(stamps)
-        if scan := _in_place.get(key) or self._parquet(key):
+        if scan := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
             if len(_in_place) >= _MOST_REMEMBERED:
                 _in_place.clear()
             return _in_place.setdefault(key, scan), {}
@@ -152,11 +152,11 @@ class _Request:
 
     def _slot(self) -> str:
         """What the versions of one source's cached rows have in common."""
-        return caching.digest(self._source.path, self._partial and list(self._names))
+        definition = self._source.model_dump(exclude={"description"})
+        return caching.digest(definition, self._partial and list(self._names))
 
     def _key(self, stamps: list[str]) -> str:
-        definition = self._source.model_dump(exclude={"description"})
-        return caching.digest(_CODE, definition, self._partial, self._engine.timezone, self._names, stamps)
+        return caching.digest(_CODE, self._slot(), self._engine.timezone, self._names, stamps)
 
     def _stamps(self) -> list[str]:
         stamps = []

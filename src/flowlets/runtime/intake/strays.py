@@ -13,6 +13,7 @@ from flowlets.runtime.intake.reader import Kind, Reader
 from flowlets.runtime.intake.readings import Style
 
 _NEAR = 500_000  # rows; finding the line of a later one takes longer than a notice is worth
+_MOST_EXPLAINED = 12  # columns
 _DECLARE = "declare it under [columns]"
 _LOOKS = {
     r"\d\d?([/.])\d\d?\1\d\d( .*)?|\d\d?[- ][A-Za-z]{3}[- ]\d\d": (
@@ -43,6 +44,7 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
             context.notice(f"the column {column.name!r} stays text, such as {shown(guess.sample[0])}: {why}")
     if not nearly:
         return
+    nearly, unexplained = nearly[:_MOST_EXPLAINED], [guess.field.name for guess, _ in nearly[_MOST_EXPLAINED:]]
     measures = (
         f"[count(nullif({guess.cell}, '')), count({row}), min({row})], arg_min({guess.raw}, {row})"
         for guess, style in nearly
@@ -55,6 +57,9 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
         if strays * 2 <= values:
             where = places.get(row) or (f"{context.title}, row {row:,}" if row else None)
             context.notice(f"the column {guess.field.name!r} stays text: {_why(guess, style, strays, first)}", where)
+    if unexplained:
+        others = counted(len(unexplained), "other column")
+        context.notice(f"stray values also keep {others} as text: {shown(', '.join(unexplained))}")
 
 
 def _why(guess: Guess, style: Style, strays: int, first: str) -> str:

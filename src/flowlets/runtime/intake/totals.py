@@ -27,7 +27,7 @@ def set_totals_aside(reader: Reader) -> None:
     numbers = {at for row in rows.values() for at, cell in row.items() if re.search("[1-9]", cell or "")}
     measures = [(at, mark) for at in sorted(numbers)[-_MOST_CHECKED:] for mark in ".,"]
     sums = "".join(f", fsum({_number_sql(f'c{at}', mark)})" for at, mark in measures)
-    query = f"SELECT file, count(*), count_if({_is_one_of(rows)}){sums} FROM ({reader.select()}) GROUP BY file"
+    query = f"SELECT file, count(*), count_if({_is_one_of(rows)}){sums} FROM ({reader.rows()}) GROUP BY file"
     found = {file: rest for file, *rest in context.cursor.execute(query).fetchall()}
     totals = {}
     for file, (row, label) in labelled.items():

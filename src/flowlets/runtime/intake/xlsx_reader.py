@@ -25,12 +25,12 @@ class XlsxReader(Reader):
         super().__init__(context)
         self._path, self._longest = context.scratch / "cells.ndjson", 0
         self._last: dict[int, dict[int, str | None]] = {}
-        self._held: dict[int, set[type]] = defaultdict(set)  # by field
+        self._classes: dict[int, set[type]] = defaultdict(set)  # by field
         with open(self._path, "w", encoding="ascii") as copy:
             for position, file in enumerate(context.files):
                 with open_sheet(context, file) as sheet:
                     self._copy(position, sheet, copy)
-        for at, held in self._held.items():
+        for at, held in self._classes.items():
             if Number in held:
                 self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED if str in held else Kind.NUMBER)
 
@@ -79,7 +79,7 @@ class XlsxReader(Reader):
 
     def _write(self, copy: TextIO, position: int, line: int, cells: dict[int, str | None]) -> None:
         for at, cell in cells.items():
-            self._held[at].add(type(cell))
+            self._classes[at].add(type(cell))
         self._last[position] = cells
         row = {"file": position, "line": line, "cells": [cells.get(at) for at in range(len(self.fields))]}
         self._longest = max(self._longest, copy.write(json.dumps(row) + "\n"))

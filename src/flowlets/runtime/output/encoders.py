@@ -51,7 +51,9 @@ def _json_object(members: Iterable[tuple[str, str, str]]) -> str:
 
 def _with_leading_zero(cell: str, type_name: str) -> str:
     """DuckDB writes 0.5 as .5 when its type has no room for a whole part."""
-    return f"CAST(to_json({cell}) AS VARCHAR)" if _ALL_FRACTION.fullmatch(type_name) else cell
+    if not _ALL_FRACTION.fullmatch(type_name):
+        return cell
+    return f"regexp_replace(CAST({cell} AS VARCHAR), '0?\\.', '0.')"
 
 
 def _json_value(value: str, type_name: str) -> str:

@@ -72,7 +72,8 @@ def write_rows(cursor: Cursor, query: Query, format: str, path: Path) -> int:
 
             workbook.write(query.columns, rows.lines(workbook.row_xml(query.columns)), path)
         else:
-            with open(path, "wb") if plain == format else gzip.GzipFile(path, "wb", 6) as file:
+            # Given no name and no time, gzip writes the same bytes for the same rows.
+            with open(path, "wb") as raw, raw if plain == format else gzip.GzipFile("", "wb", 6, raw, 0) as file:
                 file.writelines(_text(rows, plain, None))
     return rows.count
 

@@ -1,0 +1,186 @@
+import pytest
+
+from flowlets.model.errors import Ambiguous
+
+INSTANT = "TIMESTAMP WITH TIME ZONE"
+MANY = 3_100  # more rows than the first look at a file takes in
+
+
+@pytest.mark.parametrize(
+    ("written", "type_name", "values"),
+    [
+        (["1", "-2"], "BIGINT", ["1", "-2"]),
+        (["1.5", "2", ".25"], "DECIMAL(38,2)", ["1.50", "2.00", "0.25"]),
+        (["1.005"], "DECIMAL(38,3)", ["1.005"]),
+        (["89440000000000000011"], "DECIMAL(38,0)", ["89440000000000000011"]),
+        (["0.1234567890123456789"], "DECIMAL(38,19)", ["0.1234567890123456789"]),
+        (["0.30000000000000004", "1.5"], "DOUBLE", ["0.30000000000000004", "1.5"]),
+        (["1e-5", "1.5E+3"], "DECIMAL(38,5)", ["0.00001", "1500.00000"]),
+        (["1,234.5", "12,34,567.0"], "DECIMAL(38,1)", ["1234.5", "1234567.0"]),
+        (["1.234,5"], "DECIMAL(38,1)", ["1234.5"]),
+        (["1\u202f234,5", "−2"], "DECIMAL(38,1)", ["1234.5", "-2.0"]),
+        (["1'234.5"], "DECIMAL(38,1)", ["1234.5"]),
+        (["+4", "-3"], "BIGINT", ["4", "-3"]),
+        (["+1.5"], "DECIMAL(38,1)", ["1.5"]),
+        ([" 7 ", ""], "BIGINT", ["7", None]),
+        (["TRUE", "False"], "BOOLEAN", ["true", "false"]),
+        (["2024-01-05", "2024-01-05 10:00"], "TIMESTAMP", ["2024-01-05 00:00:00", "2024-01-05 10:00:00"]),
+        (["2024-01-05T10:00:00.123456789"], "TIMESTAMP_NS", ["2024-01-05 10:00:00.123456789"]),
+        (["2024-01-05T10:00:00+0530"], INSTANT, ["2024-01-05 04:30:00+00"]),
+        (["Fri, 05 Jan 2024 10:00:00 GMT"], INSTANT, ["2024-01-05 10:00:00+00"]),
+        (["05/Jan/2024:10:00:00 +0100"], INSTANT, ["2024-01-05 09:00:00+00"]),
+        (["1/13/2024 1:05 PM", "2/1/2024 12:00 AM"], "TIMESTAMP", ["2024-01-13 13:05:00", "2024-02-01 00:00:00"]),
+        (["05/04/2024", "13/04/2024"], "DATE", ["2024-04-05", "2024-04-13"]),
+        (["05/05/2024"], "DATE", ["2024-05-05"]),
+    ],
+)
+def test_a_column_takes_the_type_of_all_its_values(read, written, type_name, values):
+    table = read.column(written)
+    assert (table.types[0], table.values) == (type_name, values)
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["2024/1/5", "05.01.2024", "5 Jan 2024", "January 5, 2024", "05-JAN-2024", "05JAN2024", "2024年1月5日"],
+)
+def test_date_spellings(read, written):
+    assert read.column([written]).values == ["2024-01-05"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ["007", "7"],
+        ["1E5", "7"],
+        ["NO", "YES"],
+        ["t", "f"],
+        ["+4930123"],
+        ["+49", "+1"],
+        ["+1.5551234567"],
+        ["12-03-04"],
+        ["NA", "1"],
+        ["NaN", "1.5"],
+        ["1_000", "0x10"],
+        ["192.168.100.200"],
+        ["9" * 39],
+        ["2024-02-30"],
+        ["2024-01-01", "infinity"],
+        ["13/01/2024", "01/13/2024"],
+        ["2024-01-01T10:00:00Z", "2024-01-01 10:00:00"],
+        ["2024-01-01T10:00:00.123456789Z"],
+    ],
+)
+def test_what_a_type_would_change_stays_text(read, written):
+    table = read.column(written)
+    assert (table.types[0], table.values) == ("VARCHAR", written)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "type_name", "value"),
+    [
+        ("2", "0.4", "DECIMAL(38,1)", "0.4"),
+        ("2.5", "0.125", "DECIMAL(38,3)", "0.125"),
+        ("2", "9223372036854775808", "DECIMAL(38,0)", "9223372036854775808"),
+        ("2", "007", "VARCHAR", "007"),
+        ("1234567890123456789", "+4930123", "VARCHAR", "+4930123"),
+        ("2024-01-05", "2024-01-05 10:00:00", "TIMESTAMP", "2024-01-05 10:00:00"),
+        ("2024-01-05", "infinity", "VARCHAR", "infinity"),
+        ("2024-01-05 10:00:00", "2024-01-05 10:00:00+02", "VARCHAR", "2024-01-05 10:00:00+02"),
+        ("05/04/2024", "05/13/2024", "DATE", "2024-05-13"),
+        ("true", "yes", "VARCHAR", "yes"),
+        ("", "5", "BIGINT", "5"),
+    ],
+)
+def test_a_late_value_counts_as_much_as_the_first(read, usual, late, type_name, value):
+    table = read.column([usual] * MANY + [late])
+    assert (table.types[0], table.values[-1], len(table.rows)) == (type_name, value, MANY + 1)
+
+
+def test_a_notice_names_the_first_stray_value(read):
+    notices = read.column(["1"] * MANY + ["n/a", "?"]).notices
+    assert f"t.csv:{MANY + 2}: the column 'v' stays text: 'n/a' is not a number, like 1 other value" in notices
+
+
+def test_a_column_with_no_values_has_no_type_and_suits_any_use(lab):
+    lab.table("t", "k,early,late\na,10,NA\nb,9,\n", 'nulls = ["NA"]')
+    lab.ops('{ op = "unpivot", keep = ["k"], name = "week", value = "rank" }, { op = "sort", order_by = ["rank"] }')
+    assert [row[2] for row in lab.rows("run", "p")[1:]] == [9, 10, None, None]
+
+
+def test_many_nulls_keep_the_order_of_the_rows(read):
+    table = read.column([*map(str, range(MANY)), " NA "], nulls=["NA", "N/A", "-", "?", "none", "null"])
+    assert table.values == [*map(str, range(MANY)), None]
+
+
+@pytest.mark.parametrize(
+    ("content", "key", "readings"),
+    [
+        ("v\n05/04/2024\n", "date_format", {"%d/%m/%Y": "2024-04-05", "%m/%d/%Y": "2024-05-04"}),
+        ("v;n\n1,234;x\n", "decimal", {".": "1234", ",": "1.234"}),
+        ("v,a;b\n1,2;3\n", "delimiter", {",": "1", ";": "1,2"}),
+    ],
+)
+def test_an_ambiguous_file_offers_the_choices_that_settle_it(read, content, key, readings):
+    with pytest.raises(Ambiguous) as caught:
+        read(content)
+    assert (caught.value.key, list(caught.value.choices)) == (key, list(readings))
+    assert key in caught.value.fix
+    if key != "delimiter":
+        assert {choice: read(content, **{key: choice}).values[0] for choice in readings} == readings
+
+
+def test_the_rest_of_the_file_shows_what_a_point_means(read):
+    assert read("a;b\n1.234;2,5\n").rows == [["1234", "2.5"]]
+    assert read("a;b\n1.234;2.5\n").rows == [["1.234", "2.5"]]
+    late = read("a;b\n" + "1;2,5\n" * MANY + "1.234;1\n", columns={"a": "DECIMAL(18,3)"})
+    assert late.values[-1] == "1234.000"
+
+
+@pytest.mark.parametrize(
+    ("type_name", "written", "value"),
+    [
+        ("VARCHAR", "007", "007"),
+        ("INTEGER", "007", "7"),
+        ("BIGINT", "12.0", "12"),
+        ("DECIMAL(5,1)", "1.50", "1.5"),
+        ("DOUBLE", "NaN", "nan"),
+        ("HUGEINT", str(2**126), str(2**126)),
+        ("BOOLEAN", "yes", "true"),
+        ("DATE", "2024-01-05 00:00:00", "2024-01-05"),
+        ("TIMESTAMP", "2024-01-05 10:00:00+02", "2024-01-05 08:00:00"),
+        ("TIME", "10:05", "10:05:00"),
+        ("INTEGER[]", "[1, 2]", "[1, 2]"),
+    ],
+)
+def test_a_declared_type_takes_what_it_can_hold(read, type_name, written, value):
+    assert read.column([written], columns={"v": type_name}).values == [value]
+
+
+@pytest.mark.parametrize(
+    ("type_name", "fitting", "written"),
+    [
+        ("BIGINT", "1", "1.7"),
+        ("TINYINT", "1", "300"),
+        ("DECIMAL(5,1)", "1", "1.55"),
+        ("DOUBLE", "1", "9007199254740993"),
+        ("DOUBLE", "1", "1e999"),
+        ("DATE", "2024-01-05", "2024-01-05 10:00:00"),
+        ("TIMESTAMP", "2024-01-05", "2024-01-05 10:00:00.1234567"),
+        ("INTEGER[]", "[1]", "[1.5]"),
+    ],
+)
+def test_a_declared_type_never_rounds(read, type_name, fitting, written):
+    message = read.refusal("v\n" + f"{fitting}\n" * MANY + written, columns={"v": type_name})
+    assert message.startswith(f"t.csv:{MANY + 2}: '{written}' in the column 'v' does not fit")
+
+
+def test_date_format(read):
+    assert read.column(["05/04/24"], date_format="%d/%m/%y").values == ["2024-04-05"]
+    assert read("a,b\n20240105,12345678\n", date_format="%Y%m%d").rows == [["2024-01-05", "12345678"]]
+    assert "date_format" in read.column(["05/13/2024"], date_format="%d/%m/%Y").notices
+    assert "not a strptime format" in read.refusal("a\n1\n", date_format="%Q")
+
+
+def test_a_mistake_in_columns_names_the_nearest(read):
+    assert "did you mean 'qty'?" in read.refusal("qty\n1\n", columns={"qti": "BIGINT"})
+    assert "did you mean 'BIGINT'?" in read.refusal("qty\n1\n", columns={"qty": "BIGNIT"})
