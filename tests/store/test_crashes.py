@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,7 @@ def test_writers_killed_at_each_stage(counted, lab):
     assert_tidy(counted)
 
 
-@pytest.mark.parametrize("mishap", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize("mishap", [partial(OSError, errno.ENOSPC, "No space left on device"), KeyboardInterrupt])
 def test_a_mishap_at_each_sync(counted, lab, monkeypatch, mishap):
     fsync = os.fsync
     for stage in itertools.count(1):
@@ -60,7 +61,7 @@ def test_a_mishap_at_each_sync(counted, lab, monkeypatch, mishap):
 
         def failing(descriptor, syncs=syncs, stage=stage):
             if next(syncs) == stage:
-                raise mishap
+                raise mishap()
             fsync(descriptor)
 
         with monkeypatch.context() as patch:

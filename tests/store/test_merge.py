@@ -1,6 +1,5 @@
 """merge() over a target gives what the aggregate would give over the rows behind it."""
 
-
 from decimal import Decimal
 
 import pytest
@@ -109,6 +108,15 @@ def test_a_large_mean_and_equal_values_keep_their_variance(store):
     store.materialize("SELECT g, var_samp(v) AS v FROM events GROUP BY g")
     store.ingest("g,v\nbig,1000000002\nbig,1000000003\nsame,0.1\n")
     assert store.query("SELECT * FROM target") == [["big", 1], ["same", 0]]
+
+
+def test_an_average_of_money_rounds_as_in_a_recompute(store):
+    store.source("events", g="BIGINT", v="DECIMAL(12,2)")
+    store.ingest("g,v\n" + "".join(f"{g},{g / 100}\n" * 3 for g in range(500)))
+    store.materialize("SELECT g, round(avg(v), 2) AS v FROM events GROUP BY g")
+    store.ingest("g,v\n" + "".join(f"{g},{(g + 1) / 100}\n" * 3 for g in range(500)))
+    assert store.refresh() == "merge"
+    store.assert_equal_to_recompute()
 
 
 def test_in_a_sql_step_a_tie_goes_to_the_earlier_row(store):

@@ -1,6 +1,5 @@
 """Which strategy each form of pipeline gets, and that it gives the rows of a recompute."""
 
-
 import pytest
 
 HEADER = "k,g,v,d,f,s,at\n"
@@ -37,6 +36,8 @@ MERGE = [
     "SELECT count(*) AS n FROM events GROUP BY g, v",
     "SELECT g FROM events GROUP BY g",
     "SELECT k % 2 AS odd, k % 2 + sum(v) AS mixed, CASE WHEN count(*) > 1 THEN 'many' ELSE 'one' END AS size FROM events GROUP BY k % 2",
+    "SELECT g, CASE WHEN count(*) > 2 THEN avg(f) END AS mean, avg(\"at\") AS middle FROM events GROUP BY g",
+    "SELECT g, arg_max(s, v) FROM (SELECT g, s, v FROM events UNION ALL SELECT g, 'w', v FROM events) GROUP BY g",
     "SELECT g, sum(v) AS total, total / count(*) AS mean FROM events GROUP BY g",
     "SELECT name, sum(v) AS v, arg_max(k, v) AS top FROM events e LEFT JOIN names n ON e.g = n.g GROUP BY name",
     "WITH kept AS (SELECT * FROM events WHERE k > 0) SELECT g, arg_max(k, v) AS top FROM kept GROUP BY g",

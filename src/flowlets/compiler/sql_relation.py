@@ -25,7 +25,7 @@ def sql_relation(
 ) -> Relation:
     """`query` is the tree of `text`, which reads `streams` by name. Its first columns take `names`."""
     inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
-    ordered = _keeps_order(query)
+    ordered = keeps_order(query)
     sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
     views = ", ".join(
         f"{quote_name(name)} AS NOT MATERIALIZED ({_view(rows, sees_order)})" for name, rows in streams.items()
@@ -60,7 +60,9 @@ def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scop
     """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
     scope.bound.update(step.values)
     scope = replace(scope, place=step.place, label=step.label)
-    return sql_relation(to_sql(query), query, read_by(query, streams), scope, [each.name for each in step.columns])
+    return sql_relation(
+        to_sql(query.copy()), query, read_by(query, streams), scope, [each.name for each in step.columns]
+    )
 
 
 def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:
@@ -92,19 +94,19 @@ def _view(rows: Relation, sees_order: bool) -> str:
     return f"SELECT {cells} FROM {rows.name}" + (f" {to_sql(order)}" if order else "")
 
 
-def _keeps_order(query: Tree) -> bool:
+def keeps_order(query: Tree) -> bool:
     """Whether the rows come in the author's order, or else in that of what they were read from."""
     if query.args.get("order"):
         return True
     if isinstance(query, exp.Union):
-        return not query.args.get("distinct") and _keeps_order(query.this) and _keeps_order(query.expression)
+        return not query.args.get("distinct") and keeps_order(query.this) and keeps_order(query.expression)
     if any(query.args.get(clause) for clause in _REORDERING):
         return False
     if isinstance(query, exp.Subquery):
-        return _keeps_order(query.this)
+        return keeps_order(query.this)
     if isinstance(query, exp.Table):
         cte = cte_of(query) if isinstance(query.this, exp.Identifier) else None
-        return cte is None or (not (cte.parent and cte.parent.args.get("recursive")) and _keeps_order(cte.this))
+        return cte is None or (not (cte.parent and cte.parent.args.get("recursive")) and keeps_order(cte.this))
     if not isinstance(query, exp.Select):
         return isinstance(query, exp.Values | exp.Unnest)
     parts = [*query.expressions, *filter(None, [query.args.get("where")])]
@@ -113,7 +115,7 @@ def _keeps_order(query: Tree) -> bool:
     aggregates = any(
         functions.called(call) in functions.AGGREGATES for part in parts for call in part.find_all(exp.Anonymous)
     )
-    return not aggregates and (not (source := query.args.get("from_")) or _keeps_order(source.this))
+    return not aggregates and (not (source := query.args.get("from_")) or keeps_order(source.this))
 
 
 def _depends_on_order(query: Tree) -> bool:

@@ -34,7 +34,7 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
     streams = dict(by_name.values())
     if merging.mentions_states(query):
         query, streams = _with_states_merged(query, streams, scope)
-        text = to_sql(query)
+        text = to_sql(query.copy())
     step = sql_relation(text, query, streams, scope)
     with suppress(FlowletsError):  # the author's text has bound, so it stands
         if scope.backend.keeps_order and (steady := _following_input(step, scope)).columns == step.columns:
@@ -59,12 +59,12 @@ def _with_states_merged(
     for select in query.find_all(exp.Select):
         for each in select.expressions:
             if not isinstance(each, exp.Alias) and merging.mentions_states(each):
-                each.replace(exp.Alias(this=each.copy(), alias=trees.name(to_sql(each))))
+                each.replace(exp.Alias(this=each.copy(), alias=trees.name(to_sql(each.copy()))))
     merging.respell(query)
     while calls := merging.merge_calls(query):
-        if not (select := calls[-1].find_ancestor(exp.Select)):
+        if not (owner := calls[-1].find_ancestor(exp.Select)):
             raise FlowletsError("merge() belongs in a SELECT over a target")
-        _merge_in(select, [call for call in calls if call.find_ancestor(exp.Select) is select], streams, scope)
+        _merge_in(owner, [call for call in calls if call.find_ancestor(exp.Select) is owner], streams, scope)
     return query, read_by(query, streams)
 
 
@@ -88,22 +88,25 @@ def _owner(column: exp.Column, targets: list[tuple[Carried, str]]) -> tuple[Carr
 
 def _following_input(step: Relation, scope: Scope) -> Relation:
     """Left alone, the engine gives an aggregate its rows in any order, so ties would fall differently in each run."""
-    if step.streams is None or not isinstance(step.tree, exp.Select) or not _order_sensitive(step.tree):
+    if step.streams is None or not isinstance(step.tree, exp.Select) or step.random or not _order_sensitive(step.tree):
         return step
-    query, streams = step.tree.copy(), dict(step.streams)
-    source = query.args.get("from_")
-    if not source or any(inner.args.get("order") for inner in query.find_all(exp.Query) if inner is not query):
+    if any(inner.args.get("order") for inner in step.tree.find_all(exp.Query) if inner is not step.tree):
         return step  # the author may have sorted the input
-    if not (found := SqlCarrier(scope, lambda rows: _with_positions(rows, scope)).into(query, source.this, streams)):
-        return step
-    carried, alias = found
-    sorts = [
-        Sort(trees.column(name, alias), key.descending, key.nulls_first)
-        for name, key in zip(carried.hidden, carried.start.order, strict=True)
-    ]
+    query, streams = step.tree.copy(), dict(step.streams)
+    source, carrier = query.args.get("from_"), SqlCarrier(scope, lambda rows: _with_positions(rows, scope))
+    if found := source and carrier.into(query, source.this, streams):
+        carried, alias = found
+        sorts = [
+            Sort(trees.column(name, alias), key.descending, key.nulls_first)
+            for name, key in zip(carried.hidden, carried.start.order, strict=True)
+        ]
+    else:
+        query, sorts = step.tree.copy(), []
     for call in _order_sensitive(query):
-        # One input row can become several, in no order.
-        order_input(call, [*sorts, Sort(call.expressions[0])] if functions.called(call) in _PICKS else sorts)
+        if functions.called(call) in _PICKS and (value := call.expressions[0]).find(exp.Column):
+            order_input(call, [*sorts, Sort(value)])  # a join or unnest gives several rows the same place
+        else:
+            order_input(call, sorts)
     return rewritten(step, query, streams, scope)
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +35,7 @@ from flowlets.workspace.targets.following import update_readers
 from flowlets.workspace.targets.writers import writer_of
 
 KEY_CHARACTERS = 500
+_ABANDONED = 24 * 3600  # seconds
 
 
 class Ingested(NamedTuple):
@@ -79,6 +82,10 @@ def ingest(
 def scratch(project: Project) -> Iterator[Path]:
     """A private folder that lasts as long as the block."""
     cache = project.cache_folder
+    for left in cache.glob("ingest-*"):  # by a process that was killed
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > _ABANDONED:
+                shutil.rmtree(left)
     with explaining("write", cache):
         folder = tempfile.TemporaryDirectory(prefix="ingest-", dir=cache, ignore_cleanup_errors=True)
     with folder as path:

@@ -60,7 +60,7 @@ def materialize(project: Project, job: Job, pipeline: str, target: str, *, repla
     after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
     imagined = project.with_files({**sources, str(after.place.file): after.place.text})
-    updated = update_target(imagined, job, before.name, "write")
+    updated = update_target(imagined, job, before.name, "write", full=before.value.to != target)
     with project.lock():
         writer_of(imagined, target)
         for file, text in sources.items():
@@ -107,7 +107,7 @@ def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]
 
 def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
     try:
-        snapshot, design, action = update_target(project, job, pipeline, "read" if update else "look")
+        snapshot, design, action, _ = update_target(project, job, pipeline, "read" if update else "look")
     except Cancelled:
         raise
     except FlowletsError as fault:

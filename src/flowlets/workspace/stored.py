@@ -100,7 +100,7 @@ def _scan_target(project: Project, job: Job, name: str, pipeline: str) -> Scan:
     from flowlets.workspace.targets.update import update
 
     try:
-        snapshot, design, _ = update(project, job, pipeline, "read")
+        snapshot, design, *_ = update(project, job, pipeline, "read")
     except Cancelled:
         raise
     except FlowletsError as fault:

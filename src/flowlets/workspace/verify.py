@@ -8,6 +8,7 @@ from typing import NamedTuple
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.tables import Query
+from flowlets.ops.relation import from_scan
 from flowlets.runtime.job import Job
 from flowlets.runtime.row_diff.compare import diff_rows
 from flowlets.runtime.store import parts
@@ -44,12 +45,16 @@ def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdic
 
 
 def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict | None:
-    """None if rows arrived between the update and the recompute."""
-    snapshot, design, _ = update(project, job, pipeline, "read")
+    """None if a file changed between the update and the recompute."""
+    snapshot, design, _, inputs = update(project, job, pipeline, "read")
     with project.engine.cursor(job) as cursor:
         session = TargetSession(project, job, cursor, {})
+        session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
-        if not session.marks.items() <= snapshot.manifest.inputs.items():
+        if any(
+            mark.get("files") != snapshot.manifest.inputs.get(name, {}).get("files")
+            for name, mark in session.marks.items()
+        ):
             return None
         job.stage = f"verifying {target}"
         stored = Query(parts.scan(snapshot, design.columns).sql, design.columns)

@@ -76,7 +76,7 @@ class Linearity:
         assert rows.tree
         streams = {each.name: each for each in rows.inputs} if rows.streams is None else rows.streams
         fed = {name.lower() for name, each in streams.items() if each.key in self._fed}
-        return _Query(fed, self._driver.label).obstacle(rows.tree, but_for_grouping=but_for_grouping)
+        return _Query(fed, self._driver.label).obstacle(rows.tree.copy(), but_for_grouping=but_for_grouping)
 
 
 class _Query:

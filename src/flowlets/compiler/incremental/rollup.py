@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.compiler.incremental.states import GENERATION, Split, State, function_of, split, whole_call
+from flowlets.compiler.incremental.states import GENERATION, Split, State, function_of, probes, split, whole_call
 from flowlets.compiler.sql_carrying import SqlCarrier
 from flowlets.compiler.sql_relation import aggregate_calls, is_grouped, rewritten
 from flowlets.model.errors import FlowletsError
@@ -48,7 +49,7 @@ def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | Non
     def widened(rows: Relation) -> Relation | None:
         if not (isinstance(rows.tree, exp.Select) and is_grouped(rows.tree) and _takes_more_columns(rows.tree)):
             return None
-        found.append(_Splitter(rows, rows.tree, scope))
+        found.append(_Splitter(rows, rows.tree.copy(), scope))
         return found[-1].groups
 
     scope.bound[GENERATION] = str(generation)
@@ -114,10 +115,12 @@ class _Splitter:
 
     def _split_calls(self) -> dict[int, tuple[Tree, Split | None]]:
         """By the identity of each whole call."""
-        probes = {f"{HIDDEN}value:{at}": whole_call(call) for at, call in enumerate(self._calls)}
-        types = self._with_columns(probes).columns[len(self._projections) :] if probes else ()
+        asked = [probes(call) for call in self._calls]
+        columns = {f"{HIDDEN}probe:{at}": tree for at, tree in enumerate(chain(*asked))}
+        types = (each.type for each in self._with_columns(columns).columns[len(self._projections) :])
         return {
-            id(whole_call(call)): (call, split(call, each.type)) for call, each in zip(self._calls, types, strict=True)
+            id(whole_call(call)): (call, split(call, [next(types) for _ in own]))
+            for call, own in zip(self._calls, asked, strict=True)
         }
 
     def _find_keys(self) -> None:
@@ -129,7 +132,7 @@ class _Splitter:
             self._key(key)
 
     def _key(self, value: Tree) -> Tree:
-        name, _ = self._keys.setdefault(to_sql(value), (f"{_KEY}{len(self._keys)}", value))
+        name, _ = self._keys.setdefault(_text(value), (f"{_KEY}{len(self._keys)}", value))
         return trees.column(name)
 
     def _aggregates(self, projection: Tree) -> bool:
@@ -165,7 +168,7 @@ class _Splitter:
             if isinstance(node, exp.Column) and (node.table or self._may_be_input(node.name)):
                 raise _Unmergeable(f"uses {node.name!r}, which may be a column or a measure")
             return exp.Paren(this=self._over_states(measure.unalias(), measure))
-        if node.find(exp.Column) and to_sql(node) in self._keys:
+        if node.find(exp.Column) and _text(node) in self._keys:
             return self._key(node)
         if isinstance(node, exp.Column):
             if (group := self._select.args.get("group")) and group.args.get("all"):
@@ -191,6 +194,10 @@ class _Splitter:
             return op_with(self._aggregate, query, added, self._aggregate.inputs, self._scope)
         query.set("expressions", [*query.expressions, *trees.aliased(added)])
         return rewritten(self._aggregate, query, self._aggregate.streams, self._scope)
+
+
+def _text(node: Tree) -> str:
+    return to_sql(node.copy())  # writing a node may hang its children on a new parent
 
 
 def _untupled(key: Tree) -> list[Tree]:

@@ -5,11 +5,12 @@ States are plain values, since the engine's own change their layout between rele
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.model.tables import HIDDEN
+from flowlets.model.tables import HIDDEN, decimal_scale, is_number
 from flowlets.ops import functions, trees
 from flowlets.ops.dialect import Tree, to_sql
 from flowlets.ops.merging import QUANTILES, filtered, with_filter
@@ -75,8 +76,14 @@ def function_of(call: Tree) -> str:
     return _ALIASES.get(name, name)
 
 
-def split(call: Tree, type_name: str) -> Split | None:
-    """`type_name` is that of the aggregate's value. None if it cannot be computed in pieces."""
+def probes(call: Tree) -> list[Tree]:
+    """The aggregates whose types `split` needs: the call itself, and for an average, one of its argument's type."""
+    averaged = call.expressions if function_of(call) == "avg" else []
+    return [whole_call(call), *(trees.call("min", each.copy()) for each in averaged)]
+
+
+def split(call: Tree, types: Sequence[str]) -> Split | None:
+    """`types` are those of its `probes`. None if it cannot be computed in pieces."""
     function, arguments, order = function_of(call), list(call.expressions), []
     if within := call.parent if isinstance(call.parent, exp.WithinGroup) else None:
         terms = within.expression.expressions
@@ -97,11 +104,11 @@ def split(call: Tree, type_name: str) -> Split | None:
     elif len(arguments) == 1 and isinstance(arguments[0], exp.Distinct):
         value = pieces.of_distinct(function, arguments[0].expressions)
     else:
-        value = pieces.of_all(function, arguments, type_name)
+        value = pieces.of_all(function, arguments, types[-1])
     if value is None:
         return None
     # A quantile has its type already, and merge() may ask it for a list of levels.
-    return Split(function, pieces.states, value if function in QUANTILES else trees.cast(value, type_name))
+    return Split(function, pieces.states, value if function in QUANTILES else trees.cast(value, types[0]))
 
 
 class _Pieces:
@@ -117,14 +124,16 @@ class _Pieces:
         return filtered(trees.call(function, *(each.copy() for each in arguments)), [self._condition, *present])
 
     def state(self, combined: str, partial: Tree) -> Tree:
-        name = f"{HIDDEN}state:{content_key(to_sql(partial))[:12]}"
+        name = f"{HIDDEN}state:{content_key(to_sql(partial.copy()))[:12]}"
         self.states.append(State(name, partial, trees.sql(combined, s=trees.column(name))))
         return self.states[-1].combined.copy()
 
-    def of_all(self, function: str, arguments: list[Tree], type_name: str) -> Tree | None:
+    def of_all(self, function: str, arguments: list[Tree], argument_type: str) -> Tree | None:
         if function == "count":
             return trees.sql("coalesce($n, 0)", n=self.state("sum($s)", self.over("count", *arguments)))
-        if function in QUANTILES and not any(each.find(exp.Distinct) for each in arguments):
+        if function in QUANTILES or (function == "avg" and not is_number(argument_type)):
+            if arguments[0].find(exp.Distinct):
+                return None
             values = self.state(_VALUES, self.over("list", arguments[0], known=(arguments[0],)))
             levels = (each.copy() for each in arguments[1:])
             return trees.call("list_aggregate", values, exp.Literal.string(function), *levels)
@@ -134,9 +143,8 @@ class _Pieces:
             return self.state("sum($s)", self.over(function, *arguments))
         if function in ("min", "max"):
             return self.state(f"{function}($s)", self.over(function, *arguments))
-        if function == "avg" and type_name == "DOUBLE":
-            total, count = (self.state("sum($s)", self.over(each, *arguments)) for each in ("sum", "count"))
-            return trees.sql("CAST($total AS DOUBLE) / nullif($count, 0)", total=total, count=count)
+        if function == "avg":
+            return self._average(arguments[0], decimal_scale(argument_type) or 0)
         if function in _SPREADS:
             return trees.sql(_SPREADS[function], m=self._moments(arguments[0]))
         return None
@@ -168,6 +176,12 @@ class _Pieces:
             _BEST.format(">" if function == "arg_max" else "<"), self.over("first", ordered, known=(value, score))
         )
         return trees.sql("$best['value']", best=best)
+
+    def _average(self, value: Tree, scale: int) -> Tree:
+        """One division of whole numbers, as in the engine. Two roundings could move round(avg(price), 2) by a cent."""
+        total, count = (self.state("sum($s)", self.over(each, value)) for each in ("sum", "count"))
+        units = trees.sql("replace(CAST($total AS VARCHAR), '.', '')", total=total) if scale else total
+        return trees.sql(f"CAST($units AS DOUBLE) / (nullif($count, 0) * 1e{scale})", units=units, count=count)
 
     def _moments(self, value: Tree) -> Tree:
         value = trees.cast(value.copy(), "DOUBLE")

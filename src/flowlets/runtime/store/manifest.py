@@ -83,5 +83,5 @@ def decode(content: bytes, path: Path) -> Manifest:
 
 
 def damaged(path: Path, how: str = "damaged") -> FlowletsError:
-    fix = "restore its folder from a backup; if it is a target's, delete the folder and it is computed again"
+    fix = "restore the whole store from a backup; or, for a target, delete its folder and it is computed again"
     return FlowletsError(f"this file of the store is {how}", fix, Place(str(path)))

@@ -38,6 +38,5 @@ def pipeline_faults(project: Project, job: Job) -> Iterator[FlowletsError]:
     try:
         TopologicalSorter(reads).prepare()
     except CycleError as error:
-        fault = cycle(names := error.args[1])
-        fault.place = Place(file_of("pipeline", next(name for name in targets if targets[name].lower() == names[0])))
-        yield fault
+        first = next(pipeline for pipeline, target in targets.items() if target.lower() == error.args[1][0])
+        yield cycle(error.args[1], Place(file_of("pipeline", first)))

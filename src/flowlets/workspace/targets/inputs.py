@@ -34,6 +34,7 @@ class TargetSession(Session):
         self._before, self._driver = before, driver
         self.marks: dict[str, Mark] = {}
         self.snapshots: dict[str, Snapshot] = {}
+        self.stored: dict[str, Scan] = {}  # all the rows of each snapshot
         self.only_new = False  # whether it could
         self.new_rows_come_last = True
 
@@ -66,6 +67,7 @@ class TargetSession(Session):
         snapshot = scan.lease
         assert isinstance(snapshot, Snapshot)
         self.snapshots[name], manifest, before = snapshot, snapshot.manifest, self._before.get(name, {})
+        self.stored[name] = scan
         self.marks[name] = {"lineage": manifest.lineage, "next_row": manifest.next_row}
         if name != self._driver or before.get("lineage") != manifest.lineage or before["next_row"] > manifest.next_row:
             return scan
@@ -81,16 +83,18 @@ class TargetSession(Session):
         new = [file for file in files if file not in before["files"]]
         try:
             scan, settings = (
-                self._files(source, [Path(file) for file in new]) if new else (literal_scan(columns, []), {})
+                self._files(source, [Path(file) for file in new])
+                if new
+                else (literal_scan(columns, []), before["settings"])
             )
         except Cancelled:
             raise
         except FlowletsError:  # the other files may settle what these leave open; if not, the error comes again
             return None
-        if scan.columns != columns or not settings.items() <= before["settings"].items():
+        if scan.columns != columns or settings != before["settings"]:
             return None
         self.only_new, self.new_rows_come_last = True, list(files)[len(before["files"]) :] == new
-        return scan, before["settings"]
+        return scan, settings
 
     def _files(self, source: Loaded[Source], only: list[Path] | None) -> tuple[Scan, dict[str, str]]:
         return scan_with_settings(

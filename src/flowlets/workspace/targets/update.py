@@ -6,6 +6,7 @@ import os
 from typing import Literal, NamedTuple
 
 from flowlets.library.catalog import file_of
+from flowlets.model.tables import Scan
 from flowlets.runtime.job import Job
 from flowlets.runtime.store.table import Snapshot, Table
 from flowlets.workspace.project import Project
@@ -21,6 +22,7 @@ class Updated(NamedTuple):
     snapshot: Snapshot
     design: Design
     action: Action  # that it took, or that it would take
+    inputs: dict[str, Scan]  # the stored sources, as they were read
 
 
 def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full: bool = False) -> Updated:
@@ -32,7 +34,7 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
         surveyor, snapshot = Surveyor(project, job, cursor, loaded, target), table.snapshot()
         work = surveyor.survey(snapshot.manifest, full=full)
         if work.action == "none" or purpose == "look":
-            return Updated(snapshot, work.design, work.action)
+            return Updated(snapshot, work.design, work.action, work.session.stored)
         surveyed = snapshot.manifest.commit
         del snapshot  # its lease would keep the parts that this update replaces
         if aside := purpose == "read" and (_is_imagined(surveyor, work) or not _is_writable(table)):
@@ -46,7 +48,7 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
             if work.action != "none":
                 perform(work, writer)
             job.stage = stage
-            return Updated(table.snapshot(), work.design, work.action)
+            return Updated(table.snapshot(), work.design, work.action, work.session.stored)
 
 
 def _is_imagined(surveyor: Surveyor, work: Work) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from flowlets.library.catalog import file_of
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, suggest
 from flowlets.runtime.store.table import Table
 from flowlets.workspace.project import Project
 
@@ -74,6 +74,6 @@ def visiting(target: str) -> Iterator[None]:
         _visited.reset(token)
 
 
-def cycle(targets: list[str]) -> FlowletsError:
+def cycle(targets: list[str], place: Place = NOWHERE) -> FlowletsError:
     cause = f"the targets are made from each other in a cycle: {' → '.join(targets)}"
-    return FlowletsError(cause, "a materialized pipeline cannot read its own target, however far round")
+    return FlowletsError(cause, "a materialized pipeline cannot read its own target, directly or through others", place)
