@@ -88,7 +88,8 @@ EXPRESSIONS = {
         date_trunc('hour', ts); date_trunc('hour', tz); datetrunc('day', tz); date_diff('day', day, ts); date_diff('month', ts, day);
         date_diff('hour', ts, day); date_diff('week', day, ts); datediff('year', tz, ts); date_diff('day', tz, ts);
         date_diff('minute', tz, ts); date_diff('hour', ts, tz); day + i; day - 1; day - DATE '2024-01-01'; day + INTERVAL 1 MONTH;
-        ts - INTERVAL '1 day 2 hours'; tz + INTERVAL 1 DAY; tz + INTERVAL 24 HOUR; ts + INTERVAL (i) MINUTE; ts + i * INTERVAL 1 WEEK;
+        ts - INTERVAL '1 day 2 hours'; tz + INTERVAL 1 DAY; tz + INTERVAL 24 HOUR;
+        tz - INTERVAL '1 month 1 day 1 hour'; ts + INTERVAL (i) MINUTE; ts + i * INTERVAL 1 WEEK;
         date_add(day, INTERVAL 1 YEAR); epoch(ts - day); ts - day > INTERVAL 1 MONTH; day(ts - day); hour(ts - day); minute(ts - day);
         epoch(INTERVAL 13 MONTH); ts + to_years(i) + to_months(i); ts + to_weeks(i) + to_days(i); ts + to_hours(i) + to_minutes(i);
         ts + to_seconds(i); time_bucket(INTERVAL 7 HOUR, ts); time_bucket(INTERVAL 1 WEEK, day); time_bucket(INTERVAL 15 MINUTE, tz);
@@ -114,7 +115,7 @@ MEASURES = """count(*); count(s); count(DISTINCT i); count_star(); count_if(flag
     min(s); max(f); min(l); max(st); max(tz); first(s); arbitrary(i); last(s); any_value(s); first(i ORDER BY s DESC);
     last(s ORDER BY f DESC NULLS FIRST); first(s ORDER BY day DESC, flag DESC); arg_min(s, i); argmin(n, d); min_by(i, s); arg_max(s, i);
     argmax(i, s); max_by(s, f); arg_min_null(s, i); arg_max_null(s, ts); list(s); array_agg(DISTINCT i); list(i) FILTER (WHERE i > 99);
-    string_agg(s, '|'); group_concat(i); listagg(DISTINCT s, '' ORDER BY s DESC); median(i); median(m); median(g);
+    string_agg(s, '|'); group_concat(i); listagg(s, '' ORDER BY s DESC); string_agg(DISTINCT s, ''); median(i); median(m); median(g);
     quantile_cont(g, 0.3); quantile_disc(d, 0.3); quantile(s, 0.9); max(d) - min(d) + count(*)"""
 
 WINDOWS = """row_number(); rank(); dense_rank(); percent_rank(); cume_dist(); ntile(3); lag(s); lead(d, 2, 0); lag(s IGNORE NULLS);

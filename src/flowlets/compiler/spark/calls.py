@@ -29,6 +29,8 @@ _SPELLINGS: dict[type[Tree], tuple[str, tuple[str, ...]]] = {
     exp.JSONExtractScalar: ("json_extract_string", ("this", "expression")),
     exp.AtTimeZone: ("timezone", ("zone", "this")),
     exp.Extract: ("date_part", ("this", "expression")),
+    exp.DayOfWeek: ("dayofweek", ("this",)),
+    exp.DayOfWeekIso: ("isodow", ("this",)),
     exp.CurrentDate: ("today", ()),
     exp.CurrentTimestamp: ("now", ()),
 }
@@ -64,7 +66,7 @@ def _call(node: exp.Anonymous, context: Context) -> Value:
 @translates(*_SPELLINGS)
 def _spelt(node: Tree, context: Context) -> Value:
     name, keys = _SPELLINGS[type(node)]
-    only(node, *keys)
+    only(node, *keys, "zero_based")
     return scalar(name, [translate(node.args[key], context) for key in keys if node.args.get(key)], context)
 
 

@@ -48,7 +48,7 @@ _READ = {
     "f": r"\d{1,6}+",
     "g": r"\d{1,3}+",
     "p": "(?i:am|pm)",
-    "z": r"Z|[+-]\d\d(?::?\d\d)?",
+    "z": r"[+-]\d\d(?::?\d\d)?",
     **{letter: f"(?i:{names.replace(' ', '|')})" for letter, names in (("B", _MONTHS), ("A", _DAYS))},
     **{
         letter: f"(?i:{'|'.join(each[:3] for each in names.split())})"
@@ -112,7 +112,7 @@ def _assembled(found: dict[str, str]) -> str:
     if fraction := found.get("f") or found.get("g"):
         total += f" + int(rpad({fraction}, 6, '0'))"
     if offset := found.get("z"):
-        digits = f"rpad(translate({offset}, 'Z+-:', ''), 4, '0')"
+        digits = f"rpad(translate({offset}, '+-:', ''), 4, '0')"
         minutes = f"(int(left({digits}, 2)) * 60 + int(right({digits}, 2)))"
         total += f" - if(startswith({offset}, '-'), -1, 1) * {minutes} * 60000000L"
     return from_micros(total)

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from flowlets.compiler.spark.types import INSTANT
-from flowlets.compiler.spark.values import NotPortable, Value, let
+from flowlets.compiler.spark.values import NotPortable, Value, let, once
 from flowlets.compiler.spark.zones import DAY, from_micros, instant_of, micros, wall_clock
 
 
@@ -56,17 +56,35 @@ def plus(one: str, other: str) -> str:
 
 def after(moment: Value, interval: str, zone: str) -> str:
     """Months and days move the wall clock; the rest is time that passes."""
-    is_instant = moment.type == INSTANT
+    if moment.type == INSTANT and zone != "UTC":
+        return let(interval, lambda by: _in_zone(moment.sql, by, zone))
 
-    def moved(x: str, by: str) -> str:
-        start = wall_clock(x, zone if is_instant else "UTC")
-        shifted = f"({start} + make_interval(0, int({by}.months), 0, int({by}.days)))"
-        if not is_instant:
-            return from_micros(f"{micros(shifted)} + {by}.micros")
-        shifted = f"if({by}.months = 0 AND {by}.days = 0, {x}, {instant_of(shifted, zone)})"
-        return f"timestamp_micros(unix_micros({shifted}) + {by}.micros)"
+    def moved(by: str) -> str:
+        start = f"({wall_clock(moment.sql, 'UTC')} + make_interval(0, int({by}.months)))"
+        return f"timestamp_micros({micros(start)} + {by}.days * {DAY}L + {by}.micros)"
 
-    return let(moment.sql, lambda x: let(interval, lambda by: moved(x, by)))
+    return let(interval, moved) if moment.type == INSTANT else wall_clock(let(interval, moved), "UTC")
+
+
+def _in_zone(instant: str, by: str, zone: str) -> str:
+    def months_on(x: str) -> str:
+        wanted = f"({wall_clock(x, zone)} + make_interval(0, int({by}.months)))"
+        return f"if({by}.months = 0, {x}, {instant_of(wanted, zone)})"
+
+    def days_on(x: str) -> str:
+        """Of a time that the clock shows twice, this takes the one with the offset that it started from."""
+        wanted = from_micros(f"{micros(wall_clock(x, zone))} + {by}.days * {DAY}L")
+        same_offset = f"timestamp_micros(unix_micros({x}) + {by}.days * {DAY}L)"
+        return f"if({wall_clock(same_offset, zone)} = {wanted}, {same_offset}, {instant_of(wanted, zone)})"
+
+    def rest_on(x: str) -> str:
+        return f"timestamp_micros(unix_micros({x}) + {by}.micros)"
+
+    def moved(x: str) -> str:
+        forward, back = rest_on(once(months_on(x), days_on)), once(once(rest_on(x), days_on), months_on)
+        return f"if(least({by}.months, {by}.days, {by}.micros) < 0, {back}, {forward})"
+
+    return let(instant, moved)
 
 
 def between(start: str, end: str) -> str:

@@ -29,10 +29,18 @@ class Location(NamedTuple):
     single: bool = False  # known to be one file
 
     @staticmethod
-    def of_files(paths: Sequence[str]) -> Location:
-        """Exactly these absolute paths of this machine."""
-        listed = ",".join(without_globs(path.lstrip("/")) for path in paths)
-        return Location(f"file:///{listed}", single=True) if len(paths) == 1 else Location(f"file:///{{{listed}}}")
+    def of_files(paths: Sequence[str]) -> Location | None:
+        """Exactly these absolute paths of this machine; None if Spark would pass over one without a word."""
+        if any(
+            ":" in path or path.rpartition("/")[2].startswith((".", "_")) or path.endswith("_COPYING_")
+            for path in paths
+        ):
+            return None
+        if len(paths) == 1:
+            return Location(f"file://{without_globs(paths[0])}", single=True)
+        if any(without_globs(path) != path for path in paths):  # Hadoop loses escapes between braces
+            return None
+        return Location(f"file:///{{{','.join(path.lstrip('/') for path in paths)}}}")
 
     def table(self, format: str, **options: str) -> str:
         """Called `f`, and joined with the position of each file in name order."""

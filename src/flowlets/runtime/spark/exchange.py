@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flowlets.compiler.spark.ordering import order_by
 from flowlets.compiler.spark.rendering import text_of
-from flowlets.compiler.spark.sources import Location
+from flowlets.compiler.spark.sources import Location, without_globs
 from flowlets.compiler.spark.statement import Statement, rows_of
 from flowlets.compiler.spark.tables import select_list
 from flowlets.compiler.spark.types import change_leaves, leaf_types, spark_type, stored_as, with_leaves
@@ -38,8 +38,9 @@ def staged_file(cursor: Cursor, job: Job, source: Relation, cache: Path) -> str:
         return {}
 
     folder, _ = caching.entry(cache / "sources", caching.digest("spark", source.label), source.key, job, build)
+    location = Location(f"file://{without_globs(str(folder.absolute()))}/rows.parquet", single=True)
     cells = select_list((each.name, f"f.c{at}") for at, each in enumerate(source.all_columns))
-    return f"SELECT {cells} FROM {Location.of_files([str(folder.absolute() / 'rows.parquet')]).table('parquet')}"
+    return f"SELECT {cells} FROM {location.table('parquet')}"
 
 
 def staged_text(cursor: Cursor, source: Relation) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +17,7 @@ from flowlets.compiler.spark.values import Value
 from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
 from flowlets.model.tables import is_float, is_temporal
 from flowlets.ops.relation import Relation
+from flowlets.runtime.spark.files import files_under
 from flowlets.runtime.spark.launch import SparkSession
 from flowlets.runtime.spark.run import SparkRun
 
@@ -29,7 +29,6 @@ FORMATS: dict[str, tuple[str, dict[str, str]]] = {
     "tsv": ("csv", {**_CSV, "sep": "\t"}),
     "ndjson": ("json", {"ignoreNullFields": "false"}),
 }
-_PART = re.compile(r"part-\d{5}.*|_SUCCESS|\..*\.crc")
 
 
 class Folder(NamedTuple):
@@ -71,12 +70,9 @@ def _without_renaming(run: SparkRun, folders: Sequence[Folder]) -> Iterator[None
 
 
 def _require_only_parts(run: SparkRun, folder: Folder) -> None:
-    def others(spark: SparkSession) -> list[str]:
-        files = spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(without_globs(folder.uri))
-        return [path for path in files.inputFiles() if not _PART.fullmatch(path.rpartition("/")[2])]
-
     with blame(folder.place), suppress(NeedsData):
-        if found := run.cluster.do(others):
+        files = files_under(run.cluster, without_globs(folder.uri), deep=True)
+        if found := sorted(file for file in files if not file.rpartition("/")[2].startswith("part-")):
             cause = f"{folder.uri} is not a folder of parts from an earlier run: there is {found[0]}"
             raise FlowletsError(cause, "remove it, or write somewhere else")
 

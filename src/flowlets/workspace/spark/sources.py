@@ -24,7 +24,7 @@ from flowlets.runtime.intake.files import EXTENSIONS, identify, name_of, source_
 from flowlets.runtime.intake.parquet import runs_of
 from flowlets.runtime.spark.cluster import Cluster
 from flowlets.runtime.spark.exchange import MOST_SENT
-from flowlets.runtime.spark.schemas import parquet_columns
+from flowlets.runtime.spark.files import parquet_columns, require_all_read
 
 _FOR_ANY = ("path", "description", "sample", "columns", "on_error")
 _KEYS = {
@@ -52,6 +52,8 @@ class Sources:
 
     def remote(self, source: Source) -> Reading:
         format, location, declared = remote_format(source), Location(source.path or ""), declared_columns(source)
+        if self._cluster:
+            require_all_read(self._cluster, location)
         if format == "parquet":
             return self._parquet(location, parquet_columns(self._online(), location), declared)
         names = [each.name for each in declared]
@@ -67,13 +69,14 @@ class Sources:
         """None if the files need more than Spark's plain reading. DuckDB then reads them, or says why it cannot."""
         files = [identify(path, name_of(path, self._root)) for path in source_files(source, self._root)]
         formats, paths = {file.format for file in files}, [file.path for file in files]
-        # Spark passes over some names without a word, and goes by the name alone for gzip.
-        odd = any(f.path.name[0] in "._" or ":" in str(f.path) or f.gzipped != (f.path.suffix == ".gz") for f in files)
-        if len(formats) != 1 or odd or source.on_error == "reject" or _other_keys(source, format := formats.pop()):
+        location, declared = Location.of_files(list(map(str, paths))), declared_columns(source)
+        misnamed = any(file.gzipped != (file.path.suffix == ".gz") for file in files)  # Spark goes by the name alone
+        if len(formats) != 1 or not location or misnamed or source.on_error == "reject":
+            return None
+        if _other_keys(source, format := formats.pop()) or format not in _KEYS:
             return None
         if not self._is_local and sum(path.stat().st_size for path in paths) < MOST_SENT // 16:
             return None  # sent along, as the cluster may not see this machine's files
-        location, declared = Location.of_files(list(map(str, paths))), declared_columns(source)
         if format == "parquet":
             first, *others = runs_of(self._cursor, files)
             types = {leaf for each in first.columns for leaf in leaf_types(each.type)}
@@ -143,6 +146,8 @@ def remote_format(source: Source) -> str:
     format = "ndjson" if ending == "json" else EXTENSIONS.get(ending, "parquet")
     if format not in _KEYS:
         raise NotPortable(f"reading {format} from a URI", "use Parquet, CSV or NDJSON, or a local file")
+    if "**" in (source.path or ""):
+        raise NotPortable("** in a URI", "write one * for each level of folders")
     if other := _other_keys(source, format):
         fault = NotPortable(f"{other[0]} in a {format} source at a URI", "remove the key, or use a local file")
         fault.place = Place(keys=(other[0],))

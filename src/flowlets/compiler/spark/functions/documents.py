@@ -42,8 +42,8 @@ def _type(_: Call, json: str, path: str = "$") -> str:
         r"(?s)\[.*": "ARRAY",
         "null=": "NULL",
         "true=|false=": "BOOLEAN",
-        r"\d+=": "UBIGINT",
-        r"-\d+=": "BIGINT",
+        r"1?\d{1,19}=": "UBIGINT",
+        r"-\d{1,19}=": "BIGINT",
         ".*": "DOUBLE",
     }
 
@@ -65,10 +65,10 @@ def _to_json(call: Call, _: str) -> str:
     def leaf(value: Value) -> str:
         if value.type == "JSON":
             raise NotPortable("to_json() of JSON")
-        if is_float(value.type):
-            return f"concat(CAST(double({value.sql}) AS STRING), '=')"
-        if value.type.startswith("DECIMAL"):
-            raise NotPortable("to_json() of DECIMAL", "cast it to VARCHAR or DOUBLE first")
+        if re.match(r"DECIMAL\((1[6-9]|[23]\d),", value.type):  # too wide for a float, so its digits stay
+            return f"concat(string({value.sql}), '==')"
+        if is_float(value.type) or value.type.startswith("DECIMAL"):
+            return f"concat(string(double({value.sql})), '=')"
         text = text_of(value, call.zone)
         return f"concat({text}, '=')" if is_number(value.type) or value.type == "BOOLEAN" else f"concat('=', {text})"
 
@@ -104,7 +104,8 @@ def _unmarked(json: str) -> str:
         number = once(f"double({plain})", _float)
         return (
             f"""CASE WHEN startswith({x}, '"=') THEN concat('"', substring({x}, 3)) """
-            f"""WHEN NOT endswith({x}, '="') THEN {x} WHEN {matches(plain, _FRACTION)} THEN {number} """
+            f"""WHEN NOT endswith({x}, '="') THEN {x} WHEN endswith({plain}, '=') THEN replace({plain}, '=') """
+            f"""WHEN {matches(plain, _FRACTION)} THEN {number} """
             f"WHEN {plain} = '-0' THEN '0' ELSE {plain} END"
         )
 

@@ -48,13 +48,12 @@ def _contains(call: Call, items: str, _: str) -> str:
     held, wanted = _scalar_items(call), call.arguments[1]
     if wanted.type != held and not wanted.is_bare_text and (held, wanted.type) != ("BIGINT", "INTEGER"):
         raise NotPortable(f"{call.name}() of {wanted.type} in a list of {held}", "cast one of them")
-    return f"array_contains(array_compact({items}), {call.cast(wanted, held)})"
+    return let(items, lambda x: f"(array_size({x}) > 0 AND array_position({x}, {call.cast(wanted, held)}) > 0)")
 
 
 @rule("list_concat list_cat array_concat", "same same*")
 def _concat(_: Call, *lists: str) -> str:
-    joined = f"concat({', '.join(f'coalesce({each}, array())' for each in lists)})"
-    return f"if(coalesce({', '.join(lists)}) IS NULL, NULL, {joined})"
+    return f"concat({', '.join(f'coalesce({each}, array())' for each in lists)})"
 
 
 @rule("list_sort array_sort", "list")

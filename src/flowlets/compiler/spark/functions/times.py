@@ -89,7 +89,7 @@ def _truncated(call: Call, part: str, moment: str) -> str:
     unit = intervals.unit(part)
     if unit not in intervals.UNITS:
         raise NotPortable(f"date_trunc() to {part!r}")
-    if call.type == INSTANT and (step := intervals.UNITS[unit].micros):  # its offset stays, when the clock goes back
+    if call.type == INSTANT and unit != "hour" and (step := intervals.UNITS[unit].micros):  # the offset stays
         return f"timestamp_micros(unix_micros({call.arguments[1].sql}) - pmod({micros(moment)}, {step}L))"
     return call.cast(Value(f"CAST(date_trunc('{unit}', {moment}) AS TIMESTAMP_NTZ)", "TIMESTAMP"), call.type)
 

@@ -1,4 +1,4 @@
-"""The columns of Parquet files that only Spark can reach, in DuckDB's types."""
+"""What only Spark can find out about files: which there are, and their columns in DuckDB's types."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from flowlets.compiler.spark.sources import Location
 from flowlets.compiler.spark.types import INSTANT
 from flowlets.compiler.spark.values import NotPortable
+from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
 from flowlets.runtime.intake.declared import canonical_type
@@ -26,6 +27,21 @@ _TYPES = {
     "timestamp": INSTANT,
     "timestamp_ntz": "TIMESTAMP",
 }
+
+
+def files_under(cluster: Cluster, uri: str, *, deep: bool) -> set[str]:
+    """Without `deep`, only those that Spark would read. It leaves out names that start with _ or a dot."""
+    options = {"recursiveFileLookup": deep}
+    return set(cluster.do(lambda spark: spark.read.format("binaryFile").options(**options).load(uri).inputFiles()))
+
+
+def require_all_read(cluster: Cluster, location: Location) -> None:
+    """Spark passes over the folders inside a folder, unless they are named like day=2024-01-05."""
+    everything = files_under(cluster, location.uri, deep=True)
+    if not everything:
+        raise NeedsData(f"no file matches {location.uri!r}")
+    if unread := everything - files_under(cluster, location.uri, deep=False):
+        raise FlowletsError(f"Spark would leave out {min(unread)}", "write one * for each level of folders")
 
 
 def parquet_columns(cluster: Cluster, location: Location) -> list[Column]:
