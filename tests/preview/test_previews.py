@@ -93,6 +93,17 @@ def test_a_fault_shows_with_the_rows_that_enter_its_op(bench, op, cause):
     assert earlier.error is None and cause in earlier.step_fault.cause
 
 
+def test_a_value_that_fails_below_the_first_page_is_found(bench):
+    bench.lab.table("t", "n\n" + "1\n" * 5000 + "x\n")
+    preview = bench.preview(bench.ops('{ op = "derive", column = "m", expr = "CAST(n AS INTEGER)" }', "t"))
+    assert "'x'" in preview.error.cause and preview.rows.spot.label == "before op 1"
+
+
+def test_rows_that_a_source_rejects_get_a_notice(bench):
+    bench.lab.table("t", "a,b\n1,2\n1,2,3\n4,5\n", 'on_error = "reject"')
+    assert bench.preview(bench.ops("", "t")).notices == ("1 row of t rejected: see t.rejects",)
+
+
 def test_a_flowlet_runs_on_a_trial_source_or_on_made_up_rows(bench):
     draft = bench.draft(FLOWLET, "flowlet")
     assert bench.preview(draft).rows.basis == "made-up"
@@ -163,16 +174,20 @@ def test_what_cannot_be_read_says_why(bench):
     assert isinstance(bench.preview(bench.draft("")).error, NoSteps)
 
 
-@pytest.mark.parametrize("ops", ["", '{ op = "sort", order_by = [{ column = "c0", direction = "desc" }] }'])
-def test_paging_reaches_every_corner(bench, ops):
+@pytest.mark.parametrize(
+    "ops",
+    ["", '{ op = "filter", where = "c0 >= 0" }', '{ op = "sort", order_by = [{ column = "c0", direction = "desc" }] }'],
+)
+def test_paging_reaches_every_corner(bench, monkeypatch, ops):
+    monkeypatch.setattr("flowlets.workspace.preview.reader._NEAR", 250)
     names = [f"c{index}" for index in range(45)]
-    lines = (",".join(str(row * 100 + index) for index in range(45)) for row in range(4500))
+    lines = (",".join(str(row * 100 + index) for index in range(45)) for row in range(900))
     bench.lab.table("wide", "\n".join([",".join(names), *lines]))
     rows = bench.preview(bench.ops(ops, "wide")).rows
-    assert not rows.has(4499, 44)
+    assert not rows.has(899, 44)
     with bench.reading(rows) as reader:
-        for at in (200, 3999, 4000, 4499):
-            assert rows.row(reader, at)[44] == str((4499 - at if ops else at) * 100 + 44)
+        for at in (200, 899, 600, 400, 599):
+            assert rows.row(reader, at)[44] == str((899 - at if "sort" in ops else at) * 100 + 44)
 
 
 @pytest.mark.parametrize(

@@ -76,5 +76,4 @@ def _add_sql(ui: Workbench, stream: str, *, splice: bool) -> None:
 def _add_fragment(ui: Workbench, id: str, stream: str) -> None:
     from flowlets.tui.inserting.dialog import open_insert
 
-    ui.select(Selection(stream.partition(".")[0], stream=stream))
-    open_insert(ui, id)
+    open_insert(ui, id, stream=stream)

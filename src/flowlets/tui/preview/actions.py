@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowlets.tui.actions import Actions, a_draft
+from flowlets.tui.actions import Actions
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
 from flowlets.tui.kit.views import FAR
 from flowlets.tui.preview.cells import short_type
-from flowlets.tui.preview.needs import a_cell, a_column, some_rows, the_selected_rows
+from flowlets.tui.preview.needs import a_cell, some_rows
 from flowlets.tui.preview.pane import PreviewPane
 from flowlets.tui.preview.profile_tab import profile_lines
 
@@ -23,7 +23,7 @@ def _sideways(name: str, text: str, keys: str, columns: int) -> None:
 
 
 def _turn(name: str, keys: str, by: int) -> None:
-    @action(f"preview.{name}_tab", f"Show the {name} tab", keys=keys, panes="preview", hint="tab")
+    @action(f"preview.{name}_tab", f"Show the {name} tab", keys=keys, panes="preview", hint="tabs")
     def turn(ui: Workbench) -> None:
         pane = ui.pane(PreviewPane)
         pane.switch(pane.tabs[(pane.tabs.index(pane.tab) + by) % len(pane.tabs)])
@@ -34,13 +34,6 @@ def _tab(index: int, name: str, text: str, keys: str) -> None:
     def show(ui: Workbench) -> None:
         pane = ui.pane(PreviewPane)
         pane.switch(pane.rows if pane.tab is pane.tabs[index] else pane.tabs[index])
-
-
-def _run_command(ui: Workbench) -> list[str] | None:
-    draft, (step, op, stream) = ui.draft, ui.state.selection
-    if draft.kind != "pipeline" or draft.unsaved or op is not None or not step:
-        return None
-    return ["run", f"{draft.name}@{draft.version}" if draft.read_only else draft.name, "--step", stream or step]
 
 
 _sideways("left", "Move a column left", "h left", -1)
@@ -94,42 +87,8 @@ def find_column(ui: Workbench) -> None:
     ui.show(Picker("Columns", [Item(name, name, short_type(kind)) for name, kind in columns], go, verb="go there"))
 
 
-@action("preview.go_to_row", "Go to a row by its number", keys="#", panes="preview", needs=[a_column, a_cell])
+@action("preview.go_to_row", "Go to a row by its number", keys="#", panes="preview", needs=[a_cell])
 def go_to_row(ui: Workbench) -> None:
     from flowlets.tui.preview.details import row_number_form
 
     ui.show(row_number_form(ui.pane(PreviewPane).rows))
-
-
-@action("preview.trace", "Where did this row go?", keys="w", panes="preview ops graph", needs=[a_draft])
-def trace_rows(ui: Workbench) -> None:
-    from flowlets.tui.preview.tracing import trace_form
-
-    ui.show(trace_form(ui))
-
-
-@action(
-    "preview.export",
-    "Export the rows to a file",
-    keys="x",
-    panes="preview",
-    needs=[the_selected_rows],
-    shell=_run_command,
-)
-def export_rows(ui: Workbench) -> None:
-    from flowlets.tui.preview.exporting import export_form
-
-    ui.show(export_form(ui))
-
-
-@action("preview.copy_rows", "Copy the rows in view, with tabs between cells", panes="preview", needs=[a_cell])
-def copy_rows(ui: Workbench) -> None:
-    from flowlets.tui.preview.exporting import copy_in_view
-
-    copy_in_view(ui.pane(PreviewPane))
-
-
-@action("preview.notices", "Show what reading the sources noticed", keys="N", panes="preview")
-def notices(ui: Workbench) -> None:
-    preview = ui.pane(PreviewPane).feed.preview
-    ui.show(TextView("Notices", "\n\n".join(preview.notices if preview else ()) or "There are none."))

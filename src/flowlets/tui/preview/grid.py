@@ -42,9 +42,9 @@ class Grid:
         self._edges: list[int] = []
 
     def show(self, cells: Cells) -> None:
-        """Other rows. The cursor stays on the column of the same name."""
+        """Other rows. A cursor that was moved stays on the column of the same name."""
         names = [column.name for column in cells.columns]
-        if (current := self.current()) and current.name in names:
+        if self.column and (current := self.current()) and current.name in names:
             self.column = names.index(current.name)
         self.cells, self._widths, self._measured = cells, {}, set()
         self.move(0, 0)

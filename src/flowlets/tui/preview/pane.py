@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
-from flowlets.tui.kit.lines import Line, empty_state, joined, wrap
+from flowlets.tui.kit.lines import Line, empty_state, joined, width_of, wrap
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.diff_tab import DiffTab
 from flowlets.tui.preview.feed import Feed
@@ -76,9 +77,16 @@ class PreviewPane(Pane):
         return [("exact", "good"), _DOT, (f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms", "muted")]
 
     def footnote(self) -> Line:
-        rows = self.feed.rows
-        label = [(rows.spot.label, "muted")] if rows and rows.spot.label and not self.feed.error else []
-        return joined([label, self.tab.footnote()], _DOT) if rows else []
+        """The position always shows; the rest where there is room."""
+        rows, preview = self.feed.rows, self.feed.preview
+        if rows is None or preview is None:
+            return []
+        notices = f"{self.ui.key_for('preview.notices')}: {counted(len(preview.notices), 'notice')}"
+        extras: list[Line] = [[(notices, "warn")]] if preview.notices else []
+        extras += [[(rows.spot.label, "muted")]] if rows.spot.label and not self.feed.error else []
+        while width_of(line := joined([*extras, self.tab.footnote()], _DOT)) > self._width - 3 and extras:
+            extras.pop()
+        return line
 
     def draw(self, width: int, height: int) -> list[Line]:
         feed, self._width = self.feed, width

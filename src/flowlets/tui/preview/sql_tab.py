@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from flowlets.tui.kit.lines import Line, folded
+from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.preview.tabs import Tab
 
 if TYPE_CHECKING:
     from flowlets.tui.preview.feed import Feed
-
-_TOKENS = re.compile(
-    r"""(?P<faint>"flowlets:\w+")|(?P<text>"[^"]*")|(?P<string>'[^']*')"""
-    r"|(?P<number>\b\d[\d.]*\b)|(?P<keyword>\b[A-Z][A-Z_]+\b)|(?P<muted>[(),]+)|\w+|\s+|."
-)
 
 
 class SqlTab(Tab):
@@ -38,9 +33,7 @@ class SqlTab(Tab):
 
     def draw(self, width: int, height: int, focused: bool) -> list[Line]:
         if self._laid_out[:2] != (self._sql, width):
-            lines = [
-                part for line in self._sql.splitlines() for part in folded(_highlighted(line), width - 2, indent=4)
-            ]
+            lines = [part for line in self._sql.splitlines() for part in folded(coloured(line), width - 2, indent=4)]
             self._laid_out = self._sql, width, lines
         lines = self._laid_out[2]
         self._from_end = max(0, min(self._from_end, len(lines) - height))
@@ -55,7 +48,3 @@ class SqlTab(Tab):
 
     def copy(self) -> str | None:
         return self._sql
-
-
-def _highlighted(line: str) -> Line:
-    return [(token[0], token.lastgroup or "") for token in _TOKENS.finditer(line)]

@@ -15,6 +15,7 @@ from flowlets.workspace.preview.rows import PAGE_ROWS, Page, Rows
 if TYPE_CHECKING:
     from flowlets.runtime.job import Job
     from flowlets.tui.preview.feed import Feed
+    from flowlets.workspace.drafts.draft import Ref
 
 
 class Tab:
@@ -124,11 +125,14 @@ class GridTab(Tab):
 
 class RowsTab(GridTab):
     name = "Preview"
+    _ref: Ref | None = None  # of the draft that the cursor was last in
 
     def sync(self) -> None:
         if (rows := self.feed.rows) is None:
             self.cells = None
         elif self.cells is None or self.cells.rows is not rows:
+            if self.feed.preview and self.feed.preview.draft.ref != self._ref:
+                self._ref, self.grid = self.feed.preview.draft.ref, Grid()
             self.show(RowCells(rows))
         super().sync()
 

@@ -14,6 +14,7 @@ from flowlets.ops.relation import Relation, upstream
 MOST_CELLS = 150_000_000  # about 2 GB; past its memory limit the engine spills them to disk
 MOST_TABLES = 400
 MOST_ANSWERS = 20_000
+MOST_FIRST_PAGES = 64
 
 
 class Kept(NamedTuple):
@@ -21,13 +22,34 @@ class Kept(NamedTuple):
     cells: int
 
 
+class Recent:
+    """A mapping that forgets what was used longest ago."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._values: OrderedDict[object, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: object) -> Any:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
+    def put(self, key: object, value: object) -> None:
+        with self._lock:
+            self._values[key] = value
+            if len(self._values) > self._most:
+                self._values.popitem(last=False)
+
+
 class Cache:
     """Any thread may use it. The least recently used goes first, but never a table that a query is reading."""
 
     def __init__(self, most_cells: int = MOST_CELLS) -> None:
         self.most_cells = most_cells
+        self.answers, self.first_pages = Recent(MOST_ANSWERS), Recent(MOST_FIRST_PAGES)
         self._tables: OrderedDict[str, Kept] = OrderedDict()
-        self._answers: OrderedDict[object, Any] = OrderedDict()
         self._leased: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -74,16 +96,3 @@ class Cache:
         finally:
             with self._lock:
                 self._leased -= Counter(keys.values())
-
-    def answer(self, question: object) -> Any:
-        """None if it is not known."""
-        with self._lock:
-            if question in self._answers:
-                self._answers.move_to_end(question)
-            return self._answers.get(question)
-
-    def remember(self, question: object, answer: object) -> None:
-        with self._lock:
-            self._answers[question] = answer
-            if len(self._answers) > MOST_ANSWERS:
-                self._answers.popitem(last=False)

@@ -49,6 +49,7 @@ class Phases:
             if spot := self.state.spot:
                 self._show_sample(spot)
                 self._show(Rows.fetched(self._reader, spot, self._subject.basis(spot.rows)))
+                self._reader.compute(spot.rows)
         self._note(caught)
         if error := self.state.error:
             self.state = replace(self.state, rows=None)

@@ -19,11 +19,12 @@ from flowlets.runtime.job import Job
 from flowlets.runtime.run import Run
 from flowlets.workspace.preview.cache import Cache, Kept
 from flowlets.workspace.preview.handover import Handover
+from flowlets.workspace.preview.lineage import carried
 
 Cells = list[tuple[str | None, ...]]
 
 _LONGEST_CHAIN = 24  # of row-wise relations with no table between them: each statement plans them all again
-_NEAR = 4_000  # rows; a page further down is read from a sorted copy
+_NEAR = 4_000  # rows; a page further from either end is read from a sorted copy
 
 
 class Reader:
@@ -42,14 +43,14 @@ class Reader:
     def known_count(self, relation: Relation) -> int | None:
         if relation.scan and relation.scan.rows is not None:
             return relation.scan.rows
-        count: int | None = self._cache.answer(("count", self.key(relation)))
+        count: int | None = self._cache.answers.get(("count", self.key(relation)))
         return count
 
     def known(self, topic: str, relation: Relation) -> Any:
-        return self._cache.answer((topic, self.key(relation)))
+        return self._cache.answers.get((topic, self.key(relation)))
 
     def remember(self, topic: str, relation: Relation, answer: object) -> None:
-        self._cache.remember((topic, self.key(relation)), answer)
+        self._cache.answers.put((topic, self.key(relation)), answer)
 
     def count(self, relation: Relation) -> int:
         if self.known_count(relation) is None:
@@ -70,16 +71,40 @@ class Reader:
             used = {name: value for name, value in (values or {}).items() if f"${name}" in select}
             return run.fetch(query._replace(values={**query.values, **used}))
 
+    def was_shown(self, relation: Relation) -> bool:
+        """Whether its count and its first page are at hand."""
+        return self.known_count(relation) is not None and self._cache.first_pages.get(self.key(relation)) is not None
+
+    def first_page(self, relation: Relation, rows: range, columns: Sequence[Column]) -> Cells:
+        if (cells := self._cache.first_pages.get(self.key(relation))) is None:
+            self._cache.first_pages.put(self.key(relation), cells := self.page(relation, rows, columns) if rows else [])
+        return list(cells)
+
+    def compute(self, relation: Relation) -> None:
+        """Compute every cell: a count and a page do not meet a value on which an expression fails further down."""
+        base = relation
+        while base.inputs and not self.is_kept(base):
+            base = base.inputs[0]
+        untouched = carried(relation, base).values()
+        cells = [quote_name(column.name) for column in relation.columns if column.name not in untouched]
+        if cells and not self.known("computes", relation):
+            self.ask(f"SELECT max(hash({', '.join(cells)})) FROM {relation.name}", [relation])
+            self.remember("computes", relation, True)
+
     def page(self, relation: Relation, rows: range, columns: Sequence[Column]) -> Cells:
         """Those cells, as text."""
         cells = ", ".join(f"CAST({quote_name(column.name)} AS VARCHAR)" for column in columns)
-        if rows.start >= _NEAR and not relation.scan:
+        is_deep = rows.start >= _NEAR and not relation.scan
+        from_end = self.count(relation) - rows.stop if is_deep else 0
+        if is_deep and from_end >= _NEAR:
             self._keep(relation, f"{self.key(relation)} in order", in_order=True)
         with self._cache.lease([relation], lambda each: f"{self.key(each)} in order") as tables:
             if table := tables.get(relation.key):
                 within = f"rowid >= {rows.start} AND rowid < {rows.stop}"
                 return Run(self._cursor, self.job).fetch(Query(f"SELECT {cells} FROM {table.name} WHERE {within}", ()))
         part = f"SELECT * FROM {relation.name} {_order_by(relation)} LIMIT {len(rows)} OFFSET {rows.start}"
+        if is_deep and from_end < _NEAR and (backwards := order_clause([each.reversed() for each in relation.sorts()])):
+            part = f"SELECT * FROM {relation.name} {to_sql(backwards)} LIMIT {len(rows)} OFFSET {from_end}"
         again = order_clause(relation.sorts())  # the engine may fetch a few sorted rows by a join
         return self.ask(f"SELECT {cells} FROM ({part}) {to_sql(again) if again else ''}", [relation])
 

@@ -59,7 +59,7 @@ class Rows:
         for down, across in pages:
             rows = range(down * PAGE_ROWS, min((down + 1) * PAGE_ROWS, self.count))
             columns = self.columns[across * PAGE_COLUMNS : (across + 1) * PAGE_COLUMNS]
-            cells = reader.page(self.spot.rows, rows, columns) if rows else []
+            cells = (reader.page if down or across else reader.first_page)(self.spot.rows, rows, columns)
             if len(cells) != len(rows):
                 raise FlowletsError("a source changed while its rows were shown", "select the rows again")
             # A new dict, since another thread draws from the old one.

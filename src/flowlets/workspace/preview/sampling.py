@@ -14,7 +14,7 @@ _BIG_LOOKUP = 1_000_000  # a lookup that is cut short shows matches as missing, 
 
 def is_slow(reader: Reader, relation: Relation) -> bool:
     """Whether what is still to compute reads many rows."""
-    if reader.known_count(relation) is not None and (relation.scan or reader.is_kept(relation)):
+    if relation.scan or reader.is_kept(relation) or reader.was_shown(relation):
         return False
     reached = upstream([relation], stop=reader.is_kept)
     return any(reader.count(each) > BIG for each in reached if each.scan or reader.is_kept(each))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from flowlets.library.catalog import Loaded
+from flowlets.model.display import counted
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
 from flowlets.ops.relation import Relation
@@ -40,6 +41,9 @@ class PreviewSession(Session):
         self.has_heads |= head is not None
         self._scanned[-1] = source, None if head else scan
         self.notices |= dict.fromkeys(scan.notices)
+        if scan.rejects and scan.rejects.rows:
+            rejected = counted(scan.rejects.rows, "row")
+            self.notices[f"{rejected} of {source.name} rejected: see {source.name}.rejects"] = None
         if head or _is_remote(source.value):
             self.partial.add(scan.key)
         return scan

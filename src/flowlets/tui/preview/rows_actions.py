@@ -1,0 +1,57 @@
+"""Asking where rows went, and taking them out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flowlets.tui.actions import Actions, a_draft
+from flowlets.tui.kit.dialogs import TextView
+from flowlets.tui.preview.needs import a_cell, the_selected_rows
+from flowlets.tui.preview.pane import PreviewPane
+
+if TYPE_CHECKING:
+    from flowlets.tui.workbench import Workbench
+
+action = Actions()
+
+
+def _run_command(ui: Workbench) -> list[str] | None:
+    draft, (step, op, stream) = ui.draft, ui.state.selection
+    if draft.kind != "pipeline" or draft.unsaved or op is not None or not step:
+        return None
+    return ["run", f"{draft.name}@{draft.version}" if draft.read_only else draft.name, "--step", stream or step]
+
+
+@action("preview.trace", "Where did this row go?", keys="w", panes="preview ops graph", needs=[a_draft])
+def trace_rows(ui: Workbench) -> None:
+    from flowlets.tui.preview.tracing import trace_form
+
+    ui.show(trace_form(ui))
+
+
+@action(
+    "preview.export",
+    "Export the rows to a file",
+    keys="x",
+    panes="preview",
+    hint="export",
+    needs=[the_selected_rows],
+    shell=_run_command,
+)
+def export_rows(ui: Workbench) -> None:
+    from flowlets.tui.preview.exporting import export_form
+
+    ui.show(export_form(ui))
+
+
+@action("preview.copy_rows", "Copy the rows in view, with tabs between cells", panes="preview", needs=[a_cell])
+def copy_rows(ui: Workbench) -> None:
+    from flowlets.tui.preview.exporting import copy_in_view
+
+    copy_in_view(ui.pane(PreviewPane))
+
+
+@action("preview.notices", "Show what reading the sources noticed", keys="N", panes="preview")
+def notices(ui: Workbench) -> None:
+    preview = ui.pane(PreviewPane).feed.preview
+    ui.show(TextView("Notices", "\n\n".join(preview.notices if preview else ()) or "There are none."))
