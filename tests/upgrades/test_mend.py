@@ -102,3 +102,16 @@ def test_a_version_that_is_nowhere_is_reported(lab):
     assert "flowlets upgrade f@1 --pipeline p" in lab.fails("mend", "f")
     lab.cli("upgrade", "f@1", "--apply")
     lab.cli("check")
+
+
+def test_a_merge_by_hand_is_saved_and_both_sides_come_back(lab):
+    diverge(lab)
+    ours = lab.read("flowlets/f/v2.toml")
+    git(lab, "merge", "theirs", status=1)
+    lab.write("flowlets/f/v2.toml", ours.replace("rows = 2", "rows = 5"))
+    commit(lab)
+    assert "flowlets save flowlets/f/v2.toml" in lab.fails("mend", "f")
+    lab.cli("save", "flowlets/f/v2.toml")
+    lab.cli("mend", "f")
+    assert_mended(lab)
+    assert "rows = 5" in lab.read("flowlets/f/v3.toml")

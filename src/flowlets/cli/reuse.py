@@ -131,8 +131,8 @@ def mend(context: click.Context, name: str) -> None:
             f"  fix: fetch its branch and mend again, or: flowlets upgrade {id}@{use.version} --pipeline {use.pipeline}"
         )
     if done.renumbered:
-        first, last = done.renumbered[0].version.number, done.renumbered[-1].number
-        notice(f"v{last} is the newest, and holds one branch's changes only: flowlets diff {id}@{first} {id}@{last}")
+        last = done.renumbered[-1].number
+        notice(f"v{last} is the newest, and holds one branch's changes only: flowlets diff {id}@{last - 1} {id}@{last}")
     if done.files or done.repointed:
         notice(f"next: git add {done.shelf.folder}" + " pipelines" * bool(done.repointed))
     elif not (done.lost or done.unreadable):

@@ -1,4 +1,4 @@
-"""Commands that move steps between versions, and make versions of steps."""
+"""The command that reviews another version for its users, and moves them to it."""
 
 from __future__ import annotations
 
@@ -97,30 +97,22 @@ def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[o
     from flowlets.workspace.upgrade.report import summary, suspect_param
 
     for each in outcomes:
-        param = suspect_param(each, review.version) if each.fault and "--arg" not in (each.fault.fix or "") else None
-        advice = [each.fault and each.fault.fix, param and f"set it with --arg {param}=…"]
-        detail = "; ".join(filter(None, [summary(each), *advice]))
-        for step, number in [(use.step, use.version) for use in each.user.steps] or [(None, None)]:
-            yield (
-                each.user.pipeline,
-                step,
-                number,
-                review.version.number,
-                each.verdict,
-                each.added,
-                each.removed,
-                detail,
-            )
+        fix, param = each.fault.fix if each.fault else None, suspect_param(each, review.version)
+        by_argument = f"set it with --arg {param}=…" if param and "--arg" not in (fix or "") else None
+        detail = "; ".join(filter(None, [summary(each), fix, by_argument]))
+        steps: list[tuple[object, object]] = [(use.step, use.version) for use in each.user.steps]
+        for step in steps or [(None, None)]:
+            yield each.user.pipeline, *step, review.version.number, each.verdict, each.added, each.removed, detail
 
 
 def _conclusion(review: Review, outcomes: Sequence[Outcome], *, applied: bool) -> str:
     if not outcomes:
         return f"no step is on a version other than {review.version.title}"
-    steps = Counter(each.verdict for each in outcomes for _ in each.user.steps or [None])
+    steps = Counter(each.verdict for each in outcomes for _ in range(len(each.user.steps) or 1))
     movable = counted(steps.pop("same", 0) + steps.pop("changes", 0), "step")
-    left = ", ".join(f"{count} {verdict}" for verdict, count in steps.items())
+    left = ", ".join(f"{count} ({verdict})" for verdict, count in steps.items())
     if applied:
-        return f"moved {movable} to {review.version.title}" + (f"; left as they were: {left}" if left else "")
+        return f"moved {movable} to {review.version.title}" + (f"; left {left}" if left else "")
     return f"nothing was written: --apply would move {movable}" + (f", and leave {left}" if left else "")
 
 

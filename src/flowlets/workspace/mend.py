@@ -102,9 +102,18 @@ def _standing(shelf: Shelf, files: dict[str, str]) -> tuple[dict[int, Version], 
         rivals += [version.require_intact() for version in theirs]
         if theirs:
             files[shelf.file(number)] = ours.place.text
-    for version in kept.values():
-        version.require_intact()
+    for blend in [version for version in kept.values() if not version.intact]:
+        kept[blend.number] = _original_of(shelf, blend, kept)
+        files[shelf.file(blend.number)] = kept[blend.number].place.text
     return kept, rivals
+
+
+def _original_of(shelf: Shelf, blend: Version, kept: Mapping[int, Version]) -> Version:
+    """A conflict that was resolved by hand is neither side's version. It is someone's work too, so it must be saved."""
+    if all(content_of(each.definition) != content_of(blend.definition) for each in kept.values() if each.intact):
+        cause = f"{blend.title} was edited, or merged by hand, and a saved version never changes"
+        raise FlowletsError(cause, f"keep it with `flowlets save {blend.place.file}`, then mend again", blend.place)
+    return next(_in_git(shelf, _MERGED, {blend.number: blend}), blend).require_intact()
 
 
 def _sides(shelf: Shelf, file: str) -> list[str]:

@@ -14,12 +14,12 @@ from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, 
 from flowlets.tui.upgrades.browser import Browser
 from flowlets.tui.upgrades.tables import table_lines
 from flowlets.workspace.upgrade import report
-from flowlets.workspace.upgrade.moves import Held, Move
+from flowlets.workspace.upgrade.moves import Held, Move, Verdict
 from flowlets.workspace.upgrade.review import Outcome, Review
 
 _SLOT = "upgrades.review"
 _MOST_ROWS = 100
-_VERDICTS = {
+_VERDICTS: dict[Verdict, tuple[str, str]] = {
     "same": ("= same", "good"),
     "changes": ("≠ changes", "warn"),
     "breaks": ("✗ breaks", "error"),

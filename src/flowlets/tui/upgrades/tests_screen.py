@@ -29,6 +29,8 @@ from flowlets.workspace.written_rows import column_values, names_in_rows
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
+_SIGNS = {"- ": "removed", "+ ": "added"}
+
 
 class TestsScreen(Browser):
     scope = "tests"
@@ -97,14 +99,18 @@ class TestsScreen(Browser):
     def details(self, width: int) -> list[Line]:
         test, lines = self.tests[self.cursor.index], []
         if self._failures and (failure := self._failures[self.cursor.index]):
-            head, *rows = failure.cause.split("\n")
-            lines += [*wrap(f"✗ {head}", width, "error"), *([(row[2:], "")] for row in rows), []]
+            head, *table = failure.cause.split("\n")
+            lines += wrap(f"✗ {head}", width, "error")
+            lines += [*([(text[2:], _SIGNS.get(text.lstrip()[:2], "muted"))] for text in table), []]
         if args := test.get("args"):
             lines += wrap("with " + ", ".join(f"{key} = {inline(raw)}" for key, raw in args.items()), width, "muted")
-        parts = {"Given": test.get("given", [])} | {
-            f"And {name}": rows for name, rows in test.get("tables", {}).items()
-        }
-        for title, rows in (parts | {"Expect": test.get("expect"), "Rejected": test.get("expect_rejects")}).items():
+        parts = [
+            ("Given", test.get("given", [])),
+            *((f"And {name}", rows) for name, rows in test.get("tables", {}).items()),
+            ("Expect", test.get("expect")),
+            ("Rejected", test.get("expect_rejects")),
+        ]
+        for title, rows in parts:
             lines += [[(title, "title")], *_rows(rows)] if rows is not None else []
         if "expect_error" in test:
             lines += [[("Expect an error with", "title")], *wrap(f"  {test['expect_error']}", width)]

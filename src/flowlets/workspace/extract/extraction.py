@@ -88,7 +88,9 @@ def ops_of(pipeline: Pipeline, steps: Sequence[str]) -> list[Table]:
 
 
 def _as_flowlet(pipeline: Pipeline, step: Step, head: Table, params: Mapping[str, Slot]) -> tuple[Definition, Using]:
-    ops, params = step.ops or [], dict(params)
+    if not step.ops:
+        raise FlowletsError(f"the step {step.name!r} has no ops to make a flowlet of")
+    ops, params = step.ops, dict(params)
     for stream in dict.fromkeys(stream for op in ops for stream in streams_read(op) if not names_in(stream)):
         slot, is_step = Slot("table", stream), pipeline.index_of(stream.partition(".")[0]) is not None
         if is_step and slot.identity not in [each.identity for each in params.values()]:  # other pipelines lack it

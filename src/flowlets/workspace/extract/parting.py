@@ -47,7 +47,8 @@ def part(project: Project, pipeline: Pipeline, chosen: Collection[int], name: st
             stream = tap.name
         return f"{name}.{stream}"
 
-    before, after = [], []
+    before: list[Step] = []
+    after: list[Step] = []
     for at, node in enumerate(nodes):
         if at not in chosen:
             moved = {stream: output(stream) for stream in node.reads if givers[at][stream] in chosen}

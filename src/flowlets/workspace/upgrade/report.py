@@ -24,6 +24,7 @@ from flowlets.workspace.upgrade.moves import Held, Move
 from flowlets.workspace.upgrade.review import Outcome
 
 _MOST_NAMES = 4
+_MOST_CHARACTERS = 24
 
 
 class Heading(NamedTuple):
@@ -165,7 +166,9 @@ def _effect_blocks(effect: Effect) -> Iterator[Block]:
         yield Remark("The same rows come in another order.")
     if effect.random:
         yield Remark("Some values are random, so rows differ between any two runs.")
-    if effect.sample:
+    if effect.sample and not effect.sample.columns:
+        yield Remark("No column is left in common, so no row is.")
+    elif effect.sample:
         yield from _sample_blocks(effect, effect.sample)
 
 
@@ -174,7 +177,7 @@ def _column_lines(columns: ColumnDiff, values: Sequence[TextRow]) -> list[DiffLi
     for old, new in columns.retyped:
         lines += [DiffLine("-", f"column {old.name}  {old.type}"), DiffLine("+", f"column {new.name}  {new.type}")]
     for at, (name, kind) in enumerate(columns.added):
-        first = ", ".join(cell_text(row[at])[:24] for row in values)
+        first = ", ".join(_brief(row[at]) for row in values)
         lines.append(DiffLine("+", f"column {name}  {kind}" + (f"  such as {first}" if first else "")))
     return lines
 
@@ -197,9 +200,14 @@ def _sample_blocks(effect: Effect, sample: Sample) -> Iterator[Block]:
         yield Rows("+", sample.columns, sample.added_rows)
 
 
-def _rows_that(verb: str, count: int, shown: int | None = None) -> str:
-    first = f" (the first {shown:,} shown)" if shown is not None and shown < count else ""
+def _rows_that(verb: str, count: int, listed: int | None = None) -> str:
+    first = f" (the first {listed:,} shown)" if listed is not None and listed < count else ""
     return f"{counted(count, 'row')} {verb}{'s' * (count == 1)}{first}"
+
+
+def _brief(value: str | None) -> str:
+    text = cell_text(value)
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 1]}…"
 
 
 def _listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:

@@ -19,18 +19,17 @@ def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: S
     own = [each for each in upstream([*old, *new]) if each.key not in common]
     forks = {each.key: each for each in (*old, *new, *(each for rows in own for each in rows.inputs))}
     needed = _needed_columns([*old, *new], checked)
-    for fork in upstream(forks.values()):
-        if fork.key in forks and fork.key in common and _is_costly(fork, run):
-            kept = _blanked(fork, needed[fork.key])
-            run.prepare([kept])
-            run.hold(kept)
-            run.held[fork.key] = run.held[kept.key]
+    kept = {key: _blanked(fork, needed[key]) for key, fork in forks.items() if key in common and _is_costly(fork)}
+    run.prepare(list(kept.values()))
+    for key, rows in kept.items():
+        if key not in run.held:
+            run.hold(rows)
+            run.held[key] = run.held[rows.key]
 
 
-def _is_costly(rows: Relation, run: Run) -> bool:
+def _is_costly(rows: Relation) -> bool:
     """Row-wise work on a source is quicker done twice than kept."""
-    work = [each for each in upstream([rows], stop=lambda each: each.key in run.held) if each.key not in run.held]
-    return any(each.random or not each.row_wise or len(each.inputs) > 1 for each in work)
+    return any(each.random or not each.row_wise or len(each.inputs) > 1 for each in upstream([rows]))
 
 
 def _blanked(rows: Relation, needed: set[str]) -> Relation:
@@ -43,7 +42,7 @@ def _blanked(rows: Relation, needed: set[str]) -> Relation:
 
 
 def _needed_columns(roots: Sequence[Relation], checked: Sequence[Relation]) -> dict[str, set[str]]:
-    """In lower case, by each relation's key. A column is spared only if it is just passed on until something leaves it out."""
+    """In lower case, by relation. A column is spared only if it is just passed on until something leaves it out."""
     everything = list(upstream([*roots, *checked], with_checks=True))
     needed: dict[str, set[str]] = defaultdict(set)
     for rows in (*roots, *(check.offenders for each in everything for check in each.checks)):
