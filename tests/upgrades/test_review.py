@@ -132,7 +132,7 @@ def test_one_failure_stops_no_other_and_only_the_sound_move(lab):
     save(lab, f'{ABOVE_1}, {{ op = "limit", rows = 1 }}')
     before = files(lab)
     assert [row["verdict"] for row in review(lab).values()] == ["unknown", "breaks", "edited", "changes", "changes"]
-    assert "moved 2 steps" in lab.fails("upgrade", "f", "--apply")
+    assert "moved 2 of 5 steps" in lab.fails("upgrade", "f", "--apply")
     assert sorted(file.stem for file, text in files(lab).items() if text != before[file]) == ["d", "e"]
     assert all(kept in lab.read("pipelines/d.toml") for kept in ("# about d", "# why", "ours"))
     lab.cli("upgrade", "f@1", "--pipeline", "e", "--apply")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,6 +84,7 @@ def upgrade(
         _print_details(review, outcomes)
     else:
         print_records(_COLUMNS, _records(review, outcomes), format, out)
+        _tell_breaks(review, outcomes)
     movable = [each.user for each in outcomes if each.movable and isinstance(each.user, Move)]
     if apply and movable:
         with working() as job:
@@ -94,26 +94,40 @@ def upgrade(
 
 
 def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[object]]:
-    from flowlets.workspace.upgrade.report import summary, suspect_param
+    from flowlets.workspace.upgrade.report import summary
 
     for each in outcomes:
-        fix, param = each.fault.fix if each.fault else None, suspect_param(each, review.version)
-        by_argument = f"set it with --arg {param}=…" if param and "--arg" not in (fix or "") else None
-        detail = "; ".join(filter(None, [summary(each), fix, by_argument]))
+        detail = "; ".join(filter(None, [summary(each), _fix(review, each)]))
         steps: list[tuple[object, object]] = [(use.step, use.version) for use in each.user.steps]
         for step in steps or [(None, None)]:
             yield each.user.pipeline, *step, review.version.number, each.verdict, each.added, each.removed, detail
 
 
+def _fix(review: Review, outcome: Outcome) -> str:
+    from flowlets.workspace.upgrade.report import suspect_param
+
+    fix, param = outcome.fault.fix if outcome.fault else None, suspect_param(outcome, review.version)
+    if not param or "--arg" in (fix or ""):
+        return fix or ""
+    return f"give --pipeline {outcome.user.pipeline} --arg {param}=…" + (f" ({fix})" if fix else "")
+
+
+def _tell_breaks(review: Review, outcomes: Sequence[Outcome]) -> None:
+    """A narrow terminal has no room for the detail."""
+    from flowlets.workspace.upgrade.report import summary
+
+    for each in outcomes:
+        if each.verdict == "breaks":
+            fix = _fix(review, each)
+            notice(f"{each.user.pipeline} breaks: {summary(each)}" + f"\n  fix: {fix}" * bool(fix))
+
+
 def _conclusion(review: Review, outcomes: Sequence[Outcome], *, applied: bool) -> str:
     if not outcomes:
         return f"no step is on a version other than {review.version.title}"
-    steps = Counter(each.verdict for each in outcomes for _ in range(len(each.user.steps) or 1))
-    movable = counted(steps.pop("same", 0) + steps.pop("changes", 0), "step")
-    left = ", ".join(f"{count} ({verdict})" for verdict, count in steps.items())
-    if applied:
-        return f"moved {movable} to {review.version.title}" + (f"; left {left}" if left else "")
-    return f"nothing was written: --apply would move {movable}" + (f", and leave {left}" if left else "")
+    movable = sum(len(each.user.steps) for each in outcomes if each.movable)
+    steps = f"{movable} of {counted(sum(len(each.user.steps) or 1 for each in outcomes), 'step')}"
+    return f"moved {steps} to {review.version.title}" if applied else f"nothing was written: --apply would move {steps}"
 
 
 def _print_details(review: Review, outcomes: Sequence[Outcome]) -> None:

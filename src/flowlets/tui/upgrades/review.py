@@ -200,7 +200,7 @@ class ReviewScreen(Browser):
         if review is self.review:
             self.outcomes.append(outcome)
             seen, ticked = self._seen.get(outcome.user.pipeline, (None, False))
-            if ticked if seen == outcome else outcome.verdict == "same":
+            if ticked if seen == outcome else outcome.movable and not outcome.effects:
                 self.ticked.add(outcome.user.pipeline)
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from flowlets.library.documents import inline
 from flowlets.model import values
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, NotFound, Place
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.names import to_id
 from flowlets.model.tables import Column
-from flowlets.model.versioned import Flowlet, FlowletTest
-from flowlets.ops.relation import Relation
+from flowlets.model.versioned import Flowlet
 from flowlets.runtime.job import Job
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
@@ -19,9 +19,9 @@ from flowlets.tui.kit.lines import Line, empty_state, spread, wrap
 from flowlets.tui.preview.pane import PreviewPane
 from flowlets.tui.upgrades.browser import Browser
 from flowlets.tui.upgrades.tables import table_lines
-from flowlets.workspace.drafts.draft import FLOWLET_STEP, Draft, Ref, Table
+from flowlets.workspace.drafts.draft import Draft, Ref, Table
 from flowlets.workspace.drafts.loading import load
-from flowlets.workspace.keep_test.capture import capture_test
+from flowlets.workspace.keep_test.from_preview import previewed_test
 from flowlets.workspace.planning import planning
 from flowlets.workspace.stored_tests import failure_of
 from flowlets.workspace.written_rows import column_values, names_in_rows
@@ -118,66 +118,36 @@ class TestsScreen(Browser):
 
 
 def keep_test(ui: Workbench) -> None:
-    """From a flowlet's trial rows, or from the rows that enter a step which was made from one."""
-    draft, step, feed = ui.draft, ui.state.step or {}, ui.pane(PreviewPane).feed
+    """Add a test to the open flowlet, or to that of the selected step, and show it."""
+    draft, step, feed = ui.draft, ui.state.step or ui.draft.steps[0], ui.pane(PreviewPane).feed
     target = draft if draft.kind == "flowlet" else _flowlet_draft(ui, step["flowlet"]["name"])
-    taken = target.data.get("tests", [])
+    tests = target.data.get("tests", [])
 
-    def work(job: Job) -> FlowletTest:
-        flowlet = Flowlet.parse({**target.data, "tests": []})
-        with feed.previewer.looking(job, draft) as (subject, reader), planning(ui.project, job) as session:
-            built = subject.built(reader, step.get("name", FLOWLET_STEP))
-            if built.fault:
-                raise built.fault
-            with subject.planning(reader) as plan:
-                known = {name: argument.written() for name, argument in plan.arguments.items() if argument}
-
-            def stream(name: str) -> Relation:
-                try:
-                    return plan.stream(name)
-                except NotFound:
-                    return subject.stream(reader, name).rows
-
-            args = _arguments(flowlet, known if draft is target else step["flowlet"].get("args", {}), known)
-            origin = draft.name if draft is not target else next(iter(draft.trial.inputs.values()), "the preview")
-            return capture_test(session, flowlet, args, built.stages[0], stream, _name(f"rows of {origin}", taken))
-
-    def done(test: FlowletTest) -> None:
-        table = test.table()
-        if twin := next((each for each in taken if {**each, "name": ""} == {**table, "name": ""}), None):
-            return ui.say(f"These rows are the test {twin['name']!r} already.", "warn")
+    def done(test: Table) -> None:
+        if twin := next((each for each in tests if {**each, "name": ""} == {**test, "name": ""}), None):
+            ui.say(f"These rows are the test {twin['name']!r} already.", "warn")
+            return
         if draft is not target:
             ui.open(target.ref, jump=True)
-        ui.edit(ui.draft.with_keys(tests=[*taken, table]), "add test")
+        ui.edit(ui.draft.with_keys(tests=[*tests, test]), "add test")
         screen = ui.active if isinstance(ui.active, TestsScreen) else TestsScreen()
         if screen is not ui.active:
             ui.show(screen)
-        screen.cursor.index = len(taken)
-        return ui.say(
-            f"Kept {counted(len(test.given), 'real row')}. Once saved, they are in the flowlet's file.", "good"
-        )
+        screen.cursor.index = len(tests)
+        rows = counted(len(test.get("given", ())), "row")
+        ui.say(f"Kept {rows}. {ui.key_for('tests.save')} saves these very values into the flowlet's file.", "good")
 
-    ui.run(work, done, label="finding the rows that matter", hold=True)
+    ui.run(
+        lambda job: previewed_test(feed.previewer, job, draft, step, target),
+        done,
+        label="finding the rows that matter",
+        hold=True,
+    )
 
 
-def _flowlet_draft(ui: Workbench, id: str) -> Draft:
-    timeline = ui.state.timelines.get(ref := Ref("flowlet", id))
+def _flowlet_draft(ui: Workbench, name: str) -> Draft:
+    timeline = ui.state.timelines.get(ref := Ref("flowlet", to_id(name)))
     return timeline.now.draft if timeline else load(ui.project, ref, None)
-
-
-def _arguments(flowlet: Flowlet, given: Table, outer: Table) -> Table:
-    """Each as a plain value, and none that is at its default."""
-    plain = {
-        name: outer.get(raw["param"]) if isinstance(raw, dict) and "param" in raw else raw
-        for name, raw in given.items()
-    }
-    defaults = {param.name: param.default for param in flowlet.params}
-    return {name: raw for name, raw in plain.items() if name in defaults and raw not in (None, defaults[name])}
-
-
-def _name(wanted: str, tests: Sequence[Table]) -> str:
-    names = (wanted, *(f"{wanted} {number}" for number in range(2, len(tests) + 2)))
-    return next(name for name in names if all(test.get("name") != name for test in tests))
 
 
 def _rows(rows: Sequence[Table]) -> list[Line]:
