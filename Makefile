@@ -11,7 +11,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -q -n auto
 
 test-spark: $(VENV)/installed-spark
-	$(BIN)/pytest -q -m spark
+	$(BIN)/pytest -q -m spark tests/spark
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False  # importing typing would slow every command
+from typing import TYPE_CHECKING
+
+from flowlets.model.errors import FlowletsError
+
+__all__ = ["FlowletsError", "open_project"]
+
 if TYPE_CHECKING:
     from os import PathLike
 

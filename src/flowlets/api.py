@@ -53,8 +53,10 @@ class Workspace:
         """Write the rows in the format of the file's extension, and return how many there were."""
         return export(self.project, self._job(), name, Path(path), stream=step, params=params, engine=engine)
 
-    def sql(self, pipeline: str, *, step: str | None = None, params: Values | None = None) -> str:
-        return standalone_sql(self.project, self._job(), pipeline, step, params)
+    def sql(
+        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+    ) -> str:
+        return standalone_sql(self.project, self._job(), name, step, params, engine)
 
     def save(self, file: File, message: str = "") -> save.Saved:
         definition, place = save.read_definition(Path(file))

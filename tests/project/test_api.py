@@ -4,7 +4,6 @@ from decimal import Decimal
 import pytest
 
 import flowlets
-from flowlets.model.errors import FlowletsError
 
 
 def test_a_program_authors_runs_and_exports(lab):
@@ -17,7 +16,7 @@ def test_a_program_authors_runs_and_exports(lab):
     assert project.export("p", "rows.csv") == 1
     assert [use.state for use in project.uses("cap")] == ["current"]
     assert project.check().faults == []
-    with pytest.raises(FlowletsError, match="no pipeline or source 'q'"):
+    with pytest.raises(flowlets.FlowletsError, match="no pipeline or source 'q'"):
         project.run("q")
 
 

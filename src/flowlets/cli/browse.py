@@ -49,7 +49,7 @@ def show(name: str, expand: bool) -> None:
 @name_argument("flowlet", "fragment", "pipeline")
 @output_options
 def history(name: str, format: str | None, out: Path | None) -> None:
-    """List the versions, newest first; for a pipeline, its commits too."""
+    """List the versions, newest first, and a pipeline's commits."""
     from flowlets.library.shelf import require_shelf
     from flowlets.workspace.listing import pipeline_history, shelf_history
     from flowlets.workspace.lookup import resolve
