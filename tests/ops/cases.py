@@ -88,6 +88,8 @@ ORDER = [
     Case("a frame", "v\n1\n2\n4\n8", "{ op = 'window', column = 'v', expr = 'sum(v)', frame = [-1, 0] }",
          "v\n1\n3\n6\n12"),
     Case("a share of the whole", "v\n1\n3", "{ op = 'window', column = 'v', expr = 'v / sum(v)' }", "v\n0.25\n0.75"),
+    Case("lag past NULLs", "id,v\n1,a\n2,\n3,b", "{ op = 'window', column = 'v', expr = 'lag(v IGNORE NULLS)' }",
+         "id,v\n1,\n2,a\n3,a"),
     Case("fill up", "id,v\n1,\n2,b\n3,", "{ op = 'fill', columns = ['v'], direction = 'up' }", "id,v\n1,b\n2,b\n3,"),
 ]  # fmt: skip
 
@@ -141,6 +143,9 @@ SHAPES = [
          "{ op = 'pivot', column = 'c', value = 'max(c)', group_by = ['g'] }", "g,9,10\na,9,10"),
     Case("unpivot mixes types as text", "id,a,b\n1,1.50,x",
          "{ op = 'unpivot', keep = ['id'], name = 'k', value = 'v' }", "id,k,v\n1,a,1.50\n1,b,x"),
+    Case("a column with no values suits its neighbours", "id,a,b\n1,9,\n2,10,",
+         "{ op = 'unnest', column = 'b' }, { op = 'unpivot', keep = ['id'], name = 'k', value = 'v' }, "
+         "{ op = 'aggregate', measures = { v = 'max(v)' } }", "v\n10"),
     Case("unnest a struct in place", '{"a": 1, "s": {"x": 2, "y z": "t"}, "b": 3}', "{ op = 'unnest', column = 's' }",
          "a,x,y z,b\n1,2,t,3"),
     Case("names that are keywords or hold quotes", 'select,"a""b",user\n1,2,3',

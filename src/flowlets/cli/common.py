@@ -134,7 +134,7 @@ def output_format(format: str | None, out: Path | None) -> str:
     if format in ("parquet", "xlsx") and not out and sys.stdout.isatty():
         raise FlowletsError(f"{format} is not text, so it is not for a terminal", "add --out FILE")
     if out and out.suffix == ".gz" and format not in ("parquet", "xlsx"):
-        return f"{format}.gz"
+        return f"{str(format).removesuffix('.gz')}.gz"
     return format or ("table" if sys.stdout.isatty() else "csv")
 
 

@@ -49,7 +49,8 @@ class _Parser(DuckDBParser):
 class _Generator(DuckDBGenerator):
     # These look at which function they are around, and to them every call is unknown.
     def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
-        return f"{self.sql(expression, 'this')[:-1]} IGNORE NULLS)"
+        inner = self.sql(expression, "this")
+        return f"{inner} IGNORE NULLS" if expression.arg_key == "expressions" else f"{inner[:-1]} IGNORE NULLS)"
 
     def respectnulls_sql(self, expression: exp.RespectNulls) -> str:
         return self.sql(expression, "this")

@@ -19,7 +19,7 @@ from flowlets.ops.dialect import Tree
 from flowlets.ops.grouping import following_input, grouped
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope, distinct_names
-from flowlets.ops.types import common_type, equals, struct_fields
+from flowlets.ops.types import NULL_TYPE, common_type, equals, struct_fields
 
 _CELL = f"{HIDDEN}cell"
 
@@ -136,6 +136,8 @@ class Unnest(Op):
             item = trees.sql("unnest(CASE WHEN len($x) > 0 THEN $x ELSE [NULL] END)", x=value)
             position = trees.sql("unnest(range(greatest(len($x), 1)))", x=value)
             return _multiplied(rows, trees.columns(rows.columns) | {nested.name: item}, position, scope)
+        if nested.type == NULL_TYPE:
+            return scope.select(rows)
         if not is_struct(nested.type):
             cause = f"{nested.name!r} is {nested.type}, not a list or a struct"
             raise WrongType(
