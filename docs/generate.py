@@ -100,11 +100,16 @@ def command_section(command, name):
         f"```sh\n{text.removeprefix(chr(8)).strip()}\n```" if text.startswith("\b") else " ".join(text.split())
         for text in inspect.cleandoc(command.help).split("\n\n")
     ]
-    records = (param.get_help_record(context) for param in command.params if param.name not in ("format", "out"))
+    own_options = (param for param in command.params if isinstance(param, click.Option) and not is_shared(param))
+    records = (option.get_help_record(context) for option in own_options)
     options = [(f"`{flags}`", meaning) for flags, meaning in filter(None, records)]
     inner = [command_section(each, f"{name} {own}") for own, each in getattr(command, "commands", {}).items()]
     listed = [table(["option", "meaning"], options)] if options else []
     return "\n\n".join([f"### {name}", f"`{usage}`", *paragraphs, *listed, *inner])
+
+
+def is_shared(option):
+    return option.name == "format" or (option.name == "out" and option.metavar == "FILE")
 
 
 def table(header, rows):
