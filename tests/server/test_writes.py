@@ -22,7 +22,7 @@ def test_events_in_every_format(api, lab, tmp_path):
         "application/vnd.apache.parquet": (tmp_path / "v.parquet").read_bytes(),
     }
     replies = [api.post("/v1/events/hits", body, type).json for type, body in bodies.items()]
-    assert replies[0] == {"source": "hits", "batch": 1, "rows": 2, "repeated": False}
+    assert replies[0] == {"source": "hits", "batch": 1, "rows": 2, "rejected": 0, "repeated": False}
     packed = gzip.compress(b'{"v":6}\n') + gzip.compress(b'{"v":7}\n')
     assert api.post("/v1/events/hits", packed, content_encoding="gzip").json["rows"] == 2
     assert lab.csv("run", "hits").split() == ["v", *"1234567"]

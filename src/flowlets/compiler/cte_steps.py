@@ -6,6 +6,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
+from flowlets.compiler.sql_position import pointing_into
 from flowlets.compiler.sql_reads import has_jinja, mentions, read_only_query, without_terminator
 from flowlets.model.errors import Place
 from flowlets.model.names import quote_name, to_identifier
@@ -25,7 +26,8 @@ def cte_steps(text: str) -> list[tuple[str, str]]:
     text = without_terminator(text.replace("\r\n", "\n"))
     if not has_jinja(text):
         try:
-            read_only_query(text)
+            with pointing_into(text):
+                read_only_query(text)
         except SqlSyntaxError as error:
             error.place = Place(line=error.place.spot[0] + 1 if error.place.spot else None)
             raise

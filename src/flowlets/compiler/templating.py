@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
@@ -15,50 +14,19 @@ from jinja2 import meta, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from flowlets.model import limits, values
+from flowlets.compiler.template_values import BadValue, Bind, Spelt, mark, with_values
+from flowlets.model import limits
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, MissingArgument, TooLarge
-from flowlets.model.names import quote_name
 from flowlets.model.params import NAME_TYPES, Argument, Arguments, argument_for
-from flowlets.model.placeholders import SQL_PARTS
 from flowlets.ops.dialect import SqlSyntaxError
 
-Bind = Callable[[values.Scalar], str]
-
-_MARK = re.compile("\0([0-9]+)\0")
 _PRINTED, _TURNS = "printed values", "loop turns"  # no template can spell these names
 _MOST_TURNS = 10_000
 _MOST_VALUES = 10_000
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For)
-_FILTERS = (
-    "abs",
-    "default",
-    "d",
-    "first",
-    "int",
-    "last",
-    "length",
-    "list",
-    "lower",
-    "max",
-    "min",
-    "string",
-    "trim",
-    "upper",
-)
+_FILTERS = "abs default d first int last length list lower max min string trim upper"
 _METHODS = ("endswith", "lower", "split", "startswith", "strip", "upper", "first", "last", "index", "index0")
-_TYPE_WORDS = ("date", "time", "timestamp", "timestamptz", "datetime")
-_UNIT = re.compile(r"\s*(year|quarter|month|week|day|hour|minute|second|millisecond|microsecond)s?\b", re.IGNORECASE)
-
-
-class BadValue(FlowletsError):
-    """A param's value is not of the kind that the template asks for."""
-
-
-class _Spelt(str):
-    """An argument that Jinja compares as text, and that stays what it is when printed."""
-
-    argument: Argument
 
 
 class _Missing(jinja2.StrictUndefined):
@@ -77,6 +45,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return attr in _METHODS
+
+    def wrap_str_format(self, value: Any) -> None:
+        """Jinja would let str.format past the check above, and a width in it can ask for any amount of memory."""
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "**" or not all(isinstance(side, int | Decimal) for side in (left, right)):
@@ -98,13 +69,11 @@ def render(template: str, arguments: Arguments, bind: Bind) -> str:
         for chunk in compiled.generate(context):
             text += chunk
             limits.at_most(len(text), limits.SQL_CHARACTERS, "characters of SQL from the template")
-    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, LookupError) as error:
         raise FlowletsError(f"the template fails: {error}") from None
-    except RecursionError:
-        raise TooLarge("the template is nested too deeply") from None
     count = sum(len(each) if isinstance(each, list | tuple) else 1 for each in printed)
     limits.at_most(count, _MOST_VALUES, "values from the template")
-    return _bound(text, printed, bind) if printed else text
+    return with_values(text, printed, bind) if printed else text
 
 
 def names_used(template: str) -> frozenset[str]:
@@ -117,12 +86,14 @@ def _compiled(template: str) -> tuple[jinja2.Template, frozenset[str]]:
     try:
         tree = sandbox.parse(template)
         for statement in tree.find_all(nodes.Stmt):
-            if not isinstance(statement, _STATEMENTS):
+            if not isinstance(statement, _STATEMENTS) or getattr(statement, "recursive", False):
                 raise SqlSyntaxError("a template may use only if, for and {{ }}", statement.lineno)
         names = frozenset(meta.find_undeclared_variables(tree))
         return sandbox.from_string(_Guarded().visit(tree)), names
     except jinja2.TemplateSyntaxError as error:
         raise SqlSyntaxError(f"the template has a syntax error: {error.message}", error.lineno) from None
+    except ValueError:
+        raise TooLarge("the template holds too long a number") from None
     except (RecursionError, SyntaxError):
         raise TooLarge("the template is nested too deeply") from None
 
@@ -136,15 +107,17 @@ class _Guarded(jinja2.visitor.NodeTransformer):
         return node
 
     def visit_Const(self, node: nodes.Const) -> nodes.Node:
-        return nodes.Filter(node, "exact", [], [], None, None) if isinstance(node.value, float) else node
+        if not isinstance(node.value, float):
+            return node
+        return nodes.Filter(nodes.Const(repr(node.value)), "exact", [], [], None, None)
 
 
 @lru_cache(maxsize=1)
 def _sandbox() -> _Sandbox:
-    sandbox = _Sandbox(undefined=_Missing, finalize=_print, keep_trailing_newline=True)
+    sandbox = _Sandbox(undefined=_Missing, finalize=_print, keep_trailing_newline=True, optimized=False)
     sandbox.globals = {"range": _range}
-    sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS} | {"whole": _whole}
-    sandbox.filters |= {"counted": _counted, "exact": values.scalar}
+    sandbox.filters = {name: sandbox.filters[name] for name in _FILTERS.split()} | {"whole": _whole}
+    sandbox.filters |= {"counted": _counted, "exact": Decimal}
     return sandbox
 
 
@@ -173,7 +146,7 @@ def _counted(context: Context, items: Iterable[object]) -> Iterator[object]:
 def _print(context: Context, value: object) -> str:
     _require_defined(value)
     context[_PRINTED].append(value)
-    return f"\0{len(context[_PRINTED]) - 1}\0"
+    return mark(len(context[_PRINTED]) - 1)
 
 
 def _require_defined(value: object) -> None:
@@ -185,48 +158,6 @@ def _require_defined(value: object) -> None:
 def _for_jinja(argument: Argument) -> object:
     if argument.type not in NAME_TYPES and not isinstance(argument.value, date):
         return argument.value
-    spelt = _Spelt(",".join(argument.value) if isinstance(argument.value, tuple) else argument.value)
+    spelt = Spelt(",".join(argument.value) if isinstance(argument.value, tuple) else argument.value)
     spelt.argument = argument
     return spelt
-
-
-def _bound(text: str, printed: list[object], bind: Bind) -> str:
-    """Put SQL in place of each mark, as its surroundings require."""
-    done: list[str] = []
-    for part in SQL_PARTS.finditer(_MARK.sub(r"${\1}", text.replace("${", "$\0{"))):
-        pieces = re.split(r"\$\{([0-9]+)\}", part[0])
-        if len(pieces) == 1 or part.lastgroup == "comment":
-            done.append(part[0])
-            continue
-        sql = _part_sql(part, pieces[::2], [printed[int(index)] for index in pieces[1::2]], bind)
-        before = next((index for index in reversed(range(len(done))) if not done[index].isspace()), None)
-        word = "" if before is None else done[before].lower()
-        typed = word in _TYPE_WORDS or (word == "interval" and not _UNIT.match(part.string, part.end()))
-        if typed and before is not None and part.lastgroup != "name":
-            done[before:], sql = [], f"CAST({sql} AS {word})"
-        elif word == "interval":
-            sql = f"(CAST({sql} AS DOUBLE))"
-        done.append(sql)
-    return "".join(done).replace("$\0{", "${")
-
-
-def _part_sql(part: re.Match[str], texts: list[str], printed: list[object], bind: Bind) -> str:
-    arguments = [each.argument if isinstance(each, _Spelt) else None for each in printed]
-    names = [each.value for each in arguments if each and each.type in NAME_TYPES]
-    if part.lastgroup == "word" and texts == ["", ""]:
-        if names:
-            return ", ".join(map(quote_name, names[0] if isinstance(names[0], tuple) else [str(names[0])]))
-        if isinstance(items := printed[0], list | tuple):
-            return "[" + ", ".join(bind(values.scalar(item)) for item in items) + "]"
-        return bind(values.scalar(arguments[0].value if arguments[0] else printed[0]))
-    if part.lastgroup in ("word", "name") and len(names) == len(printed):
-        spelt = "".join(text + str(name).replace('"', '""') for text, name in zip(texts, [*names, ""], strict=True))
-        return spelt if part.lastgroup == "name" else f'"{spelt}"'
-    if part.lastgroup != "text":
-        raise FlowletsError("{{ }} gives a value, so it cannot be part of a name", "use a column param with choices")
-    texts[0], texts[-1] = texts[0][1:], texts[-1][:-1]
-    bound = [bind(None if each is None else values.as_text(values.scalar(each))) for each in printed]
-    terms = [
-        term for text, value in zip(texts, [*bound, ""], strict=True) for term in (text and f"'{text}'", value) if term
-    ]
-    return terms[0] if len(terms) == 1 else f"({' || '.join(terms)})"

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from flowlets.compiler.templating import BadValue
+from flowlets.compiler.template_values import BadValue
 from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, TimedOut
 from flowlets.server import library, openapi, pipes, replies
 from flowlets.server.access import Gate

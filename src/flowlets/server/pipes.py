@@ -71,5 +71,11 @@ async def add_events(context: Context, request: Request) -> Response:
             raise
     batch = done.batch
     return replies.document(
-        {"source": done.source, "batch": batch.number, "rows": batch.rows, "repeated": done.repeated}
+        {
+            "source": done.source,
+            "batch": batch.number,
+            "rows": batch.rows,
+            "rejected": batch.rejected,
+            "repeated": done.repeated,
+        }
     )

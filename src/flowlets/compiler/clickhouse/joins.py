@@ -51,8 +51,8 @@ def _table(node: exp.Expr, names: Names, *, qualified: bool) -> list[str]:
         lines, table = ["(", *indented(inner.lines), f") AS {on.name(alias)}"], inner.table
     elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier) and not node.db:
         own = node.name
-        table = outside.ctes.get(own.lower()) or outside.stream(own)
         lines = [on.name(own) + (f" AS {on.name(alias)}" if alias else "")]
+        table = outside.ctes.get(own.lower()) or outside.stream(own)
     elif isinstance(node.this, exp.Anonymous) and node.this.name.lower() == "numbers" and node.this.expressions[:3]:
         alias, table = alias or "numbers", Table({"number": Value("", "BIGINT")})
         lines = [f"{_numbers(node.this.expressions, names)} AS {on.name(alias)}(number)"]

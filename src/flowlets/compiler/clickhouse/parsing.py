@@ -10,7 +10,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.clickhouse import ClickHouseParser
 from sqlglot.tokenizer_core import TokenType
 
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import FlowletsError, TooLarge
 
 
 class Unsupported(FlowletsError):
@@ -46,6 +46,8 @@ def parse(text: str) -> exp.Expr:
     try:
         trees = _Parser(dialect=dialect).parse(dialect.tokenize(text), text)
     except ParseError as error:
+        if "depth" in str(error.errors[0].get("description") if error.errors else "").lower():
+            raise TooLarge("the SQL is nested too deeply") from None
         near = error.errors[0].get("highlight") if error.errors else None
         raise FlowletsError("the SQL has a syntax error" + (f" near {near!r}" if near else "")) from None
     except TokenError:

@@ -11,6 +11,8 @@ from queue import Empty, SimpleQueue
 from flowlets.compiler.statement import select_all
 from flowlets.ops.relation import Relation, upstream
 from flowlets.runtime.engine import Cursor, Engine, EngineError, translating
+from flowlets.runtime.job import Job
+from flowlets.workspace.endpoints.warm import WarmCursors
 
 _MOST_CELLS = 2_000_000  # for each endpoint
 
@@ -22,20 +24,24 @@ class Resident:
 
     def __init__(self, engine: Engine) -> None:
         self.tables: dict[str, str] = {}  # by the key of the relation
+        self._engine, self.cursors = engine, WarmCursors(engine)
         self._tried: set[str] = set()
         self._room = _MOST_CELLS
         self._abandoned = _abandoned.setdefault(engine, SimpleQueue())
 
-    def admit(self, cursor: Cursor, result: Relation, varying: Collection[str]) -> None:
-        """`varying` names the bound values that differ from request to request."""
-        with suppress(Empty):
-            while True:
-                cursor.execute(f"DROP TABLE IF EXISTS {self._abandoned.get_nowait()}")
-        for rows in _constant_inputs(result, varying):
-            if rows.key not in self._tried and _reads_little(rows):
-                self._tried.add(rows.key)
-                with suppress(EngineError), translating():  # a row that every request filters out may not compute
-                    self._hold(cursor, rows)
+    def admit(self, job: Job, result: Relation, varying: Collection[str]) -> bool:
+        """`varying` names the bound values that differ between requests. True if `result` now reads no file."""
+        inputs = _constant_inputs(result, varying)
+        with self._engine.cursor(job) as cursor:
+            with suppress(Empty):
+                while True:
+                    cursor.execute(f"DROP TABLE IF EXISTS {self._abandoned.get_nowait()}")
+            for rows in inputs:
+                if rows.key not in self._tried and _reads_little(rows):
+                    self._tried.add(rows.key)
+                    with suppress(EngineError), translating():  # a row that every request leaves out may not compute
+                        self._hold(cursor, rows)
+        return bool(inputs) and all(rows.key in self.tables for rows in inputs)
 
     def _hold(self, cursor: Cursor, rows: Relation) -> None:
         table, query = f"resident_{os.urandom(8).hex()}", select_all(rows, self.tables)

@@ -27,7 +27,7 @@ from flowlets.model.tables import Query
 from flowlets.ops.dialect import Tree
 from flowlets.ops.relation import Relation, upstream
 from flowlets.ops.scope import VALUE_NAME, value_name
-from flowlets.runtime.engine import Cursor
+from flowlets.runtime.job import Job
 from flowlets.workspace.endpoints.resident import Resident
 from flowlets.workspace.planning import Session
 
@@ -74,6 +74,7 @@ class Planned:
     texts: list[str]
     free: frozenset[str]  # those of `texts` that another value can take the place of
     result: Relation  # while it lives, so do the stored files that the query reads
+    in_memory: bool = False
     calls: Iterator[int] = field(default_factory=count)
 
     @property
@@ -81,11 +82,11 @@ class Planned:
         """The same values give the same rows."""
         return not (self.result.random or self.result.reads_clock)
 
-    def warm_up(self, cursor: Cursor, resident: Resident) -> None:
+    def warm_up(self, job: Job, resident: Resident) -> None:
         """Call it for each request. It pays only once the plan has proved to be in demand."""
         if next(self.calls) == _IN_DEMAND:
-            resident.admit(cursor, self.result, set(map(value_name, self.texts)))
-            self.query = select_rows(self.result, dict(resident.tables))
+            whole = resident.admit(job, self.result, set(map(value_name, self.texts)))
+            self.query, self.in_memory = select_rows(self.result, dict(resident.tables)), whole
 
     def query_for(self, shape: Shape) -> Query | None:
         changed = {old: new for old, new in zip(self.texts, shape.texts, strict=True) if old != new}

@@ -94,8 +94,8 @@ class Endpoints:
             return None
         if not (plan := known.plans.get(shape.form)) or not (query := plan.query_for(shape)):
             return None
-        with known.project.engine.cursor(job) as cursor:
-            plan.warm_up(cursor, known.resident)
+        plan.warm_up(job, known.resident)
+        with (known.resident.cursors if plan.in_memory else known.project.engine).cursor(job) as cursor:
             answer = answer_to(known.project, job, cursor, query, call.format)
         self._keep(call, known, plan, answer)
         return answer

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from flowlets.library.catalog import file_of
 from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, blame
 from flowlets.runtime.job import Job
+from flowlets.runtime.store.table import Table
 from flowlets.workspace.binding import bound, faults_of
 from flowlets.workspace.outputs import destinations
 from flowlets.workspace.planning import Session, pipeline_named, planning
@@ -52,6 +53,9 @@ def _check_source(session: Session, name: str) -> None:
     source = session.project.catalog.source(name)
     if source.value.path is None and not source.value.columns:
         raise FlowletsError("it has no steps, no path and no columns", "give it one of them", source.place)
+    if source.value.path and Table(session.project.store_folder, name).snapshot().manifest.holds_ingested_rows:
+        cause = f"the source {name!r} holds ingested rows, which a path would hide"
+        raise FlowletsError(cause, "push it under another name", source.place.at("path"))
     session.source(name)
 
 

@@ -1,0 +1,213 @@
+from itertools import product
+
+import pytest
+
+ROLLUP = """name: load
+nodes:
+  - load:
+      description: By the hour.
+      sql: |
+        SELECT toStartOfHour(ts) AS hour, page,
+               countState() AS n, countIfState(status >= 400) AS errors, sumState(ms) AS total,
+               sumIfState(status, status >= 500) AS grave, avgState(ms) AS mean, uniqState(who) AS people,
+               uniqIfState(who, status = 200) AS happy, quantileState(0.5)(ms) AS middle,
+               quantileExactState(0.5)(ms) AS exact, quantileExactIfState(0.5)(ms, status = 200) AS exact_ok,
+               maxState(ts) AS latest, argMaxState(who, ts) AS last_who
+        FROM hits GROUP BY hour, page
+to: hourly
+refresh: {strategy: replace, interval: EVERY 1 DAY}
+---
+name: hourly
+cols:
+  page: String
+  hour: DateTime
+  n: AggregateFunction(count)
+  errors: AggregateFunction(countIf, UInt8)
+  total: AggregateFunction(sum, Nullable(UInt32))
+  grave: AggregateFunction(sumIf, UInt16, UInt8)
+  mean: AggregateFunction(avg, Nullable(UInt32))
+  people: AggregateFunction(uniq, String)
+  happy: AggregateFunction(uniqIf, String, UInt8)
+  middle: AggregateFunction(quantile(0.5), Nullable(UInt32))
+  exact: AggregateFunction(quantileExact(0.5), Nullable(UInt32))
+  exact_ok: AggregateFunction(quantileExactIf(0.5), Nullable(UInt32), UInt8)
+  latest: AggregateFunction(max, DateTime)
+  last_who: AggregateFunction(argMax, String, DateTime)
+settings: |-
+  AggregatingMergeTree()
+  ORDER BY (page, hour)
+"""
+
+
+def test_states_merge_at_a_coarser_grain(lab, hits, push, pipe):
+    said = push(load__yaml=ROLLUP)
+    assert "`refresh` was left out" in said and "settings of 'hourly'" in said
+    merges = """countMerge(n) AS n, countIfMerge(errors) AS errors, sumMerge(total) AS total, sumIfMerge(grave) AS grave,
+        avgMerge(mean) AS mean, uniqMerge(people) AS people, uniqIfMerge(happy) AS happy,
+        quantileMerge(0.5)(middle) AS p50, quantileMerge(0.75)(middle) AS p75, quantileExactMerge(0.5)(exact) AS exact,
+        quantileExactIfMerge(0.5)(exact_ok) AS exact_ok, toDate(maxMerge(latest)) AS latest,
+        argMaxMerge(last_who) AS last_who, countMergeIf(hourly.n, toHour(hour) = 10) AS at_ten"""
+    push(top__yaml=pipe(f"SELECT page, {merges} FROM hourly GROUP BY page ORDER BY n DESC", publish="top"))
+    assert lab.rows("run", "top")[1:] == [
+        ["/a", 4, 1, 120, 500, 30, 3, 2, 25, 37.5, 30, 30, "2024-01-02", "u3", 2],
+        ["/b", 1, 1, None, 0, None, 1, 0, None, None, None, None, "2024-01-02", "u3", 0],
+    ]
+    assert lab.rows("status")[1][2] == "merge"
+    lab.cli("verify")
+
+
+def test_a_rollup_can_be_joined_to_a_range_and_rolled_up_again(lab, hits, push, pipe):
+    hours = "SELECT arrayJoin(arrayMap(h -> toDateTime('2024-01-01 10:00:00') + h * 3600, range(3))) AS at"
+    filled = "SELECT i.at, countMerge(n) AS n FROM n1 i LEFT JOIN hourly ON i.at = hour GROUP BY i.at ORDER BY i.at"
+    daily = "SELECT toDate(hour) AS day, uniqMergeState(people) AS people FROM hourly GROUP BY day"
+    push(
+        all__yaml=pipe("SELECT uniqMerge(people) AS people FROM daily"),
+        days__yaml=pipe(daily, to="daily"),
+        filled__yaml=pipe(hours, filled),
+        load__yaml=ROLLUP,
+    )
+    assert [n for _, n in lab.rows("run", "filled")[1:]] == [2, 1, 0]
+    assert lab.rows("run", "all") == [["people"], [3]]
+
+
+def test_columns_take_their_targets_types(lab, hits, push, pipe):
+    sql = "SELECT page, count() AS n, sum(status) AS s, avg(status) AS mean, min(ts) AS day FROM hits GROUP BY page"
+    cols = "cols: {page: String, n: UInt64, s: Float64, mean: 'Decimal(9, 0)', day: Date}\nsettings: SummingMergeTree"
+    push(load__yaml=pipe(sql.replace("avg(status)", "avg(status) + 0.9"), to="sums"), sums__yaml=cols)
+    assert sorted(lab.rows("run", "sums")[1:]) == [
+        ["/a", 4, 1100, 275, "2024-01-01"],
+        ["/b", 1, 404, 404, "2024-01-02"],
+    ]
+
+
+def test_every_way_through_a_template_is_translated(lab, hits, push, pipe):
+    first = """SELECT ts, page, ms {% if wide %}, upper(who) AS who {% endif %} FROM hits WHERE 1 = 1
+        {% if page is defined %} AND page = {{ page }} {% elif part is defined %} AND page LIKE '%{{ part }}' {% endif %}
+        AND {% if since is not defined %} ts < now() {% else %} ts >= toStartOfHour({{ since }}::DateTime) {% endif %}
+        {# a note #} AND ts + INTERVAL {{ days }} DAY > '2024-01-02'"""
+    types = {"page": "string", "part": "string", "since": "datetime"}
+    params = [{"name": name, "type": type} for name, type in types.items()]
+    params += [{"name": "wide", "type": "boolean", "default": False}, {"name": "days", "type": "int", "default": 1}]
+    push(q__yaml=pipe(first, "SELECT * FROM n1 ORDER BY ts, page", params=params))
+    for choice, late, wide in product(({}, {"page": "/a", "part": "b"}, {"part": "b"}), (False, True), (False, True)):
+        given = {**choice, "wide": wide} | ({"since": "2024-01-01 11:59:00"} if late else {})
+        header, *rows = lab.rows("run", "q", *(f"--param={name}={value}" for name, value in given.items()))
+        expected = [("/a", 10), ("/a", 20), ("/a", 30), ("/a", 60), ("/b", None)][2 * late :]
+        wanted = "/a" if "page" in choice else "/b" if choice else "/"
+        assert [tuple(row[1:3]) for row in rows] == [row for row in expected if row[0].startswith(wanted)]
+        assert header == ["ts", "page", "ms", "who"][: 3 + wide]
+    assert "1.5 is not a whole number" in lab.fails("run", "q", "--param", "days=1.5")
+
+
+def test_the_translation_reads_like_the_original(lab, hits, push, pipe):
+    sql = """SELECT page, countIf(status >= 500) AS errors FROM hits WHERE ms > {{ least }}
+        {% if who is defined %} AND who = {{ who }} {% endif %} GROUP BY page ORDER BY errors DESC LIMIT 5"""
+    push(q__yaml=pipe(sql, params=[{"name": "least", "type": "float", "default": 0.1}, {"name": "who"}]))
+    assert '{ name = "least", type = "number", default = 0.1 }' in lab.read("pipelines/q.toml")
+    assert lab.project.catalog.pipeline("q").value.steps[0].sql.splitlines() == [
+        "SELECT",
+        "  page,",
+        "  count(*) FILTER (WHERE status >= 500) AS errors",
+        "FROM hits",
+        "WHERE ms > CAST({{ least }} AS DOUBLE)",
+        "{% if who is defined %}",
+        "  AND who = {{ who }}",
+        "{% endif %}",
+        "GROUP BY page",
+        "ORDER BY errors DESC",
+        "LIMIT 5",
+    ]
+
+
+def test_a_pipe_reads_our_own_sources_and_endpoints(lab, push, pipe):
+    lab.table("t", "k,v\na,1\nb,\n")
+    lab.pipeline("p", "publish = 'only_a'\nsteps = [{ name = 's', sql = \"SELECT k, 5 AS w FROM t WHERE k = 'a'\" }]")
+    push(
+        q__yaml=pipe(
+            "SELECT k, sumIf(v, v > 9) AS s, max(w) AS w FROM t LEFT JOIN only_a USING k GROUP BY k ORDER BY k"
+        )
+    )
+    assert lab.rows("run", "q")[1:] == [["a", 0, 5], ["b", 0, None]]
+
+
+def test_types_and_yaml_scalars_stay_exact(lab, push):
+    cols = "no: Bool\n  010: Decimal(38, 4)\n  at: DateTime64(9, 'UTC')\n  m: Map(String, Array(UInt64)) CODEC(ZSTD(1))"
+    push(s__yaml=f"cols:\n  {cols}")
+    assert lab.project.catalog.source("s").value.columns == {
+        "no": "BOOLEAN",
+        "010": "DECIMAL(38,4)",
+        "at": "TIMESTAMP_NS",
+        "m": "MAP(VARCHAR, UBIGINT[])",
+    }
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("SELECT cityHash64(page) FROM hits", "the function cityHash64"),
+        ("SELECT topK(3)(page) FROM hits", "the function topK"),
+        ("SELECT toHour() FROM hits", "toHour with 0 arguments"),
+        ("SELECT lower(status) FROM hits", "lower does not take"),
+        ("SELECT * FROM hits FINAL", "FINAL"),
+        ("SELECT * FROM hits SAMPLE 0.1", "SAMPLE"),
+        ("SELECT * FROM hits SETTINGS join_use_nulls = 1", "SETTINGS"),
+        ("SELECT page FROM hits GROUP BY page WITH TOTALS", "TOTALS"),
+        ("SELECT page FROM hits GROUP BY page WITH ROLLUP", "ROLLUP"),
+        ("SELECT ts FROM hits ORDER BY ts WITH FILL", "WITH FILL"),
+        ("SELECT 1 FROM hits a ANY LEFT JOIN hits b USING page", "ANY JOIN"),
+        ("SELECT page FROM hits EXCEPT SELECT who FROM hits", "EXCEPT"),
+        ("SELECT * FROM file('x.csv')", "the table file("),
+        ("SELECT pgae FROM hits", "did you mean 'page'"),
+        ("SELECT 1 FROM hist", "did you mean 'hits'"),
+        ("SELECT 1 FROM n1", "'n1' comes later"),
+        ("SELECT countMerge(status) FROM hits", "target"),
+        ("SELECT page, count() FROM hits", "GROUP BY"),
+        ("SELECT {{ x }} AS a", "unknown param 'x'"),
+        ("SELECT 1 FROM hits ORDER BY {{ p }}", "a param in ORDER BY"),
+        ("SELECT 1 FROM {{ p }}", "never a name"),
+        ("SELECT {% if p is defined %} 1 {% else %} nope() {% endif %}", "nope"),
+        ("SELECT {% for i in [1] %} 1 {% endfor %}", "Jinja's for"),
+        ("SELECT {% if p %} 1", "syntax error"),
+        ("INSERT INTO hits SELECT 1", "a node is a SELECT"),
+        ("SELECT " + "abs(" * 500 + "1" + ")" * 500, "nested"),
+        ("SELECT 1" + "".join(f"{{% if p == '{n}' %}} + 1 {{% endif %}}" for n in range(30)), "1,024"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_sql_that_cannot_be_kept_is_refused_by_name(lab, push, pipe, sql, words):
+    source = "cols: {ts: DateTime, page: String, who: String, status: UInt16}"
+    said = push(fails=True, hits__yaml=source, q__yaml=pipe(sql, params=[{"name": "p"}]))
+    assert words in said and "in/q.yaml" in said
+    assert not (lab.root / "sources").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("cols: {a: String}\nsettings: {engine: ReplacingMergeTree(v)}", "ReplacingMergeTree"),
+        ("cols: {a: String}\nsettings: ENGINE = CollapsingMergeTree(s) ORDER BY a", "CollapsingMergeTree"),
+        ("cols: {a: String}\nsettings: {engine: SummingMergeTree}", "SummingMergeTree"),
+        ("cols: {a: Date}\nsettings: {ttl: a + INTERVAL 1 DAY}", "TTL"),
+        ("cols: {a: Int256}", "Int256"),
+        ("cols: {a: DateTime DEFAULT now()}", "DEFAULT"),
+        ("cols: {a: \"DateTime('Asia/Tokyo')\"}", "Asia/Tokyo"),
+        ("cols:\n  a: AggregateFunction(topK(3), String)", "topK"),
+        ("cols: {a: String}\ntype: AITable", "AITable"),
+        ("cols: {a: String}\nsetings: x", "did you mean 'settings'"),
+        ("cols:\n  a: String\n  a: Int8", "s.yaml:3: not valid YAML: the key 'a' is given twice"),
+        ("cols: &c {a: String}\nsettings: *c", "aliases"),
+        ("cols: !!python/name:os.getcwd", "not valid YAML"),
+        ("cols: [", "not valid YAML"),
+        ("- " * 2000, "nested too deeply"),
+        ("hello", "has neither"),
+        ("", "empty"),
+        ("nodes: [{a: SELECT 1}]\nparams: [{name: p, type: itn}]", "did you mean 'int'"),
+        ("nodes: [{a: SELECT 1}]\nparams: [{name: p, type: date, default: soon}]", "takes a date"),
+        ("nodes: [{a: SELECT 1 AS a}]\npublish: x\nto: y", "not both"),
+        ("name: a\nnodes: [{n: SELECT * FROM y}]\npublish: x\n---\nnodes: [{n: SELECT * FROM x}]\npublish: y", "cycle"),
+        ("nodes: [{a: SELECT now() AS at}]\nto: y", "now()"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_definition_that_cannot_be_kept_is_refused_by_name(push, text, words):
+    assert words in push(fails=True, s__yaml=text)

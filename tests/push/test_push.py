@@ -1,0 +1,158 @@
+import pytest
+
+ORDERS = "id,shop,total\n1,a,10\n2,a,30\n3,b,5\n"
+COUNT = "steps = [{ name = 's', sql = 'SELECT count(*) AS n FROM orders' }]\n"
+
+
+def definitions(lab):
+    return {path: path.read_bytes() for kind in ("sources", "pipelines") for path in lab.root.glob(f"{kind}/*")}
+
+
+def test_toml_goes_in_as_it_is_written_in_any_order(lab, push):
+    lab.write("data/o.csv", ORDERS)
+    said = push(a__toml=f'# Counts them.\nname = "tally"\n{COUNT}', orders__toml='path = "data/o.csv"  # daily\n')
+    assert said.split() == ["added", "sources/orders.toml", "added", "pipelines/tally.toml"]
+    assert lab.read("pipelines/tally.toml") == f"# Counts them.\n{COUNT}"
+    assert lab.read("sources/orders.toml").endswith("# daily\n")
+    assert lab.rows("run", "tally") == [["n"], [3]]
+    assert push(orders__toml='path = "data/o.csv"  # daily\n').startswith("unchanged")
+    assert push(TALLY__toml=COUNT).split() == ["replaced", "pipelines/tally.toml"]
+    assert [row[3] for row in lab.rows("history", "tally")[1:]] == ["push", "push"]
+
+
+def test_a_folder_stands_for_its_definitions(lab):
+    lab.write("in/.tool/config.yaml", "key: x")
+    lab.write("in/deep/top-pages.sql", "SELECT 1 AS a")
+    assert "named 'top_pages'" in lab.cli("push", "in").stderr
+    assert lab.project.catalog.names("pipeline") == ["top_pages"]
+
+
+def test_a_dry_run_and_a_failed_push_write_nothing(lab, push):
+    lab.table("orders", ORDERS)
+    before = definitions(lab)
+    assert "added" in push("--dry-run", good__toml=COUNT)
+    said = push(
+        fails=True,
+        good__toml=COUNT,
+        new__toml="columns = { a = 'BIGINT' }",
+        bad__toml="\n" + COUNT.replace("*", "totl"),
+    )
+    assert "in/bad.toml:2" in said and "did you mean 'total'" in said
+    assert definitions(lab) == before
+
+
+def test_a_push_may_not_break_what_works_but_old_faults_do_not_stop_it(lab, push):
+    lab.table("orders", ORDERS)
+    lab.pipeline("old", "steps = [{ name = 's', sql = 'SELECT nothing FROM orders' }]")
+    push(base__toml=f"publish = 'base'\n{COUNT}", reader__sql="SELECT n FROM base")
+    said = push(fails=True, base__toml=f"publish = 'base'\n{COUNT.replace(' n ', ' m ')}")
+    assert "pipelines/reader.toml" in said and "would break" in said
+    assert "both publish" in push(fails=True, rival__toml=f"publish = 'BASE'\n{COUNT}")
+
+
+def test_stored_rows_are_not_lost_to_a_new_definition(lab, push):
+    lab.cli("ingest", "e", lab.write("e.csv", "v,w\nabc,1\n"))
+    assert "abc" in push(fails=True, e__toml="columns = { v = 'BIGINT', w = 'BIGINT' }")
+    assert "ingested rows" in push(fails=True, e__toml="path = 'e.csv'")
+    assert "ingested rows" in push(
+        fails=True, m__toml="to = 'e'\nsteps = [{ name = 's', sql = 'SELECT 1 AS v, 1 AS w' }]"
+    )
+
+
+def test_a_missing_target_is_created(lab, push):
+    lab.table("orders", ORDERS)
+    assert "sources/total.toml" in push(m__toml=f"to = 'total'\n{COUNT}")
+    assert lab.rows("run", "total") == [["n"], [3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("path = '../x.csv'", "outside the project"),
+        ("path = '{outside}/x.csv'", "outside the project"),
+        ("path = '~/x.csv'", "outside the project"),
+        ("path = 's3://bucket/x.csv'", "outside the project"),
+        ("path = 'link/x.csv'", "outside the project"),
+        ("path = 'l*/x.csv'", "outside the project"),
+        ("path = 'data/x.csv'\nsample = '../x.csv'", "outside the project"),
+        ("path = 'store/admin.token'", "own files"),
+        ("path = '*/*.token'", "own files"),
+        ("path = '.git/config'", "own files"),
+        (
+            "steps = [{{ name = 'a', sql = 'SELECT 1' }}, {{ name = 'w', write = {{ path = 'link/y.csv' }} }}]",
+            "outside",
+        ),
+    ],
+)
+def test_no_path_leaves_the_project(lab, push, text, words):
+    (outside := lab.root.parent / "outside").mkdir()
+    (outside / "x.csv").write_text("secret\n1\n")
+    (lab.root / "link").symlink_to(outside)
+    assert words in push(fails=True, s__toml=text.format(outside=outside))
+    assert not definitions(lab)
+
+
+@pytest.mark.parametrize(
+    ("texts", "words"),
+    [
+        ({"a__csv": "x"}, "use add or ingest"),
+        ({"a__toml": "name = 'x'\nops = []"}, "use save"),
+        ({"a__toml": ""}, "no steps, no path and no columns"),
+        ({"a__toml": "stpes = []"}, "unknown key 'stpes'"),
+        ({"a__toml": "name = '../x'\npath = 'x.csv'"}, "not an identifier"),
+        ({"a__sql": "SELECT 1", "A__toml": COUNT}, "is also in"),
+        ({"a__sql": ""}, "one SELECT"),
+        ({"a__sql": "SELECT 1;\nDROP TABLE t"}, "2 statements"),
+        ({"a__sql": "WITH a AS (\n  SELECT 1\n)\nSELECT FROM WHERE ("}, "in/a.sql:4"),
+        ({"a__sql": "SELECT * FROM read_csv('x.csv')"}, "not allowed"),
+    ],
+)
+def test_a_bad_file(push, texts, words):
+    assert words in push(fails=True, **texts)
+
+
+def test_ctes_become_steps_in_the_authors_text(lab, push):
+    lab.table("orders", ORDERS)
+    query = """-- Big orders by shop.
+with orders as (
+    select *  -- (all) of them
+    from orders
+    where total > 7
+),
+/* the count */ "per shop" as materialized (select shop, count(*) n, ')' as p from orders group by 1)
+select "per shop".shop, n from "per shop";  -- done
+"""
+    push(report__sql=query)
+    assert [(step.name, step.sql.strip()) for step in lab.project.catalog.pipeline("report").value.steps] == [
+        ("orders", "-- Big orders by shop.\nselect *  -- (all) of them\nfrom orders\nwhere total > 7"),
+        ("per_shop", "/* the count */\nselect shop, count(*) n, ')' as p from orders group by 1"),
+        ("result", 'select "per shop".shop, n from per_shop AS "per shop"'),
+    ]
+    assert lab.rows("run", "report") == [["shop", "n"], ["a", 2]]
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT 1 AS a", [[1]]),
+        ("WITH result(a) AS (VALUES (1), (2)) SELECT sum(a) FROM result", [[3]]),
+        (
+            "WITH RECURSIVE top AS (SELECT 3 AS t), n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n, top WHERE i < t) "
+            "SELECT i FROM n ORDER BY i",
+            [[1], [2], [3]],
+        ),
+        ("WITH a AS (WITH b AS (SELECT 1 AS x) FROM b), b AS (SELECT 2 AS x) FROM a UNION ALL FROM b", [[1], [2]]),
+        ("WITH a AS (\n  SELECT 'two\n  lines' AS x\n) FROM a", [["two\n  lines"]]),
+        ("WITH a AS (SELECT 1 AS x -- note\r\n)\r\n(SELECT x FROM a)", [[1]]),
+    ],
+)
+def test_the_steps_give_the_querys_rows(lab, push, query, rows):
+    push(q__sql=query)
+    assert lab.rows("run", "q")[1:] == rows
+
+
+def test_a_query_that_replaces_a_pipeline_keeps_its_mode_and_params(lab, push):
+    lab.pipeline("q", "publish = 'e'\nparams = [{ name = 'n', type = 'number', default = 4 }]\n" + COUNT)
+    push(q__sql="WITH a AS (SELECT {{ n }} AS x) SELECT x FROM a")
+    assert lab.project.catalog.pipeline("q").value.publish == "e"
+    assert lab.rows("run", "q") == [["x"], [4]]
