@@ -32,6 +32,16 @@ _HOUR_24, _HOUR_12 = r"(?:[01]?\d|2[0-3])", "(?:0?[1-9]|1[0-2])"
 _BEFORE_TIME = "(?:T|,? )"
 _HALF_DAY = "[ \u202f]?[AaPp][Mm]"
 _TIME_PARTS = rf"{_BEFORE_TIME}(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?:[ {chr(0x202F)}]?([AaPp])[Mm])? ?({_ZONE})?$"
+# What follows the date in most files. strptime reads these several times as fast as the general way does.
+_PLAIN_CLOCKS = {
+    "DATE": {"": ""},
+    "TIMESTAMP": {
+        " %H:%M:%S": f" {_HOUR_24}{_SIXTY}{_SIXTY}",
+        " %H:%M": f" {_HOUR_24}{_SIXTY}",
+        " %I:%M:%S %p": f" {_HOUR_12}{_SIXTY}{_SIXTY} [AP]M",
+        " %I:%M %p": f" {_HOUR_12}{_SIXTY} [AP]M",
+    },
+}
 
 
 def _clock(digits: int | None = None) -> str:
@@ -62,8 +72,8 @@ class Spelling(Style):
         if digits > FRACTION_DIGITS[type_name] or 0 < zoned < len(values):
             return None
         clock = _clock(FRACTION_DIGITS[type_name])
-        time = f"{clock} ?{_ZONE}" if zoned else f"(?:{clock})?" if times else ""
-        return self._reading(type_name, cell, values, time)
+        after_day = f"{clock} ?{_ZONE}" if zoned else f"(?:{clock})?" if times else ""
+        return self._reading(type_name, cell, values, after_day)
 
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         if type_name == "DATE":
@@ -77,13 +87,20 @@ class Spelling(Style):
             value = f"TRY_CAST({cell} AS {type_name})"
             shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
             return Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL", shortcut=shortcut)
+        for clock, pattern in _PLAIN_CLOCKS.get(type_name, {}).items():
+            if all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
+                value = f"CAST({self._parsed(cell, clock)} AS {type_name})"
+                return Reading(type_name, value, f"{matching(cell, self._day + pattern)} AND {value} IS NOT NULL")
         value = self._date(cell) if type_name == "DATE" else self._moment(cell, type_name)
         return Reading(type_name, value, f"{matching(cell, self._day + time)} AND {value} IS NOT NULL")
 
     def _date(self, cell: str) -> str:
-        formats = {self.format.replace("%B", "%b"), self.format.replace("%b", "%B")}
         day = f"regexp_replace({cell}, {quote_text(_TIME_PARTS)}, '')"
-        return f"CAST(try_strptime({day}, [{', '.join(map(quote_text, sorted(formats)))}]) AS DATE)"
+        return f"CAST({self._parsed(day)} AS DATE)"
+
+    def _parsed(self, text: str, clock: str = "") -> str:
+        formats = {self.format.replace("%B", "%b") + clock, self.format.replace("%b", "%B") + clock}
+        return f"try_strptime({text}, [{', '.join(map(quote_text, sorted(formats)))}])"
 
     def _moment(self, cell: str, type_name: str) -> str:
         names = "['hour', 'minute', 'second', 'fraction', 'half', 'zone']"

@@ -87,7 +87,7 @@ def _wide_number(type_name: str) -> str:
 
 def widens(narrow: str, wide: str) -> bool:
     """Whether every value of one type is, unchanged, a value of the other."""
-    if narrow == wide or narrow == NO_TYPE:
+    if narrow in (wide, NO_TYPE):
         return True
     scales = decimal_scale(narrow), decimal_scale(wide)
     if scales[0] is None or scales[1] is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import os
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -110,10 +109,8 @@ def spool(stream: IO[bytes] | Iterable[bytes], folder: Path, format: str | None 
     with explaining("write", folder):
         descriptor, name = tempfile.mkstemp(f".{format}" if format else "", _SPOOLED, folder)
         with open(descriptor, "wb") as file:
-            if hasattr(stream, "read"):
-                shutil.copyfileobj(stream, file)  # type: ignore[misc]
-            else:
-                file.writelines(stream)
+            read = getattr(stream, "read", None)
+            file.writelines(iter(lambda: read(1 << 20), b"") if read else stream)
     return Path(name)
 
 

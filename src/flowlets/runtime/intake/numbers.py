@@ -72,7 +72,8 @@ class Notation(Style):
             return None
         value, _ = self._float("DOUBLE", cell)
         written, printed = (_significant(text) for text in (self._cleaned(cell), f"CAST({value} AS VARCHAR)"))
-        return Reading("DOUBLE", value, f"{self.belongs(cell)} AND {written} = {printed}")
+        shortcut = f"contains({cell}, '.')" if self._is_plain else None
+        return Reading("DOUBLE", value, f"{self.belongs(cell)} AND {written} = {printed}", shortcut=shortcut)
 
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         if decimal_scale(type_name) is None:
