@@ -78,3 +78,12 @@ def test_a_param_with_no_default_is_no_fault(lab):
 def test_names_that_differ_only_in_case(lab):
     lab.pipeline("P", lab.read("pipelines/p.toml"))
     assert "is also that of" in lab.fails("check")
+
+
+def test_no_fault_is_lost_among_many_pipelines(lab):
+    for number in range(400):
+        lab.ops("{ op = 'select', columns = ['%s'] }" % ("gone" if number in (100, 101) else "id"), name=f"p{number}")
+    message = lab.fails("check")
+    assert "2 faults" in message
+    assert "p100.toml" in message
+    assert "p101.toml" in message

@@ -16,6 +16,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Place, TooLarge
+from flowlets.model.names import quote_name
 
 Tree = exp.Expr
 
@@ -85,6 +86,20 @@ def to_sql(tree: Tree, *, pretty: bool = False) -> str:
         return generator.generate(tree, copy=False)
     except RecursionError:
         raise _too_deep() from None
+
+
+def select_sql(query: exp.Select) -> tuple[list[str], str]:
+    """The text of each projection, and of the clauses after them."""
+    clauses = exp.Select()
+    clauses.args = {**query.args, "expressions": []}  # not through `set`, which would take the nodes from `query`
+    return [_projection_sql(each) for each in query.expressions], to_sql(clauses).removeprefix("SELECT")
+
+
+def _projection_sql(projection: Tree) -> str:
+    """Most projections hand a column on, and with hundreds of them the generator would be most of the planning."""
+    if type(projection) is exp.Column and not projection.args.get("table"):
+        return quote_name(projection.args["this"].args["this"])
+    return to_sql(projection)
 
 
 def _refuse_deep_trees(level: list[Tree]) -> None:

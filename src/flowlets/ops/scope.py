@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -15,7 +15,7 @@ from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.ops import functions, trees
 from flowlets.ops.arithmetic import make_exact
-from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.dialect import Tree, select_sql, to_sql
 from flowlets.ops.expressions import Level, read_expression, window_calls
 from flowlets.ops.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
 
@@ -104,8 +104,9 @@ class Scope:
             where=where and exp.Where(this=where),
             **clauses,
         )
-        row_wise = not (clauses or query.find(exp.Window))
-        in_order = rows.in_order and row_wise and order is None and not may_become_a_join(query)
+        nodes = _working_nodes(query)
+        row_wise = not (clauses or any(isinstance(node, exp.Window) for node in nodes))
+        in_order = rows.in_order and row_wise and order is None and not _has_long_list(nodes)
         return self.relation(
             query, [rows], rows.sorts() if order is None else order, in_order=in_order, row_wise=row_wise
         )
@@ -126,12 +127,11 @@ class Scope:
         self, tree: Tree, inputs: Sequence[Relation], order: Sequence[Sort], *, in_order: bool, row_wise: bool
     ) -> Relation:
         """Bind `tree`, whose last columns are the keys of `order`."""
-        sql = to_sql(tree)
-        bound = self.values_in(sql)
-        described = (inputs and _passed_through(tree, inputs[0])) or self.describe(sql, inputs)
+        nodes = _working_nodes(tree)
+        sql, described = self._bound(tree, nodes, inputs)
         visible = len(described) - len(order)
         keys = (OrderKey(*column, *sort[1:]) for column, sort in zip(described[visible:], order, strict=True))
-        calls = list(tree.find_all(exp.Func))
+        calls = [node for node in nodes if isinstance(node, exp.Func)]
         random = any(map(functions.is_random, calls))
         made = Relation(
             key=content_key(sql, [sort[1:] for sort in order], self.identity() if random else None),
@@ -140,7 +140,7 @@ class Scope:
             sql=sql,
             tree=tree,
             inputs=tuple(inputs),
-            values=bound,
+            values=self.values_in(sql),
             in_order=in_order and self.backend.keeps_order,
             row_wise=row_wise,
             random=random or any(each.random for each in inputs),
@@ -175,6 +175,30 @@ class Scope:
             sql = sql.replace(each.name, f"input_{index}")  # the same shape over other rows is bound once
             stand_ins.append(f"input_{index} AS ({stand_in(each.all_columns)})")
         return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
+
+    def _bound(self, tree: Tree, nodes: Sequence[Tree], inputs: Sequence[Relation]) -> tuple[str, tuple[Column, ...]]:
+        """The SQL and its columns. Of a plain SELECT over one input, the engine binds only what is computed."""
+        if not isinstance(tree, exp.Select) or len(inputs) != 1 or not tree.args.get("from_") or tree.args.get("joins"):
+            return (sql := to_sql(tree)), self.describe(sql, inputs)
+        texts, clauses = select_sql(tree)
+        sql, rows = f"SELECT {', '.join(texts)}{clauses}", inputs[0]
+        if tree.args.get("group"):
+            return sql, self.describe(sql, inputs)
+        types = dict(rows.all_columns)
+        handed_on = [
+            inner.name if isinstance(inner := each.unalias(), exp.Column) else None for each in tree.expressions
+        ]
+        computed = [text for text, name in zip(texts, handed_on, strict=True) if name is None]
+        found: Iterator[Column] = iter(())
+        if computed or tree.args.get("where") or tree.args.get("qualify"):
+            used = {node.name for node in nodes if isinstance(node, exp.Column)}
+            source = stand_in([each for each in rows.all_columns if each.name in used] or [Column(HIDDEN, "BIGINT")])
+            probe = f"SELECT {', '.join(computed) or 1}{clauses.replace(rows.name, f'({source})', 1)}"
+            found = iter(self.backend.describe(probe, self.values_in(probe)))
+        return sql, tuple(
+            Column(each.alias_or_name, next(found).type if name is None else types[name])
+            for each, name in zip(tree.expressions, handed_on, strict=True)
+        )
 
     def _type_if_known(self, tree: Tree, rows: Relation, level: Level) -> str | None:
         if isinstance(tree, exp.Column) and (found := rows.find(tree.name)):
@@ -230,17 +254,15 @@ def refuse_hidden_names(rows: Relation) -> None:
 
 
 def may_become_a_join(query: Tree) -> bool:
-    lists = list(query.find_all(exp.In, exp.Or, exp.Any))
+    return _has_long_list(query.walk())
+
+
+def _has_long_list(nodes: Iterable[Tree]) -> bool:
+    lists = [node for node in nodes if isinstance(node, exp.In | exp.Or | exp.Any)]
     return sum(len(node.expressions) or (1 if isinstance(node, exp.Or) else 99) for node in lists) >= _SHORT_LIST
 
 
-def _passed_through(tree: Tree, rows: Relation) -> tuple[Column, ...] | None:
-    """The columns of a query that only picks and renames, which needs no binding."""
-    if not isinstance(tree, exp.Select) or any(
-        value for key, value in tree.args.items() if key not in ("expressions", "from_")
-    ):
-        return None
-    types = dict(rows.all_columns)
-    if not all(isinstance(each.unalias(), exp.Column) for each in tree.expressions):
-        return None
-    return tuple(Column(each.alias_or_name, types[each.unalias().name]) for each in tree.expressions)
+def _working_nodes(query: Tree) -> list[Tree]:
+    """Every node but those of projections that only hand a column on."""
+    parts = (part for part in query.iter_expressions() if not isinstance(part.unalias(), exp.Column))
+    return [node for part in parts for node in part.walk()]
