@@ -50,7 +50,8 @@ EXPRESSIONS = {
         prefix(s, ''); ends_with(s, 'b'); suffix(s, n); contains(s, '😀'); strpos(s, 'b'); instr(s, ''); position('b' IN s);
         replace(s, 'b', '$1\'); replace(s, '', 'x'); translate(s, 'ab😀', 'x'); repeat(s, i); lpad(s, i, 'xy'); rpad(s, i, '😀');
         left(s, i); right(s, i); substr(s, i); substr(s, i, 2); substr(s, 2, i); substr(s, i, i); substring(s FROM 2 FOR 1);
-        substring(s, 0, 2); ascii(s); levenshtein(s, 'abé'); editdist3(s, n); md5(s); sha1(s); sha256(s); strip_accents(s);
+        substring(s, 0, 2); ascii(s); chr(128512 + i); chr(65); s IN l;
+        levenshtein(s, 'abé'); editdist3(s, n); md5(s); sha1(s); sha256(s); strip_accents(s);
         concat(s, i, NULL, d); concat_ws('-', s, n, i); concat_ws(s, 'a', 'b'); s || i || flag; string_split(s, ',');
         str_split(s, ''); string_to_array(s, '.'); split(s, '\'); split_part(s, ',', i); length(CAST(uuid() AS VARCHAR));
         gen_random_uuid() IS NULL; s LIKE '%\%'; s NOT LIKE 'a_b'; s ILIKE 'abc%'; s LIKE 'a!%_' ESCAPE '!'; s LIKE '%break_';
@@ -61,7 +62,9 @@ EXPRESSIONS = {
         regexp_matches(s, '[^\w\s-]'); regexp_matches(s, '[_-a]'); regexp_matches(s, '\x{1F600}|\101'); regexp_full_match(s, 'a|a.c');
         s SIMILAR TO 'a.*'; s ~ 'b'; regexp_replace(s, 'b*', '-', 'g'); regexp_replace(s, 'b*', '-'); regexp_replace(s, 'b', '[\0]');
         regexp_replace(s, '(?P<one>a)|(b)', '\21$\1\\', 'g'); regexp_replace(s, '^\s*|\s*$', '|', 'g'); regexp_replace(s, '$', '!');
-        regexp_replace(s, '(?m)^', '>', 'g'); regexp_extract(s, '(x)?(b+)', 1); regexp_extract(s, '\d+'); regexp_extract_all(s, '\w+');
+        regexp_replace(s, '(?m)^', '>', 'g'); regexp_extract(s, '(x)?(b+)', 1); regexp_extract(s, '\d+');
+        regexp_split_to_array(s, '[ ,]+'); string_split_regex(s, 'b'); regexp_split_to_array(s, 'x*');
+        regexp_extract_all(s, '\w+');
         regexp_extract_all(s, '(\w)(\w)', 2); regexp_extract_all(s, 'b*'); list_extract(regexp_extract_all(s, '(a)?(b*)', 1), 1);
         list_extract(regexp_extract_all(s, 'x|(b*)', 1), 1)""",
     "numbers": """i + b; i - d; d * m; d * d * 1.5; m + 0.001; i * 2; -i; -d; b / i; d / m; f / i; f / g; b // i; d // i; b % i; d % m;
@@ -73,6 +76,10 @@ EXPRESSIONS = {
         nullif(i, 1); nullif(d, m); nullif(s, ''); nullif(f, 0); if(flag, i, m); CASE i WHEN 1 THEN 'a' END; d = m; d > b; f > 1e300; f = f;
         i = '1'; i IS DISTINCT FROM b; d IS NOT DISTINCT FROM m; i IN (1, 2.5, NULL); d BETWEEN -1 AND m; NOT flag OR i > 0 AND b > 0;
         flag IS TRUE; flag IS NOT FALSE; s IS NOT NULL; CASE WHEN i > 99 THEN error('never') ELSE i END; NULL; i + NULL""",
+    "precedence": """i = b IS NULL; -i ** 2; -2 ** 2; 2 ** 3 ** 2; i * 2 ** 2; i + 1 || s; s || i + 1; i & 6 + 1; i | 1 & 2;
+        7 // 2 * i; i * 3 % 2; i + 5 % 3; 6 / 2 // 2; NOT i IS NULL; NOT i = 1; j ->> 'a' = '1'; s || 'b' LIKE '%bb';
+        i BETWEEN 0 AND 1 + 1 AND flag; i + 1 IN (2) = flag; i IS DISTINCT FROM b + 1; i IS DISTINCT FROM b IS NULL; - - i;
+        tz AT TIME ZONE 'UTC' + INTERVAL 1 DAY; j ->> 'a' || 'x'; flag = s LIKE 'a%'""",
     "casts": """f::VARCHAR; TRY_CAST(f AS FLOAT)::VARCHAR; d::VARCHAR; day::VARCHAR; ts::VARCHAR;
         tz::VARCHAR; flag::VARCHAR; l::VARCHAR; st::VARCHAR; [ts]::VARCHAR; [s]::VARCHAR; TRY_CAST(g AS DECIMAL(3,3))::VARCHAR;
         TRY_CAST(n AS INTEGER); TRY_CAST(n AS UTINYINT); TRY_CAST(n AS DECIMAL(9,2)); TRY_CAST(n AS DOUBLE); TRY_CAST(n AS BOOLEAN);
@@ -97,15 +104,18 @@ EXPRESSIONS = {
         strftime(ts, '%Y-%m-%d''T''%H:%M:%S.%f %%'); strftime(tz, '%a %-d %b %y %I%p %z'); strftime('%A %B %j %G-%V-%u %w', day);
         try_strptime(w, '%d.%m.%Y'); try_strptime(w, '%d %b %y %I:%M %p'); try_strptime(w, '%Y-%m-%d %H:%M:%S%z');
         try_strptime(w, '%H:%M:%S.%f'); strptime('20240105', '%Y%m%d'); now() > tz; get_current_timestamp() = transaction_timestamp();
-        today() = current_date; current_date() > day; current_timestamp = now()""",
+        today() = current_date; localtimestamp = current_localtimestamp(); ts + INTERVAL '5 mins';
+        current_date() > day; current_timestamp = now()""",
     "lists": """len(l); array_length(l); l[1]; l[i]; list_extract(l, -1); list_element(l, 0); array_extract(l, 9); l[2:]; list_slice(l, i, 2);
         array_slice(l, 1, i); list_reverse(l); array_reverse(l); range(i); range(i, 3); generate_series(1, i); list_value(i, d); [s, NULL];
         array_to_string(l, '|'); list_contains(l, 'a'); array_contains([i], 1); list_has(l, s); array_has(l, ''); contains(l, 'b');
-        list_concat(l, [s]); list_cat(l, l); array_concat(l, l); l || [s]; list_sort(l); array_sort([i, 1]); list_min(l); list_max(l);
+        list_concat(l, [s]); list_cat(l, l); array_concat(l, l); l || [s]; list_sort(l); array_sort([i, 1]); list_sum([i, b]); list_sum([d]); list_min(l);
+        list_max(l);
         list_transform(l, lambda x: upper(x) || s); list_apply([st], lambda x: x.x + 1); list_filter(l, lambda s: s <> 'a'); l < ['b', 'a'];
         l = l; st.x; st['y z']; {a: i, 'b c': [s]}; struct_pack(a := d); st = {x: 1, 'y z': NULL}""",
     "json": """json_valid(j); json_valid(s); json_valid(n); json_valid(j || ' x'); json_valid(j || ',"b":1'); j ->> 'a';
-        json_extract_string(j, '$.a[3].k'); json_extract_path_text(j, '$."b c"'); json_type(j); json_type(j, '$.a');
+        json_extract_string(j, '$.a[3].k'); json_extract_path_text(j, '$."b c"'); json_extract(j, '$.a'); j -> 'a' ->> 1; json_extract_path(j, '$');
+        json_type(j); json_type(j, '$.a');
         json_array_length(j, '$.a'); to_json(l); to_json(st); to_json([ts]); to_json({f: g, b: flag, s: s}); to_json([f]); to_json([d])""",
 }
 
@@ -116,6 +126,8 @@ MEASURES = """count(*); count(s); count(DISTINCT i); count_star(); count_if(flag
     last(s ORDER BY f DESC NULLS FIRST); first(s ORDER BY day DESC, flag DESC); arg_min(s, i); argmin(n, d); min_by(i, s); arg_max(s, i);
     argmax(i, s); max_by(s, f); arg_min_null(s, i); arg_max_null(s, ts); list(s); array_agg(DISTINCT i); list(i) FILTER (WHERE i > 99);
     string_agg(s, '|'); group_concat(i); listagg(s, '' ORDER BY s DESC); string_agg(DISTINCT s, ''); median(i); median(m); median(g);
+    median(-d); median(-m); quantile_cont(d, 0.95); quantile_cont(-d, 0.33); quantile_cont(m, 0.41);
+    corr(g, i); corr(g, 1); count(DISTINCT (flag, i)); percentile_cont(0.2) WITHIN GROUP (ORDER BY g);
     quantile_cont(g, 0.3); quantile_disc(d, 0.3); quantile(s, 0.9); max(d) - min(d) + count(*)"""
 
 WINDOWS = """row_number(); rank(); dense_rank(); percent_rank(); cume_dist(); ntile(3); lag(s); lead(d, 2, 0); lag(s IGNORE NULLS);

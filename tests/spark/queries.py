@@ -51,8 +51,7 @@ REFUSED = {
     "SELECT strftime(ts, '%U') FROM t": "%U",
     "SELECT s COLLATE NOCASE = 'a' AS same FROM t": "COLLATE",
     "SELECT s[1] FROM t": "after VARCHAR",
-    "SELECT j ->> '$..a' AS a FROM t": "JSON path",
-    "SELECT i = b IS NULL AS unknown FROM t": "brackets",
+    "SELECT json_extract_string(j, '$.*') AS a FROM t": "JSON path",
     "SELECT sum(i) OVER (ORDER BY id GROUPS 1 PRECEDING) FROM t": "GROUPS",
     "SELECT id FROM t LIMIT 10%": "PERCENT",
 }

@@ -1,5 +1,10 @@
 """Ops, steps and the starter flowlets give the same rows, notices and errors on both engines."""
 
+import json
+import tomllib
+from decimal import Decimal
+from importlib.resources import files
+
 import pytest
 from hypothesis import Phase, given, settings
 from ops.cases import CASES
@@ -62,6 +67,41 @@ def test_routes_rejects_events_and_fragments(lab):
     for stream in (None, "typed.rejects", "typed.events", "f.size.odd", "f.size.rest", "f.size.events"):
         assert_same(lab.project, stream=stream)
     assert "3 rows rejected: see --step typed.rejects" in lab.cli("run", "p").stderr
+
+
+STARTERS = [each for each in files("flowlets").joinpath("starters").iterdir() if each.name.endswith(".toml")]
+
+
+@pytest.mark.parametrize("starter", STARTERS, ids=lambda file: file.name)
+def test_starters_on_the_rows_of_their_tests(lab, starter):
+    first, *others = tomllib.loads(starter.read_text(encoding="utf-8"), parse_float=Decimal)["tests"]
+    alike = [
+        each for each in others if each.get("args") == first.get("args") and "expect" in each and "tables" not in each
+    ]
+    given = [row for test in (first, *alike) for row in test["given"]]
+    for name, rows in {"t": given, **first.get("tables", {})}.items():
+        lines = (
+            json.dumps({key: cell for key, cell in row.items() if not isinstance(cell, dict)}, default=plain)
+            for row in rows
+        )
+        lab.table(name, "\n".join(lines))
+    lab.save(starter.read_text(encoding="utf-8"))
+    args = [
+        f"--arg={key}={','.join(arg) if isinstance(arg, list) else arg}" for key, arg in first.get("args", {}).items()
+    ]
+    lab.cli("insert", starter.name.removesuffix(".toml"), "p", "--step", "s", "--from", "t", *args)
+    assert_same(lab.project)
+
+
+def plain(value):
+    return float(value) if isinstance(value, Decimal) else str(value)
+
+
+def test_order_survives_more_keys_than_a_row_carries(lab):
+    lab.table("t", "a,b\n2,x\n1,y\n2,z\n1,\n")
+    lab.ops(", ".join(["{ op = 'sort', order_by = ['a'] }"] * 18) + ", { op = 'limit', rows = 3 }")
+    assert lab.csv("run", "p", "--engine", "spark") == "a,b\n1,y\n1,\n2,x"
+    assert "OVER" not in lab.cli("sql", "p", "--engine", "spark").stdout
 
 
 def test_a_random_row_takes_one_turn_and_there_is_one_clock(lab):

@@ -64,7 +64,8 @@ def running(
         plan = session.pipeline(loaded, params)
         return [plan.stream(stream)] if stream else [*plan.all_streams().values(), plan.result()]
 
-    if (engine := _engine_for(loaded, engine)) == "spark":
+    engine = _engine_for(loaded, engine)
+    if engine == "spark":
         from flowlets.workspace.spark.running import refuse_early
 
         refuse_early(project, job, wanted)

@@ -27,6 +27,8 @@ _SPELLINGS: dict[type[Tree], tuple[str, tuple[str, ...]]] = {
     exp.RegexpLike: ("regexp_matches", ("this", "expression")),
     exp.RegexpFullMatch: ("regexp_full_match", ("this", "expression")),
     exp.JSONExtractScalar: ("json_extract_string", ("this", "expression")),
+    exp.JSONExtract: ("json_extract", ("this", "expression")),
+    exp.Localtimestamp: ("current_localtimestamp", ()),
     exp.AtTimeZone: ("timezone", ("zone", "this")),
     exp.Extract: ("date_part", ("this", "expression")),
     exp.DayOfWeek: ("dayofweek", ("this",)),

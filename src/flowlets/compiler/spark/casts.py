@@ -27,8 +27,9 @@ def cast(value: Value, to: str, zone: str, *, lenient: bool = False) -> Value:
     """With `lenient`, what does not fit is NULL."""
     if value.type == to:
         return value._replace(literal=None) if value.is_bare_text else value
-    sql = _converted(value, to, zone, lenient)
-    if value.constant is None or not (value.type == "VARCHAR" or (is_integer(value.type) and is_number(to))):
+    is_small = value.type == "INTEGER" and value.sql.isdigit()
+    sql = f"{value.sql}L" if is_small and to == "BIGINT" else _converted(value, to, zone, lenient)
+    if value.constant is None or not _is_plain(value.constant, to):
         return Value(sql, to)
     return Value(sql, to, value.constant, f"CAST({quote_text(value.constant)} AS {to})")
 

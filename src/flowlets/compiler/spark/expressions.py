@@ -15,7 +15,9 @@ from flowlets.compiler.spark.types import fields_of, item_type, spark_type, stru
 from flowlets.compiler.spark.values import NotPortable, Value, quoted
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import is_struct
+from flowlets.ops import trees
 from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.functions import called
 from flowlets.ops.types import NULL_TYPE
 
 Translator = Callable[[Any, Context], Value]
@@ -155,7 +157,9 @@ def _case(node: exp.Case, context: Context) -> Value:
 def _list(node: exp.Array, context: Context) -> Value:
     items = [translate(each, context) for each in node.expressions]
     list_type = context.shared_type(items or [NULL]) + "[]"
-    return Value(f"array({', '.join(context.cast(each, item_type(list_type)).sql for each in items)})", list_type)
+    sql = f"array({', '.join(context.cast(each, item_type(list_type)).sql for each in items)})"
+    literals = [each.literal for each in items if each.literal]
+    return Value(sql, list_type, literal=f"[{', '.join(literals)}]" if len(literals) == len(items) else None)
 
 
 @translates(exp.Struct)
@@ -168,6 +172,17 @@ def struct(node: Tree, context: Context) -> Value:
         return f"struct_pack({', '.join(f'{quote_name(key)} := {x}' for key, x in zip(fields, items, strict=True))})"
 
     return Value(struct_of({key: each.sql for key, each in fields.items()}), context.type_of(shape, *fields.values()))
+
+
+@translates(exp.Tuple)
+def _tuple(node: exp.Tuple, context: Context) -> Value:
+    """Only for counting: elsewhere its type, and its NULLs, would differ from those of a struct."""
+    if not (isinstance(node.parent, exp.Distinct) and called(node.parent.parent or node) == "count"):
+        raise refusal(node)
+    fields = [
+        exp.PropertyEQ(this=trees.name(f"f{at}"), expression=each.copy()) for at, each in enumerate(node.expressions)
+    ]
+    return translate(exp.Struct(expressions=fields), context)
 
 
 @translates(exp.Subquery)

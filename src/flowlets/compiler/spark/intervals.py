@@ -32,13 +32,14 @@ _AMOUNT = re.compile(r"\s*(-?[0-9]+)\s*([a-zA-Z]+)\s*")
 
 
 def unit(word: str) -> str:
-    return word.lower().removesuffix("s")
+    short = word.lower().removesuffix("s")
+    return {"min": "minute", "sec": "second", "mon": "month"}.get(short, short)
 
 
 def parse(text: str) -> Interval:
     amounts = [(int(count), UNITS.get(unit(word))) for count, word in _AMOUNT.findall(text)]
     if not amounts or _AMOUNT.sub("", text) or not all(size for _, size in amounts):
-        raise NotPortable(f"the interval {text!r}", "write whole numbers and units in full, as in '1 day 2 hours'")
+        raise NotPortable(f"the interval {text!r}", "write whole numbers and their units, as in '1 day 2 hours'")
     return Interval(*(sum(count * size[part] for count, size in amounts if size) for part in range(3)))
 
 

@@ -60,7 +60,7 @@ def _using(left: Rows, right: Rows, pairs: dict[str, list[Value]], kind: str) ->
 def _asof_pairs(join: exp.Join, left: Rows, right: Rows, context: Context) -> list[list[Value]]:
     """The left and right side of each condition, with the >= last."""
     on: Tree = join.args["on"].unnest()
-    tests = list(on.flatten()) if isinstance(on, exp.And) else [on]  # type: ignore[no-untyped-call]
+    tests = list(on.flatten()) if isinstance(on, exp.And) else [on]
     pairs = []
     for test in sorted(tests, key=lambda test: not isinstance(test, exp.EQ)):
         if not isinstance(test, exp.EQ | exp.GTE | exp.LTE):

@@ -13,6 +13,7 @@ from flowlets.compiler.spark.ordering import comparable
 from flowlets.compiler.spark.types import INSTANT, is_nested, spark_type
 from flowlets.compiler.spark.values import NotPortable, Value, let, quoted
 from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list, is_number, is_temporal
+from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
 from flowlets.ops.functions import called
 from flowlets.ops.types import NULL_TYPE
@@ -41,7 +42,7 @@ _ARITHMETIC: dict[type[Tree], str] = {
 
 @translates(exp.And, exp.Or)
 def _logic(node: exp.Connector, context: Context) -> Value:
-    parts = (condition(each, context) for each in node.flatten(unnest=False))  # type: ignore[no-untyped-call]
+    parts = (condition(each, context) for each in node.flatten(unnest=False))
     return Value(f"({f' {node.key.upper()} '.join(parts)})", "BOOLEAN")
 
 
@@ -60,8 +61,6 @@ def _is(node: exp.Is, context: Context) -> Value:
 
 @translates(*_COMPARISONS)
 def _comparison(node: exp.Binary, context: Context) -> Value:
-    if isinstance(node.expression, exp.Is | exp.Not):  # sqlglot reads a = b IS NULL otherwise than DuckDB
-        raise NotPortable("a comparison followed by IS", "put brackets round the part that comes first")
     left, right = context.compared(translate(node.this, context), translate(node.expression, context))
     return Value(f"({comparable(left)} {_COMPARISONS[type(node)]} {comparable(right)})", "BOOLEAN")
 
@@ -75,6 +74,8 @@ def _between(node: exp.Between, context: Context) -> Value:
 
 @translates(exp.In)
 def _in(node: exp.In, context: Context) -> Value:
+    if field := node.args.get("field"):
+        return translate(trees.call("contains", field.copy(), node.this.copy()), context)
     only(node, "this", "expressions", "query")
     subject = translate(node.this, context)
     if not node.args.get("query"):

@@ -39,7 +39,8 @@ class _Level:
     """An open bracket."""
 
     multiline: bool
-    first_group: int
+    first_group: int  # its own number, if it has one
+    first_inner: int
     branches: bool = False
 
 
@@ -63,27 +64,27 @@ def translate(pattern: str, options: str = "") -> Pattern:
     if "l" in options:
         result.parts += map(_character, pattern)
         return result
-    levels, closed = [_Level(False, 1)], range(0)
+    levels, closed = [_Level(False, 1, 1)], range(0)
     for token in _TOKEN.finditer(pattern):
         text, kind, level = token[0], token.lastgroup, levels[-1]
         if kind == "repeat" and re.match(r"[*?]|\{0", text):
             result.optional.update(closed)
         closed = range(0)
         if kind == "group":
-            levels.append(_Level(level.multiline, result.groups + 1))
+            levels.append(_Level(level.multiline, result.groups + 1, result.groups + 2))
             result.groups += 1
             result.starts[result.groups] = len(result.parts)
         elif kind == "flags":
             on, _, off = text.partition("-")
             multiline = "m" in on or (level.multiline and "m" not in off)
             if text.endswith(":"):
-                levels.append(_Level(multiline, result.groups + 1))
+                levels.append(_Level(multiline, result.groups + 1, result.groups + 1))
             levels[-1].multiline = multiline
         elif text == "|":
             level.branches = True
         elif text == ")" and len(levels) > 1:
             closed = range(levels.pop().first_group, result.groups + 1)
-            result.optional.update(closed if level.branches else ())
+            result.optional.update(range(level.first_inner, closed.stop) if level.branches else ())
         elif text in ("(", ")", "[", "\\"):
             raise _invalid(pattern)
         result.parts.append(_java(text, kind, level.multiline, pattern))
@@ -150,7 +151,8 @@ def _set(text: str, pattern: str) -> str:
         is_class = item.startswith("[:") or bool(re.match(r"\\[pPdDsSwW]", item))
         open_end = not is_class and java[-1:] != ["-"]
         if item.startswith("[:"):
-            name = item.strip("[:^]")
+            if (name := item.strip("[:^]")) not in (*_POSIX, "word"):
+                raise _invalid(pattern)
             java.append(f"[{'^' * ('^' in item)}" + (rf"\p{{{_POSIX[name]}}}]" if name in _POSIX else r"\w]"))
         else:
             java.append(_escape(item, pattern) if item.startswith("\\") else _character(item))

@@ -17,7 +17,10 @@ _MOMENT = (
     r"(?:Z()|([+-]\d\d(?::?\d\d)?)| ([A-Za-z][\w/+-]*))?\s*)?"
 )
 # DuckDB reads these in ways that Spark cannot follow, so they fail the run where NULL would be wrong.
-_STRANGE_MOMENT = r"(?i)\s*(?:-?infinity|epoch|(?:-\d+|\d{5,6})[-/]\d\d?[-/]\d.*|.*\(BC\).*|\d+-\d+-\d+[T ][\d:.]+(?: [+-]|[+-]\d\d:\d\d:)\d.*)\s*"
+_STRANGE_MOMENT = (
+    r"(?i)\s*(?:-?infinity|epoch|(?:-\d+|\d{5,6})[-/]\d\d?[-/]\d.*|.*\(BC\).*"
+    r"|\d+-\d+-\d+[T ][\d:.]+(?: [+-]|[+-]\d\d:\d\d:)\d.*)\s*"
+)
 
 
 def read_text(text: str, to: str, zone: str) -> str:

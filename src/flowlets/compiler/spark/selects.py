@@ -30,7 +30,7 @@ class Selection:
     def __init__(self, shape: Tree, rows: Rows | None, context: Context) -> None:
         self._shape, self._rows = shape, rows
         self._listed = shape.expressions if isinstance(shape, exp.Select) else [exp.Star()]
-        self._clause = shape.args.get if isinstance(shape, exp.Select) else {}.get
+        self._clause = (shape.args if isinstance(shape, exp.Select) else {}).get
         self._lists: list[str] = []  # what unnest() spreads
         self._grouped = bool(self._clause("group") or self._clause("having")) or any(map(_aggregates, self._listed))
         self._context = replace(
@@ -133,7 +133,8 @@ class Selection:
         """In GROUP BY and ORDER BY, a number is a position in the list."""
         if isinstance(node, exp.Literal) and node.is_int:
             return self._cells[int(node.name) - 1][1]
-        bare = by_name and isinstance(node, exp.Column) and not node.table
+        # An op orders by its input's hidden columns, whose names its own may reuse.
+        bare = by_name and isinstance(node, exp.Column) and not node.table and not node.name.startswith(HIDDEN)
         named = (value for label, value, _ in self._cells if bare and label.lower() == node.name.lower())
         return next(named, None) or translate(node, self._after_grouping(node) if by_name else self._context)
 

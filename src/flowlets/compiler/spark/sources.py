@@ -49,8 +49,9 @@ class Location(NamedTuple):
         if self.single:
             return table
         paths = f"SELECT f._metadata.file_path AS path, {FILE} AS name FROM binaryFile.{name(self.uri)} AS f"
+        ranked = f"SELECT path, rank() OVER (ORDER BY name) AS at FROM ({paths})"
         # Grouped, so that Spark drops the join where nothing needs the order.
-        files = f"SELECT path, max(at) AS at FROM (SELECT path, rank() OVER (ORDER BY name) AS at FROM ({paths})) GROUP BY path"
+        files = f"SELECT path, max(at) AS at FROM ({ranked}) GROUP BY path"
         return f"{table} LEFT JOIN ({files}) AS files ON files.path = f._metadata.file_path"
 
     def position(self, within: str) -> str:

@@ -18,7 +18,8 @@ from flowlets.compiler.spark.values import HERE, name, quoted
 from flowlets.compiler.sql_relation import keeps_order as keeps_order
 from flowlets.model.errors import FlowletsError, TooLarge, blame
 from flowlets.model.names import to_identifier
-from flowlets.ops.relation import Relation, upstream
+from flowlets.ops.dialect import Tree
+from flowlets.ops.relation import Relation, order_clause, upstream
 
 # What the translation takes for granted. A run sets these, whatever the cluster's defaults are.
 SESSION = {
@@ -111,22 +112,34 @@ def _translated(relation: Relation, setting: Setting) -> str:
     queries, tree = Queries(setting, relation.values), relation.tree.copy()
     if relation.streams is None:  # an op, whose tree names the hidden columns itself
         tables = {each.name: Table(each.name, each.all_columns) for each in relation.inputs}
-        if isinstance(tree, exp.Select) and tree.args.get("limit") and not tree.args.get("order"):
-            tree.set("order", exp.Order(expressions=[sort.tree() for sort in relation.inputs[0].sorts()]))
+        renumbers = _state_order(tree, relation)
     else:
         tables = {key.lower(): Table(each.name, each.columns, each.order) for key, each in relation.streams.items()}
+        renumbers = True
     table = queries.table(tree, tables)
-    rows = table.rows("t")
-    wanted = relation.all_columns if relation.streams is None else relation.columns
-    if relation.streams is None and list(table.columns) == list(wanted) and not table.order:
+    wanted = relation.columns if renumbers else relation.all_columns
+    if not renumbers and tuple(table.columns) == wanted and not table.order:
         return table.sql[1:-1]
-    values = [cast(field.value, each.type, setting.zone) for field, each in zip(rows.fields, wanted, strict=True)]
-    cells = [(each.name, value.sql) for each, value in zip(wanted, values, strict=True)]
-    source = rows.sql
-    if relation.streams is not None:
+    rows = table.rows("t")
+    source, fields = rows.sql, zip(rows.fields, wanted, strict=True)
+    cells = [(column.name, cast(field.value, column.type, setting.zone).sql) for field, column in fields]
+    if renumbers:
         # A sort into ranges, then numbers that rise from range to range: no partition sees all rows.
-        order = rows.arrival if keeps_order(relation.tree) else [Term(each.value) for each in rows.fields]
+        order = rows.arrival if keeps_order(tree) else [Term(each.value) for each in rows.fields]
         source = f"(SELECT * FROM {rows.sql}{order_by(order)}) AS t"
         cells.append((relation.order[0].name, "monotonically_increasing_id()"))
     definitions = f"WITH {', '.join(queries.definitions)} " if queries.definitions else ""
     return f"{definitions}SELECT {select_list(cells)} FROM {source}"
+
+
+def _state_order(tree: Tree, relation: Relation) -> bool:
+    """Give an op's tree the ORDER BY that it implies. True if it folds its many order keys into one row number."""
+    if not isinstance(tree, exp.Select):
+        return False
+    if tree.args.get("limit") and not tree.args.get("order"):
+        tree.set("order", order_clause(relation.inputs[0].sorts()))
+    if len(relation.order) == 1 and isinstance(key := tree.expressions[-1].unalias(), exp.Window):
+        tree.set("order", key.args["order"])
+        tree.expressions[-1].pop()
+        return True
+    return False

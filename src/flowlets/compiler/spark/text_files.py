@@ -55,7 +55,7 @@ class TextFiles:
         return f"SELECT raise_error({message}) FROM ({self.survey()}) WHERE {stops}"
 
     def survey(self) -> str:
-        """For each file that has a fault: its name, how many, whether a quote is open, and what is wrong with its header."""
+        """For each file with faults: its name, how many, whether a quote is open, and its header's fault."""
         judged = (
             f"SELECT file, block, number, {self._is_header()} AS header, {self._fault()} AS fault "
             f"FROM ({self._records()}) WHERE NOT blank"
@@ -76,7 +76,10 @@ class TextFiles:
         breaks = "regexp_count(text, '\\n')" if self.whole else "0"
         line = f"sum(1 + {breaks}) OVER (PARTITION BY file ORDER BY block, number) - {breaks}"
         numbered = f"SELECT *, {line} AS line, min(block) OVER (PARTITION BY file) AS start FROM ({judged})"
-        return f"SELECT file, line, text, reason, start + line AS {name(ORDINAL)} FROM ({numbered}) WHERE reason IS NOT NULL"
+        return (
+            f"SELECT file, line, text, reason, start + line AS {name(ORDINAL)} "
+            f"FROM ({numbered}) WHERE reason IS NOT NULL"
+        )
 
     @property
     def _has_header(self) -> bool:

@@ -13,7 +13,7 @@ from flowlets.compiler.spark.functions.rules import AGGREGATE_RULES, Call, apply
 from flowlets.compiler.spark.ordering import Term, order_by
 from flowlets.compiler.spark.values import NotPortable, Value
 from flowlets.model.tables import is_integer
-from flowlets.ops import functions
+from flowlets.ops import functions, trees
 from flowlets.ops.dialect import Tree
 
 _UNFRAMED = functions.WINDOWS - {"first_value", "last_value", "nth_value"}
@@ -26,6 +26,15 @@ def terms(ordered: Sequence[Tree], context: Context) -> list[Term]:
 
 def term(ordered: Tree, by: Value) -> Term:
     return Term(by, bool(ordered.args.get("desc")), bool(ordered.args.get("nulls_first")))
+
+
+@translates(exp.WithinGroup)
+def _percentile(node: exp.WithinGroup, context: Context) -> Value:
+    name, (ordered, *others) = functions.called(node.this) or "", node.expression.expressions
+    if name not in ("percentile_cont", "percentile_disc") or others or ordered.args.get("desc"):
+        raise refusal(node)
+    call = trees.call(name.replace("percentile", "quantile"), ordered.this.copy(), *node.this.copy().expressions)
+    return aggregate(call, context)
 
 
 @translates(exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)

@@ -1,4 +1,4 @@
-"""Instants and wall-clock times. Spark's session stays in UTC, since it would shift plain timestamps by its own zone."""
+"""Instants and wall-clock times. Spark's session stays in UTC, or it would shift plain timestamps by its zone."""
 
 from __future__ import annotations
 

@@ -58,7 +58,8 @@ def staged_text(cursor: Cursor, source: Relation) -> str:
             raise TooLarge(f"{source.label!r} is over {MOST_SENT >> 20} MB, too large to send to the cluster", fix)
     schema = ", ".join(f"c{at} {spark_type(_as_text(each.type))}" for at, each in enumerate(columns))
     cells = select_list((key, f"CAST(f.c{at} AS {spark_type(to)})") for at, (key, to) in enumerate(columns))
-    return f"SELECT {cells} FROM inline(from_json({quoted('[' + ','.join(lines) + ']')}, {quoted(f'array<struct<{schema}>>')})) AS f"
+    document = quoted(f"[{','.join(lines)}]")
+    return f"SELECT {cells} FROM inline(from_json({document}, {quoted(f'array<struct<{schema}>>')})) AS f"
 
 
 def outgoing(relation: Relation, *, as_json: bool, most: int | None = None) -> str:

@@ -56,7 +56,7 @@ def writing(run: SparkRun, folders: Sequence[Folder]) -> Iterator[None]:
             run.cluster.finish(lambda spark: _swap(spark, pairs, mark))
     finally:
         if folders:
-            run.cluster.finish(lambda spark: [_Path(spark, beside).delete() for beside in besides])
+            run.cluster.finish(lambda spark: _delete(spark, besides))
 
 
 def _without_renaming(run: SparkRun, folders: Sequence[Folder]) -> Iterator[None]:
@@ -111,8 +111,8 @@ def _swap(spark: SparkSession, pairs: Sequence[tuple[str, str]], mark: str) -> N
     moves, olds = [], []
     for beside, uri in pairs:
         if (target := _Path(spark, uri)).exists():
-            olds.append(_Path(spark, _beside(uri, f"old-{mark}")))
-            moves.append((target, olds[-1]))
+            olds.append(_beside(uri, f"old-{mark}"))
+            moves.append((target, _Path(spark, olds[-1])))
         moves.append((_Path(spark, beside), target))
     done = 0
     try:
@@ -122,8 +122,12 @@ def _swap(spark: SparkSession, pairs: Sequence[tuple[str, str]], mark: str) -> N
     finally:
         for source, target in reversed(moves[:done]) if done < len(moves) else ():
             target.rename(source)
-    for old in olds:
-        old.delete()
+    _delete(spark, olds)
+
+
+def _delete(spark: SparkSession, uris: Sequence[str]) -> None:
+    for uri in uris:
+        _Path(spark, uri).delete()
 
 
 class _Path:

@@ -27,6 +27,7 @@ SparkSession = Any  # pyspark is an extra
 _SETTINGS = Place("flowlets.toml")
 _PATIENCE = 5  # seconds for a cluster to answer
 _LEAST_JAVA = 17
+_SECRET = re.compile("secret|password|token|key", re.IGNORECASE)
 
 _lock = threading.Lock()
 _started: dict[str, SparkSession] = {}  # by the settings that it was started with
@@ -36,18 +37,13 @@ def new_session(settings: SparkSettings) -> SparkSession:
     """A session with views and settings of its own. It must be called off the main thread, or Spark takes Ctrl+C."""
     if not find_spec("pyspark"):
         raise FlowletsError("the Spark engine is not installed", "pip install 'flowlets[spark]'; it needs Java 17")
-    from pyspark.logger import PySparkLogger
-
-    for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-        PySparkLogger.getLogger(logger).disabled = True
-    logging.getLogger("py4j").setLevel(logging.CRITICAL)
+    _require_reachable(settings.remote or settings.master or "")
     conf = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.conf.items()}
     if settings.remote:
         return _connect(settings.remote, conf)
     with _lock:
         key = settings.model_dump_json()
         if key not in _started:
-            _require_reachable(settings.master or "")
             _require_java()
             if _started:
                 raise FlowletsError("Spark is running with other [spark] settings", "start flowlets again", _SETTINGS)
@@ -56,11 +52,11 @@ def new_session(settings: SparkSettings) -> SparkSession:
 
 
 def _connect(remote: str, conf: Mapping[str, str]) -> SparkSession:
-    _require_reachable(remote)
     if missing := [name for name in ("grpc", "grpc_status", "pandas", "pyarrow") if not find_spec(name)]:
         raise FlowletsError(f"Spark Connect needs {', '.join(missing)}", "pip install 'pyspark[connect]'")
     from pyspark.sql.connect.session import SparkSession as Connect
 
+    _silence_logs()
     return Connect.builder.remote(remote).config(map=dict(conf)).create()
 
 
@@ -99,9 +95,11 @@ def _start(settings: SparkSettings, conf: Mapping[str, str]) -> SparkSession:
     from pyspark.java_gateway import launch_gateway
     from pyspark.sql import SparkSession as Classic
 
+    _silence_logs()
     folder = Path(tempfile.mkdtemp(prefix="flowlets-spark-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    options = SparkConf(loadDefaults=False).setAll(list((_defaults(settings, folder) | dict(conf)).items()))
+    entries = list((_defaults(settings, folder) | dict(conf)).items())
+    public = [(key, value) for key, value in entries if not _SECRET.search(key)]  # anyone can read a command line
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if settings.is_local:
         os.environ["SPARK_LOCAL_IP"] = os.environ["SPARK_LOCAL_HOSTNAME"] = "127.0.0.1"
@@ -109,15 +107,23 @@ def _start(settings: SparkSettings, conf: Mapping[str, str]) -> SparkSession:
         _house_workers(folder)
     with open(folder / "log", "wb") as log:
         try:
-            gateway = launch_gateway(options, {"stdout": log, "stderr": log, "cwd": folder})
+            gateway = launch_gateway(SparkConf(False).setAll(public), {"stdout": log, "stderr": log, "cwd": folder})
             atexit.register(_stop, gateway.proc)
-            context = SparkContext(conf=options, gateway=gateway)
+            context = SparkContext(conf=SparkConf(False).setAll(entries), gateway=gateway)
         except (PySparkException, Py4JError) as error:
             said = f"{error}\n{(folder / 'log').read_text(errors='replace')}"
             reason = re.search(r"(?:Exception|Error)(?: occurred during \w+ of VM\n|: (?!A JNI))(.+)|Invalid .+", said)
             cause = f"Spark did not start: {(reason[1] or reason[0]) if reason else said.strip()[-200:]}"
             raise FlowletsError(cause, "check master and conf under [spark]", _SETTINGS) from None
     return Classic(context)
+
+
+def _silence_logs() -> None:
+    from pyspark.logger import PySparkLogger
+
+    for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(logger).disabled = True
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
 
 
 def _defaults(settings: SparkSettings, folder: Path) -> dict[str, str]:

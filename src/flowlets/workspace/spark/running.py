@@ -21,7 +21,7 @@ Wanted = Callable[[Session], Sequence[Relation]]  # what a run will compute
 
 
 def refuse_early(project: Project, job: Job, wanted: Wanted) -> None:
-    """Before any job starts. What cannot be planned without Spark is refused later, still before any row is computed."""
+    """Before any job starts. What cannot be planned without Spark is refused later, before rows are computed."""
     with planning_on_spark(project, job, offline=True) as session:
         session.binding_only = True
         try:

@@ -65,6 +65,14 @@ def _same_name(call: Call, *values: str) -> str:
     return _aggregate(call, call.name, *values)
 
 
+@rule("corr", "double double")
+def _correlation(call: Call, x: str, y: str) -> str:
+    """Spark's own fails where a side does not vary."""
+    spread = " * ".join(_aggregate(call, "stddev_pop", side, where=_present(x, y)) for side in (x, y))
+    covariance = _aggregate(call, "covar_pop", x, y)
+    return f"if({spread} = 0, double('nan'), {covariance} / ({spread}))"
+
+
 @rule("min max", "any")
 def _extreme(call: Call, value: str) -> str:
     if is_nested(call.type) or call.type == "INTERVAL":
@@ -100,14 +108,17 @@ def _interpolated(call: Call, number: str, fraction: str = "0.5") -> str:
     source = call.arguments[0]
     if is_integer(source.type) or (scale := decimal_scale(source.type)) is None:
         return _aggregate(call, "percentile", number, setting=f", {float(fraction)}D")
-    if float(fraction) != 0.5:
-        raise NotPortable("quantile_cont() of DECIMAL", "cast it to DOUBLE, or use quantile_disc()")
+    is_wide = int(source.type.removeprefix("DECIMAL(").partition(",")[0]) > 18
 
-    def middle(x: str) -> str:  # DuckDB cuts off the half of a last digit
-        total = f"(get({x}, (array_size({x}) - 1) DIV 2) + get({x}, array_size({x}) DIV 2))"
-        return f"(({total} - {total} % {2 * 10**-scale:.{scale}f}BD) * 0.5BD)"
+    def between(x: str) -> str:
+        """DuckDB works in units of the last digit, and cuts off what is left over."""
+        at = f"((array_size({x}) - 1) * {float(fraction)}D)"
+        low, high = (f"CAST(get({x}, int({end}({at}))) * {10**scale}BD AS DECIMAL(38,0))" for end in ("floor", "ceil"))
+        step = f"double({high} - {low}) * ({at} - floor({at}))"
+        units = f"{low} + bigint({step})" if is_wide else f"bigint(double({low}) + {step})"
+        return f"(({units}) * {10**-scale:.{scale}f}BD)"
 
-    return once(f"array_sort({_aggregate(call, 'collect_list', source.sql)})", middle)
+    return once(f"array_sort({_aggregate(call, 'collect_list', source.sql)})", between)
 
 
 @rule("quantile_disc quantile", "any constant")

@@ -27,15 +27,24 @@ def _valid(_: Call, json: str) -> str:
 
 
 @rule("json_extract_string json_extract_path_text", "text constant")
-def _extract_string(_: Call, json: str, path: str) -> str:
+def _extract_string(call: Call, json: str, path: str) -> str:
     def text(x: str) -> str:
         return f"CASE WHEN startswith({x}, '=') THEN substring({x}, 2) WHEN {x} <> 'null=' THEN {_as_json(x)} END"
 
-    return once(_found(json, path), text)
+    return once(_found(call, json, path), text)
+
+
+@rule("json_extract json_extract_path", "text constant")
+def _extract(call: Call, json: str, path: str) -> str:
+    def value(x: str) -> str:
+        string = f"regexp_replace(to_json(array(substring({x}, 2))), '(?s)^.|.$', '')"
+        return f"if(startswith({x}, '='), {string}, {_as_json(x)})"
+
+    return once(_found(call, json, path), value)
 
 
 @rule("json_type", "text constant?")
-def _type(_: Call, json: str, path: str = "$") -> str:
+def _type(call: Call, json: str, path: str = "$") -> str:
     kinds = {
         "(?s)=.*": "VARCHAR",
         r"(?s)\{.*": "OBJECT",
@@ -52,12 +61,14 @@ def _type(_: Call, json: str, path: str = "$") -> str:
             f"CASE {' '.join(f'WHEN {matches(x, pattern)} THEN {quoted(name)}' for pattern, name in kinds.items())} END"
         )
 
-    return once(_found(json, path), kind)
+    return once(_found(call, json, path), kind)
 
 
 @rule("json_array_length", "text constant?")
-def _array_length(_: Call, json: str, path: str = "$") -> str:
-    return once(_found(json, path), lambda x: f"if(startswith({x}, '['), json_array_length({x}), length({x}) * 0)")
+def _array_length(call: Call, json: str, path: str = "$") -> str:
+    return once(
+        _found(call, json, path), lambda x: f"if(startswith({x}, '['), json_array_length({x}), length({x}) * 0)"
+    )
 
 
 @rule("to_json", "any")
@@ -80,8 +91,9 @@ def _to_json(call: Call, _: str) -> str:
     return let(call.arguments[0].sql, json)
 
 
-def _found(json: str, path: str) -> str:
+def _found(call: Call, json: str, path: str) -> str:
     """The marked value at `path`, with the quotes of a plain one taken off."""
+    path = f"$[{path}]" if is_number(call.arguments[-1].type) else path
     steps = path[1:] if path.startswith("$") else f'."{path}"'
     if path.startswith("/") or not path or _STEP.sub("", steps):
         raise NotPortable(f"the JSON path {path!r}", "use keys and positions only, as in $.items[0].name")

@@ -51,6 +51,13 @@ def _contains(call: Call, items: str, _: str) -> str:
     return let(items, lambda x: f"(array_size({x}) > 0 AND array_position({x}, {call.cast(wanted, held)}) > 0)")
 
 
+@rule("list_sum", "list")
+def _sum(call: Call, _: str) -> str:
+    numbers, start = call.cast(call.arguments[0], f"{call.type}[]"), f"CAST(NULL AS {spark_type(call.type)})"
+    added = f"CAST(coalesce(total + item, total, item) AS {spark_type(call.type)})"
+    return f"aggregate({numbers}, {start}, (total, item) -> {added})"
+
+
 @rule("list_concat list_cat array_concat", "same same*")
 def _concat(_: Call, *lists: str) -> str:
     return f"concat({', '.join(f'coalesce({each}, array())' for each in lists)})"

@@ -45,6 +45,13 @@ def _extract_all(call: Call, text: str, pattern: str, group: str = "0", options:
     return f"regexp_extract_all({text}, {quoted(_WHOLE_CHARACTER + found.java())}, {group})"
 
 
+@rule("regexp_split_to_array string_split_regex", "text constant")
+def _split(_: Call, text: str, pattern: str) -> str:
+    """An empty match splits between characters, but at neither end and not next to another match."""
+    java = rf"{_WHOLE_CHARACTER}(?!\z)(?>{translate(pattern).java()})(?!\G)"
+    return f"split({text}, {quoted(java)})"
+
+
 def first_match(call: Call) -> str | None:
     """The first item of a regexp_extract_all(text, pattern, group); NULL if that group took no part in the match."""
     text, *constants = call.arguments

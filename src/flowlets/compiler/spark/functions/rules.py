@@ -106,7 +106,7 @@ def _filling(template: str) -> Writer:
 
 def _fitted(kinds: Sequence[str], arguments: Sequence[Value]) -> list[str] | None:
     required = sum(kind[-1] not in "?*" for kind in kinds)
-    spread = [*kinds, *(kinds[-1:] * len(arguments) if kinds and kinds[-1].endswith("*") else ())]
+    spread = [*kinds, *([kinds[-1]] * len(arguments) if kinds and kinds[-1].endswith("*") else ())]
     if not required <= len(arguments) <= len(spread):
         return None
     bare = [kind.rstrip("?*") for kind in spread[: len(arguments)]]
@@ -121,7 +121,9 @@ def _takes(kind: str, value: Value) -> bool:
 def _prepared(call: Call, kind: str, value: Value) -> str:
     if kind == "constant":
         if value.constant is None:
-            raise NotPortable(f"{call.name}() with a pattern, format or unit that is computed", "write it out")
+            raise NotPortable(
+                f"{call.name}() with a pattern, format, unit or count that is computed", "write it out as one value"
+            )
         return value.constant
     to = call.type if kind == "same" else _KINDS[kind][1]
     return call.cast(value, to) if to else value.sql

@@ -37,6 +37,7 @@ templates(
         "left(text int)": "substring({0}, 1, if({1} < 0, length({0}) + {1}, {1}))",
         "right(text int)": "substring({0}, if({1} < 0, 1 - {1}, if({1} > length({0}), 1, length({0}) - {1} + 1)))",
         "substr substring(text int)": "substring({0}, {1})",
+        "chr(int)": "decode(unhex(lpad(hex({0}), 8, '0')), 'UTF-32')",
         "ascii(text)": "ascii({0})",
         "levenshtein editdist3(text text)": "levenshtein({0}, {1})",
         "md5(text)": "md5({0})",

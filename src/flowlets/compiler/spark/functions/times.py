@@ -59,9 +59,9 @@ def _now(call: Call) -> str:
     return call.clock
 
 
-@rule("today current_date")
+@rule("today current_date current_localtimestamp")
 def _today(call: Call) -> str:
-    return call.cast(Value(call.clock, INSTANT), "DATE")
+    return call.cast(Value(call.clock, INSTANT), call.type)
 
 
 @rule("epoch epoch_ms epoch_us", "moment")
@@ -118,7 +118,9 @@ def _difference(call: Call, part: str, start: str, end: str) -> str:
 
 @rule("time_bucket", "any moment")
 def _bucket(call: Call, _: str, moment: str) -> str:
-    width = intervals.parse(call.arguments[0].constant or "")
+    if call.arguments[0].constant is None:
+        raise NotPortable("time_bucket() of a width that is computed", "write it out")
+    width = intervals.parse(call.arguments[0].constant)
     if width.months:
         raise NotPortable("time_bucket() by months", "use date_trunc()")
     count = micros(call.arguments[1].sql if call.type == INSTANT else moment)
