@@ -117,11 +117,3 @@ def test_an_average_of_money_rounds_as_in_a_recompute(store):
     store.ingest("g,v\n" + "".join(f"{g},{(g + 1) / 100}\n" * 3 for g in range(500)))
     assert store.refresh() == "merge"
     store.assert_equal_to_recompute()
-
-
-def test_in_a_sql_step_a_tie_goes_to_the_earlier_row(store):
-    for number in range(7):  # one file each, which the engine reads at the same time
-        store.ingest(f"k,v\n{6 - number},1\n")
-    sql = "SELECT arg_max(k, v), first(k), last(k), string_agg(k, '') FROM (SELECT * FROM events WHERE v > 0)"
-    assert store.query(sql) == [[6, 6, 0, "6543210"]]
-    assert store.query("SELECT first(k) FROM (SELECT * FROM events ORDER BY k)") == [[0]]

@@ -49,6 +49,9 @@ QUERIES = [
     "WITH x AS (SELECT * FROM {}) SELECT * FROM x WHERE v > 0 UNION ALL SELECT * FROM x WHERE f > 1",
     "SELECT g, day, v, d, unnest([f, 1]) AS f FROM {}",
     "SELECT DISTINCT * FROM {}",
+    "SELECT * FROM {} QUALIFY row_number() OVER (PARTITION BY g ORDER BY day) = 1",
+    "SELECT * FROM {} ORDER BY day",
+    "SELECT * FROM {} ORDER BY day LIMIT 9",
 ]
 
 
@@ -78,7 +81,13 @@ def steps(chance):
     grouping = chance.choice(["ALL", ", ".join(keys) or "()"]) + chance.choice(["", "", "", " HAVING count(*) <> 2"])
     op = f'{{ op = "aggregate", group_by = {keys}, measures = {{ {table} }} }}'
     made.append(chance.choice([[op], f"SELECT {cells} FROM {above()} GROUP BY {grouping}"]))
-    tails = [[], [], [f"SELECT m1, m0 AS first FROM {above()}"], [['{ op = "filter", where = "m0 IS NOT NULL" }']]]
+    tails = [
+        [],
+        [],
+        [f"SELECT * FROM {above()} ORDER BY m2"],
+        [f"SELECT m1, m0 AS first FROM {above()}"],
+        [['{ op = "filter", where = "m0 IS NOT NULL" }']],
+    ]
     return made + chance.choice(tails)
 
 
