@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,5 +66,8 @@ def _start(project: Project, first: Ref | None = None, loose: Loose | None = Non
 
     app = FlowletsApp(project, first, loose)
     app.run()
+    if not app.ui.tasks.ended(within=1):  # Python would wait for it; every write is atomic, so there is no need
+        atexit._run_exitfuncs()
+        os._exit(app.return_code or 0)
     if app.return_code:
         sys.exit(app.return_code)

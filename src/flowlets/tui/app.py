@@ -62,6 +62,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
         if not self.is_headless:
             for number in (signal.SIGHUP, signal.SIGTERM):
                 self._events.add_signal_handler(number, self._end, number)
+        self.app_resume_signal.subscribe(self, lambda _: self._surface.refresh())
         self._act(self.read_preferences)
         self._act(lambda: start(self.ui, self._first, self._painted))
         self.paint()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from flowlets.tui.keymap import key_label
 from flowlets.tui.kit.lines import Line, joined, spread, width_of
 from flowlets.tui.kit.views import Dialog
+from flowlets.tui.upgrades.hints import hint_line
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -31,22 +32,32 @@ _LEADING = {  # the hints that a narrow footer shows before any others
 
 def header(ui: Workbench, width: int) -> Line:
     crumbs: list[Line] = [[(ui.name, "accent bold")]]
-    notes: list[Line] = []
     if draft := ui.state.draft:
         version = f" {'v' * draft.version.isdigit()}{draft.version}" if draft.version else ""
         crumbs.append([(draft.title, "bold"), (version, "muted")])
         if draft.has_steps and (name := ui.state.selection.stream or ui.state.selection.step):
             crumbs.append([(name, "")])
-        if badge := ui.state.badge(ui.state.step):
-            notes.append(badge_line(badge))
-        if draft.read_only:
-            notes.append([("read-only", "warn")])
-        if draft.unsaved:
-            notes.append([("● unsaved", "warn")])
     where = [(" ", ""), *joined(crumbs, (" › ", "muted"))]
-    if len(notes) > 1 and width_of(where) + width_of(joined(notes, _GAP)) + 2 > width:
-        del notes[0]
-    return spread(where, [*joined(notes, _GAP), (" ", "")], width)
+    notes = _notes(ui) if draft else []
+    while len(notes) > 1 and width_of([*where, *joined((note for _, note in notes), _GAP)]) + 2 > width:
+        notes.remove(min(notes))
+    return spread(where, [*joined((note for _, note in notes), _GAP), (" ", "")], width)
+
+
+def _notes(ui: Workbench) -> list[tuple[int, Line]]:
+    """From left to right, each with how much it matters: the least gives way first."""
+    draft, badge = ui.draft, ui.state.badge(ui.state.step)
+    data = draft.data
+    notes: list[tuple[int, Line]] = [
+        (4, badge_line(badge) if badge else []),
+        (1, hint_line(ui)),
+        (3, [("on Spark", "keyword")] * (data.get("engine") == "spark")),
+        (2, [(f"published as {data.get('publish')}", "good")] * ("publish" in data)),
+        (2, [(f"→ {data.get('to')}", "good")] * ("to" in data)),
+        (5, [("read-only", "warn")] * bool(draft.read_only)),
+        (5, [("● unsaved", "warn")] * draft.unsaved),
+    ]
+    return [(weight, note) for weight, note in notes if note]
 
 
 def badge_line(badge: Badge) -> Line:

@@ -50,6 +50,8 @@ class Tasks:
 
         def finish(future: Future[Any]) -> None:
             self.running.remove(task)
+            if self._closed.is_set():
+                return
             # What a held task did stands even if the cancel came too late, so that is reported.
             if task.job.cancelled and not task.hold:
                 return
@@ -88,4 +90,11 @@ class Tasks:
         self._closed.set()
         for task in self.running:
             task.job.cancel()
-        self._pool.shutdown(wait=False)
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def ended(self, within: float) -> bool:
+        """After `close`. Some work, such as listing a huge library for the first time, cannot be cancelled."""
+        ending = threading.Thread(target=self._pool.shutdown, daemon=True)
+        ending.start()
+        ending.join(within)
+        return not ending.is_alive()

@@ -141,3 +141,13 @@ async def test_saving_a_version_that_is_in_use_offers_the_review(shop, drive):
         await app.keys("a limit<enter>99<enter>s<enter>")
         assert "Saved Dedupe by key v4" in app.text
         assert "review what an upgrade would change" in app.text
+
+
+async def test_an_endpoint_that_would_fail_is_not_saved(lab, drive):
+    lab.table("t", EVENTS)
+    lab.pipeline("p", 'publish = "p"\n[[steps]]\nname = "s"\nfrom = "t"\nops = []\n')
+    async with drive(lab.root, open="pipeline/p") as app:
+        assert "published as p" in app.text
+        await app.keys("a<enter>nope > 1<enter><enter>s")
+        assert "the published pipeline would fail" in app.text
+    assert "nope" not in lab.read("pipelines/p.toml")

@@ -33,9 +33,11 @@ if TYPE_CHECKING:
 _VERSION, _STEP, _PIPELINE, _PLACE, _FROM = ".version", ".step", ".pipeline", ".place", ".from "
 
 
-def open_insert(ui: Workbench, id: str, version: str | None = None, *, into: Draft | None = None) -> None:
-    """After the selected step of the open draft; or into a pipeline that is new, which the dialog names."""
-    ui.show(_InsertForm(ui, id, version, into or ui.draft, is_new=into is not None))
+def open_insert(
+    ui: Workbench, id: str, version: str | None = None, *, into: Draft | None = None, stream: str | None = None
+) -> None:
+    """After `stream` or the selected step of the open draft; or into a new pipeline, which the dialog names."""
+    ui.show(_InsertForm(ui, id, version, into or ui.draft, is_new=into is not None, stream=stream))
 
 
 def open_reinsert(ui: Workbench, step: Table) -> None:
@@ -53,13 +55,14 @@ class _InsertForm(PreviewedForm):
         *,
         is_new: bool = False,
         replacing: Table | None = None,
+        stream: str | None = None,
     ) -> None:
         self.ui, self._id, self._is_new, self._replacing = ui, id, is_new, replacing
         self._into = into if replacing else without_empty_step(into)
         self._context = Context(ui, self._into, replacing["name"] if replacing else None)
         self._version = insertable(ui.project, f"{id}@{version}" if version else id)
         selection = Selection() if is_new else ui.state.selection
-        self._stream = selected_stream(ui.project, into, selection) or nearest_source(ui)
+        self._stream = stream or selected_stream(ui.project, into, selection) or nearest_source(ui)
         self._arguments: list[Field] = []
         self._inputs: dict[str, Text] = {}
         self._head, self._tail = self._fixed_fields()

@@ -52,7 +52,9 @@ class Context:
         return self._later(point, find, awaited=True)
 
     def functions(self) -> Sequence[str]:
-        return self._later("functions", lambda _: [*self.ui.project.binder.function_names(), "divide", "coalesce"])
+        return self._later(
+            "functions", lambda _: [*self.ui.project.binder.function_names(), "divide", "coalesce", "merge"]
+        )
 
     @cached_property
     def _streams(self) -> list[Suggestion]:

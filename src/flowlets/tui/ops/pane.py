@@ -84,6 +84,8 @@ class OpsPane(Pane):
             before, after = (counts.get((row.step["name"], index)) for index in (row.index - 1, row.index))
             if before and after and before.exact and after.exact:
                 return [(f"{counted(before.rows, 'row')} in → {after.rows:,} out", "muted")]
+        if draft and (tests := draft.data.get("tests")):
+            return [(f"{counted(len(tests), 'test')} ", "muted"), (self.ui.key_for("upgrades.tests"), "key")]
         return []
 
     def draw(self, width: int, height: int) -> list[Line]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from flowlets.library.documents import inline
 from flowlets.ops.templates import gist
 from flowlets.tui.bars import badge_line
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
+from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.ops.arguments import spell_argument
 from flowlets.tui.ops.outline import Row
 from flowlets.tui.state import Count, Results
@@ -17,7 +17,7 @@ from flowlets.workspace.drafts.draft import FLOWLET_INPUT, INPUT, Table
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
-_TOKENS = re.compile(r"(?P<param>\$\{\w+\}|\{\{.*?\}\})|(?P<string>'[^']*')|(?P<number>(?<![\w.])\d+(?:\.\d+)?\b)")
+_MOST = 400  # characters of a row that could ever show
 
 
 def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
@@ -37,23 +37,17 @@ def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
         case "op":
             return _op(step, row.index, results, width)
         case "detail":
-            return [("   ", ""), *highlighted(row.text)]
+            return [("   ", ""), *coloured(row.text[:_MOST])]
         case "note":
             return [(f"     ↳ {row.text}", "warn")]
         case "fault":
             return [(f"   ✗ {row.text}", "error")]
-    keys = [(ui.key_for("ops.add"), "adds an op"), (ui.key_for("insert.here"), "inserts a flowlet")]
+    add = (
+        ui.key_for("ops.add") if ui.focus in ("ops", "preview") else f"{ui.key_for('pane.ops')} {ui.key_for('ops.add')}"
+    )
+    keys = [(add, "adds an op"), (ui.key_for("insert.here"), "inserts a flowlet")]
     offered = keys[:1] if ui.draft.kind == "flowlet" else keys
     return [("   ", ""), *joined(([(key, "key"), (f" {does}", "muted")] for key, does in offered), (", ", "muted"))]
-
-
-def highlighted(text: str) -> Line:
-    line: Line = []
-    end = 0
-    for found in _TOKENS.finditer(text[:400]):
-        line += [(text[end : found.start()], ""), (found[0], found.lastgroup or "")]
-        end = found.end()
-    return [*line, (text[end:], "")]
 
 
 def _param(ui: Workbench, param: Table) -> Line:
@@ -80,7 +74,8 @@ def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
     left = [(name, "bold"), (kind, "keyword"), (f" ← {sources}" if sources else "", "muted")]
     if badge := ui.state.badge(step):
         full = badge_line(badge)
-        left = left if width_of([*left, *full]) + 2 <= width else left[:2]
+        room = width - width_of(full) - 2
+        left = left if width_of(left) <= room else crop(left[:2], max(room, 8))
         left = [*left, ("  ", ""), *full]
         right = right if width_of([*left, *right]) < width else []
     return spread(left, right, width)
@@ -88,7 +83,7 @@ def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
 
 def _op(step: Table, index: int, results: Results, width: int) -> Line:
     op, name = step["ops"][index], step["name"]
-    left = [(f"{index + 1:>2} ", "faint"), (f"{op.get('op')!s:<6} ", "keyword"), *highlighted(_gist(op))]
+    left = [(f"{index + 1:>2} ", "faint"), (f"{op.get('op')!s:<6} ", "keyword"), *coloured(_gist(op)[:_MOST])]
     before, after = (results.counts.get((name, at)) for at in (index - 1, index))
     right, change = _rows(after), _column_change(results, name, index)
     if before and after and before.rows != after.rows and before.exact == after.exact:

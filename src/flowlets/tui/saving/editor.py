@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 from contextlib import nullcontext
 from dataclasses import replace
@@ -53,28 +54,28 @@ def run_editor(ui: Workbench, path: Path, line: int | None = None) -> None:
             ended = _run([*words, *at, str(path.absolute())])
         if isinstance(ended, OSError):
             raise ended
-    ui.app.refresh(repaint=True, layout=True)
     if ended:
         raise FlowletsError(f"{words[0]} ended with status {ended}, so nothing was taken from it")
 
 
 def _run(command: list[str]) -> int | OSError:
     """It raises nothing, since Textual takes the terminal back only after a block that ends well."""
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for the editor
     try:
         return subprocess.run(command, check=False).returncode
     except OSError as error:
         return error
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _edit_copy(ui: Workbench, text: str, line: int | None) -> None:
     draft = ui.draft
     copy = ui.project.cache_folder / f"editing-{os.getpid()}" / f"{draft.name}.toml"
     write_file(copy, text, private=True)
-    try:
-        run_editor(ui, copy, line)
-        text = read_text(copy, draft.title)
-    finally:
-        shutil.rmtree(copy.parent, ignore_errors=True)
+    run_editor(ui, copy, line)  # if the editor is killed, the copy stays for it to recover
+    text = read_text(copy, draft.title)
+    shutil.rmtree(copy.parent, ignore_errors=True)
     try:
         data = data_in(draft, text)
     except FlowletsError as error:

@@ -122,7 +122,7 @@ def configure(ui: Workbench) -> None:
 @action("app.reload", "Reload the files, and draw the screen anew", keys="ctrl+l")
 def reload(ui: Workbench) -> None:
     ui.reload()
-    ui.app.refresh(repaint=True, layout=True)
+    ui.app.screen.refresh()
 
 
 @action("app.suspend", "Suspend to the shell", keys="ctrl+z")

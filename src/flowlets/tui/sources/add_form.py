@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +37,15 @@ class _AddForm(Form):
         super().__init__("Add a file", [self._file, self._name], self._add, change=self._suggest, verb="add")
         self.wanted_width = 90
 
+    def submit(self) -> None:
+        """What names no file, and is no glob, stands for the suggestion beside it."""
+        typed = self._file.text
+        if not os.path.isfile(os.path.expanduser(typed)) and not glob.has_magic(typed) and self._file.take():
+            self._file.typing = self._file.text.endswith("/")
+            if self._file.typing:
+                return
+        super().submit()
+
     def refuse(self, error: FlowletsError) -> None:
         super().refuse(error)
         if isinstance(error, Ambiguous):
@@ -55,6 +66,7 @@ class _AddForm(Form):
         def done(added: Added) -> None:
             ui.reload()
             ui.open(Ref("source", added.name))
+            ui.focus_on("preview")
             ui.say(
                 f"Added {added.name}: {counted(added.rows, 'row')}, {counted(len(added.columns), 'column')}.", "good"
             )

@@ -97,9 +97,12 @@ class VersionsPane(Pane):
         if self.rows or draft is None or self._loading:
             return self._cursor.draw(len(self.rows), lambda at: self._line(at, width - 2), width, height, self.focused)
         if draft.kind == "source":
-            entry = ui.state.entries.get(draft.ref)
-            text = (entry and entry.description) or "A source has no versions."
-            return [[(" ", ""), *line] for line in wrap(text, width - 2, "muted")]
+            description = ui.state.entries[draft.ref].description if draft.ref in ui.state.entries else ""
+            said = wrap(description or "A source has no versions.", width - 2, "muted")[: height - 1]
+            return [
+                [(" ", ""), *line]
+                for line in (*said, [(ui.key_for("draft.editor"), "key"), (" edits its settings", "muted")])
+            ]
         if self.query:
             return empty_state(width, height, "Nothing matches.")
         return empty_state(width, height, "Not saved yet.", (ui.key_for("draft.save"), "save v1"))

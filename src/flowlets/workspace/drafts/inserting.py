@@ -13,18 +13,14 @@ from flowlets.model.versioned import Fragment
 from flowlets.workspace.drafts.draft import Draft, Selection, Table, changed
 from flowlets.workspace.insert import instantiate
 from flowlets.workspace.project import Project
-from flowlets.workspace.steps import nodes_of, with_step_added
+from flowlets.workspace.steps import stream_at, with_step_added
 
 
 def selected_stream(project: Project, draft: Draft, selection: Selection) -> str | None:
     """What a step that is put in at `selection` would read."""
     if draft.steps != without_empty_step(draft).steps:
         return str(draft.steps[0]["from"])
-    step = draft.nearest(selection).step
-    given = [stream.name for node in nodes_of(project, draft) if node.name == step for stream in node.gives]
-    if selection.stream in given:
-        return selection.stream
-    return next(iter([*given, *draft.inputs]), None)
+    return stream_at(project, draft, draft.nearest(selection)._replace(stream=selection.stream)) or None
 
 
 def without_empty_step(draft: Draft) -> Draft:

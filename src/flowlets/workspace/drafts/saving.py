@@ -7,7 +7,7 @@ from flowlets.library.documents import document, parse_toml
 from flowlets.library.shelf import find_shelf
 from flowlets.library.versions import parse_definition
 from flowlets.model.base import Model
-from flowlets.model.errors import NOWHERE, FlowletsError, Place
+from flowlets.model.errors import NOWHERE, Cancelled, FlowletsError, Place
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.runtime.job import Job
@@ -70,15 +70,27 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
 def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
     """The pipelines downstream of a published or materialized one, each with what saving the draft would break."""
     before, after = pipeline_change(project, draft)
+    _require_sound(project, job, before, after)
     readers = Readers(project).downstream_of(before)
     return {reader.name: binding_fault(project, job, [after], reader.name) for reader in readers}
 
 
+def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
+    """A draft may be saved half done, but others depend on an endpoint or a target."""
+    try:
+        if after.value.mode != "draft":
+            require_no_new_fault(project, job, before, after)
+        if after.value.to and (fault := target_fault(project, job, [after])):
+            raise fault
+    except Cancelled:
+        raise
+    except FlowletsError as fault:
+        cause = f"not saved, since the {after.value.mode} pipeline would fail: {fault.cause}"
+        raise FlowletsError(cause, fault.fix, fault.place) from None
+
+
 def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Draft:
     before, after = pipeline_change(project, draft)
-    if after.value.mode != "draft":  # others depend on it; a draft may be saved half done
-        require_no_new_fault(project, job, before, after)
-    if after.value.to and (fault := target_fault(project, job, [after])):
-        raise fault
+    _require_sound(project, job, before, after)
     save_texts(project, {after.name: (before.place.text, after.place.text)}, message)
     return load(project, Ref("pipeline", after.name))
