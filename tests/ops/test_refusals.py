@@ -30,6 +30,7 @@ REFUSALS = [
     ("{ op = 'sort', order_by = [{ column = 'a', direction = 'down' }] }", ["'asc' or 'desc'", "'down'"]),
     ("{ op = 'cast', column = 'a', to = 'INT) + (1' }", ["unknown type"]),
     ("{ op = 'cast', column = 'name', to = 'INTEGER' }, { op = 'limit', rows = 0 }", ["'ann'", "'name'"]),
+    ("{ op = 'derive', column = 'a', expr = '[total]' }, { op = 'cast', column = 'a', to = 'INT[]' }", ["[2.50]"]),
     ("{ op = 'assert', that = 'total < 5' }, { op = 'filter', where = 'false' }", ["total = '7.25'"]),
     ("{ op = 'aggregate', measures = { x = 'total' } }", ["total"]),
     ("{ op = 'aggregate', group_by = ['a'], measures = { A = 'count(*)' } }", ["collides"]),

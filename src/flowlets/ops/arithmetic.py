@@ -4,47 +4,66 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
+from decimal import Decimal
 
 from sqlglot import exp
 
-from flowlets.model.errors import FlowletsError, WrongType
-from flowlets.model.tables import decimal_scale, is_float, is_integer, is_number
+from flowlets.model import values
+from flowlets.model.tables import decimal_scale, is_float, is_integer
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
+from flowlets.ops.division import divide
 from flowlets.ops.functions import called
 
 # None where the type cannot be told, as inside a lambda.
 TypeOf = Callable[[Tree], str | None]
 TextOf = Callable[[Tree], str | None]  # of a literal or a bound value
 
-_FLOAT_SCALE = 10  # how much of a float `divide` keeps
+_OPERATORS = (
+    *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between),
+    *(exp.Add, exp.Sub, exp.Mul, exp.Div),
+)
+_SHIFTS = ("lag", "lead")  # their default takes the type of their value
 _CHOOSERS = ("coalesce", "ifnull", "greatest", "least", "list_value")
 
 
 def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
     for node in reversed(list(holder.walk(bfs=True))):
-        name, arguments = called(node), node.expressions
+        name = called(node)
+        _read_quoted(_compared(node), type_of, text_of)
+        _read_quoted(_alternatives(node), type_of, text_of)
+        _keep_scale(_alternatives(node), type_of, always=name in _SHIFTS)
+        arguments = node.expressions
         if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
             _null_if_zero(node.expression)
         elif name in ("divide", "mod", "fdiv", "fmod") and len(arguments) == 2:
             _null_if_zero(arguments[1])
         elif name == "divide" and len(arguments) == 3:
-            node.replace(_divide(arguments[0], arguments[1], text_of(arguments[2]), type_of))
+            node.replace(divide(arguments[0], arguments[1], text_of(arguments[2]), type_of))
         elif isinstance(node, exp.Mul):
             _widen_factor(node, type_of, text_of)
-        elif isinstance(node, exp.Case):
-            _keep_scale([*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")], type_of)
-        elif name in _CHOOSERS or isinstance(node, exp.Array):
-            _keep_scale(arguments, type_of)
-        elif name == "if":
-            _keep_scale(arguments[1:], type_of)
-        elif isinstance(
-            node, exp.EQ | exp.NEQ | exp.GT | exp.GTE | exp.LT | exp.LTE | exp.NullSafeEQ | exp.NullSafeNEQ
-        ):
-            _compare_exactly(node.this, [node.expression], type_of, text_of)
-            _compare_exactly(node.expression, [node.this], type_of, text_of)
-        elif isinstance(node, exp.In):
-            _compare_exactly(node.this, arguments, type_of, text_of)
+        elif name in ("median", "quantile_cont", "percentile_cont") and arguments:
+            _interpolate_exactly(node, type_of)
+
+
+def _compared(node: Tree) -> list[Tree | None]:
+    """The operands that DuckDB brings to one type, in order to compare or combine them."""
+    if isinstance(node, exp.Case):
+        return [node.this, *(branch.this for branch in node.args["ifs"])] if node.this else []
+    if isinstance(node, _OPERATORS) or called(node) == "nullif":
+        return list(node.iter_expressions())
+    return []
+
+
+def _alternatives(node: Tree) -> list[Tree | None]:
+    """The values of which the result is one."""
+    name, arguments = called(node), node.expressions
+    if isinstance(node, exp.Case):
+        return [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")]
+    if name in _CHOOSERS or isinstance(node, exp.Array):
+        return list(arguments)
+    return list(arguments[1:] if name == "if" else arguments[::2] if name in _SHIFTS else ())
 
 
 def common_number_type(types: Sequence[str]) -> str:
@@ -97,52 +116,54 @@ def _size(number: Tree, text_of: TextOf) -> float:
     return math.inf
 
 
-def _keep_scale(branches: Sequence[Tree | None], type_of: TypeOf) -> None:
+def _keep_scale(branches: Sequence[Tree | None], type_of: TypeOf, *, always: bool) -> None:
+    """DuckDB finds the common type itself, unless that takes all 38 digits."""
     typed = [(branch, type_of(branch) or "") for branch in branches if branch and not _is_text(branch)]
     exact = [(branch, type_name) for branch, type_name in typed if decimal_scale(type_name) is not None]
     if len({decimal_scale(type_name) for _, type_name in exact}) > 1:
         common = common_number_type([type_name for _, type_name in exact])
-        for branch, _ in exact if common.startswith("DECIMAL(38") else ():
+        for branch, _ in exact if always or common.startswith("DECIMAL(38") else ():
             _recast(branch, common)
 
 
 def _is_text(node: Tree) -> bool:
-    return isinstance(node, exp.Null) or node.is_string
+    return isinstance(node, exp.Null) or _is_quoted(node)
 
 
-def _compare_exactly(subject: Tree, others: Sequence[Tree], type_of: TypeOf, text_of: TextOf) -> None:
-    """DuckDB rounds '1.4' to compare it with an integer, and finds it equal to 1."""
-    for other in others:
-        whole, _, fraction = (text_of(other) or "").strip().lstrip("+-").partition(".")
-        if fraction.isdigit() and (whole + fraction).isdigit() and len(whole + fraction) < 38 and not other.is_number:
-            scale = decimal_scale(type_of(subject) or "")
-            if scale is not None and scale < len(fraction):
-                _recast(other, f"DECIMAL({len(whole + fraction)},{len(fraction)})")
+def _is_quoted(node: Tree) -> bool:
+    """Text that is written out or bound; a bound value of any other type has a cast around it."""
+    return node.unnest().is_string or isinstance(node.unnest(), exp.Placeholder)
 
 
-def _divide(dividend: Tree, divisor: Tree, scale_text: str | None, type_of: TypeOf) -> Tree:
-    """Divide as whole numbers to one more digit, which decides the rounding: half away from zero."""
-    if not (scale_text and scale_text.isdigit() and int(scale_text) <= 18):
-        raise FlowletsError("the scale of divide(a, b, scale) must be a whole number from 0 to 18")
-    scale = int(scale_text)
-    (top, top_scale), (bottom, bottom_scale) = (_as_whole(side, type_of) for side in (dividend, divisor))
-    shift = bottom_scale + scale + 1 - top_scale
-    top, bottom = _times_ten(top, max(shift, 0)), _times_ten(bottom, max(-shift, 0))
-    units = trees.sql("$a // nullif($b, 0)", a=top, b=bottom)
-    unit = exp.Literal(this=f"0.{'0' * scale}1", is_string=False)
-    quotient = trees.sql("$n * $unit", n=trees.cast(units, "DECIMAL(38,0)"), unit=unit)
-    quotient = trees.call("round", quotient, trees.number(scale))
-    return trees.cast(quotient, f"DECIMAL(38,{scale})")
+def _read_quoted(peers: Sequence[Tree | None], type_of: TypeOf, text_of: TextOf) -> None:
+    """DuckDB gives quoted text the type of its peer, whatever that loses: 1 equals '1.4', and a date any time of it."""
+    quoted = [(peer, text.strip()) for peer in peers if peer and _is_quoted(peer) and (text := text_of(peer))]
+    finer = [(peer, value) for peer, text in quoted if (value := _fraction_or_moment(text)) is not None]
+    typed = next((peer for peer in peers if peer and not _is_text(peer)), None)
+    for peer, value in finer if typed else ():
+        if _would_lose(value, (typed and type_of(typed)) or ""):
+            _recast(peer, values.type_of(value))
 
 
-def _as_whole(number: Tree, type_of: TypeOf) -> tuple[Tree, int]:
-    type_name = type_of(number) or "DOUBLE"
-    if not is_number(type_name) and type_name != '"NULL"':
-        raise WrongType(f"divide() takes numbers, not {type_name}", "cast it first")
-    scale = _FLOAT_SCALE if is_float(type_name) else decimal_scale(type_name) or 0
-    exact = trees.cast(number.copy(), f"DECIMAL(38,{scale})") if scale else number.copy()
-    return trees.cast(_times_ten(exact, scale), "HUGEINT"), scale
+def _fraction_or_moment(text: str) -> Decimal | datetime | None:
+    number = values.read_number(text) if len(text) < 38 and "e" not in text.lower() else None
+    return number if isinstance(number, Decimal) else None if values.read_date(text) else values.read_timestamp(text)
 
 
-def _times_ten(number: Tree, power: int) -> Tree:
-    return trees.sql("$n * $factor", n=number, factor=trees.number(10**power)) if power else number
+def _would_lose(value: Decimal | datetime, type_name: str) -> bool:
+    if isinstance(value, datetime):
+        return type_name == "DATE" or (type_name == "TIMESTAMP" and value.tzinfo is not None)
+    scale = decimal_scale(type_name)
+    return scale is not None and scale < -int(value.as_tuple().exponent)
+
+
+def _interpolate_exactly(call: Tree, type_of: TypeOf) -> None:
+    """Between two decimals DuckDB keeps their scale, so the median of 1.01 and 2.02 would be 1.51."""
+    within = call.parent.expression if isinstance(call.parent, exp.WithinGroup) else None
+    value = within.expressions[0].this if within else call.expressions[0]
+    while isinstance(value, exp.Distinct | exp.Order):
+        value = value.this or value.expressions[0]
+    type_name = type_of(value) or ""
+    if type_name.startswith("DECIMAL") and (scale := decimal_scale(type_name)) is not None:
+        halves = f"DECIMAL({min(_whole_digits(type_name) + scale + 1, 38)},{scale + 1})"
+        _recast(value, halves if called(call) == "median" and scale < 37 else "DOUBLE")

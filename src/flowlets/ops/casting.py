@@ -73,7 +73,7 @@ class Cast(Op):
         if source.type == target:
             return value
         if is_list(target) or is_struct(target):  # TRY_CAST would blank the items that do not fit
-            return trees.call("try", trees.cast(value, target))
+            return _nested(value, target)
         if source.type == "VARCHAR":
             return _from_text(value, target)
         if is_number(source.type) and not is_integer(source.type) and is_integer(target):
@@ -89,6 +89,16 @@ class Cast(Op):
         if "%Y" in self.format:
             moment = trees.sql("CASE WHEN year($moment) >= 1000 THEN $moment END", moment=moment)
         return trees.cast(moment, target)
+
+
+def _nested(value: Tree, target: str) -> Tree:
+    converted = trees.call("try", trees.cast(value.copy(), target))
+    item, bracket, rest = target.partition("[")
+    if not is_integer(item):
+        return converted
+    floats = f"DOUBLE{bracket}{rest}"
+    before, after = trees.try_cast(value, floats), trees.cast(converted.copy(), floats)
+    return trees.sql("CASE WHEN $before = $after THEN $cast END", before=before, after=after, cast=converted)
 
 
 def _from_text(text: Tree, target: str) -> Tree:

@@ -45,7 +45,7 @@ class Pivot(Op):
         if spread in keys:
             raise FlowletsError(f"{spread.name!r} cannot be both the pivot's column and in its group_by")
         measure = scope.expression(self.value, rows, "value", level="aggregate")
-        core = measure.this if isinstance(measure, exp.Filter) else measure
+        core = bare.this if isinstance(bare := measure.unnest(), exp.Filter) else bare
         counts = functions.called(core) in functions.COUNTS
         cells = grouped(rows, [*keys, spread], {_CELL: following_input(measure, rows)}, scope)
         columns = []
