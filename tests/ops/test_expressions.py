@@ -48,6 +48,8 @@ l[1] + l[-1] + len(l[2:]) + st.x + st['x']
 MAP {'a': 1}['a']
 struct_pack(k := i).k
 j ->> '$.a.b'
+j -> '$..b'
+j ->> '/a/b'
 j -> 'a' ->> 'b' = '2'
 (i, s) = (7, 'Ab c')
 i = ANY (l)

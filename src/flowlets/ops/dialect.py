@@ -20,7 +20,6 @@ from flowlets.model.names import quote_name
 
 Tree = exp.Expr
 
-DIALECT = DuckDB()
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
 _OPENS = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1}
 _CLOSES = {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1}
@@ -33,6 +32,14 @@ sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * limits.NESTING))  # the 
 class SqlSyntaxError(FlowletsError):
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause, place=Place(spot=(line - 1, 0) if line else None))
+
+
+class _AsWritten(DuckDB):
+    def to_json_path(self, path: Tree | None) -> Tree | None:
+        return path
+
+
+DIALECT = _AsWritten()
 
 
 class _Parser(DuckDBParser):
