@@ -23,7 +23,7 @@ from benchmarks.harness import (
     within,
     workload,
 )
-from benchmarks.ingest import with_rollup
+from benchmarks.ingest import ROLLUP
 from benchmarks.orders import MODEL, ROWS, made, model_sql, one_step, orders, orders_sql, project
 
 Jobs = dict[str, Callable[[], Measure]]
@@ -121,15 +121,15 @@ def pipelines(size: int) -> Jobs:
     }
 
 
-def _prepared(name: str, prepare: Callable[[], Path], script: str) -> Path:
-    """A copy of a project that a Python script takes minutes to fill. The original is kept for the next run."""
+def _prepared(name: str, script: str) -> Path:
+    """A project that a Python script takes minutes to fill, so a copy is kept for the next run."""
     kept, root = HOME / "data" / name, project(name, {}, {})
-    if not kept.exists():
-        print(f"making {name}", file=sys.stderr)
-        filled = prepare()
-        timed(sys.executable, "-c", f"from flowlets.cli.main import flowlets\n{script}", cwd=filled)
-        filled.rename(kept)
-    return shutil.copytree(kept, root, dirs_exist_ok=True)
+    if kept.exists():
+        return shutil.copytree(kept, root, dirs_exist_ok=True)
+    print(f"making {name}", file=sys.stderr)
+    timed(sys.executable, "-c", f"import flowlets\nproject = flowlets.open_project('.')\n{script}", cwd=root)
+    shutil.copytree(root, kept, ignore=shutil.ignore_patterns(".flowlets"))
+    return root
 
 
 @tenfold("versions", 1000, "versions")
@@ -137,8 +137,8 @@ def versions(size: int) -> Jobs:
     saving = f"""for number in range({size}):
     with open('latest.toml', 'w') as draft:
         draft.write({commands.LATEST!r}.format(number))
-    flowlets(['save', 'latest.toml'], standalone_mode=False)"""
-    root, thresholds = _prepared(f"versions-{size}", lambda: project("filling", {}, {}), saving), count(size)
+    project.save('latest.toml')"""
+    root, thresholds = _prepared(f"versions-{size}", saving), count(size)
     lines = ["history latest", "list", "check", "diff latest@1 latest"]
     jobs: Jobs = {line: partial(flowlets, root, *line.split()) for line in lines}
     return jobs | {"save": lambda: commands.save_latest(root, next(thresholds))}
@@ -147,9 +147,11 @@ def versions(size: int) -> Jobs:
 @tenfold("batches", 10_000, "batches")
 def batches(size: int) -> Jobs:
     file = orders(100)
-    ingesting = f"""for number in range(1, {size}):
-    flowlets(['ingest', 'events', {str(file)!r}, '--key', str(number)], standalone_mode=False)"""
-    root, numbers = _prepared(f"batches-{size}", lambda: with_rollup("filling", file), ingesting), count(size // 2)
+    ingesting = f"for number in range({size}): project.ingest('events', {str(file)!r}, key=str(number))"
+    root, numbers = _prepared(f"batches-{size}", ingesting), count(size // 2)
+    (root / "pipelines").mkdir(exist_ok=True)
+    (root / "pipelines" / "rollup.toml").write_text(ROLLUP)
+    flowlets(root, "materialize", "rollup", "--to", "daily")
     require_same([sum(int(row[2]) for row in rows(flowlets(root, "run", "daily"), header=True))], [100 * size])
     jobs: Jobs = {
         arguments[0]: partial(flowlets, root, *arguments)
