@@ -41,7 +41,7 @@ class Keyboard:
             self.drain()
 
     def paste(self, text: str) -> None:
-        self._waiting.append(lambda: self._ui.dialogs and self._ui.dialogs[-1].paste(text))
+        self._waiting.append(lambda: self._paste(text))
         self.drain()
 
     def drain(self) -> None:
@@ -60,6 +60,10 @@ class Keyboard:
             ui.focus_on(view.scope)
         if 0 < x - box.x < box.width - 1 and 0 < y - box.y < box.height - 1:
             view.click(x - box.x - 1, y - box.y - 1)
+
+    def _paste(self, text: str) -> None:
+        if self._ui.dialogs:
+            self._ui.dialogs[-1].paste(text)
 
     def _press(self, key: str) -> None:
         ui = self._ui

@@ -1,7 +1,8 @@
-"""A frame as an SVG picture, with every character on its own cell of the grid."""
+"""A frame as an SVG picture, with each word at its place on the grid."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from html import escape
 
@@ -39,7 +40,7 @@ def _shapes(row: Line, top: int, theme: Theme) -> Iterator[str]:
         if style.underline:
             yield f'<rect x="{left}" y="{top + _HEIGHT - 2}" width="{width}" height="1" fill="{ink}"/>'
         weight = ' font-weight="bold"' if style.bold else ""
-        placed = [(left + cell_len(text[:at]) * _WIDTH, each) for at, each in enumerate(text) if each != " "]
+        placed = [(left + cell_len(text[: word.start()]) * _WIDTH, word[0]) for word in re.finditer(r"[!-~]+|\S", text)]
         if placed:
             letters = "".join(f'<tspan x="{x}">{escape(each)}</tspan>' for x, each in placed)
             yield f'<text y="{top + 14}" fill="{ink}"{weight}>{letters}</text>'

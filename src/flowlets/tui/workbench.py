@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Pane)
+
+
+class _Syncing(Protocol):
+    def sync(self) -> None: ...
 
 
 class Workbench:
@@ -200,9 +204,8 @@ class Workbench:
 
     def sync(self) -> None:
         """Let everything catch up with the state. A fault here would recur at every key, so each shows once."""
-        for part in (
-            (self.follower, *self.dialogs, *self.panes.values(), self._asker, self.keeper) if self.ready else ()
-        ):
+        parts: list[_Syncing] = [self.follower, *self.dialogs, *self.panes.values(), self._asker, self.keeper]
+        for part in parts if self.ready else ():
             try:
                 part.sync()
             except FlowletsError as error:
@@ -219,6 +222,7 @@ class Workbench:
         """Go on with the drafts of `other`, which is left with none."""
         self.keys, self.focus, self.upper = other.keys, other.focus, other.upper
         self.state.timeline, self.state.timelines = other.state.timeline, other.state.timelines
+        self.state.trials = other.state.trials
         self.begin()
         self.keeper.sync()
         self.keeper.flush()

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +28,9 @@ class Loose:
     def __init__(self, file: Path, near: Project | None) -> None:
         """`near` is the project that the file was opened from. It lends its flowlets and its time zone."""
         self.file, self._near = Path(os.path.abspath(file)), near
-        self.ref = Ref("source", to_identifier(self.file.name.lstrip(".").partition(".")[0]))
+        stem = to_identifier(self.file.name.lstrip(".").partition(".")[0])
+        names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+        self.ref = Ref("source", next(name for name in names if not (near and near.catalog.find("source", name))))
         root = scratch_project().root
         write_file(root / file_of("source", self.ref.name), document({"path": str(self.file)}))
         if near:

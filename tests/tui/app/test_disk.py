@@ -130,3 +130,23 @@ async def test_restored_edits_of_a_file_that_changed_meanwhile_ask(two, drive):
     async with drive(two.root) as app:
         await app.press("r")
         assert "p changed on disk" in app.text
+
+
+async def test_a_new_time_zone_shows_at_once_and_edits_stay(lab, drive):
+    lab.table("t", "at\n2024-01-05T10:00:00Z\n")
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys(LIMIT)
+        lab.write("flowlets.toml", 'format = 1\ntimezone = "Asia/Tokyo"\n')
+        await app.press("ctrl+l")
+        await app.until(lambda: "19:00:00" in app.text)
+        assert "unsaved" in app.text
+
+
+async def test_a_comment_typed_beside_unsaved_edits_is_saved_with_them(two, drive, editor):
+    editor('name = "b"', 'name = "b"  # the last')
+    async with drive(two.root, open="pipeline/p") as app:
+        await app.keys(LIMIT + "E e<backspace>2<enter>q q")
+    async with drive(two.root) as app:
+        await app.keys("r s")
+    assert "# the last" in two.read("pipelines/p.toml")
+    assert two.csv("run", "p") == "id\n1\n2"

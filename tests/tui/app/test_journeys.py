@@ -151,3 +151,15 @@ async def test_an_endpoint_that_would_fail_is_not_saved(lab, drive):
         await app.keys("a<enter>nope > 1<enter><enter>s")
         assert "the published pipeline would fail" in app.text
     assert "nope" not in lab.read("pipelines/p.toml")
+
+
+async def test_a_file_opened_from_a_project_joins_it_under_a_free_name(lab, drive, tmp_path):
+    lab.table("t", EVENTS)
+    (tmp_path / "t.csv").write_text("n\n1\n2\n")
+    async with drive(lab.root / "data/t.csv") as app:
+        assert "project › t" in app.text
+        assert "no project" not in app.text
+    async with drive(tmp_path / "t.csv") as app:
+        await app.keys("a limit<enter>1<enter>s<enter>p first<enter>")
+    assert lab.csv("run", "first") == "n\n1"
+    assert 'from = "t_2"' in lab.read("pipelines/first.toml")

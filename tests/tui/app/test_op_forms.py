@@ -146,3 +146,33 @@ def test_any_names_read_back(names):
 @given(st.lists(st.sampled_from(["007", "1", "NULL", "true", "", 1, True, Decimal("1.50"), {"null": True}]) | NAMES))
 def test_any_values_read_back_with_their_types(values):
     assert repr(spelling.read_values(spelling.spell_list(values, spelling.spell_value))) == repr(values)
+
+
+async def test_ops_of_any_shape_are_drawn_opened_and_deleted(plain, drive):
+    odd = [
+        "5",
+        "true",
+        '""',
+        "[]",
+        "{}",
+        "[[1]]",
+        "[{}]",
+        "{ a = [1] }",
+        "2024-01-05",
+        "nan",
+        "{ null = true }",
+        '"${"',
+    ]
+    ops = ["{}", "{ op = 5 }", '{ op = ["x"] }', '{ op = "nope" }', '{ op = "sort", typo = 1 }']
+    for index, (kind, model) in enumerate(OPS.items()):
+        for shift in (0, 5):
+            fields = (f"{key} = {odd[(index + at + shift) % len(odd)]}" for at, key in enumerate(model.roles()))
+            ops.append(f'{{ op = "{kind}", {", ".join(fields)} }}')
+    plain.ops(",\n".join(ops))
+    async with drive(plain.root, open="pipeline/p") as app:
+        for _ in ops:
+            await app.press("e")
+            app.send(*(["x", "tab"] if app.ui.active.scope == "" else []), "escape", "y", "d")
+            await app.settle()
+        await app.press("%")
+        assert app.ui.draft.ops("s") == []

@@ -13,6 +13,7 @@ from flowlets.tui.startup import open_any
 from flowlets.workspace.drafts.draft import Draft, Ref, same
 from flowlets.workspace.drafts.loading import load
 from flowlets.workspace.drafts.timeline import Timeline
+from flowlets.workspace.project import SETTINGS_FILE, Project
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -22,6 +23,7 @@ class Follower:
     def __init__(self, ui: Workbench) -> None:
         self._ui = ui
         self._generation = 0
+        self._settings = ui.project.catalog.open(SETTINGS_FILE).text
         self._asked: dict[Ref, Draft] = {}  # what was on disk when a question was last put
 
     def sync(self) -> None:
@@ -30,11 +32,18 @@ class Follower:
             generation = self._ui.state.generation
             if all(self._follow(timeline) for timeline in list(self._ui.state.timelines.values())):
                 self._generation = generation
+                self._follow_settings()
 
     def settled(self, timeline: Timeline) -> bool:
         """Whether it is an edit of what is on disk now. If not, the user is asked, even for a second time."""
         self._asked.pop(timeline.now.draft.ref, None)
         return self._follow(timeline)
+
+    def _follow_settings(self) -> None:
+        """The engine is set up by them, time zone and all, so the project is opened anew."""
+        ui = self._ui
+        if ui.project.catalog.open(SETTINGS_FILE).text != self._settings:
+            ui.app.move_to(Project(ui.root)).sync()
 
     def _follow(self, timeline: Timeline) -> bool:
         draft = timeline.now.draft
@@ -52,6 +61,8 @@ class Follower:
             timeline.moments, timeline.at = Timeline.starting(replace(on_disk, trial=draft.trial)).moments, 0
         else:
             timeline.take(on_disk, "the change on disk")
+            if timeline is self._ui.state.timeline and not self._ui.message:
+                self._ui.say(f"{draft.title} changed on disk, and was reloaded.")
         return True
 
     def _gone(self, timeline: Timeline) -> None:

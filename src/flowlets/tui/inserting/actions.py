@@ -39,21 +39,17 @@ def _insert_command(ui: Workbench) -> list[str] | None:
 def insert_here(ui: Workbench) -> None:
     from flowlets.tui.inserting.dialog import open_insert
     from flowlets.workspace.drafts.from_source import as_pipeline
+    from flowlets.workspace.drafts.inserting import offered
 
     draft = ui.draft
-    kinds = ("flowlet",) if draft.kind == "fragment" else ("flowlet", "fragment")
-    usable = [
-        each for each in ui.state.entries.values() if each.kind in kinds and each.state not in ("archived", "broken")
-    ]
+    usable = offered(ui.project, draft, ui.state.entries.values())
     items = [
         Item(each.title, each.name, each.description, f"{'fragment ' * (each.kind == 'fragment')}v{each.version}")
         for each in usable
     ]
     into = as_pipeline(draft, Ref("pipeline", ""), {}) if draft.kind == "source" else None
     empty = "Nothing matches." if items else f"There are no flowlets yet. {ui.key_for('library.new')} makes one."
-    picker = Picker("Insert", items, lambda id: open_insert(ui, id, into=into), empty=empty)
-    picker.wanted_width = 100
-    ui.show(picker)
+    ui.show(Picker("Insert", items, lambda id: open_insert(ui, id, into=into), empty=empty, width=100))
 
 
 @action(

@@ -13,7 +13,7 @@ from flowlets.model.tables import Column
 from flowlets.model.versioned import Fragment
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.lines import Line
+from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.library.making import free_ref, name_field, nearest_source
 from flowlets.tui.ops import completion
 from flowlets.tui.ops.arguments import argument_fields
@@ -23,7 +23,7 @@ from flowlets.workspace.drafts.draft import Draft, Selection, Table
 from flowlets.workspace.drafts.inserting import selected_stream, with_inserted, with_replaced, without_empty_step
 from flowlets.workspace.drafts.timeline import Timeline
 from flowlets.workspace.insert import insertable
-from flowlets.workspace.listing import shelf_history
+from flowlets.workspace.listing import Past, shelf_history
 from flowlets.workspace.steps import free_name, is_read, nodes_of
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # The dialog's own fields have keys that no param can have.
 _VERSION, _STEP, _PIPELINE, _PLACE, _FROM = ".version", ".step", ".pipeline", ".place", ".from "
+_MOST_VERSIONS = 20  # more than a line holds; the dropdown has them all
 
 
 def open_insert(
@@ -63,6 +64,7 @@ class _InsertForm(PreviewedForm):
         self._version = insertable(ui.project, f"{id}@{version}" if version else id)
         selection = Selection() if is_new else ui.state.selection
         self._stream = stream or selected_stream(ui.project, into, selection) or nearest_source(ui)
+        self._history = shelf_history(ui.project, require_shelf(ui.project.catalog, id))
         self._arguments: list[Field] = []
         self._inputs: dict[str, Text] = {}
         self._head, self._tail = self._fixed_fields()
@@ -73,7 +75,8 @@ class _InsertForm(PreviewedForm):
             [],
             self._keep,
             change=self._try,
-            notes=self._warning,
+            notes=self._notes_under,
+            subtitle=self._version.definition.description,
             verb="keep" if replacing else "insert",
             place="top",
         )
@@ -83,7 +86,7 @@ class _InsertForm(PreviewedForm):
 
     def _fixed_fields(self) -> tuple[list[Field], list[Field]]:
         project, into = self.ui.project, self._into
-        history = shelf_history(project, require_shelf(project.catalog, self._id))
+        history = self._history
         labels = {
             past.version: " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags), past.message])
             for past in history
@@ -175,7 +178,7 @@ class _InsertForm(PreviewedForm):
             self.ui.try_out(*self._edited())
         except Incomplete:
             stream = next((field.text for field in self._inputs.values()), None)
-            if stream in (each.text for each in self._context.streams()):  # meanwhile, the rows that it will read
+            if any(each.text == stream for each in self._context.streams()):  # meanwhile, the rows that it will read
                 self.ui.try_out(self._into, Selection(stream=stream))
             raise
 
@@ -203,8 +206,13 @@ class _InsertForm(PreviewedForm):
         ui.focus_on(ui.upper)
         ui.say(f"{selection.step} is on {self._version.title}. {ui.key_for('draft.save')} saves {draft.title}.", "good")
 
-    def _warning(self, width: int) -> list[Line]:
+    def _notes_under(self, width: int) -> list[Line]:
+        def word(past: Past) -> Line:
+            text = " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags)])
+            return [(f"▸{text}", "badge bold") if past.version == self._version.number else (text, "muted")]
+
+        lines = [[("history  ", "faint"), *joined(map(word, self._history[:_MOST_VERSIONS]), (" · ", "faint"))]]
         badge = self.ui.state.badge(self._replacing)
         if badge and badge.state == "edited":
-            return [[("This step was edited, and keeping this replaces those edits.", "warn")]]
-        return []
+            lines.append([("This step was edited, and keeping this replaces those edits.", "warn")])
+        return lines

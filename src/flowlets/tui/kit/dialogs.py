@@ -35,7 +35,9 @@ class Picker(Dialog):
         start: int = 0,
         empty: str = "Nothing matches.",
         verb: str = "choose",
+        width: int = Dialog.wanted_width,
     ) -> None:
+        self.wanted_width = width
         self.name, self.items, self.empty, self.verb = title, items, empty, verb
         self.found = list(items)
         self._choose = choose

@@ -45,7 +45,10 @@ def arranged(entries: Iterable[Entry], query: str) -> list[Heading | Entry]:
     by_kind: dict[Kind, list[Entry]] = {} if query.strip() else {kind: [] for kind in KINDS}
     for entry in ranked(query, entries, lambda entry: entry.title, lambda entry: f"{entry.state} {entry.description}"):
         by_kind.setdefault(entry.kind, []).append(entry)
-    return [row for kind, found in by_kind.items() for row in (Heading(kind, len(found)), *found)]
+    rows: list[Heading | Entry] = []
+    for kind, found in by_kind.items():
+        rows += [Heading(kind, len(found)), *found]
+    return rows
 
 
 def heading_line(heading: Heading, width: int) -> Line:

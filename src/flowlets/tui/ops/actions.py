@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 action = Actions()
 
+_STEP_EDITORS = {"sql": "pipes.edit_sql", "flowlet": "ops.reinsert", "ops": "graph.connect"}
+
 
 def _row(ui: Workbench) -> Row:
     return ui.pane(OpsPane).current or Row("hint")
@@ -53,15 +55,14 @@ def edit(ui: Workbench) -> None:
     elif row.kind == "op" and row.step:
         from flowlets.tui.ops.op_form import open_op_form
 
-        ui.select(Selection(row.step["name"], row.index))
-        open_op_form(ui, row.step["ops"][row.index], replacing=True)
+        ui.select(Selection(row.step["name"], row.position))
+        open_op_form(ui, row.step["ops"][row.position], replacing=True)
     elif row.kind == "param":
         from flowlets.tui.ops.param_form import open_param_form
 
-        open_param_form(ui, row.index)
+        open_param_form(ui, row.position)
     elif row.step:
-        use = "flowlet" in row.step
-        ui.do("pipes.edit_sql" if "sql" in row.step else "ops.reinsert" if use else "graph.edit")
+        ui.do(next((id for key, id in _STEP_EDITORS.items() if key in row.step), "graph.edit"))
     else:
         from flowlets.tui.ops.trial_form import open_about_form
 
@@ -74,13 +75,34 @@ def delete(ui: Workbench) -> None:
 
     row, draft = _row(ui), ui.draft
     if row.step is None:
-        label = f"delete the param {draft.params[row.index]['name']}"
-        ui.edit(without_param(draft, row.index), label)
+        label = f"delete the param {draft.params[row.position]['name']}"
+        ui.edit(without_param(draft, row.position), label)
     else:
         name, ops = row.step["name"], list(row.step["ops"])
-        label = f"delete {ops.pop(row.index).get('op')}"
-        ui.edit(draft.with_ops(name, ops), label, Selection(name, row.index))
+        label = f"delete {ops.pop(row.position).get('op')}"
+        ui.edit(draft.with_ops(name, ops), label, Selection(name, row.position))
     ui.say(f"Did: {label}. {ui.key_for('draft.undo')} undoes it.")
+
+
+def _on_a_step(ui: Workbench) -> str | None:
+    return editable(ui) or (None if ui.draft.has_steps and _row(ui).kind == "step" else "the cursor is not on a step")
+
+
+@action(
+    "ops.delete_step",
+    "Delete the step under the cursor",
+    keys="d delete",
+    panes="ops",
+    hint="delete",
+    needs=[_on_a_step],
+)
+def delete_step(ui: Workbench) -> None:
+    ui.do("graph.delete")
+
+
+@action("ops.rename_step", "Rename the step under the cursor", keys="r", panes="ops", hint="rename", needs=[_on_a_step])
+def rename_step(ui: Workbench) -> None:
+    ui.do("graph.rename")
 
 
 @action("ops.down", "Move the op or param down", keys="J", panes="ops", hint="move", needs=[_on("op", "param")])
@@ -95,11 +117,11 @@ def move_up(ui: Workbench) -> None:
 
 def _move(ui: Workbench, by: int) -> None:
     row, draft = _row(ui), ui.draft
-    listed, to = list(row.step["ops"]) if row.step else draft.params, row.index + by
+    listed, to = list(row.step["ops"]) if row.step else draft.params, row.position + by
     if not 0 <= to < len(listed):
         ui.say(f"It is the {'first' if by < 0 else 'last'} already.")
         return
-    listed.insert(to, listed.pop(row.index))
+    listed.insert(to, listed.pop(row.position))
     if row.step:
         name = row.step["name"]
         ui.edit(draft.with_ops(name, listed), f"move {listed[to].get('op')}", Selection(name, to))
@@ -112,8 +134,8 @@ def _move(ui: Workbench, by: int) -> None:
 def duplicate(ui: Workbench) -> None:
     row = _row(ui)
     assert row.step
-    ui.select(Selection(row.step["name"], row.index))
-    ui.add_op(row.step["ops"][row.index])
+    ui.select(Selection(row.step["name"], row.position))
+    ui.add_op(row.step["ops"][row.position])
 
 
 @action(
@@ -178,7 +200,7 @@ def find(ui: Workbench) -> None:
 
     def item(row: Row) -> Item:
         step = row.step or {}
-        op = step["ops"][row.index] if row.kind == "op" else None
+        op = step["ops"][row.position] if row.kind == "op" else None
         label = f"{op.get('op')} {gist(op)}" if op else step["name"]
         return Item(label, row.selection, aside=step["name"] if op and ui.draft.has_steps else "")
 

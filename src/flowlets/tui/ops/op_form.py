@@ -26,9 +26,7 @@ _FIRST = ("filter", "derive", "select", "dedupe", "sort", "aggregate", "join", "
 def pick_op(ui: Workbench) -> None:
     kinds = [*_FIRST, *(kind for kind in OPS if kind not in _FIRST)]
     items = [Item(kind, kind, _summary(kind)) for kind in kinds]
-    picker = Picker("Add an op", items, lambda kind: open_op_form(ui, {"op": kind}), verb="add")
-    picker.wanted_width = 100
-    ui.show(picker)
+    ui.show(Picker("Add an op", items, lambda kind: open_op_form(ui, {"op": kind}), verb="add", width=100))
 
 
 def open_op_form(ui: Workbench, op: Table, *, replacing: bool = False) -> None:
@@ -58,7 +56,8 @@ class _OpForm(PreviewedForm):
             verb="keep" if replacing else "add",
             place="top",
         )
-        if needed := next((field for field in self.fields if field.required and field.key not in op), None):
+        needed = next((field for field in self.fields if field.required and field.key not in op), None)
+        if needed and self.fields[0].key in op:
             self.focus_on(needed.key)
 
     def _edited(self) -> Draft:

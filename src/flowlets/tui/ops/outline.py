@@ -14,7 +14,7 @@ _MOST_DETAILS = 12
 class Row(NamedTuple):
     kind: Literal["about", "param", "step", "op", "detail", "note", "fault", "hint"]
     step: Table | None = None
-    index: int = INPUT  # of a param or an op
+    position: int = INPUT  # of a param or an op
     text: str = ""
 
     @property
@@ -26,7 +26,7 @@ class Row(NamedTuple):
         """A step of ops stands for the rows that enter it, and any other step for those that leave."""
         if self.step is None or not self.takes_cursor:
             return None
-        return Selection(self.step["name"], self.index if "ops" in self.step else None)
+        return Selection(self.step["name"], self.position if "ops" in self.step else None)
 
 
 def outline(draft: Draft, results: Results) -> list[Row]:
@@ -37,10 +37,10 @@ def outline(draft: Draft, results: Results) -> list[Row]:
         name = step["name"]
         for row in (Row("step", step), *(Row("op", step, index) for index in range(len(step.get("ops", ()))))):
             rows.append(row)
-            if results.error and at_fault == (name, row.index if row.kind == "op" else None):
-                rows.append(Row("fault", step, row.index, results.error.cause))
-            elif (count := results.counts.get((name, row.index))) and count.note:
-                rows.append(Row("note", step, row.index, count.note))
+            if results.error and at_fault == (name, row.position if row.kind == "op" else None):
+                rows.append(Row("fault", step, row.position, results.error.cause))
+            elif (count := results.counts.get((name, row.position))) and count.note:
+                rows.append(Row("note", step, row.position, count.note))
         details = list(_details(step))
         rows += [Row("detail", step, text=text) for text in details[:_MOST_DETAILS]]
         if len(details) > _MOST_DETAILS:

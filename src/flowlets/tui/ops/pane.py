@@ -81,7 +81,7 @@ class OpsPane(Pane):
             return [(self.ui.key_for("draft.save"), "key"), (" keeps these as a flowlet or pipeline", "muted")]
         row, counts = self.current, self.ui.state.results_for(draft).counts
         if row and row.step and row.kind == "op":
-            before, after = (counts.get((row.step["name"], index)) for index in (row.index - 1, row.index))
+            before, after = (counts.get((row.step["name"], index)) for index in (row.position - 1, row.position))
             if before and after and before.exact and after.exact:
                 return [(f"{counted(before.rows, 'row')} in → {after.rows:,} out", "muted")]
         if draft and (tests := draft.data.get("tests")):

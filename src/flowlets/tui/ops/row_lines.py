@@ -31,11 +31,11 @@ def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
                 )
             ]
         case "param":
-            return _param(ui, ui.draft.params[row.index])
+            return _param(ui, ui.draft.params[row.position])
         case "step":
             return _step(ui, step, results, width)
         case "op":
-            return _op(step, row.index, results, width)
+            return _op(step, row.position, results, width)
         case "detail":
             return [("   ", ""), *coloured(row.text[:_MOST])]
         case "note":

@@ -18,7 +18,6 @@ from flowlets.model.errors import FlowletsError, Key, Place
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import error_lines
 from flowlets.workspace.drafts.as_text import data_in, text_of
-from flowlets.workspace.drafts.draft import same
 from flowlets.workspace.drafts.loading import file_for
 
 if TYPE_CHECKING:
@@ -81,10 +80,10 @@ def _edit_copy(ui: Workbench, text: str, line: int | None) -> None:
     except FlowletsError as error:
         _offer_again(ui, text, error)
         return
-    if same(data, draft.data):
+    if text == text_of(ui.project, draft):
         ui.say("Nothing changed.")
     else:
-        ui.edit(replace(draft, data=data), "edit as text")
+        ui.edit(replace(draft, data=data, text=text if draft.kind == "pipeline" else None), "edit as text")
 
 
 def _offer_again(ui: Workbench, text: str, error: FlowletsError) -> None:

@@ -7,11 +7,15 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowlets.disk import write_file
+from flowlets.model.errors import FlowletsError, Place
 from flowlets.tui.actions import Actions
 from flowlets.tui.keymap import EVERYWHERE, key_label
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
+from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.filter import Filter
-from flowlets.tui.kit.lines import Line, wrap
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.paths import file_path
 
 if TYPE_CHECKING:
     from flowlets.tui.actions import Action
@@ -63,16 +67,20 @@ def copy(ui: Workbench) -> None:
     ui.copy(ui.active.copy() or "")
 
 
-@action("app.write", "Save what is selected to a file", keys="Y", panes=EVERYWHERE, needs=[_can_copy])
+@action("app.write", "Write what is selected to a file", keys="Y", panes=EVERYWHERE, needs=[_can_copy])
 def write(ui: Workbench) -> None:
-    from flowlets.disk import write_file
-    from flowlets.model.errors import FlowletsError, Place
-    from flowlets.tui.kit.fields import Text
-    from flowlets.tui.kit.form import Form
-    from flowlets.tui.kit.paths import file_path
+    _ask_for_file(ui, ui.active.copy() or "", "copied.txt")
 
-    text = ui.active.copy() or ""
 
+@action("app.picture", "Take a picture of the screen, as SVG")
+def picture(ui: Workbench) -> None:
+    from flowlets.tui.frame import compose
+    from flowlets.tui.picture import svg
+
+    _ask_for_file(ui, svg(compose(ui, *ui.app.size).rows, ui.app.look), "flowlets.svg")
+
+
+def _ask_for_file(ui: Workbench, text: str, proposal: str) -> None:
     def accept(form: Form) -> None:
         path = Path(os.path.expanduser(form["file"]))
         if os.path.lexists(path):
@@ -80,7 +88,7 @@ def write(ui: Workbench) -> None:
         write_file(path, text.removesuffix("\n").encode(errors="replace") + b"\n")
         ui.say(f"Saved to {path.absolute()}", "good")
 
-    field = Text("file", "File", text="copied.txt", proposed=True, required=True, complete=file_path())
+    field = Text("file", text=proposal, proposed=True, required=True, complete=file_path())
     ui.show(Form("Save to a file", [field], accept, verb="save"))
 
 
@@ -100,7 +108,7 @@ def shell_commands(ui: Workbench) -> None:
 
     short = len(shlex.join(start)) + 1
     items = [Item(command[short:], command, each.text) for command, each in reversed(found.items())]
-    ui.show(Picker("flowlets …", items, take, verb="copy"))
+    ui.show(Picker("flowlets …", items, take, verb="copy", width=120))
 
 
 @action("app.theme", "Choose a theme")
@@ -146,10 +154,7 @@ def quit_app(ui: Workbench) -> None:
         ui.state.timelines.clear()
         ui.app.exit()
 
-    def body(width: int) -> list[Line]:
-        drafts = [timeline.now.draft for timeline in unsaved]
-        return wrap("Not saved: " + ", ".join(f"{draft.title} ({draft.kind})" for draft in drafts), width)
-
+    body = "Not saved: " + ", ".join(f"{each.now.draft.title} ({each.now.draft.kind})" for each in unsaved)
     answers = [
         Answer("q", "quit, and offer them at the next start", ui.app.exit),
         Answer("s", "save first", save),

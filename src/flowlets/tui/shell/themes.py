@@ -15,13 +15,11 @@ if TYPE_CHECKING:
 
 
 class ThemePicker(Picker):
-    wanted_width = 40
-
     def __init__(self, ui: Workbench) -> None:
         self._before, files = ui.app.look, theme_files()
         items = [Item(name, name, "yours" * path.is_relative_to(config_folder())) for name, path in files.items()]
         start = next((index for index, name in enumerate(files) if name == self._before.name), 0)
-        super().__init__("Theme", items, self._keep, start=start, verb="keep")
+        super().__init__("Theme", items, self._keep, start=start, verb="keep", width=40)
 
     def sync(self) -> None:
         if self.current and self.current.value != self.ui.app.look.name:

@@ -122,7 +122,7 @@ class VersionsPane(Pane):
 
     def _opened(self) -> tuple[Ref, str | None] | None:
         draft = self.ui.state.draft
-        return draft and (draft.ref, draft.version if draft.read_only or draft.broken else None)
+        return (draft.ref, draft.version if draft.read_only or draft.broken else None) if draft else None
 
     def _load(self) -> None:
         """With the focus here, keys wait for the rows that they are meant to move through."""

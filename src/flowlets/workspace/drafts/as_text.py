@@ -10,6 +10,7 @@ from flowlets.model.base import Model
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.params import Params
 from flowlets.model.pipeline import EngineName, Steps
+from flowlets.model.versioned import FlowletTest
 from flowlets.workspace.drafts.draft import Draft, Table
 from flowlets.workspace.drafts.loading import file_for
 from flowlets.workspace.drafts.saving import model_of, pipeline_change
@@ -23,7 +24,7 @@ class _Chain(Model):
     description: str = ""
     params: Params = []
     ops: list[Table] = []
-    tests: list[Table] = []
+    tests: list[FlowletTest] = []
 
 
 class _Steps(Model):

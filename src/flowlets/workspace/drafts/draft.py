@@ -52,6 +52,7 @@ class Draft:
     version: str | None = None  # the number or commit that `saved` came from
     trial: Trial = field(default_factory=Trial)
     read_only: str | None = None  # why it cannot be edited
+    text: str | None = None  # of a pipeline, as it was last typed in an editor: saving keeps its comments
     broken: FlowletsError | None = None  # why its file cannot be read; `data` is then empty
 
     @property

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from flowlets.compiler.graph import outputs_of
+from flowlets.library.shelf import Shelf
 from flowlets.library.versions import Version
 from flowlets.model.errors import Place, blame
 from flowlets.model.names import identifier
@@ -12,8 +13,21 @@ from flowlets.model.params import Param
 from flowlets.model.versioned import Fragment
 from flowlets.workspace.drafts.draft import Draft, Selection, Table, changed
 from flowlets.workspace.insert import instantiate
+from flowlets.workspace.listing import Entry
 from flowlets.workspace.project import Project
 from flowlets.workspace.steps import stream_at, with_step_added
+
+
+def offered(project: Project, draft: Draft, entries: Iterable[Entry]) -> list[Entry]:
+    """Every flowlet; and for a pipeline, the fragments of its engine."""
+
+    def fits(entry: Entry) -> bool:
+        if entry.kind != "fragment" or draft.kind == "fragment":
+            return entry.kind == "flowlet"
+        file = Shelf(project.catalog, "fragment", entry.name).file(entry.version or 0)
+        return bool(project.index.summaries([file])[0].get("engine") == draft.data.get("engine", "duckdb"))
+
+    return [entry for entry in entries if entry.state not in ("archived", "broken") and fits(entry)]
 
 
 def selected_stream(project: Project, draft: Draft, selection: Selection) -> str | None:

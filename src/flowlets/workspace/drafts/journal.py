@@ -6,6 +6,7 @@ import os
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -92,6 +93,7 @@ def _written(timeline: Timeline) -> Table:
     moments = [
         {
             "label": label,
+            "text": draft.text or "",
             "selection": changed({}, selection._asdict()),
             "data": numbered(draft.data),
             "inputs": dict(draft.trial.inputs),
@@ -111,7 +113,7 @@ def _read(table: Table) -> Timeline:
             data = {**data, "steps": [table["steps"][number] for number in data["steps"]]}
         trial = Trial(written["inputs"], written["args"])
         draft = Draft(table["kind"], table["name"], data, table.get("saved"), table.get("version"), trial)
-        return Moment(draft, Selection(**written["selection"]), written["label"])
+        return Moment(replace(draft, text=written["text"] or None), Selection(**written["selection"]), written["label"])
 
     moments = [moment(each) for each in table["moments"]]
     return Timeline(moments, range(len(moments))[table["at"]])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.library.catalog import Loaded, file_of
+from flowlets.library.catalog import Loaded, file_of, parsed
 from flowlets.library.documents import document, parse_toml
 from flowlets.library.shelf import find_shelf
 from flowlets.library.versions import parse_definition
@@ -64,7 +64,8 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
             raise Conflict("the file was changed meanwhile", place=Place(place.file))
     else:
         before = Loaded(draft.name, Pipeline(), place)
-    return before, changed(before, pipeline)
+    typed = place._replace(text=draft.text) if draft.text else None
+    return before, changed(Loaded(before.name, parsed(Pipeline, typed), typed) if typed else before, pipeline)
 
 
 def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
