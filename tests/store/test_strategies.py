@@ -18,6 +18,7 @@ APPEND = [
     "SELECT k, v * 2 AS twice, upper(s) FROM events WHERE v > 0 ORDER BY k",
     "SELECT k, name FROM events LEFT JOIN names USING (g)",
     "WITH n AS (SELECT g, max(name) AS name FROM names GROUP BY g) SELECT k, name FROM events JOIN n USING (g)",
+    "SELECT k, (SELECT max(name) FROM names n WHERE n.g = events.g) AS name FROM events",
     "SELECT k FROM events WHERE g IN (SELECT g FROM names)",
     "SELECT k, unnest([v, k]) AS item FROM events",
     "SELECT k FROM events WHERE v = 5 UNION ALL SELECT v FROM (SELECT * FROM events)",
@@ -26,15 +27,17 @@ APPEND = [
     [['{ op = "union", with = "events" }']],
 ]  # fmt: skip
 MERGE = [
-    "SELECT g, count(*), count(s), count_if(v > 5), sum(v), sum(d), sum(f), min(at), max(s) FROM events GROUP BY g",
+    "SELECT g, count(*), count(s), count_if(v > 5), sum(v), sum(d), sum(f), min(\"at\"), max(s) FROM events GROUP BY g",
     "SELECT g, avg(v), avg(d), mean(f), stddev(d), stddev_pop(f), variance(v), var_pop(k) FROM events GROUP BY 1",
-    "SELECT g, arg_max(s, v), arg_min(k, v), max_by(at, d) FILTER (WHERE k > 1) FROM events GROUP BY ALL",
+    "SELECT g, arg_max(s, v), arg_min(k, v), max_by(\"at\", d) FILTER (WHERE k > 1) FROM events GROUP BY ALL",
     "SELECT count(DISTINCT s), count(DISTINCT (g, v)), sum(DISTINCT v), avg(DISTINCT d) FROM events",
-    "SELECT g, median(d), quantile_cont(v, 0.9), quantile_disc(s, 0.5), quantile_cont(f, [0.1, 0.5]), median(at) FROM events GROUP BY g",
+    "SELECT g, median(d), quantile_cont(v, 0.9), quantile_disc(s, 0.5), quantile_cont(f, [0.1, 0.5]), median(\"at\") FROM events GROUP BY g",
     "SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY v) AS low FROM events",
     "SELECT date_trunc('day', \"at\") AS day, round(100 * count(*) FILTER (WHERE v > 5) / count(*), 1) AS share FROM events GROUP BY day ORDER BY day",
     "SELECT count(*) AS n FROM events GROUP BY g, v",
     "SELECT g FROM events GROUP BY g",
+    "WITH a AS (SELECT * FROM events), final AS (SELECT g, avg(v), arg_max(k, v) FROM a GROUP BY g) SELECT * FROM final ORDER BY g",
+    "SELECT * FROM (WITH a AS (SELECT v FROM events) SELECT sum(v) AS v FROM a)",
     "SELECT k % 2 AS odd, k % 2 + sum(v) AS mixed, CASE WHEN count(*) > 1 THEN 'many' ELSE 'one' END AS size FROM events GROUP BY k % 2",
     "SELECT g, CASE WHEN count(*) > 2 THEN avg(f) END AS mean, avg(\"at\") AS middle FROM events GROUP BY g",
     "SELECT g, arg_max(s, v) FROM (SELECT g, s, v FROM events UNION ALL SELECT g, 'w', v FROM events) GROUP BY g",
@@ -62,6 +65,10 @@ REBUILD = [
     ("SELECT g, string_agg(s, '-') AS all FROM events GROUP BY g", "string_agg"),
     ("SELECT g, sum(v) / sum(sum(v)) OVER () AS share FROM events GROUP BY g", "a window"),
     ("SELECT max(n) FROM (SELECT count(*) AS n FROM events GROUP BY g)", "an aggregate"),
+    ("SELECT * FROM (SELECT g, sum(v) AS v FROM events GROUP BY g) ORDER BY v LIMIT 1", "a limit"),
+    ("SELECT g, max(COLUMNS('^[kv]$')) FROM events GROUP BY g", "an aggregate"),
+    ("SELECT (SELECT sum(v) FROM names LIMIT 1) AS v FROM events", "an aggregate"),
+    ("SELECT k, name FROM (events RIGHT JOIN names USING (g))", "an unusual FROM"),
     ("SELECT min(s COLLATE nocase) FROM events", "an aggregate"),
     ("SELECT * FROM (PIVOT events ON g IN ('a') USING sum(v) GROUP BY s)", "PIVOT"),
     (["SELECT g, count(*) AS n FROM events GROUP BY g", "SELECT * FROM s0 WHERE n < 3"], "filters"),
@@ -89,7 +96,7 @@ def events(store):
     + [(steps, "rebuild", reason) for steps, reason in REBUILD],
 )
 def test_strategy(events, steps, strategy, reason):
-    events.materialize(steps.replace("(at", '("at"') if isinstance(steps, str) else steps)
+    events.materialize(steps)
     status = events.status()
     assert status.strategy == strategy, status.reason
     assert reason in status.reason

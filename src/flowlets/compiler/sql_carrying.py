@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from flowlets.compiler.sql_reads import cte_of
-from flowlets.compiler.sql_relation import is_grouped, rewritten
+from flowlets.compiler.sql_relation import clauses_of, is_grouped, rewritten
 from flowlets.model.tables import HIDDEN
 from flowlets.ops import functions, trees
 from flowlets.ops.carrying import Carried, Carrier
@@ -31,7 +31,7 @@ class SqlCarrier(Carrier):
         The streams that this takes are added to `streams`. After None, the tree is not to be used.
         """
         alias = table.alias_or_name or f"{HIDDEN}table"
-        extras = {key for key, value in table.args.items() if value} - _PLAIN_TABLE
+        extras = clauses_of(table) - _PLAIN_TABLE
         if extras or table.alias_column_names:
             return None
         named = exp.TableAlias(this=trees.name(alias))

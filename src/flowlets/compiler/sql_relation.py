@@ -76,6 +76,11 @@ def aggregate_calls(select: Tree) -> list[exp.Anonymous]:
     return [call for call in calls if call.find_ancestor(exp.Select) is select and not _is_windowed(call)]
 
 
+def clauses_of(node: Tree) -> set[str]:
+    """The parts that it has, by sqlglot's names for them."""
+    return {key for key, value in node.args.items() if value}
+
+
 def is_grouped(query: Tree | None) -> bool:
     return isinstance(query, exp.Select) and bool(
         query.args.get("group") or query.args.get("having") or aggregate_calls(query)

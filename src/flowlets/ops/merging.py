@@ -120,7 +120,9 @@ def _merge_of(name: str, carried: Carried | None, scope: Scope) -> Merge:
     scan = carried and carried.start.scan
     if not (carried and scan and scan.states and (states := scan.states())):
         cause = f"merge({name}) needs partial states, which only a target that ends in an aggregate has"
-        raise WrongType(cause, "read such a target, with nothing but filters, joins and new columns in between")
+        raise WrongType(
+            cause, "read such a target, with only filters, joins and new columns between; before an op, only as ops"
+        )
     if merge := states.merges.get(carried.origins.get(name.lower(), "")):
         scope.bound.update(states.values)
         return merge

@@ -147,9 +147,8 @@ def _parse(
     if unknown := [column.name for column in scan.columns if column.name.lower() not in known]:
         cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"
         nearest = suggest(unknown[0], source.columns, most=8)
-        raise FlowletsError(
-            cause, f"add it under [columns] in {definition.place.file}, or {nearest}", Place(given.label)
-        )
+        fix = f"{nearest} (a new column goes under [columns] in {definition.place.file} first)"
+        raise FlowletsError(cause, fix, Place(given.label))
     return scan, source
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlglot import exp
 
 from flowlets.compiler.sql_carrying import stream_named
 from flowlets.compiler.sql_reads import cte_of
-from flowlets.compiler.sql_relation import is_grouped
+from flowlets.compiler.sql_relation import clauses_of, is_grouped
 from flowlets.ops import functions
 from flowlets.ops.dialect import Tree
 from flowlets.ops.relation import Relation, upstream
@@ -76,22 +76,23 @@ class Linearity:
         assert rows.tree
         streams = {each.name: each for each in rows.inputs} if rows.streams is None else rows.streams
         fed = {name.lower() for name, each in streams.items() if each.key in self._fed}
-        return _Query(fed, self._driver.label).obstacle(rows.tree.copy(), but_for_grouping=but_for_grouping)
+        return _Query(streams, fed, self._driver.label).obstacle(rows.tree.copy(), but_for_grouping=but_for_grouping)
 
 
 class _Query:
-    def __init__(self, fed: Collection[str], driver: str) -> None:
+    def __init__(self, streams: Mapping[str, Relation], fed: Collection[str], driver: str) -> None:
+        self._streams = {name.lower(): rows for name, rows in streams.items()}
         self._fed, self._driver = fed, driver
 
     def obstacle(self, node: Tree, *, but_for_grouping: bool = False) -> str | None:
         """`node` is a query or a table that reads the driver."""
-        clauses = {key for key, value in node.args.items() if value}
+        clauses = clauses_of(node)
         if isinstance(node, exp.Select):
             return self._in_select(node, clauses - {"group"} if but_for_grouping else clauses, but_for_grouping)
         if clauses - {"this", "expression", "alias", "with_", "order"} or not isinstance(
             node, exp.Union | exp.Subquery | exp.Table
         ):
-            return _named(clauses) or f"{'a PIVOT or sample' if isinstance(node, exp.Table) else node.key.upper()}"
+            return _named(clauses) or (node.key.upper() if isinstance(node, exp.SetOperation) else "an unusual FROM")
         if isinstance(node, exp.Union):
             sides = (node.this, node.expression)
             if not all(map(self._is_fed, sides)):
@@ -115,7 +116,7 @@ class _Query:
             return _named(extra) or f"the clause {min(extra).upper()}"
         if select.find(exp.Pivot):
             return "PIVOT or UNPIVOT"
-        if not but_for_grouping and (is_grouped(select) or any(map(_may_be_outer_aggregate, nodes))):
+        if not but_for_grouping and (is_grouped(select) or any(map(self._may_be_outer_aggregate, nodes))):
             return "an aggregate"
         if not source or any(map(self._is_fed, beside)):
             return f"{self._driver!r} in a subquery or on the right of a join"
@@ -123,6 +124,21 @@ class _Query:
             if join.side in ("RIGHT", "FULL") or join.method == "POSITIONAL":
                 return f"a {(join.side or join.method).lower()} join"
         return self.obstacle(source.this)
+
+    def _may_be_outer_aggregate(self, node: Tree) -> bool:
+        """An aggregate in a subquery belongs to the outer query if it names only that one's columns."""
+        select = node.find_ancestor(exp.Select) if functions.called(node) in functions.AGGREGATES else None
+        if not select:
+            return False
+        tables = {table.alias_or_name.lower() for table in select.find_all(exp.Table, exp.Subquery)}
+        lookups = [
+            self._streams[name] for table in select.find_all(exp.Table) if (name := table.name.lower()) in self._streams
+        ]
+        columns = list(node.find_all(exp.Column))
+        return bool(columns) and not any(
+            column.table.lower() in tables if column.table else any(rows.find(column.name) for rows in lookups)
+            for column in columns
+        )
 
     def _is_fed(self, node: Tree, seen: tuple[int, ...] = ()) -> bool:
         for table in node.find_all(exp.Table):
@@ -136,8 +152,3 @@ class _Query:
 
 def _named(clauses: set[str]) -> str | None:
     return next((name for clause, name in _CLAUSES.items() if clause in clauses), None)
-
-
-def _may_be_outer_aggregate(node: Tree) -> bool:
-    select = node.find_ancestor(exp.Select) if functions.called(node) in functions.AGGREGATES else None
-    return select is not None and not select.args.get("from_")

@@ -64,9 +64,8 @@ def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | Non
 
 def _takes_more_columns(select: exp.Select) -> bool:
     group = select.args.get("group")
-    spreads = any(
-        each.is_star or functions.called(each.unalias()) in functions.SPREADING for each in select.expressions
-    )
+    calls = (functions.called(node) for each in select.expressions for node in each.walk())
+    spreads = any(each.is_star for each in select.expressions) or any(name in functions.SPREADING for name in calls)
     sets = group and (group.find(*_SETS) or group.args.get("rollup") or group.args.get("cube"))
     return not (spreads or sets or select.args.get("distinct"))
 
@@ -162,7 +161,7 @@ class _Splitter:
                 raise _Unmergeable(f"uses {call.name}() in a form that cannot be computed in pieces")
             self._states |= {state.name: state for state in pieces.states}
             return pieces.value.copy()
-        if isinstance(node, exp.Window | exp.Query) or functions.called(node) in functions.SPREADING:
+        if isinstance(node, exp.Window | exp.Query):
             raise _Unmergeable("looks beyond its own group")
         if measure := self._measure_named(node, projection):
             if isinstance(node, exp.Column) and (node.table or self._may_be_input(node.name)):

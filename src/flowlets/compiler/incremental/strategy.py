@@ -10,6 +10,8 @@ from sqlglot import exp
 
 from flowlets.compiler.incremental.linearity import Linearity, first_input, first_source, keeps_batch_order
 from flowlets.compiler.incremental.rollup import Rollup, find_rollup
+from flowlets.compiler.incremental.unwrapping import without_wrapper
+from flowlets.compiler.sql_relation import clauses_of
 from flowlets.model.errors import FlowletsError
 from flowlets.ops import functions
 from flowlets.ops.relation import Relation, content_key, upstream
@@ -39,6 +41,7 @@ def choose(
     `generation` is higher for each update of the target.
     """
     refuse_volatile([result, *streams])
+    result = without_wrapper(result, scope)
     rollup, driver = find_rollup(result, scope, generation), first_source(result)
     name = next((name for name, rows in sources.items() if rows.key == driver.key), None)
     if name is None:
@@ -101,7 +104,7 @@ def _obstacle(linearity: Linearity, result: Relation, rollup: Rollup | None) -> 
 
 def _is_one_for_one(rows: Relation) -> bool:
     query = rows.tree
-    if not isinstance(query, exp.Select) or {key for key, value in query.args.items() if value} - _ONE_FOR_ONE:
+    if not isinstance(query, exp.Select) or clauses_of(query) - _ONE_FOR_ONE:
         return False
     spreads = any(functions.called(node) in functions.SPREADING for node in query.walk())
     return not spreads and not query.find(exp.Subquery, exp.Unnest, exp.Explode)
