@@ -121,6 +121,15 @@ def test_a_flowlet_is_shown_on_its_stored_test_while_that_fits(bench):
     assert bench.preview(draft.with_op("flowlet", 1, {"op": "sort", "order_by": ["other"]})).error is None
 
 
+def test_a_table_param_is_a_stream_of_its_own(bench):
+    params = 'params = [{ name = "with", type = "table" }]'
+    draft = bench.draft(
+        f'name = "J"\n{params}\nops = [{{ op = "join", with = "${{with}}", on = ["shop"] }}]', "flowlet"
+    )
+    assert bench.preview(draft, stream="${with}").rows.basis == "made-up"
+    assert bench.preview(draft.with_trial({"input": "orders"}, {"with": "shops"})).stream_counts["${with}"].rows == 3
+
+
 def test_the_head_of_a_big_text_file_shows_before_it_is_parsed(bench, monkeypatch):
     monkeypatch.setattr(scan, "_QUICK_BYTES", 0)
     draft = bench.ops(POSITIVE)

@@ -42,7 +42,9 @@ def trail(bench, draft, condition):
     ],
 )
 def test_the_diff_marks_each_row_that_differs(bench, op, marks):
-    assert [f"{mark}{id}" for mark, id, *_ in bench.cells(diff(bench, bench.ops(op)).rows)] == marks
+    found = diff(bench, bench.ops(op))
+    assert not found.anew
+    assert [f"{mark}{id}" for mark, id, *_ in (bench.cells(found.rows) if found.rows else [])] == marks
 
 
 def test_the_diff_has_old_and_new_values_and_the_changes_of_columns(bench):
@@ -58,7 +60,7 @@ def test_sql_is_compared_by_value_and_an_aggregate_not_at_all(bench):
     sql = bench.draft('[[steps]]\nname = "s"\nsql = "SELECT * FROM orders WHERE id <> 3"')
     assert diff(bench, sql).counts == {"-": 2}
     summed = diff(bench, bench.ops('{ op = "aggregate", group_by = ["shop"], measures = { n = "count(*)" } }'))
-    assert (summed.before, summed.after, summed.rows) == (5, 3, None)
+    assert (summed.before, summed.after, summed.anew) == (5, 3, True)
 
 
 def test_a_profile_of_numbers_has_even_ranges(bench):

@@ -32,6 +32,17 @@ def test_a_changed_file_shows_in_the_same_draft(bench):
     assert bench.cells(bench.preview(draft).rows, "id") == [["9"]]
 
 
+def test_a_materialized_target_shows_each_new_batch(bench):
+    lab = bench.lab
+    lab.cli("ingest", "log", "data/orders.csv")
+    lab.ops('{ op = "aggregate", group_by = ["shop"], measures = { n = "count(*)" } }', name="roll", reads="log")
+    lab.cli("materialize", "roll", "--to", "by_shop")
+    draft = bench.ops('{ op = "aggregate", measures = { n = "merge(n)" } }', "by_shop")
+    assert bench.cells(bench.preview(draft).rows) == [["5"]]
+    lab.cli("ingest", "log", "data/orders.csv")
+    assert bench.cells(bench.preview(draft).rows) == [["10"]]
+
+
 def test_the_cache_is_bounded_and_rows_outlive_their_table(bench):
     bench.previewer = Previewer(bench.project, Cache(most_cells=60))
     first = bench.preview(bench.ops('{ op = "limit", rows = 5 }')).rows

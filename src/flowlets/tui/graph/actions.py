@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace.drafts.draft import Ref, Selection
+from flowlets.workspace.drafts.draft import Ref, Selection, Table
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -33,12 +33,17 @@ def a_fragment(ui: Workbench) -> str | None:
 
 def _a_definition(ui: Workbench) -> str | None:
     row = None if a_draft(ui) else ui.pane(GraphPane).row()
-    found = row and (row.kind == "source" or {"fragment", "flowlet"} & set(ui.state.step or {}))
+    found = row and ("${" not in row.stream if row.kind == "source" else row.step and _use(ui))
     return None if found else "put the cursor on a fragment, a flowlet's step or a source"
 
 
 def _some_fragment(ui: Workbench) -> str | None:
     return a_draft(ui) or (None if any("fragment" in step for step in ui.draft.steps) else "there is no fragment")
+
+
+def _use(ui: Workbench) -> Table:
+    step = ui.state.step or {}
+    return dict(step.get("fragment") or step.get("flowlet") or {})
 
 
 def _step(ui: Workbench) -> str:
@@ -110,13 +115,12 @@ def definition(ui: Workbench) -> None:
     from flowlets.library.shelf import require_shelf
     from flowlets.workspace.lookup import resolve
 
-    row, step = ui.pane(GraphPane).row(), ui.state.step or {}
+    row, use = ui.pane(GraphPane).row(), _use(ui)
     assert row
     if row.kind == "source":
         kind, name = resolve(ui.project, row.stream.removesuffix(".rejects"), ("source", "pipeline"))
         ui.open(Ref(kind, name), jump=True)
         return
-    use = step.get("fragment") or step["flowlet"]
     shelf = require_shelf(ui.project.catalog, use["name"])
     version = None if use["version"] == shelf.number(None) else str(use["version"])
     inner = row.stream.split(".")[1:2]

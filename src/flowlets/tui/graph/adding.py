@@ -11,6 +11,7 @@ from flowlets.tui.graph.connecting import stream_items
 from flowlets.tui.graph.forms import route_form, write_form
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.workspace.drafts.draft import Selection, Table
+from flowlets.workspace.drafts.inserting import without_empty_step
 from flowlets.workspace.preview.conditions import column_sql
 from flowlets.workspace.steps import fitting_fragments, free_name, is_read, nodes_of, stream_at, with_step_added
 
@@ -76,4 +77,6 @@ def _add_sql(ui: Workbench, stream: str, *, splice: bool) -> None:
 def _add_fragment(ui: Workbench, id: str, stream: str) -> None:
     from flowlets.tui.inserting.dialog import open_insert
 
-    open_insert(ui, id, stream=stream)
+    # The empty step of a new pipeline gives way to the fragment, which then reads what that read.
+    gives_way = ui.draft.step(stream) and not without_empty_step(ui.draft).steps
+    open_insert(ui, id, stream=None if gives_way else stream)

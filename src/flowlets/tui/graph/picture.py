@@ -24,7 +24,7 @@ _GAP = ("  ", "")
 class Picture:
     def __init__(self, project: Project, draft: Draft, expanded: Container[str]) -> None:
         self.nodes = {node.name: node for node in nodes_of(project, draft)}
-        inputs = draft.inputs if draft.kind == "fragment" else None
+        inputs = draft.inputs if draft.is_versioned else None
         self.rows, self._tracks, self._lanes = drawing(list(self.nodes.values()), expanded, inputs)
         self._project = project
         self._name_width = max((len(row.prefix + row.name) for row in self.rows if row.detail), default=0)
@@ -88,9 +88,9 @@ class Picture:
     def _notes(self, row: Row, badge: Badge | None, room: int) -> Line:
         reads: Line = [(f"◂ {row.reads}", "muted")] if row.reads else []
         if badge is None:
-            return joined([reads, [(row.detail, "faint")] if row.detail else []], _GAP)
+            return joined([reads, [(row.detail, "muted")] if row.detail else []], _GAP)
         if badge.state == "edited":
-            return joined([[("edited", "warn")], reads, [(row.detail, "faint")]], _GAP)
+            return joined([[("edited", "warn")], reads, [(row.detail, "muted")]], _GAP)
         version = f" v{badge.version}"  # it outlasts the title when room is short
         copied = self.nodes[row.step or ""].step.flowlet and len(badge.title) + len(version) + 5 <= room
         title = crop([(f"from {badge.title}" if copied else badge.title, "badge")], room - len(version))

@@ -18,8 +18,13 @@ if TYPE_CHECKING:
 action = Actions()
 
 
+def _a_place_for_ops(ui: Workbench) -> str | None:
+    """Only a pipeline or a fragment can take a new step for the op."""
+    return None if ui.draft.has_steps or _takes_ops(ui) else "select an op first"
+
+
 def _on_a_column(name: str, text: str, keys: str, hint: str = "") -> Callable[[Handler], Handler]:
-    needs = [editable, the_selected_rows, a_column]
+    needs = [editable, _a_place_for_ops, the_selected_rows, a_column]
     return action(f"preview.{name}", text, keys=keys, panes="preview", hint=hint, needs=needs)
 
 

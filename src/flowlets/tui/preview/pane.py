@@ -83,6 +83,8 @@ class PreviewPane(Pane):
             return []
         notices = f"{self.ui.key_for('preview.notices')}: {counted(len(preview.notices), 'notice')}"
         extras: list[Line] = [[(notices, "warn")]] if preview.notices else []
+        if rows.basis == "made-up" and not self.ui.dialogs:
+            extras.append([(f"{self.ui.key_for('ops.trial')}: real rows", "key")])
         extras += [[(rows.spot.label, "muted")]] if rows.spot.label and not self.feed.error else []
         while width_of(line := joined([*extras, self.tab.footnote()], _DOT)) > self._width - 3 and extras:
             extras.pop()
@@ -119,7 +121,7 @@ class PreviewPane(Pane):
         where = ", ".join(place.labels) if own else str(place)
         if isinstance(error, MissingArgument) and draft:
             setter = "pipes.values" if draft.kind == "pipeline" else "ops.trial"
-            fix = f"press {self.ui.key_for(setter)} to give it one" if setter in self.ui.keys.actions else fix
+            fix = f"press {self.ui.key_for(setter)} to give it one"
         lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
         lines += wrap(f"fix: {fix}", width - 2) if fix else []
         return [[(" ", ""), *line] for line in lines[:most]]

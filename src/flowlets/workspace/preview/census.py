@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from flowlets.compiler.graph import Wired
 from flowlets.compiler.plan import Built
 from flowlets.model.errors import FlowletsError
-from flowlets.model.placeholders import names_in
 from flowlets.model.tables import Column
 from flowlets.ops.relation import Relation
 from flowlets.workspace.drafts.draft import INPUT
@@ -67,7 +66,7 @@ class Census:
             if node.name not in self._counted:
                 # A source that a step's name hides goes by its folder.
                 reads = [f"sources/{name}" if name.lower() in later else name for name in node.reads]
-                self._count_step(reader, node, [name for name in reads if not names_in(name)])
+                self._count_step(reader, node, reads)
                 self._counted.add(node.name)
                 yield
             later.discard(node.name.lower())

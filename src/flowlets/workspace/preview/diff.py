@@ -28,8 +28,9 @@ class Diff(NamedTuple):
     renamed: dict[str, str]
     retyped: dict[str, tuple[str, str]]
     counts: dict[str, int]  # of rows, by their mark
-    rows: Rows | None  # the rows that differ: the mark, then each cell. None where the rows are made anew
+    rows: Rows | None  # the rows that differ: the mark, then each cell
     paired: frozenset[str] = frozenset()  # the columns whose cells hold the old value and the new
+    anew: bool = False  # the rows cannot be compared
 
     def values(self, row: int, column: int) -> tuple[str | None, str | None]:
         """Of a fetched cell, before and after."""
@@ -58,13 +59,22 @@ def diff_of(reader: Reader, before: Relation, after: Relation) -> Diff:
     )
     if pairs := identity(after, before):
         diff = diff._replace(paired=frozenset(new for new, old in was.items() if untouched.get(old) != new))
+        if not diff.paired and _keeps_every_row(reader, before, after):
+            return diff
         rows = _by_identity(before, after, pairs, was, diff.paired)
     elif was and not (diff.added and diff.removed):
         rows = _by_value(before, after, [each for each in after.columns if each.name in was])
     else:
-        return diff
+        return diff._replace(anew=True)
     counts = reader.ask(f"SELECT {quote_name(_MARK.name)}, count(*) FROM {rows.name} GROUP BY ALL", [rows])
     return diff._replace(counts=dict(counts), rows=Rows.fetched(reader, Spot("", rows), "exact"))
+
+
+def _keeps_every_row(reader: Reader, before: Relation, after: Relation) -> bool:
+    """Told from counts alone, which spares comparing the rows."""
+    while after.key != before.key and len(after.inputs) == 1 and reader.count(after) == reader.count(before):
+        after = after.inputs[0]
+    return after.key == before.key
 
 
 def _by_identity(

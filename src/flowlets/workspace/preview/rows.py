@@ -56,15 +56,24 @@ class Rows:
         return [(down, across) for down in downs for across in acrosses if (down, across) not in self._pages]
 
     def fetch(self, reader: Reader, pages: Iterable[Page]) -> None:
-        for down, across in pages:
-            rows = range(down * PAGE_ROWS, min((down + 1) * PAGE_ROWS, self.count))
-            columns = self.columns[across * PAGE_COLUMNS : (across + 1) * PAGE_COLUMNS]
-            cells = (reader.page if down or across else reader.first_page)(self.spot.rows, rows, columns)
-            if len(cells) != len(rows):
-                raise FlowletsError("a source changed while its rows were shown", "select the rows again")
-            # A new dict, since another thread draws from the old one.
-            self._pages = dict([*self._pages.items(), ((down, across), cells)][-_MOST_PAGES:])
+        for page in pages:
+            self._page(reader, *page)
 
     def row(self, reader: Reader, row: int) -> list[str | None]:
-        self.fetch(reader, self.missing(range(row, row + 1), range(len(self.columns))))
-        return [self.value(row, column) for column in range(len(self.columns))]
+        pages = (
+            self._page(reader, row // PAGE_ROWS, first // PAGE_COLUMNS)
+            for first in range(0, len(self.columns), PAGE_COLUMNS)
+        )
+        return [cell for page in pages for cell in page[row % PAGE_ROWS]]
+
+    def _page(self, reader: Reader, down: int, across: int) -> Cells:
+        if (cells := self._pages.get((down, across))) is not None:
+            return cells
+        rows = range(down * PAGE_ROWS, min((down + 1) * PAGE_ROWS, self.count))
+        columns = self.columns[across * PAGE_COLUMNS : (across + 1) * PAGE_COLUMNS]
+        cells = (reader.page if down or across else reader.first_page)(self.spot.rows, rows, columns)
+        if len(cells) != len(rows):
+            raise FlowletsError("a source changed while its rows were shown", "reload them")
+        # A new dict, since another thread draws from the old one.
+        self._pages = dict([*self._pages.items(), ((down, across), cells)][-_MOST_PAGES:])
+        return cells

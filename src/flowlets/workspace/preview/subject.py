@@ -12,6 +12,7 @@ from flowlets.compiler.plan import Built, Plan
 from flowlets.model.errors import Cancelled, FlowletsError, NotFound, Place, suggest
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Pipeline
+from flowlets.model.placeholders import Substitution
 from flowlets.ops.relation import Relation, upstream
 from flowlets.workspace.drafts.draft import INPUT, Draft, Selection
 from flowlets.workspace.preview.outcome import NoSteps
@@ -36,6 +37,7 @@ class Subject:
     def __init__(self, draft: Draft, session: PreviewSession) -> None:
         self.draft, self.session = draft, session
         self.place = Place(f"{draft.kind}s/{draft.name}")
+        self._inputs: set[str] = set()
         self._made_up: set[str] = set()
         self._plan: Plan | None = None
         self._nodes: dict[str, Wired] = {}
@@ -73,7 +75,7 @@ class Subject:
     def stream(self, reader: Reader, name: str) -> Spot:
         """A step, any stream, an input or a source. For a write, the rows that it would write."""
         with self.planning(reader) as plan:
-            return self._stream(plan, name)
+            return self._stream(plan, Substitution(plan.arguments, str).text(name))
 
     def spot(self, reader: Reader, selection: Selection) -> Spot:
         step, op, _ = self.draft.nearest(selection)
@@ -103,7 +105,7 @@ class Subject:
     def _stream(self, plan: Plan, name: str, prefix: str = "") -> Spot:
         head, _, rest = name.partition(".")
         if not prefix and head.lower() not in self._nodes:
-            is_input = name.lower() in map(str.lower, self.draft.inputs)
+            is_input = name.lower() in self._inputs
             return Spot(name.removeprefix("sources/"), plan.stream(name) if is_input else self._outside(name, plan))
         built = plan.step(head)
         if built.inner and rest and f"{head}.events".lower() != name.lower():
@@ -135,6 +137,7 @@ class Subject:
             args, made_up = made_up_for(self.session, draft, params, steps, args)
             self._made_up = {rows.scan.key for name, rows in made_up.items() if rows.scan and name not in inputs}
             inputs = made_up | inputs
+        self._inputs = {name.lower() for name in inputs}
         only_input = draft.inputs[0] if len(draft.inputs) == 1 else None
         nodes = wire(steps, first_input=only_input)
         return Plan(planner, nodes, self.place, bind_arguments(params, args), "duckdb", inputs)

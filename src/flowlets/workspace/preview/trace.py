@@ -8,7 +8,6 @@ from typing import NamedTuple
 from flowlets.compiler.plan import Built, Plan
 from flowlets.model.errors import FlowletsError, UnknownColumn
 from flowlets.model.names import quote_name
-from flowlets.model.placeholders import names_in
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.ops.dialect import to_sql
 from flowlets.ops.relation import Relation
@@ -154,7 +153,7 @@ def _points(subject: Subject, reader: Reader, plan: Plan) -> Iterator[Point]:
     for node in plan.nodes:
         for name in node.reads:
             with catching():
-                if name.partition(".")[0].lower() not in steps and name.lower() not in read and not names_in(name):
+                if name.partition(".")[0].lower() not in steps and name.lower() not in read:
                     read.add(name.lower())
                     full = f"sources/{name}" if subject.draft.step(name) else name
                     yield Point(Selection(node.name, stream=full), name, "", subject.stream(reader, full).rows)
