@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from contextlib import asynccontextmanager
 
 from textual import events
@@ -64,12 +65,13 @@ class Driver:
 
     async def settle(self):
         """Wait until every key is taken, every task is done and the screen is painted."""
-        async with asyncio.timeout(60):
+        deadline = time.monotonic() + 60
+        await self.catch_up()
+        while self.ui.tasks.running and self.app.is_running and not self.app._exit:
+            assert time.monotonic() < deadline, f"{self.ui.tasks.running}\n{self.text}"
+            await asyncio.sleep(0.002)
             await self.catch_up()
-            while self.ui.tasks.running and self.app.is_running and not self.app._exit:
-                await asyncio.sleep(0.002)
-                await self.catch_up()
-            await self.catch_up()
+        await self.catch_up()
 
     async def until(self, condition):
         """Wait for something that no task stands for, such as a reload."""

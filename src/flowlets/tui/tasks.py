@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ class Task:
     label: str
     slot: str | None
     hold: bool
+    patience: float = 0
     started: float = field(default_factory=time.monotonic)
 
     def progress(self) -> str:
@@ -70,7 +72,14 @@ class Tasks:
         if task.slot:
             self.cancel(task.slot)
         self.running.append(task)
+        if task.patience:
+            asyncio.get_running_loop().call_later(task.patience, self._lose_patience, task)
         self._pool.submit(guarded).add_done_callback(lambda future: self._post(lambda: finish(future)))
+
+    def _lose_patience(self, task: Task) -> None:
+        task.patience = 0
+        if task in self.running:
+            self._post(lambda: None)  # which lets the keys that waited go on
 
     def cancel(self, slot: str) -> None:
         for task in self.running:
@@ -79,7 +88,7 @@ class Tasks:
 
     @property
     def holding(self) -> bool:
-        return any(task.hold for task in self.running)
+        return any(task.hold or (task.patience and not task.job.cancelled) for task in self.running)
 
     def slow(self) -> list[Task]:
         """Those that have run long enough to show."""

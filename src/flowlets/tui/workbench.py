@@ -192,10 +192,15 @@ class Workbench:
         label: str = "",
         slot: str | None = None,
         hold: bool = False,
+        patience: float = 0,
     ) -> Job:
-        """Do `work` in a thread. It cancels the last task of its `slot`; with `hold`, keys wait until it ends."""
+        """Do `work` in a thread. It cancels the last task of its `slot`.
+
+        With `hold`, keys wait until it ends. With `patience`, they wait at most so many seconds, so that keys which
+        were typed ahead usually find what they were meant for, and slow work still blocks nothing.
+        """
         job = Job(watched=bool(label))
-        self.tasks.start(Task(job, label, slot, hold), work, done, failed or self.fail)
+        self.tasks.start(Task(job, label, slot, hold, patience), work, done, failed or self.fail)
         return job
 
     def post(self, function: Callable[[], Any]) -> None:

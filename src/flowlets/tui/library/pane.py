@@ -38,7 +38,9 @@ class LibraryPane(Pane):
     def sync(self) -> None:
         if self._listed != self.ui.state.generation:
             self._listed, project = self.ui.state.generation, self.ui.project
-            self.ui.run(lambda _: entries(project, archived=True), self._take, label="listing", slot="library")
+            self.ui.run(
+                lambda _: entries(project, archived=True), self._take, label="listing", slot="library", patience=0.3
+            )
         self._arrange()
         if self.query and not self.ui.dialogs and self._stops and self._place() is None:
             self.filter("")  # a jump has led to something that the filter hides

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 from flowlets.runtime.job import Job
 from flowlets.tui.kit.fields import Suggestion
@@ -18,8 +16,6 @@ from flowlets.workspace.steps import nodes_of
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
-
-_MOMENT = 0.3  # seconds
 
 
 class Context:
@@ -49,7 +45,7 @@ class Context:
             with previewer.looking(job, self.draft) as (subject, reader):
                 return subject.spot(reader, point).rows.columns
 
-        return self._later(point, find, awaited=True)
+        return self._later(point, find, patience=0.3)
 
     def functions(self) -> Sequence[str]:
         return self._later(
@@ -69,16 +65,8 @@ class Context:
         ]
         return [*own[::-1], *sorted(shared, key=lambda option: option.detail != "source")]
 
-    def _later(self, key: object, find: Callable[[Job], Sequence[Any]], *, awaited: bool = False) -> Sequence[Any]:
-        """Keys that were typed ahead wait a moment for what is `awaited`, so that they complete as they would have."""
+    def _later(self, key: object, find: Callable[[Job], Sequence[Any]], patience: float = 0) -> Sequence[Any]:
         if key not in self._found:
-            self._found[key], ended = (), threading.Event()
-
-            def take(found: Sequence[Any] | FlowletsError) -> None:
-                self._found[key] = () if isinstance(found, FlowletsError) else found
-                ended.set()
-
-            self.ui.run(find, take, failed=take)
-            if awaited:
-                self.ui.run(lambda _: ended.wait(_MOMENT), hold=True)
+            self._found[key] = ()
+            self.ui.run(find, lambda found: self._found.update({key: found}), failed=lambda _: None, patience=patience)
         return self._found[key]

@@ -136,7 +136,9 @@ class VersionsPane(Pane):
                 self._loading, self._on, self._drawn_for = False, None, None
 
         self._loading, self._awaited = True, self.focused
-        self.ui.run(lambda _: history_rows(project, wanted[0]), take, failed=take, slot="versions", hold=self.focused)
+        self.ui.run(
+            lambda _: history_rows(project, wanted[0]), take, failed=take, slot="versions", patience=2 * self.focused
+        )
 
     def _arrange(self) -> None:
         draft, before = self.ui.state.draft, self.current
