@@ -1,9 +1,11 @@
 """A recompute is only well defined if ties fall the same way in every run."""
 
+
 import pytest
 
 CASES = [
     ("SELECT arg_max(k, v), first(k), last(k), string_agg(k, '') FROM (FROM events WHERE v > 0)", [[6, 6, 0, "6543210"]]),
+    ("SELECT arg_max(nullif(k, 6), v), arg_min(k, nullif(k, 0)), max_by(k, v) FILTER (WHERE k < 3) FROM events", [[5, 1, 2]]),
     ("SELECT first(k) FROM (SELECT * FROM events ORDER BY k)", [[0]]),
     ("SELECT * FROM events ORDER BY v LIMIT 2", [[6, 1], [5, 1]]),
     ("SELECT e.* EXCLUDE (v) FROM events e ORDER BY v DESC OFFSET 5", [[1], [0]]),

@@ -14,6 +14,7 @@ from flowlets.model.names import quote_name
 from flowlets.model.tables import ORDINAL, Column
 from flowlets.ops import functions
 from flowlets.ops.dialect import Tree, to_sql
+from flowlets.ops.picks import quick_sql
 from flowlets.ops.relation import OrderKey, Relation, content_key, order_clause
 from flowlets.ops.scope import Scope, may_become_a_join
 
@@ -60,9 +61,7 @@ def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scop
     """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
     scope.bound.update(step.values)
     scope = replace(scope, place=step.place, label=step.label)
-    return sql_relation(
-        to_sql(query.copy()), query, read_by(query, streams), scope, [each.name for each in step.columns]
-    )
+    return sql_relation(quick_sql(query), query, read_by(query, streams), scope, [each.name for each in step.columns])
 
 
 def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:

@@ -12,12 +12,12 @@ from flowlets.model.tables import HIDDEN
 from flowlets.ops import functions, trees
 from flowlets.ops.dialect import Tree
 from flowlets.ops.grouping import follows_order, order_input
+from flowlets.ops.picks import PICKS
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope
 
-_PICKS = ("arg_max", "arg_min", "argmax", "argmin", "max_by", "min_by")
 # The other order-sensitive aggregates are macros, which take no ORDER BY, or are not meant to be exact.
-_ORDERABLE = (*_PICKS, "any_value", "array_agg", "first", "group_concat", "last", "list", "listagg", "string_agg")
+_ORDERABLE = (*PICKS, "any_value", "array_agg", "first", "group_concat", "last", "list", "listagg", "string_agg")
 # To the other window functions, rows that tie are peers, and parting them would change the result.
 _ROW_BY_ROW = ("row_number", "lag", "lead", "ntile")
 _WAITING = "has ties"  # in a query's meta, which its copies inherit
@@ -61,7 +61,7 @@ def _with_next_broken(root: Tree, streams: dict[str, Relation], width: int, scop
     root, query = (attempt, placed) if places else (root, unplaced)
     for call in _aggregates(query):
         # A join or an unnest gives several rows the same place.
-        by_value = functions.called(call) in _PICKS and call.expressions[0].find(exp.Column)
+        by_value = functions.called(call) in PICKS and call.expressions[0].find(exp.Column)
         order_input(call, [*places, Sort(call.expressions[0])] if by_value else places)
     for window in _windows(query) if places else ():
         terms = window.args["order"].expressions if window.args.get("order") else []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.ops import trees
+from flowlets.ops.picks import quickened
 from flowlets.ops.relation import Relation, content_key
 from flowlets.ops.scope import Scope
 
@@ -70,7 +71,7 @@ def op_with(
     query.set("expressions", [*query.expressions[:visible], *trees.aliased(added), *query.expressions[visible:]])
     scope.bound.update(op.values)
     scope = replace(scope, place=op.place, label=op.label)
-    made = scope.relation(query, inputs, op.sorts(), in_order=op.in_order, row_wise=op.row_wise)
+    made = quickened(scope.relation(query, inputs, op.sorts(), in_order=op.in_order, row_wise=op.row_wise))
     return replace(made, key=content_key(made.key, op.key), checks=op.checks)
 
 

@@ -13,6 +13,7 @@ from flowlets.ops.base import Example, Names, Op, Role, about, columns_at
 from flowlets.ops.carrying import Carrier
 from flowlets.ops.dialect import Tree, to_sql
 from flowlets.ops.expressions import parse_expression
+from flowlets.ops.picks import quickened
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope, distinct_names
 
@@ -62,12 +63,13 @@ def _merge_states(rows: Relation, measures: Mapping[str, exp.Paren], scope: Scop
 
 
 def grouped(rows: Relation, keys: Sequence[Column], measures: Mapping[str, Tree], scope: Scope) -> Relation:
-    return scope.select(
+    groups = scope.select(
         rows,
         distinct_names([*trees.columns(keys).items(), *measures.items()]),
         order=[Sort(trees.column(key.name)) for key in keys],
         group=exp.Group(expressions=list(trees.columns(keys).values()) or [exp.Tuple()]),
     )
+    return quickened(groups)
 
 
 def following_input(measure: Tree, rows: Relation) -> Tree:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 
 from sqlglot import exp
@@ -13,6 +12,7 @@ from flowlets.model.tables import Merge
 from flowlets.ops import trees
 from flowlets.ops.carrying import Carried
 from flowlets.ops.dialect import Tree, parse
+from flowlets.ops.filters import filtered, with_filter
 from flowlets.ops.functions import called
 from flowlets.ops.relation import Relation, from_scan
 from flowlets.ops.scope import Scope
@@ -67,18 +67,6 @@ def respell(holder: Tree) -> None:
         plain = trees.call("merge" if merges else _SPELLINGS[name][0], *(arguments or [exp.Star()]))
         plain.meta[_MERGED] = call.name, _SPELLINGS[name]
         call.replace(filtered(plain, [condition]))
-
-
-def filtered(call: Tree, conditions: Iterable[Tree | None]) -> Tree:
-    given = [condition.copy() for condition in conditions if condition]
-    return exp.Filter(this=call, expression=exp.Where(this=trees.all_of(given))) if given else call
-
-
-def with_filter(call: Tree) -> tuple[Tree, Tree | None]:
-    """The call with its FILTER, if it has one, and the condition."""
-    if isinstance(call.parent, exp.Filter) and call.arg_key == "this":
-        return call.parent, call.parent.expression.this
-    return call, None
 
 
 def merge_calls(holder: Tree) -> list[exp.Anonymous]:

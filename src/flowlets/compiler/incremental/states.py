@@ -13,7 +13,8 @@ from sqlglot import exp
 from flowlets.model.tables import HIDDEN, decimal_scale, is_number
 from flowlets.ops import functions, trees
 from flowlets.ops.dialect import Tree, to_sql
-from flowlets.ops.merging import QUANTILES, filtered, with_filter
+from flowlets.ops.filters import filtered, with_filter
+from flowlets.ops.merging import QUANTILES
 from flowlets.ops.relation import content_key
 
 # A parameter that rises from one update of a target to the next, so that a tie goes to the earlier batch.
