@@ -41,6 +41,7 @@ class State:
         self.timeline: Timeline | None = None  # of the open draft
         self.timelines: dict[Ref, Timeline] = {}  # of all that were opened, but for old versions
         self.tentative: Moment | None = None  # what an open form would make of the draft
+        self.typed: Moment | None = None  # the same while it is too unfinished to preview; only for the journal
         self.results = Results()
         self.generation = 0  # rises whenever a file of the project may have changed
         self.entries: dict[Ref, Entry] = {}  # the library as it was last listed, archived ones too

@@ -159,7 +159,7 @@ class Workbench:
         if dialog in self.dialogs:
             self.dialogs.remove(dialog)
         if all(each.place in ("center", "footer") for each in self.dialogs):
-            self.state.tentative = None
+            self.state.tentative = self.state.typed = None
 
     def say(self, text: str, style: str = "") -> None:
         self.message = [(text, style)]

@@ -150,3 +150,11 @@ async def test_a_comment_typed_beside_unsaved_edits_is_saved_with_them(two, driv
         await app.keys("r s")
     assert "# the last" in two.read("pipelines/p.toml")
     assert two.csv("run", "p") == "id\n1\n2"
+
+
+async def test_an_op_that_was_half_typed_comes_back(two, drive):
+    async with drive(two.root, open="pipeline/p") as app:
+        await app.keys("a der<enter><tab>id * ${new} + (")
+    async with drive(two.root) as app:
+        await app.keys("r e")
+        assert app.ui.active["expr"] == "id * ${new} + ("

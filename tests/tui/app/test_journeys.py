@@ -163,3 +163,14 @@ async def test_a_file_opened_from_a_project_joins_it_under_a_free_name(lab, driv
         await app.keys("a limit<enter>1<enter>s<enter>p first<enter>")
     assert lab.csv("run", "first") == "n\n1"
     assert 'from = "t_2"' in lab.read("pipelines/first.toml")
+
+
+async def test_a_pipeline_on_an_ambiguous_source_asks_and_asks_again(lab, drive):
+    lab.table("t", "day\n05/04/2024\n", "# from accounting")
+    lab.ops("")
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys("<escape>j")
+        assert "Which is right?" not in app.text
+        await app.keys("1 3 1")
+        assert "row 1 of 1" in app.pane("preview")
+    assert "# from accounting" in lab.read("sources/t.toml")

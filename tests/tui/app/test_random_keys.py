@@ -17,6 +17,7 @@ LEAVING = ("app.quit", "app.suspend")
 async def test_random_keys(shop, drive, seed, monkeypatch):
     monkeypatch.chdir(shop)
     monkeypatch.setenv("EDITOR", "true")
+    monkeypatch.setenv("JAVA_HOME", str(shop / "no-java"))  # so that no key starts Spark
     chance = random.Random(seed)
     size = chance.choice([(80, 24), (160, 48), (50, 12)])
     async with drive(shop, size) as app:

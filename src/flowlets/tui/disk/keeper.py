@@ -76,7 +76,7 @@ class Keeper:
         """Copies, for another thread. What is being typed in a form counts as one more edit."""
         state = self._ui.state
         copies = {ref: Timeline(list(each.moments), each.at) for ref, each in state.timelines.items()}
-        if (typed := state.tentative) and typed.draft.name and not typed.draft.read_only:
+        if (typed := state.typed or state.tentative) and typed.draft.name and not typed.draft.read_only:
             copy = copies.setdefault(typed.draft.ref, Timeline([typed]))
             if not same(typed.draft.data, copy.now.draft.data):
                 copy.record(typed.draft, "what was being typed", typed.selection)

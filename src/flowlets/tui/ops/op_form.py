@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowlets.model.errors import FlowletsError
 from flowlets.model.placeholders import names_in
@@ -16,6 +16,7 @@ from flowlets.tui.ops.op_fields import OpFields
 from flowlets.tui.ops.previewed import PreviewedForm
 from flowlets.workspace.drafts.draft import Draft, Selection, Table, same
 from flowlets.workspace.drafts.params import undeclared
+from flowlets.workspace.drafts.timeline import Moment
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -68,7 +69,17 @@ class _OpForm(PreviewedForm):
         self._new_params = undeclared(draft, op)
         return draft.with_keys(params=[*draft.params, *self._new_params]) if self._new_params else draft
 
+    def _as_typed(self, key: str) -> Any:
+        try:
+            return self.field(key).value()
+        except FlowletsError:
+            return ", ".join(stop.entry.text for stop in self.field(key).stops() if stop.entry.text)
+
     def _try(self, _: Form) -> None:
+        rough = self._draft.with_op(
+            self._name, self._index, self._controls.op(self._as_typed), replacing=self._replacing
+        )
+        self.ui.state.typed = Moment(rough, Selection(self._name, self._index))
         edited = self._edited()
         if not self._new_params:  # they have no values yet
             self.ui.try_out(edited, Selection(self._name, self._index))

@@ -138,6 +138,15 @@ def suspend(ui: Workbench) -> None:
     ui.app.action_suspend_process()
 
 
+@action(
+    "app.stop", "Stop long work", keys="ctrl+c", needs=[lambda ui: None if ui.tasks.slow() else "nothing is running"]
+)
+def stop(ui: Workbench) -> None:
+    for task in ui.tasks.slow():
+        task.job.cancel()
+    ui.say("Stopped.")
+
+
 @action("app.quit", "Quit", keys="q ctrl+c")
 def quit_app(ui: Workbench) -> None:
     if not (unsaved := ui.state.unsaved()):

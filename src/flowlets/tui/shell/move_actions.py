@@ -71,10 +71,8 @@ def back(ui: Workbench) -> None:
 
 @action("app.escape", "Stop long work; or leave the filter, the zoom or the pane", keys="escape ctrl+g")
 def escape(ui: Workbench) -> None:
-    if slow := ui.tasks.slow():
-        for task in slow:
-            task.job.cancel()
-        ui.say("Stopped.")
+    if ui.tasks.slow():
+        ui.do("app.stop")
     elif ui.active.query:
         ui.active.filter("")
     elif ui.zoomed:

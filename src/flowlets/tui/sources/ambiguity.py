@@ -33,9 +33,9 @@ class Asker:
     def sync(self) -> None:
         ui = self._ui
         error = ui.state.results_for(ui.state.draft).error
-        # Not while someone only passes by in the library.
-        wanted = ui.focus != "library" and not ui.dialogs
-        if isinstance(error, Ambiguous) and wanted and str(error) != str(self._asked):
+        if ui.focus == "library":  # someone only passes by; it asks, or asks again, when they come in
+            self._asked = None
+        elif isinstance(error, Ambiguous) and not ui.dialogs and str(error) != str(self._asked):
             self._asked = error
             ask(ui)
 
