@@ -18,10 +18,9 @@ from flowlets.ops.types import adapted, common_type, equals, typed_value
 
 Action = Literal["trim", "collapse_spaces", "upper", "lower", "title", "strip_accents"]
 
-_SPACES = " \t\n\r\f\v\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 _ODD_SPACES = r"\t-\r\x{a0}\x{1680}\x{2000}-\x{200a}\x{202f}\x{205f}\x{3000}"
 _ACTIONS: dict[Action, str] = {
-    "trim": "rtrim(ltrim($x, $spaces), $spaces)",
+    "trim": rf"regexp_replace($x, '^[ {_ODD_SPACES}]+|[ {_ODD_SPACES}]+$', '', 'g')",
     "collapse_spaces": rf"regexp_replace($x, '[ {_ODD_SPACES}]{{2,}}|[{_ODD_SPACES}]', ' ', 'g')",
     "upper": "upper($x)",
     "lower": "lower($x)",
@@ -51,9 +50,7 @@ class TextOp(Op):
     def build(self, rows: Relation, scope: Scope) -> Relation:
         texts = {each.name: trees.text_of(each) for each in columns_at(rows, self.columns, "columns")}
         for action in self.actions:
-            texts = {
-                name: trees.sql(_ACTIONS[action], x=text, spaces=scope.value(_SPACES)) for name, text in texts.items()
-            }
+            texts = {name: trees.sql(_ACTIONS[action], x=text) for name, text in texts.items()}
         return scope.set_columns(rows, texts)
 
 
