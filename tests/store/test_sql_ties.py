@@ -1,6 +1,5 @@
 """A recompute is only well defined if ties fall the same way in every run."""
 
-
 import pytest
 
 CASES = [

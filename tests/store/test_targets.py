@@ -197,6 +197,23 @@ def test_params_take_their_defaults(totals, lab):
     assert lab.csv("run", "target") == "g,v\nb,2"
 
 
+def test_routes_published_pipelines_and_params_are_seen_through(totals, lab):
+    lab.pipeline("kept", "publish = 'kept'\nsteps = [{ name = 's', sql = 'SELECT * FROM events WHERE v > 0' }]")
+    lab.pipeline(
+        "m",
+        """to = "target"
+        params = [{ name = "level", type = "number", default = 1 }]
+        steps = [
+          { name = "size", from = "kept", route = { branches = { big = "v > 1" } }, events = true },
+          { name = "s", sql = 'SELECT g, quantile_disc(v, {{ level }}) AS v FROM "size.big" GROUP BY g' },
+        ]""",
+    )
+    assert totals.refresh() == "rebuild"
+    totals.ingest("g,v\nb,7\na,1\n")
+    assert (totals.refresh(), lab.csv("run", "target")) == ("merge", "g,v\nb,7")
+    assert totals.query("SELECT merge(v) FROM target") == [[7]]
+
+
 def test_an_unsaved_edit_never_reaches_the_store(totals, lab):
     commit = totals.table("target").manifest().commit
     imagined = totals.project.with_files(

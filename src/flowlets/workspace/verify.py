@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flowlets.model.display import counted, shown
@@ -51,20 +51,19 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
         session = TargetSession(project, job, cursor, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
-        if any(
-            mark.get("files") != snapshot.manifest.inputs.get(name, {}).get("files")
-            for name, mark in session.marks.items()
-        ):
+        marks = snapshot.manifest.inputs
+        if any(mark.get("files") != marks.get(name, {}).get("files") for name, mark in session.marks.items()):
             return None
         job.stage = f"verifying {target}"
         stored = Query(parts.scan(snapshot, design.columns).sql, design.columns)
         with session.run.explaining(result), diff_rows(cursor, stored, session.run.query(result)) as diff:
-            lines = []
-            for what, count, rows in (
-                ("missing", diff.added, diff.added_rows),
-                ("extra", diff.removed, diff.removed_rows),
-            ):
-                if count:
-                    examples = "; ".join(", ".join(map(shown, row)) for row in rows(_EXAMPLES))
-                    lines.append(f"{counted(count, 'row')} {what}, such as {examples}")
-            return Verdict(pipeline, target, snapshot.manifest.rows, diff.added, diff.removed, "\n".join(lines))
+            lines = [_line(diff.added, "missing", diff.added_rows), _line(diff.removed, "extra", diff.removed_rows)]
+            detail = "\n".join(filter(None, lines))
+            return Verdict(pipeline, target, snapshot.manifest.rows, diff.added, diff.removed, detail)
+
+
+def _line(count: int, what: str, first_rows: Callable[[int], Sequence[Sequence[str | None]]]) -> str:
+    if not count:
+        return ""
+    examples = "; ".join(", ".join(map(shown, row)) for row in first_rows(_EXAMPLES))
+    return f"{counted(count, 'row')} {what}, such as {examples}"

@@ -158,7 +158,7 @@ class _Splitter:
         if found := self._splits.get(id(node)):
             call, pieces = found
             if not pieces:
-                raise _Unmergeable(f"uses {call.name}() in a form that cannot be computed in pieces")
+                raise _Unmergeable(f"has a {call.name}() that cannot be computed batch by batch")
             self._states |= {state.name: state for state in pieces.states}
             return pieces.value.copy()
         if isinstance(node, exp.Window | exp.Query):

@@ -33,9 +33,9 @@ class TargetSession(Session):
         super().__init__(project, job, cursor)
         self._before, self._driver = before, driver
         self.marks: dict[str, Mark] = {}
-        self.snapshots: dict[str, Snapshot] = {}
+        self.snapshots: dict[str, Snapshot] = {}  # of the stored sources
         self.stored: dict[str, Scan] = {}  # all the rows of each snapshot
-        self.only_new = False  # whether it could
+        self.only_new = False  # whether the driver gave only its new rows
         self.new_rows_come_last = True
 
     def scan(self, source: Loaded[Source]) -> Scan:
@@ -48,10 +48,9 @@ class TargetSession(Session):
             files = file_stamps(self.project, source.value.path)
             self._refuse_removed(name, files)
             scan, settings = (name == self._driver and self._new_files(source, files)) or self._files(source, None)
-            if (
-                file_stamps(self.project, source.value.path) == files
-            ):  # else the rows may be of other files than the mark says
+            if file_stamps(self.project, source.value.path) == files:
                 break
+            self.job.raise_if_cancelled()  # the rows may be of other files than the mark would say, so once more
             self.only_new &= name != self._driver
         columns = [list(column) for column in scan.columns]
         self.marks[name] = {
@@ -81,12 +80,10 @@ class TargetSession(Session):
             return None
         columns = tuple(Column(*column) for column in before["columns"])
         new = [file for file in files if file not in before["files"]]
+        scan, settings = literal_scan(columns, []), before["settings"]
         try:
-            scan, settings = (
-                self._files(source, [Path(file) for file in new])
-                if new
-                else (literal_scan(columns, []), before["settings"])
-            )
+            if new:
+                scan, settings = self._files(source, [Path(file) for file in new])
         except Cancelled:
             raise
         except FlowletsError:  # the other files may settle what these leave open; if not, the error comes again
