@@ -27,11 +27,17 @@ def explaining(action: str, path: Path | str) -> Iterator[None]:
         raise FlowletsError(f"cannot {action}: {error.strerror or error}", place=Place(str(path))) from None
 
 
+def temporary_beside(path: Path) -> Path:
+    """A free name in the same folder. If this process is killed, a later one removes what has that name."""
+    _remove_leftovers(path.parent)
+    return path.with_name(f".{path.name[:40]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}.tmp")
+
+
 @contextmanager
 def replacing_all(paths: Sequence[Path], *, private: bool = False) -> Iterator[list[Path]]:
     """Yield an empty file beside each path. If the block ends well they replace the paths, and if not they vanish."""
     targets = [Path(os.path.realpath(path)) for path in paths]
-    besides = [each.with_name(f".{each.name[:40]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}.tmp") for each in targets]
+    besides = list(map(temporary_beside, targets))
     try:
         modes = [_start(*files, private=private) for files in zip(paths, targets, besides, strict=True)]
         yield besides
@@ -116,7 +122,6 @@ def _start(path: Path, target: Path, beside: Path, *, private: bool) -> int | No
         if target.exists() and not target.is_file():
             raise FlowletsError("cannot write: it is a folder or a device", place=Place(str(path)))
         target.parent.mkdir(parents=True, exist_ok=True)
-        _remove_leftovers(target.parent)
         mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None
         beside.touch(0o666 if mode is None else 0o600, exist_ok=False)
     return mode
@@ -142,7 +147,9 @@ def _remove_leftovers(folder: Path) -> None:
         for name in os.listdir(folder):
             found = name.endswith(".tmp") and re.fullmatch(rf"\..*\.{_HOST}-([0-9]{{1,9}})-[0-9a-f]{{8}}\.tmp", name)
             if found and not _is_alive(int(found[1])):
-                os.unlink(folder / name)
+                import shutil
+
+                (shutil.rmtree if os.path.isdir(folder / name) else os.unlink)(folder / name)
 
 
 def _is_alive(process: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -92,4 +93,5 @@ def flowlets(ctx: click.Context, folder: str | None) -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # nor is any worth looking for at the end, which would take a tenth of a second
     flowlets(prog_name="flowlets")

@@ -12,7 +12,7 @@ from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING
 
-from flowlets.disk import explaining, ignored_folder, locked
+from flowlets.disk import explaining, ignored_folder, locked, temporary_beside
 from flowlets.library.catalog import Catalog, parsed
 from flowlets.library.documents import parse_toml
 from flowlets.library.index import Index
@@ -67,7 +67,7 @@ class Project:
 
         with self._starting, blame(self._settings_file):
             if self._engine is None:
-                spill = self.cache_folder / f"spill-{os.getpid()}-{id(self)}"
+                spill = temporary_beside(self.cache_folder / "spill")
                 self._engine = Engine(self.settings.timezone, spill, self.settings.memory_limit)
             return self._engine
 
