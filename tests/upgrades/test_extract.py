@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from flowlets.model.errors import FlowletsError
 from flowlets.runtime.job import Job
 from flowlets.workspace.adopt.adoption import find_matches
 from flowlets.workspace.extract.extraction import extract, ops_of
@@ -45,10 +46,12 @@ def some_slots(pick, pipeline, steps, types):
     return {f"p{at}": slot for at, slot in enumerate(slots) if pick.random() < 0.7}
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(17))
 def test_a_flowlet_keeps_the_rows_and_finds_its_twin(lab, seed):
     pick = random.Random(seed)
-    text = f'{SKIP}[[steps]]\nname = "s"\nfrom = "t"\nops = [{", ".join([OPS[seed], *pick.sample(OPS, 2)])}]\n'
+    text = (
+        f'{SKIP}[[steps]]\nname = "s"\nfrom = "t"\nops = [{", ".join([OPS[seed % len(OPS)], *pick.sample(OPS, 2)])}]\n'
+    )
     lab.pipeline("p", text)
     lab.pipeline("twin", text)
     project = lab.project
@@ -56,12 +59,12 @@ def test_a_flowlet_keeps_the_rows_and_finds_its_twin(lab, seed):
     params = some_slots(pick, pipeline, ["s"], ("column", "number", "string", "date", "table"))
     version, _ = extract(project, Job(), pipeline, ["s"], "New", params)
     assert [rows_of(project), rows_of(project, skip=1)] == before
-    assert [match.pipeline.name for match in find_matches(project, version)] == ["twin"]
+    assert [match.pipeline.name for match in find_matches(project, Job(), version)] == ["twin"]
 
 
 def random_pipeline(pick):
     streams, steps = ["t"], []
-    for name in ("a", "t", "c", "d", "e"):
+    for name in ("a", "t", "a_x", "d", "e"):
         one, other = pick.choice(streams[-2:]), pick.choice(streams)
         body, gives = pick.choice(
             [
@@ -76,15 +79,19 @@ def random_pipeline(pick):
     return SKIP + "".join(steps)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_fragment_keeps_the_rows(lab, seed):
     pick = random.Random(seed)
     lab.pipeline("p", random_pipeline(pick))
     project = lab.project
     before, pipeline = [rows_of(project), rows_of(project, skip=1)], project.catalog.pipeline("p")
-    start = pick.randrange(4)
-    steps = [step.name for step in pipeline.value.steps][start : start + pick.randint(2, 3)]
-    extract(project, Job(), pipeline, steps, "New", some_slots(pick, pipeline, steps, ("column", "number")))
+    while True:
+        steps = pick.sample([step.name for step in pipeline.value.steps], pick.randint(2, 3))
+        try:
+            extract(project, Job(), pipeline, steps, "New", some_slots(pick, pipeline, steps, ("column", "number")))
+            break
+        except FlowletsError as refusal:
+            assert "lies between" in refusal.cause
     assert [rows_of(project), rows_of(project, skip=1)] == before
 
 

@@ -216,3 +216,9 @@ def test_changed_rows_are_told_by_a_key_or_by_their_place(cursor, old, new, key,
         diff.added - len(changed),
         diff.removed - len(changed),
     )
+
+
+def test_long_tables_in_place_are_paired_by_their_key(cursor):
+    old, new = (f"SELECT i, {x} AS x FROM range(20000) AS t(i)" for x in ("0", "i // 19998"))
+    with diff_rows(cursor, query(cursor, old), query(cursor, new)) as diff:
+        assert sample_of(diff, 9).changed_rows == [((key,), [("x", "0", "1")]) for key in ("19998", "19999")]

@@ -59,10 +59,11 @@ def extract(
         version, step = extraction.extract(
             project, job, loaded, steps, name, slots, description=description, as_fragment=fragment
         )
-    definition = version.definition
+        definition = version.definition
+        matches = find_matches(project, job, version) if definition.kind == "flowlet" else []
     say(f"v{version.number}")
     notice(f"saved the {definition.kind} {definition.id}; the step {step} of {loaded.name} uses it")
-    if definition.kind == "flowlet" and (matches := find_matches(project, version)):
+    if matches:
         notice(f"{counted(len(matches), 'other step')} with the same ops: flowlets adopt {definition.id}")
 
 
@@ -89,7 +90,8 @@ def adopt(
 
     project = current_project()
     version = insertable(project, name)
-    found = adoption.find_matches(project, version, pipelines)
+    with working() as job:
+        found = adoption.find_matches(project, job, version, pipelines)
     matches = [match for match in found if step is None or match.step.lower() == step.lower()]
     if not matches and (step or pipelines):
         raise NotFound(f"no such step holds the ops of {version.title} and lacks a badge", "leave out the filters")

@@ -146,8 +146,9 @@ def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
         if diff.first_difference is not None:
             _count_differences(diff)
     yield diff
-    for suffix in ("", "_old", "_new"):  # after an error, they go with the cursor
-        diff.fetch(f"DROP TABLE IF EXISTS {diff.table}{suffix}")
+    # After an error they go with the cursor.
+    tables = (f"DROP TABLE IF EXISTS {diff.table}_{part}" for part in ("nets", "old", "new"))
+    diff.fetch("; ".join([f"DROP VIEW IF EXISTS {diff.table}", *tables]))
 
 
 def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell], extras: Sequence[str] = ()) -> int:
@@ -180,12 +181,13 @@ def _count_differences(diff: RowDiff) -> None:
     both = f"""SELECT {names}, 2 * position AS id, CAST(-1 AS BIGINT) AS net FROM ({old})
         UNION ALL SELECT {names}, 2 * position + 1, 1 FROM ({new})"""
     if steady and diff.is_unique(steady, "new"):  # no row can have an equal in another place
-        diff.fetch(f"CREATE TEMP TABLE {table} AS {both}")
+        diff.fetch(f"CREATE TEMP VIEW {table} AS {both}")
     else:
         diff.fetch(f"""
-            CREATE TEMP TABLE {table} AS SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net
+            CREATE TEMP TABLE {table}_nets AS SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net
             FROM ({both}) GROUP BY {names} HAVING sum(net) <> 0""")
-        pair_off(diff.cursor, table, diff.cells)
+        pair_off(diff.cursor, f"{table}_nets", diff.cells)
+        diff.fetch(f"CREATE TEMP VIEW {table} AS FROM {table}_nets")
     [(diff.added, diff.removed)] = diff.fetch(
         f"SELECT coalesce(sum(greatest(net, 0)), 0), coalesce(sum(greatest(-net, 0)), 0) FROM {table}"
     )

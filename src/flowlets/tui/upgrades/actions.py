@@ -50,15 +50,16 @@ def _extract_command(ui: Workbench) -> list[str]:
 
 
 def _can_adopt(ui: Workbench) -> str | None:
-    if hints.matches(ui):
-        return editable(ui) if ui.draft.has_steps else None
-    return a_draft(ui) or ("no flowlet has this step's ops" if ui.draft.has_steps else "no other step holds these ops")
+    if ui.state.draft and ui.draft.kind == "flowlet":
+        return on_disk(ui)
+    return editable(ui) or (None if hints.matches(ui) else "no flowlet has this step's ops")
 
 
 def _adopt_command(ui: Workbench) -> list[str] | None:
-    found = hints.matches(ui)
-    where = ["--pipeline", ui.draft.name, "--step", found[0].step] if ui.draft.kind == "pipeline" else []
-    return None if ui.draft.kind == "fragment" else ["adopt", found[0].version.definition.id, *where, "--apply"]
+    if ui.draft.kind != "pipeline":
+        return ["adopt", f"{ui.draft.name}@{ui.draft.version}"] if ui.draft.kind == "flowlet" else None
+    first = hints.matches(ui)[0]
+    return ["adopt", first.version.definition.id, "--pipeline", ui.draft.name, "--step", first.step, "--apply"]
 
 
 def _can_be_tested(ui: Workbench) -> str | None:
@@ -118,14 +119,16 @@ def extract(ui: Workbench) -> None:
     "upgrades.adopt",
     "Adopt a flowlet",
     keys="A",
-    hint="adopt",
     needs=[_can_adopt],
     shell=_adopt_command,
 )
 def adopt(ui: Workbench) -> None:
-    from flowlets.tui.upgrades.adopting import adopt_here, offer_to_others
+    from flowlets.tui.upgrades.adopting import adopt_here, look_for_others
 
-    (adopt_here if ui.draft.has_steps else offer_to_others)(ui, hints.matches(ui))
+    if ui.draft.has_steps:
+        adopt_here(ui, hints.matches(ui))
+    else:
+        look_for_others(ui)
 
 
 @action(

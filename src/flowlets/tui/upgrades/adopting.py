@@ -11,6 +11,7 @@ from flowlets.model.display import counted
 from flowlets.model.errors import Place
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
+from flowlets.runtime.job import Job
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
 
-def matches_for(project: Project, draft: Draft) -> list[Match]:
+def matches_for(project: Project, job: Job, draft: Draft) -> list[Match]:
     """For a flowlet, the steps that hold its ops; for a pipeline or a fragment, the flowlets that its steps hold."""
     if draft.kind == "flowlet":
-        return find_matches(project, insertable(project, f"{draft.name}@{draft.version}"))
+        return find_matches(project, job, insertable(project, f"{draft.name}@{draft.version}"))
     return list(matches_in(Loaded(draft.name, _steps_of(draft), Place()), adoptable_versions(project)))
 
 
@@ -41,6 +42,18 @@ def adopt_here(ui: Workbench, matches: Sequence[Match]) -> None:
 
     items = [Item(match.version.title, match, _arguments(match)) for match in matches]
     ui.show(Picker(f"{matches[0].step} holds the ops of", items, choose, verb="adopt"))
+
+
+def look_for_others(ui: Workbench) -> None:
+    draft = ui.draft
+
+    def done(matches: Sequence[Match]) -> None:
+        if matches:
+            offer_to_others(ui, matches)
+        else:
+            ui.say(f"No step without a badge holds the ops of {draft.title} v{draft.version}.")
+
+    ui.run(lambda job: matches_for(ui.project, job, draft), done, label="looking for its ops", hold=True)
 
 
 def offer_to_others(ui: Workbench, matches: Sequence[Match]) -> None:

@@ -50,7 +50,7 @@ def open_extract(ui: Workbench, steps: list[str]) -> None:
 
         def work(job: Job) -> tuple[Extracted, list[Match]]:
             made = extract(ui.project, job, pipeline, steps, name, chosen, description=description)
-            return made, [] if is_fragment else find_matches(ui.project, made.version)
+            return made, [] if is_fragment else find_matches(ui.project, job, made.version)
 
         form.run("extracting", work, lambda result: done(*result))
 

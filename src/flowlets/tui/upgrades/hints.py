@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
     from flowlets.workspace.adopt.adoption import Match
 
+_MOST_PIPELINES = 200  # that are searched unasked
+
 
 @dataclass
 class _Lookup:
@@ -40,10 +42,11 @@ def matches(ui: Workbench) -> list[Match]:
     if not lookup or lookup.data is not draft.data or lookup.generation != ui.state.generation:
         fresh = lookup = _lookups[ui] = _Lookup(draft.data, ui.state.generation)
 
-        def find(_: Job) -> list[Match]:
+        def find(job: Job) -> list[Match]:
             from flowlets.tui.upgrades.adopting import matches_for
 
-            return matches_for(ui.project, draft)
+            too_many = not draft.has_steps and len(ui.project.catalog.names("pipeline")) > _MOST_PIPELINES
+            return [] if too_many else matches_for(ui.project, job, draft)
 
         ui.run(find, fresh.matches.extend, failed=lambda _: None, slot="upgrades.hints")
     return [match for match in lookup.matches if not draft.has_steps or match.step == ui.state.selection.step]

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from flowlets.library.catalog import Loaded
+from flowlets.library.catalog import Loaded, file_of
 from flowlets.library.summaries import is_edited
 from flowlets.library.versions import Version
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.versioned import Flowlet
-from flowlets.workspace.adopt.matching import arguments_for
+from flowlets.runtime.job import Job
+from flowlets.workspace.adopt.matching import arguments_for, kinds_of
 from flowlets.workspace.insert import with_step_replaced
 from flowlets.workspace.pipelines import changed, save_texts
 from flowlets.workspace.project import Project
@@ -26,14 +28,18 @@ class Match(NamedTuple):
     args: Table
 
 
-def find_matches(project: Project, version: Version, pipelines: Sequence[str] = ()) -> list[Match]:
+def find_matches(project: Project, job: Job, version: Version, pipelines: Sequence[str] = ()) -> list[Match]:
     """In these pipelines; by default in all that can be read."""
     if not isinstance(version.definition, Flowlet):
         raise FlowletsError(f"{version.definition.id!r} is a fragment, and only a flowlet can be adopted")
     loaded = [project.catalog.pipeline(name) for name in pipelines]
+    quoted = [re.compile(rf"""["']{kind}["']""") for kind in kinds_of(version.definition.ops)]
     for name in () if pipelines else project.catalog.names("pipeline"):
+        job.raise_if_cancelled()
         with suppress(FlowletsError):
-            loaded.append(project.catalog.pipeline(name))
+            text = project.catalog.open(file_of("pipeline", name)).text
+            if all(kind.search(text) for kind in quoted):  # most need no parsing
+                loaded.append(project.catalog.pipeline(name))
     return [match for pipeline in loaded for match in matches_in(pipeline, [version])]
 
 

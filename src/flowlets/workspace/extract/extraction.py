@@ -24,7 +24,7 @@ from flowlets.workspace.binding import require_no_new_fault
 from flowlets.workspace.extract.parting import free_name, part
 from flowlets.workspace.extract.sameness import same_ops
 from flowlets.workspace.extract.slots import Slot, with_placeholders
-from flowlets.workspace.insert import instantiate
+from flowlets.workspace.insert import instantiate, wired
 from flowlets.workspace.pipelines import changed, save_pipeline
 from flowlets.workspace.project import Project
 from flowlets.workspace.save import save
@@ -56,7 +56,9 @@ def extract(
     first = pipeline.value.steps[chosen[0]]
     if makes_fragment(pipeline.value, steps) or as_fragment:
         others = [step.name for at, step in enumerate(pipeline.value.steps) if at not in chosen]
-        step = free_name(to_identifier(name), [*others, *project.catalog.names("source")])
+        reads = [stream for node in wired(project, pipeline.value.steps) for stream in node.reads]
+        outer = [stream for stream in reads if pipeline.value.index_of(stream) is None]
+        step = free_name(to_identifier(name), [*others, *outer, *project.catalog.names("source")])
         definition, using = _as_fragment(project, pipeline.value, chosen, step, head, params or {})
     else:
         step = first.name

@@ -28,14 +28,16 @@ def part(project: Project, pipeline: Pipeline, chosen: Collection[int], name: st
     nodes = wired(project, pipeline.steps)
     givers = _givers(nodes)
     later = _dependents(nodes, givers, chosen)
-    inputs: dict[str, str] = {}
-    inner = []
-    for at in sorted(chosen):
-        outside = [stream for stream in nodes[at].reads if givers[at][stream] not in chosen and not names_in(stream)]
-        for stream in outside:
-            taken = [*inputs.values(), *(nodes[each].name for each in chosen)]
-            inputs.setdefault(stream.lower(), free_name(to_identifier(stream), taken, "in"))
-        inner.append(_reading(project, nodes, at, {stream: inputs[stream.lower()] for stream in outside}))
+    _refuse_hiding(nodes, givers, chosen)
+    outside = {
+        at: [stream for stream in nodes[at].reads if givers[at][stream] not in chosen and not names_in(stream)]
+        for at in sorted(chosen)
+    }
+    inputs = _input_names([stream for streams in outside.values() for stream in streams], [nodes[at] for at in chosen])
+    inner = [
+        _reading(project, nodes, at, {stream: inputs[stream.lower()] for stream in streams})
+        for at, streams in outside.items()
+    ]
     read_inside = {stream.lower() for at in chosen for stream in nodes[at].reads if givers[at][stream] in chosen}
 
     def output(stream: str) -> str:
@@ -63,6 +65,26 @@ def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:
     known = {name.lower() for name in taken}
     names = (wanted, f"{wanted}_{suffix}", *(f"{wanted}_{number}" for number in range(2, len(known) + 3)))
     return next(name for name in names if name.lower() not in known)
+
+
+def _input_names(streams: Sequence[str], inner: Sequence[Wired]) -> dict[str, str]:
+    """By the lower-case name of each stream. None is the name of another stream, so renaming one leaves the rest."""
+    known = list(dict.fromkeys(map(str.lower, streams)))
+    inputs: dict[str, str] = {}
+    for stream in known:
+        taken = [*inputs.values(), *(node.name for node in inner), *(other for other in known if other != stream)]
+        inputs[stream] = free_name(to_identifier(stream), taken, "in")
+    return inputs
+
+
+def _refuse_hiding(nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]) -> None:
+    """The steps between the chosen ones move, and one may not come to stand before a reader of its namesake."""
+    sources: set[str] = set()
+    for at in range(min(chosen), max(chosen)):
+        if at not in chosen and nodes[at].name.lower() in sources:
+            cause = f"the step {nodes[at].name!r} lies between the chosen ones, and would hide the source of its name"
+            raise FlowletsError(cause, "rename it, or choose it too")
+        sources |= {stream.partition(".")[0].lower() for stream, giver in givers[at].items() if giver is None}
 
 
 def _givers(nodes: Sequence[Wired]) -> list[dict[str, int | None]]:

@@ -58,8 +58,15 @@ def slots_in(ops: Sequence[Table]) -> list[Slot]:
     def note(slot: Slot) -> None:
         found.setdefault(slot.identity, slot)
 
+    def spell_as_made(text: str, role: Role) -> str:
+        """Letter case counts only where a column is made."""
+        if role is Role.NEW_NAME and (slot := Slot("column", text)).identity in found:
+            found[slot.identity] = slot
+        return text
+
     for op in ops:
         _visited(op, note)
+        rewrite(op, spell_as_made)
     return sorted(found.values(), key=lambda slot: (slot.type != "column", slot.type != "table"))
 
 
