@@ -138,5 +138,8 @@ def small(rounds: int) -> Iterator[Result]:
 
 @workload("ops-5m", "ops", rounds=1)
 def large(rounds: int) -> Iterator[Result]:
-    note = "The SQL gives the same rows in the same order. Where that takes a sort, it is timed without one too."
+    note = (
+        "The SQL gives the same rows in the same order; where that takes a sort, it is timed without one too. "
+        "Only Flowlets syncs its file to disk."
+    )
     return _compare(ROWS, rounds, within(1.5), note)

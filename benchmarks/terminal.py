@@ -52,10 +52,13 @@ class Terminal:
                 raise Failed(f"the screen never showed {patterns}:\n{self.screen}")
         return self._arrived - self._since
 
-    def answer(self) -> None:
-        """Wait for what a key draws."""
-        self._read(1)
+    def answer(self) -> float:
+        """Take in what the last key draws, and give the seconds until it began to."""
+        if not self._read(_PATIENCE):
+            raise Failed(f"a key drew nothing:\n{self.screen}")
+        seconds = self._arrived - self._since
         self.settle(0.02)
+        return seconds
 
     def settle(self, quiet: float) -> None:
         while self._read(quiet):

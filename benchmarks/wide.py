@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import check, commands
 from benchmarks.harness import (
+    FLOWLETS,
     HOME,
     Measure,
     Result,
@@ -25,6 +26,7 @@ from benchmarks.harness import (
 )
 from benchmarks.ingest import ROLLUP
 from benchmarks.orders import MODEL, ROWS, made, model_sql, one_step, orders, orders_sql, project
+from benchmarks.terminal import DOWN, on_terminal
 
 Jobs = dict[str, Callable[[], Measure]]
 
@@ -58,6 +60,25 @@ def _first_and_again(root: Path, expected: str) -> Jobs:
     return {"run, the first time": first, "run again": run}
 
 
+def _app(root: Path, shown: str) -> Jobs:
+    """The app on a project whose first pipeline's rows show `shown`."""
+
+    def start() -> Measure:
+        with on_terminal(root, FLOWLETS) as app:
+            return Measure(app.until(shown))
+
+    def key(pane: str) -> Measure:
+        with on_terminal(root, FLOWLETS) as app:
+            app.until(shown, "exact")
+            app.press(pane)
+            app.settle(1)
+            app.press(DOWN)
+            return Measure(app.answer())
+
+    keys = {"a key in the library": partial(key, "1"), "a key in the preview": partial(key, "5")}
+    return {"the app's first rows": start, **keys}
+
+
 @tenfold("columns", 500, "columns")
 def columns(size: int) -> Jobs:
     kinds = ["hash(i, {}) % 1000", "'word ' || hash(i, {}) % 100", "DATE '2025-01-01' + CAST((i + {}) % 365 AS INT)"]
@@ -68,6 +89,7 @@ def columns(size: int) -> Jobs:
     return _first_and_again(root, f"SELECT * REPLACE (c0 + c3 AS c0) FROM '{file}' LIMIT 100") | {
         "check": partial(flowlets, root, "check"),
         "export as JSON": partial(flowlets, root, "run", "orders", "--out", "rows.json"),
+        **_app(root, r"word \d"),
     }
 
 
@@ -116,9 +138,10 @@ def pipelines(size: int) -> Jobs:
     root = commands.users_of_latest(f"pipelines-{size}", size, orders(10_000))
     (root / "pipelines" / "own.toml").write_text(check.pipeline(0))
     lines = ["check", "check", "list", "list", "uses latest", "run own"]
-    return {
+    jobs: Jobs = {
         line + ", again" * (line in lines[:at]): partial(flowlets, root, *line.split()) for at, line in enumerate(lines)
     }
+    return jobs | _app(root, r"AU +\d")
 
 
 def _prepared(name: str, script: str) -> Path:
