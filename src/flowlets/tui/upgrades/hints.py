@@ -31,12 +31,7 @@ _lookups: WeakKeyDictionary[Workbench, _Lookup] = WeakKeyDictionary()
 def matches(ui: Workbench) -> list[Match]:
     """For the open flowlet or the selected step, as far as they are known yet."""
     draft = ui.state.draft
-    if (
-        not ui.ready
-        or not draft
-        or draft.broken
-        or not (draft.has_steps or (draft.kind == "flowlet" and draft.version))
-    ):
+    if not ui.ready or not draft or draft.broken or not (draft.has_steps or draft.version):
         return []
     lookup = _lookups.get(ui)
     if not lookup or lookup.data is not draft.data or lookup.generation != ui.state.generation:
@@ -55,11 +50,8 @@ def matches(ui: Workbench) -> list[Match]:
 def hint_line(ui: Workbench) -> Line:
     """For the header: what this feature's keys can do for the selected step or the open flowlet."""
     if found := matches(ui):
-        text = (
-            f"same ops as {found[0].version.title}"
-            if ui.draft.has_steps
-            else f"{counted(len(found), 'step')} could use it"
-        )
+        others = f"{counted(len(found), 'step')} could use it"
+        text = f"same ops as {found[0].version.title}" if ui.draft.has_steps else others
         return [(text, "muted"), (f" {ui.key_for('upgrades.adopt')}", "key")]
     badge = ui.state.badge(ui.state.step)
     return [(ui.key_for("upgrades.review"), "key")] if badge and badge.state != "current" else []

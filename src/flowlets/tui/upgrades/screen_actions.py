@@ -71,10 +71,7 @@ def _apply_command(ui: Workbench) -> list[str] | None:
     screen = _review(ui)
     names = [move.pipeline for move in screen.chosen()]
     args = [argument_options(screen.args.get(name, {})) for name in names]
-    params = [
-        word.replace("--arg", "--param") if at % 2 == 0 else word
-        for at, word in enumerate(argument_options(screen.params))
-    ]
+    params = ["--param" if word == "--arg" else word for word in argument_options(screen.params)]
     if any(each != args[0] for each in args):  # one command has one set of arguments
         return None
     return ["upgrade", screen.reference, *(f"--pipeline={name}" for name in names), *args[0], *params, "--apply"]

@@ -65,9 +65,12 @@ class _Guess:
         }
 
     def from_op(self, template: Table, op: Table) -> None:
+        naming = [key for key, (role, _) in op_class(op).roles().items() if role is Role.NEW_NAME]
         defaults = {field.alias or name: field.default for name, field in op_class(op).model_fields.items()}
         theirs, mine = (rewrite(each, _as_words) for each in (template, op))
         for key, raw in theirs.items():
+            if key in naming and isinstance(raw, str) and (param := self._whole(raw)):
+                self._found.pop(param.name.lower(), None)  # only here does the letter case of a column count
             if key != "note" and (key in mine or isinstance(defaults[key], str | int | list)):
                 self._match(raw, mine.get(key, defaults[key]))
 

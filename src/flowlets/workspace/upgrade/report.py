@@ -101,8 +101,7 @@ def definition_changes(project: Project, user: Move | Held, version: Version) ->
             if isinstance(user, Move) and step.ops is not None:
                 yield Changes(diff_ops(*map(_bare_ops, (step, user.after.value.steps[index]))))
             else:
-                lines = diff(_version_of(project, step).definition, version.definition)
-                yield Changes([line for line in lines if not line.text.startswith("test ")])
+                yield Changes(_just_changes(diff(_version_of(project, step).definition, version.definition)))
 
 
 def edits_of(project: Project, step: Step, outer: Sequence[Param]) -> list[DiffLine]:
@@ -125,6 +124,19 @@ def suspect_param(outcome: Outcome, version: Version) -> str | None:
             if argument and argument.type in ("column", "columns") and argument.value in (fault.name, (fault.name,)):
                 return name
     return None
+
+
+def _just_changes(lines: Sequence[DiffLine]) -> list[DiffLine]:
+    """Each under the name of its step, and without tests."""
+    kept: list[DiffLine] = []
+    step = None
+    for line in lines:
+        if line.text.startswith("step "):
+            step = line if line.sign == " " else None
+        if line.sign != " " and not line.text.startswith("test "):
+            kept += [step, line] if step else [line]
+            step = None
+    return kept
 
 
 def _bare_ops(step: Step) -> list[Table]:
