@@ -33,7 +33,8 @@ def cell_view(tab: RowsTab) -> TextView:
         lines = _json_lines(shown or "") or [
             value_line(line) for line in ([None] if shown is None else shown.split("\n"))
         ]
-        facts = f"{column.type} · {size}" + (f", of which {_MOST_SHOWN:,} show" if shown != value else "")
+        facts = column.type + (f" · {size}" if value is None or column.type == "VARCHAR" or shown != value else "")
+        facts += f", of which {_MOST_SHOWN:,} show" if shown != value else ""
         return [*(part for line in lines for part in folded(line, width) or [[]]), [], [(facts, "muted")]]
 
     view = TextView(f"{column.name}, row {tab.grid.rows.index + 1:,}", body, text=value or "")
