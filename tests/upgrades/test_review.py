@@ -183,6 +183,14 @@ def test_a_target_must_still_fit_and_is_not_touched(lab):
     assert len(lab.rows("run", "kept")) == 3
 
 
+def test_a_pipeline_for_spark_must_still_carry_over(lab):
+    use(lab, "p", 'engine = "spark"')
+    save(lab, ABOVE_100)
+    assert verdict(lab) == ("changes", 0, 2)
+    save(lab, '{ op = "derive", column = "x", expr = "bar(${col}, 0, 9)" }')
+    assert verdict(lab)[0] == "breaks"
+
+
 def test_moves_that_only_break_together_are_caught(lab):
     use(lab, "a", 'publish = "a"')
     use(lab, "b", reads="a")
