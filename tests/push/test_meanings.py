@@ -1,6 +1,7 @@
 """Translated SQL gives the rows that ClickHouse gave. clickhouse/record.py asked it."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,14 +20,18 @@ CASES = [json.loads(line) for line in (RECORDED / "answers.ndjson").read_text(en
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    root = tmp_path_factory.mktemp("meanings")
-    (root / "flowlets.toml").write_text("format = 1\n")
-    project = Project(root)
-    push(project, Job(), read_files([RECORDED / "tables.yaml"]))
-    for name in ("t", "pages"):
-        ingest(project, Job(), name, RECORDED / f"{name}.ndjson")
-    return project
+def project_in(tmp_path_factory):
+    @cache
+    def filled(timezone):
+        root = tmp_path_factory.mktemp("meanings")
+        (root / "flowlets.toml").write_text(f"format = 1\ntimezone = '{timezone}'\n")
+        project = Project(root)
+        push(project, Job(), read_files([RECORDED / "tables.yaml"]))
+        for name in ("t", "pages"):
+            ingest(project, Job(), name, RECORDED / f"{name}.ndjson")
+        return project
+
+    return filled
 
 
 def comparable(value):
@@ -40,7 +45,8 @@ def comparable(value):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["sql"][7:70] for case in CASES])
-def test_it_gives_what_clickhouse_gave(project, case):
+def test_it_gives_what_clickhouse_gave(project_in, case):
+    project = project_in(case.get("timezone", "UTC"))
     pipe = Place("q.yaml", text=json.dumps({"nodes": [{"q": {"sql": case["sql"]}}]}))
     (translated,) = from_airfold(project, Job(), [pipe])
     with running(project.with_files({translated.file: translated.text}), Job(), "q", "q") as rows:

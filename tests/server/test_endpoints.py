@@ -5,6 +5,8 @@ import time
 import duckdb
 import pytest
 
+from flowlets.server.app import ROUTES
+
 ENDLESS = "SELECT count(*) AS n FROM range(1000000000000) AS r(i) WHERE hash(i) = 1"
 
 
@@ -92,8 +94,6 @@ def test_a_client_that_leaves_cancels_its_query(serve, publish):
 
 
 def test_the_openapi_document_has_every_route_and_each_endpoint(api, publish):
-    from flowlets.server.app import ROUTES
-
     publish("broken", "SELECT nothing FROM t")
     paths = api.get("/v1/openapi.json").json["paths"]
     assert all(method.lower() in paths[path] for method, path, _, _ in ROUTES if "pipes" not in path)

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from flowlets.model.errors import FlowletsError
 from flowlets.runtime.job import Job
-from flowlets.workspace.endpoints import service
 from flowlets.workspace.endpoints.answers import AnswerCache
 from flowlets.workspace.endpoints.service import Call, Endpoints
 
@@ -118,19 +118,18 @@ NUMBERS = ["1", "2", "5", "10", "11", "12", "13", "14", "30", "31", "10.5", "9.5
 )
 def test_a_reused_plan_answers_as_a_new_one_does(serve, lab, definition, values):
     lab.pipeline("p", definition)
-    project = lab.project
-    warm, name = Endpoints(project), project.catalog.pipeline("p").value.params[0].name
+    warm, cold = Endpoints(lab.project), Endpoints(lab.project)
+    name = lab.project.catalog.pipeline("p").value.params[0].name
 
-    def outcome(endpoints, value):
+    def outcome(endpoints, value, remembering=True):
+        known = endpoints.current("p") if remembering else None
         try:
-            return endpoints.answer(Call("p", "json", ((name, value),)), endpoints.current("p"), Job())
-        except service.FlowletsError as error:
+            return endpoints.answer(Call("p", "json", ((name, value),)), known, Job())
+        except FlowletsError as error:
             return str(error)
 
-    cold = Endpoints(project)
     for value in values:
-        cold._known.clear()
-        assert outcome(warm, value) == outcome(cold, value), value
+        assert outcome(warm, value) == outcome(cold, value, remembering=False), value
 
 
 def test_distinct_requests_share_one_plan(serve, lab):

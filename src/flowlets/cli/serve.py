@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,6 +52,7 @@ def serve(host: str, port: int, timeout: float, max_body: float, access_log: boo
             notice("other machines can reach this address, and tokens travel unencrypted: put a TLS proxy in front")
         if names:
             notice(f"try: {curl_line(project, project.catalog.pipeline(names[0]).value)}")
+        gc.freeze()  # so that the sweeps pass over all that was imported
         server.serve_until_stopped()
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import IO
 
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from flowlets.runtime.output.records import json_value
 from flowlets.workspace.endpoints.answers import Answer
@@ -18,8 +19,7 @@ _PIECE = 2**20
 def rows(answer: Answer, media_type: str) -> Response:
     if isinstance(answer, bytes):
         return Response(answer, headers=_HEADERS, media_type=media_type)
-    headers = {**_HEADERS, "Content-Length": str(answer.tell())}
-    return StreamingResponse(_pieces(answer), headers=headers, media_type=media_type)
+    return _FromFile(answer, media_type)
 
 
 def document(content: Mapping[str, object], status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -30,7 +30,15 @@ def error(status: int, message: str, headers: Mapping[str, str] | None = None) -
     return document({"error": message}, status, headers)
 
 
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        yield from iter(lambda: file.read(_PIECE), b"")
+class _FromFile(StreamingResponse):
+    """Closes the file, which frees its space, also when the client leaves halfway."""
+
+    def __init__(self, file: IO[bytes], media_type: str) -> None:
+        headers = {**_HEADERS, "Content-Length": str(file.tell())}
+        super().__init__(iter(lambda: file.read(_PIECE), b""), headers=headers, media_type=media_type)
+        self._file = file
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            self._file.seek(0)
+            await super().__call__(scope, receive, send)

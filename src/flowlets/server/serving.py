@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import gc
 import ipaddress
 import os
 import socket
@@ -23,6 +24,7 @@ from flowlets.workspace.endpoints.service import Endpoints
 from flowlets.workspace.project import Project
 
 _GRACE = 5  # seconds that requests get to finish in, once the server is told to stop
+_TICKS_BETWEEN_SWEEPS = 300  # half a minute
 
 
 class Server(uvicorn.Server):
@@ -50,6 +52,11 @@ class Server(uvicorn.Server):
 
     def serve_until_stopped(self) -> None:
         self.run([self.listener])
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter and counter % _TICKS_BETWEEN_SWEEPS == 0:
+            gc.collect()  # an old plan is a cycle of objects, and until it goes it keeps its stored files from removal
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().call_later(_GRACE, self.workers.cancel_reads)

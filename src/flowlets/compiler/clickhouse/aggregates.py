@@ -48,7 +48,7 @@ _SYNONYMS = {
 _QUANTILES = ("quantile", "quantileexact")
 _PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
-_NAME = re.compile(r"(\w+?)(if)?(merge)?(state|simplestate)?(if)?")
+_NAME = re.compile(r"(\w+?)(ornull)?(if)?(merge)?(state|simplestate)?(if)?")
 _NAN = Value("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
 
 
@@ -58,6 +58,7 @@ class Name(NamedTuple):
     conditional: bool  # its last argument says which rows count
     merges: bool
     is_state: bool
+    or_null: bool  # over no rows it is NULL
 
 
 class Call(NamedTuple):
@@ -73,11 +74,11 @@ class Call(NamedTuple):
 def read_name(text: str) -> Name | None:
     if not (parts := _NAME.fullmatch(text.lower())):
         return None
-    base, inner_if, merge, state, outer_if = parts.groups()
+    base, or_null, inner_if, merge, state, outer_if = parts.groups()
     if (function := _SYNONYMS.get(base, base)) not in (*_PLAIN, *_QUANTILES, "count", "uniq"):
         return None
     conditional = bool(outer_if or (inner_if and not merge))
-    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state))
+    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))
 
 
 def aggregate(on: Engine, call: Call) -> Value:
@@ -92,11 +93,14 @@ def aggregate(on: Engine, call: Call) -> Value:
     if name.merges:
         value = _merge(on, call, _exactly(1, arguments, call)[0], tests)
     elif name.function in ("count", "uniq"):
-        return _count(on, call, arguments, tests)
+        count = _count(on, call, arguments, tests)
+        return on.make("nullif({0}, 0)", count, nullable=True) if name.or_null else count
     elif name.function in _QUANTILES:
         value = _quantile(on, call, _exactly(1, arguments, call)[0], tests)
     else:
         value = _plain(on, call, _exactly(_PLAIN[name.function][0], arguments, call), tests)
+    if name.or_null:
+        return value.but(nullable=True)
     may_be_empty = tests or call.over or name.merges or name.function in _NEED_TWO_ROWS or is_list(value.type)
     return value if name.is_state or (call.grouped and not may_be_empty) else _or_empty(on, name, value)
 

@@ -92,6 +92,8 @@ def _or_zero(on: Engine, left: Value, right: Value, *, operation: Function) -> V
 @function("trunc truncate", how="trunc")
 def _round(on: Engine, value: Value, digits: Value | None = None, *, how: str) -> Value:
     value, places = on.number(value), digits.whole("a number of digits") if digits else 0
+    if abs(places) > 38:
+        raise Unsupported(f"rounding to {places} digits")
     if is_integer(value.type) and places >= 0:
         return value
     if is_float(value.type):  # halves of floats go to the even neighbour

@@ -132,7 +132,7 @@ def _name_of(node: exp.Expr, names: Names) -> str:
     if PARAM.search(text := spelling(node)):
         raise FlowletsError("a column that holds a param needs a name", "add AS and a name")
     if not isinstance(node, exp.Column) or isinstance(node.this, exp.Literal):
-        return text.replace("COUNT(*)", "count()").replace("count(*)", "count()")
+        return text.replace("(*)", "()")
     is_second = node.table and names.column(node.name) != names.column(node.name, node.table)
     return f"{node.table}.{node.name}" if is_second and names.tables_named(node.table) else node.name
 
