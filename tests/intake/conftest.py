@@ -53,7 +53,7 @@ class Reading:
 
     def column(self, values, **keys):
         """The values as the column `v`, beside another."""
-        return self("v,n\n" + "".join(f'"{value}",1\n' for value in values), **keys)
+        return self("v,n\n" + "".join(f'"{value}","1"\n' for value in values), **keys)
 
     def refusal(self, content, path="t.csv", **keys):
         with pytest.raises(FlowletsError) as caught:

@@ -1,5 +1,7 @@
 import pytest
 
+from flowlets.runtime.intake import csv_records
+
 CLEAN = "id,name\n1,Zoë\n2,Al\n"
 
 
@@ -57,7 +59,7 @@ def test_a_cell_keeps_its_text(read, written, value):
         ("a,b\nПривет мир,1\n".encode("cp1251"), "t.csv: the file is not UTF-8, UTF-16 or Windows-1252"),
         ("", "t.csv: the file is empty"),
         (b"\xd0\xcf\x11\xe0", "t.csv: the file is an .xls workbook"),
-        pytest.param(",".join(map("c{}".format, range(10_001))), "sources/t.toml: t.csv has more than", id="wide"),
+        pytest.param(",".join(map("c{}".format, range(10_001))), "t.csv: over 10,000 columns", id="wide"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(read, content, start):
@@ -130,3 +132,19 @@ def test_a_total_is_left_out_only_if_it_is_the_sum(read):
 def test_500_columns(read):
     table = read("\n".join(",".join(f"{start}{at}" for at in range(500)) for start in ("c", "", "1")))
     assert (table.types, table.rows[1][-1]) == (["BIGINT"] * 500, "1499")
+
+
+@pytest.mark.parametrize("above", ["", "a,b\n1,2\n"])
+def test_a_row_past_the_limit_is_refused(read, monkeypatch, above):
+    monkeypatch.setattr(csv_records, "LONGEST_ROW", 1_000)
+    message = read.refusal(above + "x" * 2_000)
+    assert message.startswith(f"t.csv:{len(above.split()) + 1}: the row is longer than the limit")
+
+
+def test_quoted_empty_text_is_no_number_unless_all_cells_are_quoted(read):
+    table = read('a,b\n1,""\n2,3\n')
+    assert (table.rows, "'' is not a number" in table.notices) == ([["1", ""], ["2", "3"]], True)
+    assert read("a,b\n" + "2,3\n" * 3_100 + '1,""\n').types == ["BIGINT", "VARCHAR"]
+    assert read('a,b\n1,""\n2,3\n', nulls=[""]).rows == [["1", None], ["2", "3"]]
+    assert read('a,b\n1,""\n2,3\n', columns={"b": "BIGINT"}).rows == [["1", None], ["2", "3"]]
+    assert read('"a","b"\n"1",""\n"2","3"\n').rows == [["1", None], ["2", "3"]]

@@ -61,6 +61,7 @@ def convert(
 
 def _read(reader: Reader, path: Path) -> Parsed:
     context = reader.context
+    context.job.stage = reading = f"reading {context.title}"
     reader.verify()
     reader.hold()
     set_totals_aside(reader)
@@ -71,7 +72,7 @@ def _read(reader: Reader, path: Path) -> Parsed:
         context.job.stage = f"finding the types of {context.title}"
         typing, rows = decide(reader)
         _refuse_misfits(reader, typing.columns, numbered)
-        context.job.stage = f"reading {context.title}"
+        context.job.stage = reading
         parsed = write_rows(reader, typing, path)
         if blank := rows - parsed.rows - (context.rejected - ragged) - reader.blanked:
             context.notice(f"skipped {counted(blank, 'blank row')}")

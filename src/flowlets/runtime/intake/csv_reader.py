@@ -11,13 +11,14 @@ from pathlib import Path
 import duckdb
 
 from flowlets.model.display import counted, shown
+from flowlets.model.errors import blame
 from flowlets.model.names import quote_text
 from flowlets.runtime.intake.csv_records import Block, Record, Syntax, joined, split
 from flowlets.runtime.intake.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.runtime.intake.files import DataFile, path_list
 from flowlets.runtime.intake.header import filled
 from flowlets.runtime.intake.reader import Context, Group, Reader, Stretch, one_of
-from flowlets.runtime.intake.text import LONGEST_ROW, UTF_8, chunks, encoding_of
+from flowlets.runtime.intake.text import UTF_8, chunks, encoding_of
 
 _LINE_BYTES = 2_000_000  # DuckDB's own limit
 _FOOT_BYTES = 1 << 14
@@ -53,6 +54,8 @@ class CsvReader(Reader):
         if not any(len(part.fields) == 1 or _holds(part.path, b'""') for part in self._parts):
             for part in self._parts:
                 part.is_strict = True
+        if not any(part.is_strict or part.dialect.quotes_all for part in self._parts):
+            self.fields = [field._replace(has_empty_text=True) for field in self.fields]
         by_delimiter: dict[str, list[str]] = {}
         for part in self._parts:
             by_delimiter.setdefault(part.dialect.delimiter, []).append(str(part.position))
@@ -111,7 +114,9 @@ class CsvReader(Reader):
         source = self.context.source
         self.context.job.raise_if_cancelled()
         encoding = encoding_of(file, source.encoding)
-        if (dialect := dialect_of(file, encoding, source)) is None:
+        with blame(file.at()):
+            dialect = dialect_of(file, encoding, source)
+        if dialect is None:
             self.context.notice("the file is empty", file.name)
             return None
         self.context.notice_titles(file, dialect.titles)
@@ -131,9 +136,10 @@ class CsvReader(Reader):
     def _pieces(self, part: _Part) -> Iterator[Record | Block]:
         dialect = part.dialect
         syntax = Syntax(dialect.delimiter, part.backslash)
-        for piece in split(chunks(part.file, part.encoding), syntax, dialect.data_after, len(dialect.header)):
-            self.context.job.raise_if_cancelled()
-            yield piece
+        with blame(part.file.at()):
+            for piece in split(chunks(part.file, part.encoding), syntax, dialect.data_after, len(dialect.header)):
+                self.context.reach(part.file, piece.line)
+                yield piece
 
     def _uses_backslashes(self, part: _Part) -> bool:
         """Only if some row makes no sense otherwise, and all of them do then."""
@@ -173,7 +179,7 @@ class CsvReader(Reader):
 
 def _is_row(record: Record, dialect: Dialect) -> bool:
     """In a file of one column an empty line is an empty cell, as it is to DuckDB."""
-    if record.cells is None or len(record.text) > LONGEST_ROW:
+    if record.cells is None:
         return False
     if not record.text.strip(" ") and len(dialect.header) > 1:
         return False
@@ -187,8 +193,6 @@ def _is_bad(record: Record, dialect: Dialect) -> bool:
 
 
 def _fault(record: Record, dialect: Dialect) -> str:
-    if len(record.text) > LONGEST_ROW:
-        return f"the row is longer than the limit of {LONGEST_ROW:,} characters"
     if record.cells is None:
         return f"{BAD_QUOTES}: {shown(record.text)}"
     expected = dialect.least if len(record.cells) < dialect.least else len(dialect.header)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from flowlets.runtime.intake.text import LONGEST_ROW, line_ends
+from flowlets.model.errors import Place
+from flowlets.runtime.intake.text import LONGEST_ROW, line_ends, longer, row_too_long
 
 _LINE = re.compile(r"[^\r\n]*")
 _END = re.compile(r"\r\n|\r|\n|\Z")
@@ -51,8 +52,10 @@ def split(chunks: Iterable[str], syntax: Syntax, skip: int = 0, width: int | Non
         cells, end, unclosed = _record(buffer, at, syntax) if line > skip else (None, at, False)
         if cells is None:
             end = _match(_LINE, buffer, end).end()
+        if end - at > LONGEST_ROW:
+            raise row_too_long(Place(line=line))
         if not ended and (end + 1 >= len(buffer) or (unclosed and len(buffer) - at < LONGEST_ROW)):
-            buffer, at, wanted = buffer[at:], 0, 2 * (len(buffer) - at) + 1
+            buffer, at, wanted = buffer[at:], 0, longer(len(buffer) - at)
             while not ended and len(buffer) < wanted:
                 chunk = next(chunks, None)
                 buffer, ended = buffer + (chunk or ""), chunk is None

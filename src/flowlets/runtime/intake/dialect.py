@@ -33,6 +33,7 @@ class Dialect(NamedTuple):
     data_after: int  # lines above the first row
     titles: tuple[tuple[int, str], ...]  # the skipped lines that nobody asked to skip
     spaced: bool  # a space follows every delimiter
+    quotes_all: bool  # every cell, so that "" is all that a number's empty cell can be
     line_end: str | None  # None if the top of the file is too odd for DuckDB to skip
 
 
@@ -41,6 +42,7 @@ class _Reading(NamedTuple):
     titles: list[Record]
     header: Record
     rows: list[Cells]
+    text: str  # of those rows
 
     def merit(self, usual: str) -> tuple[bool, float, bool, int, bool]:
         width = len(self.header.cells or ())
@@ -88,7 +90,8 @@ def _read(text: Iterator[str], delimiter: str, skip: int, source: Source) -> _Re
     cells = [record.cells or [record.text] for record in head]
     at = header_position(cells) or 0 if source.header and source.skip is None else 0
     titles = [record for record, row in zip(head[:at], cells, strict=False) if filled(row)]
-    return _Reading(delimiter, titles, head[at], [row for row in cells[at + source.header :] if filled(row)])
+    rows = [row for row in cells[at + source.header :] if filled(row)]
+    return _Reading(delimiter, titles, head[at], rows, "".join(record.text for record in head[at + source.header :]))
 
 
 def _best(readings: list[_Reading], usual: str, file: DataFile) -> _Reading:
@@ -124,6 +127,7 @@ def _dialect(reading: _Reading, header: Cells, start: str, source: Source) -> Di
         data_after=skip + (1 + line_ends(reading.header.text) if source.header else 0),
         titles=tuple((title.line, " ".join(filled(title.cells or [title.text]))) for title in reading.titles),
         spaced=_is_spaced(start, reading, skip),
+        quotes_all=not re.sub(r'"[^"]*"', "", reading.text).replace(reading.delimiter, "").strip(),
         line_end=_line_end(start, skip, reading.header.text),
     )
 

@@ -28,6 +28,7 @@ class Guess:
         self.banned: set[Style] = set()
         self.misfits: dict[Reading | None, int] = {}  # for each reading that was tried on all rows
         self._padded = False
+        self._counts_empty = field.has_empty_text and not declared
         self._options: dict[Style, Reading] | None = None
 
     @property
@@ -35,12 +36,12 @@ class Guess:
         return f"trim({self.raw}, '{_PADDING}')" if self._padded else self.raw
 
     def learn(self, texts: Iterable[str | None]) -> list[str]:
-        written = [text for text in texts if text] if self.styles else []
-        values = [text.strip(_PADDING) for text in written]
-        self._padded |= values != written
-        self.values.update(dict.fromkeys(filter(None, values)))
+        written = [text for text in texts if text is not None] if self.styles else []
+        self._padded |= any(text != text.strip(_PADDING) for text in written)
+        values = [value for text in written if (value := text.strip(_PADDING)) or (self._counts_empty and not text)]
+        self.values.update(dict.fromkeys(values))
         self._options = None
-        return list(filter(None, values))
+        return values
 
     def ban(self, *styles: Style) -> None:
         self.banned.update(styles)
@@ -62,6 +63,8 @@ class Guess:
     def misfit(self, fits: str) -> str:
         """SQL: whether the cell holds something for which `fits` is not true."""
         present = f"{self.cell} <> ''" if self.field.type == "VARCHAR" else f"{self.raw} IS NOT NULL"
+        if self._counts_empty:
+            present = f"({present} OR {self.raw} = '')"
         return f"({present} AND ({fits}) IS NOT TRUE)"
 
     def nearest_style(self) -> Style | None:

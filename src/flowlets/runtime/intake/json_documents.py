@@ -12,7 +12,7 @@ from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.runtime.intake.files import DataFile
 from flowlets.runtime.intake.json_shapes import MOST_DEPTH
-from flowlets.runtime.intake.text import LONGEST_ROW, line_ends, row_too_long
+from flowlets.runtime.intake.text import LONGEST_ROW, line_ends, longer, row_too_long
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _SPACE = re.compile(r"[ \t\r\n]*+")
@@ -120,7 +120,7 @@ class Scanner:
         rest = self._buffer[self._at :]
         if len(rest) > LONGEST_ROW:
             raise row_too_long(self._file.at(self.line))
-        wanted = 2 * len(rest) + 1
+        wanted = longer(len(rest))
         while not self._ended and len(rest) < wanted:
             chunk = next(self._chunks, None)
             rest, self._ended = rest + ("\n" if chunk is None else chunk), chunk is None

@@ -37,7 +37,7 @@ class JsonFile:
         self.is_mended, self.path = True, context.scratch / f"{self.position}.ndjson"
         with open(self.path, "w", encoding=UTF_8) as copy:
             for at, document in enumerate(self._documents()):
-                context.job.raise_if_cancelled()
+                context.reach(self._file, document.line)
                 if found := fault(document):
                     self._bad.add(at)
                     context.refuse(self.position, found[0], document.text, found[1])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import duckdb
 
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, TooLarge
+from flowlets.model.errors import FlowletsError, Place, TooLarge
 from flowlets.model.names import quote_text
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.files import DataFile
@@ -62,6 +62,7 @@ class Field(NamedTuple):
     kind: Kind = Kind.UNKNOWN
     type: str = "VARCHAR"
     made_up: bool = False  # it has no name in the file, and goes if it has no values either
+    has_empty_text: bool = False  # "" is a value in it, and not a way to write NULL
 
 
 class Stretch(NamedTuple):
@@ -99,6 +100,11 @@ class Context:
 
     def notice(self, text: str, where: object = None) -> None:
         self.notices.append(f"{where or self.title}: {text}")
+
+    def reach(self, file: DataFile, line: int) -> None:
+        """Show progress where Python goes through the lines, and stop if called off."""
+        self.job.raise_if_cancelled()
+        self.job.stage = f"reading {file.name}, line {line:,}"
 
     def notice_encoding(self, file: DataFile, encoding: str) -> None:
         if encoding == "cp1252" and not self.source.encoding:
@@ -198,12 +204,12 @@ class Reader(ABC):
             positions.append(self._positions.setdefault(name.text.lower(), len(self.fields)))
             if positions[-1] == len(self.fields):
                 self.fields.append(Field(name.text, made_up=name.made_up))
-        if len(self.fields) > MOST_COLUMNS:
-            raise TooLarge(f"{self.context.title} has more than {MOST_COLUMNS:,} columns, which is the limit")
+        self._limit_columns(len(self.fields))
         return positions
 
     def place_header(self, header: Cells) -> tuple[int, ...]:
         """In a file with no header, [columns] may name all of the columns, in order."""
+        self._limit_columns(len(header))
         source, names = self.context.source, column_names(header, self.context.notice)
         if looks_like_data(header) and not source.columns:
             start = shown(", ".join(filled(header)), 40)
@@ -212,6 +218,10 @@ class Reader(ABC):
         if unnamed and len(source.columns) == len(header):
             names = [Name(name) for name in source.columns]
         return tuple(self.place(name._replace(made_up=name.made_up and source.header) for name in names))
+
+    def _limit_columns(self, count: int) -> None:
+        if count > MOST_COLUMNS:
+            raise TooLarge(f"over {MOST_COLUMNS:,} columns, which is the limit", place=Place(self.context.title))
 
     def lined_up(self, file: str, cells: dict[int, str]) -> str:
         """A select list with `cells` at their fields, and NULL at the others."""

@@ -46,7 +46,7 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
         return
     nearly, unexplained = nearly[:_MOST_EXPLAINED], [guess.field.name for guess, _ in nearly[_MOST_EXPLAINED:]]
     measures = (
-        f"[count(nullif({guess.cell}, '')), count({row}), min({row})], arg_min({guess.raw}, {row})"
+        f"[count_if({guess.misfit('false')}), count({row}), min({row})], arg_min({guess.raw}, {row})"
         for guess, style in nearly
         for row in [f"CASE WHEN {guess.misfit(style.belongs(guess.cell))} THEN n END"]
     )

@@ -10,7 +10,7 @@ from flowlets.model.errors import FlowletsError, Place, TooLarge
 from flowlets.runtime.intake.files import DataFile
 
 UTF_8 = "utf-8"
-LONGEST_ROW = 64 << 20  # characters
+LONGEST_ROW = 32_000_000  # characters
 
 _FIRST_CHUNK, _CHUNK = 1 << 16, 1 << 20
 _SET_IT = 'set encoding, for example encoding = "cp1251" or "shift_jis"'
@@ -66,6 +66,11 @@ def chunks(file: DataFile, encoding: str) -> Iterator[str]:
 
 def line_ends(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def longer(length: int) -> int:
+    """How much text to look at next, when a row does not end within `length`."""
+    return max(length + 1, min(4 * length, LONGEST_ROW + 2))
 
 
 def row_too_long(place: Place) -> TooLarge:

@@ -48,7 +48,7 @@ class Sheet:
     def rows(self) -> Iterator[list[str | None]]:
         """Every row from the first, without the empty cells at its end."""
         for line, cells in enumerate(self._sheet.iter_rows()):
-            self._context.job.raise_if_cancelled()
+            self._context.reach(self._file, line + 1)
             if line > MOST_ROWS:
                 raise TooLarge(f"a sheet has at most {MOST_ROWS + 1:,} rows", place=self._file.at())
             texts = [None if cell.value is None else _text(cell) for cell in cells]
