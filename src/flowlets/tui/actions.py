@@ -68,12 +68,3 @@ def kind_is(*kinds: str) -> Reason:
 
 def on_disk(ui: Workbench) -> str | None:
     return something_open(ui) or ("it is not saved yet" if ui.draft.saved is None else None)
-
-
-def no_unsaved_edits(ui: Workbench) -> str | None:
-    return a_draft(ui) or ("save or undo its edits first" if ui.draft.unsaved else None)
-
-
-def takes_ops(ui: Workbench) -> str | None:
-    step = ui.state.step
-    return editable(ui) or (None if step and "ops" in step else "select a step that holds ops")

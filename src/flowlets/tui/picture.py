@@ -39,7 +39,7 @@ def _shapes(row: Line, top: int, theme: Theme) -> Iterator[str]:
             yield f'<rect x="{left}" y="{top}" width="{width}" height="{_HEIGHT}" fill="{paper}"/>'
         if style.underline:
             yield f'<rect x="{left}" y="{top + _HEIGHT - 2}" width="{width}" height="1" fill="{ink}"/>'
-        weight = ' font-weight="bold"' if style.bold else ""
+        weight = ' font-weight="bold"' if style.bold else ' opacity="0.5"' if style.dim else ""
         placed = [(left + cell_len(text[: word.start()]) * _WIDTH, word[0]) for word in re.finditer(r"[!-~]+|\S", text)]
         if placed:
             letters = "".join(f'<tspan x="{x}">{escape(each)}</tspan>' for x, each in placed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from functools import cache
 from pathlib import Path
@@ -39,8 +38,16 @@ _INKS = {
     **{f"lane{lane}": ink for lane, ink in enumerate(["accent", "badge", "good", "warn", "number", "error"])},
 }
 _LEVELS = (0, 95, 135, 175, 215, 255)  # of each channel, in a terminal's 256 colours
+_GREYISH = 36  # the grey ramp is much finer than the colours, so a tint this slight is better dropped
 _PAPERS = ("cursor", "chosen", "field", "bar")
-_PLAIN = {"cursor": "reverse", "chosen": "bold", "field": "underline", "error": "bold", "key": "bold", "title": "bold"}
+_PLAIN = {
+    "cursor": "reverse",
+    "chosen": "bold",
+    "field": "underline",
+    "error": "bold",
+    "key": "bold",
+    "title": "bold",
+} | dict.fromkeys(("faint", "border"), "dim")
 
 
 class Theme:
@@ -112,10 +119,10 @@ def for_terminal(style: Style, colour_system: str | None) -> Style:
 @cache
 def _nearest_of_256(wanted: tuple[int, int, int]) -> Color:
     """Rich rounds each channel alone, which makes navy of a dark grey. The first 16 are left out: users change them."""
-    levels = [min(range(6), key=lambda level: abs(_LEVELS[level] - channel)) for channel in wanted]
-    grey = max(0, min(round((sum(wanted) / 3 - 8) / 10), 23))
-    rivals = Color.from_ansi(16 + 36 * levels[0] + 6 * levels[1] + levels[2]), Color.from_ansi(232 + grey)
-    return min(rivals, key=lambda rival: math.dist(rival.get_truecolor(), wanted))
+    if max(wanted) - min(wanted) < _GREYISH and 4 < (mean := sum(wanted) / 3) < 247:
+        return Color.from_ansi(232 + min(round((mean - 8) / 10), 23))
+    red, green, blue = (min(range(6), key=lambda level: abs(_LEVELS[level] - channel)) for channel in wanted)
+    return Color.from_ansi(16 + 36 * red + 6 * green + blue)
 
 
 def _is_colour(value: object) -> bool:

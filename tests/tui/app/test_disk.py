@@ -31,9 +31,14 @@ def editor(tmp_path, monkeypatch):
     return set_up
 
 
+async def watching(app):
+    """The watcher starts in a thread of its own, so touch a file until it notices."""
+    await app.until(lambda: app.ui.state.generation or (app.ui.root / "flowlets.toml").touch())
+
+
 async def test_outside_edits_of_definitions_and_rows_show(two, drive):
     async with drive(two.root, open="pipeline/p") as app:
-        await app.until(lambda: two.edit("pipelines/p.toml", "name", "name") or app.ui.state.generation)
+        await watching(app)
         two.edit("pipelines/p.toml", "id > 0", "id > 1")
         await app.until(lambda: "row 1 of 2" in app.text)
         two.write("data/t.csv", "id\n7\n")
@@ -158,3 +163,12 @@ async def test_an_op_that_was_half_typed_comes_back(two, drive):
     async with drive(two.root) as app:
         await app.keys("r e")
         assert app.ui.active["expr"] == "id * ${new} + ("
+
+
+async def test_rows_that_are_ingested_from_outside_show(lab, drive):
+    batch = lab.write("batch.csv", "id\n1\n")
+    lab.cli("ingest", "t", batch)
+    async with drive(lab.root, open="source/t") as app:
+        await watching(app)
+        lab.cli("ingest", "t", batch)
+        await app.until(lambda: "row 1 of 2" in app.text)

@@ -81,8 +81,8 @@ class _InsertForm(PreviewedForm):
             place="top",
         )
         self._lay_out((replacing.get("flowlet") or replacing["fragment"]).get("args", {}) if replacing else {})
-        needed = (field for field in self.fields if field.required and not field.stops()[0].text)
-        self.focus_on(next(needed, self.fields[0]).key)
+        empty = [field for field in (*self._head, *self._inputs.values()) if not field.stops()[0].text]
+        self.focus_on(_VERSION if replacing else [*empty, *self._arguments, *self.fields][0].key)
 
     def _fixed_fields(self) -> tuple[list[Field], list[Field]]:
         project, into = self.ui.project, self._into

@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from flowlets.tui.kit.lines import Line, folded
+from flowlets.tui.kit.lines import Line, crop, folded
 
-_STYLES = {"-": "removed", "+": "added", " ": "muted"}
-_CONTEXT = 3
+_STYLES = {"-": "removed", "+": "added"}
+_CONTEXT = 2
+_GAP = [("  ⋮", "faint")]
 
 
 def diff_lines(diff: Sequence[tuple[str, str]], width: int) -> list[Line]:
-    """`diff` has a sign and a text for each line. Long runs of equal lines are left out."""
+    """`diff` has a sign and a text for each line. Of the equal lines, only a change's step and neighbours show."""
     changes = [index for index, (sign, _) in enumerate(diff) if sign != " "]
     if not changes:
         return [[("They are the same.", "muted")]]
-    near = {index + offset for index in changes for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    steps = [index for index, (_, text) in enumerate(diff) if text.startswith("step ")]
+    shown = {index + offset for index in changes for offset in range(-_CONTEXT, _CONTEXT + 1)}
+    shown |= {steps[at - 1] for index in changes if (at := bisect(steps, index))}
     lines: list[Line] = []
     for index, (sign, text) in enumerate(diff):
-        if index in near or (sign == " " and text.startswith("step ")):
+        if sign != " ":
             first, *rest = folded(_marked(text, _partner(diff, index), _STYLES[sign]), width - 2, indent=4)
             lines += [[(f"{sign} ", _STYLES[sign]), *first], *([("  ", ""), *line] for line in rest)]
-        elif lines[-1:] != [[("  ⋮", "faint")]]:
-            lines.append([("  ⋮", "faint")])
-    return lines
+        elif index in shown:
+            lines.append(crop([(f"  {text}", "muted")], width))
+        elif lines and lines[-1] != _GAP:
+            lines.append(_GAP)
+    return lines[:-1] if lines[-1] == _GAP else lines
 
 
 def _partner(diff: Sequence[tuple[str, str]], index: int) -> str | None:

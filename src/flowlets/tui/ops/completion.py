@@ -49,10 +49,6 @@ def placeholders(options: Sequence[Suggestion]) -> Completer:
     return complete
 
 
-def column_name(columns: Columns, params: Sequence[Table] = (), *, eager: bool = True) -> Completer:
-    return whole(lambda: [*column_options(columns()), *param_options(params, ("column",))], eager=eager)
-
-
 def listing(options: Options, *, eager: bool = True) -> Completer:
     """Completes the last of several names, with those that are not there yet."""
 
