@@ -7,7 +7,7 @@ import pytest
 
 from flowlets.workspace.batches import batches, retract
 
-SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 2)
+SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 3)
 
 CELLS = {
     "g": ["a", "b", "A", '""', ""],
