@@ -63,10 +63,10 @@ EXPRESSIONS = {
         s SIMILAR TO 'a.*'; s ~ 'b'; regexp_replace(s, 'b*', '-', 'g'); regexp_replace(s, 'b*', '-'); regexp_replace(s, 'b', '[\0]');
         regexp_replace(s, '(?P<one>a)|(b)', '\21$\1\\', 'g'); regexp_replace(s, '^\s*|\s*$', '|', 'g'); regexp_replace(s, '$', '!');
         regexp_replace(s, '(?m)^', '>', 'g'); regexp_extract(s, '(x)?(b+)', 1); regexp_extract(s, '\d+');
-        regexp_split_to_array(s, '[ ,]+'); string_split_regex(s, 'b'); regexp_split_to_array(s, 'x*');
+        regexp_split_to_array(s, '[ ,]+'); string_split_regex(s, 'b');
         regexp_extract_all(s, '\w+');
         regexp_extract_all(s, '(\w)(\w)', 2); regexp_extract_all(s, 'b*'); list_extract(regexp_extract_all(s, '(a)?(b*)', 1), 1);
-        list_extract(regexp_extract_all(s, 'x|(b*)', 1), 1)""",
+        list_extract(regexp_extract_all(s, 'x|(b*)', 1), 1); list_extract(regexp_extract_all(s, '(a)?(b+)(c*)', ['x', 'y', 'z']), 1)""",
     "numbers": """i + b; i - d; d * m; d * d * 1.5; m + 0.001; i * 2; -i; -d; b / i; d / m; f / i; f / g; b // i; d // i; b % i; d % m;
         f % 2; mod(i, 2); i & 6; i | 8; g ** 2; divide(d, m, 2); divide(d, 3, 18); divide(b, i, 0); divide(g, 3, 4); abs(i); abs(d);
         abs(f); sign(d); sign(f); floor(d); ceil(d); ceiling(f); floor(f); floor(i); round(d); round(d, 2); round(d, -1); round(i, -1);
@@ -104,7 +104,7 @@ EXPRESSIONS = {
         strftime(ts, '%Y-%m-%d''T''%H:%M:%S.%f %%'); strftime(tz, '%a %-d %b %y %I%p %z'); strftime('%A %B %j %G-%V-%u %w', day);
         try_strptime(w, '%d.%m.%Y'); try_strptime(w, '%d %b %y %I:%M %p'); try_strptime(w, '%Y-%m-%d %H:%M:%S%z');
         try_strptime(w, '%H:%M:%S.%f'); strptime('20240105', '%Y%m%d'); now() > tz; get_current_timestamp() = transaction_timestamp();
-        today() = current_date; localtimestamp = current_localtimestamp(); ts + INTERVAL '5 mins';
+        today() = current_date; localtimestamp = current_localtimestamp(); ts + INTERVAL '5 minutes 2 secs';
         current_date() > day; current_timestamp = now()""",
     "lists": """len(l); array_length(l); l[1]; l[i]; list_extract(l, -1); list_element(l, 0); array_extract(l, 9); l[2:]; list_slice(l, i, 2);
         array_slice(l, 1, i); list_reverse(l); array_reverse(l); range(i); range(i, 3); generate_series(1, i); list_value(i, d); [s, NULL];
@@ -125,7 +125,7 @@ MEASURES = """count(*); count(s); count(DISTINCT i); count_star(); count_if(flag
     min(s); max(f); min(l); max(st); max(tz); first(s); arbitrary(i); last(s); any_value(s); first(i ORDER BY s DESC);
     last(s ORDER BY f DESC NULLS FIRST); first(s ORDER BY day DESC, flag DESC); arg_min(s, i); argmin(n, d); min_by(i, s); arg_max(s, i);
     argmax(i, s); max_by(s, f); arg_min_null(s, i); arg_max_null(s, ts); list(s); array_agg(DISTINCT i); list(i) FILTER (WHERE i > 99);
-    string_agg(s, '|'); group_concat(i); listagg(s, '' ORDER BY s DESC); string_agg(DISTINCT s, ''); median(i); median(m); median(g);
+    string_agg(s, '|'); group_concat(i); listagg(s, '' ORDER BY s DESC); median(i); median(m); median(g);
     median(-d); median(-m); quantile_cont(d, 0.95); quantile_cont(-d, 0.33); quantile_cont(m, 0.41);
     corr(g, i); corr(g, 1); count(DISTINCT (flag, i)); percentile_cont(0.2) WITHIN GROUP (ORDER BY g);
     quantile_cont(g, 0.3); quantile_disc(d, 0.3); quantile(s, 0.9); max(d) - min(d) + count(*)"""

@@ -78,9 +78,11 @@ def test_rows_that_do_not_fit_can_be_rejected(lab):
     assert [row[1:3] for row in rejects] == [["line", "text"], [2, "x,a,1,"], [4, "3,c"]]
 
 
-def test_a_local_file_that_is_not_plain_is_read_by_duckdb(lab):
-    lab.table("t", 'id,text,sum,at\n1,a,"1,234.50",\n', COLUMNS)
-    assert_same(lab.project, "t")
+@pytest.mark.parametrize(("last", "by_duckdb"), [("1234.50", False), ('"1,234.50"', True)])
+def test_a_large_local_file_is_read_by_spark_if_it_is_plain(lab, last, by_duckdb):
+    lab.table("t", f"id,text,sum,at\n1,{'long' * 300_000},0,\n2,b,{last},\n", COLUMNS)
+    assert lab.rows("run", "t", "--engine", "spark")[2] == [2, "b", 1234.5, None]
+    assert (lab.root / ".flowlets/sources").exists() == by_duckdb
 
 
 def test_parquet_at_a_uri_in_name_order_with_declared_types(lab):

@@ -11,13 +11,14 @@ from flowlets.compiler.spark.context import Context, only, refusal
 from flowlets.compiler.spark.expressions import condition, field_of, struct, text_constant, translate, translates
 from flowlets.compiler.spark.functions.regexes import first_match
 from flowlets.compiler.spark.functions.rules import SCALAR_RULES, Call, apply
-from flowlets.compiler.spark.types import item_type
+from flowlets.compiler.spark.types import item_type, struct_of
 from flowlets.compiler.spark.values import NotPortable, Value, each
 from flowlets.compiler.spark.windows import aggregate
 from flowlets.model.names import quote_name
 from flowlets.model.tables import is_list, is_struct
 from flowlets.ops import functions, trees
 from flowlets.ops.dialect import Tree, parse, to_sql
+from flowlets.ops.types import struct_fields
 
 # Syntax that is another spelling of a function: its name, and the parts that are its arguments.
 _SPELLINGS: dict[type[Tree], tuple[str, tuple[str, ...]]] = {
@@ -112,12 +113,20 @@ def _subscript(node: exp.Bracket, context: Context) -> Value:
 
 
 def _first_match(node: exp.Anonymous, context: Context) -> Value | None:
+    """Of regexp_extract_all(): one group by its number, or a struct of the first groups by a list of names."""
     inner, position = node.expressions
-    if functions.called(inner) != "regexp_extract_all" or position != trees.number(1):
+    if functions.called(inner) != "regexp_extract_all" or len(inner.expressions) != 3 or position != trees.number(1):
         return None
-    arguments = [translate(each, context) for each in inner.expressions]
-    sql = first_match(call_of("regexp_extract_all", arguments, context))
-    return Value(sql, "VARCHAR") if sql else None
+    text, pattern, wanted = (translate(each, context) for each in inner.expressions)
+    if pattern.constant is None or wanted.literal is None:
+        return None
+    call = call_of("regexp_extract_all", [text, pattern, wanted], context)
+    if not is_list(wanted.type):
+        return Value(first_match(call, pattern.constant, wanted.constant or ""), "VARCHAR")
+    names = [each.name for each in struct_fields(item_type(call.type))]
+    fields = {key: first_match(call, pattern.constant, str(group)) for group, key in enumerate(names, 1)}
+    found = scalar("regexp_matches", [text, pattern], context)
+    return Value(f"if({found.sql}, {struct_of(fields)}, NULL)", item_type(call.type))
 
 
 def _nullif(node: exp.Anonymous, context: Context) -> Value:

@@ -82,7 +82,7 @@ def _in_zone(instant: str, by: str, zone: str) -> str:
         return f"timestamp_micros(unix_micros({x}) + {by}.micros)"
 
     def moved(x: str) -> str:
-        forward, back = rest_on(once(months_on(x), days_on)), once(once(rest_on(x), days_on), months_on)
+        forward, back = rest_on(once(months_on(x), days_on)), once(once(rest_on(x), months_on), days_on)
         return f"if(least({by}.months, {by}.days, {by}.micros) < 0, {back}, {forward})"
 
     return let(instant, moved)

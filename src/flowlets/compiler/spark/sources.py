@@ -84,7 +84,7 @@ def _narrowed(value: Value, to: str, zone: str) -> str:
         return value.sql
     if (value.type, to) == (INSTANT, "TIMESTAMP"):  # Parquet's old timestamps do not say which
         return cast(value, to, "UTC").sql
-    if is_integer(value.type) and decimal_scale(to) is not None:
+    if is_integer(value.type) and (to == "BIGINT" or to.startswith("DECIMAL(38")):
         return cast(value, to, zone).sql
     return or_fail(text_of(value, zone), lambda x: read_exactly(x, to, zone), f"its declared type {to}")
 

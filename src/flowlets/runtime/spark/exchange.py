@@ -24,7 +24,7 @@ from flowlets.runtime.intake.parsed import read_parquet
 from flowlets.runtime.job import Job
 from flowlets.runtime.spark.launch import SparkSession
 
-MOST_SENT = 16 * 2**20  # characters of a table that is sent inside a statement
+_MOST_SENT = 16 * 2**20  # characters of a table that is sent inside a statement
 
 
 def staged_file(cursor: Cursor, job: Job, source: Relation, cache: Path) -> str:
@@ -53,9 +53,9 @@ def staged_text(cursor: Cursor, source: Relation) -> str:
     lines, size = [], 0
     while batch := cursor.fetchmany(2048):
         lines += [line for (line,) in batch]
-        if (size := size + sum(len(line) for (line,) in batch)) > MOST_SENT:
+        if (size := size + sum(len(line) for (line,) in batch)) > _MOST_SENT:
             fix = "put it where the cluster can read it, as Parquet or with all its [columns], and give its URI as path"
-            raise TooLarge(f"{source.label!r} is over {MOST_SENT >> 20} MB, too large to send to the cluster", fix)
+            raise TooLarge(f"{source.label!r} is over {_MOST_SENT >> 20} MB, too large to send to the cluster", fix)
     schema = ", ".join(f"c{at} {spark_type(_as_text(each.type))}" for at, each in enumerate(columns))
     cells = select_list((key, f"CAST(f.c{at} AS {spark_type(to)})") for at, (key, to) in enumerate(columns))
     document = quoted(f"[{','.join(lines)}]")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -18,13 +16,14 @@ from flowlets.model.errors import FlowletsError, NeedsData, Place, suggest
 from flowlets.model.source import Source
 from flowlets.model.tables import HIDDEN, ORDINAL, Column
 from flowlets.ops.relation import OrderKey
+from flowlets.ops.types import NULL_TYPE
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.declared import declared_columns, widens
-from flowlets.runtime.intake.files import EXTENSIONS, identify, name_of, source_files
+from flowlets.runtime.intake.files import EXTENSIONS, DataFile, identify, name_of, source_files
 from flowlets.runtime.intake.parquet import runs_of
 from flowlets.runtime.spark.cluster import Cluster
-from flowlets.runtime.spark.exchange import MOST_SENT
 from flowlets.runtime.spark.files import parquet_columns, require_all_read
+from flowlets.workspace.spark.headers import NotPlain, header_names, in_order_of, names_all
 
 _FOR_ANY = ("path", "description", "sample", "columns", "on_error")
 _KEYS = {
@@ -32,7 +31,8 @@ _KEYS = {
     "ndjson": (*_FOR_ANY, "nulls", "date_format"),
     **dict.fromkeys(("csv", "tsv"), (*_FOR_ANY, "nulls", "date_format", "delimiter", "header")),
 }
-_LONGEST_HEADER = 2**20
+_SMALL = 2**20
+_NOT_IN_SPARKS_PARQUET = {"UUID", "TIME", NULL_TYPE}
 
 
 class Reading(NamedTuple):
@@ -56,46 +56,48 @@ class Sources:
             require_all_read(self._cluster, location)
         if format == "parquet":
             return self._parquet(location, parquet_columns(self._online(), location), declared)
-        names = [each.name for each in declared]
-        if format != "ndjson" and source.header and self._cluster:
-            first = f"SELECT f.value FROM text.{name(location.uri)} AS f WHERE trim(f.value) <> '' LIMIT 1"
-            lines = self._cluster.fetch(Statement(first, ()))
-            names = _names(str(lines[0][0]), _delimiter(source, format)) if lines else names
-        return self._text(
-            TextFiles(location, source, _in_order(declared, names), self._zone, _delimiter(source, format))
-        )
+        columns, delimiter = list(declared), _delimiter(source, format)
+        first = f"SELECT f.value FROM text.{name(location.uri)} AS f WHERE trim(f.value) <> '' LIMIT 1"
+        for (line,) in self._cluster.fetch(Statement(first, ())) if self._cluster and source.header else ():
+            names = header_names(str(line), delimiter)
+            if delimiter or names_all(declared, names):  # a line of JSON may leave keys out
+                columns = in_order_of(declared, names)
+        return self._text(TextFiles(location, source, columns, self._zone, delimiter), locate=True)
 
     def local(self, source: Source) -> Reading | None:
-        """None if the files need more than Spark's plain reading. DuckDB then reads them, or says why it cannot."""
+        """None if DuckDB is to read the files, or to say why it cannot."""
         files = [identify(path, name_of(path, self._root)) for path in source_files(source, self._root)]
-        formats, paths = {file.format for file in files}, [file.path for file in files]
-        location, declared = Location.of_files(list(map(str, paths))), declared_columns(source)
+        formats, location = {file.format for file in files}, Location.of_files([str(file.path) for file in files])
         misnamed = any(file.gzipped != (file.path.suffix == ".gz") for file in files)  # Spark goes by the name alone
         if len(formats) != 1 or not location or misnamed or source.on_error == "reject":
             return None
-        if _other_keys(source, format := formats.pop()) or format not in _KEYS:
+        if (format := formats.pop()) not in _KEYS or _other_keys(source, format):
             return None
-        if not self._is_local and sum(path.stat().st_size for path in paths) < MOST_SENT // 16:
-            return None  # sent along, as the cluster may not see this machine's files
+        # A distant cluster may not see this machine's files, and small text is parsed sooner than a job starts.
+        is_small = sum(file.path.stat().st_size for file in files) < _SMALL
+        if is_small and (not self._is_local or (self._cluster and format != "parquet")):
+            return None
         if format == "parquet":
-            first, *others = runs_of(self._cursor, files)
-            types = {leaf for each in first.columns for leaf in leaf_types(each.type)}
-            stored = {each.name.lower(): each.type for each in first.columns}
-            fits = all(key.lower() in stored and widens(stored[key.lower()], to) for key, to in declared)
-            plain = (
-                not others
-                and not types & {"UUID", "TIME", '"NULL"'}
-                and not any(key.startswith(("_metadata", HIDDEN)) for key in stored)
-            )
-            return self._parquet(location, first.columns, declared) if plain and fits else None
+            return self._local_parquet(location, files, declared_columns(source))
         with files[0].open() as stream:
-            first_line = stream.readline(_LONGEST_HEADER).decode("utf-8-sig", "replace")
+            first_line = stream.readline(_SMALL).decode("utf-8", "replace")
         delimiter = _delimiter(source, format)
         try:
-            names = _names(first_line, delimiter) if source.header else []
-            return self._text(TextFiles(location, source, _in_order(declared, names), self._zone, delimiter))
-        except _Misfit:
+            columns = in_order_of(declared_columns(source), header_names(first_line, delimiter) * source.header)
+            return self._text(TextFiles(location, source, columns, self._zone, delimiter), locate=False)
+        except NotPlain:
             return None
+
+    def _local_parquet(
+        self, location: Location, files: Sequence[DataFile], declared: Sequence[Column]
+    ) -> Reading | None:
+        first, *others = runs_of(self._cursor, files)
+        stored = {each.name.lower(): each.type for each in first.columns}
+        has_odd_types = any(leaf_types(each) & _NOT_IN_SPARKS_PARQUET for each in stored.values())
+        if others or has_odd_types or any(key.startswith(("_metadata", HIDDEN)) for key in stored):
+            return None
+        fits = all(key.lower() in stored and widens(stored[key.lower()], to) for key, to in declared)
+        return self._parquet(location, first.columns, declared) if fits else None
 
     def _online(self) -> Cluster:
         if not self._cluster:
@@ -111,33 +113,30 @@ class Sources:
         columns = [Column(each.name, wanted.get(each.name.lower(), each).type) for each in stored]
         return Reading(columns, parquet_rows(location, list(zip(stored, columns, strict=True)), self._zone))
 
-    def _text(self, files: TextFiles) -> Reading:
+    def _text(self, files: TextFiles, *, locate: bool) -> Reading:
+        """With `locate`, a fault is worth another job to find its line."""
         try:
             sql = files.rows()
         except NotPortable as fault:
-            raise _Misfit(fault.cause, fault.fix) from None
+            raise NotPlain(fault.cause, fault.fix) from None
         faulty = self._cluster.fetch(Statement(files.survey(), ())) if self._cluster else []
         if not files.whole and any(is_open for _, _, is_open, _ in faulty):
-            return self._text(replace(files, whole=True))
+            return self._text(replace(files, whole=True), locate=locate)
         for file, _, _, header in faulty:
             if header:
-                raise _Misfit(str(header), "give files of different shapes a source each", Place(str(file)))
+                raise NotPlain(str(header), "give files of different shapes a source each", Place(str(file)))
+        reading = Reading(files.columns, sql, ORDER, guard=files.guard())
         if files.source.on_error == "reject":
-            return Reading(
-                files.columns, sql, ORDER, files.rejects(), sum(int(str(row[1])) for row in faulty), files.guard()
-            )
-        if faulty and files.location.uri != files.source.path:
-            raise _Misfit("DuckDB will say where")
+            return reading._replace(rejects=files.rejects(), rejected=sum(int(str(row[1])) for row in faulty))
         if faulty:
-            first = f"SELECT file, line, reason FROM ({files.rejects()}) ORDER BY {name(ORDINAL)} LIMIT 1"
-            ((file, line, reason),) = self._online().fetch(Statement(first, ()))
-            fix = 'mend it, change [columns], list the value in nulls, or set on_error = "reject"'
-            raise _Misfit(str(reason), fix, Place(str(file), line=int(str(line))))
-        return Reading(files.columns, sql, ORDER, guard=files.guard())
+            raise self._first_fault(files) if locate else NotPlain("a row does not fit")
+        return reading
 
-
-class _Misfit(FlowletsError):
-    """The files are not as plain as Spark needs them."""
+    def _first_fault(self, files: TextFiles) -> NotPlain:
+        first = f"SELECT file, line, reason FROM ({files.rejects()}) ORDER BY {name(ORDINAL)} LIMIT 1"
+        ((file, line, reason),) = self._online().fetch(Statement(first, ()))
+        fix = 'mend it, change [columns], list the value in nulls, or set on_error = "reject"'
+        return NotPlain(str(reason), fix, Place(str(file), line=int(str(line))))
 
 
 def remote_format(source: Source) -> str:
@@ -166,22 +165,3 @@ def _other_keys(source: Source, format: str) -> list[str]:
 
 def _delimiter(source: Source, format: str) -> str | None:
     return None if format == "ndjson" else source.delimiter or ("\t" if format == "tsv" else ",")
-
-
-def _names(first_line: str, delimiter: str | None) -> list[str]:
-    try:
-        if delimiter:
-            return [each.strip() for each in next(csv.reader([first_line.lstrip("\ufeff")], delimiter=delimiter), [])]
-        return list(dict(json.loads(first_line)))
-    except (ValueError, TypeError, csv.Error, RecursionError):
-        raise _Misfit("the first line names no columns") from None
-
-
-def _in_order(declared: Sequence[Column], names: Sequence[str]) -> list[Column]:
-    types = {each.name.lower(): each.type for each in declared}
-    if unknown := next((each for each in names if each.lower() not in types), None):
-        fix = "Spark infers nothing: list every column, and set delimiter if it is not a comma"
-        raise _Misfit(f"the column {unknown!r} is not under [columns]", fix, Place(keys=("columns",)))
-    if not names or sorted(map(str.lower, names)) != sorted(types):
-        raise _Misfit("the header does not name each of [columns] once", place=Place(keys=("columns",)))
-    return [Column(each, types[each.lower()]) for each in names]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flowlets.compiler.spark.functions.rules import Call, rule
 from flowlets.compiler.spark.patterns import Pattern, replacement, translate
-from flowlets.compiler.spark.values import NotPortable, let, matches, quoted
+from flowlets.compiler.spark.values import NotPortable, let, matches, quoted, raising
 
 # After an empty match Java moves on by half of a character such as an emoji.
 _WHOLE_CHARACTER = r"(?![\udc00-\udfff])"
@@ -46,19 +46,22 @@ def _extract_all(call: Call, text: str, pattern: str, group: str = "0", options:
 
 
 @rule("regexp_split_to_array string_split_regex", "text constant")
-def _split(_: Call, text: str, pattern: str) -> str:
-    """An empty match splits between characters, but at neither end and not next to another match."""
-    java = rf"{_WHOLE_CHARACTER}(?!\z)(?>{translate(pattern).java()})(?!\G)"
-    return f"split({text}, {quoted(java)})"
+def _split(call: Call, text: str, pattern: str) -> str:
+    """The engines differ where a separator is empty, so that fails the run."""
+    java = translate(pattern).java()
+    fails = raising(quoted(f"on Spark, the pattern of {call.name}() must not match empty text"))
+
+    def parts(x: str) -> str:
+        is_empty = f"array_contains(regexp_extract_all({x}, {quoted(java)}, 0), '')"
+        return f"if({is_empty}, {fails}, split({x}, {quoted(java)}))"
+
+    return let(text, parts)
 
 
-def first_match(call: Call) -> str | None:
-    """The first item of a regexp_extract_all(text, pattern, group); NULL if that group took no part in the match."""
-    text, *constants = call.arguments
-    if len(constants) != 2 or constants[0].constant is None or constants[1].constant is None:
-        return None
-    found = translate(constants[0].constant)
-    group = _group(call, found, constants[1].constant)
+def first_match(call: Call, pattern: str, number: str) -> str:
+    """A group of the first match in the call's text; NULL if that group took no part in it."""
+    found = translate(pattern)
+    group = _group(call, found, number)
     takes_part = found.java()
     if group in found.optional:  # a reference to a group fails only if it is unset, or here if it is not empty
         takes_part = rf"\A(?>(?s:.*?){found.java(marking=group)})\k<mark>"
@@ -67,7 +70,7 @@ def first_match(call: Call) -> str | None:
         part = f"regexp_extract({x}, {quoted(found.java())}, {group})"
         return f"coalesce(nullif({part}, ''), if(regexp_like({x}, {quoted(takes_part)}), '', NULL))"
 
-    return let(call.cast(text, "VARCHAR"), first)
+    return let(call.cast(call.arguments[0], "VARCHAR"), first)
 
 
 def _group(call: Call, pattern: Pattern, group: str) -> int:
