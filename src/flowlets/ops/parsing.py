@@ -71,12 +71,17 @@ class Extract(Op):
             cause = f"the pattern has {counted(groups, 'group')}, but into names {counted(len(self.into), 'column')}"
             raise FlowletsError(cause, "name one column for each group; (?:…) is no group", Place(keys=("pattern",)))
         # regexp_extract() would give empty text both for no match and for a group that took no part in it.
-        template = "list_extract(regexp_extract_all($text, $pattern, $group), 1)"
-        cells = [
-            trees.sql(template, text=text, pattern=scope.value(self.pattern), group=trees.number(group))
-            for group in range(bool(groups), groups + 1)
-        ]
-        return scope.add_columns(rows, list(zip(self.into, cells, strict=True)))
+        first = "list_extract(regexp_extract_all($text, $pattern, $groups), 1)"
+        pattern = scope.value(self.pattern)
+        if groups < 2:
+            cell = trees.sql(first, text=text, pattern=pattern, groups=trees.number(groups))
+            return scope.add_columns(rows, [(self.into[0], cell)])
+        fields = [f"g{number}" for number in range(groups)]
+        names = exp.Array(expressions=[exp.Literal.string(field) for field in fields])
+        matched = scope.add_columns(rows, [(_PARTS, trees.sql(first, text=text, pattern=pattern, groups=names))])
+        cells = (exp.Dot(this=exp.Paren(this=trees.column(_PARTS)), expression=trees.name(field)) for field in fields)
+        projections = [*trees.columns(rows.columns).items(), *zip(self.into, cells, strict=True)]
+        return scope.select(matched, distinct_names(projections))
 
 
 class Json(Op):
