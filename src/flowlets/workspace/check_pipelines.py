@@ -97,7 +97,7 @@ def _surroundings(session: Session, kept: Sequence[Shelf]) -> object:
     code = [path for folder in ("model", "ops", "compiler", "workspace") for path in (_CODE / folder).rglob("*.py")]
     files = [SETTINGS_FILE, *(file_of("source", name) for name in project.catalog.names("source"))]
     files += [shelf.file(number) for shelf in kept if shelf.kind == "fragment" for number in shelf.numbers()]
-    stamps = [(str(file), _stamp(project.root / file)) for file in (*sorted(code), *files)]
+    stamps = [(file, _stamp(project.root / file)) for file in (*sorted(map(str, code)), *files)]
     return stamps, sorted(rows.key for rows in session.sources.values())
 
 

@@ -149,7 +149,7 @@ class SqlEditor(Dialog):
         return self._draft.with_step(self._name, {**self._step, "sql": self._buffer.text})
 
     def _keep(self) -> bool:
-        if is_changed := self._buffer.text != self._step["sql"]:
+        if is_changed := self._buffer.text != str(self._step["sql"]):
             self.ui.edit(self._edited(), f"edit the SQL of {self._name}", Selection(self._name))
         self.close()
         return is_changed
