@@ -156,6 +156,7 @@ def test_types_and_yaml_scalars_stay_exact(lab, push):
         ("SELECT ts FROM hits ORDER BY ts WITH FILL", "WITH FILL"),
         ("SELECT 1 FROM hits a ANY LEFT JOIN hits b USING page", "ANY JOIN"),
         ("SELECT page FROM hits EXCEPT SELECT who FROM hits", "EXCEPT"),
+        ("SELECT toDecimal128(1, 1) AS a UNION ALL SELECT toDecimal32(1, 4)", "decimal places"),
         ("SELECT * FROM file('x.csv')", "the table file("),
         ("SELECT pgae FROM hits", "did you mean 'page'"),
         ("SELECT 1 FROM hist", "did you mean 'hits'"),
@@ -211,3 +212,25 @@ def test_sql_that_cannot_be_kept_is_refused_by_name(lab, push, pipe, sql, words)
 )
 def test_a_definition_that_cannot_be_kept_is_refused_by_name(push, text, words):
     assert words in push(fails=True, s__yaml=text)
+
+
+def test_a_tumbling_rollup_with_a_lookup_stays_incremental(lab, hits, push, pipe):
+    load = """SELECT tumbleStart(h.ts, toIntervalDay(1)) AS start, tumbleEnd(h.ts, toIntervalDay(1)) AS end, h.page,
+        countState(h.who) AS n, sumState(h.status * p.price / 1000) AS cost
+        FROM hits h LEFT JOIN prices p ON h.page = p.page GROUP BY start, end, page"""
+    cols = "start: DateTime\n  end: DateTime\n  page: String\n  n: AggregateFunction(count, String)"
+    read = """SELECT toStartOfInterval(start, INTERVAL {{ days }} DAY) AS bucket, countMerge(n) AS n, sumMerge(cost) AS cost
+        FROM daily WHERE end <= now() AND toDate(start) BETWEEN {{ first }} AND '{{ last }}'
+        AND has(splitByChar(',', {{ pages }}), page) GROUP BY bucket ORDER BY bucket"""
+    params = [{"name": "days", "type": "int", "default": 1}, {"name": "first", "default": "2024-01-01"}]
+    params += [{"name": "last", "type": "date", "default": "2024-01-02"}, {"name": "pages", "default": "/a,/b"}]
+    push(
+        prices__yaml="cols: {page: String, price: Float64}",
+        daily__yaml=f"cols:\n  {cols}\n  cost: AggregateFunction(sum, Float64)",
+        load__yaml=pipe(load, to="daily"),
+        q__yaml=pipe(read, params=params),
+    )
+    lab.cli("ingest", "prices", lab.write("prices.csv", "page,price\n/a,5\n"))
+    assert lab.csv("run", "q").splitlines()[1:] == ["2024-01-01 00:00:00,3,4.5", "2024-01-02 00:00:00,2,1.0"]
+    assert lab.csv("run", "q", "--param=days=7", "--param=pages=/b").splitlines()[1:] == ["2023-12-28 00:00:00,1,0.0"]
+    assert lab.rows("status")[1][2] == "merge"

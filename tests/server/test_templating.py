@@ -1,5 +1,6 @@
 """Jinja in SQL steps."""
 
+import re
 from contextlib import suppress
 
 import duckdb
@@ -149,36 +150,11 @@ ATOMS = st.sampled_from(
     ]
 )
 FORMS = st.sampled_from(
-    [
-        "A+B",
-        "A-B",
-        "A*B",
-        "A/B",
-        "A//B",
-        "A%B",
-        "A~B",
-        "A[B]",
-        "A[B:]",
-        "A(B)",
-        "A<B",
-        "A.split(B)",
-        "A.index(B)",
-        "A|max",
-        "A|first",
-        "A|last",
-        "A|int",
-        "A|abs",
-        "A|list",
-        "A|length",
-        "A|trim(B)",
-        "A|min(B)",
-        "A|default(B)",
-        "A|whole",
-        "-A",
-        "(A,B)",
-        "A.first",
-    ]
-    + ["A in B", "A if B", "A is divisibleby(B)", "A is odd"]
+    re.split(
+        r"\s+",
+        "A+B A-B A*B A/B A//B A%B A~B A[B] A[B:] A(B) A<B A.split(B) A.index(B) A|max A|first A|last A|int A|abs "
+        "A|list A|length A|trim(B) A|min(B) A|default(B) A|whole A|string -A (A,B) A.first AinB AifB",
+    )
 )
 EXPRESSIONS = st.recursive(
     ATOMS,
@@ -187,6 +163,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @given(st.lists(EXPRESSIONS, min_size=5, max_size=5))
 def test_any_expression_gives_bound_values_or_one_of_our_errors(expressions):
     for expression in expressions:

@@ -6,59 +6,18 @@ ClickHouse gives 0, NaN or the type's default where DuckDB gives NULL.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from flowlets.compiler.clickhouse.aggregate_names import PLAIN, QUANTILES, Name
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.compiler.clickhouse.values import Engine, Value, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import is_float, is_list
 
-# Each function with its number of arguments and its SQL.
-_PLAIN = {
-    "sum": (1, "sum({0})"),
-    "avg": (1, "avg({0})"),
-    "min": (1, "min({0})"),
-    "max": (1, "max({0})"),
-    "any": (1, "any_value({0})"),
-    "anylast": (1, "last({0})"),
-    "argmin": (2, "arg_min({0}, {1})"),
-    "argmax": (2, "arg_max({0}, {1})"),
-    "stddevpop": (1, "stddev_pop({0})"),
-    "stddevsamp": (1, "stddev_samp({0})"),
-    "varpop": (1, "var_pop({0})"),
-    "varsamp": (1, "var_samp({0})"),
-    "covarpop": (2, "covar_pop({0}, {1})"),
-    "covarsamp": (2, "covar_samp({0}, {1})"),
-    "corr": (2, "corr({0}, {1})"),
-    "grouparray": (1, "list({0})"),
-    "groupuniqarray": (1, "list(DISTINCT {0})"),
-}
-_SYNONYMS = {
-    **dict.fromkeys(("uniqexact", "uniqcombined", "uniqcombined64", "uniqhll12", "countdistinct"), "uniq"),
-    **dict.fromkeys(("median", "quantiles", "quantileexactinclusive"), "quantile"),
-    **dict.fromkeys(("medianexact", "quantilesexact"), "quantileexact"),
-    **{name: name.replace("_", "") for name in ("stddev_pop", "stddev_samp", "var_pop", "var_samp")},
-    "any_value": "any",
-    "first_value": "any",
-    "last_value": "anylast",
-    "array_agg": "grouparray",
-}
-_QUANTILES = ("quantile", "quantileexact")
 _PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
-_NAME = re.compile(r"(\w+?)(ornull)?(if)?(merge)?(state|simplestate)?(if)?")
 _NAN = Value("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
-
-
-class Name(NamedTuple):
-    function: str
-    many: bool  # of quantiles: a list of them
-    conditional: bool  # its last argument says which rows count
-    merges: bool
-    is_state: bool
-    or_null: bool  # over no rows it is NULL
 
 
 class Call(NamedTuple):
@@ -71,22 +30,12 @@ class Call(NamedTuple):
     grouped: bool = False  # so no group is without rows
 
 
-def read_name(text: str) -> Name | None:
-    if not (parts := _NAME.fullmatch(text.lower())):
-        return None
-    base, or_null, inner_if, merge, state, outer_if = parts.groups()
-    if (function := _SYNONYMS.get(base, base)) not in (*_PLAIN, *_QUANTILES, "count", "uniq"):
-        return None
-    conditional = bool(outer_if or (inner_if and not merge))
-    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))
-
-
 def aggregate(on: Engine, call: Call) -> Value:
     name, arguments = call.name, list(call.arguments)
     if name.conditional and not arguments:
         raise FlowletsError(f"{call.spelling} takes a condition last")
     tests = [on.condition(arguments.pop())] if name.conditional else []
-    if call.levels and name.function not in _QUANTILES:
+    if call.levels and name.function not in QUANTILES:
         raise Unsupported(f"{call.spelling} with a parameter")
     if call.distinct and name.function not in ("count", "uniq", "sum", "avg", "grouparray"):
         raise Unsupported(f"{call.spelling}(DISTINCT …)")
@@ -95,10 +44,10 @@ def aggregate(on: Engine, call: Call) -> Value:
     elif name.function in ("count", "uniq"):
         count = _count(on, call, arguments, tests)
         return on.make("nullif({0}, 0)", count, nullable=True) if name.or_null else count
-    elif name.function in _QUANTILES:
+    elif name.function in QUANTILES:
         value = _quantile(on, call, _exactly(1, arguments, call)[0], tests)
     else:
-        value = _plain(on, call, _exactly(_PLAIN[name.function][0], arguments, call), tests)
+        value = _plain(on, call, _exactly(PLAIN[name.function][0], arguments, call), tests)
     if name.or_null:
         return value.but(nullable=True)
     may_be_empty = tests or call.over or name.merges or name.function in _NEED_TWO_ROWS or is_list(value.type)
@@ -139,7 +88,7 @@ def _count(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -
 
 def _plain(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -> Value:
     function, first = call.name.function, arguments[0]
-    template = _PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else _PLAIN[function][1]
+    template = PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else PLAIN[function][1]
     if function in ("min", "max", "argmin", "argmax"):
         if arguments[-1].members:
             raise Unsupported(f"{call.spelling} by an Enum")
@@ -180,10 +129,10 @@ def _quantile(on: Engine, call: Call, value: Value, tests: list[Value]) -> Value
 
 def _merge(on: Engine, call: Call, column: Value, tests: list[Value]) -> Value:
     function, state = call.name.function, column.state
-    if state and state.function != function:
-        raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {state.function}")
+    if state and state != function:
+        raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {state}")
     template, kind = "merge({0})", column.type
-    if function in _QUANTILES:
+    if function in QUANTILES:
         spelling = "quantileMerge" if function == "quantile" else "quantileExactMerge"
         template = f"{spelling}({{0}}, {_listed(call, _levels(call))})"
         kind = kind.removesuffix("[]") + "[]" * call.name.many

@@ -11,6 +11,7 @@ from functools import cache
 from sqlglot import exp
 
 from flowlets.compiler.clickhouse import aggregates, arrays, documents, texts, times, windows  # noqa: F401 (they register)
+from flowlets.compiler.clickhouse.aggregate_names import read_name
 from flowlets.compiler.clickhouse.conversions import convert, to_string
 from flowlets.compiler.clickhouse.functions import FUNCTIONS
 from flowlets.compiler.clickhouse.membership import among, in_query
@@ -132,12 +133,12 @@ class Reader:
                 return self._apply("tupleElement", node.this, node.expression)
             case exp.CurrentDate() | exp.CurrentTimestamp():
                 return self._apply("today" if isinstance(node, exp.CurrentDate) else "now")
-            case exp.Filter() if isinstance(node.this, _CALLS) and aggregates.read_name(node.this.name):
+            case exp.Filter() if isinstance(node.this, _CALLS) and read_name(node.this.name):
                 return self.aggregate(node.this, condition=node.expression.this)
         raise Unsupported(spelling(node)[:60])
 
     def aggregate(self, node: exp.Expr, over: str = "", condition: exp.Expr | None = None) -> Value:
-        if not (name := aggregates.read_name(node.name)):
+        if not (name := read_name(node.name)):
             raise Unsupported(f"the function {node.name}")
         levels, given = (node.expressions, node.args["params"]) if node.args.get("params") else ([], node.expressions)
         if distinct := bool(given and isinstance(given[0], exp.Distinct)):
@@ -158,7 +159,7 @@ class Reader:
 
     def _call(self, node: exp.Expr) -> Value:
         name, given = node.name.lower(), node.expressions
-        if aggregates.read_name(name) or node.args.get("params"):
+        if read_name(name) or node.args.get("params"):
             return self.aggregate(node)
         if name == "arrayjoin" and len(given) == 1:
             return self.spread(self.read(given[0]))

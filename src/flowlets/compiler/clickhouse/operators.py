@@ -9,6 +9,7 @@ from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.compiler.clickhouse.values import NULL, Engine, Value, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import decimal_scale, is_float, is_integer, is_number
+from flowlets.ops.arithmetic import common_number_type
 
 
 def _wide(on: Engine, value: Value) -> Value:
@@ -164,7 +165,19 @@ def alike(on: Engine, *values: Value) -> list[Value]:
             return times.in_zone(on, times.moment(on, value), model.zone)
         return value if all_boolean else on.number(value)
 
-    return [beside_model(value) for value in values]
+    return _at_one_scale(on, [beside_model(value) for value in values])
+
+
+def _at_one_scale(on: Engine, values: list[Value]) -> list[Value]:
+    """Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
+    types = [value.type for value in values if not value.is_null]
+    scales = {decimal_scale(kind) for kind in types}
+    if None in scales or len(scales) == 1:
+        return values
+    common = common_number_type(types)
+    if decimal_scale(on.make(f"coalesce({slots(values)})", *values).type) == decimal_scale(common):
+        return values
+    return [on.cast(value, common) for value in values]
 
 
 @function("equals", sign="=")

@@ -11,10 +11,11 @@ from flowlets.compiler.clickhouse.expressions import Reader
 from flowlets.compiler.clickhouse.joins import from_lines, indented, spread_lines
 from flowlets.compiler.clickhouse.names import Names, Outside, Table, Translated, as_column
 from flowlets.compiler.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.compiler.clickhouse.values import Value
+from flowlets.compiler.clickhouse.values import Engine, Value
 from flowlets.compiler.clickhouse.variants import PARAM
 from flowlets.compiler.clickhouse.windows import order_term
 from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import decimal_scale
 
 Columns = dict[str, Value]
 
@@ -58,12 +59,18 @@ def _union(node: exp.Expr, outside: Outside) -> Translated:
     if len(first.table.columns) != len(second.table.columns):
         raise FlowletsError("the parts of UNION differ in their number of columns")
     pairs = zip(first.table.columns.items(), second.table.columns.values(), strict=True)
-    columns = {
-        name: as_column(outside.on.make("coalesce({0}, {1})", ours, theirs), "") for (name, ours), theirs in pairs
-    }
+    columns = {name: _united(outside.on, name, ours, theirs) for (name, ours), theirs in pairs}
     word = "UNION" if node.args.get("distinct") else "UNION ALL"
     head = first.lines if isinstance(node.this, exp.Union) else ["(", *indented(first.lines), ")"]
     return Translated([*head, word, "(", *indented(second.lines), ")"], Table(columns))
+
+
+def _united(on: Engine, name: str, ours: Value, theirs: Value) -> Value:
+    both = on.make("coalesce({0}, {1})", ours, theirs)
+    scales = [scale for each in (both, ours, theirs) if (scale := decimal_scale(each.type)) is not None]
+    if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
+        raise Unsupported(f"a UNION in which {name!r} differs in its zone or its decimal places", "give both one type")
+    return as_column(both, "")
 
 
 def _select(node: exp.Select, outside: Outside, fit: Callable[[Columns], Columns] | None) -> Translated:

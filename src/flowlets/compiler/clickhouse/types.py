@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from flowlets.compiler.clickhouse.aggregate_names import read_name
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
@@ -28,24 +29,13 @@ _TEXT = r"'(?:[^'\\]|\\.)*'"
 _CODEC = re.compile(rf"\s+(CODEC\s*\((?:[^()]|\([^()]*\))*\)|COMMENT\s+{_TEXT})", re.IGNORECASE)
 
 
-class State(NamedTuple):
-    """What an AggregateFunction column holds."""
-
-    function: str
-    levels: tuple[str, ...] = ()
-
-
 class Type(NamedTuple):
     name: str  # DuckDB's
     nullable: bool = False
-    state: State | None = None
+    state: str | None = None  # the function whose state an AggregateFunction column holds
     digits: int = 0  # of a second
     zone: str | None = None
     members: tuple[str, ...] = ()  # of an Enum, in the order in which they sort
-
-    @property
-    def says_more(self) -> bool:
-        return self != Type(self.name, zone=self.zone)
 
 
 def parse_type(text: str) -> Type:
@@ -108,12 +98,10 @@ def _members(entries: list[str]) -> tuple[str, ...]:
 
 def _state(function: str, arguments: list[Type]) -> Type:
     """A state's column shows the aggregate's final value, so it has that value's type."""
-    from flowlets.compiler.clickhouse.aggregates import read_name
-
-    name, _, levels = function.partition("(")
+    name = function.partition("(")[0]
     if not (call := read_name(name.strip())) or not (arguments or call.function == "count"):
         raise Unsupported(f"AggregateFunction({function})")
-    state = State(call.function, tuple(split_arguments(levels.rstrip(") "))))
+    state = call.function
     if call.function in ("count", "uniq"):
         return Type("BIGINT", state=state)
     first = arguments[0]

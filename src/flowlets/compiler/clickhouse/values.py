@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flowlets.compiler.clickhouse.parsing import Unsupported
-from flowlets.compiler.clickhouse.types import State, Type
+from flowlets.compiler.clickhouse.types import Type
 from flowlets.compiler.clickhouse.variants import PARAM
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError
@@ -31,7 +31,7 @@ class Value:
     fixed: bool = False  # the same in every row
     aggregated: bool = False
     literal: str | int | float | None = None
-    state: State | None = None
+    state: str | None = None
     digits: int = 0
     zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
     members: tuple[str, ...] = ()

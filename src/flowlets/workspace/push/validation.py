@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -34,7 +35,8 @@ def validate(project: Project, imagined: Project, job: Job, incoming: Sequence[I
                 (_check_source if each.kind == "source" else _check_pipeline)(session, each.name)
             except NeedsData as skipped:
                 job.notice(f"{each.origin.file}: columns were not checked: {skipped.cause}")
-        _refuse_new(_other_faults(session, incoming), project, job, incoming)
+        readers = _readers(project, imagined, incoming)
+        _refuse_new(_other_faults(session, readers), project, job, incoming, readers)
 
 
 @contextmanager
@@ -77,20 +79,44 @@ def _check_pipeline(session: Session, name: str) -> None:
         destinations(session.project, outputs)
 
 
-def _other_faults(session: Session, incoming: Sequence[Incoming]) -> list[FlowletsError]:
-    project, pushed = session.project, {each.file for each in incoming}
-    faults = list(check_targets(project, session.job))
-    for name, summary in project.index.of_kind("pipeline").items():
-        if file_of("pipeline", name) not in pushed and "error" not in summary:
-            faults += faults_of(session, project.catalog.pipeline(name))
+def _readers(project: Project, imagined: Project, incoming: Sequence[Incoming]) -> list[str]:
+    """The other pipelines that the push could touch: those that hold one of its names, and so on downstream."""
+    before, after = project.index.of_kind("pipeline"), imagined.index.of_kind("pipeline")
+
+    def names_of(pipeline: str) -> set[str]:
+        given = (summaries.get(pipeline, {}).get(key) for summaries in (before, after) for key in ("publish", "to"))
+        return {name.lower() for name in (pipeline, *given) if name}
+
+    pushed = {each.file for each in incoming}
+    others = {
+        name: project.catalog.open(file).text.lower()
+        for name, summary in before.items()
+        if (file := file_of("pipeline", name)) not in pushed and "error" not in summary
+    }
+    changed, found = {name for each in incoming for name in names_of(each.name)}, []
+    while changed:
+        # A fragment, or a name that holds a param, can read anything.
+        mention = re.compile("|".join([*map(re.escape, changed), "fragment", r"\$\{"]))
+        reached = [name for name, text in others.items() if mention.search(text)]
+        others = {name: others[name] for name in others.keys() - reached}
+        changed, found = {name for pipeline in reached for name in names_of(pipeline)}, found + reached
+    return sorted(found)
+
+
+def _other_faults(session: Session, readers: list[str]) -> list[FlowletsError]:
+    faults = list(check_targets(session.project, session.job))
+    for name in readers:
+        faults += faults_of(session, session.project.catalog.pipeline(name))
     return [fault for fault in faults if not isinstance(fault, NeedsData)]
 
 
-def _refuse_new(faults: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming]) -> None:
+def _refuse_new(
+    faults: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming], readers: list[str]
+) -> None:
     if not faults:
         return
     with planning(project, job, binding_only=True) as session:
-        old = {(fault.place.file, fault.cause) for fault in _other_faults(session, incoming)}
+        old = {(fault.place.file, fault.cause) for fault in _other_faults(session, readers)}
     pushed = {each.file for each in incoming}
     for fault in faults:
         if fault.place.file in pushed:

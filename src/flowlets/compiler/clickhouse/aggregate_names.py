@@ -1,0 +1,58 @@
+"""The aggregates that carry over, and what the endings of a name such as sumIfState add."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# Each function with its number of arguments and its SQL.
+PLAIN = {
+    "sum": (1, "sum({0})"),
+    "avg": (1, "avg({0})"),
+    "min": (1, "min({0})"),
+    "max": (1, "max({0})"),
+    "any": (1, "any_value({0})"),
+    "anylast": (1, "last({0})"),
+    "argmin": (2, "arg_min({0}, {1})"),
+    "argmax": (2, "arg_max({0}, {1})"),
+    "stddevpop": (1, "stddev_pop({0})"),
+    "stddevsamp": (1, "stddev_samp({0})"),
+    "varpop": (1, "var_pop({0})"),
+    "varsamp": (1, "var_samp({0})"),
+    "covarpop": (2, "covar_pop({0}, {1})"),
+    "covarsamp": (2, "covar_samp({0}, {1})"),
+    "corr": (2, "corr({0}, {1})"),
+    "grouparray": (1, "list({0})"),
+    "groupuniqarray": (1, "list(DISTINCT {0})"),
+}
+_SYNONYMS = {
+    **dict.fromkeys(("uniqexact", "uniqcombined", "uniqcombined64", "uniqhll12", "countdistinct"), "uniq"),
+    **dict.fromkeys(("median", "quantiles", "quantileexactinclusive"), "quantile"),
+    **dict.fromkeys(("medianexact", "quantilesexact"), "quantileexact"),
+    **{name: name.replace("_", "") for name in ("stddev_pop", "stddev_samp", "var_pop", "var_samp")},
+    "any_value": "any",
+    "first_value": "any",
+    "last_value": "anylast",
+    "array_agg": "grouparray",
+}
+QUANTILES = ("quantile", "quantileexact")
+_NAME = re.compile(r"(\w+?)(ornull)?(if)?(merge)?(state|simplestate)?(if)?")
+
+
+class Name(NamedTuple):
+    function: str
+    many: bool  # of quantiles: a list of them
+    conditional: bool  # its last argument says which rows count
+    merges: bool
+    is_state: bool
+    or_null: bool  # over no rows it is NULL
+
+
+def read_name(text: str) -> Name | None:
+    if not (parts := _NAME.fullmatch(text.lower())):
+        return None
+    base, or_null, inner_if, merge, state, outer_if = parts.groups()
+    if (function := _SYNONYMS.get(base, base)) not in (*PLAIN, *QUANTILES, "count", "uniq"):
+        return None
+    conditional = bool(outer_if or (inner_if and not merge))
+    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))
