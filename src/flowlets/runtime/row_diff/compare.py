@@ -60,6 +60,7 @@ class RowDiff:
     added: int = 0
     removed: int = 0
     first_difference: int | None = None  # the position, from 0, at which the two differ when read in order
+    identity: Sequence[Cell] = ()  # if known: columns that tell all rows apart, and show that each kept its place
 
     @property
     def reordered(self) -> bool:
@@ -182,6 +183,7 @@ def _count_differences(diff: RowDiff) -> None:
         UNION ALL SELECT {names}, 2 * position + 1, 1 FROM ({new})"""
     if steady and diff.is_unique(steady, "new"):  # no row can have an equal in another place
         diff.fetch(f"CREATE TEMP VIEW {table} AS {both}")
+        diff.identity = steady
     else:
         diff.fetch(f"""
             CREATE TEMP TABLE {table}_nets AS SELECT {names}, min(id) AS id, CAST(sum(net) AS BIGINT) AS net

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from flowlets.model.tables import Column
@@ -35,6 +36,10 @@ class Sample(NamedTuple):
 
 
 def sample_of(diff: RowDiff, most: int, known_keys: Sequence[Sequence[str]] = ()) -> Sample:
+    if diff.identity:
+        steady = (key for key in _candidates(diff, known_keys) if all(diff.cells[at] in diff.identity for at in key))
+        unique = (key for key in islice(steady, _MOST_TRIES) if diff.is_unique([diff.cells[at] for at in key], "new"))
+        return _by_position(diff, most, next(unique, ()))
     if diff.added and diff.removed and diff.cells:
         if key := _find_key(diff, known_keys):
             return _by_key(diff, key, most)
@@ -44,8 +49,7 @@ def sample_of(diff: RowDiff, most: int, known_keys: Sequence[Sequence[str]] = ()
 
 
 def _by_key(diff: RowDiff, key: Key, most: int) -> Sample:
-    texts = ", ".join(f"CAST(now.{diff.cells[at].sql} AS VARCHAR)" for at in key)
-    sample = _changes(diff, _pairs(diff, key), texts, "ORDER BY now.id", most)
+    sample = _changes(diff, _pairs(diff, key), key, "ORDER BY now.id", most)
 
     def unpaired(side: str, other: str, count: int) -> list[TextRow]:
         if count == sample.changed:
@@ -54,31 +58,31 @@ def _by_key(diff: RowDiff, key: Key, most: int) -> Sample:
         return diff.first_rows(f"net {side} AND NOT EXISTS ({partner})", most)
 
     return sample._replace(
-        key=tuple(diff.columns[at] for at in key),
         added_rows=unpaired("> 0", "< 0", diff.added),
         removed_rows=unpaired("< 0", "> 0", diff.removed),
     )
 
 
-def _by_position(diff: RowDiff, most: int) -> Sample:
+def _by_position(diff: RowDiff, most: int, key: Key = ()) -> Sample:
     numbered = f"(SELECT *, row_number() OVER () AS position FROM {diff.table}_new) AS now"
     pairs = f"{diff.table}_old AS was POSITIONAL JOIN {numbered} WHERE NOT ({diff.same})"
-    return _changes(diff, pairs, "CAST(position AS VARCHAR)", "", most)
+    return _changes(diff, pairs, key, "", most)
 
 
-def _changes(diff: RowDiff, pairs: str, key: str, order: str, most: int) -> Sample:
+def _changes(diff: RowDiff, pairs: str, key: Key, order: str, most: int) -> Sample:
+    label = ", ".join(f"CAST(now.{name} AS VARCHAR)" for name in [diff.cells[at].sql for at in key] or ["position"])
     counts = ", ".join(f"count_if(NOT {equal(cell.of('was'), cell.of('now'))})" for cell in diff.cells)
     changed, *by_column = diff.fetch(f"SELECT count(*), {counts} FROM {pairs}")[0]
-    first = diff.fetch(f"SELECT [{key}], {diff.changes} FROM {pairs} {order} LIMIT {most}")
+    first = diff.fetch(f"SELECT [{label}], {diff.changes} FROM {pairs} {order} LIMIT {most}")
     rows = [ChangedRow(tuple(row[0]), diff.changed_cells(row[1:])) for row in first]
     by_name = {column.name: count for column, count in zip(diff.columns, by_column, strict=True) if count}
-    return Sample(diff.columns, (), changed, by_name, rows, [], [])
+    return Sample(diff.columns, tuple(diff.columns[at] for at in key), changed, by_name, rows, [], [])
 
 
 def _find_key(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Key | None:
     """The likeliest key that pairs any rows. Once one is found to pair none, another must pair them all."""
     least = 1
-    for key, _ in zip(_candidates(diff, known_keys), range(_MOST_TRIES), strict=False):
+    for key in islice(_candidates(diff, known_keys), _MOST_TRIES):
         if not all(diff.is_unique([diff.cells[at] for at in key], side) for side in ("old", "new")):
             continue
         if diff.fetch(f"SELECT count(*) FROM (SELECT 1 FROM {_pairs(diff, key)} LIMIT {least})")[0][0] == least:
