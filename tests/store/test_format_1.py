@@ -30,3 +30,13 @@ def test_it_goes_on_taking_batches(released):
     assert "batch 4" in released.cli("ingest", "sales", "-", input="shop,total\n,6\n").stdout
     released.cli("retract", "sales", "monday")
     assert released.csv("run", "means") == "shop,mean\nnorth,2.125\n,5.0"
+
+
+def test_its_versions_badges_and_history_hold(released):
+    released.cli("check", "--strict")
+    released.cli("test")
+    assert "from Largest v1" in released.cli("show", "report").stdout
+    assert released.csv("run", "report", "--step", "split.size.small") == "shop,total\nN,2.125"
+    assert len(released.rows("run", "report@1")[1:]) == 2
+    assert released.cli("save", "flowlets/largest/v1.toml").stdout == ""
+    assert [(row[0], row[4]) for row in released.rows("history", "largest")[1:]] == [(1, "stable")]
