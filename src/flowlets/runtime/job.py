@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from flowlets.model.errors import Cancelled
 
+_REPEAT_AFTER = 0.2  # seconds
+
 
 class Job:
     """Carries notices and progress out, and cancellation in. Any thread may read it or cancel it."""
@@ -33,10 +35,15 @@ class Job:
             return max((done for _, progress in self._running if (done := progress()) >= 0), default=None)
 
     def cancel(self) -> None:
+        """The engine forgets an interrupt that falls between two queries, so it is repeated until the work ends."""
         with self._lock:
             self.cancelled = True
             for interrupt, _ in self._running:
                 interrupt()
+            if self._running:
+                again = threading.Timer(_REPEAT_AFTER, self.cancel)
+                again.daemon = True
+                again.start()
 
     def raise_if_cancelled(self) -> None:
         if self.cancelled:
