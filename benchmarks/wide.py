@@ -137,7 +137,7 @@ def chain(size: int) -> Jobs:
 def pipelines(size: int) -> Jobs:
     root = commands.users_of_latest(f"pipelines-{size}", size, orders(10_000))
     (root / "pipelines" / "own.toml").write_text(check.pipeline(0))
-    lines = ["check", "check", "list", "list", "uses latest", "run own"]
+    lines = ["list", "list", "check", "check", "uses latest", "run own"]
     jobs: Jobs = {
         line + ", again" * (line in lines[:at]): partial(flowlets, root, *line.split()) for at, line in enumerate(lines)
     }
