@@ -70,7 +70,7 @@ def test_gzip_that_is_cut_short_or_a_bomb(read, monkeypatch):
     ("first", "second", "type_name", "values"),
     [
         ("1", "2::BIGINT", "BIGINT", ["1", "2"]),
-        ("1", "1.25", "DECIMAL(38,2)", ["1.00", "1.25"]),
+        ("1", "1.25", "DECIMAL(20,2)", ["1.00", "1.25"]),
         ("1", "'x'", "VARCHAR", ["1", "x"]),
         ("NULL", "1", "INTEGER", [None, "1"]),
         ("9007199254740993", "0.5::DOUBLE", "VARCHAR", ["9007199254740993", "0.5"]),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from flowlets.model.tables import decimal_scale, is_number
 from flowlets.runtime.intake import conventions
-from flowlets.runtime.intake.declared import MOST_DIGITS, whole_digits
+from flowlets.runtime.intake.declared import MOST_DIGITS, decimal_type, whole_digits
 from flowlets.runtime.intake.guess import Guess
 from flowlets.runtime.intake.reader import Group, Reader, without_nulls
 from flowlets.runtime.intake.readings import Reading, Style, as_it_is
@@ -106,8 +106,10 @@ def _common_type(readings: Sequence[Reading]) -> str | None:
         return "TIMESTAMP"
     if all(map(is_number, types)) and "DOUBLE" not in types:
         scale = max(decimal_scale(each) or 0 for each in types)
-        if all(whole_digits(reading.stored or reading.type) + scale < MOST_DIGITS for reading in readings):
-            return f"DECIMAL({MOST_DIGITS},{scale})"
+        # whole_digits counts those that are all held; BIGINT has some values with one more.
+        whole = max(whole_digits(reading.stored or reading.type) + (reading.type == "BIGINT") for reading in readings)
+        if whole + scale <= MOST_DIGITS:
+            return decimal_type(whole, scale)
     return None
 
 

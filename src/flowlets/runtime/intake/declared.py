@@ -17,6 +17,7 @@ ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
 MOST_DIGITS = 38
 NO_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
 
+_WHOLE_DIGITS = 18
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _COMMON = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIME", "UUID", "JSON")
 _DECIMAL = re.compile(r"DECIMAL\(([1-9][0-9]?),([1-9]?[0-9])\)")
@@ -65,6 +66,11 @@ def canonical_type(text: str) -> str:
     return name
 
 
+def decimal_type(whole: int, scale: int) -> str:
+    """Not all 38 digits unless they are needed: DuckDB rounds such a type where it meets one with more places."""
+    return f"DECIMAL({MOST_DIGITS if whole > _WHOLE_DIGITS else min(_WHOLE_DIGITS + scale, MOST_DIGITS)},{scale})"
+
+
 def wide_type(type_name: str) -> str:
     """A type for more of the same data, with room for larger numbers and two more decimal places."""
     return "VARCHAR" if type_name == NO_TYPE else with_exact_numbers(type_name, _wide_number)
@@ -82,7 +88,7 @@ def _wide_number(type_name: str) -> str:
     if is_integer(type_name):
         return type_name
     # Past 10 places, more would leave a product too few digits for its whole part.
-    return f"DECIMAL({MOST_DIGITS},{max(scale + 2, 4) if 0 < scale <= 8 else scale})"
+    return decimal_type(whole_digits(type_name), max(scale + 2, 4) if 0 < scale <= 8 else scale)
 
 
 def widens(narrow: str, wide: str) -> bool:

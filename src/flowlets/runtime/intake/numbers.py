@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from flowlets.model.names import quote_text
 from flowlets.model.tables import decimal_scale, is_integer
-from flowlets.runtime.intake.declared import MOST_DIGITS, whole_digits
+from flowlets.runtime.intake.declared import MOST_DIGITS, decimal_type, whole_digits
 from flowlets.runtime.intake.readings import Reading, Style, matching
 
 _QUICK_DIGITS = 18  # up to here DuckDB keeps a decimal in 64 bits
@@ -64,7 +64,7 @@ class Notation(Style):
         if too_long:
             return None
         is_bigint = not scale and all(-(2**63) <= number < 2**63 for number in numbers)
-        return self._exact("BIGINT" if is_bigint else f"DECIMAL({MOST_DIGITS},{scale})", cell, values, whole, "")
+        return self._exact("BIGINT" if is_bigint else decimal_type(whole, scale), cell, values, whole, "")
 
     def floating(self, cell: str, values: Collection[str]) -> Reading | None:
         """As DOUBLE, if each value would be printed again with the same digits."""
