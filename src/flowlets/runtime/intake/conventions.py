@@ -7,10 +7,11 @@ from datetime import datetime
 
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, Place
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.dates import Spelling
 from flowlets.runtime.intake.guess import Guess
 from flowlets.runtime.intake.numbers import Notation
-from flowlets.runtime.intake.reader import Context, Kind
+from flowlets.runtime.intake.reader import Kind
 from flowlets.runtime.intake.readings import Style
 
 

@@ -15,11 +15,12 @@ from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.columns import Typed, decide, foresee
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.declared import ORIGIN
 from flowlets.runtime.intake.files import DataFile
 from flowlets.runtime.intake.header import Name
 from flowlets.runtime.intake.parsed import REJECTS_FILE, ROWS_FILE, Parsed
-from flowlets.runtime.intake.reader import Context, Reader, fetched
+from flowlets.runtime.intake.reader import Reader, fetched
 from flowlets.runtime.intake.strays import notice_strays
 from flowlets.runtime.intake.totals import set_totals_aside
 from flowlets.runtime.intake.unpacking import from_originals, unpacked

@@ -13,11 +13,12 @@ import duckdb
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import blame
 from flowlets.model.names import quote_text
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.csv_records import Block, Record, Syntax, joined, split
 from flowlets.runtime.intake.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.runtime.intake.files import DataFile, path_list
 from flowlets.runtime.intake.header import filled
-from flowlets.runtime.intake.reader import Context, Group, Reader, Stretch, one_of
+from flowlets.runtime.intake.reader import Group, Reader, Stretch, one_of
 from flowlets.runtime.intake.text import UTF_8, chunks, encoding_of
 
 _LINE_BYTES = 2_000_000  # DuckDB's own limit

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.json_documents import Document, Layout, Scanner, fault
-from flowlets.runtime.intake.reader import Context
 from flowlets.runtime.intake.text import UTF_8, chunks, encoding_of
 
 _OBJECT_BYTES = 1 << 24  # DuckDB's own limit

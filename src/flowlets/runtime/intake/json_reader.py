@@ -9,12 +9,13 @@ from itertools import groupby
 from flowlets.model.names import quote_text
 from flowlets.model.tables import is_list
 from flowlets.runtime.intake import json_values
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.header import column_names
 from flowlets.runtime.intake.json_files import JsonFile
 from flowlets.runtime.intake.json_shapes import NUMBER, TEXT, TRUTH, Shape, TooDeep, plain_keys
 from flowlets.runtime.intake.parsed import read_parquet
-from flowlets.runtime.intake.reader import Context, Field, Kind, Reader, Stretch, Unreadable, fetched
+from flowlets.runtime.intake.reader import Field, Kind, Reader, Stretch, Unreadable, fetched
 
 
 class JsonReader(Reader):

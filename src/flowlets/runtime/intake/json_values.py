@@ -10,9 +10,10 @@ from collections.abc import Iterator
 
 from flowlets.model.names import quote_name
 from flowlets.model.tables import is_temporal
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.guess import Guess
 from flowlets.runtime.intake.json_shapes import ANYTHING, LIST, NUMBER, OBJECT, TEXT, TRUTH, Shape
-from flowlets.runtime.intake.reader import Context, Field, Kind
+from flowlets.runtime.intake.reader import Field, Kind
 from flowlets.runtime.intake.readings import Reading, as_it_is
 from flowlets.runtime.intake.survey import survey
 

@@ -10,10 +10,11 @@ import duckdb
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column, is_float, is_list, is_number, is_struct
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.declared import NO_TYPE
 from flowlets.runtime.intake.header import column_names
 from flowlets.runtime.intake.parquet import Run, holding_type, row_counts, runs_of
-from flowlets.runtime.intake.reader import Context, Field, Kind, Reader, Stretch
+from flowlets.runtime.intake.reader import Field, Kind, Reader, Stretch
 from flowlets.runtime.intake.readings import by_cast
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -13,16 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import duckdb
 
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, Place, TooLarge
+from flowlets.model.errors import Place, TooLarge
 from flowlets.model.names import quote_text
 from flowlets.runtime.engine import Cursor
-from flowlets.runtime.intake.files import DataFile
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.header import Cells, Name, column_names, filled, looks_like_data
 from flowlets.runtime.intake.parsed import MOST_UNITED, read_parquet
-from flowlets.runtime.job import Job
 
 if TYPE_CHECKING:
-    from flowlets.model.source import Source
+    pass
 
 MOST_COLUMNS = 10_000
 
@@ -79,60 +76,6 @@ class Group(NamedTuple):
 
     delimiter: str | None = None
     condition: str = "true"  # on the column `file`
-
-
-@dataclass
-class Context:
-    cursor: Cursor
-    job: Job
-    source: Source
-    files: Sequence[DataFile]
-    declared: dict[str, str]  # types, by name in lower case
-    scratch: Path
-    notices: list[str] = field(default_factory=list)
-    rejected: int = 0
-    longest_reject: int = 0
-    _pending: list[str] = field(default_factory=list)
-
-    @property
-    def title(self) -> str:
-        return self.files[0].name if len(self.files) == 1 else self.source.path or ""
-
-    def notice(self, text: str, where: object = None) -> None:
-        self.notices.append(f"{where or self.title}: {text}")
-
-    def reach(self, file: DataFile, line: int) -> None:
-        """Show progress where Python goes through the lines, and stop if called off."""
-        self.job.raise_if_cancelled()
-        self.job.stage = f"reading {file.name}, line {line:,}"
-
-    def notice_encoding(self, file: DataFile, encoding: str) -> None:
-        if encoding == "cp1252" and not self.source.encoding:
-            self.notice("read as Windows-1252, since it is not UTF-8; set encoding if it is not", file.name)
-
-    def notice_titles(self, file: DataFile, titles: Sequence[tuple[int, str]]) -> None:
-        if titles:
-            (first, text), last = titles[0], titles[-1][0]
-            lines = f"line {first}" if first == last else f"lines {first} to {last}"
-            self.notice(f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all", file.name)
-
-    def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "mend the line") -> None:
-        """Fail over a bad row, or set it aside."""
-        if self.source.on_error != "reject":
-            fix += ', or set such rows aside with on_error = "reject"'
-            raise FlowletsError(reason, fix, self.files[file].at(line))
-        self.rejected += 1
-        reject = {"position": file, "file": self.files[file].name, "line": line, "text": text, "reason": reason}
-        self._pending.append(json.dumps(reject) + "\n")
-        self.longest_reject = max(self.longest_reject, len(self._pending[-1]))
-        if len(self._pending) >= 10_000:
-            self.rejects_file()
-
-    def rejects_file(self) -> Path:
-        with open(path := self.scratch / "rejects.ndjson", "a", encoding="ascii") as file:
-            file.writelines(self._pending)
-        self._pending.clear()
-        return path
 
 
 class Reader(ABC):

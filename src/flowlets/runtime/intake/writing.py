@@ -9,10 +9,11 @@ import duckdb
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
 from flowlets.runtime.intake.columns import Typing
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.declared import NO_TYPE, ORIGIN
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.parsed import REJECTS, Parsed, read_parquet, selection
-from flowlets.runtime.intake.reader import Context, Reader
+from flowlets.runtime.intake.reader import Reader
 from flowlets.runtime.output.formats import parquet_type
 
 _SURPRISE = "a row is unlike the first ones"

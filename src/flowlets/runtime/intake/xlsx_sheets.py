@@ -16,8 +16,8 @@ from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
 from flowlets.model.errors import FlowletsError, Place, TooLarge, suggest
+from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.files import DataFile
-from flowlets.runtime.intake.reader import Context
 from flowlets.runtime.intake.unpacking import refuse_bomb
 from flowlets.runtime.output.workbook import MOST_ROWS
 
