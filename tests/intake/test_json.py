@@ -131,3 +131,8 @@ def test_bad_lines_can_be_set_aside(read):
     table = read('{"a": 1}\n[1]\n{"a":\n{"a": "x"}\n{"a": 5}', "t.ndjson", on_error="reject", columns={"a": "BIGINT"})
     assert table.values == ["1", "5"]
     assert [reject[1:3] for reject in table.rejects] == [["2", "[1]"], ["3", '{"a":'], ["4", '{"a": "x"}']]
+
+
+def test_amounts_in_quotes_stay_text_with_a_notice(read):
+    table = column(read, ['"51.95"', '"7"'])
+    assert (table.types, "its numbers are in quotes" in table.notices) == (["VARCHAR"], True)

@@ -34,6 +34,8 @@ def patched(content, old, new):
         ([69.27, 0.1 + 0.2], "DECIMAL(20,2)", ["69.27", "0.30"]),
         ([1 / 3], "DOUBLE", ["0.3333333333333333"]),
         ([1, "89440000000000000011"], "DECIMAL(38,0)", ["1", "89440000000000000011"]),
+        (["69,27", 8], "DECIMAL(20,2)", ["69.27", "8.00"]),
+        (["69,27", 1.005], "VARCHAR", ["69,27", "1.005"]),
         (["007", 8], "VARCHAR", ["007", "8"]),
         ([1, "#DIV/0!"], "VARCHAR", ["1", "#DIV/0!"]),
         ([True, False], "BOOLEAN", ["true", "false"]),
@@ -73,11 +75,12 @@ def test_merged_cells_get_a_notice(read):
 
 def test_sheets(read):
     def more(book, _):
-        book.create_sheet("Cover", 0)
+        book.create_sheet("Empty", 0)
+        book.create_sheet("Read me", 0).append(["Exported on Monday"])
         book.create_sheet("Returns").append(["r"])
 
     content = workbook([["a"], [1]], more)
-    assert "read the sheet 'Sheet'; set sheet for 'Returns'" in read(content, "t.xlsx").notices
+    assert "read the sheet 'Sheet'; set sheet for 'Read me', 'Returns'" in read(content, "t.xlsx").notices
     assert read(content, "t.xlsx", sheet="returns").names == ["r"]
     assert "did you mean 'Returns'?" in read.refusal(content, "t.xlsx", sheet="Retruns")
 

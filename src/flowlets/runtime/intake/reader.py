@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
@@ -17,9 +17,6 @@ from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.header import Cells, Name, column_names, filled, looks_like_data
 from flowlets.runtime.intake.parsed import MOST_UNITED, read_parquet
-
-if TYPE_CHECKING:
-    pass
 
 MOST_COLUMNS = 10_000
 

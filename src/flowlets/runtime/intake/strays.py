@@ -24,6 +24,7 @@ _LOOKS = {
         "a sign or unit goes with its numbers; replace that, then cast"
     ),
 }
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _VERSION = re.compile(r"\d\.\d\d?\.\d\d")
 
 
@@ -78,4 +79,6 @@ def _why(guess: Guess, style: Style, strays: int, first: str) -> str:
 def _looks(guess: Guess) -> str | None:
     if all(map(_VERSION.fullmatch, guess.sample)):
         return None
+    if all(map(_NUMBER.fullmatch, guess.sample)) and any(set(each) & set(".,") for each in guess.sample):
+        return f"its numbers are in quotes, or have another decimal mark than the file's others; {_DECLARE}"
     return next((why for look, why in _LOOKS.items() if all(re.fullmatch(look, each) for each in guess.sample)), None)

@@ -12,7 +12,7 @@ from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.header import Cells, filled, header_position
 from flowlets.runtime.intake.reader import Kind, Reader, Stretch
-from flowlets.runtime.intake.xlsx_sheets import Number, Sheet, open_sheet
+from flowlets.runtime.intake.xlsx_sheets import Fraction, Number, Sheet, open_sheet
 
 _HEAD = 60
 
@@ -32,8 +32,10 @@ class XlsxReader(Reader):
                 with open_sheet(context, file) as sheet:
                     self._copy(position, sheet, copy)
         for at, held in self._classes.items():
-            if Number in held:
-                self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED if str in held else Kind.NUMBER)
+            if held & {Number, Fraction} and str not in held:
+                self.fields[at] = self.fields[at]._replace(kind=Kind.NUMBER)
+            elif Fraction in held:
+                self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED)
 
     def select(self) -> str:
         cells = {at: f"cells[{at + 1}]" for at in range(len(self.fields))}

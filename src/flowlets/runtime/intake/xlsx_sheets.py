@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
 from functools import lru_cache
+from itertools import islice
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
@@ -31,11 +32,16 @@ _NEVER_CALCULATED = re.compile(
 )
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+(\d+))"')
 _ZERO_PADDED = re.compile(r"(00+)(?:;.*)?")
+_MOST_NOTES = 20  # rows
 _NOISE_FREE_DIGITS = 12
 
 
 class Number(str):
     """The text of a cell that holds a number."""
+
+
+class Fraction(Number):
+    """One that is written with a point, whatever the sheet's texts use."""
 
 
 class Sheet:
@@ -78,7 +84,8 @@ class Sheet:
                 raise FlowletsError(f"{self._file.name} has no sheet {wanted!r}", fix, Place(keys=("sheet",)))
             return titles[wanted.strip().lower()]
         used = [sheet for sheet in sheets if _has_values(sheet)]
-        first, *others = [sheet for sheet in used if sheet.sheet_state == "visible"] or used or sheets
+        shown = [sheet for sheet in used if sheet.sheet_state == "visible"] or used or sheets
+        first, *others = sorted(shown, key=_is_notes) if len(shown) > 1 else shown
         if others and used:
             titles_left = ", ".join(repr(sheet.title) for sheet in others)
             self._context.notice(f"read the sheet {first.title!r}; set sheet for {titles_left}", self._file.name)
@@ -111,6 +118,15 @@ def _has_values(sheet: Any) -> bool:
     return any(value is not None for _, row in rows for value in row)
 
 
+def _is_notes(sheet: Any) -> bool:
+    """Such as a cover or a read-me: a few lines, each in one cell."""
+    rows = list(islice(sheet.iter_rows(values_only=True), _MOST_NOTES + 1))
+    values = [[value for value in row if value is not None] for row in rows]
+    return len(rows) <= _MOST_NOTES and all(
+        len(row) < 2 and all(isinstance(each, str) for each in row) for row in values
+    )
+
+
 def _overlapping(part: IO[bytes]) -> Iterator[bytes]:
     last = b""
     while data := part.read(1 << 22):
@@ -126,7 +142,9 @@ def _text(cell: Any) -> str | None:
         return str(value).lower()
     if isinstance(value, int | float):
         text = _digits(value)
-        return text.zfill(width) if (width := _padding(cell.number_format)) and text.isdigit() else Number(text)
+        if (width := _padding(cell.number_format)) and text.isdigit():
+            return text.zfill(width)
+        return Fraction(text) if "." in text else Number(text)
     if isinstance(value, datetime):
         has_time = value.time() != time() or "h" in cell.number_format.lower()
         return str(value if has_time else value.date())
