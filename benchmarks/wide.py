@@ -180,7 +180,7 @@ def batches(size: int) -> Jobs:
         arguments[0]: partial(flowlets, root, *arguments)
         for arguments in (["ingest", "events", file], ["batches", "events"], ["run", "daily"], ["verify"])
     }
-    return jobs | {"retract": lambda: flowlets(root, "retract", "events", next(numbers))}
+    return jobs | {"retract": lambda: flowlets(root, "retract", "events", f"batch:{next(numbers)}")}
 
 
 @tenfold("spill", 10 * ROWS, "rows in 1 GB")
