@@ -93,7 +93,7 @@ def _readers(project: Project, imagined: Project, incoming: Sequence[Incoming]) 
         for name, summary in before.items()
         if (file := file_of("pipeline", name)) not in pushed and "error" not in summary
     }
-    changed, found = {name for each in incoming for name in names_of(each.name)}, []
+    changed, found = {name for each in incoming for name in names_of(each.name)}, list[str]()
     while changed:
         # A fragment, or a name that holds a param, can read anything.
         mention = re.compile("|".join([*map(re.escape, changed), "fragment", r"\$\{"]))
