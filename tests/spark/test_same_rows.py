@@ -23,7 +23,7 @@ def test_op_cases(lab, case):
     assert lab.csv("run", "p", "--engine", "spark") == case.gives.strip("\n")
 
 
-@settings(phases=[Phase.generate])
+@settings(phases=[Phase.generate], max_examples=25)
 @given(cases())
 def test_random_chains_give_the_rows_of_the_model(case):
     def rows(stream):

@@ -11,8 +11,10 @@ pytestmark = pytest.mark.spark
 
 @pytest.mark.parametrize("topic", awkward.EXPRESSIONS)
 def test_expressions(lab, topic):
-    awkward.lay_out(lab, awkward.derived(awkward.listed(awkward.EXPRESSIONS[topic])))
-    assert_same(lab.project)
+    expressions = awkward.listed(awkward.EXPRESSIONS[topic])
+    for start in range(0, len(expressions), 16):  # Spark is slow to plan a long chain
+        awkward.lay_out(lab, awkward.derived(expressions[start : start + 16]))
+        assert_same(lab.project)
 
 
 @pytest.mark.parametrize("keys", [[], ["flag"]])

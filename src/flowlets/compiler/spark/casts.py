@@ -84,15 +84,15 @@ def _number(value: Value, to: str, word: str) -> str:
         sql = f"rint({sql})" if is_integer(to) else half_away(f"({sql} * 1e{scale})")
         # Through text, 2^53 + 2 would lose its last digits.
         wide = "AS DECIMAL(38,0)"
-        sql = let(sql, lambda x: f"if(abs({x}) < 9e18, CAST(bigint({x}) {wide}), {word}({x} {wide}))")
+        sql = let(sql, lambda x: f"if(abs({x}) < 9e18, CAST(bigint({x}) {wide}), TRY_CAST({x} {wide}))")
         sql = f"({sql} * {10**-scale:.{scale}f}BD)" if scale else sql
     elif decimal_scale(value.type) and is_integer(to):
         sql = f"round({sql})"
-    converted = f"{word}({sql} AS {target})"
     if word == "CAST" and ((is_float(value.type) and scale is not None) or to.startswith("U")):
+        converted = f"TRY_CAST({sql} AS {target})"
         misfit = failure("cannot cast ", f"CAST({value.sql} AS STRING)", f" to {to}")
         return f"coalesce({within(converted, to)}, if({value.sql} IS NULL, NULL, {misfit}))"
-    return within(converted, to)
+    return within(f"{word}({sql} AS {target})", to)
 
 
 def _struct(struct: Value, to: str, zone: str, lenient: bool) -> str:

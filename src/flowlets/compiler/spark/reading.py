@@ -107,8 +107,8 @@ def _moment(x: str, to: str, zone: str) -> str:
 
 
 def _zoned(moment: str, zone: str) -> str:
-    known = f"try_make_timestamp_ltz(2000, 1, 1, 0, 0, 0, {zone}) IS NOT NULL"
-    return f"if({known}, {instant_in(moment, zone)}, NULL)"
+    """A word that looks like a zone and is none that Spark knows fails the run, since DuckDB may know it."""
+    return f"if({matches(zone, '[+-].*|.*/.*|[A-Z].{2,}')}, {instant_in(moment, zone)}, NULL)"
 
 
 def _elapsed(hour: str, minute: str, second: str, fraction: str) -> str:
