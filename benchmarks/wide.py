@@ -183,7 +183,19 @@ def batches(size: int) -> Jobs:
     return jobs | {"retract": lambda: flowlets(root, "retract", "events", f"batch:{next(numbers)}")}
 
 
-@tenfold("spill", 10 * ROWS, "rows in 1 GB")
-def spill(size: int) -> Jobs:
-    root = project(f"spill-{size}", {"orders": orders(size)}, {"p": MODEL}, 'memory_limit = "1GB"')
-    return {"run the model": _first_and_again(root, model_sql(orders(size)))["run again"]}
+@workload("spill", "wide", rounds=1)
+def spill(rounds: int) -> Iterator[Result]:
+    file = orders(10 * ROWS)
+    large, usual = (
+        project(each.stem, {"orders": each}, {"p": MODEL}, 'memory_limit = "1GB"') for each in (file, orders())
+    )
+    ours, tenth, plain = in_turn(
+        rounds,
+        partial(flowlets, large, "run", "p"),
+        partial(flowlets, usual, "run", "p"),
+        partial(duckdb, f"SET memory_limit = '1GB'; {model_sql(file)}", large),
+    )
+    require_same(rows(ours, header=True), rows(plain))
+    work = f"{10 * ROWS:,} rows in 1 GB: run the model"
+    yield Result(work, ours, "a tenth of that", tenth, within(10), "A tenth fits in memory; the whole spills to disk.")
+    yield Result(work, ours, "plain DuckDB", plain)
