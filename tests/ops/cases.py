@@ -87,6 +87,8 @@ ORDER = [
     Case("aggregates follow the input", "g,v\na,z\na,x\na,y",
          """{ op = 'aggregate', group_by = ['g'], measures = { s = "string_agg(v, '')", f = 'first(v)', l = 'last(v)' } }""",
          "g,s,f,l\na,zxy,z,y"),
+    Case("DISTINCT goes by the values", "v\nz\nx\nz",
+         """{ op = 'aggregate', measures = { s = "string_agg(DISTINCT v, '+')" } }""", "s\nx+z"),
     Case("arg_max gives a tie to the earlier row", "k,v\nb,1\na,1\nc,0",
          "{ op = 'aggregate', measures = { k = 'arg_max(k, v)' } }", "k\nb"),
     Case("an aggregate of no rows", "v\n1",

@@ -29,6 +29,7 @@ regexp_extract(s, '(\w+) (\w)', 2)
 day + INTERVAL 1 MONTH
 day - INTERVAL (i) DAY + INTERVAL '1 day 2 hours' + INTERVAL '90' MINUTE
 day + i
+ts + INTERVAL '5 mins' + INTERVAL '2 hrs' + INTERVAL '1 mon' + INTERVAL '1.5 days' + INTERVAL '1 decade'
 extract(dow FROM day) + date_part('week', day) + extract('year' FROM ts)
 date_trunc('month', ts)
 date_diff('day', DATE '2024-01-01', day)

@@ -149,3 +149,12 @@ def test_the_cache_drops_what_was_used_longest_ago():
     cache.get("a")
     cache.put("c", b"x" * 1000)
     assert [key for key in "abc" if cache.get(key)] == ["a", "c"]
+
+
+def test_a_plan_for_a_date_is_not_reused_for_a_time(serve, lab):
+    lab.table("t", "day\n2024-01-05\n")
+    step = "{ name = 's', from = 't', ops = [{ op = 'filter', where = 'day >= ${n}' }] }"
+    lab.pipeline("p", f"publish = 'p'\nparams = [{TEXT}]\nsteps = [{step}]")
+    api = serve()
+    assert api.settled("p", "n=2024-01-05") == [["2024-01-05"]]
+    assert api.settled("p", "n=2024-01-05T10:00") == []

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from flowlets.model import limits, values
-from flowlets.model.base import Identifier, Invalid, Model, Table
+from flowlets.model.base import Identifier, Invalid, Model
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, MissingArgument, Place, suggest
 
@@ -164,7 +164,3 @@ def argument_for(name: str, arguments: Arguments) -> Argument:
             f"the param {declared!r} has no value", f"give {declared}=… as a param, or set its default"
         )
     return argument
-
-
-def written_arguments(arguments: Mapping[str, Argument]) -> Table:
-    return {name: argument.written() for name, argument in arguments.items()}

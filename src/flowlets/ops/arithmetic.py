@@ -137,15 +137,17 @@ def _is_quoted(node: Tree) -> bool:
 
 def _read_quoted(peers: Sequence[Tree | None], type_of: TypeOf, text_of: TextOf) -> None:
     """DuckDB gives quoted text the type of its peer, whatever that loses: 1 equals '1.4', and a date any time of it."""
-    quoted = [(peer, text.strip()) for peer in peers if peer and _is_quoted(peer) and (text := text_of(peer))]
-    finer = [(peer, value) for peer, text in quoted if (value := _fraction_or_moment(text)) is not None]
+    quoted = [(peer, text) for peer in peers if peer and _is_quoted(peer) and (text := text_of(peer))]
+    finer = [(peer, value) for peer, text in quoted if (value := fraction_or_moment(text)) is not None]
     typed = next((peer for peer in peers if peer and not _is_text(peer)), None)
     for peer, value in finer if typed else ():
         if _would_lose(value, (typed and type_of(typed)) or ""):
             _recast(peer, values.type_of(value))
 
 
-def _fraction_or_moment(text: str) -> Decimal | datetime | None:
+def fraction_or_moment(text: str) -> Decimal | datetime | None:
+    """What quoted text may be taken for. Only the type of this shapes the SQL."""
+    text = text.strip()
     number = values.read_number(text) if len(text) < 38 and "e" not in text.lower() else None
     return number if isinstance(number, Decimal) else None if values.read_date(text) else values.read_timestamp(text)
 

@@ -16,11 +16,12 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Place, TooLarge
-from flowlets.model.names import quote_name
+from flowlets.model.names import quote_name, quote_text
 
 Tree = exp.Expr
 
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+_UNIT_WORDS = ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND")
 _OPENS = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.L_BRACE: 1}
 _CLOSES = {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.R_BRACE: -1}
 _DEPTH = _OPENS | _CLOSES
@@ -55,6 +56,15 @@ class _Parser(DuckDBParser):
 
 
 class _Generator(DuckDBGenerator):
+    MULTI_ARG_DISTINCT = True  # as in string_agg(DISTINCT name, ', ')
+
+    def interval_sql(self, expression: exp.Interval) -> str:
+        """The parser splits '5 mins' in two, but only a unit's full name may stand outside the quotes."""
+        amount, unit = expression.this, expression.text("unit").upper()
+        if amount and amount.is_string and unit and unit.removesuffix("S") not in _UNIT_WORDS:
+            return f"INTERVAL {quote_text(f'{amount.name} {unit}')}"
+        return super().interval_sql(expression)
+
     # These look at which function they are around, and to them every call is unknown.
     def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
         inner = self.sql(expression, "this")

@@ -24,6 +24,7 @@ from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import Substitution, names_in
 from flowlets.model.tables import Query
+from flowlets.ops.arithmetic import fraction_or_moment
 from flowlets.ops.dialect import Tree
 from flowlets.ops.relation import Relation, upstream
 from flowlets.ops.scope import VALUE_NAME, value_name
@@ -146,8 +147,8 @@ def planned(plan: Plan, peeked: Iterable[Relation], sites: Sites, shape: Shape) 
 
 def _kind(value: values.Scalar) -> object:
     """What the compiler can see of a value that it binds."""
-    if isinstance(value, str):  # a filter op compares text such as '1.4' exactly with a number
-        return value if "." in value and values.read_number(value) is not None else "text"
+    if isinstance(value, str):
+        return "text", values.type_of(fraction_or_moment(value))
     return values.type_of(value), isinstance(value, int) and value.bit_length() < 32
 
 
