@@ -54,7 +54,7 @@ def _notes(ui: Workbench) -> list[tuple[int, Line]]:
         (3, [("on Spark", "keyword")] * (data.get("engine") == "spark")),
         (2, [(f"published as {data.get('publish')}", "good")] * ("publish" in data)),
         (2, [(f"→ {data.get('to')}", "good")] * ("to" in data)),
-        (5, [("read-only", "warn")] * bool(draft.read_only)),
+        (5, [("read-only", "warn")] * bool(draft.read_only or ui.read_only)),
         (5, [("● unsaved", "warn")] * draft.unsaved),
     ]
     return [(weight, note) for weight, note in notes if note]
@@ -71,19 +71,20 @@ def footer(ui: Workbench, width: int) -> Line:
         busy = [(f"◌ {slow[-1].progress()}", "warn")]
         if slow[-1].hold or not ui.dialogs:
             busy += [_GAP, *_hint("esc", "stop")]
-    if ui.message:
-        return spread([(" ", ""), *ui.message], [*busy, (" ", "")], width)
     view = ui.active
-    if isinstance(view, Dialog) and view.place == "footer":
-        hints = joined((_hint(*pair) for pair in view.hints()), _GAP)
-        return spread([(" ", ""), *view.draw(width // 2, 1)[0]], [*hints, (" ", "")], width)
     dialog = isinstance(view, Dialog)
-    own = [_hint(*pair) for pair in view.hints()] if isinstance(view, Dialog) else []
-    last = busy or ([] if dialog else _standing_hints(ui))
+    own = view.hints() if isinstance(view, Dialog) else []
+    if isinstance(view, Dialog) and view.place == "footer" and not ui.message:
+        hints = joined((_hint(*pair) for pair in own), _GAP)
+        return spread([(" ", ""), *view.draw(width // 2, 1)[0]], [*hints, (" ", "")], width)
+    way_out = joined((_hint(*pair) for pair in own if pair[0] == "esc"), _GAP)
+    last = busy or (way_out if dialog else _standing_hints(ui))
+    left = list(ui.message)  # it has the line first, and the hints take what is left
     room = width - width_of(last) - 4
-    left: Line = []
-    for hint in own + _action_hints(ui, view.scope, dialog):
-        if width_of(left) + 2 + width_of(hint) <= room or not left:
+    if width_of(left) > room:
+        return spread([(" ", ""), *left], [*busy, (" ", "")], width)
+    for hint in [_hint(*pair) for pair in own if pair[0] != "esc"] + _action_hints(ui, view.scope, dialog):
+        if not left or width_of(left) + 2 + width_of(hint) <= room:
             left = joined([left, hint], _GAP)
     return spread([(" ", ""), *left], [*last, (" ", "")], width)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from flowlets.tui.layout import WIDE
 from flowlets.tui.sources.ambiguity import Asker
 from flowlets.tui.state import State
 from flowlets.tui.tasks import Task, Tasks
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table, Trial
+from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Trial
 from flowlets.workspace.drafts.timeline import Moment, Timeline
 
 if TYPE_CHECKING:
@@ -61,6 +62,11 @@ class Workbench:
     @property
     def name(self) -> str:
         return "no project" if self.loose else self.project.name
+
+    @property
+    def read_only(self) -> bool:
+        """Of the project. Edits can still be tried out in it."""
+        return not any(os.access(folder, os.W_OK) for folder in (self.root, self.project.store_folder))
 
     @property
     def journal_folder(self) -> Path:
@@ -130,17 +136,6 @@ class Workbench:
         if draft.trial != current.trial:
             self.state.trials["/".join(draft.ref)] = draft.trial
         self.state.tentative = None
-
-    def next_op(self) -> tuple[str, int]:
-        """The step and the index at which a new op goes: after the selected one."""
-        step, op, _ = self.state.selection
-        if step is None or "ops" not in (self.state.step or {}):
-            raise FlowletsError("select a step that holds ops")
-        return step, len(self.draft.ops(step)) if op is None else op + 1
-
-    def add_op(self, op: Table) -> None:
-        step, index = self.next_op()
-        self.edit(self.draft.with_op(step, index, op), f"add {op['op']}", Selection(step, index))
 
     def try_out(self, draft: Draft, selection: Selection | None = None) -> None:
         """Preview `draft` until the dialog that is open closes."""

@@ -61,8 +61,8 @@ class Follower:
             timeline.moments, timeline.at = Timeline.starting(replace(on_disk, trial=draft.trial)).moments, 0
         else:
             timeline.take(on_disk, "the change on disk")
-            if timeline is self._ui.state.timeline and not self._ui.message:
-                self._ui.say(f"{draft.title} changed on disk, and was reloaded.")
+        if timeline is self._ui.state.timeline and (on_disk.broken or not self._ui.message):
+            self._ui.say(f"{draft.title} changed on disk, and {'is broken' if on_disk.broken else 'was reloaded'}.")
         return True
 
     def _gone(self, timeline: Timeline) -> None:

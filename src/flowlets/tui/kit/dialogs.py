@@ -23,6 +23,7 @@ class Item(NamedTuple):
     detail: str = ""
     aside: str = ""  # at the right: a key, a version
     dim: bool = False
+    words: str = ""  # more to find it by, which is not shown
 
 
 class Picker(Dialog):
@@ -101,7 +102,8 @@ class Picker(Dialog):
         return spread(label, [(item.aside, "key")], width)
 
     def _filter(self) -> None:
-        self.found = ranked(self._entry.text, self.items, lambda item: item.label, lambda item: item.detail)
+        query = self._entry.text
+        self.found = ranked(query, self.items, lambda item: item.label, lambda item: f"{item.detail} {item.words}")
         self._cursor.index = 0
 
 

@@ -12,6 +12,8 @@ from rich.cells import cell_len
 from flowlets.model.display import printable
 from flowlets.tui.kit.lines import Line
 
+_WORD = re.compile(r"\S{1,200}")  # a short one is not split between rows
+
 
 class Entry:
     def __init__(self, text: str = "", *, selected: bool = False) -> None:
@@ -46,7 +48,9 @@ class Entry:
         style = "chosen underline" if self.selected and focused else ""
         for index, character in enumerate((self.text + " " * focused)[first : first + width * most * 4 + 1], first):
             shown = printable(character)
-            if used + cell_len(shown) > width:
+            word = _WORD.match(self.text, index) if most > 1 and self.text[index - 1 : index] == " " else None
+            needed = cell_len(word[0]) if word and cell_len(word[0]) <= width // 2 else cell_len(shown)
+            if used + needed > width:
                 rows.append([])
                 used = 0
             used += cell_len(shown)

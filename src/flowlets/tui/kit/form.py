@@ -178,10 +178,9 @@ class Form(Dialog):
         rows += [[] for _ in range(room - len(rows))]
         if side:
             options = self._suggestions(side - 1, room)
+            divider = ("│" if options else " ", "border")
             options += [[] for _ in range(room - len(options))]
-            rows = [
-                [*fit(row, width - side), ("│", "border"), *option] for row, option in zip(rows, options, strict=True)
-            ]
+            rows = [[*fit(row, width - side), divider, *option] for row, option in zip(rows, options, strict=True)]
         return rows + foot
 
     def _step(self, by: int) -> None:

@@ -53,10 +53,10 @@ def edit(ui: Workbench) -> None:
     elif draft.read_only:
         ui.show(TextView(f"{draft.title}, read-only", ui.pane(OpsPane).copy() or draft.data.get("description", "")))
     elif row.kind == "op" and row.step:
-        from flowlets.tui.ops.op_form import open_op_form
+        from flowlets.tui.ops.op_form import edit_op
 
         ui.select(Selection(row.step["name"], row.position))
-        open_op_form(ui, row.step["ops"][row.position], replacing=True)
+        edit_op(ui, row.step["name"], row.position)
     elif row.kind == "param":
         from flowlets.tui.ops.param_form import open_param_form
 
@@ -75,13 +75,13 @@ def delete(ui: Workbench) -> None:
 
     row, draft = _row(ui), ui.draft
     if row.step is None:
-        label = f"delete the param {draft.params[row.position]['name']}"
-        ui.edit(without_param(draft, row.position), label)
+        what = f"the param {draft.params[row.position]['name']}"
+        ui.edit(without_param(draft, row.position), f"delete {what}")
     else:
         name, ops = row.step["name"], list(row.step["ops"])
-        label = f"delete {ops.pop(row.position).get('op')}"
-        ui.edit(draft.with_ops(name, ops), label, Selection(name, row.position))
-    ui.say(f"Did: {label}. {ui.key_for('draft.undo')} undoes it.")
+        what = ops.pop(row.position).get("op")
+        ui.edit(draft.with_ops(name, ops), f"delete {what}", Selection(name, row.position))
+    ui.say(f"Deleted {what}. {ui.key_for('draft.undo')} undoes it.")
 
 
 def _on_a_step(ui: Workbench) -> str | None:
@@ -134,8 +134,8 @@ def _move(ui: Workbench, by: int) -> None:
 def duplicate(ui: Workbench) -> None:
     row = _row(ui)
     assert row.step
-    ui.select(Selection(row.step["name"], row.position))
-    ui.add_op(row.step["ops"][row.position])
+    name, op, below = row.step["name"], row.step["ops"][row.position], row.position + 1
+    ui.edit(ui.draft.with_op(name, below, op), f"add {op.get('op')}", Selection(name, below))
 
 
 @action(

@@ -27,6 +27,7 @@ _PLACEHOLDERS = {
     Role.TEXT: "text",
 }
 _PARAM_TYPES = {Role.COLUMN: ("column",), Role.STREAM: ("table",), Role.NEW_NAME: ("column", "string")}
+_STREAM_HELP = " A file must first be added in the Library."
 _VALUE_HELP = " NULL, true and 12 are typed; 'in quotes' is text."
 
 
@@ -65,6 +66,7 @@ class OpFields:
         may_be_empty = (many or role is Role.TEXT) and not keys and not has_least
         required = info.is_required() and not may_be_empty
         help += _VALUE_HELP * (role is Role.VALUE and bool(keys or not many))
+        help += _STREAM_HELP * (role is Role.STREAM)
         if keys and not many:
             return self._pairs(key, help, role, keys, required)
         if not many:
@@ -165,6 +167,12 @@ class OpFields:
     def _joined(self) -> Sequence[Column]:
         field = next(field for field in self.fields if self._roles[field.key][0] is Role.STREAM)
         return self._context.columns_of(field.stops()[0].text)
+
+
+def words_of(kind: type[Op]) -> list[str]:
+    """The names of its fields and of their choices, such as "group by" and "trim"."""
+    fields = kind.model_fields.items()
+    return [word.replace("_", " ") for name, info in fields for word in (name, *_choices(info.annotation))]
 
 
 def _spell(role: Role, raw: Any) -> str:

@@ -12,7 +12,8 @@ from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.ops.context import Context
-from flowlets.tui.ops.op_fields import OpFields
+from flowlets.tui.ops.op_fields import OpFields, words_of
+from flowlets.tui.ops.placing import Slot, is_intact_flowlet, next_slot
 from flowlets.tui.ops.previewed import PreviewedForm
 from flowlets.workspace.drafts.draft import Draft, Selection, Table, same
 from flowlets.workspace.drafts.params import undeclared
@@ -22,37 +23,61 @@ if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
 _FIRST = ("filter", "derive", "select", "dedupe", "sort", "aggregate", "join", "rename", "drop", "cast")
+_ALSO_KNOWN_AS = {
+    "aggregate": "count sum total",
+    "cast": "convert parse date number",
+    "dedupe": "distinct unique duplicates latest",
+    "derive": "add calculate formula",
+    "fill": "coalesce default",
+    "join": "lookup merge",
+    "limit": "head top",
+    "text": "clean strip whitespace",
+    "unnest": "explode flatten",
+    "unpivot": "melt",
+    "window": "rank lag running",
+}
 
 
 def pick_op(ui: Workbench) -> None:
-    kinds = [*_FIRST, *(kind for kind in OPS if kind not in _FIRST)]
-    items = [Item(kind, kind, _summary(kind)) for kind in kinds]
-    ui.show(Picker("Add an op", items, lambda kind: open_op_form(ui, {"op": kind}), verb="add", width=100))
+    def item(kind: str) -> Item:
+        words = [_ALSO_KNOWN_AS.get(kind, ""), *words_of(OPS[kind])]
+        return Item(kind, kind, _summary(kind), words=" ".join(words))
+
+    def choose(kind: str) -> None:
+        open_op_form(ui, {"op": kind})
+
+    items = [item(kind) for kind in dict.fromkeys([*_FIRST, *OPS])]
+    empty = "Nothing matches. derive computes any SQL expression."
+    ui.show(Picker("Add an op", items, choose, verb="add", empty=empty, width=100))
 
 
-def open_op_form(ui: Workbench, op: Table, *, replacing: bool = False) -> None:
-    """For a new op after the selected one, which begins as `op`; or for the selected op itself."""
-    step, index = ui.next_op()
-    ui.show(_OpForm(ui, op, Selection(step, index - replacing), replacing))
+def open_op_form(ui: Workbench, op: Table, *, focus: str | None = None) -> None:
+    """For a new op after the selected rows, which begins as `op`."""
+    ui.show(form := _OpForm(ui, op, next_slot(ui), replacing=False))
+    if focus:
+        form.focus_on(focus)
+
+
+def edit_op(ui: Workbench, step: str, position: int) -> None:
+    ui.show(_OpForm(ui, ui.draft.ops(step)[position], Slot(ui.draft, step, position), replacing=True))
 
 
 class _OpForm(PreviewedForm):
-    def __init__(self, ui: Workbench, op: Table, at: Selection, replacing: bool) -> None:
-        assert at.step is not None and at.op is not None
-        self.ui, self._draft, self._name, self._index, self._replacing = ui, ui.draft, at.step, at.op, replacing
+    def __init__(self, ui: Workbench, op: Table, slot: Slot, *, replacing: bool) -> None:
+        self.ui, self._slot, self._replacing = ui, slot, replacing
         self._new_params: list[Table] = []
         kind = op_class(op)
         kind.refuse_unknown_keys(op)
-        context = Context(ui, ui.draft, at.step)
-        known = ui.state.results_for(ui.draft).columns.get((at.step, at.op - 1))
-        entering = Selection(at.step, at.op - 1)
+        context = Context(ui, slot.draft, slot.step)
+        known = ui.state.results_for(ui.draft).columns.get((slot.step, slot.position - 1))
+        entering = Selection(slot.step, slot.position - 1)
         self._controls = OpFields(kind, op, context, lambda: known or context.columns_at(entering))
         super().__init__(
             kind.kind,
             self._controls.fields,
             self._keep,
             change=self._try,
-            notes=self._about_params,
+            notes=self._consequences,
             subtitle=_summary(kind.kind),
             verb="keep" if replacing else "add",
             place="top",
@@ -65,7 +90,7 @@ class _OpForm(PreviewedForm):
         op = self._controls.op(self.__getitem__)
         if not names_in(op):
             parse_op(op)
-        draft = self._draft.with_op(self._name, self._index, op, replacing=self._replacing)
+        draft = self._slot.filled(op, replacing=self._replacing)
         self._new_params = undeclared(draft, op)
         return draft.with_keys(params=[*draft.params, *self._new_params]) if self._new_params else draft
 
@@ -76,29 +101,29 @@ class _OpForm(PreviewedForm):
             return ", ".join(stop.entry.text for stop in self.field(key).stops() if stop.entry.text)
 
     def _try(self, _: Form) -> None:
-        rough = self._draft.with_op(
-            self._name, self._index, self._controls.op(self._as_typed), replacing=self._replacing
-        )
-        self.ui.state.typed = Moment(rough, Selection(self._name, self._index))
+        rough = self._slot.filled(self._controls.op(self._as_typed), replacing=self._replacing)
+        self.ui.state.typed = Moment(rough, self._slot.selection)
         edited = self._edited()
         if not self._new_params:  # they have no values yet
-            self.ui.try_out(edited, Selection(self._name, self._index))
+            self.ui.try_out(edited, self._slot.selection)
 
     def _keep(self, _: Form) -> None:
         from flowlets.tui.ops.param_form import open_param_form
 
         ui, edited = self.ui, self._edited()
         self.close()
-        if not same(edited.data, self._draft.data):
-            ui.edit(edited, f"{'edit' if self._replacing else 'add'} {self.name}", Selection(self._name, self._index))
+        if not same(edited.data, self._slot.draft.data):
+            ui.edit(edited, f"{'edit' if self._replacing else 'add'} {self.name}", self._slot.selection)
         if self._new_params:
-            first = len(self._draft.params)
+            first = len(self._slot.draft.params)
             open_param_form(ui, first, then=range(first + 1, len(edited.params)), fresh=True)
 
     def problem(self) -> FlowletsError | None:
         return self.error if self._new_params else super().problem()
 
-    def _about_params(self, width: int) -> list[Line]:
+    def _consequences(self, width: int) -> list[Line]:
+        if is_intact_flowlet(self.ui, self._slot.draft.step(self._slot.step)) and not self._new_params:
+            return wrap("This step is a flowlet. Once it is edited here, upgrades pass it by.", width, "warn")
         names = ", ".join(f"${{{param['name']}}}" for param in self._new_params)
         return wrap(f"New: {names}. You give each a type and a value next.", width, "param") if names else []
 

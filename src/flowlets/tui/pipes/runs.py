@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,7 +66,7 @@ def _run(
 ) -> Body:
     if file:
         count = export(project, job, reference, file, params=params, engine=engine)
-        return "\n".join([*job.notices, f"wrote {counted(count, 'row')} to {file}"])
+        return "\n".join([*_notices(job), f"wrote {counted(count, 'row')} to {file}"])
     with running(project, job, reference, None, params, engine) as (cursor, query):
         as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query.sql}) LIMIT {_ROWS_SHOWN + 1}"
         rows = cursor.execute(as_text, dict(query.values)).fetchall()
@@ -74,6 +75,12 @@ def _run(
         table = "".join(table_text(query.columns, [rows[:_ROWS_SHOWN]], width)).splitlines()
         if len(rows) > _ROWS_SHOWN:
             table[-1] = table[-1].replace("(", "(the first ", 1)
-        return [*(line for text in job.notices for line in wrap(text, width, "good")), *([(row, "")] for row in table)]
+        said = [line for text in _notices(job) for line in wrap(text, width, "bold")]
+        return [*said, *[[]] * bool(said), *([(row, "")] for row in table)]
 
     return report
+
+
+def _notices(job: Job) -> list[str]:
+    """A stream that the command line reaches with an option is a row of the graph here."""
+    return [re.sub(r"see --step (\S+)$", r"see \1 in the Graph", text) for text in job.notices]

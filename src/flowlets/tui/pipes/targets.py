@@ -77,7 +77,8 @@ class Targets(Dialog):
         room = max(height - 2 - _DETAIL_ROWS, 1)
         rows = self._cursor.draw(len(found), lambda index: _status_row(found[index], width - 2), width, room, True)
         text, style = self._said.get(chosen.pipeline, ("", ""))
-        details = wrap(chosen.reason, width - 2, "error" if chosen.state == "failed" else "")
+        why = "It is rebuilt in full, since " * (chosen.strategy == "rebuild" and chosen.state != "failed")
+        details = wrap(why + chosen.reason, width - 2, "error" if chosen.state == "failed" else "")
         details = [*(wrap(text, width - 2, style) if text else []), *details]
         return [
             [(" ", ""), *((text, "muted") for text, _ in head)],

@@ -9,7 +9,7 @@ from flowlets.tui.actions import Actions, editable
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.preview.needs import a_column, the_selected_rows
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.drafts.draft import Selection, Table
+from flowlets.workspace.drafts.draft import Table
 
 if TYPE_CHECKING:
     from flowlets.tui.actions import Handler
@@ -20,7 +20,7 @@ action = Actions()
 
 def _a_place_for_ops(ui: Workbench) -> str | None:
     """Only a pipeline or a fragment can take a new step for the op."""
-    return None if ui.draft.has_steps or _takes_ops(ui) else "select an op first"
+    return None if ui.draft.has_steps or not ui.state.selection.stream else "select an op first"
 
 
 def _on_a_column(name: str, text: str, keys: str, hint: str = "") -> Callable[[Handler], Handler]:
@@ -68,7 +68,8 @@ def drop(ui: Workbench) -> None:
 
 @_on_a_column("dedupe", "Dedupe by the column", "D", "dedupe")
 def dedupe(ui: Workbench) -> None:
-    _add(ui, {"op": "dedupe", "columns": [_name(ui)]})
+    edit = f"{ui.key_for('pane.ops')} {ui.key_for('ops.edit')}"
+    _add(ui, {"op": "dedupe", "columns": [_name(ui)]}, f"Each key's first row stays; {edit} can choose the newest.")
 
 
 @_on_a_column("rename", "Rename the column", "r", "rename")
@@ -88,7 +89,7 @@ def rename(ui: Workbench) -> None:
         if new != column.name:
             _add(ui, {"op": "rename", "columns": {old: escaped(new)}})
 
-    field = Text("name", "New name", text=column.name, proposed=True, required=True)
+    field = Text("name", "new name", text=column.name, proposed=True, required=True)
     ui.show(Form(f"Rename {column.name}", [field], accept, verb="rename"))
 
 
@@ -101,7 +102,7 @@ def cast(ui: Workbench) -> None:
 def derive(ui: Workbench) -> None:
     from flowlets.workspace.preview.conditions import column_sql
 
-    _open_form(ui, {"op": "derive", "column": _name(ui), "expr": column_sql(_name(ui))})
+    _open_form(ui, {"op": "derive", "column": _name(ui), "expr": column_sql(_name(ui))}, focus="expr")
 
 
 def _name(ui: Workbench) -> str:
@@ -122,8 +123,13 @@ def _sort(ui: Workbench, term: object) -> None:
 
 
 def _selected_op(ui: Workbench) -> Table:
+    """If a column key may change it, which it may not in a flowlet's step."""
+    from flowlets.tui.ops.placing import is_intact_flowlet
+
     step, op, stream = ui.state.selection
-    return ui.draft.ops(step)[op] if not stream and op is not None and op >= 0 else {}
+    if stream or op is None or op < 0 or is_intact_flowlet(ui, ui.state.step):
+        return {}
+    return ui.draft.ops(step)[op]
 
 
 def _replace(ui: Workbench, op: Table) -> None:
@@ -132,30 +138,14 @@ def _replace(ui: Workbench, op: Table) -> None:
     ui.edit(ui.draft.with_op(step, index, op, replacing=True), f"change {op['op']}")
 
 
-def _add(ui: Workbench, op: Table) -> None:
-    if _takes_ops(ui):
-        ui.add_op(op)
-    else:
-        _add_step(ui, [op])
-    ui.say(f"Added {op['op']}. u undoes it.")
+def _add(ui: Workbench, op: Table, remark: str = "") -> None:
+    from flowlets.tui.ops.placing import add_op
+
+    add_op(ui, op)
+    ui.say(f"Added {op['op']}. {remark or ui.key_for('draft.undo') + ' undoes it.'}")
 
 
-def _open_form(ui: Workbench, op: Table) -> None:
+def _open_form(ui: Workbench, op: Table, focus: str | None = None) -> None:
     from flowlets.tui.ops.op_form import open_op_form
 
-    if not _takes_ops(ui):
-        _add_step(ui, [])
-    open_op_form(ui, op)
-
-
-def _takes_ops(ui: Workbench) -> bool:
-    return "ops" in (ui.state.step or {}) and not ui.state.selection.stream
-
-
-def _add_step(ui: Workbench, ops: list[Table]) -> None:
-    from flowlets.workspace.steps import free_name, stream_at, with_step_added
-
-    stream = stream_at(ui.project, ui.draft, ui.state.selection)
-    name = free_name(ui.project, ui.draft, f"{stream.rpartition('.')[2]}_ops")
-    draft = with_step_added(ui.project, ui.draft, {"name": name, "from": stream, "ops": ops}, stream, splice=True)
-    ui.edit(draft, "add step", Selection(name, 0 if ops else None))
+    open_op_form(ui, op, focus=focus)

@@ -134,7 +134,19 @@ class RowsTab(GridTab):
             if self.feed.preview and self.feed.preview.draft.ref != self._ref:
                 self._ref, self.grid = self.feed.preview.draft.ref, Grid()
             self.show(RowCells(rows))
+            self._follow_the_form()
         super().sync()
+
+    def _follow_the_form(self) -> None:
+        """Bring the column that an op's form is about into view: one that it adds, else the one that it works on."""
+        state = self.feed.ui.state
+        if not (tried := state.tentative) or tried.selection.step is None or tried.selection.op is None:
+            return
+        step, index, columns = tried.selection.step, tried.selection.op, state.results_for(tried.draft).columns
+        if (before := columns.get((step, index - 1))) and (after := columns.get((step, index))):
+            op, old = tried.draft.ops(step)[index], {column.name for column in before}
+            added = [column.name for column in after if column.name not in old]
+            self.go_to(added[0] if added else op.get("column") or next(iter(op.get("columns", ())), ""))
 
     def draw(self, width: int, height: int, focused: bool) -> list[Line]:
         lines = self.grid.draw(width, height, focused)

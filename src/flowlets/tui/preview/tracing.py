@@ -43,7 +43,7 @@ def trace_form(ui: Workbench) -> Form:
 
     about = "The rows for which this is true are followed through every op and step."
     complete = expression(columns, [])
-    field = Text("condition", "Rows with", about, text=proposal, proposed=True, required=True, complete=complete)
+    field = Text("condition", "rows with", about, text=proposal, proposed=True, required=True, complete=complete)
     return Form("Where did this row go?", [field], accept, verb="follow")
 
 

@@ -47,6 +47,9 @@ def save(ui: Workbench, then: Then = None) -> None:
         from flowlets.tui.sources.keeping import open_keep_form
 
         open_keep_form(ui, lambda ui: save(ui, then))
+    elif ui.read_only:
+        keep = f"to keep your edits, use `{ui.key_for('draft.text')}`, then {ui.key_for('app.write')}"
+        raise FlowletsError(f"you may not write to {ui.root}", keep)
     elif draft.kind == "source":
         from flowlets.tui.sources.keeping import ask_how_to_keep
 

@@ -66,6 +66,8 @@ class Help(TextView):
             heading: [(" ".join(each.keys) or ":", each.text, self._here.get(each.id)) for each in actions]
             for heading, actions in self._sections.items()
         }
+        for listed in rows.values():
+            listed.sort(key=lambda row: bool(row[2]))  # what can be pressed now comes first
         rows[_FORMS] = [(keys, text, None) for keys, text in FORM_KEYS]
         lines: list[Line] = []
         for heading, listed in rows.items():

@@ -14,15 +14,17 @@ action = Actions()
 
 
 def _subject(ui: Workbench) -> tuple[str, int | None] | None:
-    """The selected step's flowlet or fragment at its newest, else the open one at the version that is shown."""
+    """The open flowlet or fragment at the version shown. In a pipeline: the selected step's, else another's."""
     draft = ui.state.draft
-    if draft and draft.kind == "pipeline" and (badge := ui.state.badge(ui.state.step)):
-        return badge.id, None
+    if draft and draft.kind == "pipeline":
+        any_badge = next(filter(None, map(ui.state.badge, draft.steps)), None)
+        badge = ui.state.badge(ui.state.step) or hints.first_behind(ui) or any_badge
+        return (badge.id, None) if badge else None
     return (draft.name, int(draft.version)) if draft and draft.is_versioned and draft.version else None
 
 
 def _has_versions(ui: Workbench) -> str | None:
-    return a_draft(ui) or (None if _subject(ui) else "open a flowlet or fragment, or select a step from one")
+    return a_draft(ui) or (None if _subject(ui) else "open a flowlet or fragment, or a pipeline that uses one")
 
 
 def _review_command(ui: Workbench) -> list[str]:
@@ -33,6 +35,10 @@ def _review_command(ui: Workbench) -> list[str]:
 def _is_edited(ui: Workbench) -> str | None:
     badge = ui.state.badge(ui.state.step)
     return editable(ui) or (None if badge and badge.state == "edited" else "the step is not an edited flowlet")
+
+
+def _is_not_edited(ui: Workbench) -> str | None:
+    return None if _is_edited(ui) else "the step was edited, so upgrades pass it by"
 
 
 def _steps(ui: Workbench) -> list[str]:
@@ -71,20 +77,11 @@ def _can_be_tested(ui: Workbench) -> str | None:
 
 
 @action(
-    "upgrades.edits", "Show how an edited step differs from its version", keys="U", hint="edits", needs=[_is_edited]
-)
-def edits(ui: Workbench) -> None:
-    from flowlets.tui.upgrades.adopting import show_edits
-
-    show_edits(ui, ui.state.selection.step or "")
-
-
-@action(
     "upgrades.review",
-    "Review upgrades",
+    "Review an upgrade, or roll one back",
     keys="U",
     hint="upgrade",
-    needs=[_has_versions],
+    needs=[_has_versions, _is_not_edited],
     shell=_review_command,
 )
 def review(ui: Workbench) -> None:
@@ -97,6 +94,15 @@ def review(ui: Workbench) -> None:
             screen.start()
 
     after_saving(ui, start)
+
+
+@action(
+    "upgrades.edits", "Show how an edited step differs from its version", keys="U", hint="edits", needs=[_is_edited]
+)
+def edits(ui: Workbench) -> None:
+    from flowlets.tui.upgrades.adopting import show_edits
+
+    show_edits(ui, ui.state.selection.step or "")
 
 
 @action(

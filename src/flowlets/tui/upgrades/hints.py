@@ -14,6 +14,7 @@ from flowlets.workspace.drafts.draft import Table
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
     from flowlets.workspace.adopt.adoption import Match
+    from flowlets.workspace.badges import Badge
 
 _MOST_PIPELINES = 200  # that are searched unasked
 
@@ -53,5 +54,14 @@ def hint_line(ui: Workbench) -> Line:
         others = f"{counted(len(found), 'step')} could use it"
         text = f"same ops as {found[0].version.title}" if ui.draft.has_steps else others
         return [(text, "muted"), (f" {ui.key_for('upgrades.adopt')}", "key")]
-    badge = ui.state.badge(ui.state.step)
-    return [(ui.key_for("upgrades.review"), "key")] if badge and badge.state != "current" else []
+    key = (ui.key_for("upgrades.review"), "key")
+    if badge := ui.state.badge(ui.state.step):
+        return [key] * (badge.state != "current")
+    return [(f"↑ {behind.title} v{behind.newest} ", "warn"), key] if (behind := first_behind(ui)) else []
+
+
+def first_behind(ui: Workbench) -> Badge | None:
+    """Of the open pipeline's steps that could be upgraded."""
+    entry = ui.state.entries.get(ui.draft.ref)
+    badges = map(ui.state.badge, ui.draft.steps if entry and entry.outdated else ())
+    return next((badge for badge in badges if badge and badge.state == "outdated"), None)

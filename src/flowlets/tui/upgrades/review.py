@@ -126,6 +126,11 @@ class ReviewScreen(Browser):
 
     def close(self) -> None:
         self.ui.tasks.cancel(_SLOT)
+        if self.moved:  # outside this screen, the undo key only edits the open draft
+            back = f"{self.ui.key_for('upgrades.review')}, then {self.ui.key_for('review.version')}"
+            self.ui.say(
+                f"Moved {counted(len(self.moved), 'pipeline')} to v{self.number}. To roll back: {back}.", "good"
+            )
         super().close()
 
     def title(self) -> Line:

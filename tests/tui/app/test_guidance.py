@@ -1,0 +1,98 @@
+"""What someone who has read no manual relies on: keys that lead somewhere, and effects that show."""
+
+import os
+
+import pytest
+
+WIDE = "id,email," + ",".join(f"long_column_{n}" for n in range(8)) + "\n1, A@x ," + ",".join("x" * 8) + "\n"
+FLOOR = 'name = "Floor"\nops = [{ op = "filter", where = "id > 0" }, { op = "sort", order_by = ["id"] }]\n'
+
+
+@pytest.fixture
+def lab(lab):
+    lab.table("t", WIDE)
+    lab.save(FLOOR)
+    lab.cli("insert", "floor", "p", "--step", "s", "--from", "t")
+    return lab
+
+
+def last_line(app):
+    return app.text.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("word", "op"), [("trim", "text"), ("group by", "aggregate"), ("distinct", "dedupe"), ("lookup", "join")]
+)
+async def test_an_op_is_found_by_what_it_does(lab, drive, word, op):
+    async with drive(lab.root, open="source/t") as app:
+        await app.press("5", "a")
+        await app.type(word)
+        assert f"▸{op} " in app.text
+
+
+async def test_computing_a_column_anew_begins_in_the_expression(lab, drive):
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys("5 l =<ctrl+u>lower(email)<enter>")
+        assert app.ui.draft.data["ops"] == [{"op": "derive", "column": "email", "expr": "lower(email)"}]
+
+
+async def test_the_preview_scrolls_to_the_column_that_a_form_is_about(lab, drive):
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys("5 a der<enter>twice<tab>id * 2468")
+        assert "2468" in app.pane("preview")
+        await app.keys("<enter> a text<enter>email<tab>lower")
+        assert "a@x" in app.pane("preview")
+
+
+@pytest.mark.parametrize("keys", ["3 G a lim<enter>1<enter>", "5 O"])
+async def test_going_on_from_a_flowlet_leaves_it_upgradable(lab, drive, keys):
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys(f"{keys} s")
+        assert [len(step["ops"]) for step in app.ui.draft.steps] == [2, 1]
+    assert lab.rows("uses", "floor")[1][-1] == "current"
+
+
+async def test_a_cancelled_form_leaves_no_empty_step(lab, drive):
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys("5 c<escape>")
+        assert not app.ui.draft.unsaved
+
+
+async def test_editing_inside_a_flowlet_says_what_that_costs(lab, drive):
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys("3 G e")
+        assert "upgrades pass it by" in app.text
+
+
+async def test_the_sample_offers_its_upgrade_at_once_and_says_how_to_go_back(shop, drive):
+    async with drive(shop) as app:
+        assert "↑ Dedupe by key v3 U" in app.text.splitlines()[0]
+        await app.press("U")
+        assert "Upgrade to Dedupe by key v3" in app.text
+        await app.press("space", "a", "escape")
+        assert "To roll back: U, then v." in last_line(app)
+        await app.command("roll back")
+        await app.press("v", "down", "enter")
+        assert "Dedupe by key v2" in app.pane("review").splitlines()[0]
+
+
+async def test_a_message_leaves_room_for_the_keys(lab, drive):
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys("5 d")
+        assert all(words in last_line(app) for words in ("Added drop", "s save", "? help"))
+
+
+async def test_a_read_only_project_says_so_and_how_to_keep_edits(lab, drive, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda _, mode, **__: mode != os.W_OK)  # permissions do not stop root
+    before = lab.read("pipelines/p.toml")
+    async with drive(lab.root, open="pipeline/p") as app:
+        assert "read-only" in app.text.splitlines()[0]
+        await app.keys("5 d s")
+        assert "to keep your edits" in app.text
+    assert lab.read("pipelines/p.toml") == before
+
+
+async def test_a_run_points_to_the_graph_for_rejected_rows(shop, drive):
+    async with drive(shop, open="pipeline/clean_orders") as app:
+        await app.press("R", "enter")
+        assert "33 rows rejected: see tidy.rejects in the Graph" in app.text
