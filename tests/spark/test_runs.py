@@ -22,7 +22,7 @@ def test_rows_of_every_type_travel_to_a_distant_cluster_and_back(lab, monkeypatc
 
 
 def test_a_cancelled_run_stops_and_writes_nothing(lab):
-    slow = "SELECT max(md5((a.range + b.range)::VARCHAR)) FROM range(100000) a, range(300) b"
+    slow = "SELECT max(md5((a.range + b.range)::VARCHAR)) FROM range(100000) a, range(10000) b"
     lab.pipeline(
         "p",
         f'''engine = "spark"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import secrets
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
@@ -27,7 +26,6 @@ class Cluster:
     def __init__(self, settings: SparkSettings, job: Job) -> None:
         self.settings, self._job = settings, job
         self._session: SparkSession | None = None
-        self._tag = f"flowlets-{secrets.token_hex(8)}"
         self._percent = -1.0
 
     def do(self, work: Callable[[SparkSession], Result], about: Statement | None = None) -> Result:
@@ -36,7 +34,7 @@ class Cluster:
             stage, self._job.stage = self._job.stage, "starting Spark"
             self._session = self._awaited(self._open, None)
             self._job.stage = stage or "running on Spark"
-        return self._awaited(lambda: self._tagged(work), about)
+        return self._awaited(lambda: work(self._session), about)
 
     def finish(self, work: Callable[[SparkSession], object]) -> None:
         """For renaming and clearing up, which a cancelled job must not leave half done."""
@@ -63,11 +61,6 @@ class Cluster:
             )
         return session
 
-    def _tagged(self, work: Callable[[SparkSession], Result]) -> Result:
-        assert self._session
-        self._session.addTag(self._tag)
-        return work(self._session)
-
     def _awaited(self, work: Callable[[], Result], about: Statement | None) -> Result:
         future: Future[Result] = Future()
         self._percent = -1.0
@@ -80,7 +73,7 @@ class Cluster:
             finally:
                 # It may be planning still, and start its jobs later.
                 while self._session and not future.done():
-                    self._session.interruptTag(self._tag)
+                    self._session.interruptAll()  # of this run's own session
                     wait([future], _POLL)
         if (error := future.exception()) and type(error).__module__.startswith(("pyspark", "py4j", "grpc")):
             raise _explained(str(error), about) from None

@@ -169,5 +169,5 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     """Its shutdown hooks release the cluster."""
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_PATIENCE * 2)
+        process.wait(_PATIENCE)
     process.kill()
