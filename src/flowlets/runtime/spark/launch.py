@@ -167,6 +167,7 @@ def _house_workers(folder: Path) -> None:
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     """Its shutdown hooks release the cluster."""
+    logging.disable()  # py4j may still be letting go of objects, and would report that the JVM is gone
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(_PATIENCE)
