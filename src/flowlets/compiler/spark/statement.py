@@ -15,7 +15,7 @@ from flowlets.compiler.spark.queries import Queries
 from flowlets.compiler.spark.tables import Rows, Table, select_list
 from flowlets.compiler.spark.types import UnknownType, spark_type
 from flowlets.compiler.spark.values import HERE, name, quoted
-from flowlets.compiler.sql_relation import keeps_order as keeps_order
+from flowlets.compiler.sql_relation import keeps_order
 from flowlets.model.errors import FlowletsError, TooLarge, blame
 from flowlets.model.names import to_identifier
 from flowlets.ops.dialect import Tree
