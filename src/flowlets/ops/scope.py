@@ -180,24 +180,21 @@ class Scope:
         """The SQL and its columns. Of a plain SELECT over one input, the engine binds only what is computed."""
         if not isinstance(tree, exp.Select) or len(inputs) != 1 or not tree.args.get("from_") or tree.args.get("joins"):
             return (sql := to_sql(tree)), self.describe(sql, inputs)
-        texts, clauses = select_sql(tree)
-        sql, rows = f"SELECT {', '.join(texts)}{clauses}", inputs[0]
-        if tree.args.get("group"):
-            return sql, self.describe(sql, inputs)
+        (texts, clauses), rows = select_sql(tree), inputs[0]
         types = dict(rows.all_columns)
-        handed_on = [
-            inner.name if isinstance(inner := each.unalias(), exp.Column) else None for each in tree.expressions
-        ]
-        computed = [text for text, name in zip(texts, handed_on, strict=True) if name is None]
+        read = [inner.name if isinstance(inner := each.unalias(), exp.Column) else None for each in tree.expressions]
+        group = tree.args.get("group")
+        handed_on = {key.name for key in group.expressions} if group else types
+        computed = [text for text, name in zip(texts, read, strict=True) if name not in handed_on]
         found: Iterator[Column] = iter(())
         if computed or tree.args.get("where") or tree.args.get("qualify"):
-            used = {node.name for node in nodes if isinstance(node, exp.Column)}
+            used = {node.name for node in nodes if isinstance(node, exp.Column)}.union(read if group else ())
             source = stand_in([each for each in rows.all_columns if each.name in used] or [Column(HIDDEN, "BIGINT")])
             probe = f"SELECT {', '.join(computed) or 1}{clauses.replace(rows.name, f'({source})', 1)}"
             found = iter(self.backend.describe(probe, self.values_in(probe)))
-        return sql, tuple(
-            Column(each.alias_or_name, next(found).type if name is None else types[name])
-            for each, name in zip(tree.expressions, handed_on, strict=True)
+        return f"SELECT {', '.join(texts)}{clauses}", tuple(
+            Column(each.alias_or_name, types[name] if name and name in handed_on else next(found).type)
+            for each, name in zip(tree.expressions, read, strict=True)
         )
 
     def _type_if_known(self, tree: Tree, rows: Relation, level: Level) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -82,6 +83,18 @@ def uses(project: Project, id: str) -> list[Use]:
         for use in summary.get("uses", ())
         if use["id"] == id
     ]
+
+
+def unreadable_users(project: Project, id: str) -> dict[str, str]:
+    """The broken pipelines that name `id`, each with its fault."""
+    broken = {name: each["error"] for name, each in project.index.of_kind("pipeline").items() if "error" in each}
+    return {name: error for name, error in broken.items() if id in _raw_text(project, name)}
+
+
+def _raw_text(project: Project, name: str) -> str:
+    with suppress(OSError):
+        return (project.root / file_of("pipeline", name)).read_text(errors="replace")
+    return ""
 
 
 def use_state(version: int, newest: int, *, edited: bool) -> UseState:

@@ -16,10 +16,9 @@ from flowlets.library.shelf import Meta, Shelf, meta_text, require_shelf
 from flowlets.library.versions import Version, content_of, load_version
 from flowlets.model.errors import FlowletsError
 from flowlets.model.pipeline import Step
-from flowlets.workspace.listing import Use, uses
+from flowlets.workspace.listing import Use, unreadable_users, uses
 from flowlets.workspace.pipelines import changed, save_texts
 from flowlets.workspace.project import Project
-from flowlets.workspace.upgrade.moves import unreadable_users
 
 _CONFLICT = re.compile(
     r"^<{7}[^\n]*\n(?P<ours>.*?)(?:^\|{7}[^\n]*\n.*?)?^={7}\r?\n(?P<theirs>.*?)^>{7}[^\n]*\n?", re.DOTALL | re.MULTILINE

@@ -8,7 +8,7 @@ from flowlets.disk import explaining, write_file
 from flowlets.library.shelf import Meta, Shelf, meta_text, require_shelf, require_version
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import version_number
-from flowlets.workspace.listing import uses
+from flowlets.workspace.listing import unreadable_users, uses
 from flowlets.workspace.project import Project
 
 
@@ -50,12 +50,7 @@ def delete(project: Project, name: str) -> Shelf:
 
 
 def _fragment_users(project: Project, shelf: Shelf) -> list[str]:
-    """A broken pipeline counts if it so much as names the fragment."""
-    broken = [name for name, summary in project.index.of_kind("pipeline").items() if "error" in summary]
-    suspects = [
-        name for name in broken if shelf.id in (project.root / f"pipelines/{name}.toml").read_text(errors="replace")
-    ]
-    return sorted({use.pipeline for use in uses(project, shelf.id)} | set(suspects))
+    return sorted({use.pipeline for use in uses(project, shelf.id)}.union(unreadable_users(project, shelf.id)))
 
 
 def _write(shelf: Shelf, meta: Meta) -> None:

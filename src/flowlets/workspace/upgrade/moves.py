@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from flowlets.library.catalog import Loaded, file_of
+from flowlets.library.catalog import Loaded
 from flowlets.library.shelf import require_shelf
 from flowlets.library.versions import Version, load_version
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.ops.templates import meaning
 from flowlets.workspace.insert import with_step_replaced
-from flowlets.workspace.listing import Use, uses
+from flowlets.workspace.listing import Use, unreadable_users, uses
 from flowlets.workspace.pipelines import changed
 from flowlets.workspace.project import Project
 
@@ -63,18 +63,6 @@ def find_moves(
         elif by_pipeline[name]:
             found += _moves_of(project, name, by_pipeline[name], version, args(name))
     return found
-
-
-def unreadable_users(project: Project, id: str) -> dict[str, str]:
-    """The broken pipelines that name `id`, each with its fault."""
-    broken = {name: each["error"] for name, each in project.index.of_kind("pipeline").items() if "error" in each}
-    return {name: error for name, error in broken.items() if id in _raw_text(project, name)}
-
-
-def _raw_text(project: Project, name: str) -> str:
-    with suppress(OSError):
-        return (project.root / file_of("pipeline", name)).read_text(errors="replace")
-    return ""
 
 
 def _moves_of(
