@@ -26,7 +26,7 @@ _INKS = {
     "warn": "warn",
     "error": "error",
     "badge": "badge",
-    "null": "faint",
+    "null": "muted",
     "number": "number",
     "string": "string",
     "keyword": "keyword",

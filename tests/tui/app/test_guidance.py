@@ -96,3 +96,32 @@ async def test_a_run_points_to_the_graph_for_rejected_rows(shop, drive):
     async with drive(shop, open="pipeline/clean_orders") as app:
         await app.press("R", "enter")
         assert "33 rows rejected: see tidy.rejects in the Graph" in app.text
+
+
+async def test_a_dedupe_from_the_preview_is_given_its_order_there(lab, drive):
+    lab.table("log", "id,at,state\n1,1,new\n1,2,paid\n")
+    async with drive(lab.root, open="source/log") as app:
+        await app.keys("5 D")
+        assert "first row stays; e edits" in last_line(app)
+        await app.keys("e<tab>at desc<enter>")
+        assert "paid" in app.pane("preview")
+
+
+async def test_the_sql_opens_at_the_selected_op_and_not_at_the_checks(shop, drive):
+    async with drive(shop, open="pipeline/clean_orders") as app:
+        await app.keys("5 S")
+        assert 'report_5_sort" AS' in app.pane("preview").splitlines()[1]
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("dec", "DECIMAL(18,2)"), ("DECIMAL(18, 4)",) * 2, ("bit", "bit")])
+async def test_the_first_letters_of_a_type_stand_for_the_highlighted_one(lab, drive, typed, meant):
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys(f"5 c {typed}<enter>")
+        assert app.ui.draft.data["ops"][0]["to"] == meant
+
+
+async def test_an_op_added_to_rejected_rows_works_on_those(shop, drive):
+    async with drive(shop, open="pipeline/clean_orders") as app:
+        await app.keys("4 g j j 5 a lim<enter>7<enter>")
+        assert app.ui.state.step["from"] == "tidy.rejects"
+        assert "row 1 of 7" in app.text

@@ -93,7 +93,7 @@ def rename_form(ui: Workbench, name: str) -> Form:
             with blame(Place(keys=("name",))):
                 ui.edit(steps.with_step_renamed(ui.project, ui.draft, name, new), f"rename {name}", Selection(new))
 
-    field = Text("name", "New name", "The steps that read it follow.", text=name, proposed=True, required=True)
+    field = Text("name", "new name", "The steps that read it follow.", text=name, proposed=True, required=True)
     return Form(f"Rename {name}", [field], accept, verb="rename")
 
 

@@ -34,4 +34,6 @@ class Cursor:
 def marked(line: Line, width: int, chosen: bool, focused: bool) -> Line:
     if not chosen:
         return [(" ", ""), *line]
+    if focused:  # quiet colours cannot be read on the cursor's
+        line = [(text, "" if style in ("muted", "faint") else style) for text, style in line]
     return styled(fit([("▸", "accent"), *line], width), "cursor" if focused else "chosen")

@@ -69,6 +69,11 @@ def edit(ui: Workbench) -> None:
         open_about_form(ui)
 
 
+@action("ops.edit_shown", "Edit the op that gives these rows", keys="e", panes="preview", needs=[_on("op")])
+def edit_shown(ui: Workbench) -> None:
+    ui.do("ops.edit")
+
+
 @action("ops.delete", "Delete the op or param", keys="d delete", panes="ops", hint="delete", needs=[_on("op", "param")])
 def delete(ui: Workbench) -> None:
     from flowlets.workspace.drafts.params import without_param

@@ -39,6 +39,16 @@ def whole(options: Options, *, eager: bool = True) -> Completer:
     return lambda typed: _completion(0, typed, options(), eager)
 
 
+def type_name(options: Options) -> Completer:
+    """There are more types than those on offer, so only the first letters of one stand for it."""
+
+    def complete(typed: str) -> Completion:
+        begun = [option for option in options() if typed.isalpha() and option.text.startswith(typed.upper())]
+        return _completion(0, typed, begun or options(), eager=bool(begun))
+
+    return complete
+
+
 def placeholders(options: Sequence[Suggestion]) -> Completer:
     """For free text: only a $ asks for a param."""
 

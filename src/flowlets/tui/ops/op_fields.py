@@ -102,7 +102,9 @@ class OpFields:
         complete: Completer | None = None
         if role is Role.EXPRESSION:
             complete = completion.expression(self._columns, self._params, self._context.functions)
-        elif role in (Role.COLUMN, Role.STREAM, Role.TYPE):
+        elif role is Role.TYPE:
+            complete = completion.type_name(self._options(role))
+        elif role in (Role.COLUMN, Role.STREAM):
             complete = completion.whole(self._options(role), eager=self._is_eager(role))
         elif key != "note":
             complete = self._free_text(role)

@@ -42,9 +42,9 @@ def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
             return [(f"     ↳ {row.text}", "warn")]
         case "fault":
             return [(f"   ✗ {row.text}", "error")]
-    add = (
-        ui.key_for("ops.add") if ui.focus in ("ops", "preview") else f"{ui.key_for('pane.ops')} {ui.key_for('ops.add')}"
-    )
+    add = ui.key_for("ops.add")
+    if ui.focus not in ("ops", "preview"):
+        add = f"{ui.key_for('pane.ops')} then {add}"
     keys = [(add, "adds an op"), (ui.key_for("insert.here"), "inserts a flowlet")]
     offered = keys[:1] if ui.draft.kind == "flowlet" else keys
     return [("   ", ""), *joined(([(key, "key"), (f" {does}", "muted")] for key, does in offered), (", ", "muted"))]

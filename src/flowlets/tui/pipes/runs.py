@@ -73,6 +73,7 @@ def _run(
 
     def report(width: int) -> list[Line]:
         table = "".join(table_text(query.columns, [rows[:_ROWS_SHOWN]], width)).splitlines()
+        table[-1] = table[-1].replace(": --format csv shows all", "")
         if len(rows) > _ROWS_SHOWN:
             table[-1] = table[-1].replace("(", "(the first ", 1)
         said = [line for text in _notices(job) for line in wrap(text, width, "bold")]

@@ -68,8 +68,8 @@ def drop(ui: Workbench) -> None:
 
 @_on_a_column("dedupe", "Dedupe by the column", "D", "dedupe")
 def dedupe(ui: Workbench) -> None:
-    edit = f"{ui.key_for('pane.ops')} {ui.key_for('ops.edit')}"
-    _add(ui, {"op": "dedupe", "columns": [_name(ui)]}, f"Each key's first row stays; {edit} can choose the newest.")
+    remark = f"Each key's first row stays; {ui.key_for('ops.edit_shown')} edits which is first."
+    _add(ui, {"op": "dedupe", "columns": [_name(ui)]}, remark)
 
 
 @_on_a_column("rename", "Rename the column", "r", "rename")

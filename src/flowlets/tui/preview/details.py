@@ -61,7 +61,7 @@ def row_number_form(tab: RowsTab) -> Form:
             raise FlowletsError("write a whole number")
         return int(re.sub(r"\D", "", text))
 
-    field = Text("row", "Row", required=True, parse=number)
+    field = Text("row", required=True, parse=number)
     form = Form("Go to a row", [field], lambda form: tab.move(form["row"] - 1 - tab.grid.rows.index), verb="go there")
     form.wanted_width = 40
     return form

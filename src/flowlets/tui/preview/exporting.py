@@ -52,7 +52,7 @@ def export_form(ui: Workbench) -> Form:
     name = (selection.stream or selection.step if draft.has_steps else None) or f"{draft.name}_rows"
     about = "Its extension gives the format: csv, tsv, json, ndjson, parquet or xlsx."
     text = f"{to_identifier(name)}.csv"
-    field = Text("file", "File", about, text=text, proposed=True, required=True, complete=file_path())
+    field = Text("file", None, about, text=text, proposed=True, required=True, complete=file_path())
     return Form("Export all rows", [field], accept, verb="export")
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from flowlets.model.tables import Column
-from flowlets.tui.kit.cursor import Cursor
+from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.lines import Line, crop, fit, joined, width_of
 from flowlets.tui.preview.cells import short_type, value_line
 from flowlets.tui.preview.tabs import Tab
@@ -106,7 +106,11 @@ class ProfileTab(Tab):
             return line(*head, nulls, distinct, _spark(profile), _range(profile.least, profile.most, range_width))
 
         header = line(*([(word, "muted")] for word in ("column", "type", "nulls", "distinct", "histogram", "range")))
-        lines = [[(" ", ""), *header], *self.cursor.draw(len(columns), row, width, height - 1, focused)]
+        lines = [[(" ", ""), *header]]
+        for index in self.cursor.window(len(columns), height - 1):
+            # Only the name takes the cursor: in reverse video, a histogram would show upside down.
+            name, *rest = row(index)
+            lines.append([*marked([name], width_of([name]) + 1, index == self.cursor.index, focused), *rest])
         if (profile := self.profile()) and height - len(lines) >= 5:
             lines += [[], *([(" ", ""), *each] for each in profile_lines(profile, width - 2))]
         return lines

@@ -84,7 +84,7 @@ def show_edits(ui: Workbench, name: str) -> None:
         ui.say(f"The step is {version.title} again. {ui.key_for('draft.undo')} brings the edits back.", "good")
 
     def body(width: int) -> list[Line]:
-        told = wrap(f"Since it was made from {use.name} v{use.version}; upgrades pass it by.", width, "muted")
+        told = wrap(f"It differs from {use.name} v{use.version}, so upgrades pass it by.", width, "muted")
         return [*told, [], *diff_lines(lines, width)]
 
     answers = [
