@@ -125,3 +125,11 @@ async def test_an_op_added_to_rejected_rows_works_on_those(shop, drive):
         await app.keys("4 g j j 5 a lim<enter>7<enter>")
         assert app.ui.state.step["from"] == "tidy.rejects"
         assert "row 1 of 7" in app.text
+
+
+async def test_a_param_that_is_new_in_an_expression_asks_for_its_type_first(lab, drive):
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys("n f Big<enter> a fil<enter>${col} > ${least}<enter>")
+        await app.keys("col<tab>id<enter> num<tab>0<enter>")
+        assert [param["type"] for param in app.ui.draft.params] == ["column", "number"]
+        assert "1 row in → 1 out" in app.text

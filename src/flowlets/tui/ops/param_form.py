@@ -74,7 +74,9 @@ def open_param_form(ui: Workbench, index: int, *, then: Sequence[int] = (), fres
 
     title = f"Param ${{{old['name']}}}" if "name" in old else "New param"
     form = Form(title, fields, accept, change=change, verb="keep", place="top")
-    if fresh:
+    if fresh and old["type"] == "string":  # its place told nothing, and a column taken for text would run, wrongly
+        form.focus_on("type")
+    elif fresh:
         form.focus_on(_TRIED if draft.is_versioned else "default")
     ui.show(form)
 

@@ -121,7 +121,7 @@ class PreviewPane(Pane):
         where = ", ".join(place.labels) if own else str(place)
         if isinstance(error, MissingArgument) and draft:
             setter = "pipes.values" if draft.kind == "pipeline" else "ops.trial"
-            fix = f"press {self.ui.key_for(setter)} to give it one"
+            fix = "" if self.ui.dialogs else f"press {self.ui.key_for(setter)} to give it one"
         lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
         lines += wrap(f"fix: {fix}", width - 2) if fix else []
         return [[(" ", ""), *line] for line in lines[:most]]
