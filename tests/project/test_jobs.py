@@ -2,6 +2,7 @@ import pytest
 
 from flowlets.model.errors import Cancelled
 from flowlets.runtime.job import Job
+from flowlets.workspace.planning import planning
 
 
 def test_a_cancel_between_two_queries_stops_the_second(lab):
@@ -9,3 +10,12 @@ def test_a_cancel_between_two_queries_stops_the_second(lab):
     with pytest.raises(Cancelled), lab.project.engine.cursor(job) as cursor:
         job.cancel()
         cursor.execute("SELECT sum(hash(n)) FROM range(5000000000) r(n)").fetchall()
+
+
+def test_a_cancel_is_never_reported_as_a_fault(lab):
+    lab.table("t", "n\n1\n")
+    lab.ops("")
+    job = Job()
+    with planning(lab.project, job) as session, pytest.raises(Cancelled):
+        job.cancel()
+        list(session.pipeline(lab.project.catalog.pipeline("p")).faults())

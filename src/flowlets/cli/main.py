@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from flowlets.model.display import printable
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import Cancelled, FlowletsError
 
 # Each heading of --help, with its modules and the commands in them.
 SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -65,7 +65,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except FlowletsError as error:
             click.echo(f"error: {printable(str(error), keep_lines=True)}", err=True)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, Cancelled):
             click.echo("interrupted", err=True)
             raise click.exceptions.Exit(130) from None
         except BrokenPipeError:  # the reader has what it wanted, as with `| head`

@@ -213,13 +213,14 @@ class Plan:
                 needed.add(at)
                 waiting += [giver for name in self.nodes[at].reads if (giver := self._giver(name, at)) is not None]
         for at in sorted(needed):
-            built = self._built[at] = Built()
+            built = Built()
             try:
                 with blame(self._place_of(at)):
                     self._check_wiring(at)
                     self._build(at, built)
             except FlowletsError as fault:
                 built.fault = fault
+            self._built[at] = built  # only now, since a cancelled build may be taken up again
         return self._built[index]
 
     def _build(self, index: int, built: Built) -> None:

@@ -83,11 +83,8 @@ class TimedOut(FlowletsError):
     """A query ran past its time limit."""
 
 
-class Cancelled(FlowletsError):
-    """The work was called off."""
-
-    def __init__(self) -> None:
-        super().__init__("cancelled")
+class Cancelled(Exception):
+    """The work was called off. It is no FlowletsError, so that nothing that collects faults takes it for one."""
 
 
 class Ambiguous(FlowletsError):

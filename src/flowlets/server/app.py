@@ -46,6 +46,8 @@ def application(context: Context) -> Starlette:
                 return replies.error(refusal.status_code, refusal.detail, refusal.headers)
             except FlowletsError as fault:
                 return _explained(fault, request, token)
+            except Cancelled:
+                return replies.error(504, "the server is shutting down")
             except ClientDisconnect:
                 return replies.error(400, "the client left")
 
@@ -65,8 +67,6 @@ def application(context: Context) -> Starlette:
 def _explained(fault: FlowletsError, request: Request, token: Token | None) -> Response:
     """A fault in the project can quote its files and rows, which only an admin may see."""
     is_admin = token is not None and token.allows("admin")
-    if isinstance(fault, Cancelled):
-        return replies.error(504, "the server is shutting down")
     if isinstance(fault, Absent | BadCall | TimedOut):
         return replies.error(
             404 if isinstance(fault, Absent) else 504 if isinstance(fault, TimedOut) else 400, str(fault)

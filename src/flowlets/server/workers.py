@@ -43,7 +43,8 @@ class Workers:
         finally:
             self._jobs.discard(job)
             if not result.done():
-                _keep_cancelling(job, result)
+                job.cancel()
+                result.cancel()  # nobody is waiting for it
 
     async def write(self, work: Callable[[Job], T]) -> T:
         """Once it has started it runs to its end, whether or not the client stays."""
@@ -56,12 +57,3 @@ class Workers:
     def close(self) -> None:
         self._readers.shutdown(cancel_futures=True)
         self._writers.shutdown()
-
-
-def _keep_cancelling(job: Job, result: asyncio.Future[T]) -> None:
-    """An interrupt that comes between two statements is lost."""
-    if not result.done():
-        job.cancel()
-        result.get_loop().call_later(_GLANCE, _keep_cancelling, job, result)
-    elif not result.cancelled():
-        result.exception()  # nobody is waiting for it

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from flowlets.disk import write_file
 from flowlets.library.catalog import Loaded, file_of
 from flowlets.model.display import counted
-from flowlets.model.errors import Cancelled, FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
@@ -93,8 +93,6 @@ def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool
     for pipeline, target in in_order(project, names).items():
         try:
             outcomes.append(_outcome(pipeline, target, update_target(project, job, pipeline, "write", full=full)))
-        except Cancelled:
-            raise
         except FlowletsError as fault:
             outcomes.append(Outcome(pipeline, target, fault=fault))
     return outcomes
@@ -108,8 +106,6 @@ def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]
 def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
     try:
         snapshot, design, action, _ = update_target(project, job, pipeline, "read" if update else "look")
-    except Cancelled:
-        raise
     except FlowletsError as fault:
         strategy = None
         with suppress(FlowletsError):

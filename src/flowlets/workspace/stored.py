@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from flowlets.library.catalog import Loaded
-from flowlets.model.errors import Cancelled, FlowletsError, NeedsData, blame
+from flowlets.model.errors import FlowletsError, NeedsData, blame
 from flowlets.model.tables import Column, Scan, States
 from flowlets.runtime.intake.declared import declared_columns
 from flowlets.runtime.job import Job
@@ -101,8 +101,6 @@ def _scan_target(project: Project, job: Job, name: str, pipeline: str) -> Scan:
 
     try:
         snapshot, design, *_ = update(project, job, pipeline, "read")
-    except Cancelled:
-        raise
     except FlowletsError as fault:
         fault.cause = fault.cause if _BEHIND in fault.cause else f"the target {name!r} {_BEHIND}: {fault.cause}"
         raise

@@ -10,7 +10,7 @@ from flowlets.library.shelf import Shelf, require_version, shelves
 from flowlets.library.versions import load_version
 from flowlets.model.base import Table
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, Place, UnknownColumn, blame
+from flowlets.model.errors import FlowletsError, MissingArgument, Place, UnknownColumn, blame
 from flowlets.model.params import Arguments, bind_all_arguments
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Flowlet, FlowletTest
@@ -74,8 +74,6 @@ def failure_of(session: Session, flowlet: Flowlet, index: int, place: Place) -> 
     try:
         with blame(place.at("tests", index, label=f"test {test.name!r}")):
             _run(session, flowlet, test)
-    except Cancelled:
-        raise
     except FlowletsError as failure:
         return failure
     return None
@@ -113,7 +111,7 @@ def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequ
 def _run(session: Session, flowlet: Flowlet, test: FlowletTest) -> None:
     try:
         result, rejects = produce(session, flowlet, test)
-    except (BadTest, Cancelled):
+    except BadTest:
         raise
     except FlowletsError as error:
         message = ": ".join([*error.place.labels, error.cause])
@@ -151,8 +149,6 @@ def given_rows(
         given = written_rows(rows, columns or [Column("_", NULL_TYPE)], table or "given")
         if declared:  # a value that does not fit fails here, and not in the op that meets it
             session.run.peek(given, len(rows))
-    except Cancelled:
-        raise
     except FlowletsError as error:
         raise BadTest(f"in {f'tables.{table}' if table else 'given'}: {error.cause}", error.fix) from None
     return given

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Query
 from flowlets.ops.relation import from_scan
 from flowlets.runtime.job import Job
@@ -36,8 +36,6 @@ def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdic
         try:
             while not (verdict := _compare(project, job, pipeline, target)):
                 job.raise_if_cancelled()
-        except Cancelled:
-            raise
         except FlowletsError as fault:
             verdict = Verdict(pipeline, target, None, None, None, f"failed: {fault}")
         verdicts.append(verdict)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from flowlets.disk import explaining, stamp
-from flowlets.model.errors import Cancelled, FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
 from flowlets.model.tables import Scan
 from flowlets.runtime import cache as caching
 from flowlets.runtime.engine import Engine
@@ -88,8 +88,6 @@ def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Pa
         request = _Request(engine, job, source, root, None)
     try:
         return request.head(cache / "sources")
-    except Cancelled:
-        raise
     except FlowletsError:
         return None
 

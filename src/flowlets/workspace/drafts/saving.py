@@ -7,7 +7,7 @@ from flowlets.library.documents import document, parse_toml
 from flowlets.library.shelf import find_shelf
 from flowlets.library.versions import parse_definition
 from flowlets.model.base import Model
-from flowlets.model.errors import NOWHERE, Cancelled, FlowletsError, Place
+from flowlets.model.errors import NOWHERE, FlowletsError, Place
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.runtime.job import Job
@@ -83,8 +83,6 @@ def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: 
             require_no_new_fault(project, job, before, after)
         if after.value.to and (fault := target_fault(project, job, [after])):
             raise fault
-    except Cancelled:
-        raise
     except FlowletsError as fault:
         cause = f"not saved, since the {after.value.mode} pipeline would fail: {fault.cause}"
         raise FlowletsError(cause, fault.fix, fault.place) from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.errors import FlowletsError
 
 
 @contextmanager
@@ -14,7 +14,5 @@ def catching() -> Iterator[list[FlowletsError]]:
     caught: list[FlowletsError] = []
     try:
         yield caught
-    except Cancelled:
-        raise
     except FlowletsError as error:
         caught.append(error)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from flowlets.compiler.graph import Wired, wire
 from flowlets.compiler.plan import Built, Plan
-from flowlets.model.errors import Cancelled, FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import Substitution
@@ -63,10 +63,7 @@ class Subject:
 
     def built(self, reader: Reader, step: str) -> Built:
         with self.planning(reader) as plan:
-            built = plan.step(step)
-        if isinstance(built.fault, Cancelled):
-            raise Cancelled
-        return built
+            return plan.step(step)
 
     def nodes(self, reader: Reader) -> Sequence[Wired]:
         with self.planning(reader) as plan:

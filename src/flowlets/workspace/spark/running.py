@@ -29,7 +29,6 @@ def refuse_early(project: Project, job: Job, wanted: Wanted) -> None:
         except NotPortable:
             raise
         except FlowletsError:
-            job.raise_if_cancelled()
             return
         for fault in session.run.translation.refusals(roots):
             raise fault

@@ -9,7 +9,7 @@ from typing import Any
 from flowlets.disk import explaining, stamp
 from flowlets.library.catalog import Loaded
 from flowlets.model.digest import digest
-from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
 from flowlets.runtime.engine import Cursor
@@ -84,8 +84,6 @@ class TargetSession(Session):
         try:
             if new:
                 scan, settings = self._files(source, [Path(file) for file in new])
-        except Cancelled:
-            raise
         except FlowletsError:  # the other files may settle what these leave open; if not, the error comes again
             return None
         if scan.columns != columns or settings != before["settings"]:

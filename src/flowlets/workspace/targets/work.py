@@ -10,7 +10,7 @@ from flowlets.compiler.incremental.strategy import fingerprint
 from flowlets.library.catalog import Loaded
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
-from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.errors import FlowletsError
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.runtime.engine import Cursor
@@ -49,8 +49,6 @@ class Surveyor(NamedTuple):
             marks = {name: mark for name, mark in marks.items() if "files" not in mark}
         try:
             work = self._planned(manifest, marks, driver)
-        except Cancelled:
-            raise
         except FlowletsError:
             if not driver:
                 raise

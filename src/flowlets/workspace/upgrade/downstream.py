@@ -9,7 +9,7 @@ from functools import cached_property
 from flowlets.compiler.graph import wire_fragment
 from flowlets.compiler.plan import Published
 from flowlets.library.catalog import Loaded
-from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, NeedsData
+from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData
 from flowlets.model.pipeline import Pipeline
 from flowlets.ops.relation import Relation
 from flowlets.runtime.job import Job
@@ -107,8 +107,6 @@ def run_fault(
             session.run.prepare(list(ends.exits.values()), checked=ends.streams)
             for rows in ends.exits.values():
                 session.run.hold(rows)
-    except Cancelled:
-        raise
     except FlowletsError as fault:
         return fault
     return None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from flowlets.library.catalog import Loaded
-from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, NeedsData, Place, suggest
+from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, Place, suggest
 from flowlets.model.params import bind_arguments
 from flowlets.model.pipeline import Pipeline
 from flowlets.runtime.job import Job
@@ -105,8 +105,6 @@ class Review:
         try:
             effects = self._effects(job, move.before, move.after, most_rows)
             return Outcome(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
-        except Cancelled:
-            raise
         except FlowletsError as error:
             failure = error
         if fault := run_fault(self.project, job, move.after, self.params):
@@ -119,8 +117,6 @@ class Review:
             return Outcome(move, "unknown", fault=mended or failure)
         try:
             return Outcome(move, "changes", self._effects(job, None, move.after, most_rows), mended=mended)
-        except Cancelled:
-            raise
         except FlowletsError as error:
             return Outcome(move, "unknown", fault=error)
 
