@@ -150,10 +150,22 @@ def test_columns_match_by_name_and_lose_nothing(totals, lab):
     assert lab.csv("run", "target") == "V,g\n1,a\n2,b"
     totals.ingest("g,v\na,200\n")
     assert "201" in lab.fails("run", "target")
-    totals.source("target", v="DOUBLE", shop="VARCHAR")
+    totals.source("target", v="DATE", shop="VARCHAR")
     message = lab.fails("check")
-    for difference in ("'g' (VARCHAR) is not in the target", "'shop' (VARCHAR) is not in the result", "DOUBLE in the"):
+    for difference in ("'g' (VARCHAR) is not in the target", "'shop' (VARCHAR) is not in the result", "DATE in the"):
         assert difference in message
+
+
+@pytest.mark.parametrize(("type_name", "misfit"), [("DECIMAL(18,2)", "0.001"), ("DOUBLE", "9007199254740993.01")])
+def test_a_narrower_number_type_takes_the_values_that_it_keeps(store, lab, type_name, misfit):
+    store.ingest("v\n1.25\n")
+    store.source("target", total=type_name)
+    lab.pipeline("m", "to = 'target'\nsteps = [{ name = 's', sql = 'SELECT sum(v) AS total FROM events' }]")
+    store.ingest("v\n0.10\n")
+    assert lab.csv("run", "target") == "total\n1.35"
+    lab.cli("verify")
+    store.ingest(f"v\n{misfit}\n")
+    assert "would lose digits" in lab.fails("run", "target")
 
 
 def test_a_target_has_one_writer_and_takes_no_ingest(totals, lab):

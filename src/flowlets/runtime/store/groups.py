@@ -39,9 +39,10 @@ def with_groups(
     run.prepare([rollup.rows], checked=checked)
 
     fresh = select_all(rollup.rows, run.held)
-    cells = ", ".join(f"CAST({quote_name(name)} AS {type_name}) AS {quote_name(name)}" for name, type_name in columns)
-    rows = f"SELECT {cells} FROM ({fresh.sql})"
-    rows += f" UNION ALL SELECT {cells} FROM {old_rows(touched, 'ANTI')}" if touched else ""
+    cells = ", ".join(f"{parts.unchanged(column)} AS {quote_name(column.name)}" for column in columns)
+    names = ", ".join(quote_name(column.name) for column in columns)
+    rows = f"SELECT {cells} FROM ({fresh.sql}) AS given"
+    rows += f" UNION ALL SELECT {names} FROM {old_rows(touched, 'ANTI')}" if touched else ""
     order = f" ORDER BY {', '.join(keys)}" if keys else ""
     run.fetch(fresh._replace(sql=f"CREATE TEMP TABLE next_groups AS {rows}{order}"))
     kept = tuple(part for part in manifest.parts if part not in touched)

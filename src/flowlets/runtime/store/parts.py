@@ -76,10 +76,7 @@ def rewrite(
 
 def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
     path = writer.new_part()
-    cells = [
-        f"CAST(CAST(given.{quote_name(name)} AS {type_name}) AS {_stored_type(type_name)})"
-        for name, type_name in rows.columns
-    ]
+    cells = [f"CAST({unchanged(column)} AS {_stored_type(column.type)})" for column in rows.columns]
     group_rows = max(8192, min(122_880, 2**22 // len(cells)))  # wide rows must not fill the memory
     ((count,),) = cursor.execute(
         f"COPY ({selection(rows.columns, cells, ROW)} FROM ({rows.sql}) AS given) "
@@ -89,6 +86,17 @@ def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
     with explaining("write", path):
         sync(path)
         return (Part(path.name, count, path.stat().st_size, 0, 0, rows.columns),) if count else ()
+
+
+def unchanged(column: Column) -> str:
+    """The value from the table `given`, in the column's type. A plain cast to DECIMAL or DOUBLE would round it."""
+    given = f"given.{quote_name(column.name)}"
+    cast = f"CAST({given} AS {column.type})"
+    if not re.fullmatch(r"DECIMAL\([0-9,]+\)|DOUBLE", column.type):
+        return cast
+    cause = quote_text(f" in the column {column.name!r} would lose digits as {column.type}")
+    kept = f"typeof({given}) = '{column.type}' OR cast_to_type({cast}, {given}) IS NOT DISTINCT FROM {given}"
+    return f"CASE WHEN {kept} THEN {cast} ELSE error(CAST({given} AS VARCHAR) || {cause}) END"
 
 
 def _stored_type(type_name: str) -> str:

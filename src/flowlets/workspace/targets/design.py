@@ -91,8 +91,8 @@ def _require_match(given: Sequence[Column], wanted: Sequence[Column], pipeline: 
 
 
 def _fits(given: str, wanted: str) -> bool:
-    """A number too large for its column fails the write, so only the digits after the point are judged here."""
-    scales = decimal_scale(given), decimal_scale(wanted)
-    if scales[0] is not None and scales[1] is not None:
-        return scales[0] <= scales[1]
+    """A number that its column would change fails the write, so only the kinds of number are judged here."""
+    scale, room = decimal_scale(given), decimal_scale(wanted)
+    if scale is not None and (room is not None or wanted == "DOUBLE"):
+        return not (scale and room == 0)
     return widens(given, wanted) or (given, wanted) in (("DATE", "TIMESTAMP"), ("JSON", "VARCHAR"))
