@@ -58,6 +58,9 @@ ARITHMETIC = [
          "a\n0.5\n1.0"),
     Case("a median keeps its half cent", "a\n1.01\n2.02",
          "{ op = 'aggregate', measures = { m = 'median(a)', q = 'round(quantile_cont(a, 0.25), 6)' } }", "m,q\n1.515,1.2625"),
+    derived("a sum of constants does not overflow", "a\n1", "2000000000 + 2000000000", ["4000000000"]),
+    derived("a date takes days from a column", "d,n\n2024-01-31,1", "d + n", ["2024-02-01"]),
+    derived("a column with no values suits any function", "a,d\n1,", "coalesce(year(d), a)", ["1"]),
     derived("coalesce keeps the finer scale", "a,b,c\n,2.50,0.125\n1.25,2.00,1", "coalesce(a * b * b, c * c * c)",
             ["0.001953125", "5.000000000"]),
 ]  # fmt: skip
@@ -68,6 +71,7 @@ CASTS = [
     cast("DATE", ["24-01-05", "2024-01-05", "2024-02-30"], ["", "2024-01-05", ""]),
     cast("DATE", ["05.01.24", "05.01.2024"], ["", "2024-01-05"], ", format = '%d.%m.%Y'"),
     cast("TIMESTAMP", ["2024-01-05 10:00:00+02", "2024-01-05T10:00:00"], ["2024-01-05 08:00:00", "2024-01-05 10:00:00"]),
+    cast("DOUBLE", ["9007199254740993", "12", "0.1"], ["", "12.0", "0.1"]),
     cast("BOOLEAN", ["TRUE", "false", "maybe"], ["true", "false", ""]),
     Case("a fraction is no integer", "id,v\n1,1.5\n2,2.0", "{ op = 'cast', column = 'v', to = 'INT', on_error = 'null' }",
          "id,v\n1,\n2,2"),

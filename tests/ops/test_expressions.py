@@ -83,3 +83,26 @@ def test_every_aggregate_of_the_engine_is_known(engine):
 def test_every_volatile_function_of_the_engine_is_known(engine):
     harmless = {"error", "stats", "vector_type", "current_connection_id", "current_query_id", "current_transaction_id"}
     assert _names(engine, "stability = 'VOLATILE'") - harmless <= functions.RANDOM | functions.FORBIDDEN
+
+
+@pytest.mark.parametrize(
+    ("expr", "gives"),
+    [
+        ("day + INTERVAL ${half} DAY", "2024-01-05 12:00:00"),
+        ("day + INTERVAL 0.5 HOUR", "2024-01-05 00:30:00"),
+        ("CAST(1.5 AS DECIMAL(9, ${scale}))", "1.500"),
+        ("DATE ${since} - day", "1"),
+    ],
+)
+def test_a_param_stands_where_the_engine_takes_only_a_constant(lab, expr, gives):
+    lab.table("t", "day\n2024-01-05\n")
+    lab.pipeline(
+        "p",
+        f"""params = [
+          {{ name = "half", type = "number", default = 0.5 }},
+          {{ name = "scale", type = "number", default = 3 }},
+          {{ name = "since", type = "date", default = 2024-01-06 }},
+        ]
+        steps = [{{ name = "s", from = "t", ops = [{{ op = "derive", column = "day", expr = "{expr}" }}] }}]""",
+    )
+    assert lab.csv("run", "p") == f"day\n{gives}"

@@ -21,6 +21,11 @@ def sql(lab, text, before=""):
         ("WITH t AS (SELECT id * 2 AS id FROM t) SELECT * FROM t", "id\n6\n2\n4"),
         ("WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) FROM r", "n\n1\n2\n3"),
         ("PIVOT t ON g IN ('a', 'b') USING sum(id)", "a,b\n1,5"),
+        ("PIVOT t ON g USING sum(id)", "a,b\n1,5"),
+        ("WITH u AS (FROM t WHERE id > 1) PIVOT u ON g USING count(*) GROUP BY id ORDER BY id DESC", "id,b\n3,1\n2,1"),
+        ("PIVOT (PIVOT t ON g USING max(id) GROUP BY id) ON b USING sum(id) GROUP BY a", "a,2,3\n1,,\n,2,3"),
+        ("UNPIVOT t ON id INTO NAME n VALUE v ORDER BY v LIMIT 1", "g,n,v\na,id,1"),
+        ("SELECT user FROM (SELECT id AS user FROM t LIMIT 1)", "user\n3"),
         ("SELECT * FROM range(2) r(n)", "n\n0\n1"),
         ("SELECT {'a': {'b': 1}}.a.b AS n", "n\n1"),
     ],
@@ -87,3 +92,34 @@ def test_standalone_sql_fails_where_the_run_would(lab):
     lab.ops("{ op = 'assert', that = 'id < 3' }, { op = 'limit', rows = 0 }")
     with pytest.raises(duckdb.Error, match="fail the check"):
         duckdb.connect().execute(lab.cli("sql", "p").stdout).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("text", "param", "gives"),
+    [
+        ("SELECT -{{ n }} * {{ n }} AS x", "n=100000", "-10000000000"),
+        ("SELECT {{ n }} + {{ n }} AS x", "n=2000000000", "4000000000"),
+        ("SELECT DATE '2024-01-01' + {{ n }} * 7 AS x", "n=1", "2024-01-08"),
+        ("SELECT CAST(1.25 AS DECIMAL(9, {{ n }})) AS x", "n=3", "1.250"),
+        ("SELECT count(*) AS x FROM t WHERE id = {{ s }}", "s=1.4", "0"),
+        ("SELECT count(*) AS x FROM t WHERE id >= '{{ n }}'", "n=1.4", "2"),
+        ("SELECT count(*) AS x FROM t WHERE g = {{ s }}", "s=1.4", "0"),
+        ("SELECT TIMESTAMP '2024-01-05 12:00' > '{{ s }} 10:00' AS x", "s=2024-01-05", "true"),
+        ("SELECT 'it''s {{ s }}' AS x", "s=a''b", "it's a''b"),
+        ("SELECT b AS x FROM (PIVOT (FROM t WHERE id > {{ n }}) ON g USING sum(id))", "n=2", "3"),
+    ],
+)
+def test_a_param_keeps_its_value(lab, text, param, gives):
+    sql(lab, text, "params = [{ name = 'n', type = 'number' }, { name = 's', type = 'string' }]\n")
+    assert lab.csv("run", "p", "--param", param) == f"x\n{gives}"
+
+
+def test_a_missing_column_named_like_a_function_is_still_missing(lab):
+    sql(lab, 'SELECT "user" FROM t')
+    assert "unknown column 'user'" in lab.fails("run", "p")
+
+
+def test_random_rows_are_the_same_each_time_that_they_are_named(lab):
+    before = "[[steps]]\nname = 'r'\nsql = 'SELECT uuid() AS id FROM range(50)'\n"
+    sql(lab, "SELECT count(*) AS n FROM r a JOIN r b USING (id)", before)
+    assert lab.csv("run", "p") == "n\n50"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -56,19 +57,22 @@ def stream_tables(query: Tree) -> list[exp.Table]:
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:
-    """The CTE that `table` names. A CTE sees those before it, and itself only if it is recursive."""
-    inside: Tree = table
-    while inside.parent and not table.db:
-        outer = inside.parent
+    """The CTE that `table` names."""
+    nearest_first = (cte for ctes in visible_ctes(table) for cte in reversed(ctes))
+    return None if table.db else next((cte for cte in nearest_first if cte.alias.lower() == table.name.lower()), None)
+
+
+def visible_ctes(inside: Tree) -> Iterator[list[exp.CTE]]:
+    """Those of each WITH, from the inside out. A CTE sees those before it, and itself only if it is recursive."""
+    while outer := inside.parent:
         visible = []
         if isinstance(outer, exp.With):
             visible = outer.expressions if outer.recursive else outer.expressions[: inside.index]
         elif (own := outer.args.get("with_")) and own is not inside:
             visible = own.expressions
-        if found := [cte for cte in visible if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower()]:
-            return found[-1]
+        if ctes := [cte for cte in visible if isinstance(cte, exp.CTE)]:
+            yield ctes
         inside = outer
-    return None
 
 
 class Mention(NamedTuple):
@@ -105,11 +109,7 @@ def _refuse_reach(node: Tree) -> None:
         raise FlowletsError(f"{name}() is not allowed: it reads or changes the engine's state")
     if isinstance(node, exp.Describe | exp.Summarize | exp.Show | exp.Command):
         raise FlowletsError("a SQL step is one read-only SELECT over named streams")
-    if (
-        isinstance(node, exp.Pivot)
-        and not node.unpivot
-        and not all(isinstance(on, exp.In) for on in node.fields or node.expressions)
-    ):
+    if isinstance(node, exp.Pivot) and not node.unpivot and not all(isinstance(on, exp.In) for on in node.fields):
         raise FlowletsError("PIVOT needs its values listed with IN (…)", "list them, or use the pivot op")
     if (
         isinstance(node, exp.Table | exp.Lateral)

@@ -28,8 +28,10 @@ def sql_relation(
     inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
     ordered = keeps_order(query)
     sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
+    # Random rows are drawn once, however often the query names them.
     views = ", ".join(
-        f"{quote_name(name)} AS NOT MATERIALIZED ({_view(rows, sees_order)})" for name, rows in streams.items()
+        f"{quote_name(name)} AS {'' if rows.random else 'NOT '}MATERIALIZED ({_view(rows, sees_order)})"
+        for name, rows in streams.items()
     )
     renamed = f" AS step({', '.join(map(quote_name, names))})" if names else ""
     # As a subquery it cannot write, whatever it holds.

@@ -1,4 +1,4 @@
-"""A SQL step as a relation. The engine runs the author's own text, unless merge() or ties need hidden columns."""
+"""A SQL step as a relation. The engine runs the author's own text, unless a sql_* module has to change it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from flowlets.compiler.sql_carrying import SqlCarrier
+from flowlets.compiler.sql_pivots import unlisted, with_values_listed
 from flowlets.compiler.sql_reads import has_jinja, read_only_query, stream_tables, without_terminator
 from flowlets.compiler.sql_relation import read_by, sql_relation
 from flowlets.compiler.sql_ties import with_ties_broken
-from flowlets.model.errors import FlowletsError
+from flowlets.compiler.sql_values import with_exact_values
+from flowlets.model.errors import FlowletsError, UnknownColumn
 from flowlets.model.params import Arguments
-from flowlets.ops import merging, trees
+from flowlets.ops import functions, merging, trees
 from flowlets.ops.carrying import Carried
 from flowlets.ops.dialect import Tree, to_sql
 from flowlets.ops.relation import Relation
@@ -26,10 +28,16 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
         raise FlowletsError("a SQL step takes params as {{ name }}, not as $name or ?")
     by_name = {table.name.lower(): (table.name, scope.stream(table.name)) for table in stream_tables(query)}
     streams = dict(by_name.values())
+    _refuse_missing_namesakes(query, streams)
+    if query.find(exp.DataTypeParam) and scope.spell_type_sizes(sized := query.copy()):
+        query, text = sized, to_sql(sized.copy())
+    if unlisted(query):
+        query = with_values_listed(query, streams, scope)
+        text = to_sql(query.copy())
     if merging.mentions_states(query):
         query, streams = _with_states_merged(query, streams, scope)
         text = to_sql(query.copy())
-    step = sql_relation(text, query, streams, scope)
+    step = with_exact_values(sql_relation(text, query, streams, scope), scope)
     return with_ties_broken(step, scope) if scope.backend.keeps_order else step
 
 
@@ -41,6 +49,16 @@ def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
     from flowlets.compiler.templating import render
 
     return render(template, arguments, scope.value_sql)
+
+
+def _refuse_missing_namesakes(query: Tree, streams: Mapping[str, Relation]) -> None:
+    """For a missing column `user`, DuckDB would call the function of that name."""
+    known = [column.name for rows in streams.values() for column in rows.columns]
+    for column in query.find_all(exp.Column):
+        if column.name.lower() in functions.BARE and not column.table:
+            coined = [name.name for name in query.find_all(exp.Identifier) if not isinstance(name.parent, exp.Column)]
+            if column.name.lower() not in map(str.lower, (*known, *coined)):
+                raise UnknownColumn(column.name, known)
 
 
 def _with_states_merged(

@@ -110,10 +110,11 @@ def _sql(hole: _Hole, given: list[object], bind: Bind) -> str:
     if hole.kind != "text":
         raise FlowletsError("{{ }} gives a value, so it cannot be part of a name", "use a column param with choices")
     texts = [hole.texts[0][1:], *hole.texts[1:-1], hole.texts[-1][:-1]]
-    bound = [bind(None if each is None else values.as_text(values.scalar(each))) for each in given]
-    pairs = zip(texts, [*bound, ""], strict=True)
-    terms = [term for text, value in pairs for term in (text and f"'{text}'", value) if term]
-    return terms[0] if len(terms) == 1 else f"({' || '.join(terms)})"
+    if any(each is None for each in given):
+        return bind(None)
+    # As one value it is read like any quoted text, which may be a date; joined with || it would be VARCHAR.
+    pairs = zip(texts, [*(values.as_text(values.scalar(each)) for each in given), ""], strict=True)
+    return bind("".join(text.replace("''", "'") + value for text, value in pairs))
 
 
 def _plain(printed: object) -> values.Scalar:

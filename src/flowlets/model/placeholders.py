@@ -26,6 +26,8 @@ SQL_PARTS = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
+_TYPED_LITERAL = re.compile(r"(date|time|timestamp|timestamptz)\s+(\$\{[^{}]*\})", re.IGNORECASE)
+
 Piece = str | Passed
 
 
@@ -55,7 +57,8 @@ class Substitution:
     def expression(self, text: str) -> str:
         if "${" not in text:
             return text
-        return self._join(piece for part in SQL_PARTS.finditer(text) for piece in self._sql_pieces(part))
+        parts = SQL_PARTS.finditer(_with_typed_literals_cast(text))
+        return self._join(piece for part in parts for piece in self._sql_pieces(part))
 
     def _sql_pieces(self, part: re.Match[str]) -> Iterable[Piece]:
         text = part[0]
@@ -113,6 +116,12 @@ class Substitution:
             else:
                 done, plain = f"{done}{escaped(plain)}${{{piece.name}}}", ""
         return done + (plain if self.bind else escaped(plain))
+
+
+def _with_typed_literals_cast(text: str) -> str:
+    """After DATE the engine takes only quoted text, so `DATE ${day}` is written as a cast."""
+    words = {part.start() for part in SQL_PARTS.finditer(text) if part.lastgroup == "word"}
+    return _TYPED_LITERAL.sub(lambda at: f"CAST({at[2]} AS {at[1]})" if at.start() in words else at[0], text)
 
 
 def escaped(text: str) -> str:

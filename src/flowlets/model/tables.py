@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 HIDDEN = "flowlets:"  # starts the name of every column that users do not see
 ORDINAL = f"{HIDDEN}row"
+INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 _INTEGERS = frozenset(
     sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")

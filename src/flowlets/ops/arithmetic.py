@@ -31,8 +31,7 @@ _CHOOSERS = ("coalesce", "ifnull", "greatest", "least", "list_value")
 def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
     for node in reversed(list(holder.walk(bfs=True))):
         name = called(node)
-        _read_quoted(_compared(node), type_of, text_of)
-        _read_quoted(_alternatives(node), type_of, text_of)
+        read_quoted_operands(node, type_of, text_of)
         _keep_scale(_alternatives(node), type_of, always=name in _SHIFTS)
         arguments = node.expressions
         if isinstance(node, exp.Div | exp.IntDiv | exp.Mod):
@@ -45,6 +44,17 @@ def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
             _widen_factor(node, type_of, text_of)
         elif name in ("median", "quantile_cont", "percentile_cont") and arguments:
             _interpolate_exactly(node, type_of)
+        elif isinstance(node, exp.Add | exp.Sub):
+            _fit_terms(node, type_of, text_of)
+        elif isinstance(node, exp.Interval):
+            _keep_fraction(node, type_of, text_of)
+        elif name:
+            _type_empty_columns(node, type_of)
+
+
+def read_quoted_operands(node: Tree, type_of: TypeOf, text_of: TextOf) -> None:
+    _read_quoted(_compared(node), type_of, text_of)
+    _read_quoted(_alternatives(node), type_of, text_of)
 
 
 def _compared(node: Tree) -> list[Tree | None]:
@@ -102,6 +112,41 @@ def _widen_factor(product: exp.Mul, type_of: TypeOf, text_of: TextOf) -> None:
             _recast(product.this, "BIGINT")
     elif _whole_digits(type_name) + scale == 18 and (own := decimal_scale(type_of(product.this) or "")) is not None:
         _recast(product.this, f"DECIMAL({19 + own},{own})")
+
+
+def _fit_terms(total: Tree, type_of: TypeOf, text_of: TextOf) -> None:
+    """A sum of two small constants stays INTEGER, and a date takes nothing wider."""
+    if 2**31 <= _size(total, text_of) < 2**63:
+        _recast(total.this, "BIGINT")
+    elif text_of(total.this) is None and text_of(total.expression) is None:
+        sides = {type_of(side): side for side in (total.this, total.expression)}
+        if sides.keys() == {"DATE", "BIGINT"}:
+            _recast(sides["BIGINT"], "INTEGER")
+
+
+def _keep_fraction(interval: exp.Interval, type_of: TypeOf, text_of: TextOf) -> None:
+    """DuckDB makes nothing of INTERVAL 0.5 HOUR."""
+    amount, unit = interval.this, interval.text("unit")
+    if not unit or "second" in unit.lower():
+        return
+    number = values.read_number(text_of(amount) or "") if amount.is_string else None
+    type_name = values.type_of(number) if amount.is_string else type_of(amount) or ""
+    if is_float(type_name) or decimal_scale(type_name):
+        one = exp.Interval(this=trees.number(1), unit=interval.args["unit"].copy())
+        interval.replace(trees.sql("($one * $times)", one=one, times=trees.cast(amount.copy(), "DOUBLE")))
+
+
+def _type_empty_columns(call: Tree, type_of: TypeOf) -> None:
+    """A column with no values has no type, and DuckDB cannot choose between year(DATE) and year(INTERVAL) for it."""
+    columns = [(index, each) for index, each in enumerate(call.expressions) if isinstance(each, exp.Column)]
+    empty = [index for index, column in columns if type_of(column) == '"NULL"']
+    for type_name in ("TIMESTAMP", "DOUBLE", "VARCHAR") if empty and type_of(call) is None else ():
+        attempt = call.copy()
+        for index in empty:
+            _recast(attempt.expressions[index], type_name)
+        if type_of(attempt):
+            call.replace(attempt)
+            return
 
 
 def _size(number: Tree, text_of: TextOf) -> float:

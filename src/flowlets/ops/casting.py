@@ -9,7 +9,18 @@ from sqlglot import exp
 
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Place, WrongType, blame
-from flowlets.model.tables import HIDDEN, Column, decimal_scale, is_integer, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import (
+    HIDDEN,
+    INSTANT,
+    Column,
+    decimal_scale,
+    is_float,
+    is_integer,
+    is_list,
+    is_number,
+    is_struct,
+    is_temporal,
+)
 from flowlets.ops import trees
 from flowlets.ops.base import Example, Op, Role, Text, about, column_at
 from flowlets.ops.dialect import Tree
@@ -18,7 +29,6 @@ from flowlets.ops.scope import Scope
 from flowlets.ops.types import checked_type
 
 _CAST = f"{HIDDEN}cast"
-_INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
 class Cast(Op):
@@ -113,12 +123,19 @@ def _from_text(text: Tree, target: str) -> Tree:
             plain=plain,
             cast=converted,
         )
+    if is_float(target):  # a long id would lose its last digits
+        return trees.sql(
+            r"""CASE WHEN regexp_matches($x, '^\s*[+-]?[0-9]+\s*$')
+                AND TRY_CAST($x AS DECIMAL(38,0)) <> TRY_CAST($cast AS DECIMAL(38,0)) THEN NULL ELSE $cast END""",
+            x=text,
+            cast=converted,
+        )
     if is_temporal(target):
         return trees.sql(
             r"""CASE WHEN NOT regexp_matches($x, '^\s*[0-9]{4}[^0-9]') THEN NULL
             WHEN regexp_matches($x, ':[0-9.]+ ?([+-][0-9:]+|[A-Za-z][A-Za-z_/]*)\s*$') THEN $instant ELSE $cast END""",
             x=text,
-            instant=trees.try_cast(trees.try_cast(text.copy(), _INSTANT), target),
+            instant=trees.try_cast(trees.try_cast(text.copy(), INSTANT), target),
             cast=converted,
         )
     return converted

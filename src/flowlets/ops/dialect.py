@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import sys
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
@@ -53,6 +54,14 @@ class _Parser(DuckDBParser):
         token: parse for token, parse in DuckDBParser.STATEMENT_PARSERS.items() if token != TokenType.MERGE
     }
     LAMBDAS = {token: parse for token, parse in DuckDBParser.LAMBDAS.items() if token != TokenType.ARROW}
+
+    def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> Any:
+        """sqlglot knows no ORDER BY or LIMIT after a PIVOT statement, so they go on a SELECT around it."""
+        pivot = super()._parse_simplified_pivot(is_unpivot)
+        if not self._match_set((TokenType.ORDER_BY, TokenType.LIMIT, TokenType.OFFSET), advance=False):
+            return pivot
+        around = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Subquery(this=pivot)))
+        return self._parse_query_modifiers(around)
 
 
 class _Generator(DuckDBGenerator):

@@ -35,6 +35,9 @@ CLOCKS = _names(
 )
 RANDOM = _names("gen_random_uuid random uuid uuidv4 uuidv7")
 
+# They are called without brackets, so their names pass for those of columns.
+BARE = _names("current_catalog current_date current_role current_time current_timestamp current_user session_user user")
+
 # They give several rows or columns for one.
 SPREADING = _names("columns generate_subscripts regexp_split_to_table unlist unnest unpack")
 # They read or change the engine's own state.

@@ -10,7 +10,7 @@ from typing import Protocol
 from sqlglot import exp
 
 from flowlets.model import values
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, blame
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.ops import functions, trees
@@ -83,9 +83,19 @@ class Scope:
             holder = read_expression(text, rows, level)
             if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
                 raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
+            self.spell_type_sizes(holder)
             make_exact(holder, lambda tree: self._type_if_known(tree, rows, level), self._text_of)
         tree: Tree = holder.this.pop()
         return tree
+
+    def spell_type_sizes(self, tree: Tree) -> bool:
+        """The engine takes no parameter in DECIMAL(18, n), so a whole number is written out. Whether there was any."""
+        sizes = [size for size in tree.find_all(exp.DataTypeParam) if size.find(exp.Placeholder)]
+        for size in sizes:
+            if not re.fullmatch("[0-9]{1,9}", text := self._text_of(size.this) or ""):
+                raise WrongType(f"the size of a type is a whole number, not {text!r}")
+            size.set("this", trees.number(int(text)))
+        return bool(sizes)
 
     def select(
         self,

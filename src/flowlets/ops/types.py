@@ -10,7 +10,7 @@ from sqlglot import exp
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError, WrongType, suggest
 from flowlets.model.placeholders import SQL_PARTS
-from flowlets.model.tables import Column, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import INSTANT, Column, is_list, is_number, is_struct, is_temporal
 from flowlets.ops import trees
 from flowlets.ops.arithmetic import common_number_type
 from flowlets.ops.dialect import Tree, parse, to_sql
@@ -21,8 +21,6 @@ COMMON_TYPES = (
     *("DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "JSON", "UUID"),
 )
 NULL_TYPE = '"NULL"'
-
-_INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
 def checked_type(name: str, backend: Backend) -> str:
@@ -44,7 +42,7 @@ def common_type(types: Iterable[str], backend: Backend) -> str:
     if all(map(is_number, distinct)):
         return common_number_type(distinct)
     if all(map(is_temporal, distinct)):
-        return next((each for each in (_INSTANT, "TIMESTAMP_NS") if each in distinct), "TIMESTAMP")
+        return next((each for each in (INSTANT, "TIMESTAMP_NS") if each in distinct), "TIMESTAMP")
     if all(map(is_list, distinct)):
         return common_type((each[: each.rindex("[")] for each in distinct), backend) + "[]"
     if all(map(is_struct, distinct)):

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import duckdb
 
 from flowlets.model.names import quote_name
-from flowlets.model.tables import decimal_scale, is_float, is_list, is_number, is_temporal
+from flowlets.model.tables import INSTANT, decimal_scale, is_float, is_list, is_number, is_temporal
 
 TOLERANCE = 1e-9
 
 _INTEGER_DIGITS = {"HUGEINT": 39, "UHUGEINT": 39}
-_INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
 class Cell(NamedTuple):
@@ -139,7 +138,7 @@ def _shared_type(one: str, other: str) -> str:
         width = max(map(_whole_digits, both)) + scale
         return f"DECIMAL({width},{scale})" if width <= 38 else "VARCHAR"
     if all(map(is_temporal, both)):
-        return next((each for each in (_INSTANT, "TIMESTAMP_NS") if each in both), "TIMESTAMP")
+        return next((each for each in (INSTANT, "TIMESTAMP_NS") if each in both), "TIMESTAMP")
     return "VARCHAR"
 
 
