@@ -174,3 +174,10 @@ def test_the_name_tells_the_format():
 def test_python_records_come_out_as_the_engine_writes_them(cursor, format):
     rows = [['a,"b"', 2, Decimal("1.5000"), 0.25, date(2024, 1, 5), datetime(2024, 1, 5, 10), True], [None] * 7]
     assert b"".join(stream_records(COLUMNS, rows, format)) == streamed(cursor, query_of(rows), format)
+
+
+def test_json_spells_an_instant_like_a_timestamp_unless_that_is_another_instant(lab):
+    lab.write("flowlets.toml", 'format = 1\ntimezone = "Europe/Berlin"\n')
+    lab.table("t", "at\n2024-01-05T10:00:00Z\n2024-10-27T00:30:00Z\n2024-10-27T01:30:00Z\n")
+    assert lab.rows("run", "t")[1:] == [["2024-01-05 11:00:00"], ["2024-10-27 02:30:00+02"], ["2024-10-27 02:30:00"]]
+    assert "2024-01-05 11:00:00+01" in lab.csv("run", "t")

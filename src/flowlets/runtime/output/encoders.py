@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from flowlets.model.names import quote_text
-from flowlets.model.tables import Column, decimal_scale, is_float, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import INSTANT, Column, decimal_scale, is_float, is_list, is_number, is_struct, is_temporal
 from flowlets.runtime.output.framing import json_text, needs_quotes
 
 _ALL_FRACTION = re.compile(r"DECIMAL\((\d+),\1\)")
@@ -36,8 +36,18 @@ def csv_line(columns: Sequence[Column], delimiter: str) -> str:
     return f"concat({f', {quote_text(delimiter)}, '.join(fields)}, '')"
 
 
-def json_line(columns: Sequence[Column]) -> str:
-    return _json_object((name, value, held) for value, (name, held) in zip(plain(columns), columns, strict=True))
+def json_line(columns: Sequence[Column], *, has_meta: bool) -> str:
+    """Where `meta` says which columns are instants, they are spelt like any timestamp."""
+    return _json_object(
+        (name, _wall_clock(value) if has_meta and held == INSTANT else value, held)
+        for value, (name, held) in zip(plain(columns), columns, strict=True)
+    )
+
+
+def _wall_clock(instant: str) -> str:
+    """The offset stays where the time alone would be read back as another instant, since the clocks went back."""
+    time = f"CAST({instant} AS TIMESTAMP)"
+    return f"if(CAST({time} AS TIMESTAMPTZ) = {instant}, CAST({time} AS VARCHAR), CAST({instant} AS VARCHAR))"
 
 
 def _json_object(members: Iterable[tuple[str, str, str]]) -> str:

@@ -114,5 +114,5 @@ def _text(rows: _Rows, format: str, width: int | None) -> Iterator[bytes]:
     if format in DELIMITERS:
         return framed(rows.columns, rows.lines(encoders.csv_line(rows.columns, DELIMITERS[format])), format)
     if format in ("json", "ndjson"):
-        return framed(rows.columns, rows.lines(encoders.json_line(rows.columns)), format)
+        return framed(rows.columns, rows.lines(encoders.json_line(rows.columns, has_meta=format == "json")), format)
     raise FlowletsError(f"unknown format {format!r}", suggest(format, FORMATS))
