@@ -112,6 +112,25 @@ def test_a_broken_fragment_is_not_saved(lab, text, word):
     assert word in lab.fails("save", lab.write("bad.toml", text).name)
 
 
-def test_a_fragment_with_sql_is_not_refused_over_guessed_columns(lab):
-    query = "SELECT a.k, date_trunc('day', a.at) AS day, sum(a.v * b.rate) AS v FROM a JOIN b USING (k) GROUP BY ALL"
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT a.k, date_trunc('day', a.at) AS day, sum(a.v * b.rate) AS v FROM a JOIN b USING (k) GROUP BY ALL",
+        "SELECT address.city FROM a",
+        "SELECT * EXCLUDE (x) REPLACE (y + 1 AS y) FROM a",
+        "SELECT max(COLUMNS('^price')) FROM a",
+        "SELECT x, y FROM a UNION ALL FROM b",
+    ],
+)
+def test_a_fragment_with_sql_is_not_refused_over_guessed_columns(lab, query):
     assert lab.save(f'name = "Sum"\ninputs = ["a", "b"]\n[[steps]]\nname = "s"\nsql = "{query}"') == "v1"
+
+
+def test_a_fragment_is_not_refused_for_a_column_guessed_on_the_wrong_side(lab):
+    text = """name = "Rates"
+    inputs = ["a", "b"]
+    steps = [
+      { name = "both", from = "a", ops = [{ op = "join", with = "b", on = ["k"] }, { op = "drop", columns = ["rate"] }] },
+      { name = "rates", from = "b", ops = [{ op = "select", columns = ["rate"] }] },
+    ]"""
+    assert lab.save(text) == "v1"

@@ -17,10 +17,10 @@ def main_input(nodes: Sequence[Wired], index: int) -> str:
     if stream := nodes[index].inputs.get(""):
         return stream
     if index == 0:
-        raise FlowletsError("the first step needs `from`", 'name the source that it reads: from = "…"')
+        raise FlowletsError("the first step needs `from`", 'name the source that it reads: from = "…", or --from')
     previous = nodes[index - 1]
     streams = ", ".join(stream.name for stream in previous.gives)
-    has = f"has the streams {streams}" if streams else "has no data stream"
+    has = f"has the streams {streams}" if streams else "only writes, and has no data stream"
     raise FlowletsError(
         f"the step needs `from`, since the step before it, {previous.name!r}, {has}", "name the one to read"
     )
@@ -33,11 +33,11 @@ def fragment_inputs(node: Wired, fragment: Fragment, engine: EngineName) -> None
     wanted = ", ".join(f'{name} = "…"' for name in fragment.inputs)
     fix = f"write from = {{ {wanted} }}" if wanted else "remove `from`"
     given = [name.lower() for name in node.inputs]
+    extra = [name for name in node.inputs if name.lower() not in map(str.lower, fragment.inputs)]
     if unbound := [name for name in fragment.inputs if name.lower() not in given]:
-        raise FlowletsError(
-            f"the input {', '.join(map(repr, unbound))} of the fragment {fragment.name!r} is unbound", fix, _FROM
-        )
-    if extra := [name for name in node.inputs if name.lower() not in map(str.lower, fragment.inputs)]:
+        cause = f"the input {', '.join(map(repr, unbound))} of the fragment {fragment.name!r} is unbound"
+        raise FlowletsError(cause + "".join(f", and it has no input {name!r}" for name in extra if name), fix, _FROM)
+    if extra:
         raise FlowletsError(f"the fragment {fragment.name!r} has no input {extra[0]!r}".removesuffix(" ''"), fix, _FROM)
 
 

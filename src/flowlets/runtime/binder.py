@@ -16,7 +16,8 @@ from flowlets.runtime.engine import EngineError, connect, explain
 
 _ABOUT_TYPES = re.compile(r"type|cast|struct|list|compare|convert|candidate|extract|map", re.IGNORECASE)
 _NO_COLUMN = re.compile(
-    r'(?:Referenced column|.* does not have a column named|Column) "?(.+?)"?(?: (?:was )?not found| does not exist|$)'
+    r'(?:Referenced column|.* does not have a column named|Column) "?(.+?)"?'
+    r"(?:(?: in \w+ list| was)? not found| does not exist|$)"
 )
 
 

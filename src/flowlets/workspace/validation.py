@@ -163,8 +163,17 @@ def _try_fragment(
 
 
 def _validate_fragment(session: Session, fragment: Fragment, place: Place, arguments: Arguments) -> None:
-    guess, _ = settle(lambda guess: _try_fragment(session, fragment, place, arguments, guess)[0], Guess())
+    guess, outcome = settle(lambda guess: _try_fragment(session, fragment, place, arguments, guess)[0], Guess())
     plan = _try_fragment(session, fragment, place, arguments, guess)[1]
+
+    def is_on_another_input(fault: FlowletsError) -> bool:
+        """After a join, a column may have been guessed for the wrong side."""
+        if not isinstance(fault, UnknownColumn):
+            return False
+        others = [guess.with_types({(stream, fault.name): "VARCHAR"}) for stream in outcome.streams]
+        plans = (_try_fragment(session, fragment, place, arguments, other)[1] for other in others)
+        return any(all(each.cause != fault.cause for each in other.faults()) for other in plans)
+
     for fault in plan.wiring_faults():
         raise fault
     for index, step in enumerate(fragment.steps):  # each alone, since a guess that stops one step hides those after it
@@ -172,7 +181,7 @@ def _validate_fragment(session: Session, fragment: Fragment, place: Place, argum
         with blame(Place(keys=("steps", index), labels=(f"step {step.name!r}",))):
             _validate_ops(session, step.ops or conditions, fragment.params, arguments)
     for fault in plan.faults():
-        if _fails_on_any_input(fault, fragment):
+        if _fails_on_any_input(fault, fragment) and not is_on_another_input(fault):
             raise fault
 
 
@@ -180,6 +189,8 @@ def _fails_on_any_input(fault: FlowletsError, fragment: Fragment) -> bool:
     guessed = made_up_arguments(fragment.params)
     if isinstance(fault, NeedsData | WrongType) or (isinstance(fault, EngineError) and guessed):
         return False
+    if isinstance(fault, EngineError) and fault.kind == "Binder":  # most are about which columns there are
+        return "ops" not in fault.place.keys and any(word in fault.cause for word in ("GROUP BY", "aggregate"))
     if isinstance(fault, UnknownColumn):
         open_ended = any(_is_open_ended(op) for step in fragment.steps for op in step.ops or ())
         return fault.name not in guessed and not open_ended
