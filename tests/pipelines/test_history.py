@@ -45,3 +45,10 @@ def test_commits_are_versions_too(lab):
     assert lab.csv("run", f"p@{commit}") == "n\n1"
     assert "limit" in lab.cli("diff", f"p@{commit}", "p").stdout
     assert "no version or commit" in lab.fails("show", "p@--output=x")
+
+
+def test_revert_brings_back_a_deleted_pipeline(lab):
+    lab.cli("run", "p")
+    (lab.root / "pipelines/p.toml").unlink()
+    lab.cli("revert", "p@1")
+    assert lab.csv("run", "p") == "n\n1"

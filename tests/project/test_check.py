@@ -87,3 +87,9 @@ def test_no_fault_is_lost_among_many_pipelines(lab):
     assert "2 faults" in message
     assert "p100.toml" in message
     assert "p101.toml" in message
+
+
+def test_each_malformed_step_is_reported_once(lab):
+    lab.pipeline("p", '[[steps]]\nname = "a"\nfrm = "t"\n[[steps]]\nname = "b"\nopps = []\n')
+    message = lab.fails("check")
+    assert [word for word in ("p.toml:3", "p.toml:6", "2 faults") if word not in message] == [], message

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from flowlets.disk import stamp, write_file
 from flowlets.library.catalog import file_of
+from flowlets.library.documents import parse_toml
 from flowlets.library.shelf import Shelf
 from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn
+from flowlets.model.pipeline import Step
 from flowlets.ops.relation import content_key
 from flowlets.runtime.job import Job
 from flowlets.workspace.binding import bound, faults_of
@@ -51,6 +53,9 @@ def _faults(session: Session, name: str) -> list[FlowletsError]:
     session.job.raise_if_cancelled()
     try:
         loaded = session.project.catalog.pipeline(name)
+    except FlowletsError as fault:
+        return [fault, *_malformed_steps(session.project, name)]
+    try:
         faults = list(faults_of(session, loaded))
         if not faults and loaded.value.engine == "spark":
             from flowlets.workspace.spark.checking import spark_faults
@@ -61,6 +66,18 @@ def _faults(session: Session, name: str) -> list[FlowletsError]:
     except FlowletsError as fault:
         faults = [fault]
     return [_explained(fault, file_of("pipeline", name), has_all_data=not session.without_data) for fault in faults]
+
+
+def _malformed_steps(project: Project, name: str) -> Iterator[FlowletsError]:
+    """Loading a pipeline stops at its first fault, so each step is read again alone."""
+    with suppress(FlowletsError):
+        place = project.catalog.open(file_of("pipeline", name))
+        steps = parse_toml(place).get("steps")
+        for index, step in enumerate(steps if isinstance(steps, list) else ()):
+            try:
+                Step.parse(step, place.at("steps", index))
+            except FlowletsError as fault:
+                yield fault
 
 
 def _explained(fault: FlowletsError, file: str, *, has_all_data: bool) -> FlowletsError:

@@ -25,9 +25,9 @@ class Conflict(FlowletsError):
 def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
     """NAME as it is now, or NAME@2 or NAME@<commit> as it was."""
     name, version = split_version(reference)
-    name = project.catalog.require("pipeline", name)
     if version is None:
-        return project.catalog.pipeline(name)
+        return project.catalog.pipeline(project.catalog.require("pipeline", name))
+    name = _deleted(project, name) or project.catalog.require("pipeline", name)
     file, past = file_of("pipeline", name), History(project.store_folder, name)
     number = version_number(version)
     text = (
@@ -39,6 +39,13 @@ def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
         raise NotFound(f"the pipeline {name!r} has no version or commit {version!r}", f"see `flowlets history {name}`")
     place = Place(f"{file}@{version}", text=text)
     return Loaded(name, parsed(Pipeline, place), place)
+
+
+def _deleted(project: Project, name: str) -> str | None:
+    """The name of a pipeline that has lost its file, and still has its history."""
+    name = name.removeprefix("pipelines/")
+    is_gone = name.isidentifier() and not project.catalog.find("pipeline", name)
+    return name if is_gone and History(project.store_folder, name).numbers() else None
 
 
 def load_or_new(project: Project, name: str) -> Loaded[Pipeline]:
