@@ -133,3 +133,10 @@ async def test_a_param_that_is_new_in_an_expression_asks_for_its_type_first(lab,
         await app.keys("col<tab>id<enter> num<tab>0<enter>")
         assert [param["type"] for param in app.ui.draft.params] == ["column", "number"]
         assert "1 row in → 1 out" in app.text
+
+
+async def test_a_tilde_that_names_nobody_is_part_of_the_file_name(lab, drive, monkeypatch):
+    monkeypatch.chdir(lab.root)
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys("R ~rows.csv<enter>")
+    assert lab.read("~rows.csv").startswith("id,email")

@@ -112,3 +112,32 @@ async def test_a_pipeline_has_its_commits_and_reverts_to_one(used, drive):
         await app.keys("r y")
         assert "Reverted" in app.text
     assert used.csv("run", "p") == "id\n1"
+
+
+async def test_a_tag_is_removed(used, drive):
+    used.cli("tag", "top@2", "stable")
+    used.cli("tag", "top@2", "new")
+    async with drive(used.root, (120, 30), open="flowlet/top") as app:
+        await app.keys("2 x stable<enter>")
+        assert "#new" in app.pane("versions")
+    assert "stable" not in used.read("flowlets/top/meta.toml")
+
+
+async def test_a_renamed_pipeline_keeps_its_text_and_its_versions(used, drive):
+    used.cli("insert", "top", "other", "--step", "s", "--from", "t")
+    text, past = used.read("pipelines/p.toml"), used.rows("history", "p")
+    async with drive(used.root, open="pipeline/p") as app:
+        await app.keys("1 r OTHER<enter>")
+        assert "already" in app.text
+        await app.keys("<ctrl+u>q<enter>")
+        assert app.ui.draft.ref == ("pipeline", "q")
+        assert [ref.name for ref in app.ui.state.entries if ref.kind == "pipeline"] == ["other", "q"]
+    assert (used.read("pipelines/q.toml"), used.rows("history", "q")) == (text, past)
+
+
+async def test_a_materialized_pipeline_is_not_renamed(used, drive):
+    used.cli("materialize", "p", "--to", "kept")
+    async with drive(used.root, open="pipeline/p") as app:
+        await app.keys("1 r q<enter>")
+        assert "would be rebuilt" in app.text
+    assert (used.root / "pipelines/p.toml").exists()

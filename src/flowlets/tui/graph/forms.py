@@ -74,7 +74,7 @@ def route_form(ui: Workbench, name: str | None, stream: str) -> Form:
 def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
     draft, step = ui.draft, ui.draft.step(name) or {}
 
-    about = "From the project's root; the extension gives the format. Only a run writes it."
+    about = "From the project's root. Its extension gives the format. A run writes it."
     text = step["write"]["path"] if name else f"out/{stream.replace('.', '_')}.csv"
     fields: list[Field] = [Text("path", None, about, text=text, proposed=not name, required=True, parse=_output_path)]
 

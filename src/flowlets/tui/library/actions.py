@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
-from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk, something_open
+from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk, something_open
 from flowlets.tui.kit.dialogs import Answer, Question, confirm
 from flowlets.tui.library.pane import LibraryPane
 from flowlets.tui.startup import open_any
@@ -71,6 +71,14 @@ def duplicate(ui: Workbench) -> None:
     from flowlets.tui.library.making import open_duplicate_form
 
     open_duplicate_form(ui)
+
+
+@action("library.rename", "Rename the pipeline", keys="r", panes="library", needs=[kind_is("pipeline"), editable])
+def rename(ui: Workbench) -> None:
+    from flowlets.tui.library.making import open_rename_form
+    from flowlets.tui.saving.flow import after_saving
+
+    after_saving(ui, lambda: open_rename_form(ui))
 
 
 @action(

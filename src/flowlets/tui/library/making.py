@@ -10,6 +10,7 @@ from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.trial_form import MADE_UP, source_choice
 from flowlets.workspace.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
+from flowlets.workspace.drafts.renaming import rename_pipeline
 from flowlets.workspace.drafts.saving import require_free_id, require_free_name
 from flowlets.workspace.drafts.timeline import Timeline
 
@@ -76,6 +77,22 @@ def open_duplicate_form(ui: Workbench) -> None:
 
     name = name_field(draft.kind, f"{draft.title} copy" if draft.is_versioned else f"{draft.name}_copy")
     ui.show(Form(f"Duplicate {draft.title}", [name], accept, verb="make it"))
+
+
+def open_rename_form(ui: Workbench) -> None:
+    old = ui.draft.ref
+
+    def done(new: Ref) -> None:
+        ui.open(new, select=ui.state.selection)
+        ui.state.timelines.pop(old, None)
+        ui.reload()
+        ui.say(f"Renamed {old.name} to {new.name}.", "good")
+
+    def accept(form: Form) -> None:
+        new = free_ref(ui, "pipeline", form["name"].strip())
+        form.run("renaming", lambda _: rename_pipeline(ui.project, old.name, new.name), lambda _: done(new))
+
+    ui.show(Form(f"Rename {old.name}", [name_field("pipeline", old.name)], accept, verb="rename"))
 
 
 def begin(ui: Workbench, draft: Draft) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
@@ -11,7 +10,7 @@ from flowlets.runtime.store.log import Batch
 from flowlets.tui.kit.dialogs import Item, Picker, confirm
 from flowlets.tui.kit.fields import Suggestion, Text, one_of
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import file_path
+from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.workspace.batches import batches, retract
 from flowlets.workspace.ingest import Ingested, ingest
 
@@ -27,7 +26,7 @@ def open_ingest_form(ui: Workbench, source: str) -> None:
         _done(ui, f"{result.source} {verb} batch {result.batch.number}: {counted(result.batch.rows, 'row')}.")
 
     def accept(form: Form) -> None:
-        file, name, key = Path(form["file"]).expanduser(), form["source"], form["key"]
+        file, name, key = as_path(form["file"]), form["source"], form["key"]
         form.run("ingesting", lambda job: ingest(ui.project, job, name, file, key=key), done)
 
     known = one_of(lambda: stored, eager=False)

@@ -16,7 +16,7 @@ from flowlets.tui.kit.dialogs import Body, TextView
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.kit.paths import file_path
+from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.ops.arguments import argument_fields, argument_options
 from flowlets.workspace.drafts.draft import Draft
 from flowlets.workspace.exporting import export
@@ -44,7 +44,7 @@ def open_run_form(ui: Workbench) -> None:
         params = form.values()
         engine, file = params.pop(_ENGINE), params.pop(_FILE, None)
         ui.run(
-            lambda job: _run(ui.project, job, _reference(draft), params, engine, file and Path(file).expanduser()),
+            lambda job: _run(ui.project, job, _reference(draft), params, engine, file and as_path(file)),
             lambda report: ui.show(TextView(f"Ran {draft.name} on {engine}", report)),
             label=f"running {draft.name}",
         )

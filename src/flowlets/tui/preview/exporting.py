@@ -14,7 +14,7 @@ from flowlets.model.names import to_identifier
 from flowlets.tui.kit.dialogs import confirm
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import file_path
+from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.preview.pane import PreviewPane
 from flowlets.workspace.preview.export import export
 
@@ -33,7 +33,7 @@ def export_form(ui: Workbench) -> Form:
         return f"Wrote {counted(count, 'row' if basis == 'exact' else f'{basis} row')} to {path}"
 
     def accept(form: Form) -> None:
-        path = Path(os.path.expanduser(form["file"]))
+        path = as_path(form["file"])
         if os.path.isdir(path):
             raise FlowletsError("that is a folder", "add a file's name", Place(keys=("file",)))
         if not os.path.lexists(path):

@@ -15,7 +15,7 @@ from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.filter import Filter
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import file_path
+from flowlets.tui.kit.paths import as_path, file_path
 
 if TYPE_CHECKING:
     from flowlets.tui.actions import Action
@@ -82,7 +82,7 @@ def picture(ui: Workbench) -> None:
 
 def _ask_for_file(ui: Workbench, text: str, proposal: str) -> None:
     def accept(form: Form) -> None:
-        path = Path(os.path.expanduser(form["file"]))
+        path = as_path(form["file"])
         if os.path.lexists(path):
             raise FlowletsError("there is such a file already", "choose another name", Place(keys=("file",)))
         write_file(path, text.removesuffix("\n").encode(errors="replace") + b"\n")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.fields import Field, Suggestion, Text
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import file_path
+from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.library.making import free_ref, name_field
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.saving.flow import Then, saved
@@ -38,7 +38,7 @@ def open_keep_form(ui: Workbench, then: Callable[[Workbench], object]) -> None:
     assert loose
 
     def folder(form: Form) -> Path:
-        return Path(os.path.expanduser(form["folder"]))
+        return as_path(form["folder"])
 
     def change(form: Form) -> None:
         exists = os.path.isfile(folder(form) / SETTINGS_FILE)

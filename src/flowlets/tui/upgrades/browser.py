@@ -64,9 +64,6 @@ class Browser(Dialog):
     def copy(self) -> str | None:
         return "\n".join(plain(line).rstrip() for line in self._laid_out[1])
 
-    def hints(self) -> list[tuple[str, str]]:
-        return []
-
     def footnote(self) -> Line:
         if not self.count():
             return []

@@ -189,7 +189,7 @@ def again(ui: Workbench) -> None:
     _review(ui).start()
 
 
-@action("browser.close", "Close", keys="escape q", panes=_BOTH, hint="back", needs=[_browsing])
+@action("browser.close", "Close", keys="escape q", panes=_BOTH, needs=[_browsing])
 def close(ui: Workbench) -> None:
     _browser(ui).cancel()
 

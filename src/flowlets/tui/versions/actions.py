@@ -166,6 +166,25 @@ def tag(ui: Workbench) -> None:
 
 
 @action(
+    "versions.untag",
+    "Remove a tag from this version",
+    keys="x",
+    panes="versions",
+    hint="untag",
+    needs=[_on_a_version, lambda ui: None if _version(ui).past.tags else "it has no tag"],
+)
+def untag(ui: Workbench) -> None:
+    from flowlets.workspace.drafts.deleting import delete_tag
+
+    def remove(name: str) -> None:
+        delete_tag(ui.project, ui.draft.name, name)
+        ui.reload()
+        ui.say(f"Removed the tag {name}. No pipeline changes.", "good")
+
+    ui.show(Picker("Remove a tag", [Item(name, name) for name in _version(ui).past.tags], remove, verb="remove"))
+
+
+@action(
     "versions.revert",
     "Revert the pipeline to this version",
     keys="r",

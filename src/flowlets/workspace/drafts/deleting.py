@@ -1,11 +1,11 @@
-"""Deleting a definition of any kind. Rows are never deleted with it."""
+"""Deleting a definition of any kind, or a tag. Rows are never deleted with it."""
 
 from __future__ import annotations
 
-from flowlets.disk import explaining
+from flowlets.disk import explaining, write_file
 from flowlets.library import history
 from flowlets.library.catalog import Loaded, file_of
-from flowlets.library.shelf import require_shelf
+from flowlets.library.shelf import meta_text, require_shelf
 from flowlets.model.display import counted
 from flowlets.model.errors import NOWHERE, FlowletsError
 from flowlets.model.pipeline import Pipeline
@@ -42,6 +42,14 @@ def delete_definition(project: Project, ref: Ref) -> None:
             past = history.History(project.store_folder, ref.name)
             past.record(project.catalog.open(file).text, history.author(project.root), "as it was when deleted")
         (project.root / file).unlink()
+
+
+def delete_tag(project: Project, name: str, tag: str) -> None:
+    shelf = require_shelf(project.catalog, name)
+    with project.lock():
+        meta = shelf.meta()
+        others = {known: number for known, number in meta.tags.items() if known != tag}
+        write_file(project.root / shelf.meta_file, meta_text(meta._replace(tags=others)))
 
 
 def _require_unneeded(project: Project, ref: Ref) -> None:

@@ -38,7 +38,7 @@ def _folder(project: Project, output: Output) -> Folder:
         if not project.settings.spark.is_local and "://" not in uri:
             fix = "give a URI; file:///… says that all machines of the cluster share that folder"
             raise FlowletsError(f"the cluster cannot write to {output.path} on this machine", fix)
-        path = Path(os.path.realpath(project.root / Path(uri.removeprefix("file://")).expanduser()))
+        path = Path(os.path.realpath(project.root / os.path.expanduser(uri.removeprefix("file://"))))
         for written in (path, path / f"part-00000.{format}", *(path.iterdir() if path.is_dir() else ())):
             require_writable(project, written)
         uri = f"file://{path}"
