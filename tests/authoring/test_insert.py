@@ -126,3 +126,12 @@ def test_an_argument_is_always_data(lab, pieces):
     expected = [[f"id {text}", "who", "alone", "quoted", "named"], [1, text, text, f"<{text}>{text} {text}${{n}}", 1]]
     assert lab.rows("run", "p") == expected
     assert lab.rows("apply", "echo", "data/t.csv", "--arg", f"v={text}") == expected
+
+
+@pytest.mark.parametrize("command", ["insert latest other --step s --from t", "apply latest data/t.csv"])
+def test_an_unknown_column_that_is_a_default_names_its_param(lab, command):
+    lab.table("t", "id\n1\n")
+    lab.save("""name = "Latest"
+    params = [{ name = "by", type = "column", default = "updated_at" }]
+    ops = [{ op = "sort", order_by = ["${by}"] }]""")
+    assert "default of the param 'by'\n  fix: give --arg by=" in lab.fails(*command.split())

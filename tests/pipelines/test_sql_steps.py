@@ -103,6 +103,7 @@ def test_standalone_sql_fails_where_the_run_would(lab):
         ("SELECT CAST(1.25 AS DECIMAL(9, {{ n }})) AS x", "n=3", "1.250"),
         ("SELECT count(*) AS x FROM t WHERE id = {{ s }}", "s=1.4", "0"),
         ("SELECT count(*) AS x FROM t WHERE id >= '{{ n }}'", "n=1.4", "2"),
+        ("SELECT sum(id) >= {{ s }} AS x FROM t", "s=6.4", "false"),
         ("SELECT count(*) AS x FROM t WHERE g = {{ s }}", "s=1.4", "0"),
         ("SELECT TIMESTAMP '2024-01-05 12:00' > '{{ s }} 10:00' AS x", "s=2024-01-05", "true"),
         ("SELECT 'it''s {{ s }}' AS x", "s=a''b", "it's a''b"),
@@ -123,3 +124,8 @@ def test_random_rows_are_the_same_each_time_that_they_are_named(lab):
     before = "[[steps]]\nname = 'r'\nsql = 'SELECT uuid() AS id FROM range(50)'\n"
     sql(lab, "SELECT count(*) AS n FROM r a JOIN r b USING (id)", before)
     assert lab.csv("run", "p") == "n\n50"
+
+
+def test_count_shows_which_step_multiplies_rows(lab):
+    sql(lab, "SELECT a.id FROM s a JOIN t USING (g)", "[[steps]]\nname = 's'\nsql = 'FROM t WHERE id > 1'\n")
+    assert lab.csv("count", "p") == "stream,rows\nsources/t,3\ns,2\nq,4"

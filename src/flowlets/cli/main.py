@@ -17,7 +17,7 @@ from flowlets.model.errors import Cancelled, FlowletsError
 # Each heading of --help, with its modules and the commands in them.
 SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Start": {"app": ("demo", "open"), "project": ("init",), "add": ("add",)},
-    "Run": {"rows": ("run", "apply", "sql"), "project": ("check",), "testing": ("test",)},
+    "Run": {"rows": ("run", "count", "apply", "sql"), "project": ("check",), "testing": ("test",)},
     "Look": {"browse": ("list", "show", "history", "diff", "uses", "streams")},
     "Version and reuse": {
         "library": ("save", "insert", "tag", "revert", "archive", "restore", "delete"),

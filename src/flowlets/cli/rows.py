@@ -14,6 +14,7 @@ from flowlets.cli.common import (
     output_format,
     output_options,
     pairs_option,
+    print_records,
     print_rows,
     say,
     working,
@@ -63,6 +64,23 @@ def run(
         require_writable(project, out)
     with working() as job, running(project, job, name, stream, params, engine) as rows:
         print_rows(rows, format, out, job)
+
+
+@click.command()
+@name_argument("pipeline", name="pipeline")
+@_params_option
+@output_options
+def count(pipeline: str, params: dict[str, str], format: str | None, out: Path | None) -> None:
+    """Count the rows of each step, to see where they vanish or multiply.
+
+    \b
+    flowlets count revenue
+    """
+    from flowlets.workspace.running import stream_counts
+
+    with working() as job:
+        counts = stream_counts(current_project(), job, pipeline, params)
+    print_records({"stream": "VARCHAR", "rows": "BIGINT"}, list(counts.items()), format, out)
 
 
 @click.command()

@@ -12,8 +12,12 @@ from flowlets.model.errors import FlowletsError
 from flowlets.ops import trees
 from flowlets.ops.arithmetic import read_quoted_operands
 from flowlets.ops.dialect import Tree
+from flowlets.ops.functions import COUNTS, called
 from flowlets.ops.relation import Relation
 from flowlets.ops.scope import Scope
+
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.IntDiv, exp.Mod, exp.Neg)
+_COUNTING = (*COUNTS, "sum", "length")
 
 
 def with_exact_values(step: Relation, scope: Scope) -> Relation:
@@ -37,6 +41,8 @@ def _read_texts(query: Tree, step: Relation) -> None:
 
     def type_of(node: Tree) -> str | None:
         node = node.unnest()
+        if isinstance(node, _ARITHMETIC) or called(node) in _COUNTING:
+            return "BIGINT"  # or another number, which an exact fraction suits as well
         if isinstance(node, exp.Cast):
             return "DATE" if node.to.is_type("date") else None
         if not isinstance(node, exp.Column) or node.name.lower() in coined:

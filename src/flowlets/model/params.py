@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -13,7 +14,7 @@ from pydantic import AfterValidator, model_validator
 from flowlets.model import limits, values
 from flowlets.model.base import Identifier, Invalid, Model
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, MissingArgument, Place, suggest
+from flowlets.model.errors import FlowletsError, MissingArgument, Place, UnknownColumn, suggest
 
 ParamType = Literal["column", "string", "number", "boolean", "columns", "date", "timestamp", "table"]
 NAME_TYPES = ("column", "columns", "table")
@@ -153,6 +154,19 @@ def bind_all_arguments(params: Sequence[Param], given: Mapping[str, object]) -> 
             "give " + " ".join(f"--arg {name}=…" for name in missing),
         )
     return {name: argument for name, argument in arguments.items() if argument}
+
+
+@contextmanager
+def explaining_defaults(params: Sequence[Param], given: Mapping[str, object]) -> Iterator[None]:
+    """Say where an unknown column comes from, if the caller never named it."""
+    try:
+        yield
+    except UnknownColumn as error:
+        left_out = [param for param in params if param.name.lower() not in map(str.lower, given)]
+        if param := next((each for each in left_out if each.default == error.name), None):
+            error.cause += f", which is the default of the param {param.name!r}"
+            error.fix = "; ".join(filter(None, [f"give --arg {param.name}=…", error.fix]))
+        raise
 
 
 def argument_for(name: str, arguments: Arguments) -> Argument:

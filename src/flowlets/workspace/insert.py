@@ -10,7 +10,7 @@ from flowlets.library.shelf import find_shelf, require_version
 from flowlets.library.versions import Version, load_version
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.model.names import identifier, to_id
-from flowlets.model.params import Argument, Param, Passed, bind_all_arguments
+from flowlets.model.params import Argument, Param, Passed, bind_all_arguments, explaining_defaults
 from flowlets.model.pipeline import FragmentUse, Pipeline, Provenance, Step
 from flowlets.model.placeholders import Substitution
 from flowlets.model.versioned import Flowlet, Fragment
@@ -46,7 +46,10 @@ def insert(
         else:
             new = instantiate(version, identifier(step), args or {}, before.value.params).but(from_=reads)
             result = with_step_added(project, before.value, new, after)
-        require_no_new_fault(project, job, before, changed(before, result))
+        made = result.steps[_index_of(result, step)]
+        use = made.flowlet or made.fragment
+        with explaining_defaults(version.definition.params, use.args if use else {}):
+            require_no_new_fault(project, job, before, changed(before, result))
         return result
 
     return update_pipeline(

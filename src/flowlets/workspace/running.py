@@ -16,7 +16,7 @@ from flowlets.library.catalog import Loaded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
 from flowlets.model.names import split_version
-from flowlets.model.params import bind_all_arguments
+from flowlets.model.params import bind_all_arguments, explaining_defaults
 from flowlets.model.pipeline import EngineName, Pipeline
 from flowlets.model.tables import Query
 from flowlets.model.versioned import Flowlet
@@ -76,6 +76,16 @@ def running(
         yield from _rows(session, result)
 
 
+def stream_counts(project: Project, job: Job, reference: str, params: Mapping[str, object]) -> dict[str, int]:
+    """The rows of each source that a pipeline reads, then of each of its streams. No file is written."""
+    loaded = load_pipeline(project, reference)
+    with planning(project, job) as session:
+        streams = session.pipeline(loaded, params).all_streams()
+        streams = {f"sources/{name}": rows for name, rows in session.sources.items()} | streams
+        session.run.prepare([], counted=list(streams.values()))
+        return {name: session.run.count(rows) for name, rows in streams.items()}
+
+
 def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
     """Check every step, write the files, all or none, and return the result."""
     outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
@@ -107,7 +117,8 @@ def applying(
             raise NotFound(f"{name!r} is no source and no file", suggest(name, session.names()))
 
         scope = Scope(session, stream, session.planner.salt, place, flowlet.id)
-        *_, result = build_ops(flowlet.ops, session.file(file), arguments, scope)
+        with explaining_defaults(flowlet.params, args):
+            *_, result = build_ops(flowlet.ops, session.file(file), arguments, scope)
         rejects = [build_rejects(result, scope)] if scope.rejects else []
         session.run.prepare([result], rejects)
         if count := sum(map(session.run.count, rejects)):
