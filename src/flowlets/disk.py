@@ -108,6 +108,13 @@ def stamp(path: Path | str) -> str:
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
+def stamp_if_any(path: Path | str) -> str:
+    try:
+        return stamp(path)
+    except OSError:
+        return ""
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

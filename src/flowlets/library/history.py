@@ -25,10 +25,10 @@ class Revision(NamedTuple):
 
 class History:
     def __init__(self, store: Path, name: str) -> None:
-        self._folder = store / "history" / name.lower()
+        self.folder = store / "history" / name.lower()
 
     def numbers(self) -> list[int]:
-        entries = os.listdir(self._folder) if self._folder.is_dir() else []
+        entries = os.listdir(self.folder) if self.folder.is_dir() else []
         return sorted(int(entry[1:-5]) for entry in entries if re.fullmatch(r"v[0-9]+\.json", entry))
 
     def revision(self, number: int) -> Revision:
@@ -46,10 +46,14 @@ class History:
         """Hold the project's lock."""
         if not self.is_newest(text):
             record = {"saved_at": now().isoformat(), "author": author, "message": message, "text": text}
-            write_file(self._folder / f"v{max(self.numbers(), default=0) + 1}.json", json.dumps(record, indent=1))
+            write_file(self.folder / f"v{max(self.numbers(), default=0) + 1}.json", json.dumps(record, indent=1))
+
+    def record_found(self, text: str, author: str) -> None:
+        """A text that no command wrote."""
+        self.record(text, author, "edited by hand" if self.numbers() else "as first found")
 
     def _read(self, number: int) -> dict[str, str]:
-        path = self._folder / f"v{number}.json"
+        path = self.folder / f"v{number}.json"
         try:
             with explaining("read", path):
                 record = json.loads(path.read_bytes())

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from flowlets.disk import stamp, write_file
+from flowlets.disk import stamp, stamp_if_any, write_file
 from flowlets.library.catalog import Catalog, FileKind, file_of
 from flowlets.model.errors import FlowletsError
 
@@ -50,10 +50,7 @@ class Index:
             return [known[file][1] for file in files]
 
     def _stamp(self, root: str, file: str) -> str:
-        try:
-            return "" if file in self._catalog.overlay else stamp(f"{root}/{file}")
-        except OSError:
-            return ""
+        return "" if file in self._catalog.overlay else stamp_if_any(f"{root}/{file}")
 
     def _known(self, folder: str) -> dict[str, tuple[str, Summary]]:
         if folder not in self._folders:

@@ -11,42 +11,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from flowlets.disk import stamp, write_file
+from flowlets.disk import stamp_if_any
 from flowlets.library.catalog import file_of
 from flowlets.library.documents import parse_toml
 from flowlets.library.shelf import Shelf
 from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn
 from flowlets.model.pipeline import Step
-from flowlets.ops.relation import content_key
 from flowlets.runtime.job import Job
 from flowlets.workspace.binding import bound, faults_of
+from flowlets.workspace.findings import Findings
 from flowlets.workspace.outputs import destinations
 from flowlets.workspace.planning import Session, planning
 from flowlets.workspace.project import SETTINGS_FILE, Project
 
 _CODE = Path(__file__).parent.parent
-_WORTH_A_PROCESS = 200  # pipelines; binding this many takes longer than starting Python
+_WHILE_ONE_STARTS = 100  # pipelines that can be bound in the time that another process takes to start
 
 
 def check_pipelines(session: Session, kept: Sequence[Shelf]) -> Iterator[FlowletsError]:
-    project = session.project
-    summaries = project.index.of_kind("pipeline")
-    stamps = {name: _stamp(f"{project.root}/{file_of('pipeline', name)}") for name in summaries}
-    readable = [(name, stamps[name]) for name, summary in summaries.items() if summary.get("mode") != "draft"]
-    key, memory = content_key(_surroundings(session, kept), readable), project.cache_folder / "checked.json"
-    passed: dict[str, str] = {}
-    with suppress(OSError, ValueError):
-        passed = json.loads(memory.read_bytes()).get(key, {})
-    waiting = [name for name in summaries if passed.get(name) != stamps[name]]
-    sound = _sound_on_all_cores(session, waiting)
-    for name in waiting:
+    passed = Findings(session.project, "checked", _surroundings(session, kept))
+    sound = _sound_on_all_cores(session, passed.unknown)
+    for name in passed.unknown:
         faults = [] if name in sound else _faults(session, name)
         yield from faults
         if not faults:
-            passed[name] = stamps[name]
-    with suppress(FlowletsError):
-        if waiting:
-            write_file(memory, json.dumps({key: passed}))
+            passed.known[name] = True
+    passed.save()
 
 
 def _faults(session: Session, name: str) -> list[FlowletsError]:
@@ -90,10 +80,11 @@ def _explained(fault: FlowletsError, file: str, *, has_all_data: bool) -> Flowle
 
 def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
     """Those that have no fault. The caller binds the others again, so no fault has to cross between processes."""
-    shares = min(os.cpu_count() or 1, len(names) // _WORTH_A_PROCESS, 8)
+    shares = min(os.cpu_count() or 1, len(names) // (2 * _WHILE_ONE_STARTS), 8)
     if shares < 2 or session.project.catalog.overlay:
         return set()
     command = [sys.executable, "-P", "-m", __name__, str(session.project.root)]
+    meanwhile, rest = names[:_WHILE_ONE_STARTS], names[_WHILE_ONE_STARTS:]
     with ExitStack() as stack:
         others = []
         for share in range(1, shares):
@@ -102,27 +93,22 @@ def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
             stack.callback(other.kill)
             assert other.stdin
             with suppress(BrokenPipeError), other.stdin:
-                json.dump(names[share::shares], other.stdin)
+                json.dump(rest[share::shares], other.stdin)
             others.append(other)
-        sound = {name for name in names[::shares] if not _faults(session, name)}
+        sound = {name for name in [*meanwhile, *rest[::shares]] if not _faults(session, name)}
         return sound.union(*(other.stdout.read().split() for other in others if other.stdout))
 
 
 def _surroundings(session: Session, kept: Sequence[Shelf]) -> object:
-    """All that binding a pipeline depends on, other pipelines aside."""
+    """All that binding a pipeline depends on, beside its own file."""
     project = session.project
     code = [path for folder in ("model", "ops", "compiler", "workspace") for path in (_CODE / folder).rglob("*.py")]
     files = [SETTINGS_FILE, *(file_of("source", name) for name in project.catalog.names("source"))]
     files += [shelf.file(number) for shelf in kept if shelf.kind == "fragment" for number in shelf.numbers()]
-    stamps = [(file, _stamp(project.root / file)) for file in (*sorted(map(str, code)), *files)]
+    summaries = project.index.of_kind("pipeline")
+    files += [file_of("pipeline", name) for name, summary in summaries.items() if summary.get("mode") != "draft"]
+    stamps = [(file, stamp_if_any(project.root / file)) for file in (*sorted(map(str, code)), *files)]
     return stamps, sorted(rows.key for rows in session.sources.values())
-
-
-def _stamp(path: Path | str) -> str:
-    try:
-        return stamp(path)
-    except OSError:
-        return ""
 
 
 if __name__ == "__main__":

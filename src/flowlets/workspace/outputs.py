@@ -19,7 +19,7 @@ def destinations(project: Project, outputs: Sequence[Output]) -> list[tuple[Path
     found: dict[Path, str] = {}
     for output in outputs:
         with blame(output.place):
-            path = Path(os.path.realpath(project.root / Path(output.path).expanduser()))
+            path = Path(os.path.realpath(project.root / os.path.expanduser(output.path)))
             try:
                 format = format_of(output.path)
             except FlowletsError as error:

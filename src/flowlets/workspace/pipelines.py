@@ -15,8 +15,6 @@ from flowlets.model.names import identifier, split_version, version_number
 from flowlets.model.pipeline import Pipeline
 from flowlets.workspace.project import Project
 
-_BY_HAND = "edited by hand"
-
 
 class Conflict(FlowletsError):
     """A file changed between reading it and saving it."""
@@ -87,7 +85,7 @@ def save_texts(
             if expected not in (None, current[name]):
                 raise Conflict("the file was changed meanwhile", "look at it, and try again", Place(files[name]))
             if current[name]:
-                History(project.store_folder, name).record(current[name], author, _BY_HAND)
+                History(project.store_folder, name).record_found(current[name], author)
         changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}
         write_files({**(beside or {}), **changes})
         for name, (_, text) in texts.items():
@@ -116,7 +114,7 @@ def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
     with suppress(FlowletsError):
         if loaded.place.file == file_of("pipeline", loaded.name) and not past.is_newest(loaded.place.text):
             with project.lock():
-                past.record(loaded.place.text, history.author(project.root), _BY_HAND)
+                past.record_found(loaded.place.text, history.author(project.root))
 
 
 def revert(project: Project, reference: str) -> int:
@@ -124,5 +122,8 @@ def revert(project: Project, reference: str) -> int:
     if (version := split_version(reference)[1]) is None:
         raise FlowletsError("revert needs a version", f"say {reference}@2; `flowlets history {reference}` lists them")
     old = load_pipeline(project, reference)
-    save_texts(project, {old.name: (None, old.place.text)}, f"revert to {version}")
+    number = version_number(version)
+    save_texts(
+        project, {old.name: (None, old.place.text)}, f"revert to v{number}" if number else f"revert to {version}"
+    )
     return History(project.store_folder, old.name).numbers()[-1]

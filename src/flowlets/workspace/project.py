@@ -100,7 +100,7 @@ class Project:
     @property
     def store_folder(self) -> Path:
         """It may not exist yet: call `writable_store` before writing."""
-        return self.root / Path(str(self._table.get("store", "store"))).expanduser()
+        return self.root / os.path.expanduser(str(self._table.get("store", "store")))
 
     def writable_store(self) -> Path:
         with explaining("write", self.store_folder):

@@ -135,4 +135,4 @@ async def test_keys_typed_ahead_act_as_if_each_had_waited(small, drive):
         app.send(*"asort", "enter", *"i d", "enter", "s", "2", "G", "d")
         await app.settle()
         assert '{ column = "id", direction = "desc" }' in small.read("pipelines/p.toml")
-        assert "edited by hand" in app.text
+        assert "as first found" in app.text

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.disk import stamp, write_file
-from flowlets.library.catalog import file_of
+from flowlets.disk import stamp_if_any
 from flowlets.library.shelf import Shelf, shelves
 from flowlets.library.versions import Version, load_version
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.ops.relation import content_key
 from flowlets.workspace.adopt.adoption import matches_in
+from flowlets.workspace.findings import Findings
 from flowlets.workspace.project import Project
 
 _MOST_NAMED = 3
@@ -44,19 +41,12 @@ def adoptable(project: Project) -> list[Adoptable]:
     if not (offered := _offered(project)):
         return []
     files = [project.root / shelf.file(number) for shelf, number in offered]
-    everything = content_key([(str(file), _stamp(file)) for file in (*files, Path(__file__).with_name("matching.py"))])
-    memory = project.cache_folder / "adoptable.json"
-    known: dict[str, tuple[str, list[list[str]]]] = {}
-    with suppress(OSError, ValueError):
-        known = json.loads(memory.read_bytes()).get(everything, {})
-    versions, found = cache(partial(_loaded, offered)), {}
-    for name in project.catalog.names("pipeline"):
-        now = _stamp(project.root / file_of("pipeline", name))
-        found[name] = known[name] if name in known and known[name][0] == now else (now, _in(project, name, versions()))
-    if found != known:
-        with suppress(FlowletsError):
-            write_file(memory, json.dumps({everything: found}))
-    return [Adoptable(name, *pair) for name, (_, pairs) in found.items() for pair in pairs]
+    stamps = [(str(file), stamp_if_any(file)) for file in (*files, Path(__file__).with_name("matching.py"))]
+    found = Findings(project, "adoptable", stamps)
+    versions = _loaded(offered) if found.unknown else []
+    found.known |= {name: _in(project, name, versions) for name in found.unknown}
+    found.save()
+    return [Adoptable(name, *pair) for name in sorted(found.known, key=str.lower) for pair in found.known[name]]
 
 
 def adoptable_versions(project: Project) -> list[Version]:
@@ -86,9 +76,3 @@ def _in(project: Project, name: str, versions: Sequence[Version]) -> list[list[s
             [each.step, each.version.definition.id] for each in matches_in(project.catalog.pipeline(name), versions)
         ]
     return []
-
-
-def _stamp(path: Path) -> str:
-    with suppress(OSError):
-        return stamp(path)
-    return ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from flowlets.disk import explaining
 from flowlets.library.catalog import file_of
+from flowlets.library.history import History
 from flowlets.model.errors import FlowletsError
 from flowlets.workspace.drafts.saving import require_free_name
 from flowlets.workspace.project import Project
@@ -15,7 +16,7 @@ def rename_pipeline(project: Project, old: str, new: str) -> None:
         require_free_name(project, new)
         if project.catalog.pipeline(old).value.to:
             raise FlowletsError("under another name, its target would be rebuilt", "make it a draft again first")
-        old_past, new_past = (project.store_folder / "history" / name.lower() for name in (old, new))
+        old_past, new_past = (History(project.store_folder, name).folder for name in (old, new))
         if new_past.exists():
             raise FlowletsError(f"a deleted pipeline {new!r} has left its history", "choose another name")
         with explaining("rename", file := file_of("pipeline", old)):
