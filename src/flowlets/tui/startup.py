@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from flowlets.model.errors import FlowletsError
 from flowlets.runtime.job import Job
 from flowlets.tui.disk.recovery import offer_leftovers
+from flowlets.tui.library.pane import LibraryPane
 from flowlets.workspace.drafts.draft import Ref
 from flowlets.workspace.drafts.memory import recall
+from flowlets.workspace.listing import entries
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
+
+_SMALL_LIBRARY = 200  # is listed in full before the engine loads; a larger one could keep the keys waiting
 
 
 def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
@@ -21,6 +27,9 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
 
     def load(_: Job) -> None:
         painted.wait(2)
+        if len(ui.state.entries) <= _SMALL_LIBRARY:
+            with suppress(FlowletsError):  # the pane lists it again, and says what is wrong
+                ui.post(partial(ui.pane(LibraryPane).take, entries(ui.project, archived=True)))
         import_module("flowlets.workspace.planning")  # in this thread alone: imports must not race
 
     def loaded(_: None) -> None:

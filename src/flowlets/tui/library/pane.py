@@ -28,7 +28,7 @@ class LibraryPane(Pane):
         self._places: dict[Ref, tuple[int, int]] = {}  # among the rows, and among the stops
         self._arranged: tuple[object, ...] = ()
         self._listed: int | None = None  # the generation
-        self._take(bare_entries(ui.project))
+        self.take(bare_entries(ui.project))
 
     @property
     def current(self) -> Entry | None:
@@ -39,7 +39,7 @@ class LibraryPane(Pane):
         if self._listed != self.ui.state.generation:
             self._listed, project = self.ui.state.generation, self.ui.project
             self.ui.run(
-                lambda _: entries(project, archived=True), self._take, label="listing", slot="library", patience=0.3
+                lambda _: entries(project, archived=True), self.take, label="listing", slot="library", patience=0.3
             )
         self._arrange()
         if self.query and not self.ui.dialogs and self._stops and self._place() is None:
@@ -102,7 +102,7 @@ class LibraryPane(Pane):
     def _place(self) -> tuple[int, int] | None:
         return self._places.get(self.ui.state.draft.ref) if self.ui.state.draft else None
 
-    def _take(self, listed: list[Entry]) -> None:
+    def take(self, listed: list[Entry]) -> None:
         self.ui.state.entries = {Ref(entry.kind, entry.name): entry for entry in listed}
         self._arranged = ()
         self._arrange()
