@@ -60,7 +60,7 @@ ARITHMETIC = [
          "{ op = 'aggregate', measures = { m = 'median(a)', q = 'round(quantile_cont(a, 0.25), 6)' } }", "m,q\n1.515,1.2625"),
     derived("a sum of constants does not overflow", "a\n1", "2000000000 + 2000000000", ["4000000000"]),
     derived("a date takes days from a column", "d,n\n2024-01-31,1", "d + n", ["2024-02-01"]),
-    derived("a column with no values suits any function", "a,d\n1,", "coalesce(year(d), a)", ["1"]),
+    derived("a column with no values suits any function", "a,d\n1,", "coalesce(year(d + INTERVAL 1 DAY), year(d), a)", ["1"]),
     derived("coalesce keeps the finer scale", "a,b,c\n,2.50,0.125\n1.25,2.00,1", "coalesce(a * b * b, c * c * c)",
             ["0.001953125", "5.000000000"]),
 ]  # fmt: skip

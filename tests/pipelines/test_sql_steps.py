@@ -21,6 +21,7 @@ def sql(lab, text, before=""):
         ("WITH t AS (SELECT id * 2 AS id FROM t) SELECT * FROM t", "id\n6\n2\n4"),
         ("WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) FROM r", "n\n1\n2\n3"),
         ("PIVOT t ON g IN ('a', 'b') USING sum(id)", "a,b\n1,5"),
+        ("WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) FROM r LIMIT 2", "n\n1\n2"),
         ("PIVOT t ON g USING sum(id)", "a,b\n1,5"),
         ("WITH u AS (FROM t WHERE id > 1) PIVOT u ON g USING count(*) GROUP BY id ORDER BY id DESC", "id,b\n3,1\n2,1"),
         ("PIVOT (PIVOT t ON g USING max(id) GROUP BY id) ON b USING sum(id) GROUP BY a", "a,2,3\n1,,\n,2,3"),

@@ -33,3 +33,17 @@ def events(store):
 
 def test_ties_go_to_the_earlier_row_or_else_the_lower_value(events):
     assert [(sql, events.query(sql)) for sql, _ in CASES] == CASES
+
+
+@pytest.mark.parametrize(
+    ("query", "gives"),
+    [
+        ("SELECT v FROM t JOIN (FROM range(7) r(k)) USING (k) LIMIT 2 OFFSET 200000", "v\n200000\n200001"),
+        ("SELECT DISTINCT ON (k) v FROM t JOIN (FROM range(2) r(k)) USING (k)", "v\n0\n1"),
+        ("SELECT v, count(*) AS n FROM t GROUP BY v LIMIT 2 OFFSET 200000", "v,n\n200000,1\n200001,1"),
+    ],
+)
+def test_a_cut_without_an_order_takes_the_same_rows_in_each_run(lab, query, gives):
+    many = "SELECT range % 7 AS k, range AS v FROM range(300000)"
+    lab.pipeline("p", f"steps = [{{ name = 't', sql = '{many}' }}, {{ name = 's', sql = '{query}' }}]")
+    assert lab.csv("run", "p") == gives

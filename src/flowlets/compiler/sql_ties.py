@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from flowlets.compiler.sql_carrying import SqlCarrier
 from flowlets.compiler.sql_reads import cte_of
-from flowlets.compiler.sql_relation import aggregate_calls, is_grouped, rewritten
+from flowlets.compiler.sql_relation import aggregate_calls, is_grouped, keeps_order, rewritten
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
 from flowlets.ops import functions, trees
@@ -29,8 +29,10 @@ def with_ties_broken(step: Relation, scope: Scope) -> Relation:
     if step.random or not any(map(_has_ties, step.tree.find_all(exp.Query))):
         return step
     query, streams = step.tree.copy(), dict(step.streams)
-    for each in query.find_all(exp.Query):
+    for each in list(query.find_all(exp.Query)):
         each.meta[_WAITING] = _has_ties(each)
+        if _cuts_anywhere(each) and not _may_be_sorted(each, query):
+            each.set("order", exp.Order(expressions=[]))  # all of its rows tie
     try:
         while _next_waiting(query):
             query = _with_next_broken(query, streams, len(step.columns), scope)
@@ -41,7 +43,16 @@ def with_ties_broken(step: Relation, scope: Scope) -> Relation:
 
 
 def _has_ties(query: Tree) -> bool:
-    return bool(_tied_order(query) or _aggregates(query) or _windows(query))
+    return bool(_tied_order(query) or _aggregates(query) or _windows(query) or _cuts_anywhere(query))
+
+
+def _cuts_anywhere(query: Tree) -> bool:
+    """Whether it takes a part of rows that come in no order, as after a join or a GROUP BY."""
+    distinct = query.args.get("distinct")
+    one_per_key = isinstance(distinct, exp.Distinct) and distinct.args.get("on")
+    if not (query.args.get("limit") or query.args.get("offset") or one_per_key) or keeps_order(query):
+        return False
+    return not any(each.recursive for each in query.root().find_all(exp.With))  # only the LIMIT may end a recursion
 
 
 def _next_waiting(root: Tree) -> Tree | None:

@@ -48,8 +48,6 @@ def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
             _fit_terms(node, type_of, text_of)
         elif isinstance(node, exp.Interval):
             _keep_fraction(node, type_of, text_of)
-        elif name:
-            _type_empty_columns(node, type_of)
 
 
 def read_quoted_operands(node: Tree, type_of: TypeOf, text_of: TextOf) -> None:
@@ -134,19 +132,6 @@ def _keep_fraction(interval: exp.Interval, type_of: TypeOf, text_of: TextOf) -> 
     if is_float(type_name) or decimal_scale(type_name):
         one = exp.Interval(this=trees.number(1), unit=interval.args["unit"].copy())
         interval.replace(trees.sql("($one * $times)", one=one, times=trees.cast(amount.copy(), "DOUBLE")))
-
-
-def _type_empty_columns(call: Tree, type_of: TypeOf) -> None:
-    """A column with no values has no type, and DuckDB cannot choose between year(DATE) and year(INTERVAL) for it."""
-    columns = [(index, each) for index, each in enumerate(call.expressions) if isinstance(each, exp.Column)]
-    empty = [index for index, column in columns if type_of(column) == '"NULL"']
-    for type_name in ("TIMESTAMP", "DOUBLE", "VARCHAR") if empty and type_of(call) is None else ():
-        attempt = call.copy()
-        for index in empty:
-            _recast(attempt.expressions[index], type_name)
-        if type_of(attempt):
-            call.replace(attempt)
-            return
 
 
 def _size(number: Tree, text_of: TextOf) -> float:

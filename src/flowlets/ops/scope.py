@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 from sqlglot import exp
@@ -16,6 +17,7 @@ from flowlets.model.tables import HIDDEN, Column
 from flowlets.ops import functions, trees
 from flowlets.ops.arithmetic import make_exact
 from flowlets.ops.dialect import Tree, select_sql, to_sql
+from flowlets.ops.empty_columns import type_empty_columns
 from flowlets.ops.expressions import Level, read_expression, window_calls
 from flowlets.ops.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
 
@@ -84,7 +86,9 @@ class Scope:
             if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
                 raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
             self.spell_type_sizes(holder)
-            make_exact(holder, lambda tree: self._type_if_known(tree, rows, level), self._text_of)
+            type_of = partial(self._type_if_known, rows=rows, level=level)
+            make_exact(holder, type_of, self._text_of)
+            type_empty_columns(holder, type_of)
         tree: Tree = holder.this.pop()
         return tree
 
