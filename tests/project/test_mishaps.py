@@ -79,6 +79,20 @@ def test_a_closed_pipe_ends_the_run_quietly(lab):
         assert (run.stderr.read(), run.wait()) == (b"", 0)
 
 
+def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_status(lab):
+    lab.table("t", "n\n1\n")
+    lab.save(CAP % "")
+    lab.cli("insert", "cap", "p", "--step", "s", "--from", "t")
+    lab.save(CAP.replace("rows = 1", "rows = 2") % "")
+    unread, closed = os.pipe()
+    os.close(unread)
+    assert subprocess.run([*FLOWLETS, "upgrade", "cap", "--apply"], stdout=closed, stderr=closed).returncode == 0
+    assert lab.rows("uses", "cap")[1:] == [["p", "s", 2, "current"]]
+    lab.pipeline("broken", "x = 1")
+    assert subprocess.run([*FLOWLETS, "check"], stdout=closed, stderr=closed).returncode == 1
+    os.close(closed)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_run_that_is_stopped_replaces_nothing(lab, stop):
     lab.write("out/rows.csv", "old")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
@@ -79,11 +80,25 @@ def name_argument(*kinds: str, name: str = "name", required: bool = True) -> Cal
 
 def say(text: str) -> None:
     """A result, on stdout."""
-    click.echo(printable(text, keep_lines=True))
+    with _while_read(sys.stdout):
+        click.echo(printable(text, keep_lines=True))
 
 
 def notice(text: str) -> None:
-    click.echo((CLEAR_LINE if sys.stderr.isatty() else "") + printable(text, keep_lines=True), err=True)
+    with _while_read(sys.stderr):
+        click.echo((CLEAR_LINE if sys.stderr.isatty() else "") + printable(text, keep_lines=True), err=True)
+
+
+def print_bytes(chunks: Iterable[bytes], job: Job | None = None) -> None:
+    on_terminal = sys.stdout.isatty()
+    with _while_read(sys.stdout):
+        for chunk in chunks:
+            if on_terminal and job and job.watched:
+                job.watched = False
+                sys.stderr.write(CLEAR_LINE)
+            # CSV holds values exactly, but a terminal would obey the escapes in them.
+            sys.stdout.buffer.write(printable(chunk.decode(), keep_lines=True).encode() if on_terminal else chunk)
+        sys.stdout.buffer.flush()
 
 
 @contextmanager
@@ -105,7 +120,7 @@ def print_rows(rows: Rows, format: str | None, out: Path | None, job: Job) -> No
         with replacing(out) as beside:
             write_rows(rows.cursor, rows.query, format, beside)
     else:
-        _to_stdout(stream_rows(rows.cursor, rows.query, format), job)
+        print_bytes(stream_rows(rows.cursor, rows.query, format), job)
 
 
 def print_records(
@@ -117,7 +132,7 @@ def print_records(
     format = output_format(format, out)
     chunks = stream_records([Column(*each) for each in columns.items()], records, format.removesuffix(".gz"))
     if not out:
-        return _to_stdout(chunks, None)
+        return print_bytes(chunks)
     import gzip
 
     from flowlets.disk import write_file
@@ -138,12 +153,10 @@ def output_format(format: str | None, out: Path | None) -> str:
     return format or ("table" if sys.stdout.isatty() else "csv")
 
 
-def _to_stdout(chunks: Iterable[bytes], job: Job | None) -> None:
-    on_terminal = sys.stdout.isatty()
-    for chunk in chunks:
-        if on_terminal and job and job.watched:
-            job.watched = False
-            sys.stderr.write(CLEAR_LINE)
-        # CSV holds values exactly, but a terminal would obey the escapes in them.
-        sys.stdout.buffer.write(printable(chunk.decode(), keep_lines=True).encode() if on_terminal else chunk)
-    sys.stdout.buffer.flush()
+@contextmanager
+def _while_read(stream: TextIO) -> Iterator[None]:
+    """A reader that has had enough, as `| head` does, ends the printing. The command goes on to its own exit status."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

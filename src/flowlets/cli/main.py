@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -68,9 +67,6 @@ class _Commands(click.Group):
         except (KeyboardInterrupt, Cancelled):
             click.echo("interrupted", err=True)
             raise click.exceptions.Exit(130) from None
-        except BrokenPipeError:  # the reader has what it wanted, as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return None
         except OSError as error:
             click.echo(printable(f"error: {error.filename or 'the output'}: {error.strerror or error}"), err=True)
         raise click.exceptions.Exit(1)

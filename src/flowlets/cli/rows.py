@@ -14,9 +14,9 @@ from flowlets.cli.common import (
     output_format,
     output_options,
     pairs_option,
+    print_bytes,
     print_records,
     print_rows,
-    say,
     working,
 )
 
@@ -128,4 +128,4 @@ def sql(pipeline: str, stream: str | None, params: dict[str, str], engine: Engin
 
     with working() as job:
         text = standalone_sql(current_project(), job, pipeline, stream, params, engine)
-    (say if sys.stdout.isatty() else print)(text)
+    print_bytes([f"{text}\n".encode()])
