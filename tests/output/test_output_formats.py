@@ -181,3 +181,13 @@ def test_json_spells_an_instant_like_a_timestamp_unless_that_is_another_instant(
     lab.table("t", "at\n2024-01-05T10:00:00Z\n2024-10-27T00:30:00Z\n2024-10-27T01:30:00Z\n")
     assert lab.rows("run", "t")[1:] == [["2024-01-05 11:00:00"], ["2024-10-27 02:30:00+02"], ["2024-10-27 02:30:00"]]
     assert "2024-01-05 11:00:00+01" in lab.csv("run", "t")
+
+
+@pytest.mark.parametrize(
+    "value", ["INTERVAL '-1 month 3 microseconds'", "[INTERVAL 1 microsecond]", "TIMETZ '01:02:03+05:30'"]
+)
+def test_parquet_keeps_what_its_own_types_would_lose(lab, value):
+    lab.pipeline("p", f'[[steps]]\nname = "s"\nsql = "SELECT {value} AS v"')
+    lab.cli("run", "p", "--out", "rows.parquet")
+    lab.write("sources/back.toml", 'path = "rows.parquet"')
+    assert lab.rows("run", "back") == lab.rows("run", "p")

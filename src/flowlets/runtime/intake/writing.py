@@ -83,7 +83,7 @@ def _is_blank(reader: Reader) -> str:
 
 
 def _storable(type_name: str) -> str:
-    return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT", "INTERVAL") else parquet_type(type_name)
+    return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT") else parquet_type(type_name)
 
 
 def _all_null(context: Context, typing: Typing, path: Path) -> list[int]:

@@ -25,7 +25,9 @@ FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
 _EXTENSIONS = {name: name for name in ("csv", "tsv", "json", "ndjson", "parquet", "xlsx")} | {"jsonl": "ndjson"}
 _BINARY = ("parquet", "xlsx")
 _BATCH = 2048
-_TOO_WIDE_FOR_PARQUET = re.compile(r"""("[^"]*"|'[^']*')|\b(U?HUGEINT|BIGNUM)(?=[,)\[]|$)""")
+_CHANGED_BY_PARQUET = re.compile(
+    r"""("[^"]*"|'[^']*')|\b(?:(U?HUGEINT)|BIGNUM|INTERVAL|TIME WITH TIME ZONE)(?=[,)\[]|$)"""
+)
 
 
 def format_of(path: Path | str) -> str:
@@ -79,10 +81,8 @@ def write_rows(cursor: Cursor, query: Query, format: str, path: Path) -> int:
 
 
 def parquet_type(type_name: str) -> str:
-    """The type to write in place of `type_name`: left alone, the widest integers would become DOUBLE."""
-    return _TOO_WIDE_FOR_PARQUET.sub(
-        lambda found: found[1] or ("VARCHAR" if found[2] == "BIGNUM" else "DECIMAL(38,0)"), type_name
-    )
+    """The type to write in place of `type_name`: Parquet would round wide integers and intervals, and drop offsets."""
+    return _CHANGED_BY_PARQUET.sub(lambda found: found[1] or ("DECIMAL(38,0)" if found[2] else "VARCHAR"), type_name)
 
 
 class _Rows:
