@@ -57,6 +57,7 @@ def test_rejects_are_stored_with_their_batch_and_leave_with_it(store, lab):
         assert store.ingest(f"v\n{number}\nbad{number}\n", label=f"{number}.csv").batch[2:4] == (1, 1)
     assert "1 row of 9.csv rejected: see events.rejects" in store.job.notices
     store.materialize('SELECT count(*) AS n FROM "events.rejects"')
+    gc.collect()  # a finished plan holds its parts until it is collected
     lab.cli("retract", "events", "2")
     assert [row[:3] for row in lab.rows("run", "events.rejects")[1:3]] == [["1.csv", 3, "bad1"], ["3.csv", 3, "bad3"]]
     assert (column(lab), column(lab, "target"), len(store.files())) == ([1, *range(3, 10)], [8], 4)

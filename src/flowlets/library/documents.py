@@ -14,7 +14,8 @@ from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
 
 _WIDTH = 100
 # tomllib needs memory by the square of a dotted key's length.
-_ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*\.[ \t]*){500}""", re.M)
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_ENDLESS_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{500}}", re.MULTILINE)
 
 
 def read_text(path: Path, shown_as: str) -> str:
@@ -32,13 +33,19 @@ def decoded(content: bytes, shown_as: str) -> str:
         raise FlowletsError("the file is not UTF-8", "save it as UTF-8", Place(shown_as, line=line)) from None
 
 
+def within_limit(text: str) -> str:
+    """A definition that is about to be written: past the limit, it could never be read again."""
+    limits.at_most(len(text.encode(errors="replace")), limits.DEFINITION_BYTES, "bytes in the definition")
+    return text
+
+
 def parse_toml(place: Place) -> dict[str, Any]:
     """The table in `place.text`. Numbers are exact."""
     if _ENDLESS_KEY.search(place.text):
         raise TooLarge("a key is nested too deeply", place=place)
     try:
         with blame(place):
-            table = tomllib.loads(place.text, parse_float=exact)
+            table = tomllib.loads(within_limit(place.text), parse_float=exact)
     except (ValueError, RecursionError) as error:
         at = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.DOTALL)
         line = int(at[2]) if at and at[2] else place.text.rstrip().count("\n") + 1

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.disk import explaining, write_file
+from flowlets.disk import explaining, write_files
 from flowlets.model.errors import FlowletsError, Place
 
 _FIELDS = "%h%x00%aI%x00%an%x00%s"
@@ -44,9 +44,14 @@ class History:
 
     def record(self, text: str, author: str, message: str) -> None:
         """Hold the project's lock."""
-        if not self.is_newest(text):
-            record = {"saved_at": now().isoformat(), "author": author, "message": message, "text": text}
-            write_file(self.folder / f"v{max(self.numbers(), default=0) + 1}.json", json.dumps(record, indent=1))
+        write_files(self.next_record(text, author, message))
+
+    def next_record(self, text: str, author: str, message: str) -> dict[Path, str]:
+        """The file that would record `text`; none if it is the newest already."""
+        if self.is_newest(text):
+            return {}
+        record = {"saved_at": now().isoformat(), "author": author, "message": message, "text": text}
+        return {self.folder / f"v{max(self.numbers(), default=0) + 1}.json": json.dumps(record, indent=1)}
 
     def record_found(self, text: str, author: str) -> None:
         """A text that no command wrote."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from flowlets.disk import write_file
 from flowlets.library.catalog import file_of
-from flowlets.library.documents import inline, pair
+from flowlets.library.documents import inline, pair, within_limit
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
@@ -20,6 +20,7 @@ from flowlets.runtime.intake.files import EXTENSIONS
 from flowlets.runtime.intake.scan import scan_files, scan_with_settings
 from flowlets.runtime.job import Job
 from flowlets.workspace.project import Project
+from flowlets.workspace.source_names import require_free_source_name
 
 
 class Added(NamedTuple):
@@ -108,6 +109,7 @@ def _no_file(file: Path) -> FlowletsError:
 
 
 def _definition_file(project: Project, name: str, replace: bool) -> str:
+    require_free_source_name(project, name)
     existing = project.catalog.find("source", name)
     file = file_of("source", existing or name)
     if existing and not replace:
@@ -126,4 +128,4 @@ def _text(source: Source, columns: Sequence[Column]) -> str:
         for name, held in columns
         if name in source.columns or held == NO_TYPE
     )
-    return f"{keys}\n[columns]\n{''.join(lines)}"
+    return within_limit(f"{keys}\n[columns]\n{''.join(lines)}")

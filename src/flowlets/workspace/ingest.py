@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from flowlets.runtime.store.log import Batch, Log
 from flowlets.runtime.store.manifest import Manifest
 from flowlets.runtime.store.table import Snapshot, Table, Writer
 from flowlets.workspace.project import Project
+from flowlets.workspace.source_names import require_free_source_name
 from flowlets.workspace.stored import definition_text, readable_columns
 from flowlets.workspace.targets.following import update_readers
 from flowlets.workspace.targets.writers import writer_of
@@ -107,11 +108,24 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
                 columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
             with project.engine.cursor(job) as cursor:
                 manifest, batch = _write(writer, cursor, scan, columns, given)
-                if created:
-                    write_file(project.root / str(definition.place.file), definition_text(definition, source))
-                changes.commit_batch(writer, manifest, batch)
+                with _declaring(project, table, definition, source) if created else nullcontext():
+                    changes.commit_batch(writer, manifest, batch)
                 changes.compact(writer, cursor, job, columns)
     return Ingested(name, batch, False, created)
+
+
+@contextmanager
+def _declaring(project: Project, table: Table, definition: Loaded[Source], source: Source) -> Iterator[None]:
+    """The source's file comes before its rows, and a new one goes again if the block commits none."""
+    file, last_batch = project.root / str(definition.place.file), table.manifest().last_batch
+    is_new = not file.exists()
+    try:
+        write_file(file, definition_text(definition, source))
+        yield
+    finally:
+        if is_new and table.manifest().last_batch == last_batch:
+            with suppress(OSError):
+                file.unlink()
 
 
 def _parse(
@@ -154,6 +168,7 @@ def _parse(
 
 def _definition(project: Project, name: str) -> Loaded[Source]:
     if not project.catalog.find("source", name):
+        require_free_source_name(project, name)
         return Loaded(name, Source(), Place(file_of("source", name)))
     definition = project.catalog.source(name)
     if definition.value.path is not None:

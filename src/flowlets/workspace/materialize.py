@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from flowlets.disk import write_file
 from flowlets.library.catalog import Loaded, file_of
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
@@ -19,6 +18,7 @@ from flowlets.runtime.job import Job
 from flowlets.workspace.pipelines import changed, save_texts
 from flowlets.workspace.planning import planning
 from flowlets.workspace.project import Project
+from flowlets.workspace.source_names import require_free_source_name
 from flowlets.workspace.stored import definition_text
 from flowlets.workspace.targets.checking import bound_design
 from flowlets.workspace.targets.update import Updated
@@ -57,15 +57,15 @@ def materialize(project: Project, job: Job, pipeline: str, target: str, *, repla
         fix = "remove `publish` from it, and publish another pipeline that reads the target"
         raise FlowletsError(f"{before.name!r} is published, and only a draft can be materialized", fix)
     target = project.catalog.find("source", target := target.removeprefix("sources/")) or identifier(target)
+    require_free_source_name(project, target)
     after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
     imagined = project.with_files({**sources, str(after.place.file): after.place.text})
     updated = update_target(imagined, job, before.name, "write", full=before.value.to != target)
     with project.lock():
         writer_of(imagined, target)
-        for file, text in sources.items():
-            write_file(project.root / file, text)
-        save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}")
+        beside = {project.root / file: text for file, text in sources.items()}
+        save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}", beside)
     strategy = updated.design.strategy
     job.notice(f"strategy {strategy.name}: {strategy.reason}")
     return _outcome(before.name, target, updated)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flowlets.disk import write_files
 from flowlets.library.catalog import Catalog
 from flowlets.library.history import git
 from flowlets.library.shelf import Meta, Shelf, meta_text, require_shelf
@@ -53,9 +52,8 @@ def mend(project: Project, name: str) -> Mending:
             before = project.catalog.pipeline(pipeline)
             after = before.value.but(steps=[_on(step, numbers.get(step.name)) for step in before.value.steps])
             texts[pipeline] = (before.place.text, changed(before, after).place.text)
-        # Versions first: if the rest fails, mending again finds them by their digests.
-        write_files({project.root / file: text for file, text in mending.files.items()})
-        save_texts(project, texts, f"mend {mending.shelf.id}")
+        beside = {project.root / file: text for file, text in mending.files.items()}
+        save_texts(project, texts, f"mend {mending.shelf.id}", beside)
     return mending
 
 

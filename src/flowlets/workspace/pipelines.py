@@ -87,9 +87,9 @@ def save_texts(
             if current[name]:
                 History(project.store_folder, name).record_found(current[name], author)
         changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}
-        write_files({**(beside or {}), **changes})
         for name, (_, text) in texts.items():
-            History(project.store_folder, name).record(text, author, message)
+            changes |= History(project.store_folder, name).next_record(text, author, message)
+        write_files({**(beside or {}), **changes})
 
 
 def save_pipeline(project: Project, before: Loaded[Pipeline], after: Pipeline, message: str) -> Loaded[Pipeline]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from flowlets.disk import write_files
 from flowlets.library import history
-from flowlets.library.documents import exact, parse_toml, read_text, refuse_deep
+from flowlets.library.documents import exact, parse_toml, read_text, refuse_deep, within_limit
 from flowlets.library.shelf import SHELF_KINDS, Shelf, find_shelf, meta_text
 from flowlets.library.versions import Definition, content_of, load_version, parse_definition, version_text
 from flowlets.model.errors import NOWHERE, FlowletsError, Place, blame
@@ -44,24 +44,36 @@ def definition_in(place: Place, *, is_json: bool = False) -> Definition:
 def save(project: Project, job: Job, definition: Definition, message: str = "", place: Place = NOWHERE) -> Saved:
     """Validate, run its tests, and write the next version, unless the newest is just the same."""
     shelf = _shelf_for(project, definition)
+    require_valid(project, job, definition, place)
+    return write_version(project, definition, message, shelf)
+
+
+def require_valid(project: Project, job: Job, definition: Definition, place: Place = NOWHERE) -> None:
     with planning(project, job, binding_only=True) as session:
         validate(session, definition, place)
         if isinstance(definition, Flowlet):
             require_passing(session, definition, place)
-    return write_version(project, definition, message, shelf)
 
 
 def write_version(project: Project, definition: Definition, message: str, shelf: Shelf) -> Saved:
-    text = version_text(definition, history.now(), history.author(project.root), message)
     with project.lock():
         numbers = shelf.numbers()
         if numbers and _is_saved(shelf, numbers[-1], definition):
             return Saved(shelf.id, numbers[-1], is_new=False)
-        # A deleted flowlet's id may come back as a fragment.
-        number = 1 + max(*(Shelf(project.catalog, kind, shelf.id).meta().highest for kind in SHELF_KINDS), *numbers)
-        meta = shelf.meta()._replace(highest=number)
-        write_files({project.root / shelf.meta_file: meta_text(meta), project.root / shelf.file(number): text})
+        number, files = next_version(project, definition, message)
+        write_files({project.root / file: text for file, text in files.items()})
     return Saved(shelf.id, number, is_new=True)
+
+
+def next_version(project: Project, definition: Definition, message: str) -> tuple[int, dict[str, str]]:
+    """Its number, and the files that would save it, by their path in the project. Hold the project's lock."""
+    shelf = _shelf_for(project, definition)
+    # A deleted flowlet's id may come back as a fragment.
+    used = [Shelf(project.catalog, kind, shelf.id).meta().highest for kind in SHELF_KINDS]
+    number = 1 + max(*used, *shelf.numbers())
+    text = version_text(definition, history.now(), history.author(project.root), message)
+    meta = meta_text(shelf.meta()._replace(highest=number))
+    return number, {shelf.meta_file: meta, shelf.file(number): within_limit(text)}
 
 
 def _shelf_for(project: Project, definition: Definition) -> Shelf:

@@ -45,14 +45,15 @@ def readable_columns(project: Project, job: Job, name: str, source: Source, snap
 
 def definition_text(before: Loaded[Source], after: Source) -> str:
     """The text of a source's file, with the smallest change that makes it mean `after`."""
-    from flowlets.library.documents import pair
+    from flowlets.library.documents import pair, within_limit
 
     if before.place.text:
         from flowlets.library.editing import edited
 
         return edited(before.place.text, before.value.table(), after.table())
     keys = "".join(pair(key, value) for key, value in after.table().items() if key != "columns")
-    return (keys and f"{keys}\n") + "[columns]\n" + "".join(pair(*column) for column in after.columns.items())
+    columns = "".join(pair(*column) for column in after.columns.items())
+    return within_limit((keys and f"{keys}\n") + f"[columns]\n{columns}")
 
 
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from flowlets.library import history
-from flowlets.library.catalog import Loaded
+from flowlets.library.catalog import Catalog, Loaded
 from flowlets.library.shelf import Shelf, find_shelf
 from flowlets.library.versions import Definition, Version, load_version, version_text
 from flowlets.model.base import Table
@@ -25,9 +25,9 @@ from flowlets.workspace.extract.parting import free_name, part
 from flowlets.workspace.extract.sameness import same_ops
 from flowlets.workspace.extract.slots import Slot, with_placeholders
 from flowlets.workspace.insert import instantiate, wired
-from flowlets.workspace.pipelines import changed, save_pipeline
+from flowlets.workspace.pipelines import changed, save_texts
 from flowlets.workspace.project import Project
-from flowlets.workspace.save import save
+from flowlets.workspace.save import next_version, require_valid
 
 _JINJA_TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 
@@ -74,8 +74,12 @@ def extract(
             raise FlowletsError(cause, "choose another name", Place(keys=("name",)))
         if project.catalog.pipeline(pipeline.name).place.text != pipeline.place.text:
             raise FlowletsError("the file was changed meanwhile", "look at it, and try again", pipeline.place)
-        version = load_version(shelf, save(project, job, definition, f"extracted from {pipeline.name}").number)
-        save_pipeline(project, pipeline, using(version), f"extract {version.title}")
+        require_valid(project, job, definition)
+        number, files = next_version(project, definition, f"extracted from {pipeline.name}")
+        version = load_version(Shelf(Catalog(project.root, files), shelf.kind, shelf.id), number)
+        texts = {pipeline.name: (pipeline.place.text, changed(pipeline, using(version)).place.text)}
+        beside = {project.root / file: text for file, text in files.items()}
+        save_texts(project, texts, f"extract {version.title}", beside)
     return Extracted(version, step)
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from flowlets.library.catalog import FileKind
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.runtime.job import Job
 from flowlets.workspace.materialize import missing_targets
 from flowlets.workspace.pipelines import save_texts
@@ -16,6 +16,7 @@ from flowlets.workspace.project import Project
 from flowlets.workspace.push.incoming import Incoming, extension_of
 from flowlets.workspace.push.native import from_sql, from_toml
 from flowlets.workspace.push.validation import blaming_origins, require_confined, validate
+from flowlets.workspace.source_names import require_free_source_name
 
 
 class Pushed(NamedTuple):
@@ -33,6 +34,9 @@ def push(project: Project, job: Job, files: Sequence[Place], *, dry_run: bool = 
         incoming = _definitions(project, job, files)
         with blaming_origins(incoming):
             incoming += _targets(project, job, incoming)
+            for source in (each for each in incoming if each.kind == "source"):
+                with blame(source.origin):
+                    require_free_source_name(project, source.name)
             validate(project, _with(project, incoming), job, incoming)
         pushed = [Pushed(each.kind, each.name, each.file, _change(project, each)) for each in incoming]
         if not dry_run:

@@ -34,11 +34,14 @@ class Readers:
         queue = [pipeline]
         for name, value, _ in queue:
             streams = [name, value.publish] if value.publish else [value.to] if value.to else []
-            for reader in (each for stream in streams for each in self._by_stream.get(stream.lower(), ())):
+            for reader in (each for stream in streams for each in self.of_stream(stream)):
                 if reader.name not in found:
                     found[reader.name] = reader
                     queue.append(reader)
         return queue[1:]
+
+    def of_stream(self, name: str) -> list[Loaded[Pipeline]]:
+        return self._by_stream.get(name.lower(), [])
 
     @cached_property
     def _by_stream(self) -> dict[str, list[Loaded[Pipeline]]]:
