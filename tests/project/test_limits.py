@@ -22,6 +22,11 @@ PAST = {
     "ops": (lambda: '[[steps]]\nname = "s"\nops = [' + '{ op = "dedupe" },' * (limits.STEP_OPS + 1) + "]", "limit"),
     "tables": (lambda: "a = " + "[" * 5000 + "]" * 5000, "nested"),
     "dotted keys": (lambda: "a." * 200_000 + "a = 1", "nested"),
+    "dotted keys inline": (lambda: "a = {" + "a." * 200_000 + "a = 1}", "nested"),
+    "filled in": (
+        lambda: f'params = [{{ name = "x", type = "string", default = "{"a" * 10**5}" }}]\n' + derive("${x}" * 20_000),
+        "limit",
+    ),
     "digits": (lambda: "a = " + "9" * 10_000, "digits"),
     "exponent": (lambda: 'params = [{ name = "n", type = "number", default = 1e999999999 }]', "digits"),
     "expression": (lambda: derive("n + " * limits.EXPRESSION_CHARACTERS + "1"), "limit"),
@@ -68,6 +73,45 @@ def test_within_the_limits(lab, name):
     lab.table("t", "n\n1\n")
     lab.pipeline("p", text)
     assert lab.rows("run", "p") == [["n"], [value]]
+
+
+def test_a_test_with_too_many_cells(lab):
+    rows = "".join(f"{{ c{n} = 1 }}," for n in range(150))
+    lab.write(
+        "f.toml", f'name = "F"\nops = [{{ op = "dedupe" }}]\ntests = [{{ name = "t", given = [{rows}], expect = [] }}]'
+    )
+    assert "22,500 cells in a table, and the limit is 20,000" in lab.fails("save", "f.toml")
+
+
+def test_yaml_with_too_many_values(lab, monkeypatch):
+    monkeypatch.setattr(limits, "YAML_VALUES", 100)
+    lab.write("f.yaml", "nodes:\n" + "- a\n" * 100)
+    assert "f.yaml: 101 keys and values, and the limit is 100" in lab.fails("push", "f.yaml")
+
+
+def test_no_definition_is_written_that_is_too_large_to_read(lab, monkeypatch):
+    monkeypatch.setattr(limits, "DEFINITION_BYTES", 200)
+    lab.write("wide.csv", "k" * 200 + "\n1\n")
+    lab.write("f.toml", 'name = "F"\nops = [{ op = "dedupe" }]')
+    for command in ("add wide.csv", "ingest wide wide.csv", "save f.toml"):
+        assert "the limit is 200" in lab.fails(*command.split())
+    assert not list(lab.root.glob("*/**/*.toml"))
+
+
+def test_published_pipelines_are_planned_once_however_often_they_are_read(lab):
+    lab.pipeline("p0", 'publish = "p0"\n' + sql("SELECT 1 AS n"))
+    for n in range(1, limits.PUBLISHED_DEPTH + 2):
+        reads = f'[[steps]]\nname = "a"\nsql = "FROM p{n - 1}"\n'
+        lab.pipeline(f"p{n}", f'publish = "p{n}"\n' + reads + sql(f"SELECT n + 1 AS n FROM p{n - 1}"))
+    assert lab.rows("run", f"p{limits.PUBLISHED_DEPTH}") == [["n"], [limits.PUBLISHED_DEPTH + 1]]
+    lab.pipeline("p0", 'publish = "p0"\n' + sql("SELECT missing"))
+    assert "missing" in lab.fails("run", f"p{limits.PUBLISHED_DEPTH}")
+    assert "the limit is 50" in lab.fails("run", f"p{limits.PUBLISHED_DEPTH + 1}")
+
+
+def test_a_huge_broken_file_gets_a_short_answer(lab):
+    lab.pipeline("p", "\n" * 300_000 + "k" * 300_000 + " = 1")
+    assert len(lab.fails("check")) < 5_000
 
 
 _SQL = """n ( ) [ ] { } , . : :: ' "n" 'a' 1 1.5 - * / // % || -> = < AND NOT IN IS NULL CASE WHEN THEN ELSE END CAST AS INT

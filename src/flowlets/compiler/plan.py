@@ -14,6 +14,7 @@ from flowlets.compiler.sql_position import pointing_into
 from flowlets.compiler.sql_step import build_sql
 from flowlets.compiler.steps import Output
 from flowlets.compiler.wiring import fragment_arguments, fragment_inputs, main_input, unreadable
+from flowlets.model import limits
 from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, blame, suggest
 from flowlets.model.params import Arguments, bind_arguments
 from flowlets.model.pipeline import EngineName, FragmentUse, Pipeline
@@ -57,6 +58,7 @@ class Planner:
         self.world, self.backend = world, backend
         self.salt = os.urandom(8).hex()
         self._reading: list[str] = []  # the published pipelines being built, to find cycles
+        self._plans: dict[tuple[str, str], Plan] = {}  # of those that they read, by name and params
 
     def pipeline(self, pipeline: Pipeline, place: Place = NOWHERE, params: Mapping[str, object] | None = None) -> Plan:
         arguments = bind_arguments(pipeline.params, params or {})
@@ -75,11 +77,16 @@ class Planner:
             raise FlowletsError(f"the pipelines read each other in a cycle: {cycle}")
         theirs = {param.name.lower() for param in found.pipeline.params}
         shared = {key: argument.written() for key, argument in arguments.items() if argument and key.lower() in theirs}
+        limits.at_most(len(self._reading) + 1, limits.PUBLISHED_DEPTH, "published pipelines that each read the next")
         self._reading.append(found.name)
         try:
-            return self.pipeline(found.pipeline, found.place, shared).result()
+            if (call := (found.name, repr(shared))) not in self._plans:
+                self._plans[call] = self.pipeline(found.pipeline, found.place, shared)
+            return self._plans[call].result()
         finally:
             self._reading.pop()
+            if not self._reading:
+                self._plans.clear()
 
     def _fragment_if_any(self, use: FragmentUse) -> Fragment | None:
         try:

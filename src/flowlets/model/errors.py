@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 Key = str | int
 
+_LONGEST_LINE = 4_000
+
 
 class Place(NamedTuple):
     """A spot in a file. Without a `file` it is relative, and `blame` completes it on the way up."""
@@ -56,7 +58,11 @@ class FlowletsError(Exception):
 
     def __str__(self) -> str:
         where = str(self.place)
-        return (f"{where}: " if where else "") + self.cause + (f"\n  fix: {self.fix}" if self.fix else "")
+        text = (f"{where}: " if where else "") + self.cause + (f"\n  fix: {self.fix}" if self.fix else "")
+        half = _LONGEST_LINE // 2  # a name at fault can have megabytes
+        return "\n".join(
+            line if len(line) <= _LONGEST_LINE else f"{line[:half]}…{line[-half:]}" for line in text.split("\n")
+        )
 
 
 class NotFound(FlowletsError):

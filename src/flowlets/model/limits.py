@@ -13,6 +13,9 @@ SQL_CHARACTERS = 1_000_000
 NESTING = 100
 EXPRESSION_DEPTH = 1_000
 PIVOT_COLUMNS = 2_000
+TEST_CELLS = 20_000
+YAML_VALUES = 100_000
+PUBLISHED_DEPTH = 50
 
 
 def at_most(count: int, limit: int, what: str) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from flowlets.model import values
+from flowlets.model import limits, values
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.params import Argument, Arguments, Passed, argument_for
@@ -109,6 +109,7 @@ class Substitution:
     def _join(self, pieces: Iterable[Piece]) -> str:
         done, plain = "", ""
         for piece in pieces:
+            limits.at_most(len(done) + len(plain), limits.SQL_CHARACTERS, "characters once its params are filled in")
             if isinstance(piece, str):
                 plain += piece
             elif plain.endswith("$"):

@@ -48,6 +48,14 @@ class FlowletTest(Model):
             raise Invalid(f"the test {self.name!r} expects nothing", "add expect, expect_rejects or expect_error")
         return self
 
+    @model_validator(mode="after")
+    def _few_cells(self) -> Self:
+        for rows in (self.given, self.expect or [], self.expect_rejects or [], *self.tables.values()):
+            if (cells := len(rows) * max(1, len(set().union(*rows)))) > limits.TEST_CELLS:
+                cause = f"the test {self.name!r} has {cells:,} cells in a table, and the limit is {limits.TEST_CELLS:,}"
+                raise Invalid(cause, "keep the rows that show the behaviour")
+        return self
+
 
 class Flowlet(Versioned):
     kind = "flowlet"

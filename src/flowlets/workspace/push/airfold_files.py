@@ -10,6 +10,7 @@ import yaml
 from pydantic import Field
 
 from flowlets.library.documents import refuse_deep
+from flowlets.model import limits
 from flowlets.model.base import Identifier, Model
 from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
 from flowlets.runtime.job import Job
@@ -64,7 +65,11 @@ class _Loader(yaml.SafeLoader):
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    _values = 0
+
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        self._values += 1
+        limits.at_most(self._values, limits.YAML_VALUES, "keys and values")
         if self.check_event(yaml.AliasEvent):  # a few of them can stand for gigabytes
             raise yaml.MarkedYAMLError(problem="aliases (*name) are not supported", problem_mark=self.get_mark())
         return super().compose_node(parent, index)
@@ -96,7 +101,8 @@ def specs_in(file: Place, job: Job) -> Iterator[Spec]:
 
 def _documents(file: Place) -> list[Any]:
     try:
-        return list(yaml.load_all(file.text, _Loader))
+        with blame(Place(file.file)):
+            return list(yaml.load_all(file.text, _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise FlowletsError(f"not valid YAML: {error.problem}", place=Place(file.file, line=line)) from None

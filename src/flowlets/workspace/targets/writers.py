@@ -12,7 +12,7 @@ from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, sugge
 from flowlets.runtime.store.table import Table
 from flowlets.workspace.project import Project
 
-_TO = re.compile(r"""^\s*["']?to["']?\s*=\s*["']+(\w+)""", re.MULTILINE)
+_TO = re.compile(r"""^[ \t]*+["']?to["']?\s*+=\s*+["']++(\w+)""", re.MULTILINE)
 
 _visited: ContextVar[tuple[str, ...]] = ContextVar("targets being planned", default=())
 
