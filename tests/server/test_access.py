@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from flowlets.server.app import ROUTES
+from flowlets.server.protocol import HEADER_BYTES
 from flowlets.workspace.endpoints import curl_line
 
 
@@ -104,3 +105,28 @@ def test_the_command_makes_a_token_and_stops_cleanly(lab, stop):
             server.send_signal(stop)
         assert (server.stderr.read(), server.wait()) == ("", 0)
     assert secret not in greeting
+
+
+def test_a_new_source_cannot_take_the_place_of_an_endpoint_that_is_read(api, lab, publish):
+    publish("top", "SELECT max(total) AS total FROM by_shop")
+    lab.write("by_shop.csv", "total\n666\n")
+    lab.write("by_shop.toml", 'path = "by_shop.csv"')
+    lab.ops("", "draft")
+    assert "take its place" in api.post("/v1/events/By_Shop", '{"total": 666}').error(400)
+    for command in ("add by_shop.csv", "push by_shop.toml", "materialize draft --to by_shop"):
+        assert "take its place" in lab.fails(*command.split())
+    assert api.rows("top") == [[40]]
+    assert api.post("/v1/events/top", '{"total": 1}').status == 200  # nothing reads that one
+
+
+def test_stored_rows_are_kept_from_other_users(api, lab):
+    api.post("/v1/events/clicks", '{"n": 1}')
+    assert not (lab.root / "store/sources/clicks").stat().st_mode & 0o007
+
+
+def test_headers_without_end_are_refused(api):
+    with socket.create_connection(api.address, timeout=10) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nX: ".ljust(HEADER_BYTES + 1, b"a"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    assert "65,535" in api.get("/v1/pipes/by_shop.csv?shop=" + "a" * 70_000).error(400)
+    assert api.post("/v1/events/long", '{"text": "%s"}' % ("a" * 2 * HEADER_BYTES)).status == 200

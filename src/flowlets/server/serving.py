@@ -18,6 +18,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.server.app import application
 from flowlets.server.context import Context, Limits
 from flowlets.server.looks import Looks
+from flowlets.server.protocol import Connection
 from flowlets.server.workers import Workers
 from flowlets.workspace.endpoints.address import announcing, url_of
 from flowlets.workspace.endpoints.service import Endpoints
@@ -35,7 +36,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 application(Context(endpoints, Looks(endpoints), self.workers, limits)),
-                http="httptools",
+                http=Connection,
                 ws="none",
                 lifespan="off",
                 log_level="info" if access_log else "error",

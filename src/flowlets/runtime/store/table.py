@@ -65,7 +65,7 @@ class Table:
     def writing(self, job: Job) -> Iterator[Writer]:
         """Wait for other writers. Whatever the block leaves uncommitted is removed."""
         with explaining("write", self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(0o770, parents=True, exist_ok=True)  # or any user of the host could do without a token
             lock = open(self.folder / "lock", "ab")  # noqa: SIM115 (the block's own errors are not about this file)
         with lock:
             stage = job.stage
