@@ -189,3 +189,21 @@ def test_date_format(read):
 def test_a_mistake_in_columns_names_the_nearest(read):
     assert "did you mean 'qty'?" in read.refusal("qty\n1\n", columns={"qti": "BIGINT"})
     assert "did you mean 'BIGINT'?" in read.refusal("qty\n1\n", columns={"qty": "BIGNIT"})
+
+
+@pytest.mark.parametrize(
+    "written", ["3 Sept 2024", "3 September 2024", "3. 9. 2024", "2024. 09. 03.", "2024년 9월 3일"]
+)
+def test_dates_of_other_locales(read, written):
+    assert read.column([written]).values == ["2024-09-03"]
+
+
+def test_decimal_commas_between_commas_settle_a_point(read):
+    assert read('a,b\n1.005,"2,50"\n').rows == [["1005", "2.50"]]
+    assert read("id,kg\n12.345.678,1.005\n").rows[0][1] == "1.005"
+
+
+def test_a_declared_number_does_not_lose_leading_zeros_in_silence(read):
+    content = "zip\n" + "73100\n" * 4_000
+    assert "'00731' in 'zip' loses its leading 0" in read(content + "00731\n", columns={"zip": "BIGINT"}).notices
+    assert read(content + "0\n", columns={"zip": "BIGINT"}).notices == ""

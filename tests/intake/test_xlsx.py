@@ -56,9 +56,9 @@ def test_zeros_that_the_format_shows_are_kept(read):
 
 
 def test_a_report_with_a_title_a_margin_and_a_total(read):
-    rows = [[None, "Sales"], [], [None, "city", "net"], [None, "Ulm", 1], [], [None, "Rom", 2], [None, "Total", 3]]
+    rows = [[None, "Sales"], [], [None, "shop", "net"], [None, 7, 1], [], [None, 8, 2], [None, "Total", 3]]
     table = read(workbook(rows, lambda _, sheet: sheet.merge_cells("B1:C1")), "t.xlsx")
-    assert (table.names, table.rows) == (["city", "net"], [["Ulm", "1"], ["Rom", "2"]])
+    assert (table.names, table.rows) == (["shop", "net"], [["7", "1"], ["8", "2"]])
     assert "'Sales'" in table.notices and "'Total'" in table.notices and "merged" not in table.notices
 
 

@@ -27,7 +27,7 @@ class Source(Model):
     decimal: Literal[".", ","] | None = None
     date_format: str | None = Field(None, description="A strptime format.")
     sheet: str | None = None
-    keep_total: bool = Field(False, description="Keeps a last row that is the total of the others.")
+    keep_total: bool | None = Field(None, description="Keeps or skips a last row that is the total of the others.")
     on_error: Literal["fail", "reject"] = "fail"
     origin: bool = Field(False, description="Adds the columns _file and _row.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")

@@ -20,6 +20,8 @@ def settle(guesses: Sequence[Guess], delimiter: str | None, context: Context) ->
     if delimiter == "," and not context.source.decimal:
         _doubt_decimal_commas(guesses, context)
     marks, orders = _shown(guesses)
+    if delimiter == "," and not any("," in value for guess in guesses if guess.options for value in guess.values):
+        marks.discard(",")  # 12.345.678 may be an id
     styles = []
     for guess in guesses:
         options = list(guess.options)
@@ -77,11 +79,11 @@ def _notation(guess: Guess, options: list[Notation], marks: set[str], delimiter:
         return point
     if marks == {","} and (delimiter != "," or "," in value):
         return comma
-    if not marks and delimiter == ",":
-        context.notice(
-            f'{shown(value)} in {guess.field.name!r} is read as {point.number(value)}; if not, set decimal = ","'
-        )
-        return point
+    if delimiter == "," and len(marks) < 2:
+        chosen, other = (comma, point) if marks else (point, comma)
+        read_as = f"{shown(value)} in {guess.field.name!r} is read as {chosen.number(value)}"
+        context.notice(f'{read_as}; if not, set decimal = "{other.mark}"')
+        return chosen
     choices = {option.mark: f"{value} is {_in_words(str(option.number(value)))}" for option in options}
     cause = f"the column {guess.field.name!r} is ambiguous: {shown(value)} may have a fraction or grouped thousands"
     fix = "set " + ", or ".join(f'decimal = "{mark}" if {meaning}' for mark, meaning in choices.items())

@@ -19,7 +19,7 @@ _DIRECTIVES = {
     "%y": r"\d\d",
     "%m": "(?:0?[1-9]|1[0-2])",
     "%d": r"(?:0?[1-9]|[12]\d|3[01])",
-    "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)})",
+    "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)}|sept)",
     "%a": f"(?i:{'|'.join(day[:3] for day in _DAYS)})",
     "%A": f"(?i:{'|'.join(f'{day}day' for day in _DAYS)})",
     "%%": "%",
@@ -100,6 +100,8 @@ class Spelling(Style):
 
     def _parsed(self, text: str, clock: str = "") -> str:
         formats = {self.format.replace("%B", "%b") + clock, self.format.replace("%b", "%B") + clock}
+        if len(formats) > 1:
+            text = rf"regexp_replace({text}, '(?i)(sep)t([^e])', '\1\2')"
         return f"try_strptime({text}, [{', '.join(map(quote_text, sorted(formats)))}])"
 
     def _moment(self, cell: str, type_name: str) -> str:
@@ -176,6 +178,7 @@ _SPELLINGS = (
     *(spelling for separator in "/.-" for spelling in _either_way(separator)),
     *map(Spelling, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")),
     *map(Spelling, ("%a, %d %b %Y", "%A, %d %b %Y", "%A, %b %d, %Y", "%Y年%m月%d日")),
+    *map(Spelling, ("%d. %m. %Y", "%Y. %m. %d.", "%Y.%m.%d.", "%Y년 %m월 %d일")),  # Czech, Hungarian, Korean
 )
 _STAMPS = (Stamp("%d/%b/%Y:%H:%M:%S %z"), Stamp("%Y%m%dT%H%M%S"))  # as in a web server's log; ISO 8601's basic form
 

@@ -88,7 +88,8 @@ def _read(text: Iterator[str], delimiter: str, skip: int, source: Source) -> _Re
         return None
     head = [first, *islice(records, _HEAD)]
     cells = [record.cells or [record.text] for record in head]
-    at = header_position(cells) or 0 if source.header and source.skip is None else 0
+    seeks_header = source.header and source.skip is None
+    at = header_position(cells, may_be_lists=delimiter not in ",\t") or 0 if seeks_header else 0
     titles = [record for record, row in zip(head[:at], cells, strict=False) if filled(row)]
     rows: list[Cells] = [row for row in cells[at + source.header :] if filled(row)]
     return _Reading(delimiter, titles, head[at], rows, "".join(record.text for record in head[at + source.header :]))

@@ -1,4 +1,4 @@
-"""Tells why a column that looks like numbers or dates is text."""
+"""Tells why a column that looks like numbers or dates is text, and where a code became a number."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from flowlets.model.display import counted, shown
+from flowlets.model.tables import is_number
 from flowlets.runtime.intake.columns import Typed
 from flowlets.runtime.intake.guess import Guess
 from flowlets.runtime.intake.numbers import Notation
@@ -25,6 +26,7 @@ _LOOKS = {
     ),
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_CODE = re.compile(r"0\d+")
 _VERSION = re.compile(r"\d\.\d\d?\.\d\d")
 
 
@@ -32,6 +34,7 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
     """`numbered` is the reader's rows, with their number as `n`."""
     context, nearly = reader.context, []
     for column in columns:
+        _notice_lost_zeros(reader, column)
         guess = next((guess for guess in column.guesses if guess.values), None)
         if guess is None or column.type != "VARCHAR" or guess.declared:
             continue
@@ -61,6 +64,14 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
     if unexplained:
         others = counted(len(unexplained), "other column")
         context.notice(f"stray values also keep {others} as text: {shown(', '.join(unexplained))}")
+
+
+def _notice_lost_zeros(reader: Reader, column: Typed) -> None:
+    """Such as next month's postal codes, in a column that was declared from this month's."""
+    values = (value for guess in column.guesses if guess.declared for value in guess.values)
+    if is_number(column.type) and (code := next(filter(_CODE.fullmatch, values), None)):
+        cause = f"{shown(code)} in {column.name!r} loses its leading 0, since its declared type is {column.type}"
+        reader.context.notice(f"{cause}; if it is a code, declare VARCHAR")
 
 
 def _why(guess: Guess, style: Style, strays: int, first: str) -> str:

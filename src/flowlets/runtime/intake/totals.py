@@ -18,7 +18,7 @@ Row = Mapping[int, str | None]  # by field
 
 
 def set_totals_aside(reader: Reader) -> None:
-    """A file's last row is a total if it says so, and one of its numbers is the sum of those above it."""
+    """A file's last row is left out if it says that it is a total, is one, and could not be a row like the others."""
     context = reader.context
     labelled = {file: (row, at) for file, row in reader.last_rows().items() if (at := _label(row)) is not None}
     if context.source.keep_total or not labelled:
@@ -27,20 +27,33 @@ def set_totals_aside(reader: Reader) -> None:
     numbers = {at for row in rows.values() for at, cell in row.items() if re.search("[1-9]", cell or "")}
     measures = [(at, mark) for at in sorted(numbers)[-_MOST_CHECKED:] for mark in ".,"]
     sums = "".join(f", fsum({_number_sql(f'c{at}', mark)})" for at, mark in measures)
-    query = f"SELECT file, count(*), count_if({_is_one_of(rows)}){sums} FROM ({reader.rows()}) GROUP BY file"
-    found = {file: rest for file, *rest in context.cursor.execute(query).fetchall()}
+    odd = " ".join(f"WHEN {file} THEN {_stands_out(row, label)}" for file, (row, label) in labelled.items())
+    query = f"SELECT file, count(*), count_if({_is_one_of(rows)}), CASE file {odd} END{sums} FROM ({reader.rows()})"
+    found = {file: rest for file, *rest in context.cursor.execute(f"{query} GROUP BY file").fetchall()}
     totals = {}
     for file, (row, label) in labelled.items():
-        count, alike, *added = found.get(file, (0, 0))
+        count, alike, stands_out, *added = found.get(file, (0, 0, False))
         text, name = shown(row[label]), context.files[file].name
         pairs = zip(measures, added, strict=False)
-        if count > 2 and alike == 1 and any(_is_half(row.get(at), mark, both) for (at, mark), both in pairs):
+        if count <= 2:
+            continue
+        if alike != 1 or not any(_is_half(row.get(at), mark, both) for (at, mark), both in pairs):
+            context.notice(f"the last row, {text}, is not the sum of the others, so it is read like them", name)
+        elif stands_out or context.source.keep_total is False:
             totals[file] = row
             context.notice(f"skipped the last row, {text}, the sum of the others; keep_total = true keeps it", name)
-        elif count > 2:
-            context.notice(f"the last row, {text}, is not the sum of the others, so it is read like them", name)
+        else:
+            context.notice(f"the last row, {text}, may be the sum of the others; keep_total = false skips it", name)
     if totals:
         reader.blank_out(_is_one_of(totals), len(totals))
+
+
+def _stands_out(row: Row, label: int) -> str:
+    """SQL over a file: only this row has a word among numbers or dates, or a gap that the others fill."""
+    others = f"count(c{label}) - 1"
+    gaps = [at for at, cell in row.items() if not filled([cell])][:_MOST_CHECKED]
+    counts = [f"count_if(regexp_full_match(c{label}, '[0-9 ./:T-]+'))", *(f"count_if(c{at} <> '')" for at in gaps)]
+    return f"greatest({', '.join(counts)}) >= {others}"
 
 
 def _label(row: Row) -> int | None:
