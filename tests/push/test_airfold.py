@@ -234,3 +234,9 @@ def test_a_tumbling_rollup_with_a_lookup_stays_incremental(lab, hits, push, pipe
     assert lab.csv("run", "q").splitlines()[1:] == ["2024-01-01 00:00:00,3,4.5", "2024-01-02 00:00:00,2,1.0"]
     assert lab.csv("run", "q", "--param=days=7", "--param=pages=/b").splitlines()[1:] == ["2023-12-28 00:00:00,1,0.0"]
     assert lab.rows("status")[1][2] == "merge"
+
+
+def test_a_param_can_stand_in_an_unnamed_column_and_a_quoted_interval(lab, hits, push, pipe):
+    sql = "SELECT countIf(status > {{ n }}), max(ts) - INTERVAL '{{ n }} minutes' AS t FROM hits"
+    push(q__yaml=pipe(sql, params=[{"name": "n", "type": "int", "default": 300}]))
+    assert lab.rows("run", "q") == [["countIf(status > ?)", "t"], [2, "2024-01-02 04:00:00"]]

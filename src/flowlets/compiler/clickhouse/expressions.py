@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -117,6 +118,8 @@ class Reader:
                 return self._apply("cast", node.this, part("to"))
             case exp.Interval() if node.unit:
                 return times.interval(on, self.read(node.this), unit=times.unit_of(literal(node.unit.name)))
+            case exp.Interval() if quoted := re.fullmatch(rf"({PARAM.pattern}) (?P<unit>\w+)", node.name):
+                return self.read(exp.Interval(this=exp.column(quoted[1]), unit=exp.var(quoted["unit"])))
             case exp.Extract() if node.name.lower() in ("year", "quarter", "month", "day", "hour", "minute", "second"):
                 return self._apply(node.name, node.expression)
             case exp.Trim():

@@ -136,10 +136,9 @@ def _star(node: exp.Expr, reader: Reader) -> Iterator[tuple[str, Value]]:
 def _name_of(node: exp.Expr, names: Names) -> str:
     if isinstance(node, exp.Alias):
         return node.alias
-    if PARAM.search(text := spelling(node)):
-        raise FlowletsError("a column that holds a param needs a name", "add AS and a name")
-    if not isinstance(node, exp.Column) or isinstance(node.this, exp.Literal):
-        return text.replace("(*)", "()")
+    text = spelling(node)
+    if PARAM.search(text) or not isinstance(node, exp.Column) or isinstance(node.this, exp.Literal):
+        return PARAM.sub("?", text).replace("(*)", "()")
     is_second = node.table and names.column(node.name) != names.column(node.name, node.table)
     return f"{node.table}.{node.name}" if is_second and names.tables_named(node.table) else node.name
 

@@ -12,6 +12,7 @@ from flowlets.model.source import Source
 from flowlets.runtime.job import Job
 from flowlets.workspace.pipelines import changed
 from flowlets.workspace.project import Project
+from flowlets.workspace.push.dbt import without_dbt
 from flowlets.workspace.push.incoming import Incoming, name_for
 
 
@@ -31,7 +32,7 @@ def from_sql(project: Project, place: Place, job: Job) -> Incoming:
     """A query cannot say who may read it, so a pipeline that it replaces keeps its mode and its params."""
     name, origin = name_for(None, place, job), Place(place.file)
     with blame(origin):
-        steps = [{"name": step, "sql": sql} for step, sql in cte_steps(place.text)]
+        steps = [{"name": step, "sql": sql} for step, sql in cte_steps(without_dbt(place, job))]
     fresh = Pipeline.parse({"steps": steps}, origin)
     if not (before := _existing(project, name)):
         return Incoming("pipeline", name, document(fresh.table()), origin)
