@@ -1,5 +1,6 @@
 """Whatever is remembered, the next request sees the change."""
 
+import os
 import shutil
 
 import pytest
@@ -158,3 +159,14 @@ def test_a_plan_for_a_date_is_not_reused_for_a_time(serve, lab):
     api = serve()
     assert api.settled("p", "n=2024-01-05") == [["2024-01-05"]]
     assert api.settled("p", "n=2024-01-05T10:00") == []
+
+
+def test_a_target_that_is_computed_in_the_cache_follows_its_inputs(api, lab, publish, monkeypatch):
+    lab.write("sources/sums.toml", '[columns]\ntotal = "BIGINT"')
+    lab.pipeline("m", 'to = "sums"\nsteps = [{ name = "s", sql = "SELECT sum(total) AS total FROM t" }]')
+    publish("all_sums", "FROM sums")
+    access = os.access  # a read-only project; permissions do not bind root, who may be running the tests
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).startswith(str(lab.root)) and access(path, mode))
+    assert api.settled("all_sums") == [[45]]
+    lab.write("data/t.csv", "id,shop,total\n1,a,7\n")
+    assert api.rows("all_sums") == [[7]]

@@ -15,7 +15,7 @@ from flowlets.runtime.store.manifest import Manifest
 from flowlets.runtime.store.schema import require_lossless
 from flowlets.runtime.store.table import Snapshot, Table
 from flowlets.workspace.project import Project
-from flowlets.workspace.targets.writers import writer_of
+from flowlets.workspace.targets.writers import cached_copy, writer_of
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -58,9 +58,11 @@ def definition_text(before: Loaded[Source], after: Source) -> str:
 
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:
     """Changes whenever the source's rows could, as long as no definition changes. It starts no engine."""
-    manifest = Table(project.store_folder, name).manifest()
-    stamps = [manifest.commit]
-    for read, mark in manifest.inputs.items():
+    manifests = [Table(project.store_folder, name).manifest()]
+    if not manifests[0].holds_ingested_rows:
+        manifests.append(cached_copy(project, name).manifest())
+    stamps = [manifest.commit for manifest in manifests]
+    for read, mark in (each for manifest in manifests for each in manifest.inputs.items()):
         if "files" in mark:
             from flowlets.workspace.targets.inputs import file_stamps
 

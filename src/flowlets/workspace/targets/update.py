@@ -12,7 +12,7 @@ from flowlets.runtime.store.table import Snapshot, Table
 from flowlets.workspace.project import Project
 from flowlets.workspace.targets.design import Design, target_of
 from flowlets.workspace.targets.work import Action, Surveyor, Work, perform
-from flowlets.workspace.targets.writers import visiting, writer_of
+from flowlets.workspace.targets.writers import cached_copy, visiting, writer_of
 
 # To read, a copy in the cache will do where the store cannot be written. To look changes nothing.
 Purpose = Literal["read", "write", "look"]
@@ -38,7 +38,7 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
         surveyed = snapshot.manifest.commit
         del snapshot  # its lease would keep the parts that this update replaces
         if aside := purpose == "read" and (_is_imagined(surveyor, work) or not _is_writable(table)):
-            table = Table(project.cache_folder / "targets", target.name)
+            table = cached_copy(project, target.name)
         else:
             project.writable_store()
         stage, job.stage = job.stage, f"updating {target.name}"

@@ -38,6 +38,11 @@ def writer_of(project: Project, target: str) -> str | None:
     return writers[0] if writers else None
 
 
+def cached_copy(project: Project, target: str) -> Table:
+    """Where a target is computed when the store cannot be written, or an unsaved edit must not reach it."""
+    return Table(project.cache_folder / "targets", target)
+
+
 def in_order(project: Project, names: Sequence[str]) -> dict[str, str]:
     """The named pipelines with their targets, each after those whose targets it reads."""
     targets = targets_by_pipeline(project)
