@@ -88,10 +88,11 @@ def locked(path: Path) -> Iterator[None]:
 def ignored_folder(path: Path, *, private: bool = False) -> Path:
     """Make a folder that ignores itself in git. Raises OSError where it cannot be written."""
     path.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+    # Root could write in another's private folder, and would leave files there that its owner cannot use.
+    if not os.access(path, os.W_OK) or (private and path.stat().st_uid != os.geteuid()):
+        raise PermissionError(13, "Permission denied")
     if private and path.stat().st_mode & 0o077:
         path.chmod(0o700)
-    if not os.access(path, os.W_OK):
-        raise PermissionError(13, "Permission denied")
     with suppress(FileExistsError), open(path / ".gitignore", "x", encoding="utf-8") as file:
         file.write("*\n")
     return path

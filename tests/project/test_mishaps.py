@@ -117,3 +117,28 @@ def test_inserts_at_once_all_land(lab):
     inserts = [subprocess.Popen([*FLOWLETS, "insert", "cap", "p", "--step", step, "--from", "t"]) for step in "abc"]
     assert [insert.wait() for insert in inserts] == [0, 0, 0]
     assert sorted(row[1] for row in lab.rows("uses", "cap")[1:]) == ["a", "b", "c"]
+
+
+def test_a_user_with_no_name_can_save(lab, monkeypatch):
+    for name in ("FLOWLETS_AUTHOR", "LOGNAME", "USER", "LNAME", "USERNAME", "PATH"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setattr(os, "getuid", lambda: 987_654)
+    lab.save(CAP % "")
+    assert lab.rows("history", "cap")[1][2] == "user 987654"
+
+
+def test_nothing_is_written_in_the_cache_of_another_user(lab, monkeypatch):
+    lab.table("t", "n\n1\n")
+    (lab.root / ".flowlets").mkdir(0o700)
+    monkeypatch.setattr(os, "geteuid", lambda: 987_654)
+    assert lab.csv("run", "t") == "n\n1"
+    assert os.listdir(lab.root / ".flowlets") == []
+
+
+def test_check_skips_stored_rows_that_it_may_not_read(lab):
+    lab.cli("ingest", "events", lab.write("batch.csv", "n\n1\n"))
+    (lab.root / "store/sources/events/manifest.json").chmod(0)
+    stranger = [word.replace("-dac_override", "-dac_override,-dac_read_search") for word in OBEYING_MODES]
+    checked = subprocess.run([*stranger, *FLOWLETS, "check"], capture_output=True, text=True)
+    assert checked.returncode == 0
+    assert "0 faults, 1 skipped" in checked.stdout

@@ -74,7 +74,11 @@ def now() -> datetime:
 def author(root: Path) -> str:
     import getpass
 
-    return os.environ.get("FLOWLETS_AUTHOR") or (git(root, "config", "user.name") or "").strip() or getpass.getuser()
+    named = os.environ.get("FLOWLETS_AUTHOR") or (git(root, "config", "user.name") or "").strip()
+    try:
+        return named or getpass.getuser()
+    except (KeyError, OSError):  # a user with no name, as in a container
+        return f"user {os.getuid()}"
 
 
 def commits(root: Path, file: str) -> list[Revision]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from flowlets.disk import explaining, sync, write_file
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import FlowletsError, NeedsData, Place
 from flowlets.runtime.job import Job
 from flowlets.runtime.store.manifest import Manifest, damaged, decode, encode
 
@@ -82,8 +82,13 @@ class Table:
                     self._sweep()
 
     def _open(self) -> BinaryIO | None:
-        with suppress(FileNotFoundError):
+        try:
             return open(self._manifest, "rb", buffering=0)
+        except PermissionError:
+            fix = "join the folder's group, or ask its owner to open it with chmod"
+            raise NeedsData("cannot read: Permission denied", fix, Place(str(self.folder))) from None
+        except FileNotFoundError:
+            pass
         if not any(self.folder.glob("*.parquet")):
             return None
         with suppress(FileNotFoundError):  # the first commit may have come just now
