@@ -83,6 +83,13 @@ def test_a_test_with_too_many_cells(lab):
     assert "22,500 cells in a table, and the limit is 20,000" in lab.fails("save", "f.toml")
 
 
+def test_an_op_with_too_many_columns(lab, monkeypatch):
+    monkeypatch.setattr(limits, "COLUMNS", 3)
+    lab.table("t", "n\na\n")
+    lab.ops('{ op = "split", column = "n", by = ",", into = ["a", "b", "c"] }')
+    assert "4 columns, and the limit is 3" in lab.fails("run", "p")
+
+
 def test_yaml_with_too_many_values(lab, monkeypatch):
     monkeypatch.setattr(limits, "YAML_VALUES", 100)
     lab.write("f.yaml", "nodes:\n" + "- a\n" * 100)

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from sqlglot import exp
 
-from flowlets.model import values
+from flowlets.model import limits, values
 from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
@@ -256,6 +256,7 @@ def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose a
         if (other := taken.get(name.lower())) is not None:
             raise FlowletsError(f"the column name {name!r} collides with {other!r}", fix)
         named[name], taken[name.lower()] = tree, name
+        limits.at_most(len(named), limits.COLUMNS, "columns")
     return named
 
 
