@@ -28,6 +28,18 @@ def test_a_one_word_title_above_two_columns_of_text(read, delimiter):
     assert table.rows == [["Al", "Ulm"], ["Bo", "Rom"]]
 
 
+@pytest.mark.parametrize(
+    "top", ["Report\nk,2024-01-01,2024-02-01\n", "Report,,\n2022,2023,2024\n", "Report\n\nsize,38,40\n"]
+)
+def test_a_title_above_names_that_are_numbers_or_dates(read, top):
+    assert read(top + "1,2,3\n4,5,6\n").rows == [["1", "2", "3"], ["4", "5", "6"]]
+
+
+@pytest.mark.parametrize("content", ["a;b\n1;2;3\n", "a\tb\n1\n"])
+def test_a_file_with_only_ragged_rows_is_not_one_column(read, content):
+    assert read.refusal(content).startswith("t.csv:2: a ragged row")
+
+
 def test_a_title_above_one_column(read):
     assert read("Monthly report\n\nnet\n1\n2\n").values == ["1", "2"]
 
@@ -39,15 +51,22 @@ def test_a_title_above_one_column(read):
         "name,,,n\nann,x,y,none\nbob,y,z,3\n",
         "name,,n\nann,,1\nbob,x,absent\ncy,y,2\ndi,z,3\n",
         "name, n\nann,absent\nbob,3\n",
+        "full name,\nx,\ny,see me\nz,\nw,\n",
+        "name,city,\na,x,\n\nb,y,moved\nc,z,\n",
+        "name,,n\nann,,1\n\nbob,x,absent\nc,y,2\n",
+        ",a,b\n\nr1,x,y\nr2,p,q\n",
+        "Name:,City\nann,x\nbob,y\n",
         "tag\nred\nblue\nx;y;z\np;q;r\n",
         "code\nA\nB\nC;x\nD;1\n",
+        "tag\nred\n\ngreen;teal\n",
+        "city, since\n\nRome,2021\nUlm,2020\n",
         "tags\na;b\nc;d\ne;f\n",
         "name,stations\nShell,1\nBP,2\nTotal,3\n",
         "item,due\nsubtotal,10\ntax,2\ntotal,12\n",
     ],
 )
 def test_a_regular_table_keeps_every_row(read, content):
-    assert len(read(content).rows) == content.count("\n") - 1
+    assert len(read(content).rows) == len([line for line in content.splitlines() if line]) - 1
 
 
 @pytest.mark.parametrize(

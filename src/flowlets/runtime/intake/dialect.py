@@ -11,8 +11,9 @@ from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.runtime.intake.csv_records import Record, Syntax, split
 from flowlets.runtime.intake.files import DataFile
-from flowlets.runtime.intake.header import Cells, filled, header_position
+from flowlets.runtime.intake.header import Cells, filled
 from flowlets.runtime.intake.text import chunks, line_ends
+from flowlets.runtime.intake.titles import header_position
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -49,7 +50,8 @@ class _Reading(NamedTuple):
         least = _named(self.header.cells or ())
         regular = [len(row) >= least and _named(row) <= width for row in self.rows]
         share = sum(regular) / len(regular) if regular else 1.0
-        splits = width > 1 and (share > 0 or self.delimiter == usual or width > 2)
+        is_everywhere = all(len(row) > 1 for row in self.rows)
+        splits = width > 1 and (share > 0 or self.delimiter in (usual, "\t") or width > 2 or is_everywhere)
         return (
             splits,
             round(share * 4) if splits else 0,

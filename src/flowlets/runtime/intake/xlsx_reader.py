@@ -10,8 +10,9 @@ from typing import TextIO
 
 from flowlets.runtime.intake.context import Context
 from flowlets.runtime.intake.files import path_list
-from flowlets.runtime.intake.header import Cells, filled, header_position
+from flowlets.runtime.intake.header import Cells, filled
 from flowlets.runtime.intake.reader import Kind, Reader, Stretch
+from flowlets.runtime.intake.titles import header_position
 from flowlets.runtime.intake.xlsx_sheets import Fraction, Number, Sheet, open_sheet
 
 _HEAD = 60
