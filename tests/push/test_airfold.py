@@ -240,3 +240,25 @@ def test_a_param_can_stand_in_an_unnamed_column_and_a_quoted_interval(lab, hits,
     sql = "SELECT countIf(status > {{ n }}), max(ts) - INTERVAL '{{ n }} minutes' AS t FROM hits"
     push(q__yaml=pipe(sql, params=[{"name": "n", "type": "int", "default": 300}]))
     assert lab.rows("run", "q") == [["countIf(status > ?)", "t"], [2, "2024-01-02 04:00:00"]]
+
+
+def test_a_param_with_no_value_is_false_in_a_condition(lab, hits, push, pipe):
+    sql = (
+        "SELECT count() AS n FROM hits WHERE 1 {% if p %} AND page = {{ p }} {% elif not p and bad %} AND 0 {% endif %}"
+    )
+    push(q__yaml=pipe(sql, params=[{"name": "p", "type": "string"}, {"name": "bad", "type": "boolean"}]))
+    counts = [lab.rows("run", "q", *given)[1] for given in ((), ("--param", "p=/b"), ("--param", "bad=true"))]
+    assert counts == [[5], [1], [0]]
+
+
+def test_a_param_can_be_a_key_of_the_groups(lab, hits, push, pipe):
+    sql = "SELECT {{ tag }} AS label, page, count() AS n FROM hits GROUP BY label, page ORDER BY label, page"
+    push(q__yaml=pipe(sql, params=[{"name": "tag", "type": "string", "default": "x"}]))
+    assert lab.rows("run", "q")[1:] == [["x", "/a", 4], ["x", "/b", 1]]
+
+
+def test_lag_and_lead_need_a_frame_that_holds_their_row(lab, hits, push, pipe):
+    over = "OVER (ORDER BY ts ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING)"
+    push(q__yaml=pipe(f"SELECT lagInFrame(ms) {over}, leadInFrame(ms, 2) {over} FROM hits WHERE ms > 0 ORDER BY ts"))
+    assert lab.rows("run", "q")[1:] == [[None, 30], [10, 60], [20, None], [30, None]]
+    assert "in this frame" in push(q__yaml=pipe(f"SELECT lagInFrame(ms, 2) {over} FROM hits"), fails=True)

@@ -161,7 +161,8 @@ def _key(node: exp.Expr, reader: Reader, columns: Columns) -> Value:
 
 
 def _not_a_position(key: Value) -> str:
-    return f"CAST({key.sql} AS {key.type})" if key.literal is not None else key.sql
+    is_constant = key.literal is not None or key.sql.startswith("{{")
+    return f"CAST({key.sql} AS {key.type})" if is_constant else key.sql
 
 
 def _group_by(group: exp.Expr | None, reader: Reader, columns: Columns) -> list[str]:

@@ -7,7 +7,7 @@ together as one template again, sharing the lines that they have in common.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,6 +24,7 @@ PARAM = re.compile(r"__param_(\d+)__")  # stands in the SQL for each {{ }}
 MOST_VARIANTS = 1024
 
 _TAG = re.compile(r"\{\{[-+]?(?P<value>.*?)-?\}\}|\{%[-+]?\s*(?P<word>\w+)(?P<rest>.*?)[-+]?%\}|\{#.*?#\}", re.DOTALL)
+_BARE_NAME = re.compile(r"(^|\b(?:and|or|not) )(\w+)(?=$| and | or )")
 _NOT_DEFINED = re.compile(r"not (\w+) is defined|(\w+) is (?:not defined|undefined)")
 
 
@@ -69,6 +70,21 @@ def template_of(text: str) -> Template:
         if tag["word"] not in (None, "if", "elif", "else", "endif"):
             raise Unsupported(f"Jinja's {tag['word']}", "use only if, elif and else")
     return Template(text, list(dict.fromkeys(_tidy(tag["value"]) for tag in tags if tag["value"])))
+
+
+def false_if_unset(text: str, optional: Collection[str]) -> str:
+    """In Airfold, `{% if name %}` is false for a param with no value. Here it would be an error."""
+
+    def guarded(tag: re.Match[str]) -> str:
+        if tag["word"] not in ("if", "elif") or re.search(r"\bis\b", tag["rest"]):
+            return tag[0]
+        test = _BARE_NAME.sub(
+            lambda name: f"{name[1]}({name[2]} is defined and {name[2]})" if name[2] in optional else name[0],
+            _tidy(tag["rest"]),
+        )
+        return f"{{% {tag['word']} {test} %}}"
+
+    return _TAG.sub(guarded, text)
 
 
 def explore(work: Callable[[Decisions], Translated]) -> Choice | Translated:

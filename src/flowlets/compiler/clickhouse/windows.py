@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -21,6 +22,10 @@ _RANKS = {
     "cume_dist": "DOUBLE",
 }
 _WHOLE_FRAME = "BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+_AROUND = re.compile(
+    r"\w+ BETWEEN (?:(?P<before>UNBOUNDED|\d+) PRECEDING|CURRENT ROW)"
+    r" AND (?:(?P<after>UNBOUNDED|\d+) FOLLOWING|CURRENT ROW)"
+)
 
 
 def windowed(reader: Reader, node: exp.Window) -> Value:
@@ -38,15 +43,10 @@ def windowed(reader: Reader, node: exp.Window) -> Value:
     if name == "ntile" and len(function.expressions) == 1:
         return Value(f"ntile({reader.read(function.expressions[0]).whole('a number of tiles')}){over}", "BIGINT")
     if name.removesuffix("inframe") in ("lag", "lead") and 1 <= len(function.expressions) <= 3:
-        # DuckDB's look past the frame, so they serve only where the frame reaches that way without end.
-        reaches = frame.endswith(_WHOLE_FRAME) or (
-            name == "laginframe" and (not frame or frame.endswith("CURRENT ROW"))
-        )
-        if name.endswith("inframe") and not (reaches and (not frame or "BETWEEN UNBOUNDED" in frame)):
+        arguments = [reader.read(each) for each in function.expressions]
+        if name.endswith("inframe") and not _reaches(frame, name, arguments[1].literal if arguments[1:] else 1):
             raise Unsupported(f"{function.name} in this frame", f"write ROWS {_WHOLE_FRAME}")
-        return _shifted(
-            reader, name.removesuffix("inframe"), [reader.read(each) for each in function.expressions], over
-        )
+        return _shifted(reader, name.removesuffix("inframe"), arguments, over)
     return reader.aggregate(function, over)
 
 
@@ -79,6 +79,14 @@ def _frame(reader: Reader, spec: exp.Expr) -> str:
 
     only(spec, "kind", "start", "start_side", "end", "end_side")
     return f"{spec.text('kind').upper()} BETWEEN {bound('start')} AND {bound('end')}"
+
+
+def _reaches(frame: str, name: str, offset: object) -> bool:
+    """DuckDB's lag and lead look past the frame, so they serve only where the row that they want is in it."""
+    edges = _AROUND.fullmatch(frame or "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW")
+    if not edges or not (reach := edges["before" if name.startswith("lag") else "after"]):
+        return False
+    return reach == "UNBOUNDED" or (frame.startswith("ROWS") and isinstance(offset, int) and 0 <= offset <= int(reach))
 
 
 def _shifted(reader: Reader, name: str, arguments: list[Value], over: str) -> Value:

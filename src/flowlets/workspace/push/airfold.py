@@ -9,6 +9,7 @@ from flowlets.compiler.clickhouse.nodes import PARAM_TYPES, Pipe
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.compiler.clickhouse.types import Type, parse_type
 from flowlets.compiler.clickhouse.values import Engine, column
+from flowlets.compiler.clickhouse.variants import false_if_unset
 from flowlets.compiler.plan import Published
 from flowlets.library.catalog import Loaded
 from flowlets.library.documents import document
@@ -78,9 +79,10 @@ class _Translation:
         types = {param.name: _type_of(param) for param in source.params or ()}
         pipe, steps = Pipe(self._on, types, [node.name for node in source.nodes], self._stream), []
         target = self._stream(source.to) if source.to and self._project.catalog.find("source", source.to) else None
+        optional, last = {param.name for param in source.params or () if param.default is None}, source.nodes[-1]
         for node in source.nodes:
             with blame(Place(labels=(f"node {node.name!r}",))):
-                sql = pipe.add(node.name, node.sql, target if node is source.nodes[-1] else None)
+                sql = pipe.add(node.name, false_if_unset(node.sql, optional), target if node is last else None)
             steps.append({"name": node.name, "description": (node.description or "").strip(), "sql": sql})
         table = {
             "description": (source.description or "").strip(),
