@@ -116,6 +116,14 @@ def test_published_pipelines_are_planned_once_however_often_they_are_read(lab):
     assert "the limit is 50" in lab.fails("run", f"p{limits.PUBLISHED_DEPTH + 1}")
 
 
+@pytest.mark.parametrize("tail", ["", " ORDER BY n DESC"])
+def test_steps_that_each_read_the_last_twice(lab, tail):
+    lab.table("s0", "n\n1\n3\n2\n")
+    step = '[[steps]]\nname = "s{1}"\nsql = "SELECT n FROM s{0} WHERE n >= (SELECT min(n) FROM s{0}){2}"\n'
+    lab.pipeline("p", "".join(step.format(n, n + 1, tail) for n in range(22)))
+    assert lab.csv("run", "p") == ("n\n3\n2\n1" if tail else "n\n1\n2\n3")
+
+
 def test_a_huge_broken_file_gets_a_short_answer(lab):
     lab.pipeline("p", "\n" * 300_000 + "k" * 300_000 + " = 1")
     assert len(lab.fails("check")) < 5_000

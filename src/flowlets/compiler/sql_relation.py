@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -50,6 +51,7 @@ def sql_relation(
         tree=query,
         inputs=tuple(inputs),
         streams=streams,
+        rereads=max(Counter(table.name.lower() for table in stream_tables(query)).values(), default=1),
         values=scope.values_in(sql),
         in_order=ordered and scope.backend.keeps_order,
         random=random or any(each.random for each in inputs),

@@ -15,6 +15,7 @@ from flowlets.ops.scope import VALUE_NAME
 # The relations whose rows are in a table already: key -> the table. It has all their columns, in their order.
 Held = Mapping[str, str]
 
+_MOST_COPIES = 16
 _RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 
 
@@ -28,11 +29,16 @@ def statement(
     readers = Counter(each.key for relation in computed for each in relation.inputs) + Counter(
         each.key for each in reads
     )
+    shared = {each.key for each in computed if readers[each.key] > 1 and (each.random or not each.in_order)}
+    overused = _overused(computed, reads, shared)
     definitions = []
     for relation in relations:
         body = f"SELECT * FROM {held[relation.key]}" if relation.key in held else relation.sql
-        once = readers[relation.key] > 1 and relation.key not in held and (relation.random or not relation.in_order)
-        definitions.append(f"{relation.name} AS {'' if once else 'NOT '}MATERIALIZED (\n  {body}\n)")
+        if relation.key in overused:
+            definitions.append(f"once_{relation.key} AS MATERIALIZED (\n  {body}\n)")
+            order = order_clause(relation.sorts()) if relation.in_order else None
+            body = f"SELECT * FROM once_{relation.key}" + (f" {to_sql(order)}" if order else "")
+        definitions.append(f"{relation.name} AS {'' if relation.key in shared else 'NOT '}MATERIALIZED (\n  {body}\n)")
     values = {name: value for relation in computed for name, value in relation.values.items()}
     return Query("WITH " + ",\n".join(definitions) + f"\n{select}", tuple(columns), values)
 
@@ -64,6 +70,18 @@ def standalone(relation: Relation) -> str:
     return VALUE_NAME.sub(
         lambda found: quote_text(query.values[found[1]] or "") if found[1] in query.values else found[0], sql
     )
+
+
+def _overused(relations: Sequence[Relation], reads: Sequence[Relation], shared: set[str]) -> set[str]:
+    """The engine copies a relation into each reader, so steps that each read the last twice would double its plan."""
+    copies, found = Counter(each.key for each in reads), set()
+    for relation in reversed(relations):
+        if relation.key not in shared and relation.inputs and copies[relation.key] > _MOST_COPIES:
+            found.add(relation.key)
+        own = 1 if relation.key in shared or relation.key in found else copies[relation.key]
+        for each in relation.inputs:
+            copies[each.key] += own * relation.rereads
+    return found
 
 
 def _guard(checked: Relation, offenders: Relation) -> str:

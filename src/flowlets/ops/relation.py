@@ -56,6 +56,7 @@ class Relation:
     tree: Tree | None = None  # None for a source; for a SQL step, the author's query
     inputs: tuple[Relation, ...] = ()
     streams: Mapping[str, Relation] | None = None  # for a SQL step: its inputs, by the names in `tree`
+    rereads: int = 1  # the most times that it names one of its inputs
     values: Mapping[str, str | None] = field(default_factory=dict)  # the $parameters of `sql`
     checks: tuple[Check, ...] = ()
     in_order: bool = False  # the engine gives the rows in order without being told to
