@@ -72,8 +72,9 @@ def test_a_write_is_refused_where_it_would_do_harm(lab, path, word):
     assert word in lab.fails("run", "p")
 
 
-def test_out_is_refused_over_a_sources_file(lab):
+def test_out_is_refused_over_a_sources_file_or_a_definition(lab):
     assert "source 't'" in lab.fails("run", "t", "--out", "data/t.csv")
+    assert "own files" in lab.fails("run", "t", "--out", "sources/t.toml", "--format", "csv")
 
 
 def test_a_param_cannot_lead_a_write_elsewhere(lab):

@@ -142,3 +142,10 @@ def test_check_skips_stored_rows_that_it_may_not_read(lab):
     checked = subprocess.run([*stranger, *FLOWLETS, "check"], capture_output=True, text=True)
     assert checked.returncode == 0
     assert "0 faults, 1 skipped" in checked.stdout
+
+
+def test_of_two_pipelines_published_at_once_only_one_gets_the_name(lab):
+    for name in "ab":
+        lab.pipeline(name, MANY % 1)
+    both = [subprocess.Popen([*FLOWLETS, "publish", name, "--as", "rows"]) for name in "ab"]
+    assert sorted(publish.wait() for publish in both) == [0, 1]

@@ -35,7 +35,8 @@ def require_writable(project: Project, path: Path) -> None:
     real = Path(os.path.realpath(path))
     shown = os.path.relpath(real, project.root)
     kept = [project.store_folder, *(project.root / name for name in (".flowlets", ".git"))]
-    if any(real.is_relative_to(os.path.realpath(folder)) for folder in kept):
+    is_definition = real.suffix == ".toml" and real.is_relative_to(os.path.realpath(project.root))
+    if is_definition or any(real.is_relative_to(os.path.realpath(folder)) for folder in kept):
         raise FlowletsError(f"{shown} is among the project's own files", "write somewhere else")
     for name, summary in project.index.of_kind("source").items():
         if summary.get("path") and would_read(Source(path=summary["path"]), project.root, real):

@@ -101,11 +101,11 @@ def save_pipeline(project: Project, before: Loaded[Pipeline], after: Pipeline, m
 def update_pipeline(
     project: Project, name: str, change: Callable[[Loaded[Pipeline]], Pipeline], message: str
 ) -> Loaded[Pipeline]:
-    """Save what `change` makes of the pipeline; if someone else saves first, of theirs."""
-    while True:
+    """Save what `change` makes of the pipeline; it sees all that others have saved."""
+    change(load_or_new(project, name))  # a first read of a source is slow, and must keep no one else waiting
+    with project.lock():
         before = load_or_new(project, name)
-        with suppress(Conflict):
-            return save_pipeline(project, before, change(before), message)
+        return save_pipeline(project, before, change(before), message)
 
 
 def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
