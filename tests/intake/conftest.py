@@ -6,7 +6,7 @@ from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.names import quote_name
 from flowlets.model.source import Source
 from flowlets.runtime.engine import Engine
-from flowlets.runtime.intake.scan import scan_files
+from flowlets.runtime.intake.scan import scan_with_settings
 from flowlets.runtime.job import Job
 
 
@@ -48,7 +48,8 @@ class Reading:
         source = Source.parse({"path": path, **keys})
         place = Place("sources/t.toml")
         return Table(
-            self.engine, scan_files(self.engine, Job(), source, root=root, cache=root, place=place, keep=False)
+            self.engine,
+            scan_with_settings(self.engine, Job(), source, root=root, cache=root, place=place, keep=False)[0],
         )
 
     def column(self, values, **keys):

@@ -3,6 +3,7 @@ import tomllib
 from textwrap import dedent
 
 from flowlets.compiler.graph import wire, wire_fragment
+from flowlets.model.errors import NOWHERE
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.versioned import Fragment
 from flowlets.workspace.drawing.lanes import Edge, Node, cells, lay_out
@@ -27,7 +28,7 @@ USES_SPLIT = """
 
 
 def drawn(steps, **options):
-    nodes = wire(Pipeline.parse(tomllib.loads(f"steps = [{steps}]")).steps, lambda _: SPLIT)
+    nodes = wire(Pipeline.parse(tomllib.loads(f"steps = [{steps}]")).steps, lambda _: (SPLIT, NOWHERE))
     return "\n".join(draw_steps(nodes, **options))
 
 

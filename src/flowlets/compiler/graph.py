@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from flowlets.compiler.sql_reads import mentions
 from flowlets.compiler.stream_order import Node, Stream, stream_order
+from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.pipeline import FragmentUse, Step
 from flowlets.model.versioned import Fragment
 from flowlets.ops.templates import may_reject, streams_read
 
-FindFragment = Callable[[FragmentUse], Fragment | None]
+FindFragment = Callable[[FragmentUse], tuple[Fragment, Place]]
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,13 @@ class Wired(Node):
 
 
 def wire(
-    steps: Sequence[Step], find_fragment: FindFragment = lambda _: None, first_input: str | None = None
+    steps: Sequence[Step], find_fragment: FindFragment | None = None, first_input: str | None = None
 ) -> list[Wired]:
     """`first_input` is what the first step reads if it does not say."""
     wired: list[Wired] = []
     sole: dict[str, str] = {}  # a fragment with one output also goes by its step's name
     for step in steps:
-        fragment = find_fragment(step.fragment) if step.fragment else None
+        fragment = _fragment_if_any(step, find_fragment)
         previous = wired[-1].sole_output if wired else first_input
         inputs = {name: sole.get(stream.lower(), stream) for name, stream in _inputs(step, fragment, previous).items()}
         others = [sole.get(stream.lower(), stream) for stream in _other_reads(step, fragment)]
@@ -45,6 +46,13 @@ def wire_fragment(fragment: Fragment) -> list[Wired]:
 
 def outputs_of(fragment: Fragment) -> list[Stream]:
     return stream_order(wire_fragment(fragment), fragment.inputs)
+
+
+def _fragment_if_any(step: Step, find: FindFragment | None) -> Fragment | None:
+    try:
+        return find(step.fragment)[0] if find and step.fragment else None
+    except FlowletsError:
+        return None  # building the step says why
 
 
 def _inputs(step: Step, fragment: Fragment | None, previous: str | None) -> dict[str, str]:

@@ -62,7 +62,7 @@ class Planner:
 
     def pipeline(self, pipeline: Pipeline, place: Place = NOWHERE, params: Mapping[str, object] | None = None) -> Plan:
         arguments = bind_arguments(pipeline.params, params or {})
-        return Plan(self, wire(pipeline.steps, self._fragment_if_any), place, arguments, pipeline.engine)
+        return Plan(self, wire(pipeline.steps, self.world.fragment), place, arguments, pipeline.engine)
 
     def fragment(self, fragment: Fragment, place: Place, arguments: Arguments, inputs: Mapping[str, Relation]) -> Plan:
         return Plan(self, wire_fragment(fragment), place, arguments, fragment.engine, inputs)
@@ -87,12 +87,6 @@ class Planner:
             self._reading.pop()
             if not self._reading:
                 self._plans.clear()
-
-    def _fragment_if_any(self, use: FragmentUse) -> Fragment | None:
-        try:
-            return self.world.fragment(use)[0]
-        except FlowletsError:
-            return None  # building the step says why
 
 
 class Plan:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.tables import Column, Query
 from flowlets.ops.dialect import to_sql
-from flowlets.ops.relation import Relation, order_clause, upstream
+from flowlets.ops.relation import RELATION_NAME, Relation, order_clause, upstream
 from flowlets.ops.scope import VALUE_NAME
 
 # The relations whose rows are in a table already: key -> the table. It has all their columns, in their order.
 Held = Mapping[str, str]
 
 _MOST_COPIES = 16
-_RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 
 
 def statement(
@@ -66,7 +64,7 @@ def standalone(relation: Relation) -> str:
     originals = {each.key: f"({each.scan.standalone})" for each in everything if each.scan and each.scan.standalone}
     query = statement(select, [relation, *(offenders for _, offenders in checks.values())], held=originals)
     names_for = _readable_names(everything)
-    sql = _RELATION_NAME.sub(lambda found: names_for.get(found[0], found[0]), query.sql)
+    sql = RELATION_NAME.sub(lambda found: names_for.get(found[0], found[0]), query.sql)
     return VALUE_NAME.sub(
         lambda found: quote_text(query.values[found[1]] or "") if found[1] in query.values else found[0], sql
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 HIDDEN = "flowlets:"  # starts the name of every column that users do not see
 ORDINAL = f"{HIDDEN}row"
 INSTANT = "TIMESTAMP WITH TIME ZONE"
+NULL_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
 
 _INTEGERS = frozenset(
     sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")

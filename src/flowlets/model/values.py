@@ -9,6 +9,7 @@ from decimal import Decimal
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_text
+from flowlets.model.tables import INSTANT, NULL_TYPE
 
 Scalar = str | bool | int | Decimal | datetime | date | time | None
 
@@ -60,7 +61,7 @@ def type_of(value: Scalar) -> str:
     """The DuckDB type that holds `value` exactly."""
     match value:
         case None:
-            return '"NULL"'
+            return NULL_TYPE
         case bool():
             return "BOOLEAN"
         case int() if abs(value) < 2**63:
@@ -68,7 +69,7 @@ def type_of(value: Scalar) -> str:
         case int() | Decimal():
             return _decimal_type(Decimal(value))
         case datetime():
-            return "TIMESTAMP WITH TIME ZONE" if value.tzinfo else "TIMESTAMP"
+            return INSTANT if value.tzinfo else "TIMESTAMP"
         case date():
             return "DATE"
         case time():

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, StrictBool
 from sqlglot import exp
 
-from flowlets.model.tables import Column, decimal_scale, is_temporal
+from flowlets.model.tables import INSTANT, Column, decimal_scale, is_temporal
 from flowlets.model.values import type_of
 from flowlets.ops import trees
 from flowlets.ops.base import Example, Names, Op, Role, Text, Value, about, column_at, columns_at, listed
@@ -135,6 +135,6 @@ def _stable_text(column: Column) -> Tree:
     """The same text when next month's file has more decimals, or the project another time zone."""
     if decimal_scale(column.type):
         return trees.sql("rtrim(rtrim($x, '0'), '.')", x=trees.text_of(column))
-    if column.type == "TIMESTAMP WITH TIME ZONE":
+    if column.type == INSTANT:
         return trees.cast(exp.AtTimeZone(this=trees.column(column.name), zone=exp.Literal.string("UTC")), "VARCHAR")
     return trees.text_of(column)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from flowlets.model.errors import FlowletsError, WrongType
-from flowlets.model.tables import decimal_scale, is_float, is_number
+from flowlets.model.tables import NULL_TYPE, decimal_scale, is_float, is_number
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
 
@@ -32,7 +32,7 @@ def divide(dividend: Tree, divisor: Tree, scale_text: str | None, type_of: Calla
 
 
 def _as_whole(number: Tree, type_name: str, float_scale: int) -> tuple[Tree, int]:
-    if not is_number(type_name) and type_name != '"NULL"':
+    if not is_number(type_name) and type_name != NULL_TYPE:
         raise WrongType(f"divide() takes numbers, not {type_name}", "cast it first")
     scale = float_scale if is_float(type_name) else decimal_scale(type_name) or 0
     exact = trees.cast(number.copy(), f"DECIMAL(38,{scale})") if scale else number.copy()

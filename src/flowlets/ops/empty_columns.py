@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
+from flowlets.model.tables import NULL_TYPE
 from flowlets.ops import trees
 from flowlets.ops.arithmetic import TypeOf
 from flowlets.ops.dialect import Tree
@@ -17,7 +18,7 @@ def type_empty_columns(holder: Tree, type_of: TypeOf) -> None:
     """Cast such columns, in each call that binds only then."""
 
     def is_empty(column: exp.Column) -> bool:
-        return type_of(column) == '"NULL"'
+        return type_of(column) == NULL_TYPE
 
     if not any(map(is_empty, holder.find_all(exp.Column))):
         return

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from flowlets.model.base import Invalid
 from flowlets.model.errors import FlowletsError, Place, WrongType, blame
-from flowlets.model.tables import HIDDEN, Column, is_float, is_integer, is_number
+from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_float, is_integer, is_number
 from flowlets.ops import trees
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
 from flowlets.ops.dialect import Tree
@@ -18,7 +18,7 @@ from flowlets.ops.grouping import grouped
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.rows import cells, first_per_key
 from flowlets.ops.scope import Scope, distinct_names
-from flowlets.ops.types import NULL_TYPE, common_type
+from flowlets.ops.types import common_type
 
 How = Literal["left", "inner", "right", "full", "semi", "anti", "asof"]
 

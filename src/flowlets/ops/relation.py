@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,8 @@ from flowlets.model.errors import NOWHERE, FlowletsError, Place, UnknownColumn
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Scan
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
+
+RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 
 
 class Sort(NamedTuple):

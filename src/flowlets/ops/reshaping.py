@@ -11,7 +11,7 @@ from sqlglot import exp
 from flowlets.model import limits
 from flowlets.model.base import Invalid
 from flowlets.model.errors import FlowletsError, Place, TooLarge, WrongType
-from flowlets.model.tables import HIDDEN, Column, is_list, is_struct
+from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_list, is_struct
 from flowlets.model.values import Scalar, as_text
 from flowlets.ops import functions, trees
 from flowlets.ops.base import Example, Names, Op, Role, Text, Value, about, column_at, columns_at
@@ -19,7 +19,7 @@ from flowlets.ops.dialect import Tree
 from flowlets.ops.grouping import following_input, grouped
 from flowlets.ops.relation import Relation, Sort
 from flowlets.ops.scope import Scope, distinct_names
-from flowlets.ops.types import NULL_TYPE, common_type, equals, struct_fields
+from flowlets.ops.types import common_type, equals, struct_fields
 
 _CELL = f"{HIDDEN}cell"
 

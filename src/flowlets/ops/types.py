@@ -10,7 +10,7 @@ from sqlglot import exp
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError, WrongType, suggest
 from flowlets.model.placeholders import SQL_PARTS
-from flowlets.model.tables import INSTANT, Column, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import INSTANT, NULL_TYPE, Column, is_list, is_number, is_struct, is_temporal
 from flowlets.ops import trees
 from flowlets.ops.arithmetic import common_number_type
 from flowlets.ops.dialect import Tree, parse, to_sql
@@ -20,7 +20,6 @@ COMMON_TYPES = (
     *("VARCHAR", "BIGINT", "INTEGER", "DECIMAL(18,2)", "DOUBLE", "BOOLEAN"),
     *("DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "JSON", "UUID"),
 )
-NULL_TYPE = '"NULL"'
 
 
 def checked_type(name: str, backend: Backend) -> str:

@@ -14,8 +14,8 @@ from flowlets.library.documents import inline, pair, within_limit
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
-from flowlets.model.tables import Column, Scan
-from flowlets.runtime.intake.declared import NO_TYPE, ORIGIN, wide_type
+from flowlets.model.tables import NULL_TYPE, Column, Scan
+from flowlets.runtime.intake.declared import ORIGIN, wide_type
 from flowlets.runtime.intake.files import EXTENSIONS
 from flowlets.runtime.intake.scan import scan_files, scan_with_settings
 from flowlets.runtime.job import Job
@@ -66,7 +66,7 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
     keys = {key: value for key, value in keys.items() if getattr(source, key) is None}
     columns = found.columns[: -len(ORIGIN)] if source.origin else found.columns
     given = {name.lower(): type_name for name, type_name in source.columns.items()}
-    types = {name: given.get(name.lower()) or wide_type(held) for name, held in columns if held != NO_TYPE}
+    types = {name: given.get(name.lower()) or wide_type(held) for name, held in columns if held != NULL_TYPE}
     wide = source.but(**keys, columns=types)
     # Reading again shows that what is written holds, and fills the cache for the first run.
     return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
@@ -124,8 +124,8 @@ def _definition_file(project: Project, name: str, replace: bool) -> str:
 def _text(source: Source, columns: Sequence[Column]) -> str:
     keys = "".join(pair(key, value) for key, value in source.table().items() if key != "columns")
     lines = (
-        pair(name, source.columns[name]) if held != NO_TYPE else f"# {inline(name)} has no values yet, so no type\n"
+        pair(name, source.columns[name]) if held != NULL_TYPE else f"# {inline(name)} has no values yet, so no type\n"
         for name, held in columns
-        if name in source.columns or held == NO_TYPE
+        if name in source.columns or held == NULL_TYPE
     )
     return within_limit(f"{keys}\n[columns]\n{''.join(lines)}")

@@ -24,16 +24,11 @@ def faults_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[Flowlets
     if not pipeline.value.steps:
         yield FlowletsError("the pipeline has no steps", "add a [[steps]] table", pipeline.place)
     guessed = made_up_arguments(pipeline.value.params)
-    real = (
-        [
-            str(fault)
-            for fault in session.pipeline(pipeline, made_up_arguments(pipeline.value.params, other=True)).faults()
-        ]
-        if guessed
-        else None
-    )
-    for fault in session.pipeline(pipeline, guessed).faults():
-        if real is None or str(fault) in real:
+    faults = lasting = list(session.pipeline(pipeline, guessed).faults())
+    if faults and guessed:
+        lasting = list(session.pipeline(pipeline, made_up_arguments(pipeline.value.params, other=True)).faults())
+    for fault in faults:
+        if str(fault) in map(str, lasting):
             yield fault
         else:  # it comes and goes with a value that was made up
             yield NeedsData(f"it depends on the value of {', '.join(guessed)}", "give the param a default", fault.place)

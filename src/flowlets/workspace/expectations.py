@@ -8,11 +8,10 @@ from flowlets.compiler.statement import select_rows
 from flowlets.model.base import Table
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import suggest
-from flowlets.model.tables import Column, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import NULL_TYPE, Column, is_list, is_number, is_struct, is_temporal
 from flowlets.ops import trees
 from flowlets.ops.relation import Relation
 from flowlets.ops.scope import Scope
-from flowlets.ops.types import NULL_TYPE
 from flowlets.runtime.output.table import table_text
 from flowlets.runtime.row_diff.compare import RowDiff, diff_rows
 from flowlets.workspace.planning import Session

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from flowlets.compiler.graph import Wired, wire
 from flowlets.library.catalog import Loaded
@@ -120,13 +121,7 @@ def with_step_added(project: Project, pipeline: Pipeline, new: Step, after: str 
 
 
 def wired(project: Project, steps: Sequence[Step]) -> list[Wired]:
-    def find(use: FragmentUse) -> Fragment | None:
-        try:
-            return used_fragment(project, use)[0]
-        except FlowletsError:
-            return None
-
-    return wire(steps, find)
+    return wire(steps, partial(used_fragment, project))
 
 
 def table_params(project: Project, step: Step) -> tuple[str, ...]:

@@ -12,8 +12,7 @@ from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
-from flowlets.model.tables import Column
-from flowlets.ops.types import NULL_TYPE
+from flowlets.model.tables import NULL_TYPE, Column
 from flowlets.runtime.job import Job
 from flowlets.workspace.pipelines import changed, save_texts
 from flowlets.workspace.planning import planning

@@ -12,11 +12,11 @@ from flowlets.model.base import Table
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, MissingArgument, Place, UnknownColumn, blame
 from flowlets.model.params import Arguments, bind_all_arguments
-from flowlets.model.tables import Column
+from flowlets.model.tables import NULL_TYPE, Column
 from flowlets.model.versioned import Flowlet, FlowletTest
 from flowlets.ops.relation import Relation
 from flowlets.ops.scope import REASON, Scope
-from flowlets.ops.types import NULL_TYPE, checked_type
+from flowlets.ops.types import checked_type
 from flowlets.runtime.job import Job
 from flowlets.workspace.expectations import mismatch
 from flowlets.workspace.planning import Session, planning

@@ -12,10 +12,10 @@ from flowlets.model.base import Table
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import Column, decimal_scale, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import NULL_TYPE, Column, decimal_scale, is_list, is_number, is_struct, is_temporal
 from flowlets.ops.relation import Relation, from_scan
 from flowlets.ops.scope import Backend
-from flowlets.ops.types import NULL_TYPE, adapted, checked_type, common_type, struct_fields
+from flowlets.ops.types import adapted, checked_type, common_type, struct_fields
 from flowlets.workspace.planning import literal_scan
 
 _EVERYDAY_DIGITS = 18

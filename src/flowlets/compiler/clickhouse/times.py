@@ -7,7 +7,7 @@ import re
 from flowlets.compiler.clickhouse.functions import function
 from flowlets.compiler.clickhouse.parsing import Unsupported
 from flowlets.compiler.clickhouse.values import Engine, Value, is_time, literal
-from flowlets.model.tables import is_number
+from flowlets.model.tables import INSTANT, is_number
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
@@ -45,7 +45,7 @@ def moment(on: Engine, value: Value, zone: Value | None = None) -> Value:
     """`value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
     if not is_time(value):
         return to_datetime(on, value, zone)
-    if value.type == "TIMESTAMP WITH TIME ZONE":
+    if value.type == INSTANT:
         value = on.cast(value, "TIMESTAMP")
     return in_zone(on, value, zone.sql) if zone else value
 

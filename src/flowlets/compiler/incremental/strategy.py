@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -14,12 +13,11 @@ from flowlets.compiler.incremental.unwrapping import without_wrapper
 from flowlets.compiler.sql_relation import clauses_of
 from flowlets.model.errors import FlowletsError
 from flowlets.ops import functions
-from flowlets.ops.relation import Relation, content_key, upstream
+from flowlets.ops.relation import RELATION_NAME, Relation, content_key, upstream
 from flowlets.ops.scope import Scope
 
 Name = Literal["append", "merge", "rebuild"]
 
-_RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 _ONE_FOR_ONE = {"expressions", "from_", "order"}
 
 
@@ -75,7 +73,7 @@ def fingerprint(roots: Sequence[Relation], sources: Mapping[str, Relation]) -> s
     shape: list[object] = []
     for rows in upstream(roots, with_checks=True):
         numbers[rows.name] = f"r{len(numbers)}"
-        sql = names.get(rows.key) or _RELATION_NAME.sub(lambda found: numbers.get(found[0], found[0]), rows.sql)
+        sql = names.get(rows.key) or RELATION_NAME.sub(lambda found: numbers.get(found[0], found[0]), rows.sql)
         shape.append((sql, rows.all_columns, rows.order, [numbers[check.offenders.name] for check in rows.checks]))
     return content_key(shape, [numbers[rows.name] for rows in roots])
 

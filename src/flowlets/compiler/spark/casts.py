@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 from flowlets.compiler.spark.reading import read_text, time_of, within
 from flowlets.compiler.spark.rendering import text_of
-from flowlets.compiler.spark.types import INSTANT, LOCAL_TIMESTAMPS, fields_of, item_type, spark_type, struct_of
+from flowlets.compiler.spark.types import LOCAL_TIMESTAMPS, fields_of, item_type, spark_type, struct_of
 from flowlets.compiler.spark.values import NotPortable, Value, each, failure, let, or_fail, quoted
 from flowlets.compiler.spark.zones import instant_of, wall_clock
 from flowlets.model.names import quote_text
-from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list, is_number, is_struct
-from flowlets.ops.types import NULL_TYPE, struct_fields
+from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_float, is_integer, is_list, is_number, is_struct
+from flowlets.ops.types import struct_fields
 
 _DAY = r"\d{4}-\d\d-\d\d"
 # Spellings that both engines read alike.

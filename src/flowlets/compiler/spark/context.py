@@ -12,11 +12,10 @@ from flowlets.compiler.spark.casts import cast
 from flowlets.compiler.spark.ordering import Term
 from flowlets.compiler.spark.values import NotPortable, Value
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import Column, is_float, is_number
+from flowlets.model.tables import NULL_TYPE, Column, is_float, is_number
 from flowlets.ops.arithmetic import common_number_type
 from flowlets.ops.dialect import Tree, to_sql
 from flowlets.ops.scope import Backend, stand_in
-from flowlets.ops.types import NULL_TYPE
 
 
 class Setting(NamedTuple):

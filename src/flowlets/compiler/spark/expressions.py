@@ -14,11 +14,10 @@ from flowlets.compiler.spark.context import Context, refusal
 from flowlets.compiler.spark.types import fields_of, item_type, spark_type, struct_of
 from flowlets.compiler.spark.values import NotPortable, Value, quoted
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import is_struct
+from flowlets.model.tables import NULL_TYPE, is_struct
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree, to_sql
 from flowlets.ops.functions import called
-from flowlets.ops.types import NULL_TYPE
 
 Translator = Callable[[Any, Context], Value]
 

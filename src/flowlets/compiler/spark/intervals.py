@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from flowlets.compiler.spark.types import INSTANT
 from flowlets.compiler.spark.values import NotPortable, Value, let, once
 from flowlets.compiler.spark.zones import DAY, from_micros, instant_of, micros, wall_clock
+from flowlets.model.tables import INSTANT
 
 
 class Interval(NamedTuple):

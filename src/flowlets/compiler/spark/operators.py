@@ -10,13 +10,21 @@ from flowlets.compiler.spark import intervals
 from flowlets.compiler.spark.context import Context, only, refusal
 from flowlets.compiler.spark.expressions import condition, number_constant, text_constant, translate, translates
 from flowlets.compiler.spark.ordering import comparable
-from flowlets.compiler.spark.types import INSTANT, is_nested, spark_type
+from flowlets.compiler.spark.types import is_nested, spark_type
 from flowlets.compiler.spark.values import NotPortable, Value, let, quoted
-from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list, is_number, is_temporal
+from flowlets.model.tables import (
+    INSTANT,
+    NULL_TYPE,
+    decimal_scale,
+    is_float,
+    is_integer,
+    is_list,
+    is_number,
+    is_temporal,
+)
 from flowlets.ops import trees
 from flowlets.ops.dialect import Tree
 from flowlets.ops.functions import called
-from flowlets.ops.types import NULL_TYPE
 
 _COMPARISONS: dict[type[Tree], str] = {
     exp.EQ: "=",

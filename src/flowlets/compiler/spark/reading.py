@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from flowlets.compiler.spark.types import INSTANT, spark_type
+from flowlets.compiler.spark.types import spark_type
 from flowlets.compiler.spark.values import NotPortable, failure, let, matches, quoted, whole
 from flowlets.compiler.spark.zones import from_micros, instant_in, instant_of, micros
-from flowlets.model.tables import is_float, is_integer, is_number
+from flowlets.model.tables import INSTANT, is_float, is_integer, is_number
 
 JSON_STRING = r'"((?:[^"\\]++|\\.)*+)"'
 

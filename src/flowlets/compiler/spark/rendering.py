@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from flowlets.compiler.spark.types import AS_TEXT, INSTANT, fields_of, is_nested, item_type
+from flowlets.compiler.spark.types import AS_TEXT, fields_of, is_nested, item_type
 from flowlets.compiler.spark.values import NotPortable, Value, each, let, once, quoted
 from flowlets.compiler.spark.zones import offset_text, wall_clock
-from flowlets.model.tables import decimal_scale, is_float, is_list, is_struct
-from flowlets.ops.types import NULL_TYPE
+from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_float, is_list, is_struct
 
 _NEEDS_QUOTES = quoted(r"""(?i)\A\z|\A\s|\s\z|\Anull\z|[\[\]{}(),'"=:\\]""")
 _TO_ESCAPE = quoted(r"['\\]")

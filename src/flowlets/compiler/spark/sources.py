@@ -11,9 +11,9 @@ from flowlets.compiler.spark.formats import parsed
 from flowlets.compiler.spark.reading import read_text, within
 from flowlets.compiler.spark.rendering import text_of
 from flowlets.compiler.spark.tables import select_list
-from flowlets.compiler.spark.types import INSTANT, is_nested, spark_type
+from flowlets.compiler.spark.types import is_nested, spark_type
 from flowlets.compiler.spark.values import NotPortable, Value, let, matches, name, or_fail
-from flowlets.model.tables import ORDINAL, Column, decimal_scale, is_integer, is_number, is_temporal
+from flowlets.model.tables import INSTANT, ORDINAL, Column, decimal_scale, is_integer, is_number, is_temporal
 
 FILE = "url_decode(replace(f._metadata.file_path, '+', '%2B'))"
 

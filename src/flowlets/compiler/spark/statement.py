@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from flowlets.compiler.sql_relation import keeps_order
 from flowlets.model.errors import FlowletsError, TooLarge, blame
 from flowlets.model.names import to_identifier
 from flowlets.ops.dialect import Tree
-from flowlets.ops.relation import Relation, order_clause, upstream
+from flowlets.ops.relation import RELATION_NAME, Relation, order_clause, upstream
 
 # What the translation takes for granted. A run sets these, whatever the cluster's defaults are.
 SESSION = {
@@ -39,7 +38,6 @@ SESSION = {
     "spark.sql.parquet.inferTimestampNTZ.enabled": "true",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
 }
-RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 
 
 class Statement(NamedTuple):

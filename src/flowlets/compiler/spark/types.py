@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 from flowlets.compiler.spark.values import NotPortable, Value, each, let, name, quoted
 from flowlets.model.names import quote_name
-from flowlets.model.tables import is_list, is_struct
-from flowlets.ops.types import NULL_TYPE, struct_fields
+from flowlets.model.tables import INSTANT, NULL_TYPE, is_list, is_struct
+from flowlets.ops.types import struct_fields
 
-INSTANT = "TIMESTAMP WITH TIME ZONE"
 LOCAL_TIMESTAMPS = ("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS")
 # Spark has no such types, so they travel as the text that DuckDB prints, which sorts as they do.
 AS_TEXT = ("TIME", "UUID", "JSON")

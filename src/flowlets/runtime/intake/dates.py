@@ -7,9 +7,9 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from flowlets.model.names import quote_text
+from flowlets.model.tables import INSTANT
 from flowlets.runtime.intake.readings import Reading, Style, matching
 
-INSTANT = "TIMESTAMP WITH TIME ZONE"
 FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

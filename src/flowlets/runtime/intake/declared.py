@@ -8,14 +8,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from flowlets.model.errors import FlowletsError, Place, blame, suggest
-from flowlets.model.tables import HIDDEN, Column, decimal_scale, is_integer
+from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, decimal_scale, is_integer
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
 MOST_DIGITS = 38
-NO_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
 
 _WHOLE_DIGITS = 18
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
@@ -61,7 +60,7 @@ def canonical_type(text: str) -> str:
             name = str(types.sqltype(text))
     except duckdb.Error:
         raise unknown from None
-    if name == NO_TYPE:
+    if name == NULL_TYPE:
         raise unknown
     return name
 
@@ -73,7 +72,7 @@ def decimal_type(whole: int, scale: int) -> str:
 
 def wide_type(type_name: str) -> str:
     """A type for more of the same data, with room for larger numbers and two more decimal places."""
-    return "VARCHAR" if type_name == NO_TYPE else with_exact_numbers(type_name, _wide_number)
+    return "VARCHAR" if type_name == NULL_TYPE else with_exact_numbers(type_name, _wide_number)
 
 
 def with_exact_numbers(type_name: str, change: Callable[[str], str]) -> str:
@@ -93,7 +92,7 @@ def _wide_number(type_name: str) -> str:
 
 def widens(narrow: str, wide: str) -> bool:
     """Whether every value of one type is, unchanged, a value of the other."""
-    if narrow in (wide, NO_TYPE):
+    if narrow in (wide, NULL_TYPE):
         return True
     scales = decimal_scale(narrow), decimal_scale(wide)
     if scales[0] is None or scales[1] is None:

@@ -9,9 +9,8 @@ import duckdb
 
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.names import quote_name
-from flowlets.model.tables import Column, is_float, is_list, is_number, is_struct
+from flowlets.model.tables import NULL_TYPE, Column, is_float, is_list, is_number, is_struct
 from flowlets.runtime.intake.context import Context
-from flowlets.runtime.intake.declared import NO_TYPE
 from flowlets.runtime.intake.header import column_names
 from flowlets.runtime.intake.parquet import Run, holding_type, row_counts, runs_of
 from flowlets.runtime.intake.reader import Field, Kind, Reader, Stretch
@@ -47,7 +46,7 @@ class ParquetReader(Reader):
         return (Stretch(position, 1, None, rows) for position, rows in enumerate(counts))
 
     def _field(self, name: str, held: Sequence[Column]) -> Field:
-        declared, types = self.context.declared.get(name.lower()), {column.type for column in held} - {NO_TYPE}
+        declared, types = self.context.declared.get(name.lower()), {column.type for column in held} - {NULL_TYPE}
         if types == {"VARCHAR"} and self.context.source.date_format:
             return Field(name, Kind.STRING)
         if holder := holding_type(held, declared):

@@ -37,22 +37,9 @@ class _Changed(Exception):
     """A file changed while it was being read."""
 
 
-def scan_files(
-    engine: Engine,
-    job: Job,
-    source: Source,
-    *,
-    root: Path,
-    cache: Path,
-    place: Place,
-    files: Sequence[Path] | None = None,
-    keep: bool = True,
-) -> Scan:
-    """How to read the source's files, or only `files`, in which a declared column may be missing and is then NULL.
-
-    `keep=False` is for a file that is read once: the parsed rows go straight into `cache`, for the caller to clear.
-    """
-    return scan_with_settings(engine, job, source, root=root, cache=cache, place=place, files=files, keep=keep)[0]
+def scan_files(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan:
+    """How to read the source's files."""
+    return scan_with_settings(engine, job, source, root=root, cache=cache, place=place)[0]
 
 
 def scan_with_settings(
@@ -66,7 +53,11 @@ def scan_with_settings(
     files: Sequence[Path] | None = None,
     keep: bool = True,
 ) -> tuple[Scan, dict[str, str]]:
-    """Also the keys, such as date_format, that were worked out from the files."""
+    """Also the keys, such as date_format, that were worked out from the files.
+
+    With `files`, only those are read, and a declared column that they lack is NULL. `keep=False` is for a file that is
+    read once: the parsed rows go straight into `cache`, for the caller to clear.
+    """
     with blame(place):
         for _ in range(_ATTEMPTS):
             request = _Request(engine, job, source, root, files)

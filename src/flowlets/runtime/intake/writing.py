@@ -7,10 +7,10 @@ from pathlib import Path
 import duckdb
 
 from flowlets.model.names import quote_text
-from flowlets.model.tables import Column
+from flowlets.model.tables import NULL_TYPE, Column
 from flowlets.runtime.intake.columns import Typing
 from flowlets.runtime.intake.context import Context
-from flowlets.runtime.intake.declared import NO_TYPE, ORIGIN
+from flowlets.runtime.intake.declared import ORIGIN
 from flowlets.runtime.intake.files import path_list
 from flowlets.runtime.intake.parsed import REJECTS, Parsed, read_parquet, selection
 from flowlets.runtime.intake.reader import Reader
@@ -55,7 +55,7 @@ def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
     columns = [Column(column.name, column.type) for column in typing.columns]
     cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(columns)]
     for at in _all_null(reader.context, typing, path):
-        columns[at], cells[at] = Column(columns[at].name, NO_TYPE), f"CAST(NULL AS {NO_TYPE})"
+        columns[at], cells[at] = Column(columns[at].name, NULL_TYPE), f"CAST(NULL AS {NULL_TYPE})"
     if reader.context.source.origin:
         columns, cells = [*columns, *ORIGIN], [*cells, *_origin(reader.context, path)]
     if standalone := reader.standalone():

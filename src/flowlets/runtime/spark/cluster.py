@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from flowlets.compiler.spark.statement import RELATION_NAME, SESSION, Statement
+from flowlets.compiler.spark.statement import SESSION, Statement
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData
 from flowlets.model.settings import SparkSettings
+from flowlets.ops.relation import RELATION_NAME
 from flowlets.runtime.job import Job
 from flowlets.runtime.spark.launch import SparkSession, new_session
 

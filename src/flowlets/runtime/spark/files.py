@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from flowlets.compiler.spark.sources import Location
-from flowlets.compiler.spark.types import INSTANT
 from flowlets.compiler.spark.values import NotPortable
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.names import quote_name
-from flowlets.model.tables import Column
+from flowlets.model.tables import INSTANT, Column
 from flowlets.runtime.intake.declared import canonical_type
 from flowlets.runtime.spark.cluster import Cluster
 

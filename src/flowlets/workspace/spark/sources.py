@@ -14,9 +14,8 @@ from flowlets.compiler.spark.types import leaf_types
 from flowlets.compiler.spark.values import NotPortable, name
 from flowlets.model.errors import FlowletsError, NeedsData, Place, suggest
 from flowlets.model.source import Source
-from flowlets.model.tables import HIDDEN, ORDINAL, Column
+from flowlets.model.tables import HIDDEN, NULL_TYPE, ORDINAL, Column
 from flowlets.ops.relation import OrderKey
-from flowlets.ops.types import NULL_TYPE
 from flowlets.runtime.engine import Cursor
 from flowlets.runtime.intake.declared import declared_columns, widens
 from flowlets.runtime.intake.files import EXTENSIONS, DataFile, identify, name_of, source_files

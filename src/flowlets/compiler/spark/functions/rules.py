@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from flowlets.compiler.spark.casts import cast
 from flowlets.compiler.spark.ordering import Term
-from flowlets.compiler.spark.types import INSTANT, LOCAL_TIMESTAMPS, spark_type
+from flowlets.compiler.spark.types import LOCAL_TIMESTAMPS, spark_type
 from flowlets.compiler.spark.values import NotPortable, Value, let
-from flowlets.model.tables import decimal_scale, is_integer, is_list, is_number
-from flowlets.ops.types import NULL_TYPE
+from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_integer, is_list, is_number
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from flowlets.compiler.spark import intervals
 from flowlets.compiler.spark.formats import formatted, parsed
 from flowlets.compiler.spark.functions.rules import SCALAR_RULES, Call, apply, rule, templates
 from flowlets.compiler.spark.ordering import comparable
-from flowlets.compiler.spark.types import INSTANT
 from flowlets.compiler.spark.values import NotPortable, Value, let, or_fail
 from flowlets.compiler.spark.zones import DAY, floored, from_micros, instant_of, micros, offset_text, wall_clock
+from flowlets.model.tables import INSTANT
 
 _MONDAY = 946_857_600_000_000  # 2000-01-03, where DuckDB starts its buckets
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
