@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-spark lint docs bench
+# As variables, the constraints also reach the environment in which pip builds the package.
+PINS ?= constraints.txt
+INSTALL := PIP_CONSTRAINT=$(PINS) PIP_BUILD_CONSTRAINT=$(PINS) $(BIN)/pip install --quiet
+
+.PHONY: run test test-spark test-versions constraints lint docs bench
 
 run: $(VENV)/installed
 	$(BIN)/flowlets demo
@@ -12,6 +16,20 @@ test: $(VENV)/installed
 
 test-spark: $(VENV)/installed-spark
 	$(BIN)/pytest -q -m spark tests/spark
+
+# The tests on the lowest versions that pyproject.toml allows, and then on the newest.
+test-versions:
+	rm -rf .venv-lowest .venv-newest
+	mkdir .venv-lowest
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' | sort -u > .venv-lowest/pins.txt
+	$(MAKE) test VENV=.venv-lowest PINS=.venv-lowest/pins.txt
+	$(MAKE) test VENV=.venv-newest PINS=/dev/null
+
+# Pins the newest versions. Run the tests before you commit them.
+constraints:
+	rm -rf .venv-newest
+	$(MAKE) .venv-newest/installed-spark VENV=.venv-newest PINS=/dev/null
+	.venv-newest/bin/pip freeze --exclude-editable > constraints.txt
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -25,11 +43,11 @@ docs: $(VENV)/installed
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	touch $@
 
 $(VENV)/installed-spark: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[dev,spark]"
+	$(INSTALL) --editable ".[dev,spark]"
 	touch $@

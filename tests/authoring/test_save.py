@@ -99,5 +99,5 @@ def test_saves_at_once_get_a_number_each(lab):
     saves = [
         subprocess.Popen([sys.executable, "-m", "flowlets", "save", file], stdout=subprocess.PIPE) for file in files
     ]
-    assert sorted(save.communicate()[0] for save in saves) == [b"v1\n", b"v2\n", b"v3\n"]
+    assert sorted(save.communicate(timeout=60)[0] for save in saves) == [b"v1\n", b"v2\n", b"v3\n"]
     lab.cli("check", "--strict")

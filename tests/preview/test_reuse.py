@@ -78,7 +78,7 @@ def test_work_passes_from_a_cancelled_preview_to_the_next():
     def work(job):
         if not results:
             started.set()
-            finish.wait()
+            finish.wait(60)
             results.append("cancelled" if job.cancelled else "done")
         return results[0]
 
@@ -88,11 +88,11 @@ def test_work_passes_from_a_cancelled_preview_to_the_next():
 
     thread = threading.Thread(target=first)
     thread.start()
-    started.wait()
+    started.wait(60)
     old.cancel()
     threading.Timer(handover.GRACE + 0.1, finish.set).start()
     assert shared.run("key", Job(), work) == "done"
-    thread.join()
+    thread.join(60)
 
 
 def some_op(dice):

@@ -76,7 +76,7 @@ def test_a_closed_pipe_ends_the_run_quietly(lab):
     with subprocess.Popen([*FLOWLETS, "run", "p"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
         assert run.stdout.readline() == b"h\n"
         run.stdout.close()
-        assert (run.stderr.read(), run.wait()) == (b"", 0)
+        assert (run.stderr.read(), run.wait(60)) == (b"", 0)
 
 
 def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_status(lab):
@@ -115,7 +115,7 @@ def test_inserts_at_once_all_land(lab):
     lab.table("t", "n\n1\n")
     lab.save(CAP % "")
     inserts = [subprocess.Popen([*FLOWLETS, "insert", "cap", "p", "--step", step, "--from", "t"]) for step in "abc"]
-    assert [insert.wait() for insert in inserts] == [0, 0, 0]
+    assert [insert.wait(60) for insert in inserts] == [0, 0, 0]
     assert sorted(row[1] for row in lab.rows("uses", "cap")[1:]) == ["a", "b", "c"]
 
 
@@ -148,4 +148,4 @@ def test_of_two_pipelines_published_at_once_only_one_gets_the_name(lab):
     for name in "ab":
         lab.pipeline(name, MANY % 1)
     both = [subprocess.Popen([*FLOWLETS, "publish", name, "--as", "rows"]) for name in "ab"]
-    assert sorted(publish.wait() for publish in both) == [0, 1]
+    assert sorted(publish.wait(60) for publish in both) == [0, 1]

@@ -97,13 +97,13 @@ def test_the_command_makes_a_token_and_stops_cleanly(lab, stop):
         try:
             greeting = server.stderr.readline()
             port = int(greeting.partition("127.0.0.1:")[2].partition(";")[0])
-            with socket.create_connection(("127.0.0.1", port)) as client:
+            with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
                 secret = lab.read("store/admin.token").strip()
-                client.sendall(f"GET /v1/flowlets HTTP/1.1\r\nAuthorization: Bearer {secret}\r\n\r\n".encode())
+                client.sendall(f"GET /v1/flowlets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {secret}\r\n\r\n".encode())
                 assert client.recv(12) == b"HTTP/1.1 200"
         finally:
             server.send_signal(stop)
-        assert (server.stderr.read(), server.wait()) == ("", 0)
+        assert (server.stderr.read(), server.wait(60)) == ("", 0)
     assert secret not in greeting
 
 

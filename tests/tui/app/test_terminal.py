@@ -57,7 +57,7 @@ def terminal(lab):
     yield lambda *args, **environment: started.append(Terminal(*args, **environment)) or started[-1]
     for each in started:
         each.process.kill()
-        each.process.wait()
+        each.process.wait(60)
 
 
 @pytest.mark.parametrize("ending", ["hang-up", "kill -9"])
@@ -72,7 +72,7 @@ async def test_nothing_typed_is_lost(lab, terminal, drive, ending):
     else:
         app.until(lambda: any("id > 1" in file.read_text() for file in lab.root.glob(".flowlets/unsaved/*.toml")))
         app.process.kill()
-        app.process.wait()
+        app.process.wait(60)
     async with drive(lab.root) as again:
         await again.keys("r s u u")
         assert again.ui.draft.ops("s") == []
