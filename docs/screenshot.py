@@ -5,11 +5,11 @@ import os
 import tempfile
 from pathlib import Path
 
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.project.demo import demo_project
 from flowlets.tui.app import FlowletsApp
 from flowlets.tui.picture import svg
 from flowlets.tui.themes import load_theme
-from flowlets.workspace.demo import demo_project
-from flowlets.workspace.drafts.draft import Ref
 
 
 async def picture(folder: Path) -> str:

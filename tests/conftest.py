@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from flowlets.cli.main import flowlets
-from flowlets.workspace.project import Project
+from flowlets.project.project import Project
 
 settings.register_profile(
     "quick",

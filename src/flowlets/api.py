@@ -7,13 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from flowlets.library.shelf import require_shelf
+from flowlets.authoring import insert, save
+from flowlets.build import batches, check, ingest, materialize
+from flowlets.build.running import export, running, standalone_sql
+from flowlets.model.job import Job
 from flowlets.model.pipeline import EngineName
-from flowlets.runtime.job import Job
-from flowlets.workspace import batches, check, ingest, insert, listing, materialize, save
-from flowlets.workspace.exporting import export
-from flowlets.workspace.project import open_project
-from flowlets.workspace.running import running, standalone_sql
+from flowlets.project import listing
+from flowlets.project.project import open_project
+from flowlets.project.version_store import require_shelf
 
 File = str | PathLike[str]
 Values = Mapping[str, object]

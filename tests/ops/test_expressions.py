@@ -3,9 +3,9 @@
 import duckdb
 import pytest
 
-from flowlets.ops import functions
-from flowlets.ops.dialect import to_sql
-from flowlets.ops.expressions import parse_expression
+from flowlets.ir import functions
+from flowlets.ir.dialect import to_sql
+from flowlets.ir.expressions import parse_expression
 
 ROW = """SELECT 7 AS i, 2.50 AS d, 'Ab c' AS s, DATE '2024-03-31' AS day, TIMESTAMP '2024-03-31 10:20:30' AS ts,
     [3, 1, 2] AS l, {'x': 1} AS st, '{"a": {"b": 2}}' AS j, NULL::INTEGER AS n"""

@@ -1,6 +1,6 @@
 import pytest
 
-from flowlets.compiler.stream_order import Node, Stream, stream_order
+from flowlets.plan.wiring import Node, Stream, stream_order
 
 TRIAGE = """
 name = "Triage"

@@ -3,10 +3,10 @@ from decimal import Decimal
 
 import pytest
 
-from flowlets.runtime.job import Job
-from flowlets.workspace.drafts.draft import Draft, Selection
-from flowlets.workspace.preview import sampling
-from flowlets.workspace.preview.previewer import Previewer
+from flowlets.authoring.drafts.draft import Draft, Selection
+from flowlets.engines.instances import engine_of
+from flowlets.model.job import Job
+from flowlets.preview.previewer import Previewer
 
 ORDERS = """\
 id,shop,total,note
@@ -50,7 +50,7 @@ class Bench:
             return [[row[index] for index in wanted] for at in range(rows.count) if (row := rows.row(reader, at))]
 
     def tables(self):
-        with self.project.engine.cursor(Job()) as cursor:
+        with engine_of(self.project).cursor(Job()) as cursor:
             return {name for (name,) in cursor.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
 
 
@@ -61,5 +61,5 @@ def bench(lab):
 
 @pytest.fixture
 def small_samples(monkeypatch):
-    monkeypatch.setattr(sampling, "BIG", 3)
-    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 2)
+    monkeypatch.setattr("flowlets.preview.phases.BIG", 3)
+    monkeypatch.setattr("flowlets.preview.phases.SAMPLE_ROWS", 2)

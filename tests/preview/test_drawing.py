@@ -2,12 +2,12 @@ import random
 import tomllib
 from textwrap import dedent
 
-from flowlets.compiler.graph import wire, wire_fragment
 from flowlets.model.errors import NOWHERE
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.versioned import Fragment
-from flowlets.workspace.drawing.lanes import Edge, Node, cells, lay_out
-from flowlets.workspace.drawing.text import draw_steps
+from flowlets.plan.drawing.lanes import Edge, Node, cells, lay_out
+from flowlets.plan.drawing.rows import draw_steps
+from flowlets.plan.wiring import wire, wire_fragment
 
 SPLIT = Fragment.parse(
     tomllib.loads("""

@@ -1,10 +1,10 @@
 import pytest
 
+from flowlets.authoring.drafts.draft import INPUT, Draft
+from flowlets.connectors.readers import scan
 from flowlets.model.errors import Ambiguous, MissingArgument
-from flowlets.runtime.intake import scan
-from flowlets.workspace.drafts.draft import INPUT, Draft
-from flowlets.workspace.preview.conditions import conditions_for
-from flowlets.workspace.preview.outcome import NoSteps
+from flowlets.preview.conditions import conditions_for
+from flowlets.preview.outcome import NoSteps
 
 POSITIVE = '{ op = "filter", where = "total > 0" }'
 DEDUPE = '{ op = "dedupe", columns = ["id"] }'
@@ -188,7 +188,7 @@ def test_what_cannot_be_read_says_why(bench):
     ["", '{ op = "filter", where = "c0 >= 0" }', '{ op = "sort", order_by = [{ column = "c0", direction = "desc" }] }'],
 )
 def test_paging_reaches_every_corner(bench, monkeypatch, ops):
-    monkeypatch.setattr("flowlets.workspace.preview.reader._NEAR", 250)
+    monkeypatch.setattr("flowlets.preview.reader._NEAR", 250)
     names = [f"c{index}" for index in range(45)]
     lines = (",".join(str(row * 100 + index) for index in range(45)) for row in range(900))
     bench.lab.table("wide", "\n".join([",".join(names), *lines]))

@@ -3,11 +3,11 @@
 import pytest
 
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.preview.diff import diff_of
-from flowlets.workspace.preview.export import export
-from flowlets.workspace.preview.profile import profile_of
-from flowlets.workspace.preview.trace import trace
+from flowlets.model.job import Job
+from flowlets.preview.diff import diff_of
+from flowlets.preview.export import export
+from flowlets.preview.profile import profile_of
+from flowlets.preview.trace import trace
 
 
 def diff(bench, draft):

@@ -6,12 +6,13 @@ import threading
 import pytest
 import tomli_w
 
+from flowlets.engines.instances import engine_of
 from flowlets.model.errors import Cancelled
-from flowlets.runtime.job import Job
-from flowlets.workspace.preview import handover
-from flowlets.workspace.preview.cache import Cache
-from flowlets.workspace.preview.handover import Handover
-from flowlets.workspace.preview.previewer import Previewer
+from flowlets.model.job import Job
+from flowlets.preview import single_flight
+from flowlets.preview.cache import Cache
+from flowlets.preview.previewer import Previewer
+from flowlets.preview.single_flight import Handover
 
 DEDUPE = '{ op = "dedupe", columns = ["id"] }'
 
@@ -19,7 +20,7 @@ DEDUPE = '{ op = "dedupe", columns = ["id"] }'
 def test_editing_an_op_reuses_what_came_before_it(bench):
     bench.preview(bench.ops(f'{DEDUPE}, {{ op = "filter", where = "total > 0" }}'))
     [table] = bench.tables()
-    with bench.project.engine.cursor(Job()) as cursor:
+    with engine_of(bench.project).cursor(Job()) as cursor:
         cursor.execute(f"UPDATE {table} SET note = 'kept'")
     rows = bench.preview(bench.ops(f'{DEDUPE}, {{ op = "filter", where = "total > 6" }}')).rows
     assert bench.cells(rows, "id", "note") == [["3", "kept"]]
@@ -62,7 +63,7 @@ def test_random_rows_agree_with_their_counts_and_the_clock_is_read_anew(bench):
 
 
 def test_a_long_query_stops_when_it_is_cancelled(bench, monkeypatch):
-    monkeypatch.setattr(handover, "GRACE", 0)
+    monkeypatch.setattr(single_flight, "GRACE", 0)
     endless = bench.draft('[[steps]]\nname = "s"\nsql = "SELECT sum(hash(range)) AS n FROM range(1000000000000)"')
     job = Job()
     threading.Timer(0.3, job.cancel).start()
@@ -90,7 +91,7 @@ def test_work_passes_from_a_cancelled_preview_to_the_next():
     thread.start()
     started.wait(60)
     old.cancel()
-    threading.Timer(handover.GRACE + 0.1, finish.set).start()
+    threading.Timer(single_flight.GRACE + 0.1, finish.set).start()
     assert shared.run("key", Job(), work) == "done"
     thread.join(60)
 

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from flowlets.compiler.stream_order import stream_order
+from flowlets.authoring import steps
+from flowlets.authoring.drafts.draft import Selection
 from flowlets.model.errors import FlowletsError
-from flowlets.workspace import steps
-from flowlets.workspace.drafts.draft import Selection
+from flowlets.plan.wiring import stream_order
 
 STEPS = """
 [[steps]]

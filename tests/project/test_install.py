@@ -13,7 +13,7 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path):
     program = """
 import flowlets, pathlib
 from flowlets.tui.themes import load_theme
-from flowlets.workspace.demo import demo_project
+from flowlets.project.demo import demo_project
 assert "site" in pathlib.Path(flowlets.__file__).parts
 load_theme("light")
 project = flowlets.open_project(demo_project("shop", pathlib.Path("shop")).root)

@@ -1,13 +1,14 @@
 import pytest
 
+from flowlets.build.session import planning
+from flowlets.engines.instances import engine_of
 from flowlets.model.errors import Cancelled
-from flowlets.runtime.job import Job
-from flowlets.workspace.planning import planning
+from flowlets.model.job import Job
 
 
 def test_a_cancel_between_two_queries_stops_the_second(lab):
     job = Job()
-    with pytest.raises(Cancelled), lab.project.engine.cursor(job) as cursor:
+    with pytest.raises(Cancelled), engine_of(lab.project).cursor(job) as cursor:
         job.cancel()
         cursor.execute("SELECT sum(hash(n)) FROM range(5000000000) r(n)").fetchall()
 

@@ -4,8 +4,8 @@ import tomllib
 import pytest
 from jsonschema import Draft202012Validator
 
-from flowlets.library.bundled import STARTERS, folder
 from flowlets.ops.registry import OPS
+from flowlets.project.bundled import STARTERS, folder
 
 FILES = {
     "project": "*/flowlets.toml",

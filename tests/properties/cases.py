@@ -18,10 +18,10 @@ from properties.model import Clash, Model, united
 from properties.ops import KINDS, Fields, can_unite
 from properties.tables import FLOAT, INT, INTS, STRUCT, TEXT, TEXTS, Table, tables, write_parquet
 
+from flowlets.build.running import running
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.project import Project
-from flowlets.workspace.running import running
+from flowlets.model.job import Job
+from flowlets.project.project import Project
 
 _MOST_ROWS = 200  # joins and unpivots multiply
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from properties.cases import cases, rows_of
 
+from flowlets.build.running import standalone_sql
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.running import standalone_sql
+from flowlets.model.job import Job
 
 
 def in_plain_duckdb(project, stream):

@@ -6,7 +6,7 @@ from decimal import ROUND_HALF_UP, Decimal
 
 import pytest
 
-from flowlets.library.bundled import STARTERS, folder
+from flowlets.project.bundled import STARTERS, folder
 
 SAMPLES = sorted(path.parent.name for path in folder("sample_projects").glob("*/flowlets.toml"))
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from flowlets.project.addresses import curl_line
 from flowlets.server.app import ROUTES
-from flowlets.server.protocol import HEADER_BYTES
-from flowlets.workspace.endpoints import curl_line
+from flowlets.server.serving import HEADER_BYTES
 
 
 def token(lab, scope):
@@ -99,7 +99,9 @@ def test_the_command_makes_a_token_and_stops_cleanly(lab, stop):
             port = int(greeting.partition("127.0.0.1:")[2].partition(";")[0])
             with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
                 secret = lab.read("store/admin.token").strip()
-                client.sendall(f"GET /v1/flowlets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {secret}\r\n\r\n".encode())
+                client.sendall(
+                    f"GET /v1/flowlets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {secret}\r\n\r\n".encode()
+                )
                 assert client.recv(12) == b"HTTP/1.1 200"
         finally:
             server.send_signal(stop)

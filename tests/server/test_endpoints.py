@@ -86,7 +86,9 @@ def test_a_client_that_leaves_cancels_its_query(serve, publish):
     api = serve(seconds=10**6)
     publish("slow", ENDLESS)
     with socket.create_connection(api.address, timeout=60) as client:
-        client.sendall(f"GET /v1/pipes/slow.json HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {api.admin}\r\n\r\n".encode())
+        client.sendall(
+            f"GET /v1/pipes/slow.json HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {api.admin}\r\n\r\n".encode()
+        )
         deadline = time.monotonic() + 60
         while not api.server.server_state.tasks:
             assert time.monotonic() < deadline, "the request never arrived"

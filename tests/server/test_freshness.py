@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.endpoints.answers import AnswerCache
-from flowlets.workspace.endpoints.service import Call, Endpoints
+from flowlets.model.job import Job
+from flowlets.server.endpoints.answers import AnswerCache
+from flowlets.server.endpoints.service import Call, Endpoints
 
 NUMBER, TEXT = "{ name = 'n', type = 'number' }", "{ name = 'n', type = 'string' }"
 

@@ -1,6 +1,6 @@
 import shutil
 
-from flowlets.library.bundled import folder
+from flowlets.project.bundled import folder
 
 
 def test_the_events_sample_answers_as_its_raw_rows_do(serve, lab, publish):

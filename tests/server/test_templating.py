@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowlets.compiler.templating import render
+from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.params import Param, bind_arguments
-from flowlets.ops.scope import Scope
+from flowlets.plan.sql.templates import render
 
 PARAMS = [
     Param(name="s", type="string", default="a,b"),

@@ -2,8 +2,8 @@
 
 import math
 
-from flowlets.runtime.job import Job
-from flowlets.workspace.running import running
+from flowlets.build.running import running
+from flowlets.model.job import Job
 
 
 def result(project, engine, name="p", stream=None):

@@ -1,7 +1,7 @@
 import pytest
 
+from flowlets.engines.spark import cluster, launch
 from flowlets.model.settings import SparkSettings
-from flowlets.runtime.spark import cluster, launch
 
 # Queries this small spend their time in compilers, so the JVM's slow one and Spark's own are off.
 _QUICK = SparkSettings(

@@ -146,7 +146,7 @@ def test_a_run_that_fails_replaces_nothing(lab):
 
 
 def test_printed_sql_gives_the_same_rows_in_plain_spark(lab):
-    from flowlets.runtime.spark import cluster
+    from flowlets.engines.spark import cluster
 
     lab.table("t", "id,text,sum,at\n1,a;b,1.50,\n2,,3,\n1,c,2,\n", COLUMNS)
     lab.ops(

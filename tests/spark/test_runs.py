@@ -7,10 +7,10 @@ import pytest
 from spark import awkward
 from spark.both import assert_same
 
+from flowlets.build.running import running
 from flowlets.model.errors import Cancelled
+from flowlets.model.job import Job
 from flowlets.model.settings import SparkSettings
-from flowlets.runtime.job import Job
-from flowlets.workspace.running import running
 
 pytestmark = pytest.mark.spark
 

@@ -11,8 +11,8 @@ from ops.cases import CASES
 from properties.cases import cases
 from spark.both import assert_same
 
-from flowlets.runtime.job import Job
-from flowlets.workspace.running import running
+from flowlets.build.running import running
+from flowlets.model.job import Job
 
 pytestmark = pytest.mark.spark
 

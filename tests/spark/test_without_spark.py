@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from spark import awkward, queries
 
-from flowlets.compiler.spark import patterns
-from flowlets.compiler.spark.calls import SPECIAL_CALLS
-from flowlets.compiler.spark.functions.rules import AGGREGATE_RULES, SCALAR_RULES
-from flowlets.compiler.spark.values import quoted
-from flowlets.runtime.spark import launch
+from flowlets.engines.spark import launch
+from flowlets.engines.spark.translate import patterns
+from flowlets.engines.spark.translate.calls import SPECIAL_CALLS
+from flowlets.engines.spark.translate.functions.rules import AGGREGATE_RULES, SCALAR_RULES
+from flowlets.engines.spark.translate.values import quoted
 
 NAMES = {*SCALAR_RULES, *AGGREGATE_RULES, *SPECIAL_CALLS}
 REMOTE = 'path = "s3a://bucket/orders.parquet"\n'

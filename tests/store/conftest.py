@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from flowlets.runtime.job import Job
-from flowlets.runtime.store.table import Table
-from flowlets.workspace.ingest import ingest
-from flowlets.workspace.materialize import materialize, refresh, statuses
-from flowlets.workspace.verify import verify
+from flowlets.build.ingest import ingest
+from flowlets.build.materialize import materialize, refresh, statuses, verify
+from flowlets.connectors.store.table import Table
+from flowlets.model.job import Job
 
 
 class Store:

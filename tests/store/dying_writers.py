@@ -11,13 +11,10 @@ import sys
 import traceback
 from pathlib import Path
 
-import flowlets.runtime.intake.convert
-import flowlets.runtime.intake.csv_reader
-import flowlets.workspace.targets.update  # noqa: F401
-from flowlets.runtime.job import Job
-from flowlets.runtime.store import changes
-from flowlets.workspace.ingest import ingest
-from flowlets.workspace.project import Project
+from flowlets.build.ingest import ingest
+from flowlets.connectors.store import changes
+from flowlets.model.job import Job
+from flowlets.project.project import Project
 
 ROOT = Path(sys.argv[1])
 

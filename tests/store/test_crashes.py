@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from flowlets.build.batches import batches, retract
+from flowlets.build.ingest import ingest
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.batches import batches, retract
-from flowlets.workspace.ingest import ingest
+from flowlets.model.job import Job
 
 COUNTS = "SELECT v, count(*) AS n FROM events GROUP BY v"
 

@@ -6,11 +6,11 @@ from decimal import Decimal
 import duckdb
 import pytest
 
+from flowlets.build.batches import batches, retract
+from flowlets.build.ingest import ingest
+from flowlets.build.session import planning
+from flowlets.build.stored import stored_stamp
 from flowlets.model.errors import FlowletsError
-from flowlets.workspace.batches import batches, retract
-from flowlets.workspace.ingest import ingest
-from flowlets.workspace.planning import planning
-from flowlets.workspace.stored import stored_stamp
 
 
 def column(lab, name="events"):

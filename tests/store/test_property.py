@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from flowlets.workspace.batches import batches, retract
+from flowlets.build.batches import batches, retract
 
 SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 3)
 

@@ -6,11 +6,11 @@ import shutil
 import duckdb
 import pytest
 
-from flowlets.runtime.store import groups
-from flowlets.workspace.batches import retract
-from flowlets.workspace.materialize import missing_targets, statuses
-from flowlets.workspace.planning import planning
-from flowlets.workspace.stored import stored_stamp
+from flowlets.build.batches import retract
+from flowlets.build.materialize import missing_targets, statuses
+from flowlets.build.session import planning
+from flowlets.build.stored import stored_stamp
+from flowlets.connectors.store import groups
 
 TOTALS = "SELECT g, sum(v) AS v FROM events GROUP BY g"
 

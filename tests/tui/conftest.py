@@ -1,7 +1,7 @@
 import pytest
 from tui.driver import driving
 
-from flowlets.workspace.demo import demo_project
+from flowlets.project.demo import demo_project
 
 
 @pytest.fixture(autouse=True)

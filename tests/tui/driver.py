@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.authoring.scratch import what_to_open
+from flowlets.project.project import Project
 from flowlets.tui.app import FlowletsApp
 from flowlets.tui.frame import cells
 from flowlets.tui.kit.lines import plain
 from flowlets.tui.picture import svg
-from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.loose import what_to_open
-from flowlets.workspace.project import Project
 
 
 class Driver:

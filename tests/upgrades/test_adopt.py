@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from flowlets.workspace.adopt.hints import hints
+from flowlets.authoring.adopt.adoption import hints
 
 FLOWLET = """
 name = "Top"

@@ -3,12 +3,12 @@ import tomllib
 
 import pytest
 
+from flowlets.authoring.adopt.adoption import find_matches
+from flowlets.authoring.extract.extraction import extract, ops_of
+from flowlets.authoring.extract.slots import slots_in
+from flowlets.build.running import running
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.adopt.adoption import find_matches
-from flowlets.workspace.extract.extraction import extract, ops_of
-from flowlets.workspace.extract.slots import slots_in
-from flowlets.workspace.running import running
+from flowlets.model.job import Job
 
 ROWS = "id,total,day,tag\n1,5.5,2024-01-05,a\n2,50.0,2024-02-05,it's\n2,500.0,2024-03-05,\n4,-3.0,2024-01-06,total\n"
 OPS = [

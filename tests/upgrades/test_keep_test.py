@@ -1,11 +1,11 @@
 import pytest
 
+from flowlets.authoring.keep_test.capture import capture_test
+from flowlets.authoring.save import definition_in, save
+from flowlets.authoring.stored_tests import failure_of
+from flowlets.build.session import planning
 from flowlets.model.errors import FlowletsError, Place
-from flowlets.runtime.job import Job
-from flowlets.workspace.keep_test.capture import capture_test
-from flowlets.workspace.planning import planning
-from flowlets.workspace.save import definition_in, save
-from flowlets.workspace.stored_tests import failure_of
+from flowlets.model.job import Job
 
 ORDERS = "id,key,total,code,day,unused\n" + "".join(
     f"{n},{40 if n == 70 else n},{-1 if n == 33 else n}.50,{' x' if n == 55 else 'ABC'[n % 3]},2024-01-{1 + n % 28:02},z\n"

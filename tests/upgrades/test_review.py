@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
+from flowlets.authoring.upgrade.review import Review
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
-from flowlets.workspace.upgrade.review import Review
+from flowlets.model.job import Job
 
 COLUMN = '{ name = "col", type = "column" }'
 ABOVE_1 = '{ op = "filter", where = "${col} > 1" }'

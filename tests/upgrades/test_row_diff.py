@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
+from flowlets.engines.duckdb.engine import connect
+from flowlets.engines.duckdb.row_diff.compare import diff_columns, diff_rows
+from flowlets.engines.duckdb.row_diff.pairing import sample_of
 from flowlets.model.tables import Column, Query
-from flowlets.runtime.engine import connect
-from flowlets.runtime.row_diff.compare import diff_columns, diff_rows
-from flowlets.runtime.row_diff.pairing import sample_of
 
 
 @pytest.fixture(scope="module")

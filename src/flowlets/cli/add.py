@@ -41,8 +41,8 @@ def add(files: tuple[Path, ...], name: str | None, replace: bool, **keys: Any) -
     flowlets add data/orders.csv
     flowlets add 'logs/*.ndjson.gz' --name events
     """
+    from flowlets.authoring.sources import add_source
     from flowlets.model.source import Source
-    from flowlets.workspace.add import add_source
 
     if len(files) > 1:
         raise click.UsageError(f"got {len(files)} files; to read them as one source, put the glob in quotes")

@@ -14,9 +14,9 @@ from flowlets.cli.common import current_project, notice
 from flowlets.model.errors import FlowletsError, NotFound, Place
 
 if TYPE_CHECKING:
-    from flowlets.workspace.drafts.draft import Ref
-    from flowlets.workspace.loose import Loose
-    from flowlets.workspace.project import Project
+    from flowlets.authoring.drafts.draft import Ref
+    from flowlets.authoring.scratch import Loose
+    from flowlets.project.project import Project
 
 
 @click.command("open")
@@ -29,7 +29,7 @@ def open_(path: Path | None = None) -> None:
     flowlets open pipelines/daily.toml   one of its definitions
     flowlets open orders.csv             a file, with or without a project
     """
-    from flowlets.workspace.loose import what_to_open
+    from flowlets.authoring.scratch import what_to_open
 
     if path is None:
         _start(current_project())
@@ -47,7 +47,7 @@ def demo(folder: Path | None, sample: str) -> None:
 
     The copy is in DIR, or else in your data folder. It keeps your edits from one start to the next.
     """
-    from flowlets.workspace.demo import demo_project
+    from flowlets.project.demo import demo_project
 
     project = demo_project(sample, folder)
     if _on_a_terminal():

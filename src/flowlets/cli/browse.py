@@ -19,7 +19,7 @@ _COLOURS = {"+": "green", "-": "red", " ": None}
 @output_options
 def list_(archived: bool, format: str | None, out: Path | None) -> None:
     """List flowlets, fragments, pipelines and sources."""
-    from flowlets.workspace.listing import entries
+    from flowlets.project.listing import entries
 
     columns = {"kind": _TEXT, "name": _TEXT, "version": _NUMBER, "state": _TEXT, "description": _TEXT}
     found = entries(current_project(), archived=archived)
@@ -40,7 +40,7 @@ def show(name: str, expand: bool) -> None:
     \b
     flowlets show dedupe-by-key@1
     """
-    from flowlets.workspace.describe import describe
+    from flowlets.authoring.describe import describe
 
     say("\n".join(describe(current_project(), name, expand=expand)))
 
@@ -50,9 +50,9 @@ def show(name: str, expand: bool) -> None:
 @output_options
 def history(name: str, format: str | None, out: Path | None) -> None:
     """List the versions, newest first, and a pipeline's commits."""
-    from flowlets.library.shelf import require_shelf
-    from flowlets.workspace.listing import pipeline_history, shelf_history
-    from flowlets.workspace.lookup import resolve
+    from flowlets.project.listing import pipeline_history, shelf_history
+    from flowlets.project.lookup import resolve
+    from flowlets.project.version_store import require_shelf
 
     project = current_project()
     kind, found = resolve(project, name, ("flowlet", "fragment", "pipeline"))
@@ -88,12 +88,10 @@ def diff(old: str, new: str | None) -> None:
     flowlets diff revenue@HEAD
     """
     from flowlets.model.names import split_version
-    from flowlets.workspace import compare
+    from flowlets.project import diffs
 
     project = current_project()
-    lines = compare.diff(
-        compare.definition_at(project, old), compare.definition_at(project, new or split_version(old)[0])
-    )
+    lines = diffs.diff(diffs.definition_at(project, old), diffs.definition_at(project, new or split_version(old)[0]))
     if all(line.sign == " " for line in lines):
         return notice("no difference")
     for sign, text in lines:
@@ -106,9 +104,9 @@ def diff(old: str, new: str | None) -> None:
 @output_options
 def uses(name: str, format: str | None, out: Path | None) -> None:
     """List the steps that use a flowlet or fragment."""
-    from flowlets.library.shelf import require_shelf
     from flowlets.model.names import split_version, to_id
-    from flowlets.workspace import listing
+    from flowlets.project import listing
+    from flowlets.project.version_store import require_shelf
 
     project = current_project()
     name, version = split_version(name)
@@ -126,9 +124,9 @@ def uses(name: str, format: str | None, out: Path | None) -> None:
 @output_options
 def streams(fragment: str, format: str | None, out: Path | None) -> None:
     """List a fragment's inputs and outputs, in stream order."""
+    from flowlets.authoring.describe import stream_table
     from flowlets.model.versioned import Fragment
-    from flowlets.workspace.compare import definition_at
-    from flowlets.workspace.describe import stream_table
+    from flowlets.project.diffs import definition_at
 
     definition = definition_at(current_project(), fragment)
     if not isinstance(definition, Fragment):

@@ -17,9 +17,9 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
-    from flowlets.workspace.project import Project
-    from flowlets.workspace.running import Rows
+    from flowlets.build.running import Rows
+    from flowlets.model.job import Job
+    from flowlets.project.project import Project
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -27,7 +27,7 @@ _FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
 
 
 def current_project() -> Project:
-    from flowlets.workspace.project import open_project
+    from flowlets.project.project import open_project
 
     return open_project(Path())
 
@@ -62,8 +62,8 @@ def name_argument(*kinds: str, name: str = "name", required: bool = True) -> Cal
     """An argument that the shell completes from the project's definitions of these kinds."""
 
     def complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-        from flowlets.workspace.lookup import names_of
-        from flowlets.workspace.project import find_project
+        from flowlets.project.lookup import names_of
+        from flowlets.project.project import find_project
 
         try:
             project = find_project(Path())
@@ -104,7 +104,7 @@ def print_bytes(chunks: Iterable[bytes], job: Job | None = None) -> None:
 @contextmanager
 def working() -> Iterator[Job]:
     """A job whose notices go to stderr, and whose progress shows there if it is a terminal and the work is long."""
-    from flowlets.runtime.job import Job
+    from flowlets.model.job import Job
 
     job = Job(notice, watched=sys.stderr.isatty())
     with stopping_on_signals(job), showing_progress(job):
@@ -112,8 +112,8 @@ def working() -> Iterator[Job]:
 
 
 def print_rows(rows: Rows, format: str | None, out: Path | None, job: Job) -> None:
+    from flowlets.connectors.writers.formats import stream_rows, write_rows
     from flowlets.disk import replacing
-    from flowlets.runtime.output.formats import stream_rows, write_rows
 
     format = output_format(format, out)
     if out:
@@ -127,7 +127,7 @@ def print_records(
     columns: dict[str, str], records: Iterable[Sequence[object]], format: str | None, out: Path | None
 ) -> None:
     """A short list of Python values; `columns` has each name and its DuckDB type."""
-    from flowlets.runtime.output.records import stream_records
+    from flowlets.connectors.writers.records import stream_records
 
     format = output_format(format, out)
     chunks = stream_records([Column(*each) for each in columns.items()], records, format.removesuffix(".gz"))
@@ -143,7 +143,7 @@ def print_records(
 
 def output_format(format: str | None, out: Path | None) -> str:
     if out and not format:
-        from flowlets.runtime.output.formats import format_of
+        from flowlets.connectors.writers.formats import format_of
 
         return format_of(out)
     if format in ("parquet", "xlsx") and not out and sys.stdout.isatty():

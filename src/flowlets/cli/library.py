@@ -22,8 +22,8 @@ def save(file: Path, message: str) -> None:
     \b
     flowlets save latest.toml -m "break ties by id"
     """
-    from flowlets.workspace import listing
-    from flowlets.workspace import save as saving
+    from flowlets.authoring import save as saving
+    from flowlets.project import listing
 
     project = current_project()
     definition, place = saving.read_definition(file)
@@ -65,7 +65,7 @@ def insert(
     \b
     flowlets insert clean-email people --step emails --from customers --arg column=email
     """
-    from flowlets.workspace import insert as inserting
+    from flowlets.authoring import insert as inserting
 
     by_input = dict(pair.split("=", 1) for each in reads for pair in each.split(",") if "=" in pair)
     if (len(reads) > 1 and not all("=" in each for each in reads)) or (replace and after):
@@ -97,7 +97,7 @@ def tag(name: str, tag_name: str) -> None:
     \b
     flowlets tag triage@2 stable
     """
-    from flowlets.workspace import retire
+    from flowlets.authoring import retire
 
     notice(f"{tag_name} is now v{retire.tag(current_project(), name, tag_name)}")
 
@@ -111,7 +111,7 @@ def revert(pipeline: str) -> None:
     flowlets revert revenue@3
     flowlets revert revenue@1a2b3c4
     """
-    from flowlets.workspace import pipelines
+    from flowlets.project import pipelines
 
     say(f"v{pipelines.revert(current_project(), pipeline)}")
 
@@ -120,7 +120,7 @@ def revert(pipeline: str) -> None:
 @name_argument("flowlet", "fragment")
 def archive(name: str) -> None:
     """Hide a flowlet or fragment; its users go on as before."""
-    from flowlets.workspace import retire
+    from flowlets.authoring import retire
 
     notice(f"archived {retire.set_archived(current_project(), name, archived=True).id}")
 
@@ -129,7 +129,7 @@ def archive(name: str) -> None:
 @name_argument("flowlet", "fragment")
 def restore(name: str) -> None:
     """Bring back an archived flowlet or fragment."""
-    from flowlets.workspace import retire
+    from flowlets.authoring import retire
 
     notice(f"restored {retire.set_archived(current_project(), name, archived=False).id}")
 
@@ -139,7 +139,7 @@ def restore(name: str) -> None:
 @click.option("--yes", is_flag=True, help="Confirm it.")
 def delete(name: str, yes: bool) -> None:
     """Remove every version of a flowlet or unused fragment."""
-    from flowlets.workspace import retire
+    from flowlets.authoring import retire
 
     if not yes:
         raise FlowletsError(f"this would remove every version of {name}", "add --yes, or archive it instead")
@@ -151,7 +151,7 @@ def delete(name: str, yes: bool) -> None:
 @click.option("--as", "endpoint", metavar="NAME", help="The endpoint's name; by default the pipeline's.")
 def publish(pipeline: str, endpoint: str | None) -> None:
     """Make a draft an endpoint, which other pipelines can read too."""
-    from flowlets.workspace import publish as publishing
+    from flowlets.authoring import publish as publishing
 
     with working() as job:
         notice(f"published at /v1/pipes/{publishing.publish(current_project(), job, pipeline, endpoint)}.json")

@@ -14,7 +14,7 @@ from flowlets.model.display import counted
 @click.argument("folder", default=".", metavar="[DIR]", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
     """Make a new project, with the starter flowlets."""
-    from flowlets.workspace import starters
+    from flowlets.authoring import starters
 
     notice(f"made a project in {starters.init(folder).root}; next: flowlets add FILE")
 
@@ -27,7 +27,8 @@ def check(context: click.Context, strict: bool) -> None:
 
     It needs no data and no write access, so it suits CI.
     """
-    from flowlets.workspace import check as checking
+    from flowlets.authoring.adopt.adoption import hints
+    from flowlets.build import check as checking
 
     with working() as job:
         report = checking.check(current_project(), job)
@@ -35,7 +36,7 @@ def check(context: click.Context, strict: bool) -> None:
     for label, faults in groups.items():
         for fault in faults:
             notice(f"{label}: {fault}")
-    for hint in report.hints:
+    for hint in hints(current_project()):
         notice(f"hint: {hint}")
     counts = [
         f"{len(report.skipped)} skipped" * bool(report.skipped),

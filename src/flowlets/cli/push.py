@@ -21,11 +21,12 @@ def push(files: tuple[Path, ...], dry_run: bool) -> None:
     flowlets push report.sql
     flowlets push airfold/ --dry-run
     """
-    from flowlets.workspace import push as pushing
+    from flowlets.importers import push as pushing
+    from flowlets.importers.incoming import read_files
 
     project = current_project()
     with working() as job:
-        pushed = pushing.push(project, job, pushing.read_files(files), dry_run=dry_run)
+        pushed = pushing.push(project, job, read_files(files), dry_run=dry_run)
     for each in pushed:
         say(f"{each.change:9} {each.file}")
     if dry_run:

@@ -45,9 +45,9 @@ def extract(
     flowlets extract orders --step big --name "Above a floor" --param col=total --param floor=100
     flowlets extract views --step parsed --step kind --name "Triage views"
     """
-    from flowlets.workspace.adopt.adoption import find_matches
-    from flowlets.workspace.extract import extraction
-    from flowlets.workspace.extract.slots import find_slot
+    from flowlets.authoring.adopt.adoption import find_matches
+    from flowlets.authoring.extract import extraction
+    from flowlets.authoring.extract.slots import find_slot
 
     if twice := params.keys() & values.keys():
         raise click.UsageError(f"{twice.pop()!r} is given twice")
@@ -84,9 +84,9 @@ def adopt(
     flowlets adopt dedupe-by-key
     flowlets adopt dedupe-by-key --pipeline orders --apply
     """
-    from flowlets.library.documents import inline
-    from flowlets.workspace.adopt import adoption
-    from flowlets.workspace.insert import insertable
+    from flowlets.authoring.adopt import adoption
+    from flowlets.authoring.insert import insertable
+    from flowlets.project.documents import inline
 
     project = current_project()
     version = insertable(project, name)
@@ -114,7 +114,7 @@ def mend(context: click.Context, name: str) -> None:
 
     Run it during the merge or after it. One version keeps the number; the other gets the next, and its users follow.
     """
-    from flowlets.workspace import mend as mending
+    from flowlets.authoring import mend as mending
 
     done = mending.mend(current_project(), name)
     id = done.shelf.id

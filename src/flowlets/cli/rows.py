@@ -56,8 +56,8 @@ def run(
     flowlets run revenue@2 --out before.parquet
     flowlets run revenue --engine spark
     """
-    from flowlets.workspace.outputs import require_writable
-    from flowlets.workspace.running import running
+    from flowlets.build.outputs import require_writable
+    from flowlets.build.running import running
 
     project, format = current_project(), output_format(format, out)
     if out:
@@ -76,7 +76,7 @@ def count(pipeline: str, params: dict[str, str], format: str | None, out: Path |
     \b
     flowlets count revenue
     """
-    from flowlets.workspace.running import stream_counts
+    from flowlets.build.running import stream_counts
 
     with working() as job:
         counts = stream_counts(current_project(), job, pipeline, params)
@@ -96,11 +96,11 @@ def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, ou
     \b
     flowlets apply clean-email people.csv --arg column=email
     """
-    from flowlets.runtime.intake.files import rereadable, spool
-    from flowlets.workspace.outputs import require_writable
-    from flowlets.workspace.project import find_project, scratch_project, temporary_folder
-    from flowlets.workspace.running import applying
-    from flowlets.workspace.starters import flowlet_to_apply
+    from flowlets.authoring.starters import flowlet_to_apply
+    from flowlets.build.outputs import require_writable
+    from flowlets.build.running import applying
+    from flowlets.connectors.readers.files import rereadable, spool
+    from flowlets.project.project import find_project, scratch_project, temporary_folder
 
     project, format = find_project(Path()) or scratch_project(), output_format(format, out)
     if out:
@@ -124,7 +124,7 @@ def sql(pipeline: str, stream: str | None, params: dict[str, str], engine: Engin
     flowlets sql revenue | duckdb
     flowlets sql revenue --engine spark
     """
-    from flowlets.workspace.running import standalone_sql
+    from flowlets.build.running import standalone_sql
 
     with working() as job:
         text = standalone_sql(current_project(), job, pipeline, stream, params, engine)

@@ -10,10 +10,10 @@ import click
 
 from flowlets.cli.common import current_project, notice, output_options, print_records, say
 from flowlets.model.display import counted
-from flowlets.workspace.endpoints import DEFAULT_HOST, DEFAULT_PORT
+from flowlets.project.addresses import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:
-    from flowlets.workspace.tokens import Scope
+    from flowlets.server.tokens import Scope
 
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 
@@ -35,11 +35,11 @@ def serve(host: str, port: int, timeout: float, max_body: float, access_log: boo
     flowlets serve
     curl -H "Authorization: Bearer $(flowlets token)" http://127.0.0.1:8750/v1/pipes/revenue.json
     """
+    from flowlets.project.addresses import curl_line
+    from flowlets.server import tokens
     from flowlets.server.context import Limits
+    from flowlets.server.endpoints.service import endpoint_names
     from flowlets.server.serving import listening
-    from flowlets.workspace import tokens
-    from flowlets.workspace.endpoints import curl_line
-    from flowlets.workspace.endpoints.service import endpoint_names
 
     project = current_project()
     _ = project.settings
@@ -65,7 +65,7 @@ def token(context: click.Context) -> None:
     flowlets token
     flowlets token create dashboard --scope read
     """
-    from flowlets.workspace import tokens
+    from flowlets.server import tokens
 
     if context.invoked_subcommand is None:
         say(tokens.admin_secret(current_project()))
@@ -83,7 +83,7 @@ def token(context: click.Context) -> None:
 )
 def create_token(name: str, scopes: tuple[Scope, ...]) -> None:
     """Make a token, and print it this once."""
-    from flowlets.workspace import tokens
+    from flowlets.server import tokens
 
     say(tokens.create(current_project(), name, scopes))
     notice("keep it now: only its hash is stored")
@@ -93,7 +93,7 @@ def create_token(name: str, scopes: tuple[Scope, ...]) -> None:
 @output_options
 def list_tokens(format: str | None, out: Path | None) -> None:
     """List the tokens, without their secrets."""
-    from flowlets.workspace import tokens
+    from flowlets.server import tokens
 
     records = [(each.name, " ".join(each.scopes), each.created_at) for each in tokens.tokens(current_project())]
     print_records({"name": "VARCHAR", "scopes": "VARCHAR", "created_at": "TIMESTAMP"}, records, format, out)
@@ -103,7 +103,7 @@ def list_tokens(format: str | None, out: Path | None) -> None:
 @click.argument("name")
 def revoke_token(name: str) -> None:
     """End a token, on a running server too."""
-    from flowlets.workspace import tokens
+    from flowlets.server import tokens
 
     tokens.revoke(current_project(), name)
     notice(f"revoked {name}")

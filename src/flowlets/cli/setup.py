@@ -41,7 +41,7 @@ def schema(kind: str | None, out: Path | None) -> None:
     if not kind and not out:
         raise click.UsageError("give a KIND, or --out DIR for all of them")
     from flowlets.disk import write_files
-    from flowlets.library.schemas import MODELS, schema_text
+    from flowlets.project.schemas import MODELS, schema_text
 
     if not out:
         say(schema_text(str(kind)))

@@ -24,9 +24,9 @@ def ingest(source: str, file: Path, key: str | None) -> None:
       flowlets ingest events monday.csv --key monday
       zcat today.ndjson.gz | flowlets ingest events -
     """
-    from flowlets.runtime.intake.files import rereadable, spool
-    from flowlets.workspace import ingest as ingesting
-    from flowlets.workspace.targets.following import update_readers
+    from flowlets.build import ingest as ingesting
+    from flowlets.build.targets.following import update_readers
+    from flowlets.connectors.readers.files import rereadable, spool
 
     project, label = current_project(), str(file)
     with working() as job:
@@ -51,7 +51,7 @@ def batches(source: str, format: str | None, out: Path | None) -> None:
     """List the batches of a stored source, oldest first."""
     from datetime import datetime
 
-    from flowlets.workspace.batches import batches as standing
+    from flowlets.build.batches import batches as standing
 
     project = current_project()
     columns = {"batch": "BIGINT", "key": "VARCHAR", "rows": "BIGINT", "ingested_at": "TIMESTAMP", "file": "VARCHAR"}
@@ -72,7 +72,7 @@ def retract(source: str, batch: str) -> None:
       flowlets retract events 12
       flowlets retract events monday
     """
-    from flowlets.workspace import batches as stored
+    from flowlets.build import batches as stored
 
     with working() as job:
         gone = stored.retract(current_project(), job, source, batch)

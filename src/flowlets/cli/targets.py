@@ -20,7 +20,7 @@ def materialize(pipeline: str, target: str, replace: bool) -> None:
     \b
       flowlets materialize rollup --to hourly
     """
-    from flowlets.workspace import materialize as targets
+    from flowlets.build import materialize as targets
 
     with working() as job:
         outcome = targets.materialize(current_project(), job, pipeline, target, replace=replace)
@@ -32,7 +32,7 @@ def materialize(pipeline: str, target: str, replace: bool) -> None:
 @click.option("--full", is_flag=True, help="Rebuild from the rows that are there now, even if files were removed.")
 def refresh(names: tuple[str, ...], full: bool) -> None:
     """Bring targets up to date: all, or those named."""
-    from flowlets.workspace import materialize as targets
+    from flowlets.build import materialize as targets
 
     with working() as job:
         outcomes = targets.refresh(current_project(), job, names, full=full)
@@ -49,7 +49,7 @@ def refresh(names: tuple[str, ...], full: bool) -> None:
 @output_options
 def verify(names: tuple[str, ...], format: str | None, out: Path | None) -> None:
     """Compare targets with a full recompute: all, or those named."""
-    from flowlets.workspace.verify import verify as verdicts_of
+    from flowlets.build.materialize import verify as verdicts_of
 
     with working() as job:
         verdicts = verdicts_of(current_project(), job, names)
@@ -67,7 +67,7 @@ def verify(names: tuple[str, ...], format: str | None, out: Path | None) -> None
 @output_options
 def status(format: str | None, out: Path | None) -> None:
     """Show how each target is kept up to date, or why it fails."""
-    from flowlets.workspace.materialize import statuses
+    from flowlets.build.materialize import statuses
 
     with working() as job:
         found = statuses(current_project(), job)

@@ -21,7 +21,7 @@ def test(context: click.Context, name: str | None, verbose: bool) -> None:
     flowlets test
     flowlets test dedupe-by-key@2
     """
-    from flowlets.workspace.stored_tests import run_stored_tests
+    from flowlets.authoring.stored_tests import run_stored_tests
 
     results = []
     with working() as job:

@@ -21,8 +21,8 @@ from flowlets.cli.common import (
 from flowlets.model.display import counted, printable
 
 if TYPE_CHECKING:
-    from flowlets.workspace.upgrade.report import Block
-    from flowlets.workspace.upgrade.review import Outcome, Review
+    from flowlets.authoring.upgrade.report import Block
+    from flowlets.authoring.upgrade.review import Outcome, Review
 
 _TEXT, _NUMBER = "VARCHAR", "BIGINT"
 _COLUMNS = {
@@ -71,8 +71,8 @@ def upgrade(
     flowlets upgrade dedupe-by-key --pipeline orders --diff
     flowlets upgrade dedupe-by-key@1 --apply      # roll back
     """
-    from flowlets.workspace.upgrade.moves import Move
-    from flowlets.workspace.upgrade.review import Review
+    from flowlets.authoring.upgrade.moves import Move
+    from flowlets.authoring.upgrade.review import Review
 
     if show_diff and (format or out):
         raise click.UsageError("--diff is text to read, so it takes no --format or --out")
@@ -94,7 +94,7 @@ def upgrade(
 
 
 def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[object]]:
-    from flowlets.workspace.upgrade.report import summary
+    from flowlets.authoring.upgrade.report import summary
 
     for each in outcomes:
         detail = "; ".join(filter(None, [summary(each), _fix(review, each)]))
@@ -104,7 +104,7 @@ def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[o
 
 
 def _fix(review: Review, outcome: Outcome) -> str:
-    from flowlets.workspace.upgrade.report import suspect_param
+    from flowlets.authoring.upgrade.report import suspect_param
 
     fix, param = outcome.fault.fix if outcome.fault else None, suspect_param(outcome, review.version)
     if not param or "--arg" in (fix or ""):
@@ -114,7 +114,7 @@ def _fix(review: Review, outcome: Outcome) -> str:
 
 def _tell_breaks(review: Review, outcomes: Sequence[Outcome]) -> None:
     """A narrow terminal has no room for the detail."""
-    from flowlets.workspace.upgrade.report import summary
+    from flowlets.authoring.upgrade.report import summary
 
     for each in outcomes:
         if each.verdict == "breaks":
@@ -131,7 +131,7 @@ def _conclusion(review: Review, outcomes: Sequence[Outcome], *, applied: bool) -
 
 
 def _print_details(review: Review, outcomes: Sequence[Outcome]) -> None:
-    from flowlets.workspace.upgrade.report import definition_changes, findings
+    from flowlets.authoring.upgrade.report import definition_changes, findings
 
     for each in outcomes:
         click.secho(printable(f"== {each.user.pipeline}: {each.verdict}"), bold=True)
@@ -141,8 +141,8 @@ def _print_details(review: Review, outcomes: Sequence[Outcome]) -> None:
 
 
 def _print_block(block: Block) -> None:
-    from flowlets.runtime.output.table import table_text, terminal_width
-    from flowlets.workspace.upgrade.report import Changes, Heading, Remark, Rows
+    from flowlets.authoring.upgrade.report import Changes, Heading, Remark, Rows
+    from flowlets.connectors.writers.table import table_text, terminal_width
 
     match block:
         case Heading(text):

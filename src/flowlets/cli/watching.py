@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from flowlets.model.display import printable
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
+    from flowlets.model.job import Job
 
 CLEAR_LINE = "\r\x1b[K"
 

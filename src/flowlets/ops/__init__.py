@@ -1,1 +1,1 @@
-"""The ops."""
+"""The ops: each with its fields, traits, example and SQL."""

@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, PlainValidator, StrictInt
 from pydantic_core import PydanticUndefined
 
+from flowlets.ir import trees
+from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.scope import Scope
 from flowlets.model import values
 from flowlets.model.base import Invalid, Model
 from flowlets.model.errors import FlowletsError, Key, Place, blame
 from flowlets.model.tables import Column
-from flowlets.ops import trees
-from flowlets.ops.relation import Relation, Sort
-from flowlets.ops.scope import Scope
 
 
 class Role(StrEnum):

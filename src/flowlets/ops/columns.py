@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from flowlets.ir import trees
+from flowlets.ir.relation import Relation
+from flowlets.ir.scope import Scope, distinct_names
 from flowlets.model.errors import FlowletsError
-from flowlets.ops import trees
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, columns_at
-from flowlets.ops.relation import Relation
-from flowlets.ops.scope import Scope, distinct_names
 
 
 class Select(Op):

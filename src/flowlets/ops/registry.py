@@ -11,7 +11,7 @@ from flowlets.model.errors import FlowletsError, Place, suggest
 from flowlets.ops.base import Op
 
 for _module in pkgutil.iter_modules(ops.__path__):
-    if _module.name not in ("registry", "templates"):
+    if _module.name != "registry":
         import_module(f"{ops.__name__}.{_module.name}")
 
 OPS: Mapping[str, type[Op]] = {each.kind: each for each in sorted(Op.__subclasses__(), key=lambda each: each.kind)}

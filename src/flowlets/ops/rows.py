@@ -8,16 +8,16 @@ from typing import Literal
 
 from sqlglot import exp
 
+from flowlets.ir import trees
+from flowlets.ir.dialect import select_sql, to_sql
+from flowlets.ir.relation import Relation, order_clause, upstream
+from flowlets.ir.relation import Sort as Term
+from flowlets.ir.scope import Scope, over
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.ops import trees
 from flowlets.ops.base import Count, Example, Names, Op, Ordering, Role, Text, about, columns_at, sorts_at
-from flowlets.ops.dialect import select_sql, to_sql
-from flowlets.ops.relation import Relation, order_clause, upstream
-from flowlets.ops.relation import Sort as Term
-from flowlets.ops.scope import Scope, over
 
 _HOLDS = f"{HIDDEN}holds"
 _CELLS_SHOWN = 8

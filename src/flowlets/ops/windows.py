@@ -7,18 +7,18 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 from sqlglot import exp
 
+from flowlets.ir import functions, trees
+from flowlets.ir.dialect import Tree
+from flowlets.ir.expressions import window_calls
+from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.scope import Scope, over
+from flowlets.ir.types import adapted, common_type, typed_value
 from flowlets.model import values
 from flowlets.model.base import Invalid
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.tables import Column
-from flowlets.ops import functions, trees
+from flowlets.ops.aggregate import unfold_json_aggregates
 from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, sorts_at
-from flowlets.ops.dialect import Tree
-from flowlets.ops.expressions import window_calls
-from flowlets.ops.grouping import unfold_json_aggregates
-from flowlets.ops.relation import Relation, Sort
-from flowlets.ops.scope import Scope, over
-from flowlets.ops.types import adapted, common_type, typed_value
 
 _Bound = Annotated[
     StrictInt | None,

@@ -8,11 +8,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from flowlets.model.errors import FlowletsError
+from flowlets.project.addresses import admin_file, hashes_file
+from flowlets.project.project import Project
+from flowlets.server import tokens
+from flowlets.server.endpoints.watch import Look, Watch
 from flowlets.server.log import log
-from flowlets.workspace import tokens
-from flowlets.workspace.endpoints.watch import Look, Watch
-from flowlets.workspace.project import Project
-from flowlets.workspace.tokens import Scope, Token
+from flowlets.server.tokens import Scope, Token
 
 
 class Gate:
@@ -20,7 +21,7 @@ class Gate:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._files = Watch(frozenset(map(os.fspath, (tokens.admin_file(project), tokens.hashes_file(project)))))
+        self._files = Watch(frozenset(map(os.fspath, (admin_file(project), hashes_file(project)))))
         self._seen: Look | None = None
         self._tokens: list[Token] = []
 

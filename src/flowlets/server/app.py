@@ -10,14 +10,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from flowlets.compiler.template_values import BadValue
 from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, TimedOut
+from flowlets.plan.sql.templates import BadValue
 from flowlets.server import library, openapi, pipes, replies
 from flowlets.server.access import Gate
 from flowlets.server.context import Context
+from flowlets.server.endpoints.service import Absent, BadCall
 from flowlets.server.log import log
-from flowlets.workspace.endpoints.service import Absent, BadCall
-from flowlets.workspace.tokens import Scope, Token
+from flowlets.server.tokens import Scope, Token
 
 Handler = Callable[[Context, Request], Awaitable[Response]]
 

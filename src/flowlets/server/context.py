@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flowlets.server.endpoints.service import Endpoints
 from flowlets.server.looks import Looks
 from flowlets.server.workers import Workers
-from flowlets.workspace.endpoints.service import Endpoints
 
 
 class Limits(NamedTuple):

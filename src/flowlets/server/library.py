@@ -5,21 +5,22 @@ from __future__ import annotations
 from starlette.requests import Request
 from starlette.responses import Response
 
-from flowlets.library.documents import decoded
-from flowlets.library.shelf import Shelf, require_shelf
-from flowlets.library.versions import load_version
+from flowlets.authoring import save
+from flowlets.importers.push import push
+from flowlets.importers.validation import require_writes_inside
 from flowlets.model import limits
 from flowlets.model.errors import NotFound, Place
+from flowlets.model.job import Job
 from flowlets.model.versioned import Fragment
-from flowlets.runtime.job import Job
+from flowlets.project import listing
+from flowlets.project.documents import decoded
+from flowlets.project.project import Project
+from flowlets.project.version_store import Shelf, require_shelf
+from flowlets.project.versions import load_version
 from flowlets.server import bodies, replies
 from flowlets.server.context import Context
+from flowlets.server.endpoints.service import Absent
 from flowlets.server.uploads import pushed_files
-from flowlets.workspace import listing, save
-from flowlets.workspace.endpoints.service import Absent
-from flowlets.workspace.project import Project
-from flowlets.workspace.push import push
-from flowlets.workspace.push.confinement import require_writes_inside
 
 Document = dict[str, object]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from flowlets.workspace.endpoints.service import Endpoints, Known
+from flowlets.server.endpoints.service import Endpoints, Known
 
 
 class Looks:

@@ -9,19 +9,19 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from flowlets.build.binding import bound
+from flowlets.build.session import planning
 from flowlets.model.errors import FlowletsError
+from flowlets.model.job import Job
 from flowlets.model.params import NAME_TYPES, Param
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Column, is_integer, is_list, is_number
-from flowlets.runtime.job import Job
+from flowlets.project.addresses import FORMATS
+from flowlets.project.project import Project
 from flowlets.server import bodies, replies
 from flowlets.server.context import Context
+from flowlets.server.endpoints.service import endpoint_names
 from flowlets.server.pipes import EVENT_TYPES
-from flowlets.workspace.binding import bound
-from flowlets.workspace.endpoints import FORMATS
-from flowlets.workspace.endpoints.service import endpoint_names
-from flowlets.workspace.planning import planning
-from flowlets.workspace.project import Project
 
 Node = dict[str, Any]
 

@@ -8,14 +8,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from flowlets.build.ingest import ingest, scratch
 from flowlets.disk import explaining
+from flowlets.engines.duckdb.engine import EngineError
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.engine import EngineError
+from flowlets.project.addresses import FORMATS
 from flowlets.server import bodies, replies
 from flowlets.server.context import Context
-from flowlets.workspace.endpoints import FORMATS
-from flowlets.workspace.endpoints.service import BadCall, Call
-from flowlets.workspace.ingest import ingest, scratch
+from flowlets.server.endpoints.service import BadCall, Call
 
 EVENT_TYPES = {
     "application/x-ndjson": "ndjson",

@@ -8,8 +8,8 @@ from typing import IO
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from flowlets.runtime.output.records import json_value
-from flowlets.workspace.endpoints.answers import Answer
+from flowlets.connectors.writers.records import json_value
+from flowlets.server.endpoints.answers import Answer
 
 # A cache between us and the client could not know when an answer goes stale.
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}

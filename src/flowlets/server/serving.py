@@ -1,4 +1,4 @@
-"""Starting and stopping the server."""
+"""Starts and stops the server, and bounds each connection's headers."""
 
 from __future__ import annotations
 
@@ -13,16 +13,47 @@ from contextlib import closing, contextmanager
 from types import FrameType
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from flowlets.model.errors import FlowletsError
+from flowlets.project.addresses import announcing, url_of
+from flowlets.project.project import Project
+from flowlets.server import replies
 from flowlets.server.app import application
 from flowlets.server.context import Context, Limits
+from flowlets.server.endpoints.service import Endpoints
 from flowlets.server.looks import Looks
-from flowlets.server.protocol import Connection
 from flowlets.server.workers import Workers
-from flowlets.workspace.endpoints.address import announcing, url_of
-from flowlets.workspace.endpoints.service import Endpoints
-from flowlets.workspace.project import Project
+
+HEADER_BYTES = 10**6
+
+
+class Connection(HttpToolsProtocol):
+    _header_bytes = 0  # since the last piece of a body, so trailers count too
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > HEADER_BYTES and not self.transport.is_closing():
+            self._refuse(413, f"the headers are over the limit of {HEADER_BYTES:,} bytes")
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "the request is not valid HTTP, or its URL is over the limit of 65,535 bytes")
+
+    def _refuse(self, status: int, message: str) -> None:
+        reply = replies.error(status, message, {"Connection": "close"})
+        headers = b"".join(b"%b: %b\r\n" % header for header in reply.raw_headers)
+        self.transport.write(b"HTTP/1.1 %d Refused\r\n%b\r\n%b" % (status, headers, bytes(reply.body)))
+        self.transport.close()
+
 
 _GRACE = 5  # seconds that requests get to finish in, once the server is told to stop
 _TICKS_BETWEEN_SWEEPS = 300  # half a minute

@@ -7,9 +7,9 @@ from email.message import Message
 from email.parser import BytesParser
 from email.policy import HTTP
 
-from flowlets.library.documents import decoded
+from flowlets.importers.incoming import UNNAMED
 from flowlets.model.errors import FlowletsError, Place
-from flowlets.workspace.push import UNNAMED
+from flowlets.project.documents import decoded
 
 _EXTENSIONS = {"yaml": "yaml", "json": "yaml", "toml": "toml", "sql": "sql"}  # by the end of the media type
 

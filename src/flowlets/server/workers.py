@@ -11,7 +11,7 @@ from typing import TypeVar
 from starlette.requests import ClientDisconnect, Request
 
 from flowlets.model.errors import TimedOut
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
 
 T = TypeVar("T")
 

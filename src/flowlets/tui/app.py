@@ -28,9 +28,9 @@ from flowlets.tui.themes import default_theme, load_theme
 from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
-    from flowlets.workspace.drafts.draft import Ref
-    from flowlets.workspace.loose import Loose
-    from flowlets.workspace.project import Project
+    from flowlets.authoring.drafts.draft import Ref
+    from flowlets.authoring.scratch import Loose
+    from flowlets.project.project import Project
 
 _TICK = 1.0  # seconds between two reports of progress
 

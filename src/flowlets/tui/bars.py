@@ -10,8 +10,8 @@ from flowlets.tui.kit.views import Dialog
 from flowlets.tui.upgrades.hints import hint_line
 
 if TYPE_CHECKING:
+    from flowlets.project.listing import Badge
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.badges import Badge
 
 _GAP = ("  ", "")
 _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used

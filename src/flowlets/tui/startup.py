@@ -8,13 +8,13 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
+from flowlets.project.listing import entries
+from flowlets.tui.disk.memory import recall
 from flowlets.tui.disk.recovery import offer_leftovers
 from flowlets.tui.library.pane import LibraryPane
-from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.drafts.memory import recall
-from flowlets.workspace.listing import entries
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -30,7 +30,7 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
         if len(ui.state.entries) <= _SMALL_LIBRARY:
             with suppress(FlowletsError):  # the pane lists it again, and says what is wrong
                 ui.post(partial(ui.pane(LibraryPane).take, entries(ui.project, archived=True)))
-        import_module("flowlets.workspace.planning")  # in this thread alone: imports must not race
+        import_module("flowlets.build.session")  # in this thread alone: imports must not race
 
     def loaded(_: None) -> None:
         memory = recall(ui.memory_file)

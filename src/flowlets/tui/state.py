@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Table, Trial
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_id
 from flowlets.model.tables import Column
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Table, Trial
-from flowlets.workspace.drafts.timeline import Moment, Timeline
+from flowlets.tui.undo import Moment, Timeline
 
 if TYPE_CHECKING:
-    from flowlets.workspace.badges import Badge
-    from flowlets.workspace.listing import Entry
+    from flowlets.project.listing import Badge, Entry
 
 Point = tuple[str, int]  # a step, and the op after which the rows are taken; INPUT is before the first
 
@@ -72,8 +71,7 @@ class State:
         """From the listing, so that drawing it reads no file."""
         if not step or not (use := step.get("flowlet") or step.get("fragment")):
             return None
-        from flowlets.workspace.badges import Badge
-        from flowlets.workspace.listing import use_state
+        from flowlets.project.listing import Badge, use_state
 
         id = to_id(use["name"])
         entry = self.entries.get(Ref("flowlet" if "flowlet" in step else "fragment", id))
@@ -86,6 +84,6 @@ class State:
 
 
 def _is_edited(step: Table) -> bool:
-    from flowlets.ops.templates import ops_digest
+    from flowlets.plan.op_tables import ops_digest
 
     return "flowlet" in step and ops_digest(step.get("ops", [])) != step["flowlet"]["ops_digest"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowlets.model.errors import Cancelled, FlowletsError
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
 
 SHOWN_AFTER = 0.25  # seconds; quicker work shows no progress, which would only flicker
 

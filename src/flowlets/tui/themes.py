@@ -9,8 +9,8 @@ from pathlib import Path
 from rich.color import Color, ColorParseError, ColorSystem
 from rich.style import Style
 
-from flowlets.library.bundled import folder
 from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.project.bundled import folder
 from flowlets.tui.preferences import config_folder, read_table
 
 DEFAULT, FEW_COLOURS = "dark", "terminal"

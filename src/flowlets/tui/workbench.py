@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Trial
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
+from flowlets.tui.disk.autosave import Keeper
 from flowlets.tui.disk.following import Follower
-from flowlets.tui.disk.keeper import Keeper
 from flowlets.tui.disk.watcher import Watcher
 from flowlets.tui.features import all_actions, pane_classes
 from flowlets.tui.keymap import Keymap, key_label
@@ -23,13 +24,12 @@ from flowlets.tui.layout import WIDE
 from flowlets.tui.sources.ambiguity import Asker
 from flowlets.tui.state import State
 from flowlets.tui.tasks import Task, Tasks
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection, Trial
-from flowlets.workspace.drafts.timeline import Moment, Timeline
+from flowlets.tui.undo import Moment, Timeline
 
 if TYPE_CHECKING:
+    from flowlets.authoring.scratch import Loose
+    from flowlets.project.project import Project
     from flowlets.tui.app import FlowletsApp
-    from flowlets.workspace.loose import Loose
-    from flowlets.workspace.project import Project
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Pane)
@@ -101,7 +101,7 @@ class Workbench:
 
     def open(self, ref: Ref, version: str | None = None, select: Selection | None = None, jump: bool = False) -> None:
         """Show a definition with its unsaved edits, or an old version of it, read-only."""
-        from flowlets.workspace.drafts.loading import load
+        from flowlets.authoring.drafts.loading import load
 
         timeline = None if version else self.state.timelines.get(ref)
         if timeline is None:

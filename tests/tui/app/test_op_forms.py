@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowlets.ops.registry import OPS
-from flowlets.ops.templates import parse_op
+from flowlets.plan.op_tables import parse_op
 from flowlets.tui.ops import spelling
 from flowlets.tui.ops.op_form import open_op_form
 

@@ -29,7 +29,7 @@ def test_the_first_frame_needs_no_heavy_library(shop):
     code = (
         "import sys, pathlib, flowlets.cli.app\n"
         "from flowlets.tui.app import FlowletsApp, compose\n"
-        "from flowlets.workspace.loose import what_to_open\n"
+        "from flowlets.authoring.scratch import what_to_open\n"
         "app = FlowletsApp(*what_to_open(pathlib.Path(sys.argv[1])))\n"
         "print('Dedupe by key' in str(compose(app.ui, 80, 24).rows))\n"
         "print(*sorted({'duckdb', 'sqlglot', 'pydantic', 'filelock', 'tomlkit', 'watchfiles'} & set(sys.modules)))"

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Ref, same
+from flowlets.authoring.drafts.loading import load
 from flowlets.model.errors import NotFound
+from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, error_lines, wrap
 from flowlets.tui.startup import open_any
-from flowlets.workspace.drafts.draft import Draft, Ref, same
-from flowlets.workspace.drafts.loading import load
-from flowlets.workspace.drafts.timeline import Timeline
-from flowlets.workspace.project import SETTINGS_FILE, Project
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -77,7 +77,7 @@ class Follower:
             open_any(ui)
 
     def _ask(self, timeline: Timeline, on_disk: Draft) -> None:
-        from flowlets.workspace.drafts.changes import changes
+        from flowlets.authoring.drafts.changes import changes
 
         ui, draft = self._ui, timeline.now.draft
         self._asked[draft.ref] = on_disk
@@ -95,7 +95,7 @@ class Follower:
         ui.show(Question(f"{draft.title} changed on disk", body, answers))
 
     def _merging(self, timeline: Timeline, on_disk: Draft) -> list[Answer]:
-        from flowlets.workspace.drafts.changes import merged
+        from flowlets.authoring.drafts.changes import merged
 
         draft = timeline.now.draft
         if (both := merged(draft.saved or {}, draft.data, on_disk.data)) is None:

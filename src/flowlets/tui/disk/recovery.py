@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
+from flowlets.tui.disk.journal import Leftover, leftovers
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import Line
-from flowlets.workspace.drafts.journal import Leftover, leftovers
-from flowlets.workspace.drafts.timeline import Timeline
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

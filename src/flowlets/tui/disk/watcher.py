@@ -24,6 +24,6 @@ class Watcher:
             self._thread.join(1)
 
     def _watch(self) -> None:
-        from flowlets.workspace.watching import watch
+        from flowlets.project.watching import watch
 
         watch(self._ui.project, lambda: self._ui.post(self._ui.reload), self._stop)

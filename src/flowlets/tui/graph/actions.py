@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Ref, Selection, Table
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace.drafts.draft import Ref, Selection, Table
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -62,9 +62,9 @@ def add(ui: Workbench) -> None:
 
 @action("graph.edit", "Edit the step", keys="e enter", panes="graph", hint="edit", needs=[a_step])
 def edit(ui: Workbench) -> None:
+    from flowlets.authoring.steps import nodes_of
     from flowlets.tui.graph.forms import route_form, write_form
     from flowlets.tui.inserting.dialog import open_reinsert
-    from flowlets.workspace.steps import nodes_of
 
     node = next(node for node in nodes_of(ui.project, ui.draft) if node.name == _step(ui))
     if node.step.ops is not None:
@@ -112,8 +112,8 @@ def fold_all(ui: Workbench) -> None:
     "graph.definition", "Open its definition", keys="o enter", panes="graph", hint="definition", needs=[_a_definition]
 )
 def definition(ui: Workbench) -> None:
-    from flowlets.library.shelf import require_shelf
-    from flowlets.workspace.lookup import resolve
+    from flowlets.project.lookup import resolve
+    from flowlets.project.version_store import require_shelf
 
     row, use = ui.pane(GraphPane).row(), _use(ui)
     assert row
@@ -161,7 +161,7 @@ def move_up(ui: Workbench) -> None:
 
 @action("graph.delete", "Delete the step", keys="d", panes="graph", hint="delete", needs=_CHANGES)
 def delete(ui: Workbench) -> None:
-    from flowlets.workspace.steps import without_step
+    from flowlets.authoring.steps import without_step
 
     name, names = _step(ui), [step["name"] for step in ui.draft.steps]
     neighbour = [*names[: names.index(name)][-1:], *names[names.index(name) + 1 :], None][0]
@@ -178,7 +178,7 @@ def rename(ui: Workbench) -> None:
 
 @action("graph.events", "Turn the step's event stream on or off", keys="!", panes="graph", needs=_CHANGES)
 def events(ui: Workbench) -> None:
-    from flowlets.workspace.steps import with_events_toggled
+    from flowlets.authoring.steps import with_events_toggled
 
     ui.edit(with_events_toggled(ui.project, ui.draft, _step(ui)), "toggle events", Selection(_step(ui)))
 
@@ -212,8 +212,8 @@ def find(ui: Workbench) -> None:
 
 
 def _move(ui: Workbench, by: int) -> None:
+    from flowlets.authoring.steps import with_branch_moved, with_step_moved
     from flowlets.model.errors import FlowletsError
-    from flowlets.workspace.steps import with_branch_moved, with_step_moved
 
     row, name = ui.pane(GraphPane).row(), _step(ui)
     route = (ui.state.step or {}).get("route")

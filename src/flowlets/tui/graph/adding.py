@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Selection, Table
+from flowlets.authoring.drafts.inserting import without_empty_step
+from flowlets.authoring.steps import fitting_fragments, free_name, is_read, nodes_of, stream_at, with_step_added
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
+from flowlets.preview.conditions import column_sql
 from flowlets.tui.graph.connecting import stream_items
 from flowlets.tui.graph.forms import route_form, write_form
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace.drafts.draft import Selection, Table
-from flowlets.workspace.drafts.inserting import without_empty_step
-from flowlets.workspace.preview.conditions import column_sql
-from flowlets.workspace.steps import fitting_fragments, free_name, is_read, nodes_of, stream_at, with_step_added
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

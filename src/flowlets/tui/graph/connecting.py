@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from flowlets.authoring import steps
+from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace import steps
-from flowlets.workspace.drafts.draft import Draft, Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from flowlets.authoring import steps
+from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
+from flowlets.connectors.writers.formats import format_of
 from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Route
 from flowlets.model.placeholders import names_in
 from flowlets.model.tables import Column
-from flowlets.runtime.output.formats import format_of
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Text, yes_no
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.ops.completion import expression
 from flowlets.tui.ops.context import Context
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.workspace import steps
-from flowlets.workspace.drafts.draft import Draft, Selection, Table, changed
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

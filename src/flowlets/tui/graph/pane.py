@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.drafts.draft import Draft, Ref
 
 if TYPE_CHECKING:
+    from flowlets.plan.drawing.rows import Row
     from flowlets.tui.graph.picture import Picture
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.drawing.rows import Row
 
 
 class GraphPane(Pane):

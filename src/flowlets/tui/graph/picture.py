@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Selection
+from flowlets.authoring.steps import nodes_of
+from flowlets.plan.drawing.lanes import cells
+from flowlets.plan.drawing.rows import Row, drawing
+from flowlets.project.listing import Badge, badge_of
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
-from flowlets.workspace.badges import Badge, badge_of
-from flowlets.workspace.drafts.draft import Draft, Selection
-from flowlets.workspace.drawing.lanes import cells
-from flowlets.workspace.drawing.rows import Row, drawing
-from flowlets.workspace.steps import nodes_of
 
 if TYPE_CHECKING:
-    from flowlets.workspace.preview.outcome import Preview
-    from flowlets.workspace.project import Project
+    from flowlets.preview.outcome import Preview
+    from flowlets.project.project import Project
 
 _LANE_COLOURS = 6
 _USUAL_COUNT = 5  # cells; so that the notes of most rows end in one place

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowlets.library.shelf import require_shelf
-from flowlets.library.versions import load_version
+from flowlets.authoring.drafts.draft import Selection
+from flowlets.authoring.steps import with_version
 from flowlets.model.errors import FlowletsError
+from flowlets.project.listing import Past, shelf_history
+from flowlets.project.version_store import require_shelf
+from flowlets.project.versions import load_version
 from flowlets.tui.inserting.dialog import open_reinsert
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace.drafts.draft import Selection
-from flowlets.workspace.listing import Past, shelf_history
-from flowlets.workspace.steps import with_version
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.tui.actions import Actions, editable, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.workspace.drafts.draft import Draft, Ref
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -37,9 +37,9 @@ def _insert_command(ui: Workbench) -> list[str] | None:
 
 @action("insert.here", "Insert a flowlet or fragment here", keys="i", hint="insert", needs=[_takes_steps])
 def insert_here(ui: Workbench) -> None:
+    from flowlets.authoring.drafts.from_source import as_pipeline
+    from flowlets.authoring.drafts.inserting import offered
     from flowlets.tui.inserting.dialog import open_insert
-    from flowlets.workspace.drafts.from_source import as_pipeline
-    from flowlets.workspace.drafts.inserting import offered
 
     draft = ui.draft
     usable = offered(ui.project, draft, ui.state.entries.values())

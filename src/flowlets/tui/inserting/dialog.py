@@ -6,11 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from flowlets.library.shelf import require_shelf
-from flowlets.library.versions import Version
+from flowlets.authoring.drafts.draft import Draft, Selection, Table
+from flowlets.authoring.drafts.inserting import selected_stream, with_inserted, with_replaced, without_empty_step
+from flowlets.authoring.insert import insertable
+from flowlets.authoring.steps import free_name, is_read, nodes_of
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Fragment
+from flowlets.project.listing import Past, shelf_history
+from flowlets.project.version_store import require_shelf
+from flowlets.project.versions import Version
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
@@ -19,12 +24,7 @@ from flowlets.tui.ops import completion
 from flowlets.tui.ops.arguments import argument_fields
 from flowlets.tui.ops.context import Context
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.workspace.drafts.draft import Draft, Selection, Table
-from flowlets.workspace.drafts.inserting import selected_stream, with_inserted, with_replaced, without_empty_step
-from flowlets.workspace.drafts.timeline import Timeline
-from flowlets.workspace.insert import insertable
-from flowlets.workspace.listing import Past, shelf_history
-from flowlets.workspace.steps import free_name, is_read, nodes_of
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -12,7 +12,7 @@ from flowlets.tui.kit.lines import Line, error_lines, fit, spread, width_of, wra
 from flowlets.tui.kit.views import Dialog
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
+    from flowlets.model.job import Job
 
 T = TypeVar("T")
 _SIDE = 24  # the least width of the list of suggestions

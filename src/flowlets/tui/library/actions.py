@@ -11,8 +11,8 @@ from flowlets.tui.library.pane import LibraryPane
 from flowlets.tui.startup import open_any
 
 if TYPE_CHECKING:
+    from flowlets.authoring.drafts.draft import Kind
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.drafts.draft import Kind
 
 action = Actions()
 
@@ -111,7 +111,7 @@ def restore(ui: Workbench) -> None:
 
 
 def _set_archived(ui: Workbench, archived: bool, said: str) -> None:
-    from flowlets.workspace.retire import set_archived
+    from flowlets.authoring.retire import set_archived
 
     set_archived(ui.project, ui.draft.name, archived=archived)
     ui.reload()
@@ -135,7 +135,7 @@ def show_archived(ui: Workbench) -> None:
     shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
 )
 def delete(ui: Workbench) -> None:
-    from flowlets.workspace.drafts.deleting import consequences, delete_definition
+    from flowlets.authoring.drafts.deleting import consequences, delete_definition
 
     draft = ui.draft
 
@@ -173,12 +173,13 @@ def previous_kind(ui: Workbench) -> None:
 
 @action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])
 def check(ui: Workbench) -> None:
+    from flowlets.authoring.adopt.adoption import hints
+    from flowlets.build import check as checking
     from flowlets.tui.library.report import report_view
-    from flowlets.workspace import check as checking
 
     ui.run(
-        lambda job: checking.check(ui.project, job),
-        lambda found: ui.show(report_view(found)),
+        lambda job: (checking.check(ui.project, job), hints(ui.project)),
+        lambda found: ui.show(report_view(*found)),
         label="checking",
         hold=True,
     )

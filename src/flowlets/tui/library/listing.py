@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from flowlets.library.shelf import shelves
+from flowlets.authoring.drafts.draft import Draft, Kind
 from flowlets.model.errors import FlowletsError
+from flowlets.project.listing import Entry
+from flowlets.project.lookup import KINDS
+from flowlets.project.project import Project
+from flowlets.project.version_store import shelves
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, spread, width_of
-from flowlets.workspace.drafts.draft import Draft, Kind
-from flowlets.workspace.listing import Entry
-from flowlets.workspace.lookup import KINDS
-from flowlets.workspace.project import Project
 
 _SHORT = {"published": "pub", "materialized": "mat", "archived": "arch"}
 

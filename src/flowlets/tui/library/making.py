@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
+from flowlets.authoring.drafts.saving import rename_pipeline, require_free_id, require_free_name
 from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.model.versioned import Versioned
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.trial_form import MADE_UP, source_choice
-from flowlets.workspace.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
-from flowlets.workspace.drafts.renaming import rename_pipeline
-from flowlets.workspace.drafts.saving import require_free_id, require_free_name
-from flowlets.workspace.drafts.timeline import Timeline
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

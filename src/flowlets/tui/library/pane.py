@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.project.listing import Entry, entries
 from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.filter import filtered_title
 from flowlets.tui.kit.lines import Line, empty_state
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.library.listing import Heading, arranged, bare_entries, entry_line, heading_line, new_entry
-from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.listing import Entry, entries
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

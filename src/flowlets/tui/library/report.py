@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from flowlets.build.check import Report
 from flowlets.model.display import counted
 from flowlets.tui.kit.dialogs import TextView
 from flowlets.tui.kit.lines import Line, error_lines, wrap
-from flowlets.workspace.check import Report
 
 
-def report_view(report: Report) -> TextView:
+def report_view(report: Report, hints: list[str]) -> TextView:
     def body(width: int) -> list[Line]:
         total = f"{counted(report.files, 'file')}, {counted(len(report.faults), 'fault')}"
         lines: list[Line] = [[(f"✗ {total}", "error") if report.faults else (f"✓ {total}", "good")]]
         for fault in report.faults:
             lines += [[], *error_lines(fault, width)]
-        for label, notes in (("skipped", report.skipped), ("note", report.outdated), ("hint", report.hints)):
+        for label, notes in (("skipped", report.skipped), ("note", report.outdated), ("hint", hints)):
             lines += [line for note in notes for line in ([], *wrap(f"{label}: {note}", width, "muted"))]
         return lines
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Selection
 from flowlets.tui.actions import Actions, Reason, a_draft, editable, kind_is
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
 from flowlets.tui.ops.outline import Row
 from flowlets.tui.ops.pane import OpsPane
-from flowlets.workspace.drafts.draft import Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -76,7 +76,7 @@ def edit_shown(ui: Workbench) -> None:
 
 @action("ops.delete", "Delete the op or param", keys="d delete", panes="ops", hint="delete", needs=[_on("op", "param")])
 def delete(ui: Workbench) -> None:
-    from flowlets.workspace.drafts.params import without_param
+    from flowlets.authoring.drafts.draft import without_param
 
     row, draft = _row(ui), ui.draft
     if row.step is None:
@@ -201,7 +201,7 @@ def _step(ui: Workbench, by: int) -> None:
 
 @action("ops.find", "Find an op or a step", keys="/", panes="ops", needs=[a_draft])
 def find(ui: Workbench) -> None:
-    from flowlets.ops.templates import gist
+    from flowlets.plan.op_tables import gist
 
     def item(row: Row) -> Item:
         step = row.step or {}

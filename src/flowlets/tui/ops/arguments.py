@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from flowlets.authoring.drafts.draft import Table
 from flowlets.model import values
 from flowlets.model.params import Param
 from flowlets.tui.kit.fields import Choice, Completer, Field, Incomplete, Number, Suggestion, Text
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.ops.completion import Columns, Options, param_options
 from flowlets.tui.preview.cells import short_type
-from flowlets.workspace.drafts.draft import Table
 
 _HINTS = {"columns": "column, …", "date": "2024-01-05", "timestamp": "2024-01-05 10:00:00", "string": "text"}
 _ALSO_FITS = {"columns": "column", "timestamp": "date"}

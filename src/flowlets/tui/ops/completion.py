@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from sqlglot.dialects.duckdb import DuckDB
 
+from flowlets.authoring.drafts.draft import Table
 from flowlets.model.names import quote_name
 from flowlets.model.placeholders import SQL_PARTS, escaped
 from flowlets.model.tables import Column
 from flowlets.tui.kit.fields import Completer, Completion, Suggestion, matching
 from flowlets.tui.ops.spelling import last_item_start, spell_name
 from flowlets.tui.preview.cells import short_type
-from flowlets.workspace.drafts.draft import Table
 
 Columns = Callable[[], Sequence[Column]]
 Options = Callable[[], Iterable[Suggestion]]

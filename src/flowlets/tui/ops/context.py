@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
+from flowlets.authoring.drafts.draft import Draft, Selection
+from flowlets.authoring.steps import nodes_of
+from flowlets.engines.instances import binder_of
+from flowlets.model.job import Job
 from flowlets.model.tables import Column
-from flowlets.runtime.job import Job
 from flowlets.tui.kit.fields import Suggestion
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.drafts.draft import Draft, Selection
-from flowlets.workspace.steps import nodes_of
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -49,7 +50,7 @@ class Context:
 
     def functions(self) -> Sequence[str]:
         return self._later(
-            "functions", lambda _: [*self.ui.project.binder.function_names(), "divide", "coalesce", "merge"]
+            "functions", lambda _: [*binder_of(self.ui.project).function_names(), "divide", "coalesce", "merge"]
         )
 
     @cached_property

@@ -7,14 +7,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from flowlets.authoring.drafts.draft import Table
+from flowlets.ir.types import COMMON_TYPES
 from flowlets.model.tables import Column
 from flowlets.ops.base import Op, Role
-from flowlets.ops.types import COMMON_TYPES
 from flowlets.tui.kit.fields import Choice, Completer, Field, Number, Pairs, Suggestion, Text
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.ops.completion import Columns, Options, column_options, param_options
 from flowlets.tui.ops.context import Context
-from flowlets.workspace.drafts.draft import Table
 
 _PLACEHOLDERS = {
     Role.COLUMN: "column",

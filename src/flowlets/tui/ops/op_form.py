@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from flowlets.authoring.drafts.draft import Draft, Selection, Table, same, undeclared
 from flowlets.model.errors import FlowletsError
 from flowlets.model.placeholders import names_in
 from flowlets.ops.registry import OPS, op_class
-from flowlets.ops.templates import parse_op
+from flowlets.plan.op_tables import parse_op
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
@@ -15,9 +16,7 @@ from flowlets.tui.ops.context import Context
 from flowlets.tui.ops.op_fields import OpFields, words_of
 from flowlets.tui.ops.placing import Slot, is_intact_flowlet, next_slot
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.workspace.drafts.draft import Draft, Selection, Table, same
-from flowlets.workspace.drafts.params import undeclared
-from flowlets.workspace.drafts.timeline import Moment
+from flowlets.tui.undo import Moment
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

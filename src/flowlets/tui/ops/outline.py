@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from flowlets.authoring.drafts.draft import INPUT, Draft, Selection, Table
 from flowlets.tui.state import Results
-from flowlets.workspace.drafts.draft import INPUT, Draft, Selection, Table
 
 _MOST_DETAILS = 12
 
@@ -51,7 +51,7 @@ def outline(draft: Draft, results: Results) -> list[Row]:
 
 
 def _details(step: Table) -> Iterator[str]:
-    from flowlets.library.documents import inline
+    from flowlets.project.documents import inline
 
     if "sql" in step:
         yield from step["sql"].strip("\n").expandtabs(2).splitlines()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowlets.library.documents import inline, section
+from flowlets.authoring.drafts.draft import Selection
 from flowlets.model.display import counted
+from flowlets.project.documents import inline, section
 from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.ops.outline import Row, outline
-from flowlets.workspace.drafts.draft import Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

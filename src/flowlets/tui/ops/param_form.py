@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
+from flowlets.authoring.drafts.draft import Draft, Table, changed, with_param
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.model.params import NAME_TYPES, Param, ParamType
@@ -14,8 +15,6 @@ from flowlets.tui.kit.form import Form
 from flowlets.tui.ops import spelling
 from flowlets.tui.ops.arguments import argument_completer, read_argument, spell_argument
 from flowlets.tui.ops.context import Context
-from flowlets.workspace.drafts.draft import Draft, Table, changed
-from flowlets.workspace.drafts.params import with_param
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowlets.workspace.drafts.draft import Draft, Selection, Table
-from flowlets.workspace.steps import free_name, stream_at, with_step_added
+from flowlets.authoring.drafts.draft import Draft, Selection, Table
+from flowlets.authoring.steps import free_name, stream_at, with_step_added
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

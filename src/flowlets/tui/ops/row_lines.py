@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowlets.library.documents import inline
-from flowlets.ops.templates import gist
+from flowlets.authoring.drafts.draft import FLOWLET_INPUT, INPUT, Table
+from flowlets.plan.op_tables import gist
+from flowlets.project.documents import inline
 from flowlets.tui.bars import badge_line
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
 from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.ops.arguments import spell_argument
 from flowlets.tui.ops.outline import Row
 from flowlets.tui.state import Count, Results
-from flowlets.workspace.drafts.draft import FLOWLET_INPUT, INPUT, Table
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

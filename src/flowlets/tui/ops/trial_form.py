@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft
 from flowlets.model.params import Param
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Versioned
@@ -13,7 +14,6 @@ from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.arguments import argument_fields
 from flowlets.tui.ops.context import Context
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.workspace.drafts.draft import Draft
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

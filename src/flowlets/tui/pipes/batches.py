@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from flowlets.build.batches import batches, retract
+from flowlets.build.ingest import Ingested, ingest
+from flowlets.connectors.store.log import Batch
 from flowlets.model.display import counted
-from flowlets.runtime.store.log import Batch
 from flowlets.tui.kit.dialogs import Item, Picker, confirm
 from flowlets.tui.kit.fields import Suggestion, Text, one_of
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.paths import as_path, file_path
-from flowlets.workspace.batches import batches, retract
-from flowlets.workspace.ingest import Ingested, ingest
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.publish import publish
+from flowlets.build.materialize import materialize
 from flowlets.model.errors import FlowletsError, Place, blame
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
+from flowlets.project.addresses import curl_line
 from flowlets.tui.kit.dialogs import TextView
 from flowlets.tui.kit.fields import Field, Text, yes_no
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.pipes.targets import Targets
-from flowlets.workspace.endpoints.address import curl_line
-from flowlets.workspace.materialize import materialize
-from flowlets.workspace.publish import publish
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

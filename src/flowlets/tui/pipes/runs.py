@@ -7,21 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft
+from flowlets.build.running import export, running
+from flowlets.connectors.writers.table import table_text
 from flowlets.model.display import counted
+from flowlets.model.job import Job
 from flowlets.model.params import Param
 from flowlets.model.pipeline import EngineName
-from flowlets.runtime.job import Job
-from flowlets.runtime.output.table import table_text
+from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import Body, TextView
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.ops.arguments import argument_fields, argument_options
-from flowlets.workspace.drafts.draft import Draft
-from flowlets.workspace.exporting import export
-from flowlets.workspace.project import Project
-from flowlets.workspace.running import running
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from flowlets.compiler.sql_reads import mentions
 from flowlets.model.tables import Column
+from flowlets.plan.sql.reads import mentions
+from flowlets.preview.conditions import column_sql
 from flowlets.tui.kit.fields import Completion, Suggestion, matching
 from flowlets.tui.kit.sql_styles import CLAUSES, coloured
 from flowlets.tui.ops.completion import expression
 from flowlets.tui.ops.context import Context
-from flowlets.workspace.preview.conditions import column_sql
 
 _PARAM = re.compile(r"\{\{\s*(\w*)$")
 _STREAM = re.compile(r"""\b(?:from|join)\s+("[^"]*|[\w.]*)$""", re.IGNORECASE)

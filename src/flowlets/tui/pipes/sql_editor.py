@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.frame import cells
 from flowlets.tui.kit.cursor import Cursor, marked
@@ -16,7 +17,6 @@ from flowlets.tui.kit.views import Dialog
 from flowlets.tui.ops.context import Context
 from flowlets.tui.pipes.buffer import Buffer
 from flowlets.tui.pipes.sql_completion import complete_sql
-from flowlets.workspace.drafts.draft import Draft, Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

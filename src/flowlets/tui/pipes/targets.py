@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from flowlets.runtime.job import Job
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.build.materialize import Status, refresh, statuses, verify
+from flowlets.model.job import Job
 from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.lines import Line, fit, spread, wrap
 from flowlets.tui.kit.views import Dialog
-from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.materialize import Status, refresh, statuses
-from flowlets.workspace.verify import verify
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

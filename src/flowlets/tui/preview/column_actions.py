@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Table
 from flowlets.tui.actions import Actions, editable
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.preview.needs import a_column, the_selected_rows
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.drafts.draft import Table
 
 if TYPE_CHECKING:
     from flowlets.tui.actions import Handler
@@ -31,7 +31,7 @@ def _on_a_column(name: str, text: str, keys: str, hint: str = "") -> Callable[[H
 @_on_a_column("filter", "Filter by the cell or the column", "f", "filter")
 def filter_rows(ui: Workbench) -> None:
     from flowlets.model.placeholders import escaped
-    from flowlets.workspace.preview.conditions import column_sql, conditions_for
+    from flowlets.preview.conditions import column_sql, conditions_for
 
     pane = ui.pane(PreviewPane)
     column = pane.tab.column()
@@ -100,7 +100,7 @@ def cast(ui: Workbench) -> None:
 
 @_on_a_column("derive", "Compute the column anew", "=")
 def derive(ui: Workbench) -> None:
-    from flowlets.workspace.preview.conditions import column_sql
+    from flowlets.preview.conditions import column_sql
 
     _open_form(ui, {"op": "derive", "column": _name(ui), "expr": column_sql(_name(ui))}, focus="expr")
 

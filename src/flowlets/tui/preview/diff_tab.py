@@ -10,10 +10,10 @@ from flowlets.tui.preview.cells import value_line
 from flowlets.tui.preview.tabs import GridTab, RowCells
 
 if TYPE_CHECKING:
+    from flowlets.preview.diff import Diff
+    from flowlets.preview.reader import Reader
+    from flowlets.preview.rows import Page, Rows
     from flowlets.tui.preview.feed import Feed
-    from flowlets.workspace.preview.diff import Diff
-    from flowlets.workspace.preview.reader import Reader
-    from flowlets.workspace.preview.rows import Page, Rows
 
 _MARKS = {"-": "removed", "+": "added", "~": "changed"}  # each is also the name of its style
 _GAP = ("  ", "")
@@ -61,7 +61,7 @@ class DiffTab(GridTab):
             if rows and (before := rows.spot.before):
 
                 def work(reader: Reader) -> Diff:
-                    from flowlets.workspace.preview.diff import diff_of
+                    from flowlets.preview.diff import diff_of
 
                     return diff_of(reader, before, rows.spot.rows)
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Place
 from flowlets.model.names import to_identifier
+from flowlets.preview.export import export
 from flowlets.tui.kit.dialogs import confirm
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.preview.export import export
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
+    from flowlets.model.job import Job
     from flowlets.tui.workbench import Workbench
 
 

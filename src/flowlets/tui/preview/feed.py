@@ -6,17 +6,17 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
 from flowlets.tui.state import Count, Results
 
 if TYPE_CHECKING:
+    from flowlets.authoring.drafts.draft import Draft, Selection
     from flowlets.model.errors import FlowletsError
+    from flowlets.preview.outcome import Preview
+    from flowlets.preview.previewer import Previewer
+    from flowlets.preview.reader import Reader
+    from flowlets.preview.rows import Rows
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.drafts.draft import Draft, Selection
-    from flowlets.workspace.preview.outcome import Preview
-    from flowlets.workspace.preview.previewer import Previewer
-    from flowlets.workspace.preview.reader import Reader
-    from flowlets.workspace.preview.rows import Rows
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Feed:
     @property
     def previewer(self) -> Previewer:
         """It loads the engine, so take it in a task."""
-        from flowlets.workspace.preview.previewer import Previewer
+        from flowlets.preview.previewer import Previewer
 
         with self._starting:
             if self._previewer is None or self._previewer.project is not self.ui.project:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
+from flowlets.preview.outcome import NoSteps
 from flowlets.tui.kit.lines import Line, empty_state, joined, width_of, wrap
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.diff_tab import DiffTab
@@ -13,7 +14,6 @@ from flowlets.tui.preview.feed import Feed
 from flowlets.tui.preview.profile_tab import ProfileTab
 from flowlets.tui.preview.sql_tab import SqlTab
 from flowlets.tui.preview.tabs import RowsTab, Tab
-from flowlets.workspace.preview.outcome import NoSteps
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -13,11 +13,11 @@ from flowlets.tui.preview.cells import short_type, value_line
 from flowlets.tui.preview.tabs import Tab
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
+    from flowlets.model.job import Job
+    from flowlets.preview.profile import Bar, Profile
+    from flowlets.preview.reader import Reader
+    from flowlets.preview.rows import Rows
     from flowlets.tui.preview.feed import Feed
-    from flowlets.workspace.preview.profile import Bar, Profile
-    from flowlets.workspace.preview.reader import Reader
-    from flowlets.workspace.preview.rows import Rows
 
 _HEIGHTS = " ▁▂▃▄▅▆▇"  # no full block, which would run into the line above
 _SPARK = 12
@@ -117,7 +117,7 @@ class ProfileTab(Tab):
 
 
 def _measure(rows: Rows, column: Column, reader: Reader) -> Profile:
-    from flowlets.workspace.preview.profile import profile_of
+    from flowlets.preview.profile import profile_of
 
     return profile_of(reader, rows.spot.rows, column)
 

@@ -29,7 +29,7 @@ class SqlTab(Tab):
         preview, rows = self.feed.preview, self.feed.rows
         spot = (preview and preview.spot) or (rows and rows.spot)
         if spot and spot.rows.key != self._key:
-            from flowlets.compiler.statement import standalone
+            from flowlets.ir.statement import standalone
 
             self._key, self._sql, self._top = spot.rows.key, standalone(spot.rows) + ";", None
             self._definition = f'_{to_identifier(spot.rows.label)}" AS'

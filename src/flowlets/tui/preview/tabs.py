@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.tables import Column, is_number
+from flowlets.preview.rows import PAGE_ROWS, Page, Rows
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.preview.cells import value_line
 from flowlets.tui.preview.grid import Grid
-from flowlets.workspace.preview.rows import PAGE_ROWS, Page, Rows
 
 if TYPE_CHECKING:
-    from flowlets.runtime.job import Job
+    from flowlets.authoring.drafts.draft import Ref
+    from flowlets.model.job import Job
     from flowlets.tui.preview.feed import Feed
-    from flowlets.workspace.drafts.draft import Ref
 
 
 class Tab:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.model.errors import Place, blame
+from flowlets.preview.conditions import conditions_for
+from flowlets.preview.trace import Finding, trace
 from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
@@ -12,12 +14,10 @@ from flowlets.tui.kit.lines import Line, fit, plain, spread, wrap
 from flowlets.tui.kit.views import Dialog
 from flowlets.tui.ops.completion import expression
 from flowlets.tui.preview.pane import PreviewPane
-from flowlets.workspace.preview.conditions import conditions_for
-from flowlets.workspace.preview.trace import Finding, trace
 
 if TYPE_CHECKING:
+    from flowlets.model.job import Job
     from flowlets.model.tables import Column
-    from flowlets.runtime.job import Job
     from flowlets.tui.workbench import Workbench
 
 

@@ -58,8 +58,8 @@ def editor(ui: Workbench) -> None:
 
 @action("draft.changes", "Show the unsaved changes", keys="%", needs=[_unsaved])
 def show_changes(ui: Workbench) -> None:
+    from flowlets.authoring.drafts.changes import changes
     from flowlets.tui.kit.diffs import diff_lines
-    from flowlets.workspace.drafts.changes import changes
 
     found = changes(ui.draft.saved or {}, ui.draft.data)
     ui.show(TextView(f"Unsaved changes of {ui.draft.title}", lambda width: diff_lines(found, width)))
@@ -73,6 +73,6 @@ def discard(ui: Workbench) -> None:
 
 @action("draft.text", "Show the definition as text", needs=[something_open])
 def show_text(ui: Workbench) -> None:
-    from flowlets.workspace.drafts.as_text import text_of
+    from flowlets.authoring.drafts.as_text import text_of
 
     ui.show(TextView(ui.draft.title, text_of(ui.project, ui.draft), place="full"))

@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.as_text import data_in, text_of
+from flowlets.authoring.drafts.loading import file_for
 from flowlets.disk import explaining, write_file
-from flowlets.library.documents import read_text
 from flowlets.model.errors import FlowletsError, Key, Place
+from flowlets.project.documents import read_text
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import error_lines
-from flowlets.workspace.drafts.as_text import data_in, text_of
-from flowlets.workspace.drafts.loading import file_for
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

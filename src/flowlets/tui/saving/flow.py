@@ -6,19 +6,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.changes import changes
+from flowlets.authoring.drafts.draft import Draft
+from flowlets.authoring.drafts.saving import readers_of, save_draft
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
+from flowlets.project.listing import uses
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.fields import Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.workspace.drafts.changes import changes
-from flowlets.workspace.drafts.draft import Draft
-from flowlets.workspace.drafts.saving import readers_of, save_draft
-from flowlets.workspace.drafts.timeline import Timeline
-from flowlets.workspace.listing import uses
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

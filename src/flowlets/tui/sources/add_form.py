@@ -7,16 +7,16 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.authoring.sources import Added, add_source, suggested_name
+from flowlets.connectors.readers.files import EXTENSIONS
 from flowlets.model.display import counted
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.model.source import Source
-from flowlets.runtime.intake.files import EXTENSIONS
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.paths import file_path
 from flowlets.tui.sources.ambiguity import question
-from flowlets.workspace.add import Added, add_source, suggested_name
-from flowlets.workspace.drafts.draft import Ref
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -41,7 +41,7 @@ class Asker:
 
 
 def ask(ui: Workbench) -> None:
-    from flowlets.workspace.source_settings import set_source_key, source_behind
+    from flowlets.authoring.sources import set_source_key, source_behind
 
     error = ui.state.results.error
     assert isinstance(error, Ambiguous)

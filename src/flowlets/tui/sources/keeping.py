@@ -7,6 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Kind, changed
+from flowlets.authoring.drafts.from_source import as_flowlet, as_pipeline, columns_named
+from flowlets.authoring.drafts.saving import save_draft
+from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.fields import Field, Suggestion, Text
 from flowlets.tui.kit.form import Form
@@ -14,11 +18,7 @@ from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.library.making import free_ref, name_field
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.saving.flow import Then, saved
-from flowlets.workspace.drafts.draft import Draft, Kind, changed
-from flowlets.workspace.drafts.from_source import as_flowlet, as_pipeline, columns_named
-from flowlets.workspace.drafts.saving import save_draft
-from flowlets.workspace.drafts.timeline import Timeline
-from flowlets.workspace.project import SETTINGS_FILE, Project
+from flowlets.tui.undo import Timeline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

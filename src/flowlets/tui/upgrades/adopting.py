@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from flowlets.library.catalog import Loaded
-from flowlets.library.documents import inline
+from flowlets.authoring.adopt.adoption import (
+    Match,
+    adopt,
+    adoptable_versions,
+    find_matches,
+    matches_in,
+    with_step_marked,
+)
+from flowlets.authoring.drafts.draft import Draft
+from flowlets.authoring.insert import insertable, with_step_replaced
+from flowlets.authoring.upgrade.report import edits_of
 from flowlets.model.display import counted
 from flowlets.model.errors import Place
+from flowlets.model.job import Job
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
-from flowlets.runtime.job import Job
+from flowlets.project.catalog import Loaded
+from flowlets.project.documents import inline
+from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.workspace.adopt.adoption import Match, adopt, find_matches, matches_in, with_step_marked
-from flowlets.workspace.adopt.hints import adoptable_versions
-from flowlets.workspace.drafts.draft import Draft
-from flowlets.workspace.insert import insertable, with_step_replaced
-from flowlets.workspace.project import Project
-from flowlets.workspace.upgrade.report import edits_of
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

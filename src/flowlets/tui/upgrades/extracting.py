@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.adopt.adoption import Match, find_matches
+from flowlets.authoring.drafts.draft import Ref, Selection
+from flowlets.authoring.extract.extraction import Extracted, extract, makes_fragment, ops_of
+from flowlets.authoring.extract.slots import Slot, slots_in, with_placeholders
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError
+from flowlets.model.job import Job
 from flowlets.model.names import identifier
-from flowlets.ops.templates import gist
-from flowlets.runtime.job import Job
+from flowlets.plan.op_tables import gist
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.upgrades.adopting import offer_to_others
-from flowlets.workspace.adopt.adoption import Match, find_matches
-from flowlets.workspace.drafts.draft import Ref, Selection
-from flowlets.workspace.extract.extraction import Extracted, extract, makes_fragment, ops_of
-from flowlets.workspace.extract.slots import Slot, slots_in, with_placeholders
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from flowlets.authoring.drafts.draft import Table
 from flowlets.model.display import counted
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
 from flowlets.tui.kit.lines import Line
-from flowlets.workspace.drafts.draft import Table
 
 if TYPE_CHECKING:
+    from flowlets.authoring.adopt.adoption import Match
+    from flowlets.project.listing import Badge
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.adopt.adoption import Match
-    from flowlets.workspace.badges import Badge
 
 _MOST_PIPELINES = 200  # that are searched unasked
 

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
+from flowlets.authoring.upgrade import report
+from flowlets.authoring.upgrade.moves import Held, Move, Verdict
+from flowlets.authoring.upgrade.review import Outcome, Review
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.runtime.job import Job
+from flowlets.model.job import Job
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, wrap
 from flowlets.tui.upgrades.browser import Browser
 from flowlets.tui.upgrades.tables import table_lines
-from flowlets.workspace.upgrade import report
-from flowlets.workspace.upgrade.moves import Held, Move, Verdict
-from flowlets.workspace.upgrade.review import Outcome, Review
 
 _SLOT = "upgrades.review"
 _MOST_ROWS = 100

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from flowlets.library.shelf import require_shelf
+from flowlets.authoring.upgrade.report import suspect_param
+from flowlets.build.binding import bound
+from flowlets.build.session import planning
 from flowlets.model.errors import FlowletsError
+from flowlets.model.job import Job
 from flowlets.model.tables import Column
-from flowlets.runtime.job import Job
+from flowlets.project.listing import shelf_history
+from flowlets.project.version_store import require_shelf
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.arguments import argument_fields
 from flowlets.tui.upgrades.review import ReviewScreen
-from flowlets.workspace.binding import bound
-from flowlets.workspace.listing import shelf_history
-from flowlets.workspace.planning import planning
-from flowlets.workspace.upgrade.report import suspect_param
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

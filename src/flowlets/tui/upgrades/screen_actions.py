@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, cast
 
+from flowlets.authoring.drafts.draft import Ref, Selection
 from flowlets.tui.actions import Actions, editable
-from flowlets.workspace.drafts.draft import Ref, Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.upgrades.browser import Browser

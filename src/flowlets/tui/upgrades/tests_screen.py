@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from flowlets.library.documents import inline
+from flowlets.authoring.drafts.draft import Draft, Ref, Table
+from flowlets.authoring.drafts.loading import load
+from flowlets.authoring.stored_tests import failure_of
+from flowlets.build.literal_rows import column_values, names_in_rows
+from flowlets.build.session import planning
 from flowlets.model import values
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.job import Job
 from flowlets.model.names import to_id
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Flowlet
-from flowlets.runtime.job import Job
+from flowlets.preview.keep_test import previewed_test
+from flowlets.project.documents import inline
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, empty_state, spread, wrap
 from flowlets.tui.preview.pane import PreviewPane
 from flowlets.tui.upgrades.browser import Browser
 from flowlets.tui.upgrades.tables import table_lines
-from flowlets.workspace.drafts.draft import Draft, Ref, Table
-from flowlets.workspace.drafts.loading import load
-from flowlets.workspace.keep_test.from_preview import previewed_test
-from flowlets.workspace.planning import planning
-from flowlets.workspace.stored_tests import failure_of
-from flowlets.workspace.written_rows import column_values, names_in_rows
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Ref, Selection, Table
+from flowlets.authoring.drafts.loading import load
 from flowlets.tui.actions import Actions, a_draft, kind_is
 from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.versions.pane import VersionsPane
 from flowlets.tui.versions.rows import Pinned, Users, Version
-from flowlets.workspace.drafts.draft import Ref, Selection, Table
-from flowlets.workspace.drafts.loading import load
 
 if TYPE_CHECKING:
+    from flowlets.project.listing import Use
     from flowlets.tui.workbench import Workbench
-    from flowlets.workspace.listing import Use
 
 action = Actions()
 
@@ -68,7 +68,7 @@ def _diff_command(ui: Workbench) -> list[str] | None:
     shell=_diff_command,
 )
 def diff(ui: Workbench) -> None:
-    from flowlets.workspace.drafts.changes import changes
+    from flowlets.authoring.drafts.changes import changes
 
     def table(version: Version | None) -> Table:
         draft = load(ui.project, ui.draft.ref, version.key) if version else None
@@ -149,9 +149,9 @@ def edit_from(ui: Workbench) -> None:
     shell=lambda ui: ["tag", f"{ui.draft.name}@{_version(ui).key}", "TAG"],
 )
 def tag(ui: Workbench) -> None:
+    from flowlets.authoring import retire
     from flowlets.tui.kit.fields import Suggestion, Text, one_of
     from flowlets.tui.kit.form import Form
-    from flowlets.workspace import retire
 
     here = _version(ui)
     tags = [Suggestion(name, f"on {row.label}") for row in ui.pane(VersionsPane).versions for name in row.past.tags]
@@ -174,7 +174,7 @@ def tag(ui: Workbench) -> None:
     needs=[_on_a_version, lambda ui: None if _version(ui).past.tags else "it has no tag"],
 )
 def untag(ui: Workbench) -> None:
-    from flowlets.workspace.drafts.deleting import delete_tag
+    from flowlets.authoring.drafts.deleting import delete_tag
 
     def remove(name: str) -> None:
         delete_tag(ui.project, ui.draft.name, name)
@@ -194,8 +194,8 @@ def untag(ui: Workbench) -> None:
     shell=lambda ui: ["revert", f"{ui.draft.name}@{_version(ui).key}"],
 )
 def revert(ui: Workbench) -> None:
-    from flowlets.workspace import pipelines
-    from flowlets.workspace.drafts.changes import changes
+    from flowlets.authoring.drafts.changes import changes
+    from flowlets.project import pipelines
 
     old, here = ui.draft, _version(ui)
     found = changes(load(ui.project, old.ref).data, old.data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Draft, Ref, Selection
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.filter import filtered_title
@@ -20,7 +21,6 @@ from flowlets.tui.versions.rows import (
     version_line,
     words_of,
 )
-from flowlets.workspace.drafts.draft import Draft, Ref, Selection
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench

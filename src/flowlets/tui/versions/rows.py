@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowlets.library.catalog import file_of
-from flowlets.library.history import History
-from flowlets.library.shelf import Shelf
+from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.display import counted
+from flowlets.project.catalog import file_of
+from flowlets.project.history import History
+from flowlets.project.listing import Past, Use, pipeline_history, shelf_history, uses
+from flowlets.project.project import Project
+from flowlets.project.version_store import Shelf
 from flowlets.tui.kit.lines import Line, fit, joined, spread
-from flowlets.workspace.drafts.draft import Ref
-from flowlets.workspace.listing import Past, Use, pipeline_history, shelf_history, uses
-from flowlets.workspace.project import Project
 
 _USERS_SHOWN = 3
 

@@ -1,0 +1,1 @@
+"""Makes hand-written steps the users of a flowlet."""

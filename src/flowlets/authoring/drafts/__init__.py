@@ -1,0 +1,1 @@
+"""Definitions that are being edited."""

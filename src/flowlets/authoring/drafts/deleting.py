@@ -1,0 +1,66 @@
+"""Deleting a definition of any kind, or a tag. Rows are never deleted with it."""
+
+from __future__ import annotations
+
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.authoring.retire import delete
+from flowlets.build.impact.downstream import Readers
+from flowlets.disk import explaining, write_file
+from flowlets.model.display import counted
+from flowlets.model.errors import NOWHERE, FlowletsError
+from flowlets.model.pipeline import Pipeline
+from flowlets.project import history
+from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.listing import uses
+from flowlets.project.project import Project
+from flowlets.project.version_store import meta_text, require_shelf
+
+
+def consequences(project: Project, ref: Ref) -> str:
+    """What to know before deleting it. Raises if it cannot be deleted."""
+    if ref.kind == "source":
+        _require_unneeded(project, ref)
+        return "Its definition goes. Its data files stay."
+    if ref.kind == "pipeline":
+        _require_unneeded(project, ref)
+        return "Its file goes. Its history stays, for a new pipeline of the same name to revert to."
+    versions, users = len(require_shelf(project.catalog, ref.name).numbers()), uses(project, ref.name)
+    copies = f" The {counted(len(users), 'step')} made from it will keep working." * (
+        ref.kind == "flowlet" and bool(users)
+    )
+    return f"Its {counted(versions, 'version')} will be gone for good.{copies} Archiving only hides it."
+
+
+def delete_definition(project: Project, ref: Ref) -> None:
+    if ref.kind == "flowlet" or ref.kind == "fragment":
+        delete(project, ref.name)
+        return
+    file = file_of(ref.kind, ref.name)
+    with project.lock(), explaining("delete", file):
+        _require_unneeded(project, ref)
+        if ref.kind == "pipeline":
+            past = history.History(project.store_folder, ref.name)
+            past.record(project.catalog.open(file).text, history.author(project.root), "as it was when deleted")
+        (project.root / file).unlink()
+
+
+def delete_tag(project: Project, name: str, tag: str) -> None:
+    shelf = require_shelf(project.catalog, name)
+    with project.lock():
+        meta = shelf.meta()
+        others = {known: number for known, number in meta.tags.items() if known != tag}
+        write_file(project.root / shelf.meta_file, meta_text(meta._replace(tags=others)))
+
+
+def _require_unneeded(project: Project, ref: Ref) -> None:
+    (summary,) = project.index.summaries([file_of("source" if ref.kind == "source" else "pipeline", ref.name)])
+    if ref.kind == "source" and not summary.get("path"):
+        what = "is broken, and may hold" if "error" in summary else "holds"
+        raise FlowletsError(
+            f"{ref.name!r} {what} stored rows, which only its definition can read", "delete its file yourself"
+        )
+    # A source's readers are those of a pipeline that would write it.
+    name = ref.name if ref.kind == "pipeline" else ""
+    stand_in = Pipeline(to=ref.name) if ref.kind == "source" else Pipeline(publish=summary.get("publish"))
+    if readers := [each.name for each in Readers(project).downstream_of(Loaded(name, stand_in, NOWHERE))]:
+        raise FlowletsError(f"{ref.name!r} is needed by: {', '.join(readers[:12])}", "change or delete those first")

@@ -1,0 +1,237 @@
+"""One state of a definition that is being edited, and edits to its params. It may be invalid for a while."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from flowlets.model.errors import FlowletsError, Key
+from flowlets.model.placeholders import names_in
+from flowlets.ops.base import Role
+from flowlets.plan.op_tables import rewrite
+
+Table = dict[str, Any]
+Kind = Literal["flowlet", "fragment", "pipeline", "source"]
+
+FLOWLET_INPUT = "input"
+FLOWLET_STEP = "flowlet"
+INPUT = -1  # as an op's index: the rows that enter the step
+
+
+class Ref(NamedTuple):
+    kind: Kind
+    name: str  # of a flowlet or fragment, its id
+
+
+class Selection(NamedTuple):
+    """A point in a draft. With nothing set, it is the draft's result."""
+
+    step: str | None = None
+    op: int | None = None  # the rows after this op; None for those that leave the step
+    stream: str | None = None  # any stream by its full name; it goes before `op`
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a draft is tried on. It is never saved in the definition."""
+
+    inputs: Mapping[str, str] = field(default_factory=dict)  # input -> source; one left out gets made-up rows
+    args: Mapping[str, Any] = field(default_factory=dict)  # by param, as TOML values
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`data` is the definition as TOML reads it, and is never changed in place.
+
+    A source's draft does not hold the source's settings: it holds the `ops` that someone is trying on its rows.
+    """
+
+    kind: Kind
+    name: str
+    data: Table
+    saved: Table | None = None  # what is on disk; None while the definition is new
+    version: str | None = None  # the number or commit that `saved` came from
+    trial: Trial = field(default_factory=Trial)
+    read_only: str | None = None  # why it cannot be edited
+    text: str | None = None  # of a pipeline, as it was last typed in an editor: saving keeps its comments
+    broken: FlowletsError | None = None  # why its file cannot be read; `data` is then empty
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.name)
+
+    @property
+    def title(self) -> str:
+        return str(self.data.get("name", self.name)) if self.is_versioned else self.name
+
+    @property
+    def is_versioned(self) -> bool:
+        return self.kind in ("flowlet", "fragment")
+
+    @property
+    def has_steps(self) -> bool:
+        """False for the kinds that are one chain of ops."""
+        return self.kind in ("pipeline", "fragment")
+
+    @cached_property
+    def unsaved(self) -> bool:
+        return not same(self.data, self.saved)
+
+    @property
+    def params(self) -> list[Table]:
+        return list(self.data.get("params", []))
+
+    @property
+    def inputs(self) -> list[str]:
+        return [FLOWLET_INPUT] if self.kind == "flowlet" else list(self.data.get("inputs", []))
+
+    @property
+    def steps(self) -> list[Table]:
+        """Every kind as steps: a flowlet or a source has one, which holds its ops."""
+        if self.has_steps or self.broken:
+            return list(self.data.get("steps", []))
+        name, source = (FLOWLET_STEP, FLOWLET_INPUT) if self.kind == "flowlet" else (f"{self.name}_ops", self.name)
+        return [{"name": name, "from": source, "ops": self.data.get("ops", [])}]
+
+    def step(self, name: str | None) -> Table | None:
+        return next((step for step in self.steps if step["name"] == name), None)
+
+    def ops(self, step: str | None) -> list[Table]:
+        return list((self.step(step) or {}).get("ops", []))
+
+    def locate(self, keys: Sequence[Key]) -> tuple[str | None, int | None, tuple[Key, ...]]:
+        """The step and the op that an error's keys point at, and the keys that are left."""
+        steps, rest = self.steps, tuple(keys)
+        step = steps[0]["name"] if steps and not self.has_steps and rest[:1] == ("ops",) else None
+        match rest:
+            case ("steps", int(index), *inner) if index < len(steps):
+                step, rest = steps[index]["name"], tuple(inner)
+        match rest:
+            case ("ops", int(index), *inner) if step:
+                return step, index, tuple(inner)
+        return step, None, rest
+
+    def nearest(self, selection: Selection) -> Selection:
+        """`selection`, or the closest point that this draft has."""
+        steps = self.steps
+        if self.step(selection.step) is None:
+            selection = Selection(steps[-1]["name"] if steps else None)
+        if selection.op is None:
+            return selection
+        return selection._replace(op=min(selection.op, len(self.ops(selection.step)) - 1))
+
+    def with_keys(self, **changes: object) -> Draft:
+        """Set keys at the top of the definition; None removes one."""
+        return replace(self, data=changed(self.data, changes))
+
+    def with_steps(self, steps: Sequence[Table]) -> Draft:
+        return self.with_keys(steps=list(steps))
+
+    def with_step(self, name: str, step: Table) -> Draft:
+        return self.with_steps([step if old["name"] == name else old for old in self.steps])
+
+    def with_ops(self, step: str, ops: Sequence[Table]) -> Draft:
+        if not self.has_steps:
+            return self.with_keys(ops=list(ops))
+        return self.with_step(step, {**(self.step(step) or {}), "ops": list(ops)})
+
+    def with_op(self, step: str, index: int, op: Table, *, replacing: bool = False) -> Draft:
+        ops = self.ops(step)
+        ops[index : index + replacing] = [op]
+        return self.with_ops(step, ops)
+
+    def with_trial(self, inputs: Mapping[str, str] | None = None, args: Mapping[str, Any] | None = None) -> Draft:
+        old = self.trial
+        return replace(self, trial=Trial(old.inputs if inputs is None else inputs, old.args if args is None else args))
+
+
+def changed(table: Table, changes: Mapping[str, object]) -> Table:
+    """A copy of `table` with these keys set, in place where they were there already; None removes one."""
+    return {key: value for key, value in {**table, **changes}.items() if value is not None}
+
+
+def same(one: Table | None, other: Table | None) -> bool:
+    """By repr, since 1 == True and 1.0 == 1.00, and each is another definition."""
+    if one is other or one is None or other is None:
+        return one is other
+    return one == other and _spelling(one) == _spelling(other)
+
+
+def _spelling(value: object, *, ordered: bool = False) -> object:
+    """The order of keys counts only in the fields of an op or a route, where it is that of columns or streams."""
+    if isinstance(value, dict):
+        inner = ordered or "op" in value or "branches" in value
+        items = [(key, _spelling(item, ordered=inner)) for key, item in value.items()]
+        return items if ordered else dict(items)
+    return [_spelling(item) for item in value] if isinstance(value, list) else repr(value)
+
+
+_TYPES = {Role.COLUMN: "column", Role.OTHER_COLUMN: "column", Role.STREAM: "table"}
+
+
+def undeclared(draft: Draft, op: Table) -> list[Table]:
+    """A param for each ${name} in `op` that the draft lacks, of the type that its place suggests."""
+    known = {str(param["name"]).lower() for param in draft.params}
+    found: dict[str, Table] = {}
+
+    def note(text: str, role: Role) -> str:
+        for name in names_in(text):
+            if name.isidentifier() and name.lower() not in known:
+                guess = _TYPES.get(role, "string") if text == f"${{{name}}}" else "string"
+                found.setdefault(name.lower(), {"name": name, "type": guess})
+        return text
+
+    rewrite(op, note)
+    return list(found.values())
+
+
+def with_param(draft: Draft, index: int, param: Table) -> Draft:
+    """Replace the param at `index`, or add it there if that is the end. A new name reaches every use of the old."""
+    params = draft.params
+    old = params[index]["name"] if index < len(params) else param["name"]
+    params[index : index + 1] = [param]
+    if old != param["name"]:
+        draft = _renamed(draft, old, param["name"])
+    return draft.with_keys(params=params)
+
+
+def without_param(draft: Draft, index: int) -> Draft:
+    params = draft.params
+    gone = params.pop(index)["name"]
+    args = {name: value for name, value in draft.trial.args.items() if name != gone}
+    return draft.with_keys(params=params or None).with_trial(args=args)
+
+
+def _renamed(draft: Draft, old: str, new: str) -> Draft:
+    in_ops = re.compile(rf"(?<!\$)\$\{{\s*{re.escape(old)}\s*\}}", re.IGNORECASE)
+    in_tags = re.compile(rf"""('[^']*'|"[^"]*")|(?<![\w.]){re.escape(old)}\b""")
+
+    def within(value: Any) -> Any:
+        if value == {"param": old}:
+            return {"param": new}
+        if isinstance(value, dict):
+            return {within(key): within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [within(item) for item in value]
+        return in_ops.sub(f"${{{new}}}", value) if isinstance(value, str) else value
+
+    def in_step(step: Table) -> Table:
+        if "sql" not in step:
+            return dict(within(step))
+        tags = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+        return {**step, "sql": tags.sub(lambda tag: in_tags.sub(lambda part: part[1] or new, tag[0]), step["sql"])}
+
+    def rekeyed(args: Any) -> Table:
+        return {new if name == old else name: value for name, value in args.items()}
+
+    data = dict(draft.data)
+    if "ops" in data:
+        data["ops"] = within(data["ops"])
+    if "steps" in data:
+        data["steps"] = [in_step(step) for step in data["steps"]]
+    if "tests" in data:
+        data["tests"] = [{**test, "args": rekeyed(test["args"])} if "args" in test else test for test in data["tests"]]
+    return replace(draft, data=data).with_trial(args=rekeyed(draft.trial.args))

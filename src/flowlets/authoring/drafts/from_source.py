@@ -1,0 +1,30 @@
+"""The ops that were tried on a source, as a new flowlet or pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Ref, Table, Trial, changed
+from flowlets.authoring.extract.slots import find_slot, slots_in, with_placeholders
+from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.names import to_identifier
+
+
+def as_pipeline(source: Draft, ref: Ref, words: Table) -> Draft:
+    return Draft(*ref, {**words, "steps": source.steps})
+
+
+def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> Draft:
+    """Each of `chosen`, a column or a value in the ops, becomes a param with that as its default."""
+    ops = source.data["ops"]
+    with blame(Place(keys=("params",))):
+        slots = {to_identifier(text): find_slot(ops, text) for text in chosen}
+        if len(slots) < len(chosen):
+            raise FlowletsError("two of these would give params of the same name", "leave one out")
+    params = [{"name": name, "type": slot.type, "default": slot.value} for name, slot in slots.items()]
+    data = changed(words, {"params": params or None, "ops": with_placeholders(ops, slots) if slots else ops})
+    return Draft(*ref, data, trial=Trial({FLOWLET_INPUT: source.name}))
+
+
+def columns_named(source: Draft) -> list[str]:
+    return [slot.text for slot in slots_in(source.data["ops"]) if slot.type == "column"]

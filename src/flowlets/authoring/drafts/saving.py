@@ -1,0 +1,112 @@
+"""Saves a draft to disk, and renames a pipeline."""
+
+from __future__ import annotations
+
+from flowlets.authoring.drafts.draft import Draft, Ref, Table, same
+from flowlets.authoring.drafts.loading import load
+from flowlets.authoring.save import save
+from flowlets.build.binding import require_no_new_fault
+from flowlets.build.impact.downstream import Readers, binding_fault, target_fault
+from flowlets.disk import explaining
+from flowlets.model.base import Model
+from flowlets.model.errors import NOWHERE, FlowletsError, Place
+from flowlets.model.job import Job
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Pipeline
+from flowlets.project.catalog import Loaded, file_of, parsed
+from flowlets.project.documents import document, parse_toml
+from flowlets.project.history import History
+from flowlets.project.pipelines import Conflict, changed, save_texts
+from flowlets.project.project import Project
+from flowlets.project.version_store import find_shelf
+from flowlets.project.versions import parse_definition
+
+
+def model_of(kind: str, data: Table, place: Place = NOWHERE) -> Model:
+    if kind == "pipeline":
+        return Pipeline.parse(data, place)
+    return parse_definition(data, place, "fragment" if kind == "fragment" else "flowlet")
+
+
+def save_draft(project: Project, job: Job, draft: Draft, message: str) -> Draft:
+    """Returns what is then on disk. Raises Conflict if the disk no longer holds what the draft began from."""
+    if draft.kind == "pipeline":
+        return _save_pipeline(project, job, draft, message)
+    definition = parse_definition(draft.data, NOWHERE, "fragment" if draft.kind == "fragment" else "flowlet")
+    if draft.saved is None or definition.id != draft.name:
+        require_free_id(project, definition.name)
+    elif (shelf := find_shelf(project.catalog, draft.name)) and str(shelf.number(None)) != draft.version:
+        raise Conflict(f"someone has saved v{shelf.number(None)} meanwhile")
+    return load(project, Ref(draft.kind, save(project, job, definition, message).id))
+
+
+def require_free_id(project: Project, name: str) -> None:
+    if taken := find_shelf(project.catalog, name):
+        raise FlowletsError(f"there is a {taken.kind} {taken.id!r} already", "choose another name")
+
+
+def require_free_name(project: Project, name: str) -> None:
+    if taken := project.catalog.find("pipeline", identifier(name)):
+        raise FlowletsError(f"there is a pipeline {taken!r} already", "choose another name")
+
+
+def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], Loaded[Pipeline]]:
+    """The pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
+    place, pipeline = Place(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
+    if found := project.catalog.find("pipeline", draft.name):
+        place = project.catalog.open(file_of("pipeline", found))
+        try:
+            before = project.catalog.pipeline(found)
+        except FlowletsError:
+            if draft.saved == {}:  # the user chose their edits over a broken file
+                text = document(pipeline.table())
+                return Loaded(found, Pipeline(), place), Loaded(found, pipeline, place._replace(text=text))
+            raise Conflict("the file was changed meanwhile, and is broken", place=Place(place.file)) from None
+        if not same(parse_toml(before.place), draft.saved):
+            raise Conflict("the file was changed meanwhile", place=Place(place.file))
+    else:
+        before = Loaded(draft.name, Pipeline(), place)
+    typed = place._replace(text=draft.text) if draft.text else None
+    return before, changed(Loaded(before.name, parsed(Pipeline, typed), typed) if typed else before, pipeline)
+
+
+def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
+    """The pipelines downstream of a published or materialized one, each with what saving the draft would break."""
+    before, after = pipeline_change(project, draft)
+    _require_sound(project, job, before, after)
+    readers = Readers(project).downstream_of(before)
+    return {reader.name: binding_fault(project, job, [after], reader.name) for reader in readers}
+
+
+def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
+    """A draft may be saved half done, but others depend on an endpoint or a target."""
+    try:
+        if after.value.mode != "draft":
+            require_no_new_fault(project, job, before, after)
+        if after.value.to and (fault := target_fault(project, job, [after])):
+            raise fault
+    except FlowletsError as fault:
+        cause = f"not saved, since the {after.value.mode} pipeline would fail: {fault.cause}"
+        raise FlowletsError(cause, fault.fix, fault.place) from None
+
+
+def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Draft:
+    before, after = pipeline_change(project, draft)
+    _require_sound(project, job, before, after)
+    save_texts(project, {after.name: (before.place.text, after.place.text)}, message)
+    return load(project, Ref("pipeline", after.name))
+
+
+def rename_pipeline(project: Project, old: str, new: str) -> None:
+    """Its recorded versions go with it."""
+    with project.lock():
+        require_free_name(project, new)
+        if project.catalog.pipeline(old).value.to:
+            raise FlowletsError("under another name, its target would be rebuilt", "make it a draft again first")
+        old_past, new_past = (History(project.store_folder, name).folder for name in (old, new))
+        if new_past.exists():
+            raise FlowletsError(f"a deleted pipeline {new!r} has left its history", "choose another name")
+        with explaining("rename", file := file_of("pipeline", old)):
+            (project.root / file).rename(project.root / file_of("pipeline", new))
+            if old_past.exists():
+                old_past.rename(new_past)

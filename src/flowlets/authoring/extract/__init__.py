@@ -1,0 +1,1 @@
+"""Saves steps as a flowlet or fragment."""

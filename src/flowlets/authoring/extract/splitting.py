@@ -1,0 +1,144 @@
+"""Parts some steps from a pipeline, and wires the rest to the fragment that takes their place."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from flowlets.authoring.insert import table_params
+from flowlets.authoring.rewiring import rewired
+from flowlets.build.session import wired
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import to_identifier
+from flowlets.model.pipeline import Pipeline, Step
+from flowlets.model.placeholders import names_in
+from flowlets.model.versioned import Fragment
+from flowlets.plan.wiring import Wired, outputs_of
+from flowlets.project.project import Project
+
+
+class Parted(NamedTuple):
+    inputs: dict[str, str]  # each input of the fragment, and the pipeline's stream that it gets
+    inner: list[Step]
+    before: list[Step]
+    after: list[Step]
+
+
+def part(project: Project, pipeline: Pipeline, chosen: Collection[int], name: str) -> Parted:
+    """`chosen` are positions of steps, and `name` is that of the step that will stand for them."""
+    nodes = wired(project, pipeline.steps)
+    givers = _givers(nodes)
+    later = _dependents(nodes, givers, chosen)
+    _refuse_hiding(nodes, givers, chosen)
+    outside = {
+        at: [stream for stream in nodes[at].reads if givers[at][stream] not in chosen and not names_in(stream)]
+        for at in sorted(chosen)
+    }
+    inputs = _input_names([stream for streams in outside.values() for stream in streams], [nodes[at] for at in chosen])
+    inner = [
+        _reading(project, nodes, at, {stream: inputs[stream.lower()] for stream in streams})
+        for at, streams in outside.items()
+    ]
+    read_inside = {stream.lower() for at in chosen for stream in nodes[at].reads if givers[at][stream] in chosen}
+
+    def output(stream: str) -> str:
+        """Only what no step of a fragment reads leaves it, so a stream that one reads gets a step that passes it on."""
+        if stream.lower() in read_inside:
+            if not (tap := next((step for step in inner[len(chosen) :] if step.from_ == stream.lower()), None)):
+                taken = [*inputs.values(), *(step.name for step in inner)]
+                inner.append(tap := _passing_on(free_name(f"{to_identifier(stream)}_out", taken), stream.lower()))
+            stream = tap.name
+        return f"{name}.{stream}"
+
+    before: list[Step] = []
+    after: list[Step] = []
+    for at, node in enumerate(nodes):
+        if at not in chosen:
+            moved = {stream: output(stream) for stream in node.reads if givers[at][stream] in chosen}
+            (after if at in later or at > max(chosen) else before).append(_reading(project, nodes, at, moved))
+    if max(chosen) == len(nodes) - 1:
+        after += _result_step(nodes[-1], name, inner, list(inputs.values()), others_follow=bool(after))
+    spelt = {stream.lower(): stream for node in nodes for stream in node.reads}
+    return Parted({own: spelt[stream] for stream, own in inputs.items()}, inner, before, after)
+
+
+def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:
+    known = {name.lower() for name in taken}
+    names = (wanted, f"{wanted}_{suffix}", *(f"{wanted}_{number}" for number in range(2, len(known) + 3)))
+    return next(name for name in names if name.lower() not in known)
+
+
+def _input_names(streams: Sequence[str], inner: Sequence[Wired]) -> dict[str, str]:
+    """By the lower-case name of each stream. None is the name of another stream, so renaming one leaves the rest."""
+    known = list(dict.fromkeys(map(str.lower, streams)))
+    inputs: dict[str, str] = {}
+    for stream in known:
+        taken = [*inputs.values(), *(node.name for node in inner), *(other for other in known if other != stream)]
+        inputs[stream] = free_name(to_identifier(stream), taken, "in")
+    return inputs
+
+
+def _refuse_hiding(nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]) -> None:
+    """The steps between the chosen ones move, and one may not come to stand before a reader of its namesake."""
+    sources: set[str] = set()
+    for at in range(min(chosen), max(chosen)):
+        if at not in chosen and nodes[at].name.lower() in sources:
+            cause = f"the step {nodes[at].name!r} lies between the chosen ones, and would hide the source of its name"
+            raise FlowletsError(cause, "rename it, or choose it too")
+        sources |= {stream.partition(".")[0].lower() for stream, giver in givers[at].items() if giver is None}
+
+
+def _givers(nodes: Sequence[Wired]) -> list[dict[str, int | None]]:
+    """For each step, the position of the step behind each stream that it reads; None for a source."""
+    earlier: dict[str, int] = {}
+    found = []
+    for at, node in enumerate(nodes):
+        found.append({stream: earlier.get(stream.partition(".")[0].lower()) for stream in node.reads})
+        earlier[node.name.lower()] = at
+    return found
+
+
+def _dependents(
+    nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]
+) -> set[int]:
+    later: set[int] = set()
+    for at, node in enumerate(nodes):
+        reads = set(givers[at].values())
+        if at in chosen and node.step.fragment:
+            raise FlowletsError(f"the step {node.name!r} is a fragment, and fragments cannot be nested", "leave it out")
+        if at in chosen and (between := [nodes[each].name for each in sorted(later) if each in reads]):
+            cause = f"the step {between[0]!r} lies between the chosen ones: it reads one, and {node.name!r} reads it"
+            raise FlowletsError(cause, f"choose {between[0]!r} too")
+        if at not in chosen and any(each in chosen or each in later for each in reads):
+            later.add(at)
+    return later
+
+
+def _reading(project: Project, nodes: Sequence[Wired], at: int, moved: Mapping[str, str]) -> Step:
+    """The step, saying what it reads, with the streams of `moved` under their new names."""
+    node = nodes[at]
+    step = node.step.but(from_=node.step.from_ or next(iter(node.inputs.values()), None))
+    # A fragment's only output also goes by its step's name.
+    short = {each.sole_output: each.name for each in nodes[:at] if each.fragment}
+    for old, new in moved.items():
+        for spelling in filter(None, (old, short.get(old))):
+            step = (
+                step if spelling.lower() == new.lower() else rewired(step, spelling, new, table_params(project, step))
+            )
+    return step
+
+
+def _result_step(last: Wired, name: str, inner: list[Step], inputs: list[str], *, others_follow: bool) -> list[Step]:
+    """A step that keeps the pipeline's result what it was, unless the fragment's first output is that anyway."""
+    at = next(index for index, step in enumerate(inner) if step.name == last.name)
+    outputs = [stream.name for stream in outputs_of(Fragment(name=name, inputs=inputs, steps=inner))]
+    result = last.gives[0].name if last.gives else None
+    if not others_follow and outputs[:1] == ([result] if result else []):
+        return []
+    if result is None:  # a write's result is its event row
+        inner[at], result = inner[at].but(events=True), f"{last.name}.events"
+    return [_passing_on(free_name(last.name, [name]), f"{name}.{result}")]
+
+
+def _passing_on(name: str, stream: str) -> Step:
+    return Step.parse({"name": name, "from": stream, "ops": []})

@@ -1,0 +1,1 @@
+"""Makes a test from real rows."""

@@ -1,0 +1,34 @@
+"""Making a draft an endpoint."""
+
+from __future__ import annotations
+
+from flowlets.build.binding import faults_of
+from flowlets.build.session import pipeline_named, planning
+from flowlets.model.errors import FlowletsError, NeedsData
+from flowlets.model.job import Job
+from flowlets.model.pipeline import Pipeline
+from flowlets.project.catalog import Loaded
+from flowlets.project.pipelines import changed, update_pipeline
+from flowlets.project.project import Project
+
+
+def publish(project: Project, job: Job, name: str, endpoint: str | None = None) -> str:
+    """Returns the endpoint's name."""
+    name = project.catalog.require("pipeline", name)
+
+    def change(before: Loaded[Pipeline]) -> Pipeline:
+        if before.value.to:
+            fix = f"publish another pipeline that reads {before.value.to!r}"
+            raise FlowletsError(f"{name!r} is materialized, and only a draft can be published", fix)
+        after = Pipeline.parse({**before.value.table(), "publish": endpoint or before.value.publish or name})
+        if (other := pipeline_named(project, str(after.publish))) not in (None, name):
+            raise FlowletsError(
+                f"the name {after.publish!r} is taken by the pipeline {other!r}", "choose another with --as"
+            )
+        with planning(project, job, binding_only=True) as session:
+            for fault in faults_of(session, changed(before, after)._replace(place=before.place)):
+                if not isinstance(fault, NeedsData):
+                    raise fault
+        return after
+
+    return str(update_pipeline(project, name, change, "publish").value.publish)

@@ -1,0 +1,152 @@
+"""Makes a source of a data file, and changes how a source is read."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.build.source_names import require_free_source_name
+from flowlets.connectors.readers.declared import ORIGIN, wide_type
+from flowlets.connectors.readers.files import EXTENSIONS
+from flowlets.connectors.readers.scan import scan_files, scan_with_settings
+from flowlets.disk import write_file
+from flowlets.engines.instances import engine_of
+from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
+from flowlets.model.job import Job
+from flowlets.model.names import identifier, to_identifier
+from flowlets.model.source import Source
+from flowlets.model.tables import NULL_TYPE, Column, Scan
+from flowlets.project.catalog import file_of
+from flowlets.project.documents import inline, pair, within_limit
+from flowlets.project.editing import edited
+from flowlets.project.project import Project
+
+
+class Added(NamedTuple):
+    name: str
+    file: str  # the definition, by its path in the project
+    source: Source
+    columns: tuple[Column, ...]
+    rows: int
+
+
+def add_source(
+    project: Project,
+    job: Job,
+    file: Path,
+    name: str | None = None,
+    settings: Source | None = None,
+    *,
+    replace: bool = False,
+) -> Added:
+    """Write a source for a file or a glob, with the types found in it.
+
+    On `Ambiguous`, call again with its `key` set in `settings` to one of its `choices`.
+    """
+    name = identifier(name) if name is not None else suggested_name(file)
+    _definition_file(project, name, replace)  # before a long read
+    source, scan = describe_file(project, job, file, settings)
+    with project.lock():
+        definition = _definition_file(project, name, replace)
+        write_file(project.root / definition, _text(source, scan.columns))
+    return Added(name, definition, source, scan.columns, scan.rows or 0)
+
+
+def describe_file(project: Project, job: Job, file: Path, settings: Source | None = None) -> tuple[Source, Scan]:
+    """The source that `add_source` would write, and its rows."""
+    source = (settings or Source()).but(path=_path_in(project, file))
+    engine, root, cache = engine_of(project), project.root, project.cache_folder
+    try:
+        found, keys = scan_with_settings(engine, job, source, root=root, cache=cache, place=NOWHERE)
+    except NeedsData:
+        raise _no_file(file) from None
+    for notice in found.notices:
+        job.notice(notice)
+    keys = {key: value for key, value in keys.items() if getattr(source, key) is None}
+    columns = found.columns[: -len(ORIGIN)] if source.origin else found.columns
+    given = {name.lower(): type_name for name, type_name in source.columns.items()}
+    types = {name: given.get(name.lower()) or wide_type(held) for name, held in columns if held != NULL_TYPE}
+    wide = source.but(**keys, columns=types)
+    # Reading again shows that what is written holds, and fills the cache for the first run.
+    return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
+
+
+def suggested_name(file: Path) -> str:
+    """`Orders 2024.csv.gz` gives orders_2024, and `logs/*.csv` gives logs."""
+    stem = Path(file.name[: -len(".gz")] if file.suffix.lower() == ".gz" else file.name)
+    text = stem.stem if stem.suffix[1:].lower() in (*EXTENSIONS, "txt", "dat", "*") else stem.name
+    if not any(character.isalnum() for character in text):
+        text = next((part for part in reversed(file.parent.parts) if not glob.has_magic(part)), "")
+    return to_identifier(text)
+
+
+def _path_in(project: Project, file: Path) -> str:
+    """Relative to the root if the file is under it, so that the project can move."""
+    file = file if os.path.lexists(file) else Path(os.path.expanduser(file))
+    start = Path.cwd()
+    # A folder's name is no glob; and the file's own link is kept, since it may point to next month's file.
+    path = Path(os.path.realpath(file.parent), file.name)
+    root = Path(os.path.realpath(project.root))
+    for view, base in ((Path(os.path.abspath(file)), project.root), (path, root)):
+        if view.is_relative_to(base) and os.path.realpath(view) == os.path.realpath(file):
+            path, start = view.relative_to(base), start.relative_to(root) if start.is_relative_to(root) else Path()
+            break
+    if not file.exists() and path.is_relative_to(start):
+        path = glob.escape(str(start)) / path.relative_to(start)
+    return f"./{path}" if str(path).startswith("~") else str(path)
+
+
+def _no_file(file: Path) -> FlowletsError:
+    if file.is_dir():
+        return NotFound(f"{file} is a folder", f"give a glob, in quotes: '{file / '*.csv'}'")
+    if file.exists() or str(file) == "-":
+        return NotFound(
+            f"{'standard input' if str(file) == '-' else file} can be read only once, so it cannot be a source",
+            "save it as a file, or store its rows with `flowlets ingest`",
+        )
+    return NotFound(f"no file matches {str(file)!r}")
+
+
+def _definition_file(project: Project, name: str, replace: bool) -> str:
+    require_free_source_name(project, name)
+    existing = project.catalog.find("source", name)
+    file = file_of("source", existing or name)
+    if existing and not replace:
+        raise FlowletsError(
+            f"there is a source {existing!r} already", "choose another with --name, or add --replace", Place(file)
+        )
+    if existing and project.catalog.source(existing).value.path is None:
+        raise FlowletsError(f"{existing!r} is a stored source, whose rows would be lost", "choose another name")
+    return file
+
+
+def _text(source: Source, columns: Sequence[Column]) -> str:
+    keys = "".join(pair(key, value) for key, value in source.table().items() if key != "columns")
+    lines = (
+        pair(name, source.columns[name]) if held != NULL_TYPE else f"# {inline(name)} has no values yet, so no type\n"
+        for name, held in columns
+        if name in source.columns or held == NULL_TYPE
+    )
+    return within_limit(f"{keys}\n[columns]\n{''.join(lines)}")
+
+
+def set_source_key(project: Project, name: str, key: str, value: str) -> None:
+    """The file keeps its comments."""
+    with project.lock():
+        source = project.catalog.source(name)
+        old = source.value.table()
+        write_file(project.root / file_of("source", source.name), edited(source.place.text, old, {**old, key: value}))
+
+
+def source_behind(project: Project, error: FlowletsError) -> str | None:
+    """The source whose definition or data file an error is about."""
+    file = error.place.file or ""
+    for name, summary in project.index.of_kind("source").items():
+        path = os.path.normpath(summary.get("path") or "?")
+        if file in (file_of("source", name), summary.get("path"), path) or fnmatchcase(file, path):
+            return name
+    return None

@@ -1,0 +1,1 @@
+"""Reviews another version for its users, and moves them to it."""

@@ -1,0 +1,166 @@
+"""The verdict on each user of a flowlet or fragment, and moving the chosen ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from flowlets.authoring.insert import insertable
+from flowlets.authoring.upgrade.moves import Held, Move, Verdict, find_moves
+from flowlets.build.impact.downstream import Readers, binding_fault, first_break, own_params, run_fault, target_fault
+from flowlets.build.impact.effects import NOTHING, Effect, effects_of, ends_of
+from flowlets.build.session import planning
+from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, Place, suggest
+from flowlets.model.job import Job
+from flowlets.model.params import bind_arguments
+from flowlets.model.pipeline import Pipeline
+from flowlets.project.catalog import Loaded
+from flowlets.project.pipelines import save_texts
+from flowlets.project.project import Project
+
+
+class Outcome(NamedTuple):
+    user: Move | Held
+    verdict: Verdict
+    effects: Sequence[Effect] | None = None  # None if the rows could not be compared
+    fault: FlowletsError | None = None  # why it breaks, or is unknown
+    broken: str | None = None  # the pipeline downstream that has the fault
+    mended: FlowletsError | None = None  # the fault that it has now, and would not have
+    readers: Sequence[str] = ()
+
+    @property
+    def movable(self) -> bool:
+        return self.verdict in ("same", "changes")
+
+    @property
+    def added(self) -> int | None:
+        return None if self.effects is None else sum(effect.added for effect in self.effects)
+
+    @property
+    def removed(self) -> int | None:
+        return None if self.effects is None else sum(effect.removed for effect in self.effects)
+
+
+class Review:
+    """Making one reads no row. `args` go to the version, and `params` to each pipeline that has them."""
+
+    def __init__(
+        self,
+        project: Project,
+        reference: str,
+        *,
+        pipelines: Sequence[str] = (),
+        args: Mapping[str, object] | None = None,
+        args_by_pipeline: Mapping[str, Mapping[str, object]] | None = None,
+        params: Mapping[str, object] | None = None,
+    ) -> None:
+        self.project, self.params = project, params or {}
+        self.version = insertable(project, reference)
+        for_all, own = args or {}, args_by_pipeline or {}
+        bind_arguments(self.version.definition.params, for_all)
+        self.users = find_moves(project, self.version, lambda name: {**for_all, **own.get(name, {})}, pipelines)
+        self._readers = Readers(project)
+        self._reaches: dict[str, dict[str, Loaded[Pipeline]]] = {}
+        self._check_params()
+
+    def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[Outcome]:
+        """One for each user, in order. With `most_rows`, each has the first rows that differ."""
+        accepted: list[Move] = []
+        for user in self.users:
+            job.raise_if_cancelled()
+            if isinstance(user, Held):
+                yield Outcome(user, user.verdict, fault=user.reason)
+                continue
+            job.stage = f"running {user.pipeline} both ways"
+            outcome = self._with_readers(job, user, self._compared(job, user, most_rows))
+            if outcome.movable and (clash := self._clash(job, user, accepted)):
+                outcome = outcome._replace(verdict="breaks", broken=clash[0], fault=clash[1])
+            if outcome.fault and outcome.fault.place.file == user.after.place.file:
+                outcome.fault.place = outcome.fault.place._replace(text="")  # those lines were never written
+            accepted += [user] if outcome.movable else []
+            yield outcome
+
+    def apply(self, job: Job, chosen: Sequence[Move]) -> None:
+        """Move them all, or none. A file that changed since the review is refused."""
+        for count, move in enumerate(chosen):
+            if clash := self._clash(job, move, chosen[:count]):
+                raise FlowletsError(f"{clash[0]} would break: {clash[1].cause}", clash[1].fix)
+        texts = {move.pipeline: (move.before.place.text, move.after.place.text) for move in chosen}
+        save_texts(self.project, texts, f"move to {self.version.title}")
+
+    def take_back(self, applied: Sequence[Move]) -> None:
+        """Put back the very files that `apply` replaced, unless one has changed again."""
+        texts = {move.pipeline: (move.after.place.text, move.before.place.text) for move in applied}
+        save_texts(self.project, texts, f"roll back the move to {self.version.title}")
+
+    def _compared(self, job: Job, move: Move, most_rows: int) -> Outcome:
+        """Both ways at once. Only if that fails is each tried alone, to see whose fault it is."""
+        try:
+            effects = self._effects(job, move.before, move.after, most_rows)
+            return Outcome(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
+        except FlowletsError as error:
+            failure = error
+        if fault := run_fault(self.project, job, move.after, self.params):
+            if not isinstance(fault, NeedsData | MissingArgument):
+                return Outcome(move, "breaks", fault=fault)
+            unbound = binding_fault(self.project, job, [move.after], move.pipeline)
+            return Outcome(move, "breaks" if unbound else "unknown", fault=unbound or fault)
+        mended = run_fault(self.project, job, move.before, self.params)
+        if not mended or isinstance(mended, NeedsData | MissingArgument):
+            return Outcome(move, "unknown", fault=mended or failure)
+        try:
+            return Outcome(move, "changes", self._effects(job, None, move.after, most_rows), mended=mended)
+        except FlowletsError as error:
+            return Outcome(move, "unknown", fault=error)
+
+    def _effects(
+        self, job: Job, before: Loaded[Pipeline] | None, after: Loaded[Pipeline], most_rows: int
+    ) -> list[Effect]:
+        with planning(self.project, job) as session:
+            new = ends_of(session, session.pipeline(after, own_params(after, self.params)))
+            old = ends_of(session, session.pipeline(before, own_params(before, self.params))) if before else NOTHING
+            return effects_of(session, old, new, most_rows)
+
+    def _with_readers(self, job: Job, move: Move, outcome: Outcome) -> Outcome:
+        readers = self._readers.downstream_of(move.before)
+        outcome = outcome._replace(readers=[reader.name for reader in readers])
+        if outcome.verdict == "breaks":
+            return outcome
+        untouched = outcome.effects == [] and not move.before.value.params  # a reader may hand it other values
+        if not untouched and (found := first_break(self.project, job, [move.after], readers, self.params)):
+            return outcome._replace(verdict="breaks", broken=found[0], fault=found[1])
+        if any(each.value.to for each in (move.before, *readers)) and (
+            fault := target_fault(self.project, job, [move.after])
+        ):
+            return outcome._replace(verdict="breaks", fault=fault)
+        return outcome
+
+    def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
+        """Two moves that are each harmless may together break a pipeline that both of them reach."""
+        reach = self._reach(move)
+        near = [other for other in others if not reach.keys().isdisjoint(self._reach(other))]
+        theirs = {name: each for other in near for name, each in self._reach(other).items()}
+        shared = [each for name, each in reach.items() if name in theirs]
+        moved = [each.after for each in (*near, move)]
+        if not shared or not (found := first_break(self.project, job, moved, shared, self.params)):
+            return None
+        cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {found[1].cause}"
+        return found[0], FlowletsError(cause, found[1].fix, Place(found[1].place.file, labels=found[1].place.labels))
+
+    def _reach(self, move: Move) -> dict[str, Loaded[Pipeline]]:
+        if move.pipeline not in self._reaches:
+            reached = (move.before, *self._readers.downstream_of(move.before))
+            self._reaches[move.pipeline] = {each.name: each for each in reached}
+        return self._reaches[move.pipeline]
+
+    def _check_params(self) -> None:
+        moves = [user for user in self.users if isinstance(user, Move)] if self.params else []
+        reached = [pipeline for move in moves for pipeline in self._reach(move).values()]
+        declared = [param for pipeline in reached for param in pipeline.value.params]
+        for name, value in self.params.items() if moves else ():
+            namesakes = [param for param in declared if param.name.lower() == name.lower()]
+            if not namesakes:
+                fix = suggest(name, (param.name for param in declared)) or "an argument of the version goes in --arg"
+                raise FlowletsError(f"unknown param {name!r}: none of these pipelines has it", fix)
+            if len({param.type for param in namesakes}) == 1 and not any(param.choices for param in namesakes[1:]):
+                bind_arguments(namesakes[:1], {name: value})

@@ -1,0 +1,266 @@
+"""Tries a flowlet or fragment on synthetic input. It refuses what no input could fix, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from flowlets.build.session import Session
+from flowlets.build.synthetic_input import Guess, Outcome, made_up_arguments, settle
+from flowlets.engines.duckdb.engine import EngineError
+from flowlets.ir.expressions import parse_expression
+from flowlets.ir.relation import Relation
+from flowlets.ir.scope import Backend, Scope
+from flowlets.ir.statement import select_all
+from flowlets.model.base import Table
+from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn, WrongType, blame
+from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
+from flowlets.model.placeholders import Substitution, names_in
+from flowlets.model.versioned import Flowlet, Fragment
+from flowlets.ops.base import Role
+from flowlets.plan.op_tables import op_place, rewrite, substitute
+from flowlets.plan.planner import Plan
+from flowlets.plan.steps import build_ops
+
+
+def may_be_the_guess(
+    backend: Backend, fault: FlowletsError, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments
+) -> bool:
+    """Whether other input might mend `fault`, which the last of `ops` raised."""
+    *before, op = ops
+    made_up = guessed_params(op, params)
+    if isinstance(fault, UnknownColumn):
+        # A param may be meant for a column that earlier ops kept or made, unless they removed that very param.
+        named = {param.name for param in made_up if param.name in fault.name or param.type == "string"}
+        removed = names_in([each.get("columns") for each in before if each.get("op") in ("drop", "rename")])
+        return bool(named) and named.isdisjoint(removed)
+    if isinstance(fault, WrongType):
+        expressions = _expressions(op, arguments)
+        _require_known_calls(backend, expressions)
+        return bool(names_in(op)) or not expressions or any(tree.find(exp.Column) for tree in expressions)
+    if isinstance(fault, EngineError):
+        return any(param.type in ("string", "number") for param in made_up)
+    try:
+        _expressions(op, arguments)
+    except FlowletsError:
+        return False
+    field = op.get(str(fault.place.keys[2])) if len(fault.place.keys) > 2 else None
+    has_guessed_text = any(param.type == "string" for param in guessed_params(field, params))
+    return has_guessed_text and "unknown function" not in fault.cause
+
+
+def guessed_params(template: object, params: Sequence[Param]) -> list[Param]:
+    """Those that `template` uses, and that had to be given a value out of thin air."""
+    used = {name.lower() for name in names_in(template)}
+    return [param for param in params if param.default is None and not param.choices and param.name.lower() in used]
+
+
+def _expressions(op: Table, arguments: Arguments) -> list[exp.Expr]:
+    found = []
+
+    def note(text: str, role: Role) -> str:
+        if role is Role.EXPRESSION:
+            found.append(parse_expression(text))
+        return text
+
+    rewrite(substitute(op, Substitution(arguments)), note)
+    return found
+
+
+def _require_known_calls(backend: Backend, expressions: Sequence[exp.Expr]) -> None:
+    """NULL suits every type, so a call that refuses NULLs has the wrong name or the wrong number of arguments."""
+    for call in (call for tree in expressions for call in tree.find_all(exp.Anonymous)):
+        if not _is_plain(call):
+            continue
+        try:
+            backend.describe(f"SELECT {call.name}({', '.join('NULL' for _ in call.expressions)})", {})
+        except FlowletsError as error:
+            if error.cause.startswith("unknown function"):
+                raise
+            if error.cause.startswith("there is no"):
+                raise FlowletsError(f"{call.name}() does not take {len(call.expressions)} arguments") from None
+
+
+def _is_plain(call: exp.Anonymous) -> bool:
+    """Whether the engine has a function of that name, and each argument is a value."""
+    if call.name.lower() == "divide" or not call.name.isidentifier() or isinstance(call.parent, exp.WithinGroup):
+        return False
+    return not call.find(exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order)
+
+
+_OPEN_ENDED = ("pivot", "unnest")  # which columns they give depends on the data
+
+
+class Trial(NamedTuple):
+    """Input on which a definition runs, as far as any was found. A flowlet's own input is the stream ""."""
+
+    args: Mapping[str, object]
+    rows: Callable[[str], Relation]
+
+
+def made_up_trial(session: Session, definition: Flowlet | Fragment, args: Mapping[str, object] | None = None) -> Trial:
+    args = {**made_up_arguments(definition.params), **(args or {})}
+    arguments = bind_arguments(definition.params, args)
+    if isinstance(definition, Flowlet):
+        guess, _ = settle(lambda guess: _try_ops(session, definition.ops, arguments, guess)[0], Guess())
+    else:
+        guess, _ = settle(lambda guess: _try_fragment(session, definition, Place(), arguments, guess)[0], Guess())
+    return Trial(args, guess.relation)
+
+
+def validate(session: Session, definition: Flowlet | Fragment, place: Place) -> None:
+    args = made_up_arguments(definition.params)
+    numbers = [param.name for param in definition.params if param.type == "number" and not param.choices]
+    zeros = {name: 0 for name in numbers if name in args}  # for where only some numbers will do, as in a frame
+    try:
+        _validate(session, definition, place, args)
+    except FlowletsError as fault:
+        with suppress(FlowletsError):
+            if zeros:
+                return _validate(session, definition, place, args | zeros)
+        raise fault from None
+
+
+def _validate(session: Session, definition: Flowlet | Fragment, place: Place, args: Mapping[str, object]) -> None:
+    arguments = bind_arguments(definition.params, args)
+    with blame(place):
+        if isinstance(definition, Flowlet):
+            _validate_ops(session, definition.ops, definition.params, arguments)
+        else:
+            _validate_fragment(session, definition, place, arguments)
+
+
+def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> None:
+    """After an op whose result cannot be guessed, the rest is tried on input of its own."""
+    start = 0
+    while start < len(ops):
+        end = next((index + 1 for index in range(start, len(ops)) if _is_open_ended(ops[index])), len(ops))
+        part = ops[start:end]
+        try:
+            start += _validate_part(session, part, params, arguments)
+        except FlowletsError as fault:
+            index = start + int(fault.place.keys[1])
+            fault.place = op_place(index, ops[index]).at(*fault.place.keys[2:])
+            raise
+
+
+def _validate_part(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> int:
+    """How many of the ops are done with."""
+    guess, outcome = settle(lambda guess: _try_ops(session, ops, arguments, guess)[0], Guess())
+    if outcome.fault is None:
+        _run(session, ops, params, arguments, guess)
+        return len(ops)
+    with blame(op_place(outcome.progress, ops[outcome.progress])):
+        if not may_be_the_guess(session, outcome.fault, ops[: outcome.progress + 1], params, arguments):
+            raise outcome.fault from None
+    return outcome.progress + 1
+
+
+def _is_open_ended(op: Table) -> bool:
+    return op.get("op") in _OPEN_ENDED and not (op.get("values") and not names_in(op["values"]))
+
+
+def _try_ops(
+    session: Session, ops: Sequence[Table], arguments: Arguments, guess: Guess, *, blank: bool = False
+) -> tuple[Outcome, list[Relation]]:
+    streams, stages = [""], [guess.relation("", blank=blank)]
+
+    def stream(name: str) -> Relation:
+        streams.append(name)
+        return guess.relation(name, blank=blank)
+
+    try:
+        stages.extend(build_ops(ops, stages[0], arguments, Scope(_Unchecked(session), stream)))
+    except FlowletsError as fault:
+        failed = ops[len(stages) - 1]
+        with suppress(FlowletsError):
+            failed = substitute(failed, Substitution(arguments))
+        return Outcome(len(stages) - 1, streams, fault, str(failed)), stages
+    return Outcome(len(ops), streams), stages
+
+
+class _Unchecked:
+    """A backend for made-up rows, which need not pass the author's checks."""
+
+    keeps_order = True
+
+    def __init__(self, session: Session) -> None:
+        self.describe = session.describe
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        return [(None,)]
+
+
+def _run(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments, guess: Guess) -> None:
+    """An op that fails in the same way on made-up rows and on NULLs fails on anything, as with a bad pattern."""
+    failure, on_nulls = (
+        _first_failure(session, _try_ops(session, ops, arguments, guess, blank=blank)[1]) for blank in (False, True)
+    )
+    if failure and failure.kind == "Invalid Input" and str(failure) == str(on_nulls):
+        op = ops[int(failure.place.keys[1])]
+        has_guessed_value = any(param.type not in NAME_TYPES for param in guessed_params(op, params))
+        if not has_guessed_value and "error(" not in str(op).lower():
+            raise failure
+
+
+def _first_failure(session: Session, stages: Sequence[Relation]) -> EngineError | None:
+    try:
+        with session.run.explaining(stages[-1]):
+            session.run.fetch(select_all(stages[-1])._replace(columns=()))
+    except EngineError as error:
+        return error if len(error.place.keys) > 1 else None
+    return None
+
+
+def _try_fragment(
+    session: Session, fragment: Fragment, place: Place, arguments: Arguments, guess: Guess
+) -> tuple[Outcome, Plan]:
+    tables = [str(argument.value) for argument in arguments.values() if argument and argument.type == "table"]
+    streams = [*fragment.inputs, *tables]
+    inputs = {name: guess.relation(name) for name in streams}
+    session.without_data.update(rows.key for rows in inputs.values())
+    plan = session.planner.fragment(fragment, place, arguments, inputs)
+    built = [plan.step(step.name) for step in fragment.steps]
+    progress = sum(len(each.stages) + (each.fault is None) for each in built)
+    for each, step in zip(built, fragment.steps, strict=True):
+        if each.fault and not isinstance(each.fault, NeedsData):
+            return Outcome(progress, streams, each.fault, str(step)), plan
+    return Outcome(progress, streams), plan
+
+
+def _validate_fragment(session: Session, fragment: Fragment, place: Place, arguments: Arguments) -> None:
+    guess, outcome = settle(lambda guess: _try_fragment(session, fragment, place, arguments, guess)[0], Guess())
+    plan = _try_fragment(session, fragment, place, arguments, guess)[1]
+
+    def is_on_another_input(fault: FlowletsError) -> bool:
+        """After a join, a column may have been guessed for the wrong side."""
+        if not isinstance(fault, UnknownColumn):
+            return False
+        others = [guess.with_types({(stream, fault.name): "VARCHAR"}) for stream in outcome.streams]
+        plans = (_try_fragment(session, fragment, place, arguments, other)[1] for other in others)
+        return any(all(each.cause != fault.cause for each in other.faults()) for other in plans)
+
+    for fault in plan.wiring_faults():
+        raise fault
+    for index, step in enumerate(fragment.steps):  # each alone, since a guess that stops one step hides those after it
+        conditions = [{"op": "filter", "where": text} for text in (step.route.branches.values() if step.route else ())]
+        with blame(Place(keys=("steps", index), labels=(f"step {step.name!r}",))):
+            _validate_ops(session, step.ops or conditions, fragment.params, arguments)
+    for fault in plan.faults():
+        if _fails_on_any_input(fault, fragment) and not is_on_another_input(fault):
+            raise fault
+
+
+def _fails_on_any_input(fault: FlowletsError, fragment: Fragment) -> bool:
+    guessed = made_up_arguments(fragment.params)
+    if isinstance(fault, NeedsData | WrongType) or (isinstance(fault, EngineError) and guessed):
+        return False
+    if isinstance(fault, EngineError) and fault.kind == "Binder":  # most are about which columns there are
+        return "ops" not in fault.place.keys and any(word in fault.cause for word in ("GROUP BY", "aggregate"))
+    if isinstance(fault, UnknownColumn):
+        open_ended = any(_is_open_ended(op) for step in fragment.steps for op in step.ops or ())
+        return fault.name not in guessed and not open_ended
+    return "ops" not in fault.place.keys  # those were tried alone

@@ -1,0 +1,1 @@
+"""Runs, ingests, updates and checks a project."""

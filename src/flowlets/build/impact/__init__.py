@@ -1,0 +1,1 @@
+"""Finds what a change does to the rows, here and downstream."""

@@ -1,0 +1,232 @@
+"""Adding a batch of rows to a stored source: all or nothing, and durable once it returns."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.build.source_names import require_free_source_name
+from flowlets.build.stored import definition_text, readable_columns
+from flowlets.build.targets.following import update_readers
+from flowlets.build.targets.writers import writer_of
+from flowlets.connectors.readers.declared import ORIGIN, declared_columns, wide_type
+from flowlets.connectors.readers.files import name_of
+from flowlets.connectors.readers.scan import scan_with_settings
+from flowlets.connectors.store import changes
+from flowlets.connectors.store.log import Batch, Log
+from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store.table import Snapshot, Table, Writer
+from flowlets.disk import explaining, write_file
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.instances import engine_of
+from flowlets.model import limits
+from flowlets.model.display import counted, printable, shown
+from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.job import Job
+from flowlets.model.names import identifier, quote_name
+from flowlets.model.source import Source
+from flowlets.model.tables import Column, Query, Scan
+from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.project import Project
+
+KEY_CHARACTERS = 500
+_ABANDONED = 24 * 3600  # seconds
+
+
+class Ingested(NamedTuple):
+    source: str
+    batch: Batch
+    repeated: bool  # the key was known, so nothing was added
+    created: bool  # the source's columns were taken from this batch
+
+
+class _Input(NamedTuple):
+    file: Path
+    label: str
+    key: str | None
+    sha256: str | None
+
+
+def ingest(
+    project: Project,
+    job: Job,
+    source: str,
+    file: Path,
+    *,
+    key: str | None = None,
+    label: str | None = None,
+    update: bool = True,
+) -> Ingested:
+    """`label` names the file to people. Without `update`, targets catch up when they are next read."""
+    name = project.catalog.find("source", source := source.removeprefix("sources/")) or identifier(source)
+    given = _Input(file, label or file.name, key, _content_digest(file, key))
+    table, done = Table(project.store_folder, name), None
+    while not done:  # again, if the source's file changed meanwhile
+        definition, manifest = _definition(project, name), table.manifest()
+        _refuse_target(project, name, manifest)
+        done = _repeated(name, Log(table.folder, manifest), given)
+        done = done or _add(project, job, table, definition, given)
+    if done.batch.rejected:
+        job.notice(f"{counted(done.batch.rejected, 'row')} of {given.label} rejected: see {name}.rejects")
+    if update:
+        update_readers(project, job, name)
+    return done
+
+
+@contextmanager
+def scratch(project: Project) -> Iterator[Path]:
+    """A private folder that lasts as long as the block."""
+    cache = project.cache_folder
+    for left in cache.glob("ingest-*"):  # by a process that was killed
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > _ABANDONED:
+                shutil.rmtree(left)
+    with explaining("write", cache):
+        folder = tempfile.TemporaryDirectory(prefix="ingest-", dir=cache, ignore_cleanup_errors=True)
+    with folder as path:
+        yield Path(path)
+
+
+def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], given: _Input) -> Ingested | None:
+    name, created = definition.name, not definition.value.columns
+    project.writable_store()
+    with scratch(project) as folder:
+        scan, source = _parse(project, job, definition, given, folder, table.manifest())
+        with table.writing(job) as writer:
+            if _definition(project, name).place.text != definition.place.text:
+                return None
+            _refuse_target(project, name, writer.manifest)
+            if repeated := _repeated(name, Log(table.folder, writer.manifest), given):
+                return repeated
+            with blame(definition.place):
+                columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
+            with engine_of(project).cursor(job) as cursor:
+                manifest, batch = _write(writer, cursor, scan, columns, given)
+                with _declaring(project, table, definition, source) if created else nullcontext():
+                    changes.commit_batch(writer, manifest, batch)
+                changes.compact(writer, cursor, job, columns)
+    return Ingested(name, batch, False, created)
+
+
+@contextmanager
+def _declaring(project: Project, table: Table, definition: Loaded[Source], source: Source) -> Iterator[None]:
+    """The source's file comes before its rows, and a new one goes again if the block commits none."""
+    file, last_batch = project.root / str(definition.place.file), table.manifest().last_batch
+    is_new = not file.exists()
+    try:
+        write_file(file, definition_text(definition, source))
+        yield
+    finally:
+        if is_new and table.manifest().last_batch == last_batch:
+            with suppress(OSError):
+                file.unlink()
+
+
+def _parse(
+    project: Project, job: Job, definition: Loaded[Source], given: _Input, folder: Path, stored: Manifest
+) -> tuple[Scan, Source]:
+    """The batch's rows, and the source that takes them: one without columns gets those of its rows, or of the batch."""
+    source = definition.value
+    if not source.columns:
+        held = {each.name: each.type for part in stored.parts for each in part.columns}
+        source = source.but(columns={name: own for name, own in held.items() if Column(name, own) not in ORIGIN})
+    file = given.file.absolute()
+    read_as = name_of(file, file.parent)
+    try:
+        scan, settings = scan_with_settings(
+            engine_of(project),
+            job,
+            source.but(path=file.name),
+            root=file.parent,
+            cache=folder,
+            place=definition.place if definition.place.text else Place(read_as),
+            files=[file],
+            keep=False,
+        )
+    except FlowletsError as error:
+        error.place = error.place._replace(file=given.label) if error.place.file == read_as else error.place
+        raise
+    for notice in scan.notices:
+        job.notice(given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else notice)
+    if not source.columns:
+        own = scan.columns[: -len(ORIGIN)] if source.origin else scan.columns
+        source = source.but(**settings, columns={name: wide_type(held) for name, held in own})
+    known = {column.name.lower() for column in declared_columns(source)}
+    if unknown := [column.name for column in scan.columns if column.name.lower() not in known]:
+        cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"
+        nearest = suggest(unknown[0], source.columns, most=8)
+        fix = f"{nearest} (a new column goes under [columns] in {definition.place.file} first)"
+        raise FlowletsError(cause, fix, Place(given.label))
+    return scan, source
+
+
+def _definition(project: Project, name: str) -> Loaded[Source]:
+    if not project.catalog.find("source", name):
+        require_free_source_name(project, name)
+        return Loaded(name, Source(), Place(file_of("source", name)))
+    definition = project.catalog.source(name)
+    if definition.value.path is not None:
+        cause = f"the source {name!r} reads {definition.value.path}, and only a stored source takes ingested rows"
+        raise FlowletsError(cause, "ingest under another name", definition.place.at("path"))
+    return definition
+
+
+def _refuse_target(project: Project, name: str, manifest: Manifest) -> None:
+    if manifest.holds_ingested_rows:
+        return
+    if pipeline := writer_of(project, name):
+        cause = f"{name!r} is the target of the pipeline {pipeline!r}, and a target takes no ingest"
+        raise FlowletsError(cause, "ingest into the source that the pipeline reads")
+    if manifest.made_from:
+        cause = f"{name!r} holds the rows that the pipeline {manifest.made_from['pipeline']!r} made"
+        raise FlowletsError(cause, f"ingest under another name, or delete {Table(project.store_folder, name).folder}")
+
+
+def _content_digest(file: Path, key: str | None) -> str | None:
+    if not file.is_file():
+        raise NotFound(f"{file} is a folder" if file.is_dir() else f"there is no file {str(file)!r}")
+    if key is None:
+        return None
+    if not key.strip():
+        raise FlowletsError("the key is empty", "give one that names this batch, or none")
+    limits.at_most(len(key), KEY_CHARACTERS, "characters in the key")
+    with explaining("read", file), file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
+    if given.key is None or not (batch := log.with_key(given.key)):
+        return None
+    if batch.sha256 != given.sha256:
+        cause = f"the key {shown(given.key)} was used for other content, in batch {batch.number} of {name!r}"
+        raise FlowletsError(cause, f"use a new key, or take that batch out: flowlets retract {name} {batch.number}")
+    return Ingested(name, batch, True, False)
+
+
+def _write(
+    writer: Writer, cursor: Cursor, scan: Scan, columns: tuple[Column, ...], given: _Input
+) -> tuple[Manifest, Batch]:
+    before, cells = writer.manifest, ", ".join(quote_name(column.name) for column in columns)
+    manifest = changes.with_rows(writer, cursor, before, Query(f"SELECT {cells} FROM ({scan.sql})", columns))
+    rows = manifest.next_row - before.next_row
+    if scan.rejects and scan.rejects.rows:
+        labelled = f"SELECT $label AS file, line, text, reason FROM ({scan.rejects.sql})"
+        rejects = Query(labelled, scan.rejects.columns, {"label": printable(given.label)})
+        manifest = changes.with_rejects(writer, cursor, manifest, rejects)
+    return manifest, Batch(
+        number=before.last_batch + 1,
+        key=given.key,
+        rows=rows,
+        rejected=manifest.next_row - before.next_row - rows,
+        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        file=given.label,
+        start=before.next_row,
+        sha256=given.sha256,
+    )

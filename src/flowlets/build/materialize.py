@@ -1,0 +1,194 @@
+"""Creates, updates, verifies and reports on the targets of materialized pipelines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from flowlets.build.session import planning
+from flowlets.build.source_names import require_free_source_name
+from flowlets.build.stored import definition_text
+from flowlets.build.targets.checking import bound_design
+from flowlets.build.targets.inputs import TargetSession
+from flowlets.build.targets.update import Updated, update
+from flowlets.build.targets.update import update as update_target
+from flowlets.build.targets.work import Action
+from flowlets.build.targets.writers import in_order, targets_by_pipeline, writer_of
+from flowlets.connectors.store import parts
+from flowlets.engines.duckdb.row_diff.compare import diff_rows
+from flowlets.engines.instances import engine_of
+from flowlets.ir.relation import from_scan
+from flowlets.model.display import counted, shown
+from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.job import Job
+from flowlets.model.names import identifier
+from flowlets.model.pipeline import Pipeline
+from flowlets.model.source import Source
+from flowlets.model.tables import NULL_TYPE, Column, Query
+from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.pipelines import changed, save_texts
+from flowlets.project.project import Project
+
+_DONE = {"none": "up to date", "append": "new rows appended", "merge": "new rows merged", "rebuild": "rebuilt"}
+
+
+class Outcome(NamedTuple):
+    pipeline: str
+    target: str
+    action: Action | None = None
+    rows: int | None = None
+    fault: FlowletsError | None = None
+
+    def __str__(self) -> str:
+        done = f"{_DONE[self.action]}, {counted(self.rows or 0, 'row')}" if self.action else f"failed: {self.fault}"
+        return f"{self.target}: {done}"
+
+
+class Status(NamedTuple):
+    pipeline: str
+    target: str
+    strategy: str | None  # None if the pipeline cannot be planned
+    reason: str  # for the strategy, or for the failure
+    rows: int | None
+    state: Literal["current", "behind", "failed"]
+
+
+def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> Outcome:
+    """Backfills the target first, so that a failure changes no definition. `replace` gives it the result's columns."""
+    before = project.catalog.pipeline(pipeline)
+    if before.value.publish:
+        fix = "remove `publish` from it, and publish another pipeline that reads the target"
+        raise FlowletsError(f"{before.name!r} is published, and only a draft can be materialized", fix)
+    target = project.catalog.find("source", target := target.removeprefix("sources/")) or identifier(target)
+    require_free_source_name(project, target)
+    after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
+    sources = _target_text(project, job, after, replace=replace)
+    imagined = project.with_files({**sources, str(after.place.file): after.place.text})
+    updated = update_target(imagined, job, before.name, "write", full=before.value.to != target)
+    with project.lock():
+        writer_of(imagined, target)
+        beside = {project.root / file: text for file, text in sources.items()}
+        save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}", beside)
+    strategy = updated.design.strategy
+    job.notice(f"strategy {strategy.name}: {strategy.reason}")
+    return _outcome(before.name, target, updated)
+
+
+def missing_targets(project: Project, job: Job) -> dict[str, str]:
+    """The text of a source for each target that has none, by its path in the project."""
+    texts: dict[str, str] = {}
+    waiting = [name for name, to in targets_by_pipeline(project).items() if not project.catalog.find("source", to)]
+    while waiting:  # one may read the target of another
+        count = len(waiting)
+        for name in list(waiting):
+            with suppress(FlowletsError):  # checking the pipeline reports it
+                imagined = project.with_files(texts)
+                texts |= _target_text(imagined, job, project.catalog.pipeline(name), replace=False)
+                waiting.remove(name)
+        if len(waiting) == count:
+            break
+    return texts
+
+
+def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[Outcome]:
+    """`names` are pipelines or targets; by default all. One failure does not stop the others."""
+    outcomes = []
+    for pipeline, target in in_order(project, names).items():
+        try:
+            outcomes.append(_outcome(pipeline, target, update_target(project, job, pipeline, "write", full=full)))
+        except FlowletsError as fault:
+            outcomes.append(Outcome(pipeline, target, fault=fault))
+    return outcomes
+
+
+def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]:
+    """Without `update`, a target that is behind stays so, unless another target reads it."""
+    return [_status(project, job, *pair, update=update) for pair in targets_by_pipeline(project).items()]
+
+
+def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
+    try:
+        snapshot, design, action, _ = update_target(project, job, pipeline, "read" if update else "look")
+    except FlowletsError as fault:
+        strategy = None
+        with suppress(FlowletsError):
+            strategy = bound_design(project, job, pipeline)[0].strategy.name
+        return Status(pipeline, target, strategy, f"failed: {fault}", None, "failed")
+    state: Literal["current", "behind"] = "current" if update or action == "none" else "behind"
+    return Status(pipeline, target, design.strategy.name, design.strategy.reason, snapshot.manifest.rows, state)
+
+
+def _outcome(pipeline: str, target: str, updated: Updated) -> Outcome:
+    return Outcome(pipeline, target, updated.action, updated.snapshot.manifest.rows)
+
+
+def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
+    """The target's file with the result's columns, or nothing if the file stays as it is."""
+    name = str(pipeline.value.to)
+    target = Loaded(name, Source(), Place(file_of("source", name)))
+    if project.catalog.find("source", name):
+        target = project.catalog.source(name)
+    if target.value.path is not None or (target.value.columns and not replace):
+        return {}
+    try:
+        found = _result_columns(project, job, pipeline, binding_only=True)
+    except NeedsData:  # as for a pivot
+        found = _result_columns(project, job, pipeline, binding_only=False)
+    columns = {name: "VARCHAR" if type_name == NULL_TYPE else type_name for name, type_name in found}
+    return {str(target.place.file): definition_text(target, target.value.but(columns=columns))}
+
+
+def _result_columns(project: Project, job: Job, pipeline: Loaded[Pipeline], *, binding_only: bool) -> Sequence[Column]:
+    with planning(project, job, binding_only=binding_only) as session, blame(pipeline.place):
+        return session.pipeline(pipeline).result().columns
+
+
+_EXAMPLES = 3
+
+
+class Verdict(NamedTuple):
+    pipeline: str
+    target: str
+    rows: int | None
+    missing: int | None  # rows of the recompute that the target lacks
+    extra: int | None
+    detail: str  # empty if the two are equal
+
+
+def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdict]:
+    """`names` are pipelines or targets; by default all. Each is first brought up to date, as for any reader."""
+    verdicts = []
+    for pipeline, target in in_order(project, names).items():
+        try:
+            while not (verdict := _compare(project, job, pipeline, target)):
+                job.raise_if_cancelled()
+        except FlowletsError as fault:
+            verdict = Verdict(pipeline, target, None, None, None, f"failed: {fault}")
+        verdicts.append(verdict)
+    return verdicts
+
+
+def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict | None:
+    """None if a file changed between the update and the recompute."""
+    snapshot, design, _, inputs = update(project, job, pipeline, "read")
+    with engine_of(project).cursor(job) as cursor:
+        session = TargetSession(project, job, cursor, {})
+        session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
+        result = session.pipeline(project.catalog.pipeline(pipeline)).result()
+        marks = snapshot.manifest.inputs
+        if any(mark.get("files") != marks.get(name, {}).get("files") for name, mark in session.marks.items()):
+            return None
+        job.stage = f"verifying {target}"
+        stored = Query(parts.scan(snapshot, design.columns).sql, design.columns)
+        with session.run.explaining(result), diff_rows(cursor, stored, session.run.query(result)) as diff:
+            lines = [_line(diff.added, "missing", diff.added_rows), _line(diff.removed, "extra", diff.removed_rows)]
+            detail = "\n".join(filter(None, lines))
+            return Verdict(pipeline, target, snapshot.manifest.rows, diff.added, diff.removed, detail)
+
+
+def _line(count: int, what: str, first_rows: Callable[[int], Sequence[Sequence[str | None]]]) -> str:
+    if not count:
+        return ""
+    examples = "; ".join(", ".join(map(shown, row)) for row in first_rows(_EXAMPLES))
+    return f"{counted(count, 'row')} {what}, such as {examples}"

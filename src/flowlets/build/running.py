@@ -1,0 +1,222 @@
+"""Runs a pipeline, one of its streams, a source, or a flowlet on a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.build.outputs import destinations, require_writable
+from flowlets.build.session import Session, planning
+from flowlets.connectors.writers.formats import format_of, write_rows
+from flowlets.disk import replacing, replacing_all
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.ir.relation import Relation, upstream
+from flowlets.ir.scope import Scope
+from flowlets.ir.statement import standalone
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.job import Job
+from flowlets.model.names import split_version
+from flowlets.model.params import bind_all_arguments, explaining_defaults
+from flowlets.model.pipeline import EngineName, Pipeline
+from flowlets.model.tables import Query
+from flowlets.model.versioned import Flowlet
+from flowlets.plan.planner import Plan
+from flowlets.plan.steps import Output, build_ops, build_rejects
+from flowlets.project.catalog import Loaded
+from flowlets.project.lookup import resolve
+from flowlets.project.pipelines import load_pipeline, record_hand_edit
+from flowlets.project.project import Project
+
+
+class Rows(NamedTuple):
+    """A result that has passed its checks and is ready to be read, for as long as its block lasts."""
+
+    cursor: Cursor
+    query: Query
+
+
+@contextmanager
+def running(
+    project: Project,
+    job: Job,
+    reference: str,
+    stream: str | None = None,
+    params: Mapping[str, object] | None = None,
+    engine: EngineName | None = None,
+) -> Iterator[Rows]:
+    """With `stream`, only that stream is computed, and no file is written. `engine` overrides the pipeline's."""
+    name, version = split_version(reference)
+    base = name.removesuffix(".rejects")
+    kind, found = resolve(project, base, ("source",) if base != name else ("pipeline", "source"))
+    if kind == "source":
+        if version or params or stream not in (None, f"{found}.rejects"):
+            raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
+        with _planning(project, job, engine) as session:
+            yield from _rows(session, session.source(stream or found + name[len(base) :]))
+        return
+    loaded = load_pipeline(project, f"{found}@{version}" if version else found)
+
+    def wanted(session: Session) -> list[Relation]:
+        plan = session.pipeline(loaded, params)
+        return [plan.stream(stream)] if stream else [*plan.all_streams().values(), plan.result()]
+
+    engine = _engine_for(loaded, engine)
+    if engine == "spark":
+        from flowlets.build.spark import refuse_early
+
+        refuse_early(project, job, wanted)
+    with _planning(project, job, engine) as session:
+        plan = session.pipeline(loaded, params)
+        result = plan.stream(stream) if stream else run_all(session, plan, engine)
+        record_hand_edit(project, loaded)
+        yield from _rows(session, result)
+
+
+def stream_counts(project: Project, job: Job, reference: str, params: Mapping[str, object]) -> dict[str, int]:
+    """The rows of each source that a pipeline reads, then of each of its streams. No file is written."""
+    loaded = load_pipeline(project, reference)
+    with planning(project, job) as session:
+        streams = session.pipeline(loaded, params).all_streams()
+        streams = {f"sources/{name}": rows for name, rows in session.sources.items()} | streams
+        session.run.prepare([], counted=list(streams.values()))
+        return {name: session.run.count(rows) for name, rows in streams.items()}
+
+
+def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
+    """Check every step, write the files, all or none, and return the result."""
+    outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
+    write = _writer(session, outputs, engine)
+    rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
+    session.run.prepare([result, *(output.rows for output in outputs)], list(rejects.values()), list(streams.values()))
+    for name, rows in rejects.items():
+        if count := session.run.count(rows):
+            session.job.notice(f"{counted(count, 'row')} rejected: see --step {name}")
+    if outputs:
+        session.run.hold(result)  # it may fail too, and then no file may change
+        write()
+    return result
+
+
+@contextmanager
+def applying(
+    project: Project, job: Job, flowlet: Flowlet, place: Place, file: Path, args: Mapping[str, object]
+) -> Iterator[Rows]:
+    """A table argument is a stream of the project, or another file."""
+    arguments = bind_all_arguments(flowlet.params, args)
+    with planning(project, job) as session:
+
+        def stream(name: str) -> Relation:
+            if found := session.planner.outside(name, {}):
+                return found
+            if Path(name).is_file():
+                return session.file(Path(name))
+            raise NotFound(f"{name!r} is no source and no file", suggest(name, session.names()))
+
+        scope = Scope(session, stream, session.planner.salt, place, flowlet.id)
+        with explaining_defaults(flowlet.params, args):
+            *_, result = build_ops(flowlet.ops, session.file(file), arguments, scope)
+        rejects = [build_rejects(result, scope)] if scope.rejects else []
+        session.run.prepare([result], rejects)
+        if count := sum(map(session.run.count, rejects)):
+            job.notice(f"{counted(count, 'row')} rejected; insert the flowlet in a pipeline to read them")
+        yield from _rows(session, result)
+
+
+def standalone_sql(
+    project: Project,
+    job: Job,
+    reference: str,
+    stream: str | None = None,
+    params: Mapping[str, object] | None = None,
+    engine: EngineName | None = None,
+) -> str:
+    loaded = load_pipeline(project, reference)
+
+    def wanted(session: Session) -> list[Relation]:
+        plan = session.pipeline(loaded, params)
+        return [plan.stream(stream) if stream else plan.result()]
+
+    if _engine_for(loaded, engine) == "spark":
+        from flowlets.build import spark as on_spark
+
+        return on_spark.standalone_sql(project, job, wanted)
+    with planning(project, job) as session:
+        (result,) = wanted(session)
+    for each in upstream([result]):
+        if each.scan and not each.scan.standalone and str(project.cache_folder) in each.sql:
+            job.notice(f"plain DuckDB cannot read {each.label!r} as it is, so the SQL reads its cached copy")
+    zone = project.settings.timezone
+    zoned = (
+        any("TIME ZONE" in column.type for each in upstream([result]) for column in each.columns) or result.reads_clock
+    )
+    return (f"SET TimeZone = '{zone}';\n" if zoned else "") + standalone(result) + ";"
+
+
+def _engine_for(pipeline: Loaded[Pipeline], asked: EngineName | None) -> EngineName:
+    if asked == "spark" and (mode := pipeline.value.mode) != "draft":
+        fix = "run it without --engine spark"
+        raise FlowletsError(f"a {mode} pipeline stays on DuckDB, not spark", fix, pipeline.place)
+    return asked or pipeline.value.engine
+
+
+def _planning(project: Project, job: Job, engine: EngineName | None) -> AbstractContextManager[Session]:
+    if engine != "spark":
+        return planning(project, job)
+    from flowlets.build.spark import planning_on_spark
+
+    return planning_on_spark(project, job)
+
+
+def _rows(session: Session, result: Relation) -> Iterator[Rows]:
+    for name, source in session.sources.items():
+        if source.scan and source.scan.rejects and source.scan.rejects.rows:
+            session.job.notice(f"{counted(source.scan.rejects.rows, 'row')} of {name} rejected: see {name}.rejects")
+    query = session.run.query(result)
+    with session.run.explaining(result):
+        yield Rows(session.run.cursor, query)
+
+
+def _writer(session: Session, outputs: Sequence[Output], engine: EngineName) -> Callable[[], None]:
+    """Refuses a path that may not be written, now; what it returns does the writing."""
+    if engine == "spark":
+        from flowlets.build.spark import writer
+
+        return writer(session, outputs, partial(_write_files, session))
+    if remote := next((output for output in outputs if "://" in output.path), None):
+        raise FlowletsError(f"only Spark writes to {remote.path}", 'set engine = "spark"', remote.place)
+    destinations(session.project, outputs)
+    return partial(_write_files, session, outputs)
+
+
+def _write_files(session: Session, outputs: Sequence[Output]) -> None:
+    targets, notices = destinations(session.project, outputs), []
+    with replacing_all([path for path, _ in targets]) as besides:
+        for output, (_, format), beside in zip(outputs, targets, besides, strict=True):
+            session.job.stage = f"writing {output.path}"
+            query = session.run.query(output.rows)
+            with session.run.explaining(output.rows):
+                count = write_rows(session.run.cursor, query, format, beside)
+            notices.append(f"wrote {counted(count, 'row')} to {output.path}")
+    for notice in notices:
+        session.job.notice(notice)
+
+
+def export(
+    project: Project,
+    job: Job,
+    reference: str,
+    path: Path,
+    *,
+    stream: str | None = None,
+    params: Mapping[str, object] | None = None,
+    engine: EngineName | None = None,
+) -> int:
+    """In the format of the file's extension. Returns the number of rows."""
+    format = format_of(path)
+    require_writable(project, path)
+    with running(project, job, reference, stream, params, engine) as (cursor, query), replacing(path) as beside:
+        return write_rows(cursor, query, format, beside)

@@ -1,0 +1,227 @@
+"""Connects the planner to a project: its sources, its published pipelines, its fragments and its engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from flowlets.connectors.readers.scan import declared_columns, scan_files
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.run import Run
+from flowlets.engines.instances import binder_of, engine_of
+from flowlets.ir.relation import Relation, content_key, from_scan, upstream
+from flowlets.model import values
+from flowlets.model.errors import FlowletsError, NeedsData, NotFound, Place, blame
+from flowlets.model.job import Job
+from flowlets.model.names import quote_name, to_id, to_identifier
+from flowlets.model.pipeline import FragmentUse, Pipeline, Step
+from flowlets.model.source import Source
+from flowlets.model.tables import ORDINAL, Column, Scan, States
+from flowlets.model.versioned import Fragment
+from flowlets.plan.planner import Plan, Planner, Published
+from flowlets.plan.wiring import Wired, wire
+from flowlets.project.catalog import Loaded
+from flowlets.project.project import Project
+from flowlets.project.version_store import Shelf
+from flowlets.project.versions import load_version
+
+_REJECTS = ".rejects"
+_REJECT_COLUMNS = (
+    Column("file", "VARCHAR"),
+    Column("line", "BIGINT"),
+    Column("text", "VARCHAR"),
+    Column("reason", "VARCHAR"),
+)
+
+
+@contextmanager
+def planning(project: Project, job: Job, *, binding_only: bool = False) -> Iterator[Session]:
+    with engine_of(project).cursor(job) as cursor:
+        yield Session(project, job, cursor, binding_only=binding_only)
+
+
+class Session:
+    """One look at a project: each source is scanned once, so all that is planned here sees the same rows.
+
+    With `binding_only`, a source with no data stands in by its [columns], and no target is brought up to date.
+    """
+
+    keeps_order = True
+    samples = False  # whether a remote source's local sample may stand in for it
+
+    def __init__(self, project: Project, job: Job, cursor: Cursor, *, binding_only: bool = False) -> None:
+        self.project, self.job, self.binding_only = project, job, binding_only
+        self.run = Run(cursor, job)
+        self.planner = Planner(self, self)
+        self.sources: dict[str, Relation] = {}  # by lower-case name; fill it beforehand to read other rows
+        self.published: dict[str, Published] = {}  # the pipelines that were read
+        self.without_data: set[str] = set()  # the keys of stand-ins
+
+    def pipeline(self, pipeline: Loaded[Pipeline], params: Mapping[str, object] | None = None) -> Plan:
+        return self.planner.pipeline(pipeline.value, pipeline.place, params)
+
+    def source(self, name: str) -> Relation:
+        """A source, or `<source>.rejects`."""
+        if name.lower() not in self.sources:
+            if name.lower().endswith(_REJECTS):
+                self.sources[name.lower()] = self._rejects(name[: -len(_REJECTS)])
+            else:
+                self.sources[name.lower()] = self.read(self.project.catalog.source(name))
+        return self.sources[name.lower()]
+
+    def file(self, path: Path, source: Source | None = None) -> Relation:
+        """A data file that is no source of the project."""
+        settings = (source or Source()).but(path=str(path.absolute()))
+        return self.read(Loaded(to_identifier(path.name.partition(".")[0]), settings, Place(str(path))))
+
+    def read(self, source: Loaded[Source]) -> Relation:
+        with blame(source.place):
+            try:
+                scan = self.scan(source)
+            except NeedsData:
+                if not (self.binding_only and source.value.columns):
+                    raise
+                empty = literal_scan(declared_columns(source.value), [])
+                states = None if source.value.path else partial(self._bound_states, source.name)
+                return self._stand_in(empty._replace(states=states), source.name, source.place)
+        for notice in scan.notices:
+            self.job.notice(notice)
+        return from_scan(scan, source.name, source.place, in_order=self.keeps_order)
+
+    def scan(self, source: Loaded[Source]) -> Scan:
+        project = self.project
+        if "://" in (source.value.path or ""):
+            from flowlets.connectors.spark_samples import sample_of
+
+            source = sample_of(source, self.job, allowed=self.binding_only or self.samples)
+        if source.value.path is not None:
+            return scan_files(
+                engine_of(project),
+                self.job,
+                source.value,
+                root=project.root,
+                cache=project.cache_folder,
+                place=source.place,
+            )
+        if self.binding_only:
+            raise NeedsData(f"the stored source {source.name!r} has no [columns]")
+        from flowlets.build.stored import scan_stored
+
+        return scan_stored(project, source.name, source.value, self.job)
+
+    def find(self, name: str) -> Callable[[], Relation] | Published | None:
+        catalog, bare = self.project.catalog, name.removeprefix("sources/")
+        stem = bare[: -len(_REJECTS)] if bare.lower().endswith(_REJECTS) else bare
+        if bare.lower() in self.sources or catalog.find("source", stem):
+            return lambda: self.source(bare)
+        if name.lower() not in self.published:
+            if not (own := pipeline_named(self.project, name.removeprefix("pipelines/"))):
+                return None
+            self.published[name.lower()] = _readable(catalog.pipeline(own))
+        return self.published[name.lower()]
+
+    def names(self) -> list[str]:
+        endpoints = [
+            summary["publish"] for summary in self.project.index.of_kind("pipeline").values() if summary.get("publish")
+        ]
+        return [*self.project.catalog.names("source"), *endpoints]
+
+    def fragment(self, use: FragmentUse) -> tuple[Fragment, Place]:
+        return used_fragment(self.project, use)
+
+    def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
+        return binder_of(self.project).describe(sql, values)
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        if any(each.key in self.without_data for each in upstream([relation])):
+            raise NeedsData("the pivot's columns depend on rows that are not here", "list its values")
+        return self.run.peek(relation, most)
+
+    def _rejects(self, name: str) -> Relation:
+        rows, source = self.source(name), self.project.catalog.source(name)
+        if rows.scan and rows.scan.rejects:
+            return from_scan(rows.scan.rejects, f"{name}_rejects", source.place, in_order=self.keeps_order)
+        if source.value.on_error == "reject":
+            return self._stand_in(literal_scan(_REJECT_COLUMNS, []), f"{name}_rejects", source.place)
+        raise NotFound(f"the source {name!r} has no rejects", 'set on_error = "reject" in it', source.place)
+
+    def _bound_states(self, name: str) -> States | None:
+        from flowlets.build.stored import bind_states
+
+        return bind_states(self.project, name, self.job)
+
+    def _stand_in(self, scan: Scan, label: str, place: Place) -> Relation:
+        empty = from_scan(scan, label, place, in_order=self.keeps_order)
+        self.without_data.add(empty.key)
+        return empty
+
+
+def pipeline_named(project: Project, name: str) -> str | None:
+    """The pipeline that publishes the endpoint `name`, else the one of that name."""
+    summaries = project.index.of_kind("pipeline").items()
+    publishers = [own for own, summary in summaries if (summary.get("publish") or "").lower() == name.lower()]
+    if len(publishers) > 1:
+        raise FlowletsError(f"the pipelines {' and '.join(publishers)} both publish {name!r}", "rename one endpoint")
+    return publishers[0] if publishers else project.catalog.find("pipeline", name)
+
+
+def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Place]:
+    shelf = Shelf(project.catalog, "fragment", to_id(use.name))
+    if not project.catalog.exists(shelf.file(use.version)):
+        saved = ", ".join(f"v{number}" for number in shelf.numbers())
+        cause = (
+            f"the fragment {use.name!r} has no saved version {use.version}"
+            if saved
+            else f"there is no fragment {use.name!r}"
+        )
+        raise NotFound(
+            cause, f"use one of: {saved}" if saved else "save it first: flowlets save FILE", Place(keys=("fragment",))
+        )
+    version = load_version(shelf, use.version).require_intact()
+    if use.digest not in (None, version.stamp.digest):
+        raise digest_clash(shelf, use.version, "fragment")
+    assert isinstance(version.definition, Fragment)
+    return version.definition, version.place
+
+
+def digest_clash(shelf: Shelf, number: int, key: str) -> FlowletsError:
+    cause = (
+        f"the step records another digest than that of {shelf.id} v{number}: "
+        f"two git branches may both have saved a v{number}"
+    )
+    fix = (
+        f"run `flowlets mend {shelf.id}`, or take this v{number} with "
+        f"`flowlets insert {shelf.id}@{number} PIPELINE --step STEP --replace`"
+    )
+    return FlowletsError(cause, fix, Place(keys=(key,)))
+
+
+def literal_scan(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> Scan:
+    """Rows that are written out; each cell is SQL."""
+    types = [*(each.type for each in columns), "BIGINT"]
+    numbered = [[*row, values.literal(number)] for number, row in enumerate(rows)] or [["NULL"] * len(types)]
+    lines = ", ".join(
+        "(" + ", ".join(f"CAST({cell} AS {to})" for cell, to in zip(row, types, strict=True)) + ")" for row in numbered
+    )
+    names = ", ".join(quote_name(name) for name in (*(each.name for each in columns), ORDINAL))
+    sql = f"SELECT * FROM (VALUES {lines}) AS given({names}){'' if rows else ' WHERE false'}"
+    return Scan(tuple(columns), sql, content_key(sql), len(rows))
+
+
+def _readable(loaded: Loaded[Pipeline]) -> Published:
+    name, pipeline, _ = loaded
+    if pipeline.to:
+        raise FlowletsError(
+            f"{name!r} is a materialized pipeline, which no step can read", f"read its target {pipeline.to!r}"
+        )
+    if not pipeline.publish:
+        raise FlowletsError(
+            f"{name!r} is a draft pipeline, which no step can read", f"publish it: flowlets publish {name}"
+        )
+    return Published(*loaded)
+
+
+def wired(project: Project, steps: Sequence[Step]) -> list[Wired]:
+    return wire(steps, partial(used_fragment, project))

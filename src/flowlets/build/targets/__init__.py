@@ -1,0 +1,1 @@
+"""Keeps targets equal to their pipelines."""

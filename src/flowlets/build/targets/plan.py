@@ -1,0 +1,98 @@
+"""A materialized pipeline, planned and held against its target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flowlets.build.session import Session
+from flowlets.connectors.readers.declared import declared_columns, widens
+from flowlets.connectors.store import parts
+from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store.table import Snapshot
+from flowlets.ir.relation import Relation
+from flowlets.ir.scope import Scope
+from flowlets.model.errors import FlowletsError, NotFound, Place, blame
+from flowlets.model.pipeline import Pipeline
+from flowlets.model.source import Source
+from flowlets.model.tables import Column, States, decimal_scale
+from flowlets.plan.incremental.strategy import Strategy, choose
+from flowlets.project.catalog import Loaded
+from flowlets.project.project import Project
+
+
+class Design(NamedTuple):
+    result: Relation
+    named_streams: dict[str, Relation]  # all of the pipeline's
+    strategy: Strategy
+    columns: tuple[Column, ...]  # the target's
+
+    @property
+    def streams(self) -> list[Relation]:
+        return list(self.named_streams.values())
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        rollup = self.strategy.rollup
+        return self.columns + (rollup.rows.columns[len(self.result.columns) :] if rollup else ())
+
+    def states(self, snapshot: Snapshot) -> States | None:
+        rollup = self.strategy.rollup
+        return rollup and States(parts.scan(snapshot, self.stored_columns), rollup.merges, rollup.values)
+
+
+def design(session: Session, pipeline: Loaded[Pipeline], target: Loaded[Source], generation: int = 0) -> Design:
+    """Params take their defaults."""
+    plan = session.pipeline(pipeline)
+    streams, result = plan.all_streams(), plan.result()
+    with blame(target.place):
+        columns = declared_columns(target.value)
+    with blame(pipeline.place):
+        strategy = choose(result, list(streams.values()), session.sources, Scope(session, session.source), generation)
+        _require_match(result.columns, columns, pipeline.name, target)
+    return Design(result, streams, strategy, columns)
+
+
+def target_of(project: Project, pipeline: Loaded[Pipeline]) -> Loaded[Source]:
+    name, place = str(pipeline.value.to), pipeline.place.at("to")
+    if not project.catalog.find("source", name):
+        fix = f"create it: flowlets materialize {pipeline.name} --to {name}"
+        raise NotFound(f"the target {name!r} is no source", fix, place)
+    target = project.catalog.source(name)
+    if target.value.path is not None:
+        cause = f"the source {name!r} reads {target.value.path}, and a target is a stored source"
+        raise FlowletsError(cause, "choose another name for the target", place)
+    return target
+
+
+def refuse_ingested(manifest: Manifest, pipeline: Loaded[Pipeline]) -> None:
+    if manifest.holds_ingested_rows:
+        cause = f"the source {pipeline.value.to!r} holds ingested rows, which would be lost if it became a target"
+        raise FlowletsError(cause, "choose another name for the target", pipeline.place.at("to"))
+
+
+def _require_match(given: Sequence[Column], wanted: Sequence[Column], pipeline: str, target: Loaded[Source]) -> None:
+    types = {name.lower(): type_name for name, type_name in wanted}
+    names = {each.name.lower() for each in given}
+    differences = [f"{name!r} ({own}) is not in the target" for name, own in given if name.lower() not in types]
+    differences += [f"{name!r} ({own}) is not in the result" for name, own in wanted if name.lower() not in names]
+    differences += [
+        f"{name!r} is {own} in the result and {theirs} in the target"
+        for name, own in given
+        if (theirs := types.get(name.lower())) and not _fits(own, theirs)
+    ]
+    if differences:
+        cause = f"the last step's columns do not match those of the target {target.name!r}: {'; '.join(differences)}"
+        fix = (
+            f"change the step or {target.place.file}, "
+            f"or take the step's columns: flowlets materialize {pipeline} --to {target.name} --replace"
+        )
+        raise FlowletsError(cause, fix, Place(keys=("to",)))
+
+
+def _fits(given: str, wanted: str) -> bool:
+    """A number that its column would change fails the write, so only the kinds of number are judged here."""
+    scale, room = decimal_scale(given), decimal_scale(wanted)
+    if scale is not None and (room is not None or wanted == "DOUBLE"):
+        return not (scale and room == 0)
+    return widens(given, wanted) or (given, wanted) in (("DATE", "TIMESTAMP"), ("JSON", "VARCHAR"))

@@ -1,1 +1,0 @@
-"""Steps to one plan, and the plan to SQL. No I/O."""

@@ -1,5 +1,0 @@
-"""The functions that carry over: each module adds its rules to the tables of `rules`."""
-
-from flowlets.compiler.spark.functions import aggregates, documents, lists, numbers, regexes, texts, times
-
-__all__ = ["aggregates", "documents", "lists", "numbers", "regexes", "texts", "times"]

@@ -1,0 +1,241 @@
+"""CSV and its kin. DuckDB reads the files as they are where it can, and a mended copy where it cannot."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import duckdb
+
+from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.csv_records import Block, Record, Syntax, joined, split
+from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
+from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.header import filled
+from flowlets.connectors.readers.reader import Group, Reader, Stretch, one_of
+from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
+from flowlets.engines.duckdb.paths import path_list
+from flowlets.model.display import counted, shown
+from flowlets.model.errors import blame
+from flowlets.model.names import quote_text
+
+_LINE_BYTES = 2_000_000  # DuckDB's own limit
+_FOOT_BYTES = 1 << 14
+
+
+@dataclass
+class _Part:
+    position: int
+    file: DataFile
+    encoding: str
+    dialect: Dialect
+    path: Path  # what DuckDB reads: the file, or its mended copy
+    options: str
+    fields: tuple[int, ...] = ()
+    # DuckDB lets a row end in extra cells if they are NULL. A strict reading has no text stand for NULL, but then it
+    # cannot tell "" from an empty cell, nor see the empty lines of a file with one column.
+    is_strict: bool = False
+    backslash: bool = False
+
+
+class CsvReader(Reader):
+    has_blank_rows = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._parts = [part for at, file in enumerate(context.files) if (part := self._open(at, file))]
+        headers = dict.fromkeys(part.dialect.header for part in self._parts)
+        placed = {header: self.place_header(header) for header in headers}
+        for part in self._parts:
+            part.fields = placed[part.dialect.header]
+            if part.encoding != UTF_8 or part.dialect.line_end is None:
+                self._rewrite(part)
+        if not any(len(part.fields) == 1 or _holds(part.path, b'""') for part in self._parts):
+            for part in self._parts:
+                part.is_strict = True
+        if not any(part.is_strict or part.dialect.quotes_all for part in self._parts):
+            self.fields = [field._replace(has_empty_text=True) for field in self.fields]
+        by_delimiter: dict[str, list[str]] = {}
+        for part in self._parts:
+            by_delimiter.setdefault(part.dialect.delimiter, []).append(str(part.position))
+        self.groups = [
+            Group(delimiter, one_of("file", files) if len(by_delimiter) > 1 else "true")
+            for delimiter, files in by_delimiter.items()
+        ] or self.groups
+
+    def select(self) -> str:
+        selects = []
+        for parts in _runs(self._parts):
+            first = parts[0]
+            cells = {field: _cell(at, first) for at, field in enumerate(first.fields)}
+            file = f"{first.position} + file_index" if len(parts) > 1 else str(first.position)
+            selects.append(f"SELECT {self.lined_up(file, cells)} FROM {_read_csv(parts, first.is_strict)}")
+        return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
+
+    def verify(self) -> None:
+        for parts in _runs([part for part in self._parts if not part.is_strict and part.path == part.file.path]):
+            self.context.cursor.execute(f"SELECT count(*) FROM {_read_csv(parts, strict=True)}").fetchall()
+
+    def last_rows(self) -> dict[int, dict[int, str | None]]:
+        found = {}
+        for part in self._parts:
+            with open(part.path, "rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - _FOOT_BYTES))
+                lines = reversed(file.read().splitlines())
+            delimiter = part.dialect.delimiter
+            last = next((line for line in lines if line.strip(delimiter.encode() + b' "')), b"")
+            for record in split([last.decode(errors="replace")], Syntax(delimiter)):
+                if isinstance(record, Record) and record.cells:
+                    found[part.position] = dict(zip(part.fields, record.cells, strict=False))
+        return found
+
+    def standalone(self) -> str | None:
+        return self.select() if all(part.path == part.file.path for part in self._parts) else None
+
+    def mend(self) -> bool:
+        refused = [part for part in self._parts if part.path == part.file.path]
+        if len(refused) > 1:
+            refused = [part for part in refused if not self._is_readable(part)]
+        for part in refused:
+            part.encoding = encoding_of(part.file, self.context.source.encoding, whole=True)
+            self._rewrite(part)
+        return bool(refused)
+
+    def stretches(self) -> Iterator[Stretch]:
+        for part in self._parts:
+            for piece in self._pieces(part):
+                if isinstance(piece, Block):
+                    yield Stretch(part.position, piece.line, piece.text[:-1], piece.text.count("\n"))
+                elif _is_row(piece, part.dialect):
+                    yield Stretch(part.position, piece.line, piece.text)
+
+    def _open(self, position: int, file: DataFile) -> _Part | None:
+        source = self.context.source
+        self.context.job.raise_if_cancelled()
+        encoding = encoding_of(file, source.encoding)
+        with blame(file.at()):
+            dialect = dialect_of(file, encoding, source)
+        if dialect is None:
+            self.context.notice("the file is empty", file.name)
+            return None
+        self.context.notice_titles(file, dialect.titles)
+        line_end = (dialect.line_end or "\n").replace("\r", r"\r").replace("\n", r"\n")
+        options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='none'"
+        return _Part(position, file, encoding, dialect, file.path, options)
+
+    def _is_readable(self, part: _Part) -> bool:
+        try:
+            self.context.cursor.execute(f"SELECT count(COLUMNS(*)) FROM {_read_csv([part], strict=True)}").fetchall()
+        except duckdb.InterruptException:
+            raise
+        except duckdb.Error:
+            return False
+        return True
+
+    def _pieces(self, part: _Part) -> Iterator[Record | Block]:
+        dialect = part.dialect
+        syntax = Syntax(dialect.delimiter, part.backslash)
+        with blame(part.file.at()):
+            for piece in split(chunks(part.file, part.encoding), syntax, dialect.data_after, len(dialect.header)):
+                self.context.reach(part.file, piece.line)
+                yield piece
+
+    def _uses_backslashes(self, part: _Part) -> bool:
+        """Only if some row makes no sense otherwise, and all of them do then."""
+
+        def first_bad(backslash: bool) -> Record | None:
+            pieces = self._pieces(replace(part, backslash=backslash))
+            return next((each for each in pieces if isinstance(each, Record) and _is_bad(each, part.dialect)), None)
+
+        if not _holds(part.file.path, b'\\"'):
+            return False
+        return first_bad(backslash=False) is not None and first_bad(backslash=True) is None
+
+    def _rewrite(self, part: _Part) -> None:
+        dialect, longest, one_line_each = part.dialect, 0, True
+        part.backslash = self._uses_backslashes(part)
+        self.context.notice_encoding(part.file, part.encoding)
+        part.path, part.is_strict = self.context.scratch / f"{part.position}.csv", False
+        with open(part.path, "w", encoding=UTF_8, newline="") as copy:
+            copy.write("mended\n")  # so that DuckDB takes no U+FEFF in the first cell for a byte-order mark
+            for piece in self._pieces(part):
+                if isinstance(piece, Block):
+                    copy.write(piece.text)
+                    longest = max(longest, len(piece.text))
+                elif _is_row(piece, dialect):
+                    cells = piece.cells or []
+                    copy.write(joined(cells + [None] * (len(dialect.header) - len(cells)), dialect.delimiter))
+                    longest = max(longest, len(piece.text))
+                    one_line_each &= "\n" not in piece.text and "\r" not in piece.text
+                elif _is_bad(piece, dialect):
+                    self.context.refuse(part.position, piece.line, piece.text, _fault(piece, dialect))
+        line_bytes = max(_LINE_BYTES, 1 << (4 * longest).bit_length())
+        part.options = (
+            rf"header=false, skip=1, new_line='\n', compression='none', parallel={one_line_each},"
+            f" max_line_size={line_bytes}, buffer_size={2 * line_bytes}"
+        )
+
+
+def _is_row(record: Record, dialect: Dialect) -> bool:
+    """In a file of one column an empty line is an empty cell, as it is to DuckDB."""
+    if record.cells is None:
+        return False
+    if not record.text.strip(" ") and len(dialect.header) > 1:
+        return False
+    return dialect.least <= len(record.cells) <= len(dialect.header)
+
+
+def _is_bad(record: Record, dialect: Dialect) -> bool:
+    """Neither a row nor blank. Some programs pad a file with NULs, or end it with Ctrl+Z."""
+    is_blank = record.cells is not None and not "".join(filled(record.cells)).strip("\0\x1a")
+    return not (is_blank or _is_row(record, dialect))
+
+
+def _fault(record: Record, dialect: Dialect) -> str:
+    if record.cells is None:
+        return f"{BAD_QUOTES}: {shown(record.text)}"
+    expected = dialect.least if len(record.cells) < dialect.least else len(dialect.header)
+    return f"a ragged row of {counted(len(record.cells), 'cell')}, not {expected}: {shown(record.text)}"
+
+
+def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
+    """Files that follow each other and can be read as one."""
+
+    def likeness(ranked: tuple[int, _Part]) -> object:
+        rank, part = ranked
+        dialect = part.dialect
+        return part.position - rank, part.fields, part.options, part.is_strict, dialect.delimiter, dialect.spaced
+
+    return ([part for _, part in run] for _, run in groupby(enumerate(parts), likeness))
+
+
+def _holds(path: Path, pair: bytes) -> bool:
+    """Looking for one byte first is ten times as quick."""
+    last = b""
+    with open(path, "rb") as file:
+        while data := file.read(1 << 18):
+            if last + data[:1] == pair or (pair[:1] in data and pair in data):
+                return True
+            last = data[-1:]
+    return False
+
+
+def _cell(position: int, part: _Part) -> str:
+    cell = f"nullif(f{position}, '')" if part.is_strict else f"f{position}"
+    if part.dialect.spaced and position:
+        return f"if(starts_with({cell}, ' '), nullif({cell}[2:], ''), {cell})"
+    return cell
+
+
+def _read_csv(parts: list[_Part], strict: bool) -> str:
+    dialect = parts[0].dialect
+    columns = ", ".join(f"f{at}: 'VARCHAR'" for at in range(len(dialect.header)))
+    null = "chr(10)" if strict else "''"
+    return (
+        f"read_csv({path_list(part.path for part in parts)}, auto_detect=false, hive_partitioning=false,"
+        f""" delim={quote_text(dialect.delimiter)}, quote='"', escape='"', nullstr={null},"""
+        f" allow_quoted_nulls=false, {parts[0].options}, columns={{{columns}}})"
+    )

@@ -1,0 +1,194 @@
+"""Dates and times as people and programs spell them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from flowlets.connectors.readers.readings import Reading, Style, matching
+from flowlets.model.names import quote_text
+from flowlets.model.tables import INSTANT
+
+FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_DAYS = ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
+_DIRECTIVES = {
+    "%Y": r"\d{4}",
+    "%y": r"\d\d",
+    "%m": "(?:0?[1-9]|1[0-2])",
+    "%d": r"(?:0?[1-9]|[12]\d|3[01])",
+    "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)}|sept)",
+    "%a": f"(?i:{'|'.join(day[:3] for day in _DAYS)})",
+    "%A": f"(?i:{'|'.join(f'{day}day' for day in _DAYS)})",
+    "%%": "%",
+}
+_DIRECTIVES["%B"] = _DIRECTIVES["%b"]
+_TIME_DIRECTIVE = re.compile("%-?[HIMSfgnpzZcXT]")
+_ZONE = r"(?:Z|UTC|GMT|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)"
+_SIXTY = r":[0-5]\d"
+_HOUR_24, _HOUR_12 = r"(?:[01]?\d|2[0-3])", "(?:0?[1-9]|1[0-2])"
+_BEFORE_TIME = "(?:T|,? )"
+_HALF_DAY = "[ \u202f]?[AaPp][Mm]"
+_TIME_PARTS = rf"{_BEFORE_TIME}(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?:[ {chr(0x202F)}]?([AaPp])[Mm])? ?({_ZONE})?$"
+# What follows the date in most files. strptime reads these several times as fast as the general way does.
+_PLAIN_CLOCKS = {
+    "DATE": {"": ""},
+    "TIMESTAMP": {
+        " %H:%M:%S": f" {_HOUR_24}{_SIXTY}{_SIXTY}",
+        " %H:%M": f" {_HOUR_24}{_SIXTY}",
+        " %I:%M:%S %p": f" {_HOUR_12}{_SIXTY}{_SIXTY} [AP]M",
+        " %I:%M %p": f" {_HOUR_12}{_SIXTY} [AP]M",
+    },
+}
+
+
+def _clock(digits: int | None = None) -> str:
+    """A pattern for a time of day, with nothing but zeros after `digits` decimal places."""
+    fraction = r"\d+" if digits is None else rf"\d{{1,{digits}}}0*" if digits else "0+"
+    rest = f"{_SIXTY}(?:{_SIXTY}(?:[.,]{fraction})?)?"
+    return f"{_BEFORE_TIME}(?:{_HOUR_24}{rest}|{_HOUR_12}{rest}{_HALF_DAY})"
+
+
+class Spelling(Style):
+    """A strptime format for a date, which any usual time of day may follow."""
+
+    noun = "a date"
+
+    def __init__(self, format: str, day: str | None = None) -> None:
+        self.format, self._day = format, day or _pattern(format)
+        self.pattern = f"{self._day}(?:{_clock()}(?: ?{_ZONE})?)?"
+        self.order = None if day else {"%d%m": "day", "%m%d": "month"}.get("".join(re.findall("%.", format)[:2]))
+
+    def belongs(self, cell: str) -> str:
+        return f"{matching(cell, self.pattern)} AND {self._date(cell)} IS NOT NULL"
+
+    def infer(self, cell: str, values: Collection[str]) -> Reading | None:
+        times = [time for value in values if (time := re.search(_TIME_PARTS, value))]
+        zoned = sum(bool(time[6]) for time in times)
+        digits = max((len((time[4] or "").rstrip("0")) for time in times), default=0)
+        type_name = INSTANT if zoned else "TIMESTAMP_NS" if digits > 6 else "TIMESTAMP" if times else "DATE"
+        if digits > FRACTION_DIGITS[type_name] or 0 < zoned < len(values):
+            return None
+        clock = _clock(FRACTION_DIGITS[type_name])
+        after_day = f"{clock} ?{_ZONE}" if zoned else f"(?:{clock})?" if times else ""
+        return self._reading(type_name, cell, values, after_day)
+
+    def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
+        if type_name == "DATE":
+            return self._reading(type_name, cell, values, rf"(?:{_BEFORE_TIME}0?0:00(?::00(?:\.0+)?)?)?")
+        zone = f"(?: ?{_ZONE})?" if FRACTION_DIGITS[type_name] <= 6 else ""
+        return self._reading(type_name, cell, values, f"(?:{_clock(FRACTION_DIGITS[type_name])}{zone})?")
+
+    def _reading(self, type_name: str, cell: str, values: Collection[str], time: str) -> Reading:
+        usual = _usual(type_name)
+        if self is ISO and all(map(re.compile(usual).fullmatch, values)):
+            value = f"TRY_CAST({cell} AS {type_name})"
+            shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
+            return Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL", shortcut=shortcut)
+        for clock, pattern in _PLAIN_CLOCKS.get(type_name, {}).items():
+            if all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
+                value = f"CAST({self._parsed(cell, clock)} AS {type_name})"
+                return Reading(type_name, value, f"{matching(cell, self._day + pattern)} AND {value} IS NOT NULL")
+        value = self._date(cell) if type_name == "DATE" else self._moment(cell, type_name)
+        return Reading(type_name, value, f"{matching(cell, self._day + time)} AND {value} IS NOT NULL")
+
+    def _date(self, cell: str) -> str:
+        day = f"regexp_replace({cell}, {quote_text(_TIME_PARTS)}, '')"
+        return f"CAST({self._parsed(day)} AS DATE)"
+
+    def _parsed(self, text: str, clock: str = "") -> str:
+        formats = {self.format.replace("%B", "%b") + clock, self.format.replace("%b", "%B") + clock}
+        if len(formats) > 1:
+            text = rf"regexp_replace({text}, '(?i)(sep)t([^e])', '\1\2')"
+        return f"try_strptime({text}, [{', '.join(map(quote_text, sorted(formats)))}])"
+
+    def _moment(self, cell: str, type_name: str) -> str:
+        names = "['hour', 'minute', 'second', 'fraction', 'half', 'zone']"
+        hour = "coalesce(TRY_CAST(t.hour AS INTEGER), 0)"
+        hour = f"if(t.half = '', {hour}, {hour} % 12 + if(upper(t.half) = 'P', 12, 0))"
+        clock = f"{hour} || ':' || lpad(t.minute, 2, '0') || ':' || lpad(t.second, 2, '0') || '.' || t.fraction || '0'"
+        time = f"{clock} || if(t.zone IN ('UTC', 'GMT'), 'Z', t.zone)"
+        time = f"list_transform([regexp_extract({cell}, {quote_text(_TIME_PARTS)}, {names})], lambda t: {time})[1]"
+        text = f"{self._date(cell)} || ' ' || {time}"
+        if type_name == INSTANT:
+            return f"TRY_CAST({text} AS {INSTANT})"
+        # A cast straight to TIMESTAMP would drop the offset.
+        local = f"TRY_CAST(CAST(TRY_CAST({text} AS {INSTANT}) AS TIMESTAMP) AS {type_name})"
+        has_zone = f"regexp_extract({cell}, {quote_text(_TIME_PARTS)}, 6) <> ''"
+        return f"if({has_zone}, {local}, TRY_CAST({text} AS {type_name}))"
+
+
+class Stamp(Style):
+    """A strptime format that spells out the time of day too."""
+
+    noun = "a date"
+
+    def __init__(self, format: str) -> None:
+        self.format, self.pattern = format, _pattern(format)
+        self._type = INSTANT if re.search("%[zZ]", format) else "TIMESTAMP_NS" if "%n" in format else "TIMESTAMP"
+
+    def belongs(self, cell: str) -> str:
+        return self.infer(cell, ()).fits
+
+    def infer(self, cell: str, values: Collection[str]) -> Reading:
+        return self.read_as(self._type, cell, values)
+
+    def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
+        moment = f"try_strptime({cell}, {quote_text(self.format)})"
+        value = f"TRY_CAST({moment} AS {type_name})"
+        return Reading(type_name, value, f"{matching(cell, self.pattern)} AND CAST({value} AS {self._type}) = {moment}")
+
+
+def _pattern(format: str) -> str:
+    """Stricter than strptime, whose %Y takes 24 for a year."""
+    parts = re.findall("%-?.|[^%]", format, re.DOTALL)
+    packed = bool(re.search("%[Yymd]%[Yymd]", format))
+    patterns = (
+        _DIRECTIVES.get(part.replace("-", ""), r"[\w:+/-]+?" if part[-1] not in "HIMS" else r"\d\d?")
+        if part.startswith("%")
+        else re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", part)
+        for part in parts
+    )
+    return "".join(pattern.replace("0?", "0") if packed else pattern for pattern in patterns)
+
+
+def _usual(type_name: str) -> str:
+    """ISO 8601 as DuckDB's cast reads it."""
+    digits = FRACTION_DIGITS[type_name]
+    fraction = rf"(?:\.\d{{1,{digits}}})?" if digits else ""
+    time = rf"[T ](?:[01]\d|2[0-3]){_SIXTY}{_SIXTY}{fraction}"
+    zone = r"(?:Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?)"
+    return r"\d{4}-\d\d-\d\d" + ("" if type_name == "DATE" else time + zone if type_name == INSTANT else f"(?:{time})?")
+
+
+def _either_way(separator: str) -> tuple[Spelling, ...]:
+    """Dates such as 05/05/2024 come first: they leave nothing to settle."""
+    twins = "|".join(f"0?{number}[{separator}]0?{number}" for number in range(1, 13))
+    day_first, month_first = (separator.join(parts) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")))
+    return Spelling(day_first, rf"(?:{twins})[{separator}]\d{{4}}"), Spelling(day_first), Spelling(month_first)
+
+
+ISO = Spelling("%Y-%m-%d")
+_SPELLINGS = (
+    ISO,
+    Spelling("%Y/%m/%d"),
+    Spelling("%Y.%m.%d", r"\d{4}\.\d\d\.\d\d"),  # 2024.1.5 is a version
+    *(spelling for separator in "/.-" for spelling in _either_way(separator)),
+    *map(Spelling, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")),
+    *map(Spelling, ("%a, %d %b %Y", "%A, %d %b %Y", "%A, %b %d, %Y", "%Y年%m月%d日")),
+    *map(Spelling, ("%d. %m. %Y", "%Y. %m. %d.", "%Y.%m.%d.", "%Y년 %m월 %d일")),  # Czech, Hungarian, Korean
+)
+_STAMPS = (Stamp("%d/%b/%Y:%H:%M:%S %z"), Stamp("%Y%m%dT%H%M%S"))  # as in a web server's log; ISO 8601's basic form
+
+
+@lru_cache
+def spellings(date_format: str | None) -> tuple[Style, ...]:
+    """A source's own format comes first, and rules out the opposite order of day and month."""
+    if not date_format:
+        return (*_SPELLINGS, *_STAMPS)
+    own = Stamp(date_format) if _TIME_DIRECTIVE.search(date_format) else Spelling(date_format)
+    order = Spelling(date_format.replace("%-", "%")).order
+    others = (each for each in _SPELLINGS if order is None or each.order in (None, order))
+    return (ISO if date_format == ISO.format else own, *others, *_STAMPS)

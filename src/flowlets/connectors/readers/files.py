@@ -1,0 +1,169 @@
+"""Which files a source means, and what format each is in."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from flowlets.disk import explaining
+from flowlets.engines.duckdb.paths import GLOB
+from flowlets.model.errors import FlowletsError, Place
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+EXTENSIONS = {
+    "csv": "csv",
+    "tsv": "tsv",
+    "tab": "tsv",
+    "json": "json",
+    "ndjson": "ndjson",
+    "jsonl": "ndjson",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "xlsx": "xlsx",
+    "xlsm": "xlsx",
+}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh91AY": "compressed with bzip2",
+    b"SQLite format 3\0": "an SQLite database",
+    b"ARROW1\0": "an Arrow file",
+    b"Obj\x01": "an Avro file",
+    b"%PDF-": "a PDF document",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+}
+_SPOOLED = ".flowlets-input-"
+_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*(\{|\]\s*$))')
+
+
+class DataFile(NamedTuple):
+    path: Path
+    name: str  # as users know it
+    format: str
+    gzipped: bool
+
+    def at(self, line: int | None = None) -> Place:
+        return Place(self.name, line=line)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        import gzip
+
+        with explaining("read", self.name), open(self.path, "rb") as file:
+            try:
+                yield gzip.GzipFile(fileobj=file) if self.gzipped else file  # type: ignore[misc]
+            except (EOFError, zlib.error, gzip.BadGzipFile):
+                raise FlowletsError("the gzip data is cut short or damaged", "fetch it again", self.at()) from None
+
+
+def source_files(source: Source, root: Path) -> list[Path]:
+    """In name order. An existing file whose name looks like a glob is that file."""
+    if source.path is None:
+        return []
+    pattern = os.path.expanduser(source.path)
+    if os.path.isfile(root / pattern):
+        return [root / pattern]
+    found = glob.glob(pattern, root_dir=root, recursive=True) if "\0" not in pattern else []
+    # Excel keeps a ~$ file beside each workbook that is open.
+    return [path for name in sorted(set(found)) if (path := root / name).is_file() and not path.name.startswith("~$")]
+
+
+def would_read(source: Source, root: Path, path: Path) -> bool:
+    """Whether `path` is one of the source's files, or would be once written."""
+    if source.path is None:
+        return False
+    target, pattern = Path(os.path.realpath(root / path)), Path(os.path.expanduser(source.path))
+    if target == Path(os.path.realpath(root / pattern)):
+        return True
+    if target.exists():
+        return any(file.samefile(target) for file in source_files(source, root))
+    fixed = next((at for at, part in enumerate(pattern.parts) if GLOB.search(part)), None)
+    if fixed is None or os.path.isfile(root / pattern):
+        return False
+    start = root.joinpath(*pattern.parts[:fixed])
+    views = (
+        (target, Path(os.path.realpath(start))),
+        (Path(os.path.abspath(root / path)), Path(os.path.abspath(start))),
+    )
+    return any(
+        file.is_relative_to(folder) and _matches(file.relative_to(folder).parts, pattern.parts[fixed:])
+        for file, folder in views
+    )
+
+
+def spool(stream: IO[bytes] | Iterable[bytes], folder: Path, format: str | None = None) -> Path:
+    """Save a stream in `folder`, which the caller clears. Without a `format`, its content tells."""
+    with explaining("write", folder):
+        descriptor, name = tempfile.mkstemp(f".{format}" if format else "", _SPOOLED, folder)
+        with open(descriptor, "wb") as file:
+            read = getattr(stream, "read", None)
+            file.writelines(iter(lambda: read(1 << 20), b"") if read else stream)
+    return Path(name)
+
+
+def rereadable(path: Path, folder: Path) -> Path:
+    """`path`, or if it is a pipe such as `<(command)`, a copy in `folder`."""
+    if not path.is_fifo():
+        return path
+    with explaining("read", path), open(path, "rb") as stream:
+        return spool(stream, folder, _named_format(path))
+
+
+def name_of(path: Path, root: Path) -> str:
+    if path.name.startswith(_SPOOLED):
+        return "input"
+    name = str(path.relative_to(root) if path.is_relative_to(root) else path)
+    return name.encode(errors="backslashreplace").decode()
+
+
+def identify(path: Path, name: str) -> DataFile:
+    """The content decides where it is unmistakable, then the extension."""
+    with DataFile(path, name, "", False).open() as stream:
+        gzipped = stream.read(2) == b"\x1f\x8b"
+    file = DataFile(path.absolute(), name, "", gzipped)
+    with file.open() as stream:
+        head = stream.read(4096)
+    named = _named_format(path)
+    if what := next((what for magic, what in _FOREIGN.items() if head.startswith(magic)), None):
+        raise FlowletsError(f"the file is {what}", "save it as CSV, JSON, Parquet or plain xlsx", file.at())
+    if head.startswith(b"PK\x03\x04"):
+        format = "xlsx"
+    elif head.startswith(b"PAR1") and b"\0" in head:
+        format = "parquet"
+    elif named in ("xlsx", "parquet"):
+        cause = f"the file is not {named}, whatever its name says" if head else "the file is empty"
+        raise FlowletsError(cause, "export it again", file.at())
+    else:
+        format = named or (
+            "json" if _JSON_START.match(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")) else "csv"
+        )
+    if gzipped and format in ("xlsx", "parquet"):
+        raise FlowletsError(f"{format} cannot be read through gzip", "unpack the file", file.at())
+    return file._replace(format=format)
+
+
+def _named_format(path: Path) -> str | None:
+    return EXTENSIONS.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:])
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not parts or not pattern:
+        return not parts and not pattern
+    visible = not parts[0].startswith(".") or pattern[0].startswith(".")
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or (
+            visible and (_matches(parts[1:], pattern) or len(parts) == len(pattern) == 1)
+        )
+    return visible and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,162 @@
+"""JSON and NDJSON. One pass finds every key and what it holds, and a second takes the values out as text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+
+from flowlets.connectors.readers import json_shapes
+from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.header import column_names
+from flowlets.connectors.readers.json_files import JsonFile
+from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, Shape, TooDeep, plain_keys
+from flowlets.connectors.readers.reader import Field, Kind, Reader, Stretch, Unreadable, fetched
+from flowlets.engines.duckdb.paths import path_list, read_parquet
+from flowlets.model.names import quote_text
+from flowlets.model.tables import is_list
+
+
+class JsonReader(Reader):
+    has_fixed_columns = False
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._files = [JsonFile(context, position) for position in range(len(context.files))]
+        self._path = context.scratch / "cells.parquet"
+        self._staging = ""  # SQL that gives the cells as text, as they are in `_path`
+        self._cells: dict[int, str] = {}
+        self.mending(self._stage)
+
+    def select(self) -> str:
+        return f"SELECT {self.lined_up('file', self._cells)} FROM {read_parquet([self._path])}"
+
+    def standalone(self) -> str | None:
+        if any(file.is_mended for file in self._files):
+            return None
+        return f"SELECT {self.lined_up('file', self._cells)} FROM ({self._staging})"
+
+    def stretches(self) -> Iterator[Stretch]:
+        return (Stretch(file.position, *document) for file in self._files for document in file.rows())
+
+    def mend(self) -> bool:
+        refused = [file for file in self._files if not file.is_mended]
+        for file in refused:
+            file.mend()
+        return bool(refused)
+
+    def _documents(self, function: str = "read_json_objects", options: str = "") -> str:
+        selects = []
+        for own, run in groupby(self._files, lambda file: file.options):
+            first, *_ = files = list(run)
+            position = f"{first.position} + file_index" if len(files) > 1 else first.position
+            table = f"{function}({path_list(file.path for file in files)}, {own}{options})"
+            selects.append(f"SELECT * FROM {table}" if options else f"SELECT {position} AS file, json FROM {table}")
+        return f"({' UNION ALL '.join(selects)})"
+
+    def _stage(self) -> None:
+        structures = self._structures()
+        row = Shape()
+        columns = _columns(structures, row)
+        self.place(column_names([keys[0] for keys, _ in columns], self.context.notice, trim=False))
+        wanted = [(keys, shape, self._structure(at, shape)) for at, (keys, shape) in enumerate(columns)]
+        plain = plain_keys(row.fields)
+        together = {keys[0]: structure for keys, _, structure in wanted if keys[0] in plain}
+        self._refuse_repeated_keys(together, all_plain=len(plain) == len(row.fields))
+        ranks = {key: rank for rank, key in enumerate(together, 1)}
+        cells = [
+            f"struct_extract_at(cells, {ranks[keys[0]]})" if keys[0] in plain else _by_pointer(keys, structure)
+            for keys, _, structure in wanted
+        ]
+        documents = f"(SELECT file, {json_shapes.marked('json')} AS document FROM {self._documents()})"
+        if together:
+            documents = f"(SELECT *, from_json(document, {quote_text(json.dumps(together))}) AS cells FROM {documents})"
+        self._staging = f"SELECT {''.join(f'{cell} AS t{at}, ' for at, cell in enumerate(cells))}file FROM {documents}"
+        self.copy(self._staging, self._path)
+        for at, (_, shape, structure) in enumerate(wanted):
+            self.fields[at], self._cells[at] = self._typed(self.fields[at].name, shape, structure, f"t{at}")
+
+    def _structures(self) -> Iterator[object]:
+        """Each different structure of a row, in the order of the files."""
+        self.context.cursor.execute(
+            f"SELECT json_structure(json) FROM (SELECT json, row_number() OVER () AS n"
+            f" FROM {self._documents()}) GROUP BY 1 ORDER BY min(n)"
+        )
+        for (text,) in fetched(self.context.cursor):
+            self.context.job.raise_if_cancelled()
+            if not text.startswith(("{", '"JSON"')):
+                raise Unreadable
+            try:
+                yield json.loads(text)
+            except RecursionError:
+                raise Unreadable from None
+
+    def _structure(self, at: int, shape: Shape) -> object:
+        declared = self._declared(at)
+        if declared and _is_nested(declared):
+            shape.expect(self.context.cursor.sqltype(declared))
+            return shape.as_text()
+        if shape.is_scalar:
+            return "JSON" if declared == "JSON" else "VARCHAR"
+        return "JSON" if declared else shape.as_text()
+
+    def _declared(self, at: int) -> str | None:
+        return self.context.declared.get(self.fields[at].name.lower())
+
+    def _refuse_repeated_keys(self, structure: dict[str, object], *, all_plain: bool) -> None:
+        """from_json would keep one of the two values. read_json fails, at any depth."""
+        cursor = self.context.cursor
+        if structure:
+            query = f"SELECT from_json('{{}}', {quote_text(json.dumps(structure))}) LIMIT 0"
+            fields = cursor.execute(query).description[0][1].children
+            types = ", ".join(f"{quote_text(name)}: {quote_text(str(type_name))}" for name, type_name in fields)
+            rows = self._documents("read_json", f", records=true, columns={{{types}}}")
+            cursor.execute(f"SELECT count(COLUMNS(*)) FROM {rows}").fetchall()
+        repeated = f"SELECT 1 FROM {self._documents()} WHERE len(json_keys(json)) > list_unique(json_keys(json))"
+        if not all_plain and cursor.execute(f"{repeated} LIMIT 1").fetchall():
+            raise Unreadable
+
+    def _typed(self, name: str, shape: Shape, structure: object, cell: str) -> tuple[Field, str]:
+        declared = self.context.declared.get(name.lower())
+        if structure == "JSON" and declared and declared != "JSON" and not _is_nested(declared):
+            text = json_shapes.json_text(cell)
+            return Field(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
+        if structure == "JSON":
+            return Field(name, Kind.TYPED, "JSON"), f"CAST({json_shapes.json_text(cell)} AS JSON)"
+        if structure != "VARCHAR":
+            rows = read_parquet([self._path])
+            value = json_shapes.typed(self.context, shape, cell, rows)
+            type_name = self.context.cursor.execute(f"SELECT {value} FROM {rows} LIMIT 0").description[0][1]
+            return Field(name, Kind.TYPED, str(type_name)), value
+        if shape.kind == TRUTH and not declared:
+            return Field(name, Kind.TYPED, "BOOLEAN"), f"CAST({cell} AS BOOLEAN)"
+        kinds = {TEXT: Kind.STRING, NUMBER: Kind.NUMBER}
+        kind = kinds.get(shape.kind, Kind.POINTED if self.context.source.nulls else Kind.MIXED)
+        return Field(name, kind), json_shapes.scalar_text(cell) if NUMBER in shape.kinds else cell
+
+
+def _columns(structures: Iterator[object], row: Shape) -> list[tuple[list[str], Shape]]:
+    """The keys of each column, and its shape. Keys that differ in letter case are one, unless a row has both."""
+    apart: set[str] = set()
+    try:
+        for structure in structures:
+            row.absorb(structure)
+            if isinstance(structure, dict) and len(set(map(str.lower, structure))) < len(structure):
+                apart.update(key.lower() for key in structure.keys() - plain_keys(structure))
+    except TooDeep:
+        raise Unreadable from None
+    columns: dict[str, list[str]] = {}
+    for key in row.fields:
+        columns.setdefault(key if key.lower() in apart else key.lower(), []).append(key)
+    return [(keys, Shape.union([row.fields[key] for key in keys])) for keys in columns.values()]
+
+
+def _is_nested(type_name: str) -> bool:
+    return is_list(type_name) or type_name.startswith(("STRUCT(", "MAP("))
+
+
+def _by_pointer(keys: list[str], structure: object) -> str:
+    """For the keys that from_json cannot name."""
+    pointers = (quote_text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    values = f"coalesce({', '.join(f'json_extract(document, {pointer})' for pointer in pointers)})"
+    return f"from_json({values}, {quote_text(json.dumps(structure))})"

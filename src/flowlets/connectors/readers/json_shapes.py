@@ -1,0 +1,189 @@
+"""Finds the shape of a file's JSON values, and writes the SQL that takes them out with every digit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+from duckdb.sqltypes import DuckDBPyType
+
+from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.inference import Guess, survey
+from flowlets.connectors.readers.reader import Field, Kind
+from flowlets.connectors.readers.readings import Reading, as_it_is
+from flowlets.model.names import quote_name
+from flowlets.model.tables import is_temporal
+
+MOST_DEPTH = 100
+_TYPED_DEPTH = 6  # deeper values stay JSON: binding takes twice as long with each list
+_MOST_FIELDS = 500  # an object with more keys is a map, whose keys are data
+
+NUMBER, TEXT, TRUTH, LIST, OBJECT, ANYTHING = "number", "text", "truth", "list", "object", "anything"
+_KINDS = {"UBIGINT": NUMBER, "BIGINT": NUMBER, "DOUBLE": NUMBER, "VARCHAR": TEXT, "BOOLEAN": TRUTH}
+
+
+class TooDeep(Exception):
+    """Values are nested past MOST_DEPTH."""
+
+
+@dataclass
+class Shape:
+    kinds: set[str] = field(default_factory=set)
+    fields: dict[str, Shape] = field(default_factory=dict)  # in the order in which they first appear
+    item: Shape | None = None
+    declared: str = ""  # its type, or its part of one
+
+    @classmethod
+    def union(cls, shapes: Sequence[Shape]) -> Shape:
+        if len(shapes) == 1:
+            return shapes[0]
+        keys = dict.fromkeys(key for shape in shapes for key in shape.fields)
+        items = [shape.item for shape in shapes if shape.item]
+        return cls(
+            {kind for shape in shapes for kind in shape.kinds},
+            {key: cls.union([shape.fields[key] for shape in shapes if key in shape.fields]) for key in keys},
+            cls.union(items) if items else None,
+        )
+
+    def absorb(self, structure: object, depth: int = 0, *, in_list: bool = False) -> None:
+        """Widen by what DuckDB's json_structure says of a value."""
+        if depth > MOST_DEPTH:
+            raise TooDeep
+        if depth > _TYPED_DEPTH and isinstance(structure, dict | list):
+            self.kinds.add(ANYTHING)
+        if isinstance(structure, dict):
+            self.kinds.add(OBJECT)
+            for key, inner in structure.items():
+                if key not in self.fields:
+                    self.fields[key] = Shape()
+                self.fields[key].absorb(inner, depth + 1, in_list=in_list)
+        elif isinstance(structure, list):
+            self.kinds.add(LIST)
+            self.item = self.item or Shape()
+            self.item.absorb(structure[0], depth + 1, in_list=True)
+        elif structure == "JSON":  # its word for an empty object, and for a list's items that differ
+            self.kinds.add(ANYTHING if in_list else OBJECT)
+        elif structure != "NULL":
+            self.kinds.add(_KINDS.get(str(structure), ANYTHING))
+
+    def expect(self, declared: DuckDBPyType) -> None:
+        """Take in the fields of a declared type that no row has."""
+        if declared.id == "struct" and self.kinds <= {OBJECT}:
+            self.kinds.add(OBJECT)
+            keys = {key.lower(): key for key in self.fields}
+            for name, inner in cast("list[tuple[str, DuckDBPyType]]", declared.children):
+                self.fields.setdefault(keys.get(name.lower(), name), Shape()).expect(inner)
+        elif declared.id == "list" and self.kinds <= {LIST}:
+            self.kinds.add(LIST)
+            self.item = self.item or Shape()
+            self.item.expect(cast("DuckDBPyType", declared.children[0][1]))
+        elif declared.id == "map":
+            self.kinds.add(ANYTHING)
+        self.declared = str(declared)
+
+    @property
+    def kind(self) -> str:
+        """ANYTHING where no one type holds the values."""
+        if self.declared == "VARCHAR":
+            return TEXT
+        if len(self.kinds) > 1 or (OBJECT in self.kinds and not self._is_struct()):
+            return ANYTHING
+        return next(iter(self.kinds), TEXT)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.kinds <= {NUMBER, TEXT, TRUTH}
+
+    def as_text(self) -> object:
+        """The structure with which from_json gives every value inside as text."""
+        if self.kind == OBJECT:
+            return {key: inner.as_text() for key, inner in self.fields.items()}
+        if self.kind == LIST and self.item:
+            return [self.item.as_text()]
+        return "JSON" if self.kind == ANYTHING else "VARCHAR"
+
+    def _is_struct(self) -> bool:
+        return 0 < len(self.fields) <= _MOST_FIELDS and len(plain_keys(self.fields)) == len(self.fields)
+
+
+def plain_keys(keys: Iterable[str]) -> set[str]:
+    """The keys that can name a field of a STRUCT."""
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(key.lower(), []).append(key)
+    return {key for key, *others in spellings.values() if key and "\0" not in key and not others}
+
+
+Steps = tuple[int, ...]  # the way to a value inside another: a field's position from 1, or 0 for a list's items
+
+_MARK = "chr(64976) || chr(64977)"  # two noncharacters, which Unicode keeps for a program's own use
+_FRAGILE = r"[:,\[]\s*(-0[^.]|-?\d+(\.\d*0\D|(\.\d+)?[eE])|-?[\d.]{16}|-?0\.0000)"
+_UP_TO_NUMBER = r'((?:"(?:[^"\\]|\\.)*"|-[A-Za-z]|[^"\d-])*)(-?\d[\d.eE+-]*)'
+_LEAF = "leaf"
+
+
+def marked(document: str) -> str:
+    # With one more number at the end each match starts where the last one ended, never inside a string.
+    quoted = f"""regexp_replace({document} || ' 0', '{_UP_TO_NUMBER}', '\\1"' || {_MARK} || '\\2"', 'g')"""
+    return f"if(regexp_matches({document}, '{_FRAGILE}'), left({quoted}, -6), CAST({document} AS VARCHAR))"
+
+
+def scalar_text(text: str) -> str:
+    return f"replace({text}, {_MARK}, '')"
+
+
+def json_text(text: str) -> str:
+    return f"""regexp_replace({text}, '"' || {_MARK} || '([^"]*)"', '\\1', 'g')"""
+
+
+def typed(context: Context, shape: Shape, cell: str, rows: str) -> str:
+    """`cell`, a list or struct of text in `rows`, with each number inside as the type that holds them all."""
+    readings = {steps: _reading(context, cell, steps, kind, rows) for steps, kind in _leaves(shape, ())}
+    return _rebuilt(shape, cell, (), readings)
+
+
+def _inside(shape: Shape) -> Iterator[tuple[int, Shape]]:
+    if shape.kind == OBJECT:
+        yield from enumerate(shape.fields.values(), 1)
+    elif shape.kind == LIST and shape.item:
+        yield 0, shape.item
+
+
+def _leaves(shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
+    """The values whose type depends on what they hold."""
+    if shape.kind == NUMBER or (shape.kind == TEXT and is_temporal(shape.declared)):
+        yield steps, Kind.NUMBER if shape.kind == NUMBER else Kind.STRING
+    for step, inner in _inside(shape):
+        yield from _leaves(inner, (*steps, step))
+
+
+def _reading(context: Context, cell: str, steps: Steps, kind: Kind, rows: str) -> Reading:
+    for step in steps:
+        if step:
+            cell = f"struct_extract_at({cell}, {step})"
+        else:
+            cell, rows = "item", f"(SELECT unnest({cell}) AS item FROM {rows})"
+    source = context.source.but(date_format=None) if kind is Kind.NUMBER else context.source
+    guess = Guess(Field(_LEAF, kind), _LEAF, None, source)
+    survey(context.cursor, f"(SELECT {scalar_text(cell)} AS {_LEAF} FROM {rows})", [guess])
+    return next(iter(guess.options.values())) if len(guess.options) == 1 else as_it_is(_LEAF)
+
+
+def _rebuilt(shape: Shape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:
+    if shape.kind == OBJECT:
+        fields = (
+            f"{quote_name(key)} := {_rebuilt(inner, f'struct_extract_at({cell}, {at})', (*steps, at), readings)}"
+            for at, (key, inner) in enumerate(shape.fields.items(), 1)
+        )
+        return f"CASE WHEN {cell} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"
+    if shape.kind == LIST and shape.item:
+        item = f"item{len(steps)}"
+        return f"list_transform({cell}, lambda {item}: {_rebuilt(shape.item, item, (*steps, 0), readings)})"
+    if reading := readings.get(steps):
+        return f"list_transform([{scalar_text(cell)}], lambda {_LEAF}: CAST({reading.value} AS {reading.type}))[1]"
+    if shape.kind == ANYTHING:
+        return f"CAST({json_text(cell)} AS JSON)"
+    if shape.kind == TRUTH:
+        return f"CAST({cell} AS BOOLEAN)"
+    return cell if shape.kinds <= {TEXT} else scalar_text(json_text(cell))

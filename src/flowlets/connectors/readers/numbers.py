@@ -1,0 +1,179 @@
+"""Numbers as people and programs write them, read without losing a digit."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+from flowlets.connectors.readers.declared import decimal_type, whole_digits
+from flowlets.connectors.readers.readings import Reading, Style, matching
+from flowlets.engines.duckdb.type_names import MOST_DIGITS
+from flowlets.model.names import quote_text
+from flowlets.model.tables import decimal_scale, is_integer
+
+_QUICK_DIGITS = 18  # up to here DuckDB keeps a decimal in 64 bits
+_FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
+_ROOMY_SCALE = 14  # the product of two decimals with more places has little room left for its whole part
+_WHOLE = r"(?:0|[1-9]\d*)"
+_NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
+_LONGEST_SIGNED = 9  # +1.5551234567 is a phone number
+_SPACES = " \u00a0\u202f\u2009"
+
+
+class Notation(Style):
+    """`mark` comes before the fraction, and any of `separators` between thousands.
+
+    A `lenient` one is for text that is known to be numbers. Otherwise 007 and 1E5 are codes, and so is +49 in a
+    column with no negative number.
+    """
+
+    noun = "a number"
+
+    def __init__(self, mark: str, separators: str = "", *, lenient: bool = False) -> None:
+        self.mark, self.separators, self._lenient = mark, separators, lenient
+        point = re.escape(mark)
+        if separators:
+            lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separators == "," else ""
+            self.pattern = rf"[-−]?(?:{_WHOLE}|[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+{lakhs})(?:{point}\d+)?"
+        elif lenient:
+            self.pattern = rf"[+-]?(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,3}})?|{_NOT_FINITE}"
+        else:
+            lead = f"{_WHOLE}?" if mark == "." else _WHOLE
+            self.pattern = rf"[+-]?(?:{_WHOLE}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
+        self._is_plain = mark == "." and not separators
+        self._cleaning = str.maketrans(f"{mark}−", ".-", separators)
+
+    def number(self, value: str) -> Decimal:
+        return Decimal(value.translate(self._cleaning))
+
+    def infer(self, cell: str, values: Collection[str]) -> Reading | None:
+        if self.are_codes(values):
+            return None
+        numbers = [self.number(value) for value in values]
+        if not all(number.is_finite() for number in numbers):
+            return self.floating(cell, values)
+        scale = max(map(_scale, values, numbers))
+        whole = max(number.adjusted() + 1 if number else 1 for number in numbers)
+        # Long fractions that a DOUBLE gives back digit for digit were printed from one.
+        printed_floats = scale > _ROOMY_SCALE and any(_digits(number) > _FLOAT_DIGITS for number in numbers)
+        too_long = max(whole, 1) + scale > MOST_DIGITS
+        floats = printed_floats or (too_long and (scale or _has_exponent(values)))
+        if floats and (reading := self.floating(cell, values)):
+            return reading
+        if too_long:
+            return None
+        is_bigint = not scale and all(-(2**63) <= number < 2**63 for number in numbers)
+        return self._exact("BIGINT" if is_bigint else decimal_type(whole, scale), cell, values, whole, "")
+
+    def floating(self, cell: str, values: Collection[str]) -> Reading | None:
+        """As DOUBLE, if each value would be printed again with the same digits."""
+        if not all(not number.is_finite() or _survives_double(number) for number in map(self.number, values)):
+            return None
+        value, _ = self._float("DOUBLE", cell)
+        written, printed = (_significant(text) for text in (self._cleaned(cell), f"CAST({value} AS VARCHAR)"))
+        shortcut = f"contains({cell}, '.')" if self._is_plain else None
+        return Reading("DOUBLE", value, f"{self.belongs(cell)} AND {written} = {printed}", shortcut=shortcut)
+
+    def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
+        if decimal_scale(type_name) is None:
+            value, fits = self._float(type_name, cell)
+            reading = Reading(type_name, value, f"{fits} AND {_keeps_whole(self._cleaned(cell), value)}")
+        else:
+            whole = max((self.number(value).adjusted() + 1 for value in values), default=1)
+            reading = self._exact(type_name, cell, values, whole, "0*")
+        if self._is_plain and not any("." in value for value in values):
+            # The first point has to be looked at: it may stand between thousands.
+            shortcut = None if decimal_scale(type_name) else reading.shortcut
+            return reading._replace(fits=f"NOT contains({cell}, '.') AND {reading.fits}", shortcut=shortcut)
+        return reading
+
+    def _float(self, type_name: str, cell: str) -> tuple[str, str]:
+        value = f"TRY_CAST({self._cleaned(cell)} AS {type_name})"
+        return value, f"{self.belongs(cell)} AND (isfinite({value}) OR {matching(cell, _NOT_FINITE)})"
+
+    def _exact(self, type_name: str, cell: str, values: Collection[str], whole: int, padding: str) -> Reading:
+        """`padding` is a pattern for what may follow the type's last decimal place."""
+        scale, text, stored = decimal_scale(type_name) or 0, self._cleaned(cell), type_name
+        if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < whole_digits(type_name) + scale:
+            stored = f"DECIMAL({_QUICK_DIGITS},{scale})"
+        value, room = f"TRY_CAST({text} AS {stored})", whole_digits(stored)
+        fraction = rf"(?:\.\d{{{int(not padding)},{scale}}}{padding})?" if scale or padding else ""
+        if self._is_plain and whole <= room > 0 and not stored.startswith("U"):
+            # The usual case takes one match, and no trial cast.
+            usual = rf"-?(?:0|[1-9]\d{{0,{room - 1}}}){fraction}"
+            if all(map(re.compile(usual).fullmatch, values)):
+                return Reading(type_name, value, matching(cell, usual), stored, "true")
+        if _has_exponent(values):
+            text = _without_exponent(text)
+            value = f"TRY_CAST({text} AS {stored})"
+        sign = "[+-]?" if self._lenient or any(value.startswith("+") for value in values) else "-?"
+        places = matching(text, rf"{sign}\d*(?:\.\d{{0,{scale}}}{padding})?")
+        return Reading(type_name, value, f"{self.belongs(cell)} AND {places} AND {value} IS NOT NULL", stored)
+
+    def _cleaned(self, cell: str) -> str:
+        return cell if self._is_plain else f"translate({cell}, {quote_text(f'{self.mark}−{self.separators}')}, '.-')"
+
+    def are_codes(self, values: Collection[str]) -> bool:
+        """Such as phone numbers and IP addresses."""
+        signed = [value for value in values if value.startswith("+") and not self._lenient]
+        if signed and not any(value.startswith("-") for value in values):
+            return any(self.mark not in value or len(value) > _LONGEST_SIGNED for value in signed)
+        least = {".": 3, _SPACES: 2}.get(self.separators)
+        return least is not None and all(
+            self.mark not in value and value.count(self.separators[0]) >= least for value in values
+        )
+
+
+def _notations(*, lenient: bool) -> tuple[Notation, ...]:
+    return tuple(
+        Notation(mark, separators, lenient=lenient)
+        for mark, other in (".,", ",.")
+        for separators in ("", other, _SPACES, "'’")
+    )
+
+
+NOTATIONS = _notations(lenient=False)
+LENIENT_NOTATIONS = _notations(lenient=True)
+
+
+def _has_exponent(values: Collection[str]) -> bool:
+    return any("e" in value or "E" in value for value in values)
+
+
+def _scale(value: str, number: Decimal) -> int:
+    _, digits, exponent = number.as_tuple()
+    if "e" in value or "E" in value:
+        return max(0, -int(exponent) - (len(digits) - _digits(number))) if number else 0
+    return -int(exponent)
+
+
+def _digits(number: Decimal) -> int:
+    return len("".join(map(str, number.as_tuple().digits)).rstrip("0"))
+
+
+def _survives_double(number: Decimal) -> bool:
+    return math.isfinite(double := float(number)) and Decimal(repr(double)) == number
+
+
+def _significant(text: str) -> str:
+    return f"trim(regexp_replace({text}, '[eE].*|[^0-9]', '', 'g'), '0')"
+
+
+def _keeps_whole(text: str, value: str) -> str:
+    """SQL: whether `value` is not a long id that floating point has changed."""
+    is_long = matching(text, r"[+-]?\d{8,}")
+    is_same = f"TRY_CAST({text} AS HUGEINT) = TRY_CAST({value} AS HUGEINT)"
+    return f"(NOT {is_long} OR {is_same} OR {_significant(text)} = {_significant(f'CAST({value} AS VARCHAR)')})"
+
+
+def _without_exponent(text: str) -> str:
+    """SQL that moves the point by hand: DuckDB's cast rounds or overflows before it looks at the exponent."""
+    pattern, names = r"^([+-]?)(\d*)\.?(\d*)[eE]([+-]?\d{1,3})$", "['sign', 'whole', 'fraction', 'power']"
+    digits, point = "p.whole || p.fraction", "(length(p.whole) + TRY_CAST(p.power AS INTEGER))"
+    padded = f"repeat('0', 1 - {point}) || {digits} || repeat('0', {point} - length({digits}))"
+    whole, fraction = f"left({padded}, greatest({point}, 1))", f"substr({padded}, greatest({point}, 1) + 1)"
+    moved = f"p.sign || {whole} || '.' || rtrim({fraction}, '0')"
+    parts = f"[regexp_extract({text}, '{pattern}', {names})]"
+    return f"if(contains(lower({text}), 'e'), list_transform({parts}, lambda p: {moved})[1], {text})"

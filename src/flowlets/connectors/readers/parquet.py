@@ -1,0 +1,105 @@
+"""Parquet files, read where they are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import duckdb
+
+from flowlets.connectors.readers.declared import ORIGIN, widens
+from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.parsed import MOST_UNITED, selection
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.paths import path_list, read_parquet
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name, quote_text
+from flowlets.model.tables import HIDDEN, Column, Scan
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+_FILE_ROWS = 2**40  # ordinals of one file
+_TAKEN = ("file_row_number", "file_index", HIDDEN)  # a column with such a name hides the one that gives the order
+
+
+class Run(NamedTuple):
+    """Files that follow each other and have the same columns."""
+
+    first: int
+    files: Sequence[DataFile]
+    columns: tuple[Column, ...]
+
+    @property
+    def table(self) -> str:
+        return read_parquet([file.path for file in self.files])
+
+
+def runs_of(cursor: Cursor, files: Sequence[DataFile]) -> list[Run]:
+    schemas = [_columns(cursor, file) for file in files]
+    runs: list[Run] = []
+    for columns, numbered in groupby(enumerate(schemas), lambda pair: pair[1]):
+        positions = [position for position, _ in numbered]
+        runs.append(Run(positions[0], files[positions[0] : positions[-1] + 1], columns))
+    return runs
+
+
+def row_counts(cursor: Cursor, files: Sequence[DataFile]) -> list[int]:
+    query = f"SELECT num_rows FROM parquet_file_metadata({path_list(file.path for file in files)})"
+    return [rows for (rows,) in cursor.execute(query).fetchall()]
+
+
+def types_by_name(runs: Sequence[Run]) -> dict[str, list[Column]]:
+    found: dict[str, list[Column]] = {}
+    for run in runs:
+        for column in run.columns:
+            found.setdefault(column.name.lower(), []).append(column)
+    return found
+
+
+def holding_type(held: Sequence[Column], declared: str | None) -> str | None:
+    """The declared type, or else one of the files' types, if it holds any value of theirs."""
+    types = list(dict.fromkeys(column.type for column in held))
+    return next(
+        (wide for wide in ([declared] if declared else types) if all(widens(each, wide) for each in types)), None
+    )
+
+
+def scan_in_place(
+    cursor: Cursor, source: Source, files: Sequence[DataFile], declared: Sequence[Column], key: str
+) -> Scan | None:
+    """None if values have to be checked, names mended or many layouts united first."""
+    runs = runs_of(cursor, files)
+    held, wanted = types_by_name(runs), {column.name.lower(): column.type for column in declared}
+    types = {name: holding_type(columns, wanted.get(name)) for name, columns in held.items()}
+    taken = _TAKEN + tuple(dict(ORIGIN)) * source.origin
+    if None in types.values() or wanted.keys() - held.keys() or any(name.startswith(taken) for name in held):
+        return None
+    if source.nulls or source.date_format or len(runs) > MOST_UNITED:
+        return None
+    columns = tuple(Column(held[name][0].name, type_name or "") for name, type_name in types.items())
+    sql = " UNION ALL ".join(_select(run, columns, source.origin) for run in runs)
+    sql = sql if len(runs) == 1 else f"SELECT * FROM ({sql})"
+    return Scan(columns + ORIGIN * source.origin, sql, key, sum(row_counts(cursor, files)), standalone=sql)
+
+
+def _select(run: Run, columns: tuple[Column, ...], origin: bool) -> str:
+    own = {column.name.lower(): f"stored.{quote_name(column.name)}" for column in run.columns}
+    cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
+    index = "CAST(file_index AS BIGINT)" if len(run.files) > 1 else "0"
+    if origin:
+        cells += [f"[{', '.join(quote_text(file.name) for file in run.files)}][{index} + 1]", "file_row_number + 1"]
+    alone = not run.first and len(run.files) == 1
+    ordinal = "file_row_number" if alone else f"({run.first} + {index}) * {_FILE_ROWS} + file_row_number"
+    return f"{selection(columns + ORIGIN * origin, cells, ordinal)} FROM {run.table} AS stored"
+
+
+def _columns(cursor: Cursor, file: DataFile) -> tuple[Column, ...]:
+    try:
+        described = cursor.execute(f"SELECT * FROM {read_parquet([file.path])} LIMIT 0").description
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error:
+        raise FlowletsError("the Parquet file is cut short or damaged", "fetch it again", file.at()) from None
+    return tuple(Column(name, str(type_name)) for name, type_name, *_ in described)

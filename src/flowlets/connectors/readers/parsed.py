@@ -1,0 +1,49 @@
+"""What parsing leaves behind: Parquet files in a folder, and how to read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.engines.duckdb.paths import read_parquet
+from flowlets.model.names import quote_name
+from flowlets.model.tables import ORDINAL, Column, Scan
+
+MOST_UNITED = 20  # different layouts of files, for one statement that is run again and again
+ROWS_FILE, REJECTS_FILE = "rows.parquet", "rejects.parquet"
+REJECTS = (Column("file", "VARCHAR"), Column("line", "BIGINT"), Column("text", "VARCHAR"), Column("reason", "VARCHAR"))
+
+
+class Parsed(NamedTuple):
+    columns: Sequence[Column]
+    cells: Sequence[str]  # SQL for each column, over the file of rows
+    rows: int
+    standalone: str | None
+    settings: dict[str, str]  # keys of the source that were worked out
+    notices: Sequence[str] = ()
+    rejected: int = 0
+
+    def scan(self, folder: Path, key: str) -> Scan:
+        columns = tuple(Column(*column) for column in self.columns)
+        sql = f"{selection(columns, self.cells)} FROM {read_parquet([folder / ROWS_FILE])}"
+        rejects = None
+        if self.rejected:
+            cells = [quote_name(column.name) for column in REJECTS]
+            rejects_sql = f"{selection(REJECTS, cells)} FROM {read_parquet([folder / REJECTS_FILE])}"
+            rejects = Scan(REJECTS, rejects_sql, f"{key}.rejects", self.rejected)
+        return Scan(columns, sql, key, self.rows, rejects, self.standalone, tuple(self.notices))
+
+
+def no_rejects() -> Scan:
+    cells = [f"CAST(NULL AS {column.type})" for column in REJECTS]
+    sql = f"{selection(REJECTS, cells, 'CAST(0 AS BIGINT)')} WHERE false"
+    return Scan(REJECTS, sql, "no rejects", 0, standalone=sql)
+
+
+def selection(columns: Sequence[Column], cells: Sequence[str], ordinal: str = "file_row_number") -> str:
+    """The SELECT clause of a Scan."""
+    names = [*(column.name for column in columns), ORDINAL]
+    return "SELECT " + ", ".join(
+        f"{sql} AS {quote_name(name)}" for sql, name in zip([*cells, ordinal], names, strict=True)
+    )

@@ -1,0 +1,209 @@
+"""What every format's reader provides: the cells of its files as SQL, and the way back from a row to its line."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import duckdb
+
+from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.header import Cells, Name, column_names, filled, looks_like_data
+from flowlets.connectors.readers.parsed import MOST_UNITED
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.paths import read_parquet
+from flowlets.model.display import shown
+from flowlets.model.errors import Place, TooLarge
+from flowlets.model.names import quote_text
+
+MOST_COLUMNS = 10_000
+
+_GROUP_BYTES = 64 << 20
+_PARQUET = "FORMAT parquet, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 2048, USE_TMP_FILE false"
+
+Payload = TypeVar("Payload")
+
+
+class Unreadable(Exception):
+    """A file has a fault that DuckDB lets pass."""
+
+
+_REFUSALS = (
+    Unreadable,
+    UnicodeDecodeError,
+    duckdb.InvalidInputException,
+    duckdb.IOException,
+    duckdb.NotImplementedException,
+)
+
+
+class Kind(Enum):
+    """What the format itself says about a column's cells."""
+
+    UNKNOWN = auto()  # nothing: CSV
+    POINTED = auto()  # nothing, but that numbers are written the plain way
+    STRING = auto()  # text, which may spell dates
+    NUMBER = auto()
+    FLOAT = auto()
+    MIXED = auto()  # values of several types
+    TYPED = auto()  # the cells are not text: they have their type already
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Kind = Kind.UNKNOWN
+    type: str = "VARCHAR"
+    made_up: bool = False  # it has no name in the file, and goes if it has no values either
+    has_empty_text: bool = False  # "" is a value in it, and not a way to write NULL
+
+
+class Stretch(NamedTuple):
+    """Rows that follow each other in a file: one of any length, or several of a line each."""
+
+    file: int
+    line: int
+    text: str | None
+    rows: int = 1
+
+
+class Group(NamedTuple):
+    """Files that are taken to write numbers and dates in the same way."""
+
+    delimiter: str | None = None
+    condition: str = "true"  # on the column `file`
+
+
+class Reader(ABC):
+    has_blank_rows = False  # a row of empty cells is layout, not data
+    has_fixed_columns = True  # so a declared column that is not there is a mistake
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.fields: list[Field] = []
+        self.groups = [Group()]
+        self._held: str | None = None
+        self.blanked, self._blanking = 0, "false"
+        self._positions: dict[str, int] = {}
+
+    @abstractmethod
+    def select(self) -> str:
+        """The rows in order, as `file` (its position) and c0, c1..."""
+
+    def standalone(self) -> str | None:
+        """Like `select`, from the files themselves. None if plain DuckDB cannot read them."""
+        return self.select()
+
+    @abstractmethod
+    def stretches(self) -> Iterator[Stretch]:
+        """The same rows, from the files themselves."""
+
+    def verify(self) -> None:  # noqa: B027 (most formats need nothing)
+        """Fail on the bad rows that `select` would let pass."""
+
+    def last_rows(self) -> dict[int, dict[int, str | None]]:
+        """The cells at the foot of each file, by field, in a format that people put totals in."""
+        return {}
+
+    def hold(self) -> None:
+        """Copy the cells once if their SQL is a union of so many files that binding it each time would be slow."""
+        if (select := self.select()).count(" UNION ALL ") > MOST_UNITED:
+            self.copy(select, path := self.context.scratch / "united.parquet")
+            self._held = f"SELECT * FROM {read_parquet([path])}"
+
+    def blank_out(self, condition: str, count: int) -> None:
+        """Make rows blank. Unlike a filter, that leaves the others their numbers."""
+        self._blanking, self.blanked = condition, count
+
+    def rows(self, select: str | None = None) -> str:
+        """`select`, by default the reader's own, with those rows blank."""
+        select = select or self._held or self.select()
+        if not self.blanked:
+            return select
+        cells = ", ".join(f"if(blank, NULL, c{at}) AS c{at}" for at in range(len(self.fields)))
+        return f"SELECT file, {cells} FROM (SELECT *, {self._blanking} AS blank FROM ({select}))"
+
+    def mend(self) -> bool:
+        """DuckDB refused a file: make a copy that it can read, or say what is wrong. False if neither is left."""
+        return False
+
+    def mending(self, read: Callable[[], Payload]) -> Payload:
+        """What `read` gives, if need be after mending."""
+        try:
+            return read()
+        except _REFUSALS:
+            if not self.mend():
+                raise
+        return read()
+
+    def place(self, names: Iterable[Name]) -> list[int]:
+        """The field of each of a file's columns. Columns of several files match by name."""
+        positions = []
+        for name in names:
+            positions.append(self._positions.setdefault(name.text.lower(), len(self.fields)))
+            if positions[-1] == len(self.fields):
+                self.fields.append(Field(name.text, made_up=name.made_up))
+        self._limit_columns(len(self.fields))
+        return positions
+
+    def place_header(self, header: Cells) -> tuple[int, ...]:
+        """In a file with no header, [columns] may name all of the columns, in order."""
+        self._limit_columns(len(header))
+        source, names = self.context.source, column_names(header, self.context.notice)
+        if looks_like_data(header) and not source.columns:
+            start = shown(", ".join(filled(header)), 40)
+            self.context.notice(f"the first row, {start}, is read as column names; if it is data, set header = false")
+        unnamed = not source.header and not any(name.text in self.context.declared for name in names)
+        if unnamed and len(source.columns) == len(header):
+            names = [Name(name) for name in source.columns]
+        return tuple(self.place(name._replace(made_up=name.made_up and source.header) for name in names))
+
+    def _limit_columns(self, count: int) -> None:
+        if count > MOST_COLUMNS:
+            raise TooLarge(f"over {MOST_COLUMNS:,} columns, which is the limit", place=Place(self.context.title))
+
+    def lined_up(self, file: str, cells: dict[int, str]) -> str:
+        """A select list with `cells` at their fields, and NULL at the others."""
+        values = (cells.get(at, f"CAST(NULL AS {each.type})") for at, each in enumerate(self.fields))
+        return ", ".join([f"CAST({file} AS BIGINT) AS file", *(f"{value} AS c{at}" for at, value in enumerate(values))])
+
+    def copy(self, select: str, path: Path) -> int:
+        """Write Parquet, in row groups small enough that wide rows or long text do not fill the memory."""
+        cursor, row_bytes = self.context.cursor, 16 * len(self.fields) + 1
+        if sum(file.path.stat().st_size for file in self.context.files) > _GROUP_BYTES:
+            query = f"SELECT avg(strlen(CAST(head AS VARCHAR))) FROM ({select} LIMIT 100) AS head"
+            row_bytes += int(cursor.execute(query).fetchall()[0][0] or 0)
+        options = f"{_PARQUET}, ROW_GROUP_SIZE {max(2048, min(122_880, _GROUP_BYTES // row_bytes))}"
+        return int(cursor.execute(f"COPY ({select}) TO {quote_text(str(path))} ({options})").fetchall()[0][0])
+
+    def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[Stretch, Payload]]:
+        """Where each row is. Rows count from 1, and must rise."""
+        stretches, passed = self.stretches(), 0
+        stretch, lines = Stretch(0, 0, None, 0), None
+        for row, payload in rows:
+            while row > passed + stretch.rows:
+                self.context.job.raise_if_cancelled()
+                passed += stretch.rows
+                stretch, lines = next(stretches), None
+            offset = row - passed - 1
+            lines = lines or (stretch.text.split("\n") if stretch.text and stretch.rows > 1 else None)
+            yield Stretch(stretch.file, stretch.line + offset, lines[offset] if lines else stretch.text), payload
+
+
+def fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
+    while rows := cursor.fetchmany(2048):
+        yield from rows
+
+
+def one_of(value: str, constants: Sequence[str]) -> str:
+    """DuckDB makes a join of a long IN, which loses the order of the rows."""
+    return f"list_contains([{', '.join(constants)}], {value})"
+
+
+def without_nulls(cell: str, nulls: Sequence[str]) -> str:
+    if not nulls:
+        return cell
+    listed = list(map(quote_text, nulls))
+    return f"if({one_of(cell, listed)} OR (trim({cell}) <> '' AND {one_of(f'trim({cell})', listed)}), NULL, {cell})"

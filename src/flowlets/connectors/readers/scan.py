@@ -1,0 +1,197 @@
+"""The way in: a source's files as a typed table."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import duckdb
+
+from flowlets.connectors.readers.declared import ORIGIN, declared_columns
+from flowlets.connectors.readers.files import DataFile, identify, name_of, source_files, spool, would_read
+from flowlets.connectors.readers.parquet import scan_in_place
+from flowlets.connectors.readers.parsed import Parsed, no_rejects
+from flowlets.disk import explaining, stamp
+from flowlets.engines import cache as caching
+from flowlets.engines.duckdb.engine import Engine
+from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.job import Job
+from flowlets.model.tables import Scan
+
+if TYPE_CHECKING:
+    from flowlets.model.source import Source
+
+__all__ = ["declared_columns", "scan_files", "scan_head", "scan_with_settings", "source_files", "spool", "would_read"]
+
+_ATTEMPTS = 3
+_QUICK_BYTES = 8 << 20
+_MOST_REMEMBERED = 256
+
+_in_place: dict[str, Scan] = {}  # by key: a server asks for the same ones again and again
+
+
+class _Changed(Exception):
+    """A file changed while it was being read."""
+
+
+def scan_files(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan:
+    """How to read the source's files."""
+    return scan_with_settings(engine, job, source, root=root, cache=cache, place=place)[0]
+
+
+def scan_with_settings(
+    engine: Engine,
+    job: Job,
+    source: Source,
+    *,
+    root: Path,
+    cache: Path,
+    place: Place,
+    files: Sequence[Path] | None = None,
+    keep: bool = True,
+) -> tuple[Scan, dict[str, str]]:
+    """Also the keys, such as date_format, that were worked out from the files.
+
+    With `files`, only those are read, and a declared column that they lack is NULL. `keep=False` is for a file that is
+    read once: the parsed rows go straight into `cache`, for the caller to clear.
+    """
+    with blame(place):
+        for _ in range(_ATTEMPTS):
+            request = _Request(engine, job, source, root, files)
+            try:
+                scan, settings = request.cached(cache / "sources") if keep else request.once(cache)
+            except _Changed:
+                continue
+            if source.on_error == "reject" and scan.rejects is None:
+                scan = scan._replace(rejects=no_rejects())
+            return scan, settings
+        raise FlowletsError(
+            f"{source.path} keeps changing while it is read", "read a copy, or wait until it is written"
+        )
+
+
+def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan | None:
+    """The first rows, typed by themselves. None if they cannot be read, or if `scan_files` would be as quick."""
+    with blame(place):
+        request = _Request(engine, job, source, root, None)
+    try:
+        return request.head(cache / "sources")
+    except FlowletsError:
+        return None
+
+
+class _Request:
+    def __init__(self, engine: Engine, job: Job, source: Source, root: Path, files: Sequence[Path] | None) -> None:
+        self._engine, self._job, self._source, self._partial = engine, job, source, files is not None
+        columns = declared_columns(source)
+        self._declared = columns[: -len(ORIGIN)] if source.origin else columns
+        paths = source_files(source, root) if files is None else [root / file for file in files]
+        self._names = {path: name_of(path, root) for path in paths}
+        if not paths:
+            raise _no_file(source.path or "", root)
+
+    def cached(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+        stamps = self._stamps()
+        slot, key = self._slot(), self._key(stamps)
+        if scan := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
+            if len(_in_place) >= _MOST_REMEMBERED:
+                _in_place.clear()
+            return _in_place.setdefault(key, scan), {}
+
+        def build(path: Path) -> caching.Note:
+            try:
+                return self._parse(path)._asdict()
+            finally:
+                if self._stamps() != stamps:  # which also explains any error
+                    raise _Changed
+
+        path, note = caching.entry(folder, slot, key, self._job, build)
+        parsed = Parsed(**note)
+        return parsed.scan(path.absolute(), key), parsed.settings
+
+    def once(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+        key = os.urandom(16).hex()
+        if scan := self._parquet(key):
+            return scan, {}
+        with explaining("write", folder):
+            path = Path(tempfile.mkdtemp(dir=folder)).absolute()
+            parsed = self._parse(path)
+        return parsed.scan(path, key), parsed.settings
+
+    def head(self, folder: Path) -> Scan | None:
+        from flowlets.connectors.readers.head import head_of
+
+        key, first = self._key(self._stamps()), identify(*next(iter(self._names.items())))
+        size = sum(map(os.path.getsize, self._names)) * (5 if first.gzipped else 1)
+        if size < _QUICK_BYTES or first.format in ("parquet", "xlsx") or caching.has(folder, self._slot(), key):
+            return None
+
+        def build(path: Path) -> caching.Note:
+            source = self._source.but(encoding="utf-8", on_error="reject")
+            with tempfile.TemporaryDirectory(dir=path) as scratch:
+                file = head_of(first, self._source.encoding, Path(scratch).absolute())
+                return self._convert(source, [file], path, partial=True)._replace(standalone=None)._asdict()
+
+        path, note = caching.entry(folder, f"head{self._slot()}", key, self._job, build)
+        scan = Parsed(**note).scan(path.absolute(), f"{key}.head")
+        return scan._replace(notices=(), rejects=no_rejects() if self._source.on_error == "reject" else None)
+
+    def _slot(self) -> str:
+        """What the versions of one source's cached rows have in common."""
+        definition = self._source.model_dump(exclude={"description"})
+        return caching.digest(definition, self._partial and list(self._names))
+
+    def _key(self, stamps: list[str]) -> str:
+        return caching.digest(_CODE, self._slot(), self._engine.timezone, self._names, stamps)
+
+    def _stamps(self) -> list[str]:
+        stamps = []
+        for path, name in self._names.items():
+            with explaining("read", name):
+                stamps.append(stamp(path))
+        return stamps
+
+    def _parquet(self, key: str) -> Scan | None:
+        files = []
+        for path, name in self._names.items():
+            files.append(identify(path, name))
+            if files[-1].format != "parquet":
+                return None
+        with self._engine.cursor(self._job) as cursor:
+            return scan_in_place(cursor, self._source, files, self._declared, key)
+
+    def _parse(self, folder: Path) -> Parsed:
+        files = [identify(path, name) for path, name in self._names.items()]
+        return self._convert(self._source, files, folder, partial=self._partial)
+
+    def _convert(self, source: Source, files: Sequence[DataFile], folder: Path, *, partial: bool) -> Parsed:
+        from flowlets.connectors.readers.convert import convert
+
+        stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else source.path}"
+        try:
+            with self._engine.cursor(self._job) as cursor:
+                return convert(cursor, self._job, source, files, self._declared, folder.absolute(), partial=partial)
+        finally:
+            self._job.stage = stage
+
+
+def _no_file(pattern: str, root: Path) -> NeedsData:
+    fix = "paths are relative to the project's root"
+    if os.path.isdir(root / pattern):
+        fix = f'to read a folder, use a glob such as "{Path(pattern, "*.csv")}"'
+    elif os.path.exists(root / pattern):
+        fix = "that is a pipe or a device, which can be read only once: save it as a file, or use `flowlets ingest`"
+    return NeedsData(f"no file matches {pattern!r}", fix, Place(keys=("path",)))
+
+
+def _code_version() -> str:
+    """What another release parsed is not trusted."""
+    with os.scandir(Path(__file__).parent) as modules:
+        marks = sorted((module.name, module.stat().st_mtime_ns) for module in modules if module.is_file())
+    return caching.digest(duckdb.__version__, marks)
+
+
+_CODE = _code_version()

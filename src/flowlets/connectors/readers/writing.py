@@ -1,0 +1,101 @@
+"""Writes a reader's rows, typed, as Parquet."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import duckdb
+
+from flowlets.connectors.readers.columns import Typing
+from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.declared import ORIGIN
+from flowlets.connectors.readers.parsed import REJECTS, Parsed, selection
+from flowlets.connectors.readers.reader import Reader
+from flowlets.connectors.writers.formats import parquet_type
+from flowlets.engines.duckdb.paths import path_list, read_parquet
+from flowlets.model.names import quote_text
+from flowlets.model.tables import NULL_TYPE, Column
+
+_SURPRISE = "a row is unlike the first ones"
+
+
+def write_rows(reader: Reader, typing: Typing, path: Path) -> Parsed:
+    """For types that hold for all rows. Blank rows, and those that were set aside, are left out."""
+    return _write(reader, typing, _typed_rows(reader, typing, reader.rows()), path)
+
+
+def write_foreseen(reader: Reader, typing: Typing, path: Path) -> Parsed | None:
+    """Check the types of the first rows on all the others while writing them. None if one does not hold."""
+    doubts = [column.doubt(f"v{at}") for at, column in enumerate([*typing.columns, *typing.margins])]
+    doubts += [_is_blank(reader)] * reader.has_blank_rows
+    surprises = " ".join(f"WHEN {doubt} THEN error('{_SURPRISE}')" for doubt in doubts if doubt)
+    values = [f"v{at}" for at in range(len(typing.columns))] + ["file"] * reader.context.source.origin
+    # As a filter, the check would be moved below the casts, which would then be made twice.
+    values[0] = f"CASE {surprises} ELSE v0 END AS v0" if surprises else "v0"
+    select = f"SELECT {', '.join(values)} FROM (SELECT *, {_values(typing)} FROM ({reader.rows()}))"
+    try:
+        return _write(reader, typing, select, path)
+    except duckdb.InvalidInputException as error:
+        if not str(error).endswith(_SURPRISE):
+            raise
+    return None
+
+
+def write_rejects(context: Context, path: Path) -> None:
+    types = ", ".join(f"{name}: '{type_name}'" for name, type_name in (("position", "BIGINT"), *REJECTS))
+    context.cursor.execute(
+        f"COPY (SELECT * FROM read_json({path_list([context.rejects_file()])}, format='newline_delimited',"
+        f" hive_partitioning=false, maximum_object_size={max(2**24, context.longest_reject)}, columns={{{types}}})"
+        f" ORDER BY position, line) TO {quote_text(str(path))} (FORMAT parquet)"
+    )
+
+
+def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
+    rows = reader.copy(select, path)
+    columns = [Column(column.name, column.type) for column in typing.columns]
+    cells = [f"CAST(v{at} AS {column.type})" for at, column in enumerate(columns)]
+    for at in _all_null(reader.context, typing, path):
+        columns[at], cells[at] = Column(columns[at].name, NULL_TYPE), f"CAST(NULL AS {NULL_TYPE})"
+    if reader.context.source.origin:
+        columns, cells = [*columns, *ORIGIN], [*cells, *_origin(reader.context, path)]
+    if standalone := reader.standalone():
+        typed = _typed_rows(reader, typing, reader.rows(standalone))
+        numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed}))"
+        standalone = f"{selection(columns, cells)} FROM {numbered}"
+    return Parsed(columns, cells, rows, standalone, typing.settings)
+
+
+def _typed_rows(reader: Reader, typing: Typing, rows: str) -> str:
+    conditions = [f"{column.misfit} IS NOT TRUE" for column in typing.columns if column.misfit]
+    conditions += [f"NOT {_is_blank(reader)}"] * reader.has_blank_rows
+    values = _values(typing) + ", file" * reader.context.source.origin
+    return f"SELECT {values} FROM ({rows}) WHERE {' AND '.join(conditions) or 'true'}"
+
+
+def _values(typing: Typing) -> str:
+    return ", ".join(
+        f"CAST({column.value} AS {_storable(column.stored)}) AS v{at}" for at, column in enumerate(typing.columns)
+    )
+
+
+def _is_blank(reader: Reader) -> str:
+    return f"(coalesce({', '.join(f'c{at}' for at in range(len(reader.fields)))}) IS NULL)"
+
+
+def _storable(type_name: str) -> str:
+    return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT") else parquet_type(type_name)
+
+
+def _all_null(context: Context, typing: Typing, path: Path) -> list[int]:
+    if not (blank := [at for at, column in enumerate(typing.columns) if column.is_blank]):
+        return []
+    query = f"SELECT {', '.join(f'count(v{at})' for at in blank)} FROM {read_parquet([path])}"
+    return [at for at, count in zip(blank, context.cursor.execute(query).fetchall()[0], strict=True) if not count]
+
+
+def _origin(context: Context, path: Path) -> list[str]:
+    query = f"SELECT file, min(file_row_number) FROM {read_parquet([path])} GROUP BY file"
+    starts = dict(context.cursor.execute(query).fetchall())
+    names = ", ".join(quote_text(file.name) for file in context.files)
+    firsts = ", ".join(str(starts.get(at, 0)) for at in range(len(context.files)))
+    return [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]"]

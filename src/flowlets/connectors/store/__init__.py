@@ -1,0 +1,1 @@
+"""Stores rows as Parquet parts under a manifest."""

@@ -1,0 +1,78 @@
+"""The log of a table's batches: a line of JSON for each that came or went. The manifest says how much counts."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from flowlets.connectors.store.manifest import Manifest, damaged
+from flowlets.disk import explaining
+
+_LOG = "batches.ndjson"
+
+
+class Batch(NamedTuple):
+    number: int
+    key: str | None
+    rows: int
+    rejected: int
+    at: str  # when it came, in ISO 8601
+    file: str  # what it came from
+    start: int  # the number of its first row
+    sha256: str | None  # of its bytes, if it has a key
+
+
+class Log:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._path, self._size = folder / _LOG, manifest.log_bytes
+
+    def batches(self) -> list[Batch]:
+        """Those that stand, oldest first."""
+        standing: dict[int, Batch] = {}
+        with self._content() as content:
+            for entry in json.loads(b"[" + content[: self._size].rstrip().replace(b"\n", b",") + b"]"):
+                if entry["event"] == "ingest":
+                    standing[entry["number"]] = Batch(*(entry[field] for field in Batch._fields))
+                else:
+                    del standing[entry["number"]]
+        return list(standing.values())
+
+    def with_key(self, key: str) -> Batch | None:
+        """Only the key's last line is parsed. Quotes in JSON text are escaped, so no value can pass for a key."""
+        with self._content() as content:
+            if (at := content.rfind(f'"key": {json.dumps(key)},'.encode(), 0, self._size)) < 0:
+                return None
+            entry = json.loads(content[content.rfind(b"\n", 0, at) + 1 : content.find(b"\n", at)])
+            return Batch(*(entry[field] for field in Batch._fields)) if entry["event"] == "ingest" else None
+
+    def append(self, event: str, batch: Batch) -> int:
+        """Returns the `log_bytes` that commits the line."""
+        line = json.dumps({"event": event, **batch._asdict()}).encode() + b"\n"
+        with explaining("write", self._path), open(self._path, "ab") as file:
+            if file.tell() < self._size:
+                raise damaged(self._path, "cut short")
+            file.truncate(self._size)  # what a writer that died left behind
+            file.write(line)
+            file.flush()
+            os.fsync(file.fileno())
+        return self._size + len(line)
+
+    @contextmanager
+    def _content(self) -> Iterator[bytes | mmap.mmap]:
+        if not self._size:
+            yield b""
+            return
+        try:
+            with (
+                explaining("read", self._path),
+                open(self._path, "rb") as file,
+                mmap.mmap(file.fileno(), self._size, access=mmap.ACCESS_READ) as content,
+            ):
+                yield content
+        except (ValueError, LookupError, TypeError):
+            raise damaged(self._path) from None

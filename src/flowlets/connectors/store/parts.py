@@ -1,0 +1,158 @@
+"""Reads and writes parts, with every type kept exactly, and tells which other columns can read them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowlets.connectors.readers.declared import widens
+from flowlets.connectors.readers.parsed import REJECTS, selection
+from flowlets.connectors.store.manifest import Part
+from flowlets.connectors.store.table import Snapshot
+from flowlets.disk import explaining, sync
+from flowlets.engines.duckdb.engine import Engine, EngineError
+from flowlets.engines.duckdb.paths import read_parquet
+from flowlets.model.display import shown
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.job import Job
+from flowlets.model.names import quote_name, quote_text
+from flowlets.model.tables import HIDDEN, ORDINAL, Column, Query, Scan
+
+if TYPE_CHECKING:
+    from flowlets.connectors.store.table import Writer
+    from flowlets.engines.duckdb.engine import Cursor
+
+ROW = quote_name(ORDINAL)
+
+# Parquet would round these or drop a part of them, so they are stored as text, however deep they lie.
+_AS_TEXT = re.compile(
+    r"""ENUM\((?:'[^']*'|[, ])*\)|(?P<name>"[^"]*")"""
+    r"|\b(?:U?HUGEINT|BIGNUM|INTERVAL|BIT|TIME WITH TIME ZONE|TIME_NS)(?=$|[,)\[])"
+)
+_OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {}"
+
+
+def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
+    """The rows from number `since` on. A column that a part lacks is NULL."""
+    parts = [part for part in snapshot.manifest.parts if part.end > since]
+    sql = select(snapshot.folder, parts, columns)
+    whole = all(part.start >= since for part in parts)
+    sql = sql if whole else f"SELECT * FROM ({sql}) WHERE {ROW} >= {since}"
+    key = f"{snapshot.folder} {snapshot.manifest.commit} {since}"
+    rows = sum(part.rows for part in parts) if whole else None
+    return Scan(tuple(columns), sql, key, rows, standalone=sql, lease=snapshot)
+
+
+def scan_rejects(snapshot: Snapshot) -> Scan | None:
+    held = snapshot.manifest.rejects
+    sql, key = select(snapshot.folder, held, REJECTS), f"{snapshot.folder} {snapshot.manifest.commit} rejects"
+    return Scan(REJECTS, sql, key, sum(part.rows for part in held), standalone=sql, lease=snapshot) if held else None
+
+
+def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> str:
+    """`columns`, then each row's number."""
+    if not parts:
+        nulls = [f"CAST(NULL AS {column.type})" for column in columns]
+        return f"{selection(columns, nulls, 'CAST(0 AS BIGINT)')} WHERE false"
+    selects = []
+    for held, run in groupby(parts, lambda part: part.columns):
+        own = {name.lower(): f"CAST(part.{quote_name(name)} AS {type_name})" for name, type_name in held}
+        cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
+        files = read_parquet([folder / part.file for part in run])
+        selects.append(f"{selection(columns, cells, ROW)} FROM {files} AS part")
+    return selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"
+
+
+def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[Part, ...]:
+    """One part, or none for no rows. The rows are numbered from `start`, in the order in which they come."""
+    numbered = f"SELECT *, row_number() OVER () + {start - 1} AS {ROW} FROM ({rows.sql})"
+    written = _write(writer, cursor, rows._replace(sql=numbered))
+    return tuple(part._replace(start=start, end=start + part.rows) for part in written)
+
+
+def rewrite(
+    writer: Writer, cursor: Cursor, parts: Sequence[Part], columns: Sequence[Column], where: str = "true"
+) -> tuple[Part, ...]:
+    """Parts that follow each other as one, or as none. The rows keep their numbers."""
+    rows = Query(f"SELECT * FROM ({select(writer.folder, parts, columns)}) WHERE {where}", tuple(columns))
+    return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in _write(writer, cursor, rows))
+
+
+def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
+    path = writer.new_part()
+    cells = [f"CAST({unchanged(column)} AS {_stored_type(column.type)})" for column in rows.columns]
+    group_rows = max(8192, min(122_880, 2**22 // len(cells)))  # wide rows must not fill the memory
+    ((count,),) = cursor.execute(
+        f"COPY ({selection(rows.columns, cells, ROW)} FROM ({rows.sql}) AS given) "
+        f"TO {quote_text(str(path))} ({_OPTIONS.format(group_rows)})",
+        dict(rows.values),
+    ).fetchall()
+    with explaining("write", path):
+        sync(path)
+        return (Part(path.name, count, path.stat().st_size, 0, 0, rows.columns),) if count else ()
+
+
+def unchanged(column: Column) -> str:
+    """The value from the table `given`, in the column's type. A plain cast to DECIMAL or DOUBLE would round it."""
+    given = f"given.{quote_name(column.name)}"
+    cast = f"CAST({given} AS {column.type})"
+    if not re.fullmatch(r"DECIMAL\([0-9,]+\)|DOUBLE", column.type):
+        return cast
+    cause = quote_text(f" in the column {column.name!r} would lose digits as {column.type}")
+    kept = f"typeof({given}) = '{column.type}' OR cast_to_type({cast}, {given}) IS NOT DISTINCT FROM {given}"
+    return f"CASE WHEN {kept} THEN {cast} ELSE error(CAST({given} AS VARCHAR) || {cause}) END"
+
+
+def _stored_type(type_name: str) -> str:
+    return _AS_TEXT.sub(lambda found: found["name"] or "VARCHAR", type_name)
+
+
+_MOST_REMEMBERED = 4096
+
+_proven: set[tuple[str, str, str | None, str]] = set()  # a part never changes, so each question is asked once
+
+
+def require_lossless(engine: Engine, job: Job, snapshot: Snapshot, columns: Sequence[Column]) -> None:
+    """Errors are placed at keys of the source's definition."""
+    declared = {name.lower(): type_name for name, type_name in columns}
+    for part in snapshot.manifest.parts:
+        for held in part.columns if part.columns != columns else ():
+            wanted = declared.get(held.name.lower())
+            question = (part.file, held.name, wanted, engine.timezone)
+            if question in _proven or held.name.startswith(HIDDEN) or (wanted and widens(held.type, wanted)):
+                continue
+            if (value := _first_loss(engine, job, snapshot, part, held, wanted)) is not None:
+                raise _refusal(held, wanted, value)
+            if len(_proven) >= _MOST_REMEMBERED:
+                _proven.clear()
+            _proven.add(question)
+
+
+def _first_loss(
+    engine: Engine, job: Job, snapshot: Snapshot, part: Part, held: Column, wanted: str | None
+) -> str | None:
+    """A value that does not come back from the type `wanted` as it was."""
+    cell = quote_name(held.name)
+    back = f"TRY_CAST(TRY_CAST({cell} AS {wanted}) AS {held.type})" if wanted else "NULL"
+    rows = select(snapshot.folder, [part], [held])
+    try:
+        with engine.cursor(job) as cursor:
+            query = f"SELECT CAST({cell} AS VARCHAR) FROM ({rows}) WHERE {back} IS DISTINCT FROM {cell} LIMIT 1"
+            return next((str(value) for (value,) in cursor.execute(query).fetchall()), None)
+    except EngineError as error:
+        if wanted and error.kind in ("Binder", "Conversion", "Mismatch Type"):  # no such cast exists
+            return _first_loss(engine, job, snapshot, part, held, None)
+        raise
+
+
+def _refusal(held: Column, wanted: str | None, value: str) -> FlowletsError:
+    if wanted is None:
+        cause = f"the column {held.name!r} is gone, but stored rows have values in it, such as {shown(value)}"
+        fix = f'put it back under [columns] as "{held.type}"; a pipeline can drop or rename it'
+        return FlowletsError(cause, fix, Place(keys=("columns",)))
+    cause = f"the column {held.name!r} is stored as {held.type}, and {wanted} would not keep its value {shown(value)}"
+    fix = f"set it back to {held.type} or a wider type, or retract the batches with such values"
+    return FlowletsError(cause, fix, Place(keys=("columns", held.name)))

@@ -1,0 +1,146 @@
+"""The embedded DuckDB: one database that runs queries, and an empty, sandboxed one that finds their columns."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import duckdb
+
+from flowlets.model.errors import Cancelled, FlowletsError, TimedOut, UnknownColumn, WrongType
+from flowlets.model.job import Job
+from flowlets.model.names import quote_text
+from flowlets.model.tables import Column
+
+Cursor = duckdb.DuckDBPyConnection
+
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "max_expression_depth": 100_000,
+}
+
+
+class EngineError(FlowletsError):
+    """DuckDB refused a query. `kind` is its word for why: Binder, Catalog, Conversion, IO and so on."""
+
+    def __init__(self, kind: str, cause: str, fix: str | None = None) -> None:
+        super().__init__(cause, fix)
+        self.kind = kind
+
+
+class Engine:
+    def __init__(self, timezone: str, scratch: Path, memory_limit: str | None = None) -> None:
+        """`scratch` is a folder that only the owner can read, for what does not fit in memory."""
+        self.timezone = timezone
+        limit = {"memory_limit": memory_limit} if memory_limit else {}
+        self._database = connect(timezone, temp_directory=str(scratch), **limit)
+
+    @contextmanager
+    def cursor(self, job: Job) -> Iterator[Cursor]:
+        """A cursor that `job` can cancel, and whose errors come out as ours. Its temp tables go with it."""
+        with self._database.cursor() as cursor, job.running(cursor.interrupt, cursor.query_progress), translating():
+            if job.watched:
+                cursor.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+            yield cursor
+
+
+def connect(timezone: str, **settings: str | bool | int) -> Cursor:
+    with translating():
+        database = duckdb.connect(config={**_SETTINGS, **settings})
+        database.execute(f"SET GLOBAL TimeZone = {quote_text(timezone)}")
+    return database
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException as error:
+        raise (TimedOut("the query ran past its time limit") if "time" in str(error).lower() else Cancelled()) from None
+    except duckdb.Error as error:
+        raise explain(str(error)) from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # the client's word for Ctrl+C
+            raise KeyboardInterrupt from None
+        raise
+
+
+def explain(message: str) -> EngineError:
+    """Keep the cause and the hint of DuckDB's message; its excerpt shows SQL that the user never wrote."""
+    head, *rest = re.split(r"\n+LINE \d+:", message)[0].splitlines() or [""]
+    kind, found, cause = head.partition(" Error: ")
+    hint = next((line.strip() for line in rest if line.startswith(("Did you mean", "Candidate bindings"))), None)
+    return EngineError(kind if found else "Engine", cause or head, hint and hint[0].lower() + hint[1:])
+
+
+_ABOUT_TYPES = re.compile(r"type|cast|struct|list|compare|convert|candidate|extract|map", re.IGNORECASE)
+_NO_COLUMN = re.compile(
+    r'(?:Referenced column|.* does not have a column named|Column) "?(.+?)"?'
+    r"(?:(?: in \w+ list| was)? not found| does not exist|$)"
+)
+
+
+class Binder:
+    """Whatever binds here reads nothing but its stand-ins, which makes this the second guard on SQL steps."""
+
+    def __init__(self, timezone: str) -> None:
+        self._sandbox = connect(timezone, enable_external_access=False, threads=1)
+        self._sandbox.execute("SET errors_as_json = true; SET lock_configuration = true")
+        self._lock = threading.Lock()
+        self._cached = lru_cache(maxsize=4096)(self._describe)
+
+    def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
+        return self._cached(sql, tuple(values.items()))
+
+    def function_names(self) -> list[str]:
+        """For completion."""
+        with self._lock:
+            found = self._sandbox.execute(
+                "SELECT DISTINCT function_name FROM duckdb_functions() "
+                "WHERE function_type IN ('scalar', 'aggregate', 'macro', 'window') "
+                "AND regexp_full_match(function_name, '[a-z]\\w*') "
+                "AND NOT regexp_matches(function_name, '^(pg|icu)_') ORDER BY 1"
+            ).fetchall()
+        return [name for (name,) in found]
+
+    def _describe(self, sql: str, values: tuple[tuple[str, str | None], ...]) -> tuple[Column, ...]:
+        sql = f"DESCRIBE {sql}"
+        try:
+            with self._lock:
+                statements = self._sandbox.extract_statements(sql)
+                if len(statements) != 1:
+                    raise FlowletsError("a SQL step is one SELECT")
+                described = self._sandbox.execute(statements[0], dict(values)).fetchall()
+        except duckdb.Error as error:
+            raise _fault(str(error), sql) from None
+        return tuple(Column(name, type_name) for name, type_name, *_ in described)
+
+
+def _fault(message: str, sql: str) -> FlowletsError:
+    kind, _, body = message.partition(" Error: ")
+    details = json.loads(body) if body.startswith("{") else {}  # the client's own errors are plain text
+    fault = _reworded(explain(f"{kind} Error: {details.get('exception_message', body)}"))
+    if "position" in details:
+        fault.sql_from_here = sql.encode()[int(details["position"]) :].decode(errors="ignore")
+    return fault
+
+
+def _reworded(error: EngineError) -> FlowletsError:
+    if error.kind == "Permission":
+        return FlowletsError("a SQL step cannot read files", "add the file as a source, and read that by name")
+    if unknown := re.match(r"\w+ Function with name \"?(.+?)\"? does not exist", error.cause):
+        return FlowletsError(f"unknown function {unknown[1]}()", error.fix)
+    if missing := _NO_COLUMN.match(error.cause):
+        unknown_column = UnknownColumn(missing[1], re.findall(r'"(?:[^".]+\.)?([^",]+)"', error.fix or ""))
+        unknown_column.cause = unknown_column.cause if error.cause.startswith("Referenced") else error.cause
+        return unknown_column
+    if unfit := re.match(r"No function matches the given name and argument types '(.+)'\. You", error.cause):
+        return WrongType(f"there is no {unfit[1]}", "check the arguments, or cast the one that has the wrong type")
+    return WrongType(error.cause, error.fix) if _ABOUT_TYPES.search(error.cause) else error

@@ -1,0 +1,142 @@
+"""Runs relations on one cursor, with one clock: every check is made, and shared work is done once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
+from flowlets.ir.relation import Relation, upstream
+from flowlets.ir.statement import select_all, select_rows, statement
+from flowlets.model.errors import FlowletsError, blame
+from flowlets.model.job import Job
+from flowlets.model.names import quote_name
+from flowlets.model.tables import Query
+
+_LONGEST_CHAIN = 120  # the optimizer's time grows faster than a statement's depth
+_OF_THE_DATA = ("Conversion", "Invalid Input", "Out of Range")
+
+
+class Run:
+    def __init__(self, cursor: Cursor, job: Job) -> None:
+        self.cursor, self.job = cursor, job
+        self.held: dict[str, str] = {}  # may be given tables made elsewhere, whose checks have passed
+        self._checked: set[str] = set()
+        self._in_transaction = False
+
+    def prepare(
+        self, roots: Sequence[Relation], counted: Sequence[Relation] = (), checked: Sequence[Relation] = ()
+    ) -> None:
+        """Make every check, and hold what several will read.
+
+        `roots` will be read, `counted` will be counted, and `checked` is only there for its checks.
+        """
+        everything = _not_held([*roots, *counted, *checked], self.held, with_checks=True)
+        if not self._in_transaction and any(relation.reads_clock for relation in everything):
+            self.cursor.begin()  # now() stands still in a transaction
+            self._in_transaction = True
+        offenders = [
+            check.offenders for each in everything for check in each.checks if check.offenders.key not in self._checked
+        ]
+        to_hold = worth_holding(roots, [*counted, *offenders], self.held)
+        for relation in everything:
+            self.check(relation)
+            if relation.key in to_hold:
+                self.hold(relation)
+
+    def query(self, relation: Relation) -> Query:
+        """The rows, checked and in order. Run it inside `explaining`."""
+        self.prepare([relation])
+        return select_rows(relation, self.held)
+
+    def count(self, relation: Relation) -> int:
+        self.prepare([relation])
+        with self.explaining(relation):
+            return int(self.fetch(statement(f"SELECT count(*) FROM {relation.name}", [relation], held=self.held))[0][0])
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        """The first rows, as text."""
+        self.prepare([relation])
+        with self.explaining(relation):
+            return self.fetch(select_rows(relation, self.held, as_text=True, tail=f"\nLIMIT {most}"))
+
+    def hold(self, relation: Relation) -> None:
+        if relation.key not in self.held:
+            query = select_all(relation, self.held)
+            with self.explaining(relation):
+                self.fetch(query._replace(sql=f"CREATE TEMP TABLE held_{relation.key} AS {query.sql}"))
+            self.held[relation.key] = f"held_{relation.key}"
+
+    def fetch(self, query: Query) -> list[tuple[Any, ...]]:
+        self.job.raise_if_cancelled()
+        with translating():
+            return self.cursor.execute(query.sql, dict(query.values)).fetchall()
+
+    @contextmanager
+    def explaining(self, relation: Relation) -> Iterator[None]:
+        """If a value makes the engine fail, find the op that met it."""
+        try:
+            with translating():
+                yield
+        except EngineError as error:
+            raise (self._at_fault(relation) if error.kind in _OF_THE_DATA else None) or error from None
+
+    def check(self, relation: Relation) -> None:
+        """The checks of this one relation."""
+        for check in relation.checks:
+            offenders = check.offenders
+            if offenders.key in self._checked:
+                continue
+            with self.explaining(offenders):
+                first = self.fetch(select_rows(offenders, self.held, as_text=True, tail="\nLIMIT 1"))
+            if first:
+                with blame(relation.place):
+                    raise check.explain(dict(zip((each.name for each in offenders.columns), first[0], strict=True)))
+            self._checked.add(offenders.key)
+
+    def _at_fault(self, relation: Relation) -> FlowletsError | None:
+        if self._in_transaction:
+            self.cursor.rollback()
+            self.held = {key: table for key, table in self.held.items() if not table.startswith("held_")}
+            self._in_transaction = False
+        for suspect in _not_held([relation], self.held):
+            cells = ", ".join(quote_name(each.name) for each in suspect.columns)
+            try:
+                self.fetch(statement(f"SELECT max(hash({cells})) FROM {suspect.name}", [suspect], held=self.held))
+            except EngineError as error:
+                error.place = suspect.place
+                return error
+        return None
+
+
+def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: Container[str]) -> set[str]:
+    """Checks and counts read few columns, so for them it is quicker to do row-wise work again than to hold it."""
+    branches = _readers(roots, _not_held(roots, held))
+    everything = _not_held([*roots, *counted], held)
+    readers = _readers([*roots, *counted], everything)
+    chosen: set[str] = set()
+    costly: set[str] = set()
+    depth: Counter[str] = Counter()
+    for relation in everything:
+        key, inputs = relation.key, [each.key for each in relation.inputs]
+        if not inputs and not relation.random:
+            continue
+        depth[key] = 1 + max((depth[each] for each in inputs), default=0)
+        if relation.random or not relation.row_wise or len(inputs) > 1 or costly.intersection(inputs):
+            costly.add(key)
+        if branches[key] > 1 or (readers[key] > 1 and key in costly) or depth[key] > _LONGEST_CHAIN:
+            chosen.add(key)
+            costly.discard(key)
+            depth[key] = 0
+    return chosen
+
+
+def _not_held(roots: Sequence[Relation], held: Container[str], *, with_checks: bool = False) -> list[Relation]:
+    everything = upstream(roots, stop=lambda relation: relation.key in held, with_checks=with_checks)
+    return [relation for relation in everything if relation.key not in held]
+
+
+def _readers(roots: Sequence[Relation], relations: Sequence[Relation]) -> Counter[str]:
+    return Counter(each.key for each in (*roots, *(each for relation in relations for each in relation.inputs)))

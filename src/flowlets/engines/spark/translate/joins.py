@@ -1,0 +1,102 @@
+"""Joins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from flowlets.engines.spark.translate.context import Context, Field, only, refusal
+from flowlets.engines.spark.translate.expressions import condition, translate
+from flowlets.engines.spark.translate.tables import Rows
+from flowlets.engines.spark.translate.values import NotPortable, Value, name
+from flowlets.ir.dialect import Tree
+from flowlets.model.tables import HIDDEN
+
+_AT = name(f"{HIDDEN}at")
+
+
+def joined(left: Rows, right: Rows, join: exp.Join, context: Context) -> Rows:
+    only(join, "this", "on", "using", "side", "kind", "method")
+    if join.method not in ("", "ASOF", "NATURAL"):
+        raise NotPortable(f"{join.method} JOIN")
+    context = replace(context, fields=[*left.fields, *right.fields], aliases={})
+    shared = [each.name for each in join.args.get("using") or ()]
+    if join.method == "NATURAL":
+        theirs = {each.name.lower() for each in right.fields}
+        shared = [each.name for each in left.fields if each.name.lower() in theirs and not each.shadowed]
+    pairs = [context.compared(_key(left, key), _key(right, key)) for key in shared]
+    kind = {"SEMI": "LEFT SEMI", "ANTI": "LEFT ANTI"}.get(join.kind) or join.side or "INNER"
+    if join.method == "ASOF":
+        sql = _as_of(left, right, kind, pairs or _asof_pairs(join, left, right, context))
+    else:
+        on = " AND ".join(f"{ours.sql} = {theirs.sql}" for ours, theirs in pairs)
+        on = condition(join.args["on"], context) if join.args.get("on") else on
+        sql = f"{left.sql} {kind} JOIN {right.sql} ON {on or 'true'}"
+    if join.kind in ("SEMI", "ANTI"):
+        return left._replace(sql=sql)
+    fields = _using(left, right, dict(zip(map(str.lower, shared), pairs, strict=True)), kind)
+    return Rows(sql, fields, [*left.arrival, *right.arrival])
+
+
+def _key(rows: Rows, key: str) -> Value:
+    return next(each.value for each in rows.fields if each.name.lower() == key.lower() and not each.shadowed)
+
+
+def _using(left: Rows, right: Rows, pairs: dict[str, list[Value]], kind: str) -> list[Field]:
+    """Each key of USING is seen once, from whichever side has it."""
+    fields = []
+    for each in left.fields:
+        if each.shadowed or not (pair := pairs.get(each.name.lower())):
+            fields.append(each)
+            continue
+        either = Value(f"coalesce({pair[0].sql}, {pair[1].sql})", pair[0].type)
+        value = {"FULL": either, "RIGHT": _key(right, each.name)}.get(kind, each.value)
+        fields += [Field("", each.name, value), each._replace(shadowed=True)]
+    return fields + [each._replace(shadowed=each.shadowed or each.name.lower() in pairs) for each in right.fields]
+
+
+def _asof_pairs(join: exp.Join, left: Rows, right: Rows, context: Context) -> list[list[Value]]:
+    """The left and right side of each condition, with the >= last."""
+    on: Tree = join.args["on"].unnest()
+    tests = list(on.flatten()) if isinstance(on, exp.And) else [on]
+    pairs = []
+    for test in sorted(tests, key=lambda test: not isinstance(test, exp.EQ)):
+        if not isinstance(test, exp.EQ | exp.GTE | exp.LTE):
+            raise refusal(test)
+        sides = [test.this, test.expression]
+        if isinstance(test, exp.LTE) or (isinstance(test, exp.EQ) and _reads(test.this, right, context)):
+            sides.reverse()
+        if _reads(sides[0], right, context) or _reads(sides[1], left, context):
+            raise NotPortable("an ASOF JOIN that looks forward", "write it as left >= right")
+        pairs.append(context.compared(*(translate(side, context) for side in sides)))
+    return pairs
+
+
+def _reads(tree: Tree, rows: Rows, context: Context) -> bool:
+    values = [each.value for each in rows.fields]
+    return any(translate(column, context) in values for column in tree.find_all(exp.Column))
+
+
+def _as_of(left: Rows, right: Rows, kind: str, pairs: Sequence[Sequence[Value]]) -> str:
+    """Spark would try each left row with every right row of its key. This finds the latest for each distinct time."""
+    if kind not in ("LEFT", "INNER"):
+        raise NotPortable(f"ASOF {kind} JOIN")
+    keys = [f"k{index}" for index in range(len(pairs))]
+    ours, theirs = (
+        ", ".join(f"{pair[side].sql} AS {key}" for pair, key in zip(pairs, keys, strict=True)) for side in (0, 1)
+    )
+    both = (
+        f"SELECT DISTINCT {ours}, true AS asks FROM {left.sql} "
+        f"UNION ALL SELECT {theirs}, false FROM {right.sql} WHERE {pairs[-1][1].sql} IS NOT NULL"
+    )
+    partition = f"PARTITION BY {', '.join(keys[:-1])} " if keys[:-1] else ""
+    found = f"max(if(asks, NULL, {keys[-1]})) OVER ({partition}ORDER BY {keys[-1]}) AS {_AT}"
+    alias = "latest_" + right.sql.rpartition(" ")[2]
+    asked = " AND ".join(f"{pair[0].sql} = {alias}.{key}" for pair, key in zip(pairs, keys, strict=True))
+    given = " AND ".join(f"{pair[1].sql} = {alias}.{key}" for pair, key in zip(pairs, [*keys[:-1], _AT], strict=True))
+    return (
+        f"{left.sql} {kind} JOIN (SELECT *, {found} FROM ({both})) AS {alias} ON {alias}.asks AND {asked} "
+        f"{kind} JOIN {right.sql} ON {given}"
+    )

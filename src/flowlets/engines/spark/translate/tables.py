@@ -1,0 +1,49 @@
+"""A translated query, and the rows that a FROM clause makes of such queries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from flowlets.engines.spark.translate.context import Field
+from flowlets.engines.spark.translate.ordering import Term
+from flowlets.engines.spark.translate.values import Value, name
+from flowlets.ir.relation import OrderKey
+from flowlets.model.tables import Column
+
+
+class Table(NamedTuple):
+    sql: str  # a name, or a query in brackets; it has `columns`, then `order`
+    columns: Sequence[Column]
+    order: Sequence[OrderKey] = ()
+
+    def rows(self, alias: str, known_as: str = "", renamed: Sequence[str] = ()) -> Rows:
+        """`alias` is its name in Spark's SQL, and `known_as` that in the author's."""
+        names = [*renamed, *(each.name for each in self.columns[len(renamed) :])]
+        fields = [
+            Field(known_as.lower(), new, Value(f"{alias}.{name(each.name)}", each.type))
+            for new, each in zip(names, self.columns, strict=False)
+        ]
+        arrival = [Term(Value(f"{alias}.{name(key.name)}", key.type), *key[2:]) for key in self.order]
+        return Rows(f"{self.sql} AS {alias}", fields, arrival)
+
+
+class Rows(NamedTuple):
+    sql: str  # what follows FROM
+    fields: Sequence[Field]
+    arrival: Sequence[Term]
+
+
+def select_list(cells: Iterable[tuple[str, str]]) -> str:
+    """From pairs of a name and its SQL."""
+    return ", ".join(sql if sql.partition(".")[2] == name(key) else f"{sql} AS {name(key)}" for key, sql in cells)
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """As DuckDB does in a subquery, call a second `id` by the name `id_1`."""
+    taken: dict[str, str] = {}
+    for wanted in names:
+        tries = (f"{wanted}_{number}" if number else wanted for number in range(len(taken) + 1))
+        free = next(each for each in tries if each.lower() not in taken)
+        taken[free.lower()] = free
+    return list(taken.values())

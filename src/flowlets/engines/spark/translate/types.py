@@ -1,0 +1,111 @@
+"""The Spark type that holds the values of each DuckDB type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from flowlets.engines.spark.translate.values import NotPortable, Value, each, let, name, quoted
+from flowlets.ir.types import struct_fields
+from flowlets.model.names import quote_name
+from flowlets.model.tables import INSTANT, NULL_TYPE, is_list, is_struct
+
+LOCAL_TIMESTAMPS = ("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS")
+# Spark has no such types, so they travel as the text that DuckDB prints, which sorts as they do.
+AS_TEXT = ("TIME", "UUID", "JSON")
+
+SCALARS = {
+    "BOOLEAN": "BOOLEAN",
+    "TINYINT": "TINYINT",
+    "SMALLINT": "SMALLINT",
+    "INTEGER": "INT",
+    "BIGINT": "BIGINT",
+    "HUGEINT": "DECIMAL(38,0)",
+    "UTINYINT": "SMALLINT",
+    "USMALLINT": "INT",
+    "UINTEGER": "BIGINT",
+    "UBIGINT": "DECIMAL(20,0)",
+    "FLOAT": "FLOAT",
+    "DOUBLE": "DOUBLE",
+    "VARCHAR": "STRING",
+    "BLOB": "BINARY",
+    "DATE": "DATE",
+    INSTANT: "TIMESTAMP_LTZ",
+    **dict.fromkeys(LOCAL_TIMESTAMPS, "TIMESTAMP_NTZ"),
+    **dict.fromkeys(AS_TEXT, "STRING"),
+}
+
+
+class UnknownType(NotPortable):
+    """Spark has no type that holds these values."""
+
+
+def spark_type(type_name: str) -> str:
+    if is_list(type_name):
+        return f"ARRAY<{spark_type(item_type(type_name))}>"
+    if is_struct(type_name):
+        return f"STRUCT<{', '.join(f'{name(key)}: {spark_type(held)}' for key, held in struct_fields(type_name))}>"
+    if type_name.startswith("DECIMAL("):
+        return type_name
+    if type_name == NULL_TYPE:
+        return "STRING"
+    if type_name in SCALARS:
+        return SCALARS[type_name]
+    fixes = {
+        "INTERVAL": "keep its length as a number: epoch(…) gives seconds, and date_diff(…) any unit",
+        "TIMESTAMP_NS": "declare the column as TIMESTAMP under the source's [columns]",
+    }
+    raise UnknownType(f"the type {type_name}", fixes.get(type_name))
+
+
+def item_type(list_type: str) -> str:
+    return list_type[: list_type.rindex("[")]
+
+
+def is_nested(type_name: str) -> bool:
+    return is_list(type_name) or is_struct(type_name)
+
+
+def leaf_types(type_name: str) -> set[str]:
+    if is_list(type_name):
+        return leaf_types(item_type(type_name))
+    if is_struct(type_name):
+        return {leaf for field in struct_fields(type_name) for leaf in leaf_types(field.type)}
+    return {type_name}
+
+
+def with_leaves(type_name: str, change: Callable[[str], str]) -> str:
+    """The same lists and structs, with `change` applied to every other type in them."""
+    if is_list(type_name):
+        return with_leaves(item_type(type_name), change) + "[]"
+    if is_struct(type_name):
+        fields = (f"{quote_name(key)} {with_leaves(held, change)}" for key, held in struct_fields(type_name))
+        return f"STRUCT({', '.join(fields)})"
+    return change(type_name)
+
+
+def stored_as(type_name: str) -> str:
+    """The DuckDB type that gives a Parquet file the type that Spark uses."""
+    spellings = {"STRING": "VARCHAR", "BINARY": "BLOB", "TIMESTAMP_NTZ": "TIMESTAMP", "TIMESTAMP_LTZ": INSTANT}
+    return with_leaves(type_name, lambda leaf: spellings.get(spark_type(leaf), spark_type(leaf)))
+
+
+def fields_of(struct: Value) -> dict[str, Value]:
+    return {key: Value(f"{struct.sql}.{name(key)}", held) for key, held in struct_fields(struct.type)}
+
+
+def struct_of(fields: dict[str, str]) -> str:
+    return f"named_struct({', '.join(f'{quoted(key)}, {sql}' for key, sql in fields.items())})"
+
+
+def change_leaves(value: Value, change: Callable[[Value], str]) -> str:
+    """The same lists and structs, with `change` applied to every other value in them."""
+    if is_list(value.type):
+        return each("transform", value.sql, lambda item: change_leaves(Value(item, item_type(value.type)), change))
+    if not is_struct(value.type):
+        return change(value)
+
+    def rebuilt(x: str) -> str:
+        fields = {key: change_leaves(field, change) for key, field in fields_of(Value(x, value.type)).items()}
+        return f"if({x} IS NULL, NULL, {struct_of(fields)})"
+
+    return let(value.sql, rebuilt)

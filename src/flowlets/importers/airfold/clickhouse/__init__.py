@@ -1,0 +1,1 @@
+"""Translates ClickHouse SQL to DuckDB's. What is not listed is refused by name."""

@@ -1,0 +1,114 @@
+"""Arrays and maps. Past an array's end, ClickHouse has the type's default and not NULL."""
+
+from __future__ import annotations
+
+from flowlets.importers.airfold.clickhouse.conversions import to_string
+from flowlets.importers.airfold.clickhouse.functions import function, templates
+from flowlets.importers.airfold.clickhouse.operators import alike
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.values import Engine, Value, element, literal, slots
+
+templates(
+    {
+        "hasAny": "list_has_any({0}, {1})",
+        "hasAll": "list_has_all({0}, {1})",
+        "indexOf": "coalesce(list_position({0}, {1}), 0)",
+        "arrayReverse": "list_reverse({0})",
+        "arrayFlatten flatten": "flatten({0})",
+        "arrayUniq": "list_unique({0})",
+        "arrayEnumerate": "range(1, len({0}) + 1)",
+        "arrayPushBack": "list_append({0}, {1})",
+        "arrayPushFront": "list_prepend({1}, {0})",
+        "mapKeys": "map_keys({0})",
+        "mapValues": "map_values({0})",
+        "mapContains": "map_contains({0}, {1})",
+    }
+)
+
+
+@function("array")
+def _array(on: Engine, *items: Value) -> Value:
+    return on.make(f"[{slots(items)}]", *(on.shown(item) for item in alike(on, *items)), nullable=False, items=items)
+
+
+@function("arrayConcat")
+def _concat(on: Engine, first: Value, *others: Value) -> Value:
+    return on.make(slots([first, *others], " || "), first, *others)
+
+
+@function("has")
+def _has(on: Engine, array: Value, item: Value) -> Value:
+    return on.make("list_position({0}, {1}) IS NOT NULL", array, item, nullable=False)
+
+
+@function("arrayElement")
+def _element(on: Engine, container: Value, key: Value) -> Value:
+    key = key if container.type.startswith("MAP") or key.literal is not None else on.cast(key, "BIGINT")
+    holds_null = any(item.nullable for item in container.items)
+    return on.or_default(on.make("{0}[{1}]", container, key, nullable=holds_null or key.nullable))
+
+
+@function("range")
+def _range(on: Engine, first: Value, end: Value | None = None, step: Value | None = None) -> Value:
+    bounds = [on.cast(bound, "BIGINT") for bound in (first, end, step) if bound]
+    return on.make(f"range({slots(bounds)})", *bounds)
+
+
+@function("arrayStringConcat")
+def _join(on: Engine, array: Value, separator: Value | None = None) -> Value:
+    texts = array if array.type == "VARCHAR[]" else _each(on, array, to_string(on, element(array, "item")), "item")
+    return on.make("coalesce(array_to_string({0}, {1}), '')", texts, separator or literal(""))
+
+
+def _each(on: Engine, array: Value, body: Value, name: str) -> Value:
+    return on.make(f"list_transform({{0}}, lambda {name}: {{1}})", array, body, type=f"{body.type}[]", nullable=False)
+
+
+def _applied(on: Engine, mapping: Value, array: Value) -> Value:
+    if not mapping.function:
+        raise Unsupported("an array function without a lambda first")
+    return mapping.function(element(array, mapping.sql))
+
+
+@function("arrayMap")
+def _map(on: Engine, mapping: Value, array: Value) -> Value:
+    return _each(on, array, on.shown(_applied(on, mapping, array)), mapping.sql)
+
+
+@function("arrayFilter")
+def _filter(on: Engine, test: Value, array: Value) -> Value:
+    body = on.condition(_applied(on, test, array))
+    return on.make(f"list_filter({{0}}, lambda {test.sql}: {{1}})", array, body, type=array.type, nullable=False)
+
+
+@function("arrayExists", template="len({0}) > 0")
+@function("arrayAll", template="len({0}) = len({1})")
+@function("arrayCount", template="len({0})")
+def _count(on: Engine, test: Value, array: Value, *, template: str) -> Value:
+    return on.make(template, _filter(on, test, array), array)
+
+
+@function("arrayFirst", position=1)
+@function("arrayLast", position=-1)
+def _first(on: Engine, test: Value, array: Value, *, position: int) -> Value:
+    return _element(on, _filter(on, test, array), literal(position))
+
+
+@function("arraySum", name="list_sum")
+@function("arrayMin", name="list_min")
+@function("arrayMax", name="list_max")
+@function("arrayAvg", name="list_avg")
+def _reduce(on: Engine, first: Value, array: Value | None = None, *, name: str) -> Value:
+    return on.or_default(on.make(f"{name}({{0}})", _map(on, first, array) if array else first))
+
+
+@function("arraySort", direction="ASC")
+@function("arrayReverseSort", direction="DESC")
+def _sort(on: Engine, array: Value, *, direction: str) -> Value:
+    return on.make(f"list_sort({{0}}, '{direction}', 'NULLS LAST')", array)
+
+
+@function("arrayDistinct")
+def _distinct(on: Engine, array: Value) -> Value:
+    first = "item IS NOT NULL AND list_position({0}, item) = place"
+    return on.make(f"list_filter({{0}}, lambda item, place: {first})", array)

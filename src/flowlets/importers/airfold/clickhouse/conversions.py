@@ -1,0 +1,143 @@
+"""CAST and the toType functions. ClickHouse cuts digits off and wraps round where DuckDB rounds and refuses."""
+
+from __future__ import annotations
+
+from flowlets.importers.airfold.clickhouse import times
+from flowlets.importers.airfold.clickhouse.functions import function
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_BITS, Type, parse_type
+from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time, literal
+from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list
+
+
+def convert(on: Engine, value: Value, to: Type, *, failure: str = "") -> Value:
+    """`failure` is what unreadable text gives: an error, or with "OrNull" and "OrZero" what they say."""
+    cast = "TRY_CAST" if failure else "CAST"
+    if value.members and to.name != "VARCHAR":
+        raise Unsupported("an Enum's number")
+    if value.is_null:
+        result = on.cast(value, to.name)
+    elif to.name == "VARCHAR":
+        result = to_string(on, value).but(members=to.members)
+    elif to.name.startswith("TIMESTAMP") and not is_list(to.name):
+        result = times.to_datetime(on, value, literal(to.zone) if to.zone else None, digits=to.digits, cast=cast)
+    elif to.name == "DATE" and value.type != "VARCHAR":
+        result = times.to_date(on, value)
+    elif is_integer(to.name):
+        result = _to_integer(on, value, to.name, lenient=bool(failure))
+    elif (scale := decimal_scale(to.name)) is not None:
+        result = _to_decimal(on, on.number(value), to.name, scale, cast)
+    elif is_list(to.name) and is_list(value.type) and value.type != to.name and value.sql != "[]":
+        item = convert(on, Value("item", value.type[:-2]), Type(to.name[:-2]))
+        result = on.make("list_transform({0}, lambda item: {1})", value, item, type=to.name)
+    elif is_float(to.name) and is_time(value):
+        result = on.cast(_count(on, value, fraction=True), to.name)
+    else:
+        result = value if value.type == to.name else on.make(f"{cast}({{0}} AS {to.name})", value)
+    if failure == "OrZero":
+        return on.unless_null(value, on.or_default(result.but(flag=False, nullable=False)))
+    return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
+
+
+def _count(on: Engine, time: Value, *, fraction: bool = False) -> Value:
+    if time.type == "DATE":
+        return on.make("{0} - DATE '1970-01-01'", time)
+    return times.seconds(on, times.moment(on, time)) if fraction else times.unix_time(on, time)
+
+
+def _span(kind: str) -> tuple[int, int]:
+    bits = INTEGER_BITS[kind.removeprefix("U")]
+    return (0, 2**bits) if kind.startswith("U") else (-(2 ** (bits - 1)), 2 ** (bits - 1))
+
+
+def _to_integer(on: Engine, value: Value, kind: str, *, lenient: bool) -> Value:
+    if value.type == "VARCHAR":
+        digits = r"'\+?\d+'" if kind.startswith("U") else r"'[+-]?\d+'"
+        refusal = "NULL" if lenient else "error('not a whole number: ' || {0})"
+        checked = f"CASE WHEN regexp_full_match({{0}}, {digits}) THEN {{0}} ELSE {refusal} END"
+        value = on.make(f"CAST({checked} AS HUGEINT)", value)
+    elif is_time(value):
+        value = _count(on, value)
+    elif not is_integer(on.number(value).type):
+        value = on.make("CAST(trunc({0}) AS HUGEINT)", value)
+    low, high = _span(kind)
+    least, most = _span(on.number(value).type)
+    if isinstance(value.literal, int):
+        least, most = value.literal, value.literal + 1
+    if value.type == "BOOLEAN" or (low <= least and most <= high) or kind.endswith("HUGEINT"):
+        return on.cast(value, kind)
+    wrapped = f"(({{0}} + {-low}) & {high - low - 1}) - {-low}" if low else f"{{0}} & {high - 1}"
+    return on.make(f"CAST({wrapped} AS {kind})", on.cast(value, "HUGEINT"))
+
+
+def _to_decimal(on: Engine, value: Value, kind: str, scale: int, cast: str) -> Value:
+    if value.type == "VARCHAR":
+        value = on.make(r"regexp_replace({0}, {1}, '\1')", value, literal(rf"(\.\d{{{scale}}})\d+$"))
+    elif is_float(value.type):
+        return from_units(on, on.make(f"trunc({{0}} * {10**scale})", on.cast(value, "DOUBLE")), kind)
+    elif (decimal_scale(value.type) or 0) > scale:
+        value = on.make(f"trunc({{0}}, {scale})", value)
+    return on.make(f"{cast}({{0}} AS {kind})", value)
+
+
+def from_units(on: Engine, units: Value, kind: str) -> Value:
+    """The DECIMAL that is `units` of its last digit."""
+    scale = decimal_scale(kind) or 0
+    return on.make(f"CAST(CAST({{0}} AS DECIMAL({38 - scale},0)) * {10**-scale:.{scale}f} AS {kind})", units)
+
+
+@function("toString")
+def to_string(on: Engine, value: Value, zone: Value | None = None) -> Value:
+    value = on.shown(value)
+    if is_time(value) and value.type != "DATE":
+        width = 19 + bool(value.digits) + value.digits
+        return on.make(f"left(strftime({{0}}, '%Y-%m-%d %H:%M:%S.%n'), {width})", times.moment(on, value, zone))
+    if is_float(value.type):  # ClickHouse writes 1e-6 up to 1e21 in full, and no ".0"
+        full = "CAST(CAST(CAST({0} AS VARCHAR) AS DECIMAL(38,{scale})) AS VARCHAR)"
+        large, small = (full.replace("{scale}", scale) for scale in ("0", "24"))
+        usual = r"regexp_replace(CAST({0} AS VARCHAR), '\.0$|^-(nan)|(e)\+|(e-)0', '\1\2\3')"
+        spans = (
+            f"WHEN abs({{0}}) >= 1e16 AND abs({{0}}) < 1e21 THEN {large} WHEN abs({{0}}) >= 1e-6 AND abs({{0}}) < 1e-4"
+        )
+        return on.make(f"CASE {spans} THEN rtrim({small}, '0') ELSE {usual} END", value)
+    if decimal_scale(value.type):
+        return on.make("rtrim(rtrim(CAST({0} AS VARCHAR), '0'), '.')", value)
+    if is_list(value.type) or value.type.startswith(("STRUCT", "MAP")):
+        raise Unsupported(f"a {value.type} as text", "use arrayStringConcat")
+    return on.cast(value, "VARCHAR").but(members=())
+
+
+@function("cast")
+def _cast(on: Engine, value: Value, kind: Value) -> Value:
+    return convert(on, value, parse_type(kind.text("a type")))
+
+
+def _to_type(on: Engine, value: Value, *, kind: str, failure: str) -> Value:
+    return convert(on, value, parse_type(kind), failure=failure)
+
+
+def _to_sized_decimal(on: Engine, value: Value, scale: Value, *, bits: str, failure: str) -> Value:
+    return _to_type(on, value, kind=f"Decimal{bits}({scale.whole('a scale')})", failure=failure)
+
+
+_WHOLE = [f"{sign}Int{bits}" for sign in ("", "U") for bits in INTEGER_BITS.values()]
+for _failure in ("", "OrNull", "OrZero"):
+    for _kind in (*_WHOLE, "Float32", "Float64", "Bool", "UUID", *(("Date", "DateTime") if _failure else ())):
+        function(f"to{_kind}{_failure}", kind=_kind, failure=_failure)(_to_type)
+    for _bits in DECIMAL_DIGITS:
+        function(f"toDecimal{_bits}{_failure}", bits=_bits, failure=_failure)(_to_sized_decimal)
+
+
+@function("toNullable")
+def _to_nullable(on: Engine, value: Value) -> Value:
+    return value.but(nullable=True)
+
+
+@function("assumeNotNull")
+def _assume_not_null(on: Engine, value: Value) -> Value:
+    return on.or_default(value.but(nullable=False))
+
+
+@function("toLowCardinality materialize identity finalizeAggregation")
+def _same(on: Engine, value: Value) -> Value:
+    return value.but(state=None)

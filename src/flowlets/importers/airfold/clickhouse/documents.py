@@ -1,0 +1,78 @@
+"""JSON in strings. What is missing, malformed or of another type gives the type's default, and never an error."""
+
+from __future__ import annotations
+
+from flowlets.importers.airfold.clickhouse.conversions import convert
+from flowlets.importers.airfold.clickhouse.functions import function
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.types import Type, parse_type
+from flowlets.importers.airfold.clickhouse.values import Engine, Value, literal
+from flowlets.model.tables import is_integer, is_list, is_number, is_temporal
+
+_NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
+
+
+def _find(on: Engine, document: Value, path: tuple[Value, ...]) -> Value:
+    found = on.make("TRY_CAST({0} AS JSON)", document)
+    for key in path:
+        if is_integer(key.type):  # counts from 1, or from the end, through an array's items or an object's values
+            members = "list_concat(json_extract({0}, '$.*'), json_extract({0}, '$[*]'))"
+            found = on.make(f"{members}[CAST({{1}} AS BIGINT)]", found, key)
+        elif isinstance(key.literal, str) and key.literal.isidentifier():
+            found = on.make("json_extract({0}, {1})", found, literal(f"$.{key.literal}"))
+        else:
+            pointer = "'/' || replace(replace({1}, '~', '~0'), '/', '~1')"
+            found = on.make(
+                f"CASE WHEN json_type({{0}}) = 'OBJECT' THEN json_extract({{0}}, {pointer}) END", found, key
+            )
+    return found
+
+
+def _read(on: Engine, found: Value, kind: Type) -> Value:
+    """The JSON value `found` as `kind`, or NULL."""
+    text = on.make("json_extract_string({0}, '$')", found)
+    if is_list(kind.name):
+        item = on.or_default(_read(on, Value("item", "JSON"), Type(kind.name[:-2])))
+        return on.make("list_transform(json_extract({0}, '$[*]'), lambda item: {1})", found, item, type=kind.name)
+    if kind.name == "VARCHAR":
+        return text
+    if kind.name == "BOOLEAN":
+        cases = f"WHEN json_type({{0}}) = 'BOOLEAN' THEN {{1}} = 'true' WHEN json_type({{0}}) IN ({_NUMBERS})"
+        return on.make(f"CASE {cases} THEN TRY_CAST({{1}} AS DOUBLE) <> 0 END", found, text, flag=False)
+    if is_integer(kind.name):
+        exact = f"WHEN regexp_full_match({{0}}, '-?\\d+') THEN TRY_CAST({{0}} AS {kind.name})"
+        return on.make(f"CASE {exact} ELSE TRY_CAST(trunc(TRY_CAST({{0}} AS DOUBLE)) AS {kind.name}) END", text)
+    if is_number(kind.name) or is_temporal(kind.name) or kind.name == "UUID":
+        return convert(on, text, kind, failure="OrNull")
+    raise Unsupported(f"JSONExtract of a {kind.name}")
+
+
+@function("JSONExtractString", kind="String")
+@function("JSONExtractInt", kind="Int64")
+@function("JSONExtractUInt", kind="UInt64")
+@function("JSONExtractFloat", kind="Float64")
+@function("JSONExtractBool", kind="Bool", flag=True)
+def _extract_as(on: Engine, document: Value, *path: Value, kind: str, flag: bool = False) -> Value:
+    wanted = parse_type(kind)
+    value = _read(on, _find(on, document, path), wanted).but(nullable=wanted.nullable, flag=flag)
+    return on.unless_null(document, on.or_default(value))
+
+
+@function("JSONExtract")
+def _extract(on: Engine, document: Value, first: Value, *others: Value) -> Value:
+    *path, kind = first, *others
+    return _extract_as(on, document, *path, kind=kind.text("a type"))
+
+
+@function("JSONHas", template="{0} IS NOT NULL")
+@function("JSONExtractRaw", template="coalesce(CAST(json({0}) AS VARCHAR), '')")
+@function("JSONExtractArrayRaw", template="coalesce(CAST(json_extract({0}, '$[*]') AS VARCHAR[]), [])")
+@function("JSONExtractKeys", template="coalesce(json_keys({0}), [])")
+@function("JSONLength", template="coalesce(CAST(json_array_length({0}) AS BIGINT) + len(json_keys({0})), 0)")
+def _inspect(on: Engine, document: Value, *path: Value, template: str) -> Value:
+    return on.unless_null(document, on.make(template, _find(on, document, path), nullable=False))
+
+
+@function("isValidJSON")
+def _is_valid(on: Engine, document: Value) -> Value:
+    return on.make("json_valid({0})", document)

@@ -1,0 +1,100 @@
+"""What a name means in a query. In ClickHouse an alias is seen in every clause, and hides a column of its name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from flowlets.importers.airfold.clickhouse.values import Engine, Value
+from flowlets.model.errors import FlowletsError, UnknownColumn, suggest
+
+
+class Table(NamedTuple):
+    columns: dict[str, Value]  # only their types and traits count
+    is_native: bool = False  # it has no ClickHouse types, so an outer join leaves its NULLs
+
+
+class Translated(NamedTuple):
+    lines: list[str]
+    table: Table
+
+    @property
+    def inline(self) -> str:
+        return " ".join(line.strip() for line in self.lines)
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What lies round a query."""
+
+    on: Engine
+    stream: Callable[[str], Table]
+    param: Callable[[int], Value]
+    translate: Callable[[exp.Expr, Outside], Translated]
+    ctes: Mapping[str, Table] = field(default_factory=dict)
+    aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # those of WITH
+
+    def subquery(self, node: exp.Expr) -> Translated:
+        return self.translate(node, self)
+
+
+@dataclass
+class Joined:
+    """A table in FROM. Each column's SQL names the table."""
+
+    names: tuple[str, ...]  # its alias, then its own name
+    columns: dict[str, Value]
+    is_native: bool
+    hidden: set[str] = field(default_factory=set)  # from `*`, as the second copy of a USING column is
+
+    def find(self, name: str) -> str | None:
+        return (
+            name if name in self.columns else next((key for key in self.columns if key.lower() == name.lower()), None)
+        )
+
+
+@dataclass
+class Names:
+    """The names of one SELECT."""
+
+    outside: Outside
+    aliases: dict[str, exp.Expr]
+    windows: dict[str, exp.Window]
+    grouped: bool
+    tables: list[Joined] = field(default_factory=list)
+    merged: dict[str, Value] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
+    spreads: dict[str, str] = field(default_factory=dict)  # the SQL of each arrayJoin's array, and its item's name
+
+    def column(self, name: str, table: str = "") -> Value | None:
+        if not table and name in self.merged:
+            return self.merged[name]
+        return next((each.columns[key] for each in self.tables_named(table) if (key := each.find(name))), None)
+
+    def require(self, name: str, table: str = "") -> Value:
+        if found := self.column(name, table):
+            return found
+        if not (tables := self.tables_named(table)) and table:
+            raise FlowletsError(f"unknown table {table!r}", suggest(table, (each.names[0] for each in self.tables)))
+        raise UnknownColumn(name, [*(key for each in tables for key in each.columns), *self.aliases], table or None)
+
+    def tables_named(self, name: str) -> list[Joined]:
+        return [each for each in self.tables if not name or name.lower() in map(str.lower, each.names)]
+
+    def everything(self, table: str = "") -> Iterator[tuple[str, Value]]:
+        """What `*` stands for. A name that an earlier table has too is given with its table's."""
+        seen: set[str] = set()
+        for each in self.tables_named(table):
+            for name, value in each.columns.items():
+                if table or name not in each.hidden:
+                    shown = f"{each.names[0]}.{name}" if name.lower() in seen else name
+                    yield shown, value if table or shown != name else self.merged.get(name, value)
+                    seen.add(name.lower())
+
+
+def as_column(value: Value, sql: str) -> Value:
+    """`value` as another query sees it."""
+    kept = {trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members")}
+    return Value(sql, value.type, **kept)

@@ -1,0 +1,267 @@
+"""Arithmetic, comparison, logic and choice."""
+
+from __future__ import annotations
+
+from flowlets.importers.airfold.clickhouse import times
+from flowlets.importers.airfold.clickhouse.conversions import from_units
+from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.values import NULL, Engine, Value, is_time, literal, slots
+from flowlets.ir.arithmetic import common_number_type
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import decimal_scale, is_float, is_integer, is_number
+
+
+def _wide(on: Engine, value: Value) -> Value:
+    """ClickHouse's arithmetic gives a wider, signed type, where DuckDB's would overflow."""
+    if value.literal is not None and not isinstance(value.literal, str):
+        return value
+    if value.type == "BOOLEAN" or is_integer(value.type):
+        return on.cast(value, "HUGEINT" if value.type in ("UBIGINT", "HUGEINT", "UHUGEINT") else "BIGINT")
+    if (scale := decimal_scale(value.type)) is not None:
+        return on.cast(value, f"DECIMAL(38,{scale})")
+    if is_float(value.type) or value.is_null:
+        return on.cast(value, "DOUBLE")
+    raise FlowletsError(f"a {value.type} is not a number")
+
+
+@function("plus", sign="+")
+@function("minus", sign="-")
+@function("multiply", sign="*")
+def _arithmetic(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
+    if sign == "+" and is_time(right):
+        left, right = right, left
+    if sign == "-" and is_time(left) and is_time(right):
+        if left.digits or right.digits:
+            return on.make("{0} - {1}", *(on.cast(times.seconds(on, side), "DECIMAL(18,6)") for side in (left, right)))
+        return times.date_diff(on, literal("day" if left.type == right.type == "DATE" else "second"), right, left)
+    if sign != "*" and (is_time(left) or right.type == "INTERVAL"):
+        return times.shift(on, left, right, sign=sign)
+    if isinstance(left.literal, int) and isinstance(right.literal, int):
+        a, b = left.literal, right.literal
+        return literal(a + b if sign == "+" else a - b if sign == "-" else a * b)
+    if sign == "*" and left.type == right.type == "UINTEGER":  # the product needs all 64 bits
+        left = on.cast(left, "HUGEINT")
+    return on.make(f"{{0}} {sign} {{1}}", _wide(on, left), _wide(on, right))
+
+
+@function("negate")
+def _negate(on: Engine, value: Value) -> Value:
+    if isinstance(value.literal, int | float):
+        return literal(-value.literal)
+    if value.type == "INTERVAL" and value.items:
+        return times.interval(on, _negate(on, value.items[0]), unit=str(value.items[1].literal))
+    return on.make("-({0})", _wide(on, value))
+
+
+@function("divide")
+def _divide(on: Engine, left: Value, right: Value) -> Value:
+    left, right = on.number(left), on.number(right)
+    scales = decimal_scale(left.type), decimal_scale(right.type)
+    if scales[0] is not None and scales[1] is not None and "DECIMAL" in left.type + right.type:
+        scale = scales[1] if is_integer(left.type) else scales[0]  # a decimal quotient is cut off at this scale
+        top, bottom = (f"CAST({{{n}}} * {10**digits} AS HUGEINT)" for n, digits in enumerate((scales[0], scales[1])))
+        factor = 10 ** (scale + scales[1] - scales[0])
+        quotient = on.make(f"{top} * {factor} // {bottom}", _wide(on, left), _wide(on, right))
+        return from_units(on, quotient, f"DECIMAL(38,{scale})")
+    left = on.cast(left, "DOUBLE") if "FLOAT" in (left.type, right.type) else left
+    return on.make("{0} / {1}", left, right, nan=left.nan or not right.literal)
+
+
+@function("intDiv")
+def _whole_divide(on: Engine, left: Value, right: Value) -> Value:
+    left, right = _wide(on, left), _wide(on, right)
+    whole = is_integer(left.type) and is_integer(right.type)
+    return on.make("{0} // {1}" if whole else "CAST(trunc({0} / {1}) AS BIGINT)", left, right)
+
+
+@function("modulo mod")
+def _modulo(on: Engine, left: Value, right: Value) -> Value:
+    return on.make("{0} % {1}", _wide(on, left), _wide(on, right))
+
+
+@function("intDivOrZero", operation=_whole_divide)
+@function("moduloOrZero", operation=_modulo)
+def _or_zero(on: Engine, left: Value, right: Value, *, operation: Function) -> Value:
+    return on.make("CASE WHEN {0} = 0 THEN 0 ELSE {1} END", right, operation(on, left, right))
+
+
+@function("round", how="round")
+@function("roundBankers", how="round_even")
+@function("floor", how="floor")
+@function("ceil ceiling", how="ceil")
+@function("trunc truncate", how="trunc")
+def _round(on: Engine, value: Value, digits: Value | None = None, *, how: str) -> Value:
+    value, places = on.number(value), digits.whole("a number of digits") if digits else 0
+    if abs(places) > 38:
+        raise Unsupported(f"rounding to {places} digits")
+    if is_integer(value.type) and places >= 0:
+        return value
+    if is_float(value.type):  # halves of floats go to the even neighbour
+        call = "round_even({}, 0)" if how.startswith("round") else f"{how}({{}})"
+        up, down = ("*", "/") if places > 0 else ("/", "*")
+        factor = 10 ** abs(places)
+        scaled = f"{call.format(f'{{0}} {up} {factor}')} {down} {factor}" if places else call.format("{0}")
+        return on.make(scaled, value)
+    if how in ("round", "trunc"):
+        return on.make(f"{how}({{0}}, {places})", value)
+    if how == "round_even":
+        return on.make(f"CAST(round_even({{0}}, {places}) AS {value.type})", value)
+    beyond, step = ("<", "-") if how == "floor" else (">", "+")
+    cut, unit = f"trunc({{0}}, {places})", f"{10**-places:.{max(places, 0)}f}"
+    return on.make(f"CASE WHEN {{0}} {beyond} {cut} THEN {cut} {step} {unit} ELSE {cut} END", value)
+
+
+templates(
+    {
+        "abs": "abs({0})",
+        "sign": "sign({0})",
+        "exp": "exp({0})",
+        "cbrt": "cbrt({0})",
+        "pow power": "pow({0}, {1})",
+        "pi": "pi()",
+        "e": "exp(1)",
+        "atan2": "atan2({0}, {1})",
+        "bitAnd": "{0} & {1}",
+        "bitOr": "{0} | {1}",
+        "bitXor": "xor({0}, {1})",
+        "isNaN": "isnan({0})",
+        "isFinite": "isfinite({0})",
+        "isInfinite": "isinf({0})",
+        "ifNotFinite": "CASE WHEN NOT isfinite({0}) THEN {1} ELSE {0} END",
+        **{name: f"{name}({{0}})" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "degrees", "radians")},
+    },
+    _wide,
+)
+
+
+@function("sqrt", name="sqrt", at_zero="0")
+@function("log ln", name="ln", at_zero="-inf")
+@function("log2", name="log2", at_zero="-inf")
+@function("log10", name="log10", at_zero="-inf")
+def _of_positive(on: Engine, value: Value, *, name: str, at_zero: str) -> Value:
+    edges = f"WHEN {{0}} < 0 THEN CAST('nan' AS DOUBLE) WHEN {{0}} = 0 THEN CAST('{at_zero}' AS DOUBLE)"
+    return on.make(f"CASE {edges} ELSE {name}({{0}}) END", on.number(value), nan=True)
+
+
+def alike(on: Engine, *values: Value) -> list[Value]:
+    """Values that are compared or chosen between, each read as ClickHouse reads it beside the others."""
+    model = next((value for value in values if value.type != "VARCHAR" and not value.is_null), None)
+    if not model:
+        return list(values)
+    all_boolean = all(value.type == "BOOLEAN" or value.is_null for value in values)
+
+    def beside_model(value: Value) -> Value:
+        if value.members and is_number(model.type):
+            raise Unsupported("an Enum's number")
+        if value.type == "VARCHAR" and value.fixed:
+            if model.type.startswith("TIMESTAMP") and is_time(model):
+                zone = Value(model.zone, "VARCHAR", fixed=True) if model.zone else None
+                return times.to_datetime(on, value, zone, digits=6)
+            return on.cast(value, "DOUBLE" if is_integer(model.type) and "." in value.sql else model.type)
+        if is_time(model) and is_number(value.type):
+            value = times.to_date(on, value) if model.type == "DATE" else times.to_datetime(on, value)
+        if is_time(value):
+            return times.in_zone(on, times.moment(on, value), model.zone)
+        return value if all_boolean else on.number(value)
+
+    return _at_one_scale(on, [beside_model(value) for value in values])
+
+
+def _at_one_scale(on: Engine, values: list[Value]) -> list[Value]:
+    """Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
+    types = [value.type for value in values if not value.is_null]
+    scales = {decimal_scale(kind) for kind in types}
+    if None in scales or len(scales) == 1:
+        return values
+    common = common_number_type(types)
+    if decimal_scale(on.make(f"coalesce({slots(values)})", *values).type) == decimal_scale(common):
+        return values
+    return [on.cast(value, common) for value in values]
+
+
+@function("equals", sign="=")
+@function("notEquals", sign="<>")
+@function("less", sign="<")
+@function("lessOrEquals", sign="<=")
+@function("greater", sign=">")
+@function("greaterOrEquals", sign=">=")
+def compare(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
+    sides = alike(on, left, right)
+    if sign not in ("=", "<>") and (members := left.members or right.members):
+        sides = [on.sortable(side.but(members=members)) for side in sides]
+    plain = on.make(f"{{0}} {sign} {{1}}", *sides)
+    for side in sides:
+        if side.nan:  # NaN equals nothing, and is neither above nor below anything
+            plain = on.make(f"CASE WHEN isnan({{0}}) THEN {sign == '<>'} ELSE {{1}} END", side, plain)
+    return plain
+
+
+@function("and", word="AND")
+@function("or", word="OR")
+def connect(on: Engine, first: Value, *others: Value, word: str) -> Value:
+    values = [first, *others]
+    flag = all(value.flag or value.type != "BOOLEAN" for value in values)
+    return on.make(slots(values, f" {word} "), *map(on.condition, values), flag=flag)
+
+
+@function("not")
+def negation(on: Engine, value: Value) -> Value:
+    return on.make("NOT {0}", on.condition(value), flag=value.flag or value.type != "BOOLEAN")
+
+
+@function("isNull", test="IS NULL")
+@function("isNotNull", test="IS NOT NULL")
+def _is_null(on: Engine, value: Value, *, test: str) -> Value:
+    return on.make(f"{{0}} {test}", value, nullable=False)
+
+
+@function("isNotDistinctFrom")
+def _same(on: Engine, left: Value, right: Value) -> Value:
+    return on.make("{0} IS NOT DISTINCT FROM {1}", *alike(on, left, right), nullable=False)
+
+
+def _choice(on: Engine, template: str, results: list[Value], *others: Value, nullable: bool) -> Value:
+    flag = all(value.flag or value.is_null for value in results)
+    return on.make(template, *alike(on, *results), *others, nullable=nullable, flag=flag)
+
+
+@function("if multiIf")
+def choose(on: Engine, *arguments: Value) -> Value:
+    if len(arguments) < 3 or len(arguments) % 2 == 0:
+        raise FlowletsError("if and multiIf take pairs of a condition and a result, then one more result")
+    tests, results = arguments[:-1:2], [*arguments[1::2], arguments[-1]]
+    branches = " ".join(f"WHEN {{{len(results) + n}}} THEN {{{n}}}" for n in range(len(tests)))
+    template = f"CASE {branches} ELSE {{{len(tests)}}} END"
+    return _choice(on, template, results, *map(on.condition, tests), nullable=any(v.nullable for v in results))
+
+
+@function("coalesce ifNull")
+def _coalesce(on: Engine, first: Value, *others: Value) -> Value:
+    values = [first, *others]
+    return _choice(on, f"coalesce({slots(values)})", values, nullable=all(value.nullable for value in values))
+
+
+@function("nullIf")
+def _null_if(on: Engine, value: Value, other: Value) -> Value:
+    return choose(on, compare(on, value, other, sign="="), NULL, value)
+
+
+@function("greatest", name="greatest")
+@function("least", name="least")
+def _extreme(on: Engine, first: Value, *others: Value, name: str) -> Value:
+    values = [on.sortable(value) if value.nan else value for value in (first, *others)]
+    return _choice(on, f"{name}({slots(values)})", values, nullable=any(value.nullable for value in values))
+
+
+@function("tuple")
+def as_tuple(on: Engine, first: Value, *others: Value) -> Value:
+    values = (first, *others)
+    return on.make(f"row({slots(values)})", *values, items=values, nullable=False)
+
+
+@function("tupleElement")
+def _tuple_element(on: Engine, value: Value, position: Value) -> Value:
+    if isinstance(position.literal, int):
+        return on.make("struct_extract_at({0}, {1})", value, position)
+    return on.make("struct_extract({0}, {1})", value, position)

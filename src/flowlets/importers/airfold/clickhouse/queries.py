@@ -1,0 +1,215 @@
+"""A SELECT, a clause or a column to a line, so that a template's variants differ in few lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from sqlglot import exp
+
+from flowlets.importers.airfold.clickhouse.expressions import Reader
+from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
+from flowlets.importers.airfold.clickhouse.names import Names, Outside, Table, Translated, as_column
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
+from flowlets.importers.airfold.clickhouse.values import Engine, Value
+from flowlets.importers.airfold.clickhouse.variants import PARAM
+from flowlets.importers.airfold.clickhouse.windows import order_term
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import decimal_scale
+
+Columns = dict[str, Value]
+
+_CLAUSES = "with_ distinct expressions from_ joins prewhere where group having windows qualify order offset format"
+
+
+def translate(node: exp.Expr, outside: Outside, fit: Callable[[Columns], Columns] | None = None) -> Translated:
+    """`fit` changes the columns to what their target takes."""
+    if isinstance(node, exp.Subquery):
+        only(node, "this")
+        return translate(node.this, outside, fit)
+    if isinstance(node, exp.SetOperation) and fit:
+        return translate(exp.select("*").from_(exp.Subquery(this=node.copy())), outside, fit)
+    if not isinstance(node, exp.Select | exp.Union):
+        raise (
+            Unsupported(node.key.upper()) if isinstance(node, exp.SetOperation) else FlowletsError("a node is a SELECT")
+        )
+    head, outside = _with(node, outside)
+    body = _select(node, outside, fit) if isinstance(node, exp.Select) else _union(node, outside)
+    return body._replace(lines=head + body.lines)
+
+
+def _with(node: exp.Expr, outside: Outside) -> tuple[list[str], Outside]:
+    lines: list[str] = []
+    if clause := node.args.get("with_"):
+        only(clause, "expressions")
+        aliases = {cte.alias: cte.this for cte in clause.expressions if cte.args.get("scalar")}
+        outside = replace(outside, aliases={**outside.aliases, **aliases})
+        for cte in (cte for cte in clause.expressions if not cte.args.get("scalar")):
+            if cte.alias_column_names:
+                raise Unsupported("a list of columns after a CTE's name")
+            inner = outside.subquery(cte.this)
+            lines += [f"{'),' if lines else 'WITH'} {outside.on.name(cte.alias)} AS (", *indented(inner.lines)]
+            outside = replace(outside, ctes={**outside.ctes, cte.alias.lower(): inner.table})
+    return [*lines, ")"] if lines else [], outside
+
+
+def _union(node: exp.Expr, outside: Outside) -> Translated:
+    only(node, "this", "expression", "distinct", "with_", "format")
+    first, second = outside.subquery(node.this), outside.subquery(node.expression)
+    if len(first.table.columns) != len(second.table.columns):
+        raise FlowletsError("the parts of UNION differ in their number of columns")
+    pairs = zip(first.table.columns.items(), second.table.columns.values(), strict=True)
+    columns = {name: _united(outside.on, name, ours, theirs) for (name, ours), theirs in pairs}
+    word = "UNION" if node.args.get("distinct") else "UNION ALL"
+    head = first.lines if isinstance(node.this, exp.Union) else ["(", *indented(first.lines), ")"]
+    return Translated([*head, word, "(", *indented(second.lines), ")"], Table(columns))
+
+
+def _united(on: Engine, name: str, ours: Value, theirs: Value) -> Value:
+    both = on.make("coalesce({0}, {1})", ours, theirs)
+    scales = [scale for each in (both, ours, theirs) if (scale := decimal_scale(each.type)) is not None]
+    if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
+        raise Unsupported(f"a UNION in which {name!r} differs in its zone or its decimal places", "give both one type")
+    return as_column(both, "")
+
+
+def _select(node: exp.Select, outside: Outside, fit: Callable[[Columns], Columns] | None) -> Translated:
+    only(node, *_CLAUSES.split(), "limit_by", "limit_rows")
+    part, on = node.args.get, outside.on
+    windows = {window.name: window for window in part("windows") or ()}
+    names = Names(outside, {**outside.aliases, **_aliases(node)}, windows, grouped=_has_keys(node))
+    source, reader = from_lines(node, names), Reader(names)
+    given = _columns(node, reader)
+    columns = {name: on.shown(value) for name, value in (fit(given) if fit else given).items()}
+    clauses = _conditions("WHERE", [part("prewhere"), part("where")], Reader(names, of_rows=True))
+    clauses += _group_by(part("group"), reader, given)
+    clauses += _conditions("HAVING", [part("having")], reader) + _conditions("QUALIFY", [part("qualify")], reader)
+    order = _ordering(part("order"), reader, given)
+    clauses += _limit_by(node, reader, given, order)
+    if order:
+        by_sql = {value.sql: on.name(name) for name, value in columns.items()}
+        clauses.append(f"ORDER BY {', '.join(order_term(by_sql.get(sql, sql), term) for sql, term in order)}")
+    clauses += _limit(node, reader)
+    items = [value.sql + f" AS {on.name(name)}" * (value.sql != on.name(name)) for name, value in columns.items()]
+    distinct = part("distinct") and not node.args["distinct"].args.get("on")
+    head = ["SELECT DISTINCT" if distinct else "SELECT", *indented([f"{item}," for item in items[:-1]] + items[-1:])]
+    table = Table(
+        {name: as_column(value, "") for name, value in columns.items()}, any(each.is_native for each in names.tables)
+    )
+    return Translated([*head, *source, *spread_lines(names, first=not source), *clauses], table)
+
+
+def _has_keys(node: exp.Select) -> bool:
+    group = node.args.get("group")
+    return bool(group and group.expressions)
+
+
+def _aliases(select: exp.Select) -> dict[str, exp.Expr]:
+    """Any expression can name itself, anywhere in the query."""
+    parts = select.walk(prune=lambda node: node is not select and isinstance(node, exp.Query | exp.Join | exp.Star))
+    return {node.alias: node.this for node in parts if isinstance(node, exp.Alias)}
+
+
+def _columns(select: exp.Select, reader: Reader) -> Columns:
+    columns: Columns = {}
+    for node in select.expressions:
+        is_star = isinstance(node, exp.Star) or (isinstance(node, exp.Column) and isinstance(node.this, exp.Star))
+        for name, value in _star(node, reader) if is_star else [(_name_of(node, reader.names), reader.read(node))]:
+            if name.lower() in map(str.lower, columns) and columns.get(name, Value("", "")).sql != value.sql:
+                raise FlowletsError(f"two columns are named {name!r}, letter case aside", "give one another alias")
+            columns[name] = value
+    if not columns:
+        raise FlowletsError("the SELECT has no columns")
+    return columns
+
+
+def _star(node: exp.Expr, reader: Reader) -> Iterator[tuple[str, Value]]:
+    star, table = (node, "") if isinstance(node, exp.Star) else (node.this, node.text("table"))
+    only(star, "except_", "replace")
+    left_out = {each.name for each in star.args.get("except_") or ()}
+    replaced = {each.alias: each for each in star.args.get("replace") or ()}
+    for name, value in reader.names.everything(table):
+        if name not in left_out:
+            yield name, reader.read(replaced[name]) if name in replaced else value
+
+
+def _name_of(node: exp.Expr, names: Names) -> str:
+    if isinstance(node, exp.Alias):
+        return node.alias
+    text = spelling(node)
+    if PARAM.search(text) or not isinstance(node, exp.Column) or isinstance(node.this, exp.Literal):
+        return PARAM.sub("?", text).replace("(*)", "()")
+    is_second = node.table and names.column(node.name) != names.column(node.name, node.table)
+    return f"{node.table}.{node.name}" if is_second and names.tables_named(node.table) else node.name
+
+
+def _conditions(word: str, clauses: list[exp.Expr | None], reader: Reader) -> list[str]:
+    tops = [clause.this for clause in clauses if clause]
+    nodes = [node for top in tops for node in (top.flatten() if isinstance(top, exp.And) else [top])]
+    tests = [reader.on.condition(reader.read(node)) for node in nodes]
+    texts = [test.operand if " OR " in test.sql and tests[1:] else test.sql for test in tests]
+    return [f"{'  AND' if position else word} {text}" for position, text in enumerate(texts)]
+
+
+def _key(node: exp.Expr, reader: Reader, columns: Columns) -> Value:
+    """A plain number stands for the column at that position."""
+    if not (isinstance(node, exp.Literal) and node.is_int):
+        return reader.read(node)
+    if not 1 <= int(node.name) <= len(columns):
+        raise FlowletsError(f"there is no column at position {node.name}")
+    return list(columns.values())[int(node.name) - 1]
+
+
+def _not_a_position(key: Value) -> str:
+    is_constant = key.literal is not None or key.sql.startswith("{{")
+    return f"CAST({key.sql} AS {key.type})" if is_constant else key.sql
+
+
+def _group_by(group: exp.Expr | None, reader: Reader, columns: Columns) -> list[str]:
+    if not group:
+        return []
+    only(group, "expressions", "all")
+    nodes = [key for node in group.expressions for key in (node.expressions if isinstance(node, exp.Tuple) else [node])]
+    keys = [_not_a_position(_key(node, replace(reader, of_rows=True), columns)) for node in nodes]
+    if group.args.get("all"):
+        keys = [key.sql for key in columns.values() if not (key.aggregated or key.fixed or " OVER (" in key.sql)]
+    return [f"GROUP BY {', '.join(keys)}"] if keys else []
+
+
+def _ordering(order: exp.Expr | None, reader: Reader, columns: Columns) -> list[tuple[str, exp.Expr]]:
+    keys = []
+    for term in order.expressions if order else ():
+        if PARAM.fullmatch(term.this.name):
+            raise Unsupported("a param in ORDER BY", "choose between columns with {% if %}")
+        everything = isinstance(term.this, exp.Var) and term.this.name == "ALL"
+        for value in columns.values() if everything else [_key(term.this, reader, columns)]:
+            keys += [(_not_a_position(reader.on.sortable(key)), term) for key in value.items or [value]]
+    return keys
+
+
+def _limit_by(select: exp.Select, reader: Reader, columns: Columns, order: list[tuple[str, exp.Expr]]) -> list[str]:
+    limit, distinct = select.args.get("limit_by"), select.args.get("distinct")
+    if distinct and distinct.args.get("on") and not limit:
+        limit, distinct = exp.Limit(expression=exp.Literal.number(1), expressions=distinct.args["on"].expressions), None
+    if not limit:
+        return []
+    if distinct or select.args.get("qualify"):
+        raise Unsupported("LIMIT BY together with DISTINCT or QUALIFY", "move one of them to the next node")
+    only(limit, "expression", "expressions", "offset")
+    keys = ", ".join(_key(node, reader, columns).sql for node in limit.expressions)
+    by = f" ORDER BY {', '.join(order_term(*each) for each in order)}" if order else ""
+    rank, count = f"row_number() OVER (PARTITION BY {keys}{by})", reader.read(limit.expression).operand
+    if offset := limit.args.get("offset"):
+        return [f"QUALIFY {rank} - {reader.read(offset).operand} BETWEEN 1 AND {count}"]
+    return [f"QUALIFY {rank} <= {count}"]
+
+
+def _limit(select: exp.Select, reader: Reader) -> list[str]:
+    limit, offset = select.args.get("limit_rows"), select.args.get("offset")
+    if limit:
+        only(limit, "expression", "offset")
+    counts = {
+        "LIMIT": limit and limit.expression,
+        "OFFSET": offset.expression if offset else limit and limit.args.get("offset"),
+    }
+    return [f"{word} {reader.read(count).sql}" for word, count in counts.items() if count]

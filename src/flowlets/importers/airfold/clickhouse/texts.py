@@ -1,0 +1,158 @@
+"""Strings. ClickHouse's plain functions count bytes and know only ASCII letters; the UTF8 ones are DuckDB's."""
+
+from __future__ import annotations
+
+import re
+from string import ascii_lowercase, ascii_uppercase
+
+from flowlets.importers.airfold.clickhouse.conversions import to_string
+from flowlets.importers.airfold.clickhouse.functions import function, templates
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.values import Engine, Value, literal, slots
+from flowlets.model.tables import is_list
+
+_LOWER = f"translate({{0}}, '{ascii_uppercase}', '{ascii_lowercase}')"
+_AFTER_HOST = r"^[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*"
+
+templates(
+    {
+        "lower lcase": _LOWER,
+        "upper ucase": f"translate({{0}}, '{ascii_lowercase}', '{ascii_uppercase}')",
+        "lowerUTF8": "lower({0})",
+        "upperUTF8": "upper({0})",
+        "lengthUTF8 char_length character_length": "length({0})",
+        "leftUTF8": "left({0}, {1})",
+        "rightUTF8": "right({0}, {1})",
+        "positionUTF8": "strpos({0}, {1})",
+        "positionCaseInsensitiveUTF8": "strpos(lower({0}), lower({1}))",
+        "startsWith": "starts_with({0}, {1})",
+        "endsWith": "ends_with({0}, {1})",
+        "replaceAll replace": "replace({0}, {1}, {2})",
+        "replaceOne": r"regexp_replace({0}, regexp_escape({1}), replace({2}, '\', '\\'))",
+        "replaceRegexpAll regexp_replace": "regexp_replace({0}, {1}, {2}, 'gs')",
+        "replaceRegexpOne": "regexp_replace({0}, {1}, {2}, 's')",
+        "match": "regexp_matches({0}, {1}, 's')",
+        "repeat": "repeat({0}, {1})",
+        "like": r"{0} LIKE {1} ESCAPE '\'",
+        "ilike": r"{0} ILIKE {1} ESCAPE '\'",
+        "notLike": r"{0} NOT LIKE {1} ESCAPE '\'",
+        "notILike": r"{0} NOT ILIKE {1} ESCAPE '\'",
+        "splitByChar splitByString": "string_split({1}, {0})",
+        "splitByRegexp": "string_split_regex({1}, {0})",
+        "base64Encode": "to_base64(encode({0}))",
+        "base64Decode": "decode(from_base64({0}))",
+        "protocol": "regexp_extract({0}, '^([a-zA-Z][a-zA-Z0-9+.-]*):.', 1)",
+        "queryString": r"regexp_extract({0}, '\?([^#]*)', 1)",
+        "cutQueryString": r"regexp_replace({0}, '\?[^#]*', '')",
+        "path": f"regexp_extract(regexp_replace({{0}}, '{_AFTER_HOST}', ''), '/[^?#]*')",
+        "extractURLParameter": "regexp_extract({0}, '[?&#]' || regexp_escape({1}) || '=([^&#]*)', 1)",
+    }
+)
+
+
+@function("domain", skip="")
+@function("domainWithoutWWW", skip=r"(?:www\.)?")
+def _domain(on: Engine, url: Value, *, skip: str) -> Value:
+    host = rf"^(?:(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//)?(?:[^/?#@]*@)?{skip}([^/?#:\s]*\.[^/?#:\s.]+)(?:[/?#:]|$)"
+    return on.make("regexp_extract({0}, {1}, 1)", url, literal(host))
+
+
+@function("length")
+def length(on: Engine, value: Value) -> Value:
+    name = "len" if is_list(value.type) else "cardinality" if value.type.startswith("MAP") else "strlen"
+    return on.make(f"{name}({{0}})", value)
+
+
+@function("empty", test="= 0")
+@function("notEmpty", test="> 0")
+def _empty(on: Engine, value: Value, *, test: str) -> Value:
+    return on.make(f"{{0}} {test}", length(on, value))
+
+
+@function("concat")
+def _concat(on: Engine, first: Value, *others: Value) -> Value:
+    parts = [first, *others] if is_list(first.type) else [to_string(on, part) for part in (first, *others)]
+    return on.make(slots(parts, " || "), *parts)
+
+
+@function("concatWithSeparator concat_ws")
+def _concat_with(on: Engine, separator: Value, first: Value, *others: Value) -> Value:
+    return _concat(on, first, *(part for other in others for part in (separator, other)))
+
+
+@function("position")
+def _position(on: Engine, text: Value, part: Value) -> Value:
+    before = "strlen(left({0}, strpos({0}, {1}) - 1))"
+    return on.make(f"CASE WHEN NOT contains({{0}}, {{1}}) THEN 0 ELSE {before} + 1 END", text, part)
+
+
+@function("positionCaseInsensitive")
+def _position_in_any_case(on: Engine, text: Value, part: Value) -> Value:
+    return _position(on, on.make(_LOWER, text), on.make(_LOWER, part))
+
+
+def piece(on: Engine, value: Value, start: Value, size: Value | None) -> Value:
+    """Part of a list, string or BLOB. A negative start counts from the end; a negative size leaves that many off."""
+    start = on.cast(start, "BIGINT") if start.literal is None else start
+    total = on.make("octet_length({0})" if value.type == "BLOB" else "len({0})", value)
+    if isinstance(start.literal, int) and start.literal > 0:
+        first = start
+    else:
+        first = on.make("CASE WHEN {0} > 0 THEN {0} WHEN {0} = 0 THEN {1} + 1 ELSE {1} + {0} + 1 END", start, total)
+    if size is None:
+        last = total
+    elif isinstance(size.literal, int) and size.literal >= 0:
+        last = on.make("{0} + {1} - 1", first, size)
+    else:
+        last = on.make("CASE WHEN {1} < 0 THEN {2} + {1} ELSE {0} + {1} - 1 END", first, on.cast(size, "BIGINT"), total)
+    return on.make("array_slice({0}, greatest({1}, 1), greatest({2}, 0))", value, first, last)
+
+
+@function("substringUTF8 arraySlice")
+def _slice(on: Engine, value: Value, start: Value, size: Value | None = None) -> Value:
+    return piece(on, value, start, size)
+
+
+@function("substring substr mid")
+def _substring(on: Engine, text: Value, start: Value, size: Value | None = None) -> Value:
+    return on.make("decode({0})", piece(on, on.make("encode({0})", text), start, size))
+
+
+@function("left")
+def _left(on: Engine, text: Value, size: Value) -> Value:
+    return _substring(on, text, literal(1), size)
+
+
+@function("right")
+def _right(on: Engine, text: Value, size: Value) -> Value:
+    start = on.make("CASE WHEN {0} < 0 THEN 1 - {0} ELSE -({0}) END", on.cast(size, "BIGINT"))
+    return _substring(on, text, start)
+
+
+@function("trim trimBoth", name="trim")
+@function("trimLeft ltrim", name="ltrim")
+@function("trimRight rtrim", name="rtrim")
+def _trim(on: Engine, text: Value, characters: Value | None = None, *, name: str) -> Value:
+    return on.make(f"{name}({{0}}, {{1}})", text, characters or literal(" "))
+
+
+@function("leftPad lpad", name="lpad", in_bytes=True)
+@function("rightPad rpad", name="rpad", in_bytes=True)
+@function("leftPadUTF8", name="lpad", in_bytes=False)
+@function("rightPadUTF8", name="rpad", in_bytes=False)
+def _pad(on: Engine, text: Value, size: Value, filler: Value | None = None, *, name: str, in_bytes: bool) -> Value:
+    filler = filler or literal(" ")
+    if in_bytes:
+        if not filler.text("a padding").isascii():
+            raise Unsupported("a padding outside ASCII", "use leftPadUTF8 or rightPadUTF8")
+        text = _left(on, text, size)
+        size = on.make("{0} - strlen({1}) + length({1})", size, text)
+    return on.make(f"{name}({{0}}, CAST({{1}} AS INTEGER), {{2}})", text, size, filler)
+
+
+@function("extract", name="regexp_extract")
+@function("extractAll", name="regexp_extract_all")
+def _extract(on: Engine, text: Value, pattern: Value, *, name: str) -> Value:
+    bare = re.sub(r"\\.|\[(?:\\.|[^]])*\]", "", pattern.text("a pattern"))
+    group = int(bool(re.search(r"\((?!\?)|\(\?P?<", bare)))  # the first group, if there is one
+    return on.make(f"{name}({{0}}, {{1}}, {group}, 's')", text, pattern)

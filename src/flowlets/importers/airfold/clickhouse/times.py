@@ -1,0 +1,336 @@
+"""Dates and times. A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `Value.zone`."""
+
+from __future__ import annotations
+
+import re
+
+from flowlets.importers.airfold.clickhouse.functions import function
+from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time, literal
+from flowlets.model.tables import INSTANT, is_number
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_UNITS = ("microsecond", "millisecond", *_SECONDS, "day", "week", *_MONTHS)
+_SHORT_UNITS = "us mcs u,ms,s ss,n mi,h hh,d dd,wk ww,m mm,q qq,yy yyyy"
+_SPELLINGS = {
+    spelling: unit
+    for unit, short in zip(_UNITS, _SHORT_UNITS.split(","), strict=True)
+    for spelling in (unit, f"{unit}s", *short.split())
+}
+_OFFSET = r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$"
+_FORMATS = {
+    **{code: f"%{code}" for code in "abdGHIjmpSuVwyY%"},
+    "F": "%Y-%m-%d",
+    "T": "%H:%M:%S",
+    "R": "%H:%M",
+    "D": "%m/%d/%y",
+    "i": "%M",
+    "s": "%S",
+    "h": "%I",
+    "M": "%B",
+    "W": "%A",
+    "c": "%m",
+    "f": "%f",
+}
+
+
+def unit_of(word: Value) -> str:
+    if not (unit := _SPELLINGS.get(word.text("a unit of time").lower())):
+        raise Unsupported(f"the unit {word.sql}")
+    return unit
+
+
+def moment(on: Engine, value: Value, zone: Value | None = None) -> Value:
+    """`value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
+    if not is_time(value):
+        return to_datetime(on, value, zone)
+    if value.type == INSTANT:
+        value = on.cast(value, "TIMESTAMP")
+    return in_zone(on, value, zone.sql) if zone else value
+
+
+def in_zone(on: Engine, value: Value, zone: str | None) -> Value:
+    zone = None if zone == on.zone else zone
+    if value.type == "DATE" or zone == value.zone:
+        return value
+    return _wall_clock(on, _instant(on, value), zone)
+
+
+def _instant(on: Engine, value: Value) -> Value:
+    return on.make(
+        "timezone({0}, {1})", Value(value.zone or on.zone, "VARCHAR", fixed=True), on.cast(value, "TIMESTAMP")
+    )
+
+
+def _wall_clock(on: Engine, instant: Value, zone: str | None) -> Value:
+    return on.make("timezone({0}, {1})", Value(zone or on.zone, "VARCHAR", fixed=True), instant, zone=zone)
+
+
+def _is_utc(on: Engine, zone: str | None) -> bool:
+    return (zone or on.zone) == "'UTC'"
+
+
+@function("toUnixTimestamp")
+def unix_time(on: Engine, value: Value, zone: Value | None = None) -> Value:
+    return on.make("CAST(floor({0}) AS BIGINT)", seconds(on, moment(on, value, zone)))
+
+
+def seconds(on: Engine, value: Value) -> Value:
+    return on.make("epoch({0})", value if _is_utc(on, value.zone) else _instant(on, value))
+
+
+@function("toUnixTimestamp64Milli", part="ms")
+@function("toUnixTimestamp64Micro", part="us")
+def _fine_unix_time(on: Engine, value: Value, *, part: str) -> Value:
+    return on.make(f"epoch_{part}({{0}})", _instant(on, moment(on, value)))
+
+
+@function("fromUnixTimestamp64Milli", digits=3)
+@function("fromUnixTimestamp64Micro", digits=6)
+def _from_fine_unix_time(on: Engine, count: Value, zone: Value | None = None, *, digits: int) -> Value:
+    utc = on.make(f"make_timestamp(CAST({{0}} AS BIGINT) * {10 ** (6 - digits)})", count, zone="'UTC'", digits=digits)
+    return in_zone(on, utc, zone.sql if zone else None)
+
+
+@function("toDateTime parseDateTimeBestEffort parseDateTime32BestEffort")
+def to_datetime(on: Engine, value: Value, zone: Value | None = None, *, digits: int = 0, cast: str = "CAST") -> Value:
+    wanted = zone.sql if zone and zone.sql != on.zone else None
+    if value.type == "DATE":
+        return on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits)
+    if is_time(value):
+        value = moment(on, value, zone)
+    elif is_number(value.type):
+        value = _wall_clock(on, on.make("to_timestamp({0})", value), wanted)
+    elif isinstance(value.literal, str) and not re.search(f"{_OFFSET}|\\.", value.literal):
+        return on.make(f"{cast}({{0}} AS TIMESTAMP)", value, zone=wanted, digits=digits)
+    else:
+        offset = _wall_clock(on, on.make(f"{cast}({{0}} AS TIMESTAMPTZ)", value), wanted)
+        either = f"CASE WHEN regexp_matches({{0}}, '{_OFFSET}') THEN {{1}} ELSE {cast}({{0}} AS TIMESTAMP) END"
+        value = on.make(either, value, offset) if wanted else offset
+    if digits >= 6:
+        return value.but(digits=digits)
+    if digits in (0, 3):
+        return on.make(f"date_trunc('{'millisecond' if digits else 'second'}', {{0}})", value, digits=digits)
+    return on.make(f"time_bucket(to_microseconds({10 ** (6 - digits)}), {{0}})", value, digits=digits)
+
+
+@function("toDateTime64")
+def _to_datetime64(on: Engine, value: Value, digits: Value, zone: Value | None = None) -> Value:
+    return to_datetime(on, value, zone, digits=digits.whole("a precision"))
+
+
+@function("parseDateTime64BestEffort")
+def _parse_datetime64(on: Engine, value: Value, digits: Value | None = None, zone: Value | None = None) -> Value:
+    return _to_datetime64(on, value, digits or literal(3), zone)
+
+
+@function("toDate toDate32 date")
+def to_date(on: Engine, value: Value, zone: Value | None = None) -> Value:
+    if is_number(value.type):  # a small number counts days, a large one seconds
+        either = "CASE WHEN {0} < 65536 THEN DATE '1970-01-01' + CAST(floor({0}) AS INTEGER) ELSE {1} END"
+        return on.make(either, value, on.cast(moment(on, value, zone), "DATE"))
+    return on.cast(value if value.type == "VARCHAR" else moment(on, value, zone), "DATE")
+
+
+@function("toTimeZone")
+def _to_time_zone(on: Engine, value: Value, zone: Value) -> Value:
+    return moment(on, value, zone)
+
+
+@function("now current_timestamp")
+def _now(on: Engine, zone: Value | None = None) -> Value:
+    return to_datetime(on, on.make("now()"), zone)
+
+
+@function("now64")
+def _now64(on: Engine, digits: Value | None = None, zone: Value | None = None) -> Value:
+    return _parse_datetime64(on, on.make("now()"), digits, zone)
+
+
+@function("today current_date curdate", template="current_date")
+@function("yesterday", template="current_date - 1")
+def _today(on: Engine, *, template: str) -> Value:
+    return on.make(template)
+
+
+def _part(on: Engine, value: Value, zone: Value | None = None, *, template: str) -> Value:
+    return on.make(template, moment(on, value, zone))
+
+
+for _names, _template in {
+    "toYear year": "year({0})",
+    "toQuarter quarter": "quarter({0})",
+    "toMonth month": "month({0})",
+    "toDayOfMonth day dayOfMonth": "day({0})",
+    "toDayOfYear dayOfYear": "dayofyear({0})",
+    "toHour hour": "hour({0})",
+    "toMinute minute": "minute({0})",
+    "toSecond second": "second({0})",
+    "toISOWeek": "week({0})",
+    "toISOYear": "isoyear({0})",
+    "monthName": "monthname({0})",
+    "toYYYYMM": "CAST(strftime({0}, '%Y%m') AS BIGINT)",
+    "toYYYYMMDD": "CAST(strftime({0}, '%Y%m%d') AS BIGINT)",
+    "toYYYYMMDDhhmmss": "CAST(strftime({0}, '%Y%m%d%H%M%S') AS BIGINT)",
+    "toLastDayOfMonth last_day": "last_day({0})",
+}.items():
+    function(_names, template=_template)(_part)
+
+
+@function("toDayOfWeek dayOfWeek")
+def _day_of_week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+    by_mode = ("isodow({0})", "isodow({0}) - 1", "dayofweek({0})", "dayofweek({0}) + 1")
+    return on.make(by_mode[mode.whole("a mode") % 4 if mode else 0], moment(on, value, zone))
+
+
+@function("toWeek week")
+def _week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+    number = mode.whole("a mode") if mode else 0
+    if not (code := {0: "%U", 3: "%V", 5: "%W"}.get(number)):
+        raise Unsupported(f"toWeek's mode {number}", "use mode 0, 3 or 5")
+    return on.make(f"CAST(strftime({{0}}, '{code}') AS BIGINT)", moment(on, value, zone))
+
+
+@function("toStartOfWeek")
+def _start_of_week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+    if mode and mode.whole("a mode") % 2:
+        return _start_of(on, value, zone, unit="week")
+    return on.make("CAST({0} AS DATE) - CAST(dayofweek({0}) AS INTEGER)", moment(on, value, zone))
+
+
+@function("toMonday", unit="week")
+@function("toStartOfFiveMinutes toStartOfFiveMinute", unit="minute", count=5)
+@function("toStartOfTenMinutes", unit="minute", count=10)
+@function("toStartOfFifteenMinutes", unit="minute", count=15)
+@function("timeSlot", unit="minute", count=30)
+def _start_of(on: Engine, value: Value, zone: Value | None = None, *, unit: str, count: int = 1) -> Value:
+    return _start_of_interval(on, value, interval(on, literal(count), unit=unit), zone)
+
+
+@function("date_trunc dateTrunc")
+def _date_trunc(on: Engine, unit: Value, value: Value, zone: Value | None = None) -> Value:
+    return _start_of(on, value, zone, unit=unit_of(unit))
+
+
+@function("toStartOfInterval tumbleStart")
+def _start_of_interval(on: Engine, value: Value, step: Value, zone: Value | None = None) -> Value:
+    if step.type != "INTERVAL" or not step.items:
+        raise Unsupported("a bucket size that is not a plain INTERVAL")
+    if zone and is_time(zone):
+        raise Unsupported("toStartOfInterval's origin")
+    value, count, unit = moment(on, value, zone), step.items[0], str(step.items[1].literal)
+    if count.literal == 1:
+        start = on.make(f"date_trunc('{unit}', {{0}})", value)
+    elif unit in ("second", "minute") and not _is_utc(on, value.zone):
+        utc = _start_of_interval(on, in_zone(on, value, "'UTC'"), step)
+        start = in_zone(on, utc, value.zone)
+    elif unit == "hour":  # counted from each midnight
+        start = on.make("date_trunc('day', {0}) + to_hours(hour({0}) // {1} * {1})", value, count)
+    elif unit == "year":
+        start = on.make("make_date(year({0}) // {1} * {1}, 1, 1)", value, count)
+    else:
+        origin = "1900-01-01" if unit in _MONTHS else "1970-01-05" if unit == "week" else "1970-01-01"
+        start = on.make(f"time_bucket({{1}}, {{0}}, TIMESTAMP '{origin}')", on.cast(value, "TIMESTAMP"), step)
+    if unit == "week" or unit in _MONTHS:
+        return on.cast(start, "DATE")
+    return start if unit.endswith("second") else start.but(digits=0)
+
+
+@function("tumbleEnd")
+def _end_of_interval(on: Engine, value: Value, step: Value, zone: Value | None = None) -> Value:
+    return shift(on, _start_of_interval(on, value, step, zone), step, sign="+")
+
+
+def interval(on: Engine, count: Value, *, unit: str) -> Value:
+    if isinstance(count.literal, str) and re.fullmatch(r"-?\d+", count.literal):
+        count = literal(int(count.literal))
+    if not isinstance(count.literal, int):
+        count = on.make("CAST(trunc({0}) AS INTEGER)", count if is_number(count.type) else on.cast(count, "BIGINT"))
+    return on.make(f"to_{unit}s({{0}})", count, items=(count, literal(unit)))
+
+
+def shift(on: Engine, value: Value, step: Value, *, sign: str) -> Value:
+    """`value` plus or minus an interval, or a number of its own units: days or seconds."""
+    value = moment(on, value)
+    if step.type != "INTERVAL":
+        step = interval(on, step, unit="day" if value.type == "DATE" else "second")
+    if not step.items:
+        raise Unsupported("an interval that is not a plain INTERVAL")
+    elapsed = step.items[1].literal in _UNITS[:5]
+    if elapsed and not _is_utc(on, value.zone):  # an hour is an hour, also when the clocks change
+        return _wall_clock(on, on.make(f"{{0}} {sign} {{1}}", _instant(on, value), step), value.zone)
+    moved = on.make(f"{{0}} {sign} {{1}}", value, step)
+    return on.cast(moved, "DATE") if value.type == "DATE" and not elapsed else moved
+
+
+def _add_units(on: Engine, value: Value, count: Value, *, unit: str, sign: str) -> Value:
+    return shift(on, value, interval(on, count, unit=unit), sign=sign)
+
+
+for _unit in _UNITS:
+    function(f"toInterval{_unit}", unit=_unit)(interval)
+    function(f"add{_unit}s", unit=_unit, sign="+")(_add_units)
+    function(f"subtract{_unit}s", unit=_unit, sign="-")(_add_units)
+    if _unit != "week":
+        function(f"toStartOf{_unit}", unit=_unit)(_start_of)
+
+
+@function("dateAdd date_add timestampAdd timestamp_add addDate", sign="+")
+@function("dateSub date_sub timestampSub timestamp_sub subDate", sign="-")
+def _date_add(on: Engine, first: Value, second: Value, value: Value | None = None, *, sign: str) -> Value:
+    return (
+        _add_units(on, value, second, unit=unit_of(first), sign=sign) if value else shift(on, first, second, sign=sign)
+    )
+
+
+@function("dateDiff date_diff timestampDiff timestamp_diff")
+def date_diff(on: Engine, word: Value, start: Value, end: Value, zone: Value | None = None) -> Value:
+    """The boundaries that lie between two times: 23:59 to 00:01 is a day."""
+    unit, start, end = unit_of(word), moment(on, start, zone), moment(on, end, zone)
+    if unit in _UNITS[:5] and not (_is_utc(on, start.zone) and _is_utc(on, end.zone)):
+        start, end = (in_zone(on, _start_of(on, value, unit=unit), "'UTC'") for value in (start, end))
+    if unit == "week":
+        start, end = (_start_of(on, value, unit=unit) for value in (start, end))
+    return on.make(f"date_diff('{unit}', {{0}}, {{1}})", start, end)
+
+
+@function("age")
+def _age(on: Engine, word: Value, start: Value, end: Value) -> Value:
+    unit, start, end = unit_of(word), moment(on, start), moment(on, end)
+    if unit in _UNITS[:5]:
+        start, end = in_zone(on, start, "'UTC'"), in_zone(on, end, "'UTC'")
+    if unit in _MONTHS:  # DuckDB calls the 31st to the end of a shorter month a whole one
+        late = "strftime(greatest({0}, {1}), '%d%H%M%S%f') < strftime(least({0}, {1}), '%d%H%M%S%f')"
+        months = f"date_diff('month', {{0}}, {{1}}) - CASE WHEN NOT {late} THEN 0 WHEN {{0}} < {{1}} THEN 1 ELSE -1 END"
+        return on.make(f"({months}) // {_MONTHS[unit]}", start, end)
+    return on.make(f"date_sub('{unit}', {{0}}, {{1}})", start, end)
+
+
+@function("formatDateTime date_format")
+def _format(on: Engine, value: Value, pattern: Value, zone: Value | None = None) -> Value:
+    def code(found: re.Match[str]) -> str:
+        if found[1] not in _FORMATS:
+            raise Unsupported(f"formatDateTime's {found[0]}")
+        return _FORMATS[found[1]]
+
+    translated = re.sub("%(.?)", code, pattern.text("a time format"))
+    return on.make("strftime({0}, {1})", moment(on, value, zone), literal(translated))
+
+
+@function("fromUnixTimestamp from_unixtime")
+def _from_unix_time(on: Engine, value: Value, pattern: Value | None = None, zone: Value | None = None) -> Value:
+    return _format(on, value, pattern, zone) if pattern else to_datetime(on, value)
+
+
+@function("dateName")
+def _date_name(on: Engine, part: Value, value: Value, zone: Value | None = None) -> Value:
+    codes = {"weekday": "%A", "month": "%B", "year": "%Y", "day": "%-d", "hour": "%-H", "minute": "%-M"}
+    if not (code := codes.get(part.text("a date part").lower())):
+        raise Unsupported(f"dateName's part {part.sql}")
+    return on.make(f"strftime({{0}}, '{code}')", moment(on, value, zone))
+
+
+@function("makeDate")
+def _make_date(on: Engine, year: Value, month: Value, day: Value) -> Value:
+    return on.make("make_date({0}, {1}, {2})", year, month, day)

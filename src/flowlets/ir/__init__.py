@@ -1,0 +1,1 @@
+"""Relations, and the SQL trees that they are made of."""

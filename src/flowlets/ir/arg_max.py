@@ -1,0 +1,43 @@
+"""arg_max and arg_min with an ORDER BY for their ties, in a form that the engine runs without sorting every group."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from flowlets.ir import trees
+from flowlets.ir.dialect import Tree, to_sql
+from flowlets.ir.functions import called, filtered, with_filter
+from flowlets.ir.relation import Relation, Sort
+
+HIGHEST = ("arg_max", "argmax", "max_by")
+PICKS = (*HIGHEST, "arg_min", "argmin", "min_by")
+
+
+def quick_sql(query: Tree) -> str:
+    """The query's text. The tree keeps the plain form, which is what analysis and other engines know."""
+    query = query.copy()
+    for call in _ordered_picks(query):
+        value, order = call.expressions
+        whole, condition = with_filter(call)
+        if not (isinstance(whole.parent, exp.Window) and whole.arg_key == "this"):
+            sorts = [Sort(order.this, descending=called(call) in HIGHEST).tree(), *order.expressions]
+            known = [trees.sql("$x IS NOT NULL", x=each) for each in (value, order.this)]
+            first = trees.call("first", exp.Order(this=value, expressions=sorts))
+            whole.replace(filtered(first, [condition, *known]))
+    return to_sql(query)
+
+
+def quickened(op: Relation) -> Relation:
+    return replace(op, sql=quick_sql(op.tree)) if op.tree and not op.random and _ordered_picks(op.tree) else op
+
+
+def _ordered_picks(query: Tree) -> list[Tree]:
+    calls = [call for call in query.find_all(exp.Anonymous) if called(call) in PICKS and len(call.expressions) == 2]
+    plain = [call for call in calls if not call.find(exp.Distinct, exp.Query)]
+    return [
+        call
+        for call in plain
+        if isinstance(call.expressions[1], exp.Order) and call.expressions[1].this.find(exp.Column)
+    ]

@@ -1,0 +1,81 @@
+"""Takes hidden columns from one relation up through those that read it, and tracks which columns pass unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from flowlets.ir import trees
+from flowlets.ir.arg_max import quickened
+from flowlets.ir.relation import Relation, content_key
+from flowlets.ir.scope import Scope
+
+
+class Carried(NamedTuple):
+    rows: Relation  # with `hidden` after its other columns
+    hidden: tuple[str, ...]
+    start: Relation  # where they came from, as it was
+    origins: Mapping[str, str]  # the columns that are those of `start` unchanged: name here -> there, in lower case
+
+
+class Carrier:
+    """Knows the relations of ops. `widened` gives a relation with the hidden columns, if it is where they start."""
+
+    def __init__(self, scope: Scope, widened: Callable[[Relation], Relation | None]) -> None:
+        self.scope, self._widened = scope, widened
+
+    def carry(self, rows: Relation) -> Carried | None:
+        above = []
+        while not (wide := self._widened(rows)) and _passes_rows_on(rows):
+            above.append(rows)
+            rows = rows.inputs[0]
+        if wide:
+            hidden = tuple(each.name for each in wide.columns[len(rows.columns) :])
+            carried = Carried(wide, hidden, rows, {each.name.lower(): each.name.lower() for each in rows.columns})
+        elif found := self.through_sql(rows):
+            carried = found
+        else:
+            return None
+        for reader in reversed(above):
+            carried = self._through_op(reader, carried)
+        return carried
+
+    def through_sql(self, step: Relation) -> Carried | None:
+        return None
+
+    def _through_op(self, op: Relation, below: Carried) -> Carried:
+        assert isinstance(op.tree, exp.Select)
+        query = op.tree.copy()
+        table = query.args["from_"].this
+        table.replace(trees.table(below.rows.name, table.alias or None))
+        origins = {
+            each.alias_or_name.lower(): below.origins[value.name.lower()]
+            for each in query.expressions
+            if isinstance(value := each.unalias(), exp.Column)
+            and value.table == table.alias
+            and value.name.lower() in below.origins
+        }
+        added = {name: trees.column(name, table.alias or None) for name in below.hidden}
+        rows = op_with(op, query, added, [below.rows, *op.inputs[1:]], self.scope)
+        return below._replace(rows=rows, origins=origins)
+
+
+def op_with(
+    op: Relation, query: exp.Select, added: Mapping[str, exp.Expr], inputs: Sequence[Relation], scope: Scope
+) -> Relation:
+    """An op's relation anew, from a copy of its query, with more columns before its order keys."""
+    visible = len(op.columns)
+    query.set("expressions", [*query.expressions[:visible], *trees.aliased(added), *query.expressions[visible:]])
+    scope.bound.update(op.values)
+    scope = replace(scope, place=op.place, label=op.label)
+    made = quickened(scope.relation(query, inputs, op.sorts(), in_order=op.in_order, row_wise=op.row_wise))
+    return replace(made, key=content_key(made.key, op.key), checks=op.checks)
+
+
+def _passes_rows_on(rows: Relation) -> bool:
+    query = rows.tree
+    is_op = rows.streams is None and isinstance(query, exp.Select)
+    return bool(is_op and query and query.args.get("from_") and not query.args.get("group"))

@@ -1,0 +1,131 @@
+"""A node of the plan: one SELECT over earlier nodes, which knows its columns and its order."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from flowlets.ir import trees
+from flowlets.ir.dialect import Tree
+from flowlets.model.errors import NOWHERE, FlowletsError, Place, UnknownColumn
+from flowlets.model.tables import HIDDEN, ORDINAL, Column, Scan
+
+RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
+
+
+class Sort(NamedTuple):
+    """One term of an ordering."""
+
+    by: Tree
+    descending: bool = False
+    nulls_first: bool = False
+
+    def reversed(self) -> Sort:
+        return Sort(self.by, not self.descending, not self.nulls_first)
+
+    def tree(self) -> exp.Ordered:
+        return exp.Ordered(this=self.by.copy(), desc=self.descending or None, nulls_first=self.nulls_first)
+
+
+class OrderKey(NamedTuple):
+    """A hidden column. Together, a relation's keys put its rows in one order; the engine drops those never used."""
+
+    name: str
+    type: str
+    descending: bool = False
+    nulls_first: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    """The run fails if `offenders` has a row. `explain` gets the first, with its cells as text."""
+
+    offenders: Relation
+    explain: Callable[[Mapping[str, str | None]], FlowletsError]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Relation:
+    key: str  # equal keys mean equal rows, unless `reads_clock`
+    columns: tuple[Column, ...]
+    order: tuple[OrderKey, ...]
+    sql: str  # selects `columns`, then `order`, from the inputs' names
+    tree: Tree | None = None  # None for a source; for a SQL step, the author's query
+    inputs: tuple[Relation, ...] = ()
+    streams: Mapping[str, Relation] | None = None  # for a SQL step: its inputs, by the names in `tree`
+    rereads: int = 1  # the most times that it names one of its inputs
+    values: Mapping[str, str | None] = field(default_factory=dict)  # the $parameters of `sql`
+    checks: tuple[Check, ...] = ()
+    in_order: bool = False  # the engine gives the rows in order without being told to
+    row_wise: bool = False  # each row comes from one row of the first input, whatever its other rows are
+    random: bool = False  # here or upstream; computing it twice gives other rows
+    reads_clock: bool = False  # here or upstream
+    place: Place = NOWHERE
+    label: str = "rows"  # names it in SQL that people read
+    scan: Scan | None = None
+
+    @property
+    def name(self) -> str:
+        return f"r_{self.key}"
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return (*self.columns, *(Column(key.name, key.type) for key in self.order))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {each.name.lower(): each for each in self.columns} | {each.name: each for each in self.columns}
+
+    def find(self, name: str) -> Column | None:
+        return self._by_name.get(name) or self._by_name.get(name.lower())
+
+    def column(self, name: str, stream: str | None = None) -> Column:
+        if found := self.find(name):
+            return found
+        raise UnknownColumn(name, (each.name for each in self.columns if not each.name.startswith(HIDDEN)), stream)
+
+    def sorts(self, table: str | None = None) -> list[Sort]:
+        return [Sort(trees.column(key.name, table), key.descending, key.nulls_first) for key in self.order]
+
+    def __repr__(self) -> str:
+        return f"<Relation {self.label} {self.key}>"
+
+
+def content_key(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def from_scan(scan: Scan, label: str, place: Place = NOWHERE, *, in_order: bool = True) -> Relation:
+    order = (OrderKey(ORDINAL, "BIGINT"),)
+    key = content_key(scan.key, scan.sql, scan.columns)
+    return Relation(
+        key, scan.columns, order, scan.sql, in_order=in_order, row_wise=True, place=place, label=label, scan=scan
+    )
+
+
+def order_clause(sorts: Sequence[Sort]) -> exp.Order | None:
+    return exp.Order(expressions=[sort.tree() for sort in sorts]) if sorts else None
+
+
+def upstream(
+    roots: Iterable[Relation], *, stop: Callable[[Relation], bool] = lambda _: False, with_checks: bool = False
+) -> Iterator[Relation]:
+    """`roots` and all that they read, each once, inputs first. It goes no further than a relation that is a `stop`."""
+    seen: set[str] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        relation, expanded = stack.pop()
+        if expanded:
+            yield relation
+        elif relation.key not in seen:
+            seen.add(relation.key)
+            stack.append((relation, True))
+            if not stop(relation):
+                checked = [check.offenders for check in relation.checks] if with_checks else []
+                stack.extend((each, False) for each in reversed([*relation.inputs, *checked]))

@@ -1,0 +1,279 @@
+"""What an op builds its relations with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+
+from sqlglot import exp
+
+from flowlets.ir import functions, trees
+from flowlets.ir.arithmetic import make_exact, type_empty_columns
+from flowlets.ir.dialect import Tree, select_sql, to_sql
+from flowlets.ir.expressions import Level, read_expression, window_calls
+from flowlets.ir.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
+from flowlets.model import limits, values
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
+from flowlets.model.names import quote_name
+from flowlets.model.tables import HIDDEN, Column
+
+REASON = "_reason"
+VALUE_NAME = re.compile(r"\$(v_[0-9a-f]{20})\b")
+
+_MOST_ORDER_KEYS = 16  # joins and unions add up their inputs' keys; past this they become one number
+_SHORT_LIST = 4  # DuckDB turns a longer IN list into a join, which reorders rows
+
+
+class Backend(Protocol):
+    """What planning needs of an engine."""
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether a scan, a filter and a projection leave rows in order."""
+
+    def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
+        """The columns of a query that reads no table."""
+
+    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        """The first rows, as text. Raises NeedsData where there are none to read."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    backend: Backend
+    stream: Callable[[str], Relation]  # the other streams that may be read here
+    salt: str = ""  # differs from plan to plan
+    place: Place = NOWHERE
+    label: str = "rows"
+    bound: dict[str, str | None] = field(default_factory=dict)
+    rejects: list[Relation] = field(default_factory=list)
+
+    def at(self, *keys: Key, label: str | None = None) -> Scope:
+        return replace(self, place=self.place.at(*keys, label=label))
+
+    def identity(self) -> object:
+        """What sets a random relation apart from another of the same text."""
+        return self.salt, self.place.keys, self.place.labels
+
+    def value(self, value: values.Scalar) -> Tree:
+        """`value` as a bound parameter. It travels as text, which the engine casts exactly."""
+        if value is None:
+            return exp.Null()
+        text, type_name = values.as_text(value), values.type_of(value)
+        name = value_name(text)
+        self.bound[name] = text
+        if isinstance(value, str):
+            return exp.Placeholder(this=name)
+        # As with a literal: round() and date arithmetic take no BIGINT.
+        small = type_name == "BIGINT" and abs(int(text)) < 2**31
+        return trees.cast(exp.Placeholder(this=name), "INTEGER" if small else type_name)
+
+    def value_sql(self, value: values.Scalar) -> str:
+        return f"({to_sql(self.value(value))})"
+
+    def readable(self, sql: str) -> str:
+        """An expression with its bound values written out, for a message."""
+        return " ".join(VALUE_NAME.sub(lambda found: values.literal(self.bound[found[1]]), sql).split())
+
+    def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:
+        """An author's expression, found at `keys` of the op."""
+        with blame(Place(keys=keys)):
+            holder = read_expression(text, rows, level)
+            if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
+                raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
+            self.spell_type_sizes(holder)
+            type_of = partial(self._type_if_known, rows=rows, level=level)
+            make_exact(holder, type_of, self._text_of)
+            type_empty_columns(holder, type_of)
+        tree: Tree = holder.this.pop()
+        return tree
+
+    def spell_type_sizes(self, tree: Tree) -> bool:
+        """The engine takes no parameter in DECIMAL(18, n), so a whole number is written out. Whether there was any."""
+        sizes = [size for size in tree.find_all(exp.DataTypeParam) if size.find(exp.Placeholder)]
+        for size in sizes:
+            if not re.fullmatch("[0-9]{1,9}", text := self._text_of(size.this) or ""):
+                raise WrongType(f"the size of a type is a whole number, not {text!r}")
+            size.set("this", trees.number(int(text)))
+        return bool(sizes)
+
+    def select(
+        self,
+        rows: Relation,
+        projections: Mapping[str, Tree] | None = None,
+        *,
+        order: Sequence[Sort] | None = None,
+        where: Tree | None = None,
+        **clauses: object,
+    ) -> Relation:
+        """A SELECT over `rows`: by default of the same columns, in the same order."""
+        query = self.query(
+            trees.columns(rows.columns) if projections is None else projections,
+            rows.sorts() if order is None else order,
+            from_=exp.From(this=trees.table(rows.name)),
+            where=where and exp.Where(this=where),
+            **clauses,
+        )
+        nodes = _working_nodes(query)
+        row_wise = not (clauses or any(isinstance(node, exp.Window) for node in nodes))
+        in_order = rows.in_order and row_wise and order is None and not _has_long_list(nodes)
+        return self.relation(
+            query, [rows], rows.sorts() if order is None else order, in_order=in_order, row_wise=row_wise
+        )
+
+    def add_columns(self, rows: Relation, added: Sequence[tuple[str, Tree]]) -> Relation:
+        return self.select(rows, distinct_names([*trees.columns(rows.columns).items(), *added]))
+
+    def set_columns(self, rows: Relation, changed: Mapping[str, Tree]) -> Relation:
+        """Replace each column in place, or add it last."""
+        named = {found.name if (found := rows.find(name)) else name: tree for name, tree in changed.items()}
+        return self.select(rows, distinct_names((trees.columns(rows.columns) | named).items()))
+
+    def query(self, projections: Mapping[str, Tree], order: Sequence[Sort], **clauses: object) -> exp.Select:
+        keys = {f"{HIDDEN}order{index:02}": sort.by.copy() for index, sort in enumerate(order)}
+        return exp.Select(expressions=[*trees.aliased(projections), *trees.aliased(keys)], **clauses)
+
+    def relation(
+        self, tree: Tree, inputs: Sequence[Relation], order: Sequence[Sort], *, in_order: bool, row_wise: bool
+    ) -> Relation:
+        """Bind `tree`, whose last columns are the keys of `order`."""
+        nodes = _working_nodes(tree)
+        sql, described = self._bound(tree, nodes, inputs)
+        visible = len(described) - len(order)
+        keys = (OrderKey(*column, *sort[1:]) for column, sort in zip(described[visible:], order, strict=True))
+        calls = [node for node in nodes if isinstance(node, exp.Func)]
+        random = any(map(functions.is_random, calls))
+        made = Relation(
+            key=content_key(sql, [sort[1:] for sort in order], self.identity() if random else None),
+            columns=described[:visible],
+            order=tuple(keys),
+            sql=sql,
+            tree=tree,
+            inputs=tuple(inputs),
+            values=self.values_in(sql),
+            in_order=in_order and self.backend.keeps_order,
+            row_wise=row_wise,
+            random=random or any(each.random for each in inputs),
+            reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+            place=self.place,
+            label=self.label,
+        )
+        if len(order) <= _MOST_ORDER_KEYS:
+            return made
+        return self.select(made, order=[Sort(over(trees.call("row_number"), [], made.sorts()))])
+
+    def checked(
+        self, rows: Relation, offenders: Relation, explain: Callable[[Mapping[str, str | None]], FlowletsError]
+    ) -> Relation:
+        """`rows`, but a run that reads them fails if there are `offenders`."""
+        return replace(rows, key=content_key(rows.key, offenders.key), checks=(*rows.checks, Check(offenders, explain)))
+
+    def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
+        if any(each.name.lower() == REASON for each in columns):
+            raise FlowletsError(
+                f"rejected rows get the column {REASON!r}, and these have one", "rename or drop it first"
+            )
+        self.rejects.append(self.select(rows, {**trees.columns(columns), REASON: reason}, where=where))
+
+    def values_in(self, sql: str) -> dict[str, str | None]:
+        return {name: self.bound[name] for name in VALUE_NAME.findall(sql) if name in self.bound}
+
+    def describe(self, sql: str, inputs: Iterable[Relation]) -> tuple[Column, ...]:
+        """The columns of `sql`, found by binding it over stand-ins of its inputs."""
+        stand_ins = []
+        for index, each in enumerate({each.name: each for each in inputs}.values()):
+            sql = sql.replace(each.name, f"input_{index}")  # the same shape over other rows is bound once
+            stand_ins.append(f"input_{index} AS ({stand_in(each.all_columns)})")
+        return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
+
+    def _bound(self, tree: Tree, nodes: Sequence[Tree], inputs: Sequence[Relation]) -> tuple[str, tuple[Column, ...]]:
+        """The SQL and its columns. Of a plain SELECT over one input, the engine binds only what is computed."""
+        if not isinstance(tree, exp.Select) or len(inputs) != 1 or not tree.args.get("from_") or tree.args.get("joins"):
+            return (sql := to_sql(tree)), self.describe(sql, inputs)
+        (texts, clauses), rows = select_sql(tree), inputs[0]
+        types = dict(rows.all_columns)
+        read = [inner.name if isinstance(inner := each.unalias(), exp.Column) else None for each in tree.expressions]
+        group = tree.args.get("group")
+        handed_on = {key.name for key in group.expressions} if group else types
+        computed = [text for text, name in zip(texts, read, strict=True) if name not in handed_on]
+        found: Iterator[Column] = iter(())
+        if computed or tree.args.get("where") or tree.args.get("qualify"):
+            used = {node.name for node in nodes if isinstance(node, exp.Column)}.union(read if group else ())
+            source = stand_in([each for each in rows.all_columns if each.name in used] or [Column(HIDDEN, "BIGINT")])
+            probe = f"SELECT {', '.join(computed) or 1}{clauses.replace(rows.name, f'({source})', 1)}"
+            found = iter(self.backend.describe(probe, self.values_in(probe)))
+        return f"SELECT {', '.join(texts)}{clauses}", tuple(
+            Column(each.alias_or_name, types[name] if name and name in handed_on else next(found).type)
+            for each, name in zip(tree.expressions, read, strict=True)
+        )
+
+    def _type_if_known(self, tree: Tree, rows: Relation, level: Level) -> str | None:
+        if isinstance(tree, exp.Column) and (found := rows.find(tree.name)):
+            return found.type
+        used = {found for node in tree.find_all(exp.Column) if (found := rows.find(node.name))}
+        alone = exp.Paren(this=tree.copy())
+        for _, whole in window_calls(alone) if level == "window" else ():
+            whole.replace(over(whole.copy(), [], []))
+        sql = f"SELECT {to_sql(alone)} FROM ({stand_in(sorted(used) or [Column(HIDDEN, 'BIGINT')])})"
+        try:
+            return self.backend.describe(sql, self.values_in(sql))[0].type
+        except FlowletsError:
+            return None  # binding the whole op reports it, if it is a fault
+
+    def _text_of(self, tree: Tree) -> str | None:
+        while isinstance(tree, exp.Paren) or (isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Placeholder)):
+            tree = tree.this
+        if isinstance(tree, exp.Placeholder):
+            return self.bound[tree.name]
+        return tree.name if isinstance(tree, exp.Literal) else None
+
+
+def value_name(text: str) -> str:
+    """Named by content, so that equal SQL means equal rows, and plans can be put together without clashes."""
+    return f"v_{content_key(text)}"
+
+
+def stand_in(columns: Iterable[Column]) -> str:
+    """One row of typed NULLs."""
+    return "SELECT " + ", ".join(f"CAST(NULL AS {each.type}) AS {quote_name(each.name)}" for each in columns)
+
+
+def over(function: Tree, partition: Sequence[Tree], order: Sequence[Sort], frame: exp.WindowSpec | None = None) -> Tree:
+    partition_by = [each.copy() for each in partition]
+    return exp.Window(this=function, partition_by=partition_by, order=order_clause(order), spec=frame, over="OVER")
+
+
+def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose another name") -> dict[str, Tree]:
+    named: dict[str, Tree] = {}
+    taken: dict[str, str] = {}
+    for name, tree in projections:
+        if not name or "\0" in name:
+            raise FlowletsError(f"{name!r} cannot be the name of a column")
+        if (other := taken.get(name.lower())) is not None:
+            raise FlowletsError(f"the column name {name!r} collides with {other!r}", fix)
+        named[name], taken[name.lower()] = tree, name
+        limits.at_most(len(named), limits.COLUMNS, "columns")
+    return named
+
+
+def refuse_hidden_names(rows: Relation) -> None:
+    if any(each.name.lower().startswith(HIDDEN) for each in rows.columns):
+        raise FlowletsError(f"column names that start with {HIDDEN!r} are reserved", "choose another name")
+
+
+def may_become_a_join(query: Tree) -> bool:
+    return _has_long_list(query.walk())
+
+
+def _has_long_list(nodes: Iterable[Tree]) -> bool:
+    lists = [node for node in nodes if isinstance(node, exp.In | exp.Or | exp.Any)]
+    return sum(len(node.expressions) or (1 if isinstance(node, exp.Or) else 99) for node in lists) >= _SHORT_LIST
+
+
+def _working_nodes(query: Tree) -> list[Tree]:
+    """Every node but those of projections that only hand a column on."""
+    parts = (part for part in query.iter_expressions() if not isinstance(part.unalias(), exp.Column))
+    return [node for part in parts for node in part.walk()]

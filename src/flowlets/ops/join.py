@@ -1,0 +1,163 @@
+"""The join op."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, Self
+
+from pydantic import model_validator
+from sqlglot import exp
+
+from flowlets.ir import trees
+from flowlets.ir.dialect import Tree
+from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.scope import Scope, distinct_names
+from flowlets.ir.types import common_type
+from flowlets.model.base import Invalid
+from flowlets.model.errors import FlowletsError, Place, WrongType, blame
+from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_float, is_integer, is_number
+from flowlets.ops.aggregate import grouped
+from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
+from flowlets.ops.rows import cells, first_per_key
+
+How = Literal["left", "inner", "right", "full", "semi", "anti", "asof"]
+
+_MATCHES, _PRESENT = f"{HIDDEN}matches", f"{HIDDEN}present"
+_CLAUSES: dict[str, dict[str, str]] = {
+    "left": {"side": "LEFT"},
+    "inner": {"kind": "INNER"},
+    "right": {"side": "RIGHT"},
+    "full": {"side": "FULL"},
+    "semi": {"kind": "SEMI"},
+    "anti": {"kind": "ANTI"},
+    "asof": {"method": "ASOF", "side": "LEFT"},
+}
+
+
+class _Key(NamedTuple):
+    left: Column
+    right: Column
+    type: str  # in which the two are compared
+
+    def sides(self) -> tuple[Tree, Tree]:
+        return (
+            trees.cast(trees.column(self.left.name, "l"), self.type, self.left.type),
+            trees.cast(trees.column(self.right.name, "r"), self.type, self.right.type),
+        )
+
+
+class Join(Op):
+    """Add the columns of another stream, matched by key. NULL keys match nothing."""
+
+    kind = "join"
+    gist = ("{how}", "{with} on {on}", "expect {expect}")
+    example = Example(
+        'with = "other", on = { shop = "code" }, prefix = "shop_", expect = "at_most_one"',
+        "id,shop\n1,n\n2,x",
+        "id,shop,shop_name\n1,n,North\n2,x,",
+        other="code,name\nn,North\ns,South",
+    )
+
+    with_: str = about(Role.STREAM, "The stream on the right.", alias="with")
+    on: Names | dict[str, Text] = about(
+        Role.OTHER_COLUMN, "The keys: a list of names, or each left name and its right one.", keys=Role.COLUMN
+    )
+    how: How = about(
+        Role.SETTING, "Which rows stay. asof takes the latest right row at or before the last key.", "left"
+    )
+    prefix: Text = about(Role.TEXT, "Put before the name of each right column.", "")
+    expect: Literal["one", "at_most_one"] | None = about(
+        Role.SETTING, "Fail on any other number of matches for a row.", None
+    )
+
+    @model_validator(mode="after")
+    def _has_keys(self) -> Self:
+        if not self.on:
+            raise Invalid("on cannot be empty", place=Place(keys=("on",)))
+        return self
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        with blame(Place(keys=("with",))):
+            other = scope.stream(self.with_)
+        keys = self._keys(rows, other, scope)
+        joined = self._joined(rows, other, keys, scope)
+        return self._expecting(joined, rows, other, keys, scope) if self.expect else joined
+
+    def _keys(self, rows: Relation, other: Relation, scope: Scope) -> list[_Key]:
+        pairs = list(self.on.items()) if isinstance(self.on, dict) else [(name, name) for name in self.on]
+        keys = []
+        for index, (left_name, right_name) in enumerate(pairs):
+            left = column_at(rows, left_name, "on")
+            with blame(Place(keys=("on",))):
+                right = other.column(right_name, self.with_)
+            types = {left.type, right.type} - {NULL_TYPE}
+            shared = common_type(types, scope.backend)
+            # A whole number or a date has one spelling, so it can match text; 1.5 and 1.50 cannot.
+            spellings = any(is_float(each) or (is_number(each) and not is_integer(each)) for each in types)
+            ranged = self.how == "asof" and index == len(pairs) - 1
+            if shared == "VARCHAR" and len(types) > 1 and (spellings or ranged or "VARCHAR" not in types):
+                cause = f"cannot match {left.name!r} ({left.type}) with {right.name!r} of {self.with_!r} ({right.type})"
+                raise WrongType(cause, "cast one of them first", Place(keys=("on",)))
+            keys.append(_Key(left, right, shared))
+        return keys
+
+    def _joined(self, rows: Relation, other: Relation, keys: Sequence[_Key], scope: Scope) -> Relation:
+        projections, order, left = trees.columns(rows.columns, "l"), rows.sorts("l"), rows
+        if self.how in ("semi", "anti"):
+            return _join(rows, other, keys, self.how, projections, order, scope)
+        right_keys = list(dict.fromkeys(key.right for key in keys))
+        if self.how in ("right", "full"):
+            projections |= {key.left.name: trees.call("coalesce", *key.sides()) for key in keys}
+            left = scope.add_columns(rows, [(_PRESENT, trees.number(1))])
+            order = [Sort(trees.column(_PRESENT, "l")), *left.sorts("l"), *other.sorts("r")]
+        elif self.how == "asof":
+            other = first_per_key(other, right_keys, other.sorts(), scope)  # a tie goes to the earlier row
+        elif not self.expect:
+            order += other.sorts("r")
+        added = [
+            (self.prefix + each.name, trees.column(each.name, "r")) for each in other.columns if each not in right_keys
+        ]
+        fix = f"set a prefix for the columns of {self.with_!r}, or rename or drop one first"
+        return _join(left, other, keys, self.how, distinct_names([*projections.items(), *added], fix), order, scope)
+
+    def _expecting(
+        self, joined: Relation, rows: Relation, other: Relation, keys: Sequence[_Key], scope: Scope
+    ) -> Relation:
+        right_keys = list(dict.fromkeys(key.right for key in keys))
+        counts = grouped(other, right_keys, {_MATCHES: trees.call("count", exp.Star())}, scope)
+        matches = trees.sql("coalesce($n, 0)", n=trees.column(_MATCHES, "r"))
+        projections = trees.columns((key.left for key in keys), "l") | {_MATCHES: matches}
+        counted = _join(
+            rows, counts, keys, "asof" if self.how == "asof" else "left", projections, rows.sorts("l"), scope
+        )
+        wrong = trees.sql("$n <> 1" if self.expect == "one" else "$n > 1", n=trees.column(_MATCHES))
+
+        def explain(row: Mapping[str, str | None]) -> FlowletsError:
+            key = cells({name: value for name, value in row.items() if name != _MATCHES})
+            found = "no match" if row[_MATCHES] == "0" else f"{row[_MATCHES]} matches"
+            fix = (
+                f"add the missing row to {self.with_!r}"
+                if row[_MATCHES] == "0"
+                else f"dedupe {self.with_!r} by its key"
+            )
+            return FlowletsError(f"the row with {key} has {found} in {self.with_!r}, but expect is {self.expect}", fix)
+
+        return scope.checked(joined, scope.select(counted, where=wrong), explain)
+
+
+def _join(
+    left: Relation,
+    right: Relation,
+    keys: Sequence[_Key],
+    how: How,
+    projections: Mapping[str, Tree],
+    order: Sequence[Sort],
+    scope: Scope,
+) -> Relation:
+    conditions = [
+        (exp.GTE if how == "asof" and key is keys[-1] else exp.EQ)(this=key.sides()[0], expression=key.sides()[1])
+        for key in keys
+    ]
+    join = exp.Join(this=trees.table(right.name, "r"), on=trees.all_of(conditions), **_CLAUSES[how])
+    query = scope.query(projections, order, from_=exp.From(this=trees.table(left.name, "l")), joins=[join])
+    return scope.relation(query, [left, right], order, in_order=False, row_wise=how not in ("right", "full"))

@@ -1,0 +1,51 @@
+"""The union op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from flowlets.ir import trees
+from flowlets.ir.dialect import Tree
+from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.scope import Scope
+from flowlets.ir.types import united_columns
+from flowlets.model.errors import Place, blame
+from flowlets.ops.base import Example, Names, Op, Role, about
+
+
+class Union(Op):
+    """Append other streams, by column name. Missing columns are NULL, and numbers mixed with text become text."""
+
+    kind = "union"
+    gist = ("{with}",)
+    example = Example('with = "other"', "id,v\n1,5", "id,v,note\n1,5,\n2,7,late", other="v,id,note\n7,2,late")
+
+    with_: Names = about(Role.STREAM, "The stream or streams to append.", alias="with", min_length=1)
+
+    def build(self, rows: Relation, scope: Scope) -> Relation:
+        with blame(Place(keys=("with",))):
+            return unite([rows, *map(scope.stream, self.with_)], scope)
+
+
+def unite(parts: Sequence[Relation], scope: Scope) -> Relation:
+    columns = united_columns((part.columns for part in parts), scope.backend)
+    # Parts that are ordered in the same way share their keys, as the part's number comes first.
+    slots = list(dict.fromkeys(key for part in parts for key in part.order))
+    selects: list[Tree] = []
+    for number, part in enumerate(parts):
+        projections = {
+            each.name: trees.cast(trees.column(own.name), each.type, own.type)
+            if (own := part.find(each.name))
+            else trees.cast(exp.Null(), each.type)
+            for each in columns
+        }
+        order = [Sort(trees.number(number))] + [
+            Sort(trees.column(key.name) if key in part.order else trees.cast(exp.Null(), key.type), *key[2:])
+            for key in sorted(slots)
+        ]
+        selects.append(scope.query(projections, order, from_=exp.From(this=trees.table(part.name))))
+    while len(selects) > 1:
+        selects[:2] = [exp.Union(this=selects[0], expression=selects[1], distinct=False)]
+    return scope.relation(selects[0], parts, order, in_order=all(part.in_order for part in parts), row_wise=False)

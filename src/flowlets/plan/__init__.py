@@ -1,0 +1,1 @@
+"""Turns steps into relations. It does no I/O."""

@@ -1,0 +1,1 @@
+"""Finds how a target can follow its inputs without a rebuild."""

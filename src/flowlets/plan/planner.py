@@ -1,0 +1,279 @@
+"""The one plan: steps become relations, on demand. A broken step stops only those that read it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+from flowlets.ir.relation import Relation
+from flowlets.ir.scope import Backend, Scope
+from flowlets.model import limits
+from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.params import Arguments, bind_arguments
+from flowlets.model.pipeline import EngineName, FragmentUse, Pipeline
+from flowlets.model.placeholders import Substitution, names_in
+from flowlets.model.versioned import Fragment
+from flowlets.plan import steps
+from flowlets.plan.sql.reads import pointing_into
+from flowlets.plan.sql.step import build_sql
+from flowlets.plan.steps import Output
+from flowlets.plan.wiring import Wired, fragment_arguments, fragment_inputs, main_input, unreadable, wire, wire_fragment
+
+
+class Published(NamedTuple):
+    name: str
+    pipeline: Pipeline
+    place: Place
+
+
+class World(Protocol):
+    """What lies outside the steps."""
+
+    def find(self, name: str) -> Callable[[], Relation] | Published | None:
+        """A source, not read yet, or a published pipeline. Raises for a pipeline that may not be read."""
+
+    def names(self) -> list[str]: ...
+
+    def fragment(self, use: FragmentUse) -> tuple[Fragment, Place]: ...
+
+
+@dataclass
+class Built:
+    """One step, as far as it could be built."""
+
+    stages: list[Relation] = field(default_factory=list)  # its input, then the rows after each op
+    streams: dict[str, Relation] = field(default_factory=dict)
+    result: Relation | None = None  # its first stream; for a write, its event row
+    outputs: list[Output] = field(default_factory=list)
+    inner: Plan | None = None  # a fragment's steps
+    fault: FlowletsError | None = None
+
+
+class Planner:
+    def __init__(self, world: World, backend: Backend) -> None:
+        self.world, self.backend = world, backend
+        self.salt = os.urandom(8).hex()
+        self._reading: list[str] = []  # the published pipelines being built, to find cycles
+        self._plans: dict[tuple[str, str], Plan] = {}  # of those that they read, by name and params
+
+    def pipeline(self, pipeline: Pipeline, place: Place = NOWHERE, params: Mapping[str, object] | None = None) -> Plan:
+        arguments = bind_arguments(pipeline.params, params or {})
+        return Plan(self, wire(pipeline.steps, self.world.fragment), place, arguments, pipeline.engine)
+
+    def fragment(self, fragment: Fragment, place: Place, arguments: Arguments, inputs: Mapping[str, Relation]) -> Plan:
+        return Plan(self, wire_fragment(fragment), place, arguments, fragment.engine, inputs)
+
+    def outside(self, name: str, arguments: Arguments) -> Relation | None:
+        """A source, or the result of a published pipeline, which takes the caller's params of the same name."""
+        found = self.world.find(name)
+        if not isinstance(found, Published):
+            return found() if found else None
+        if found.name in self._reading:
+            cycle = " → ".join([*self._reading[self._reading.index(found.name) :], found.name])
+            raise FlowletsError(f"the pipelines read each other in a cycle: {cycle}")
+        theirs = {param.name.lower() for param in found.pipeline.params}
+        shared = {key: argument.written() for key, argument in arguments.items() if argument and key.lower() in theirs}
+        limits.at_most(len(self._reading) + 1, limits.PUBLISHED_DEPTH, "published pipelines that each read the next")
+        self._reading.append(found.name)
+        try:
+            if (call := (found.name, repr(shared))) not in self._plans:
+                self._plans[call] = self.pipeline(found.pipeline, found.place, shared)
+            return self._plans[call].result()
+        finally:
+            self._reading.pop()
+            if not self._reading:
+                self._plans.clear()
+
+
+class Plan:
+    def __init__(
+        self,
+        planner: Planner,
+        nodes: Sequence[Wired],
+        place: Place,
+        arguments: Arguments,
+        engine: EngineName,
+        inputs: Mapping[str, Relation] | None = None,
+    ) -> None:
+        self.planner, self.nodes, self.place, self.arguments, self.engine = planner, nodes, place, arguments, engine
+        self.caller: Arguments = arguments  # whose params published pipelines take
+        self._inputs = {name.lower(): rows for name, rows in (inputs or {}).items()}
+        self._positions = {node.name.lower(): index for index, node in enumerate(nodes)}
+        self._built: dict[int, Built] = {}
+
+    def step(self, name: str) -> Built:
+        """The step, with its fault if it has one: the stages before the fault are good."""
+        if (index := self._positions.get(name.lower())) is None:
+            raise NotFound(f"there is no step {name!r}", suggest(name, [node.name for node in self.nodes]), self.place)
+        return self._build_with_inputs(index)
+
+    def stream(self, name: str) -> Relation:
+        """Any stream, inside a fragment too. A step's name stands for its first stream."""
+        head, _, rest = name.partition(".")
+        if head.lower() not in self._positions and name.lower() in self._inputs:
+            return self._inputs[name.lower()]
+        built = self.step(head)
+        if built.inner and rest and name.lower() not in map(str.lower, built.streams):
+            return built.inner.stream(rest)
+        if built.fault:
+            raise built.fault
+        found = next((rows for key, rows in built.streams.items() if key.lower() == name.lower()), None)
+        if found := found or (None if rest else built.result):
+            return found
+        raise NotFound(f"there is no stream {name!r}", suggest(name, built.streams), self.place)
+
+    def result(self) -> Relation:
+        if not self.nodes:
+            raise FlowletsError("the pipeline has no steps", "add a [[steps]] table", self.place)
+        return self.stream(self.nodes[-1].name)
+
+    def outputs(self) -> list[Output]:
+        return [output for built in self.all_steps() for output in built.outputs]
+
+    def all_streams(self) -> dict[str, Relation]:
+        """By name, those inside fragments too."""
+        streams: dict[str, Relation] = {}
+        for node, built in zip(self.nodes, self.all_steps(), strict=True):
+            inner = built.inner.all_streams() if built.inner else {}
+            streams |= {f"{node.name}.{name}": rows for name, rows in inner.items()} | built.streams
+        return streams
+
+    def all_steps(self) -> list[Built]:
+        """Raises the first fault. Those of wiring come before any source is read."""
+        for fault in chain(self.wiring_faults(), self.faults()):
+            raise fault
+        return [self._built[index] for index in range(len(self.nodes))]
+
+    def faults(self) -> Iterator[FlowletsError]:
+        """Each fault once, though it stops every step downstream."""
+        seen: set[int] = set()
+        for index in range(len(self.nodes)):
+            if (fault := self._build_with_inputs(index).fault) and id(fault) not in seen:
+                seen.add(id(fault))
+                yield fault
+
+    def wiring_faults(self) -> Iterator[FlowletsError]:
+        for index in range(len(self.nodes)):
+            try:
+                with blame(self._place_of(index)):
+                    self._check_wiring(index)
+            except FlowletsError as fault:
+                yield fault
+
+    def _check_wiring(self, index: int) -> None:
+        node = self.nodes[index]
+        if node.step.fragment:
+            fragment_inputs(node, self.planner.world.fragment(node.step.fragment)[0], self.engine)
+        elif node.step.sql is None:
+            main_input(self.nodes, index)
+        names = [stream.name.lower() for stream in node.gives]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise FlowletsError(f"two streams are named {twice!r}", "rename the branch or step, or turn events off")
+        for name in node.reads if node.step.sql is None else ():
+            known = names_in(name) or self._giver(name, index) is not None or name.lower() in self._inputs
+            if not known and not self.planner.world.find(name):
+                raise self._unknown(name, index)
+
+    def _place_of(self, index: int) -> Place:
+        return self.place.at("steps", index, label=f"step {self.nodes[index].name!r}")
+
+    def _giver(self, name: str, reader: int) -> int | None:
+        """The earlier step that gives the stream `name`."""
+        index = self._positions.get(name.partition(".")[0].lower())
+        if index is None or index >= reader:
+            return None
+        node = self.nodes[index]
+        broken = node.step.fragment and not node.fragment
+        names = [stream.name.lower() for stream in node.gives]
+        return (
+            index
+            if broken or name.lower() in names or (node.fragment and node.sole_output and "." not in name)
+            else None
+        )
+
+    def _unknown(self, name: str, reader: int) -> FlowletsError:
+        return unreadable(name, self.nodes, reader, [*self._inputs, *self.planner.world.names()])
+
+    def _read(self, name: str, reader: int) -> Relation:
+        if (index := self._giver(name, reader)) is not None:
+            return self.stream(name if "." in name else self.nodes[index].sole_output or name)
+        earlier = self._positions.get(name.lower(), reader) < reader  # it hides a source of its name
+        if not earlier and (found := self._inputs.get(name.lower()) or self.planner.outside(name, self.caller)):
+            return found
+        raise self._unknown(name, reader)
+
+    def _build_with_inputs(self, index: int) -> Built:
+        """Upstream steps go first, in a loop: a chain of hundreds would be too deep for recursion."""
+        needed, waiting = set(), [index]
+        while waiting:
+            if (at := waiting.pop()) not in needed and at not in self._built:
+                needed.add(at)
+                waiting += [giver for name in self.nodes[at].reads if (giver := self._giver(name, at)) is not None]
+        for at in sorted(needed):
+            built = Built()
+            try:
+                with blame(self._place_of(at)):
+                    self._check_wiring(at)
+                    self._build(at, built)
+            except FlowletsError as fault:
+                built.fault = fault
+            self._built[at] = built  # only now, since a cancelled build may be taken up again
+        return self._built[index]
+
+    def _build(self, index: int, built: Built) -> None:
+        node, step = self.nodes[index], self.nodes[index].step
+        scope = Scope(
+            self.planner.backend,
+            lambda name: self._read(name, index),
+            self.planner.salt,
+            self._place_of(index),
+            step.name,
+        )
+        with blame(Place(keys=("from",))):
+            inputs = {
+                key: scope.stream(Substitution(self.arguments, str).text(name)) for key, name in node.inputs.items()
+            }
+        built.stages = list(inputs.values())[:1]
+        if step.fragment:
+            self._build_fragment(node, step.fragment, inputs, scope, built)
+        elif step.sql is not None:
+            with pointing_into(step.sql):
+                built.streams[step.name] = build_sql(step.sql, self.arguments, scope.at("sql"))
+        elif step.route:
+            branches = steps.build_route(step.route, inputs[""], self.arguments, scope)
+            built.streams = {f"{step.name}.{branch}": rows for branch, rows in branches.items()}
+        elif step.write:
+            with blame(Place(keys=("write",))):
+                path = steps.output_path(step.write.path, self.arguments)
+            built.outputs = [Output(path, inputs[""], scope.place.at("write"), step.name)]
+            built.result = steps.build_event(step.name, built.stages, path, scope)
+        else:
+            for rows in steps.build_ops(step.ops or [], inputs[""], self.arguments, scope):
+                built.stages.append(rows)
+            built.streams[step.name] = built.stages[-1]
+            if any(stream.kind == "rejects" for stream in node.gives):
+                rejects = steps.build_rejects(built.stages[-1], replace(scope, label=f"{step.name}_rejects"))
+                built.streams[f"{step.name}.rejects"] = rejects
+        if step.events:
+            data = [built.streams[stream.name] for stream in node.gives if stream.kind == "data"]
+            event = built.result if step.write else None
+            built.streams[f"{step.name}.events"] = event or steps.build_event(step.name, data, None, scope)
+        built.result = next(iter(built.streams.values()), built.result)
+
+    def _build_fragment(
+        self, node: Wired, use: FragmentUse, inputs: Mapping[str, Relation], scope: Scope, built: Built
+    ) -> None:
+        fragment, place = self.planner.world.fragment(use)
+        with blame(Place(keys=("fragment",))):
+            arguments, tables = fragment_arguments(fragment, use, self.arguments)
+        given = {**inputs, **{alias: scope.stream(name) for alias, name in tables.items()}}
+        place = place.at(label=f"in step {node.name!r} of {self.place.file or 'the pipeline'}")
+        inner = built.inner = self.planner.fragment(fragment, place, arguments, given)
+        inner.caller = self.caller
+        built.outputs = [output._replace(stream=f"{node.name}.{output.stream}") for output in inner.outputs()]
+        own = [stream.name for stream in node.gives][: -1 if node.step.events else None]
+        built.streams = {name: inner.stream(name.partition(".")[2]) for name in own}
+        built.result = inner.result()

@@ -1,0 +1,251 @@
+"""Makes a relation of a query over named streams, and carries hidden columns through it.
+
+sqlglot analyses the query; the engine runs its text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from flowlets.ir import functions, trees
+from flowlets.ir.arg_max import quick_sql
+from flowlets.ir.carrying import Carried, Carrier
+from flowlets.ir.dialect import Tree, to_sql
+from flowlets.ir.relation import OrderKey, Relation, content_key, order_clause
+from flowlets.ir.scope import Scope, may_become_a_join
+from flowlets.model.errors import FlowletsError
+from flowlets.model.names import quote_name
+from flowlets.model.tables import HIDDEN, ORDINAL, Column
+from flowlets.plan.sql.reads import cte_of, stream_tables
+
+_REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "pivots", "sample")
+
+
+def sql_relation(
+    text: str, query: Tree, streams: Mapping[str, Relation], scope: Scope, names: Sequence[str] = ()
+) -> Relation:
+    """`query` is the tree of `text`, which reads `streams` by name. Its first columns take `names`."""
+    inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
+    ordered = keeps_order(query)
+    sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
+    # Random rows are drawn once, however often the query names them.
+    views = ", ".join(
+        f"{quote_name(name)} AS {'' if rows.random else 'NOT '}MATERIALIZED ({_view(rows, sees_order)})"
+        for name, rows in streams.items()
+    )
+    renamed = f" AS step({', '.join(map(quote_name, names))})" if names else ""
+    # As a subquery it cannot write, whatever it holds.
+    body = f"{f'WITH {views} ' if views else ''}SELECT * FROM (\n{text}\n){renamed}"
+    columns = scope.describe(f"SELECT * FROM ({body})", inputs)
+    _refuse_renamed(columns[len(names) :], text, inputs)
+    # Rows in no order are put in that of their values, so that every run gives the same.
+    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(each.name) for each in columns)
+    sql = f"SELECT *, row_number() OVER ({by}) AS {quote_name(ORDINAL)} FROM ({body})"
+    random = any(map(functions.is_random, calls))
+    return Relation(
+        key=content_key(sql, scope.identity() if random else None),
+        columns=columns,
+        order=(OrderKey(ORDINAL, "BIGINT"),),
+        sql=sql,
+        tree=query,
+        inputs=tuple(inputs),
+        streams=streams,
+        rereads=max(Counter(table.name.lower() for table in stream_tables(query)).values(), default=1),
+        values=scope.values_in(sql),
+        in_order=ordered and scope.backend.keeps_order,
+        random=random or any(each.random for each in inputs),
+        reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+        place=scope.place,
+        label=scope.label,
+    )
+
+
+def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scope: Scope) -> Relation:
+    """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
+    scope.bound.update(step.values)
+    scope = replace(scope, place=step.place, label=step.label)
+    return sql_relation(quick_sql(query), query, read_by(query, streams), scope, [each.name for each in step.columns])
+
+
+def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:
+    read = {table.name.lower() for table in stream_tables(query)}
+    return {name: rows for name, rows in streams.items() if name.lower() in read}
+
+
+def aggregate_calls(select: Tree) -> list[exp.Anonymous]:
+    """The aggregates of this very SELECT: not those of a subquery, nor those with an OVER."""
+    calls = [call for call in select.find_all(exp.Anonymous) if functions.called(call) in functions.AGGREGATES]
+    return [call for call in calls if call.find_ancestor(exp.Select) is select and not _is_windowed(call)]
+
+
+def clauses_of(node: Tree) -> set[str]:
+    """The parts that it has, by sqlglot's names for them."""
+    return {key for key, value in node.args.items() if value}
+
+
+def is_grouped(query: Tree | None) -> bool:
+    return isinstance(query, exp.Select) and bool(
+        query.args.get("group") or query.args.get("having") or aggregate_calls(query)
+    )
+
+
+def _is_windowed(call: Tree) -> bool:
+    while isinstance(call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup):
+        call = call.parent
+    return isinstance(call.parent, exp.Window) and call.arg_key == "this"
+
+
+def _view(rows: Relation, sees_order: bool) -> str:
+    order = order_clause(rows.sorts()) if sees_order and not rows.in_order else None
+    cells = ", ".join(quote_name(each.name) for each in rows.columns)
+    return f"SELECT {cells} FROM {rows.name}" + (f" {to_sql(order)}" if order else "")
+
+
+def keeps_order(query: Tree) -> bool:
+    """Whether the rows come in the author's order, or else in that of what they were read from."""
+    if query.args.get("order"):
+        return True
+    if isinstance(query, exp.Union):
+        return not query.args.get("distinct") and keeps_order(query.this) and keeps_order(query.expression)
+    if any(query.args.get(clause) for clause in _REORDERING):
+        return False
+    if isinstance(query, exp.Subquery):
+        return keeps_order(query.this)
+    if isinstance(query, exp.Table):
+        cte = cte_of(query) if isinstance(query.this, exp.Identifier) else None
+        return cte is None or (not (cte.parent and cte.parent.args.get("recursive")) and keeps_order(cte.this))
+    if not isinstance(query, exp.Select):
+        return isinstance(query, exp.Values | exp.Unnest)
+    parts = [*query.expressions, *filter(None, [query.args.get("where")])]
+    if any(part.find(exp.Window, exp.Query) or may_become_a_join(part) for part in parts):
+        return False
+    aggregates = any(
+        functions.called(call) in functions.AGGREGATES for part in parts for call in part.find_all(exp.Anonymous)
+    )
+    return not aggregates and (not (source := query.args.get("from_")) or keeps_order(source.this))
+
+
+def _depends_on_order(query: Tree) -> bool:
+    return any(
+        isinstance(node, exp.Window | exp.Limit | exp.Offset)
+        or (isinstance(node, exp.Distinct) and node.args.get("on"))
+        or functions.called(node) in functions.ORDER_SENSITIVE
+        for node in query.walk()
+    )
+
+
+def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
+    """In a subquery DuckDB calls a second `id` by the name `id_1`."""
+    names = {each.name.lower() for each in columns}
+    for each in columns:
+        if not (copy := re.fullmatch(r"(.+)_[0-9]+", each.name)) or copy[1].lower() not in names:
+            continue
+        if each.name.lower() not in text.lower() and not any(rows.find(each.name) for rows in inputs):
+            raise FlowletsError(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")
+
+
+_PLAIN_TABLE = {"this", "alias"}
+
+
+class SqlCarrier(Carrier):
+    def through_sql(self, step: Relation) -> Carried | None:
+        if step.streams is None or step.tree is None:
+            return None
+        query, streams = step.tree.copy(), dict(step.streams)
+        carried = self._out_of(query, streams)
+        return carried and carried._replace(rows=rewritten(step, query, streams, self.scope))
+
+    def into(self, select: Tree, table: Tree, streams: dict[str, Relation]) -> tuple[Carried, str] | None:
+        """Change `table`, which `select` reads, so that it has the hidden columns. Also returns its alias.
+
+        The streams that this takes are added to `streams`. After None, the tree is not to be used.
+        """
+        alias = table.alias_or_name or f"{HIDDEN}table"
+        extras = clauses_of(table) - _PLAIN_TABLE
+        if extras or table.alias_column_names:
+            return None
+        named = exp.TableAlias(this=trees.name(alias))
+        if isinstance(table, exp.Subquery):
+            table.set("alias", named)
+            carried = self._out_of(table.this, streams)
+        elif not (isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)):
+            return None
+        elif cte := cte_of(table):
+            carried = self._out_of_cte(cte, table, named, streams)
+        elif carried := self.carry(stream_named(streams, table.name)):
+            streams[name := f"{HIDDEN}{len(streams)}"] = carried.rows
+            table.replace(exp.Table(this=trees.name(name), alias=named))
+        if not carried or _sees_whole_rows(select, None if alias.lower() in carried.origins else alias.lower()):
+            return None
+        for star in _stars_over(select, alias):
+            star.set("except_", [*(star.args.get("except_") or ()), *map(trees.column, carried.hidden)])
+        return carried, alias
+
+    def _out_of_cte(self, cte: exp.CTE, table: Tree, alias: Tree, streams: dict[str, Relation]) -> Carried | None:
+        """Others may read the CTE too, so a copy of it, right before it, gets the columns."""
+        clause = cte.parent
+        if cte.alias_column_names or not isinstance(clause, exp.With) or clause.recursive:
+            return None
+        name = f"{HIDDEN}{cte.alias}:{len(clause.expressions)}"
+        twin = exp.CTE(this=cte.this.copy(), alias=exp.TableAlias(this=trees.name(name)))
+        clause.set(
+            "expressions", [each for old in clause.expressions for each in ([twin, old] if old is cte else [old])]
+        )
+        table.replace(exp.Table(this=trees.name(name), alias=alias))
+        return self._out_of(twin.this, streams)
+
+    def _out_of(self, select: Tree, streams: dict[str, Relation]) -> Carried | None:
+        """Change a SELECT so that it gives the hidden columns of its FROM, last."""
+        source = select.args.get("from_")
+        if not isinstance(select, exp.Select) or not source or is_grouped(select) or select.args.get("distinct"):
+            return None
+        if not (found := self.into(select, source.this, streams)):
+            return None
+        carried, alias = found
+        origins = _origins(select, alias, carried.origins)
+        select.set("expressions", [*select.expressions, *(trees.column(name, alias) for name in carried.hidden)])
+        return carried._replace(origins=origins)
+
+
+def stream_named(streams: Mapping[str, Relation], name: str) -> Relation:
+    return next(rows for known, rows in streams.items() if known.lower() == name.lower())
+
+
+def _stars_over(select: Tree, alias: str) -> list[exp.Star]:
+    stars = [each.this if _is_of(each, alias) else each for each in select.expressions]
+    return [star for star in stars if isinstance(star, exp.Star)]
+
+
+def _is_of(node: Tree, alias: str) -> bool:
+    return isinstance(node, exp.Column) and node.table.lower() in ("", alias.lower()) and not node.db
+
+
+def _origins(select: Tree, alias: str, below: Mapping[str, str]) -> dict[str, str]:
+    origins: dict[str, str] = {}
+    for star in _stars_over(select, alias):
+        changed = [each for key in ("except_", "replace", "rename") for each in star.args.get(key) or ()]
+        gone = {node.name.lower() for each in changed for node in (each.args.get("alias"), each.this, each) if node}
+        origins |= {name: origin for name, origin in below.items() if name not in gone}
+    for each in select.expressions:
+        if _is_of(value := each.unalias(), alias) and value.name.lower() in below:
+            origins[each.alias_or_name.lower()] = below[value.name.lower()]
+    return origins
+
+
+def _sees_whole_rows(select: Tree, row_name: str | None) -> bool:
+    """Whether more columns in a table could change what the query gives. `row_name` stands for its row, as a struct."""
+    for node in select.walk():
+        if functions.called(node) in ("columns", "unpack") or isinstance(node, exp.PositionalColumn | exp.Pivot):
+            return True
+        if isinstance(node, exp.Column) and not node.table and node.name.lower() == row_name:
+            return True
+        if isinstance(node, exp.Star) and node.parent:
+            holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent
+            if holder and not isinstance(holder, exp.Select) and functions.called(holder) != "count":
+                return True
+    return False

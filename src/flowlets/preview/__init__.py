@@ -1,0 +1,1 @@
+"""Shows the rows at any point of a draft. It writes nothing."""

@@ -1,0 +1,70 @@
+"""Tells which row of an op's input a row of its result came from, by the hidden columns that carry their order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+
+from flowlets.ir.relation import OrderKey, Relation, content_key
+from flowlets.model.names import quote_name
+from flowlets.model.tables import Column
+
+
+def carried(after: Relation, before: Relation) -> dict[str, str]:
+    """The columns of `before`, hidden ones too, that reach `after` untouched, each with its name there."""
+    names = {each.name: each.name for each in after.all_columns}
+    while after.key != before.key:
+        if not _reads_row_by_row(after):
+            return {}
+        assert after.tree
+        selected, after = after.tree.expressions, after.inputs[0]
+        own = {each.name for each in after.all_columns}
+        earlier: dict[str, str] = {}
+        for each in selected:
+            cell = each.unalias()
+            is_own = isinstance(cell, exp.Column) and cell.table in ("", "l") and cell.name in own
+            if is_own and each.alias_or_name in names:
+                earlier.setdefault(cell.name, names[each.alias_or_name])
+        names = earlier
+    return names
+
+
+def identity(after: Relation, before: Relation) -> list[tuple[str, str]] | None:
+    """The quoted columns that tell a row of `before`, there and in `after`. None if the rows are made anew."""
+    names = carried(after, before)
+    if not before.order or any(key.name not in names for key in before.order):
+        return None
+    return [(quote_name(key.name), quote_name(names[key.name])) for key in before.order]
+
+
+def same_row(pairs: Sequence[tuple[str, str]]) -> str:
+    """The condition on which the tables `old` and `new` are joined."""
+    return " AND ".join(f"old.{old} IS NOT DISTINCT FROM new.{new}" for old, new in pairs)
+
+
+def derived(
+    sql: str,
+    inputs: Sequence[Relation],
+    columns: Sequence[Column],
+    order: Sequence[OrderKey],
+    values: Mapping[str, str | None] | None = None,
+) -> Relation:
+    """A query of the preview's own as a relation, which is then counted, kept and paged like any other."""
+    return Relation(
+        key=content_key(sql),
+        columns=tuple(columns),
+        order=tuple(order),
+        sql=sql,
+        inputs=tuple(inputs),
+        values=values or {},
+        reads_clock=any(each.reads_clock for each in inputs),
+    )
+
+
+def _reads_row_by_row(rows: Relation) -> bool:
+    tree = rows.tree
+    if not isinstance(tree, exp.Select) or rows.streams is not None or not rows.inputs or tree.args.get("group"):
+        return False
+    source = tree.args.get("from_")
+    return source is not None and isinstance(source.this, exp.Table) and source.this.name == rows.inputs[0].name

@@ -1,0 +1,1 @@
+"""The definitions on disk, their versions, and who reads whom."""

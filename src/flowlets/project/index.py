@@ -1,0 +1,68 @@
+"""Short summaries of definition files, kept by each file's stamp, so that listing needs no parser."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flowlets.disk import stamp, stamp_if_any, write_file
+from flowlets.model.errors import FlowletsError
+from flowlets.project.catalog import Catalog, FileKind, file_of
+
+Summary = dict[str, Any]  # summaries.py says what each holds; that of a broken file is {"error": text}
+
+_MAKER = Path(__file__).with_name("summaries.py")
+
+
+class Index:
+    def __init__(self, catalog: Catalog, cache_folder: Callable[[], Path]) -> None:
+        self._catalog, self._cache_folder = catalog, cache_folder
+        self._folders: dict[str, dict[str, tuple[str, Summary]]] = {}
+        self._lock = threading.Lock()
+
+    def of_kind(self, kind: FileKind) -> dict[str, Summary]:
+        names = self._catalog.names(kind)
+        return dict(zip(names, self.summaries([file_of(kind, name) for name in names]), strict=True))
+
+    def summaries(self, files: Sequence[str]) -> list[Summary]:
+        """`files` are all under one of the project's top folders."""
+        if not files:
+            return []
+        folder, root = files[0].partition("/")[0], str(self._catalog.root)
+        with self._lock:
+            known = self._known(folder)
+            stamps = [self._stamp(root, file) for file in files]
+            changed = [
+                (file, now)
+                for file, now in zip(files, stamps, strict=True)
+                if not now or known.get(file, ("",))[0] != now
+            ]
+            if changed:
+                from flowlets.project.summaries import summarize
+
+                known |= {file: (now, summarize(self._catalog, file)) for file, now in changed}
+                self._save(folder, known)
+            return [known[file][1] for file in files]
+
+    def _stamp(self, root: str, file: str) -> str:
+        return "" if file in self._catalog.overlay else stamp_if_any(f"{root}/{file}")
+
+    def _known(self, folder: str) -> dict[str, tuple[str, Summary]]:
+        if folder not in self._folders:
+            self._folders[folder] = {}
+            with suppress(OSError, ValueError, KeyError):
+                saved = json.loads((self._cache_folder() / f"index-{folder}.json").read_bytes())
+                self._folders[folder] = saved["files"] if saved["made_by"] == stamp(_MAKER) else {}
+        return self._folders[folder]
+
+    def _save(self, folder: str, known: dict[str, tuple[str, Summary]]) -> None:
+        if not self._catalog.overlay:
+            files = {file: entry for file, entry in known.items() if os.path.exists(f"{self._catalog.root}/{file}")}
+            with suppress(FlowletsError):  # on a full disk, listing still works
+                text = json.dumps({"made_by": stamp(_MAKER), "files": files})
+                write_file(self._cache_folder() / f"index-{folder}.json", text)

@@ -1,0 +1,48 @@
+"""Finds what a name on the command line or in the app stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from flowlets.model.errors import FlowletsError, NotFound, suggest
+from flowlets.project.catalog import Kind
+from flowlets.project.project import Project
+from flowlets.project.version_store import find_shelf, shelves
+
+KINDS: tuple[Kind, ...] = ("flowlet", "fragment", "pipeline", "source")
+
+
+def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple[Kind, str]:
+    """The kind, and the name or id as the files spell it. `pipelines/NAME` and the like settle a tie."""
+    folder, slash, bare = name.partition("/")
+    if slash and (named := [kind for kind in KINDS if folder == f"{kind}s"]):
+        kinds, name = [kind for kind in named if kind in kinds], bare.removesuffix(".toml")
+    found = [(kind, spelt) for kind in KINDS if (spelt := _find(project, kind, name))]
+    wanted = [(kind, spelt) for kind, spelt in found if kind in kinds]
+    if len(wanted) > 1:
+        both = " and ".join(f"a {kind}" for kind, _ in wanted)
+        raise FlowletsError(f"{name!r} is {both}", "say " + " or ".join(f"{kind}s/{spelt}" for kind, spelt in wanted))
+    if wanted:
+        return wanted[0]
+    what = " or ".join(filter(None, [", ".join(kinds[:-1]), *kinds[-1:]])) or "such thing"
+    if found:
+        fix = f"try `flowlets apply {found[0][1]} FILE`" if found[0][0] == "flowlet" and "source" in kinds else None
+        raise NotFound(f"{name!r} is a {found[0][0]}, not a {what}", fix)
+    raise NotFound(f"there is no {what} {name!r}", suggest(name, names_of(project, kinds)))
+
+
+def names_of(project: Project, kinds: Sequence[str]) -> list[str]:
+    return [name for kind in KINDS if kind in kinds for name in _names(project, kind)]
+
+
+def _find(project: Project, kind: Kind, name: str) -> str | None:
+    if kind == "pipeline" or kind == "source":
+        return project.catalog.find(kind, name)
+    shelf = find_shelf(project.catalog, name)
+    return shelf.id if shelf and shelf.kind == kind else None
+
+
+def _names(project: Project, kind: Kind) -> list[str]:
+    if kind == "pipeline" or kind == "source":
+        return project.catalog.names(kind)
+    return [shelf.id for shelf in shelves(project.catalog) if shelf.kind == kind]

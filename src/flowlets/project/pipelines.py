@@ -1,0 +1,129 @@
+"""Changing pipelines on disk, and their versions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from flowlets.disk import write_files
+from flowlets.model.errors import FlowletsError, NotFound, Place
+from flowlets.model.names import identifier, split_version, version_number
+from flowlets.model.pipeline import Pipeline
+from flowlets.project import history
+from flowlets.project.catalog import Loaded, file_of, parsed
+from flowlets.project.history import History
+from flowlets.project.project import Project
+
+
+class Conflict(FlowletsError):
+    """A file changed between reading it and saving it."""
+
+
+def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
+    """NAME as it is now, or NAME@2 or NAME@<commit> as it was."""
+    name, version = split_version(reference)
+    if version is None:
+        return project.catalog.pipeline(project.catalog.require("pipeline", name))
+    name = _deleted(project, name) or project.catalog.require("pipeline", name)
+    file, past = file_of("pipeline", name), History(project.store_folder, name)
+    number = version_number(version)
+    text = (
+        past.text(number)
+        if number is not None and number in past.numbers()
+        else history.committed_text(project.root, file, version)
+    )
+    if text is None:
+        raise NotFound(f"the pipeline {name!r} has no version or commit {version!r}", f"see `flowlets history {name}`")
+    place = Place(f"{file}@{version}", text=text)
+    return Loaded(name, parsed(Pipeline, place), place)
+
+
+def _deleted(project: Project, name: str) -> str | None:
+    """The name of a pipeline that has lost its file, and still has its history."""
+    name = name.removeprefix("pipelines/")
+    is_gone = name.isidentifier() and not project.catalog.find("pipeline", name)
+    return name if is_gone and History(project.store_folder, name).numbers() else None
+
+
+def load_or_new(project: Project, name: str) -> Loaded[Pipeline]:
+    name = name.removeprefix("pipelines/")
+    if project.catalog.find("pipeline", name):
+        return project.catalog.pipeline(name)
+    return Loaded(identifier(name), Pipeline(), Place(file_of("pipeline", name)))
+
+
+def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
+    """`after`, in the text of `before` with the smallest change. Nothing is written."""
+    from flowlets.project.editing import edited
+
+    place = before.place._replace(text=edited(before.place.text, before.value.table(), after.table()))
+    value = parsed(Pipeline, place)
+    if value.table() != after.table():
+        raise FlowletsError("cannot make this change and keep the file's layout", "make it in an editor", before.place)
+    return Loaded(before.name, value, place)
+
+
+def save_texts(
+    project: Project,
+    texts: Mapping[str, tuple[str | None, str]],
+    message: str,
+    beside: Mapping[Path, str] | None = None,
+) -> None:
+    """Replace pipelines, and any files `beside` them, all or none.
+
+    Each name has the text that it must still have (None: any), and its new one.
+    """
+    author = history.author(project.root)
+    with project.lock():
+        files = {name: file_of("pipeline", name) for name in texts}
+        current = {
+            name: project.catalog.open(file).text if project.catalog.exists(file) else ""
+            for name, file in files.items()
+        }
+        for name, (expected, _) in texts.items():
+            if expected not in (None, current[name]):
+                raise Conflict("the file was changed meanwhile", "look at it, and try again", Place(files[name]))
+            if current[name]:
+                History(project.store_folder, name).record_found(current[name], author)
+        changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}
+        for name, (_, text) in texts.items():
+            changes |= History(project.store_folder, name).next_record(text, author, message)
+        write_files({**(beside or {}), **changes})
+
+
+def save_pipeline(project: Project, before: Loaded[Pipeline], after: Pipeline, message: str) -> Loaded[Pipeline]:
+    saved = changed(before, after)
+    save_texts(project, {before.name: (before.place.text, saved.place.text)}, message)
+    return saved
+
+
+def update_pipeline(
+    project: Project, name: str, change: Callable[[Loaded[Pipeline]], Pipeline], message: str
+) -> Loaded[Pipeline]:
+    """Save what `change` makes of the pipeline; it sees all that others have saved."""
+    change(load_or_new(project, name))  # a first read of a source is slow, and must keep no one else waiting
+    with project.lock():
+        before = load_or_new(project, name)
+        return save_pipeline(project, before, change(before), message)
+
+
+def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
+    """In a read-only project there is nothing to record in, and the run goes on."""
+    past = History(project.store_folder, loaded.name)
+    with suppress(FlowletsError):
+        if loaded.place.file == file_of("pipeline", loaded.name) and not past.is_newest(loaded.place.text):
+            with project.lock():
+                past.record_found(loaded.place.text, history.author(project.root))
+
+
+def revert(project: Project, reference: str) -> int:
+    """Make an old version the newest, and return its number."""
+    if (version := split_version(reference)[1]) is None:
+        raise FlowletsError("revert needs a version", f"say {reference}@2; `flowlets history {reference}` lists them")
+    old = load_pipeline(project, reference)
+    number = version_number(version)
+    save_texts(
+        project, {old.name: (None, old.place.text)}, f"revert to v{number}" if number else f"revert to {version}"
+    )
+    return History(project.store_folder, old.name).numbers()[-1]

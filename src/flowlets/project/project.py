@@ -1,0 +1,137 @@
+"""An open project. Opening one is quick: the models load when first used."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import copy
+from functools import cached_property
+from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from flowlets.disk import explaining, ignored_folder, locked
+from flowlets.model import limits
+from flowlets.model.errors import FlowletsError, NotFound, suggest
+from flowlets.project.catalog import Catalog, parsed
+from flowlets.project.documents import parse_toml
+from flowlets.project.index import Index
+
+if TYPE_CHECKING:
+    from flowlets.model.settings import Settings
+
+SETTINGS_FILE = "flowlets.toml"
+
+_T = TypeVar("_T")
+
+
+class Project:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.catalog = Catalog(root)
+        self.index = Index(self.catalog, lambda: self.cache_folder)
+        self.settings_file = self.catalog.open(SETTINGS_FILE)
+        self._table = parse_toml(self.settings_file)
+        self._starting = RLock()
+        self._shared: dict[type, object] = {}
+        if isinstance(found := self._table.get("format"), int) and found > limits.FORMAT:
+            cause = f"the project has format {found}, and this release reads up to format {limits.FORMAT}"
+            raise FlowletsError(cause, "upgrade flowlets", self.settings_file.at("format"))
+
+    @property
+    def name(self) -> str:
+        return str(self._table.get("name") or self.root.name)
+
+    @cached_property
+    def settings(self) -> Settings:
+        from zoneinfo import ZoneInfo, available_timezones
+
+        from flowlets.model.settings import Settings
+
+        settings = parsed(Settings, self.settings_file)
+        try:
+            _ = settings.timezone == "UTC" or ZoneInfo(settings.timezone)
+        except (KeyError, ValueError, OSError):
+            fix = suggest(settings.timezone, sorted(available_timezones()), most=3)
+            raise FlowletsError(
+                f"unknown timezone {settings.timezone!r}", fix, self.settings_file.at("timezone")
+            ) from None
+        return settings
+
+    def shared(self, kind: type[_T], start: Callable[[], _T]) -> _T:
+        """Returns the project's one instance of `kind`, such as its engine. The first caller starts it."""
+        with self._starting:
+            if kind not in self._shared:
+                self._shared[kind] = start()
+            return cast(_T, self._shared[kind])
+
+    @property
+    def cache_folder(self) -> Path:
+        """Only its owner can read it. Where the project is read-only, it is elsewhere."""
+        with suppress(OSError):
+            return ignored_folder(self.root / ".flowlets", private=True)
+        with suppress(OSError):
+            import hashlib
+
+            from platformdirs import user_cache_path
+
+            name = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
+            return ignored_folder(user_cache_path("flowlets") / name, private=True)
+        return self._last_resort
+
+    @cached_property
+    def _last_resort(self) -> Path:
+        return temporary_folder()
+
+    @property
+    def store_folder(self) -> Path:
+        """It may not exist yet: call `writable_store` before writing."""
+        return self.root / os.path.expanduser(str(self._table.get("store", "store")))
+
+    def writable_store(self) -> Path:
+        with explaining("write", self.store_folder):
+            return ignored_folder(self.store_folder)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held while definitions change, against other people and processes."""
+        with locked(self.writable_store() / "definitions.lock"):
+            yield
+
+    def with_files(self, texts: Mapping[str, str]) -> Project:
+        """The project as it would be with these files, by their path in it. For planning only."""
+        imagined = copy(self)
+        imagined.catalog = Catalog(self.root, {**self.catalog.overlay, **texts})
+        imagined.index = Index(imagined.catalog, lambda: self.cache_folder)
+        return imagined
+
+
+def find_project(start: Path) -> Project | None:
+    start = Path(os.path.abspath(start))
+    return next((Project(folder) for folder in (start, *start.parents) if os.path.isfile(folder / SETTINGS_FILE)), None)
+
+
+def open_project(start: Path) -> Project:
+    if project := find_project(start):
+        return project
+    cause = f"there is no project ({SETTINGS_FILE}) in {os.path.abspath(start)} or above it"
+    raise NotFound(cause, "make one with `flowlets init`, or try `flowlets demo`")
+
+
+def scratch_project() -> Project:
+    """An empty project that lasts as long as the process, for work on a bare file."""
+    root = temporary_folder()
+    (root / SETTINGS_FILE).write_text(f"format = {limits.FORMAT}\n", encoding="utf-8")
+    return Project(root)
+
+
+def temporary_folder() -> Path:
+    import shutil
+    import tempfile
+
+    with explaining("make a temporary folder", tempfile.gettempdir()):
+        folder = Path(tempfile.mkdtemp(prefix="flowlets-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

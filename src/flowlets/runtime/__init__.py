@@ -1,1 +1,0 @@
-"""The engines, and the rows that they read, store and write."""

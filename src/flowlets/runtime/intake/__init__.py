@@ -1,1 +1,0 @@
-"""Files on their way in: found, parsed, typed exactly and cached."""

@@ -1,1 +1,0 @@
-"""Rows on their way out, in every format."""

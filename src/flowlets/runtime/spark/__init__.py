@@ -1,1 +1,0 @@
-"""Runs relations on Spark. Nothing here imports pyspark before a job needs it."""

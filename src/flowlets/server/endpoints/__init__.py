@@ -1,0 +1,1 @@
+"""Answers calls to published pipelines."""

@@ -1,0 +1,68 @@
+"""The bytes of an answer, and the bounded cache of small ones."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from tempfile import TemporaryFile
+from typing import IO
+
+from flowlets.connectors.writers.formats import stream_rows
+from flowlets.disk import explaining
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.model.job import Job
+from flowlets.model.tables import Query
+from flowlets.project.project import Project
+
+Answer = bytes | IO[bytes]  # a large one is a nameless file, for its reader to close
+
+_LARGEST_IN_MEMORY = 2**20
+_CACHE_BYTES = 64 * 2**20
+_ENTRY_BYTES = 500  # what an entry costs beside its key and its answer
+
+
+def answer_to(project: Project, job: Job, cursor: Cursor, query: Query, format: str) -> Answer:
+    """It is whole before any of it is sent, so a failure at the last row is still an error and not a short answer."""
+    chunks, head, size = stream_rows(cursor, query, format), [], 0
+    for chunk in chunks:
+        head.append(chunk)
+        if (size := size + len(chunk)) > _LARGEST_IN_MEMORY:
+            return _spooled(project, job, chain(head, chunks))
+    return b"".join(head)
+
+
+def _spooled(project: Project, job: Job, chunks: Iterator[bytes]) -> IO[bytes]:
+    with explaining("write the answer", project.cache_folder), ExitStack() as unless_whole:
+        file = unless_whole.enter_context(TemporaryFile(dir=project.cache_folder))
+        for chunk in chunks:
+            job.raise_if_cancelled()
+            file.write(chunk)
+        file.flush()
+        unless_whole.pop_all()
+    return file
+
+
+class AnswerCache:
+    """Drops what was used longest ago."""
+
+    def __init__(self, most_bytes: int = _CACHE_BYTES) -> None:
+        self._room = most_bytes
+        self._entries: dict[Hashable, tuple[bytes, int]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> bytes | None:
+        with self._lock:
+            if entry := self._entries.pop(key, None):
+                self._entries[key] = entry
+        return entry[0] if entry else None
+
+    def put(self, key: Hashable, answer: bytes) -> None:
+        size = len(answer) + len(str(key)) + _ENTRY_BYTES
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = answer, size
+                self._room -= size
+            while self._room < 0:
+                self._room += self._entries.pop(next(iter(self._entries)))[1]

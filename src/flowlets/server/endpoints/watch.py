@@ -1,0 +1,85 @@
+"""Tells, without reading a definition or a row, whether anything that an answer depends on has changed."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from flowlets.build.session import Session
+from flowlets.build.stored import stored_stamp
+from flowlets.connectors.readers.scan import source_files
+from flowlets.disk import stamp
+from flowlets.model.errors import FlowletsError
+from flowlets.model.source import Source
+from flowlets.project.catalog import FileKind, file_of
+from flowlets.project.project import SETTINGS_FILE, Project
+from flowlets.project.version_store import shelves
+
+Look = list[object]
+
+_KINDS: tuple[FileKind, ...] = ("source", "pipeline")
+
+
+class Watch(NamedTuple):
+    paths: frozenset[str]  # files and folders, which need not exist
+    globs: frozenset[str] = frozenset()
+    stored: frozenset[str] = frozenset()
+
+    def look(self, project: Project) -> Look:
+        try:
+            return [*map(file_state, self._files(project)), *(stored_stamp(project, name) for name in self.stored)]
+        except FlowletsError:
+            return [object()]  # equal to no other look
+
+    def settled_look(self, project: Project) -> Look:
+        """A look that will differ after any change from now on, however soon it comes."""
+        seen = self.look(project)
+        for path in self._files(project):
+            with suppress(OSError):
+                stamp(path)  # waits for the file clock to move on
+        return seen
+
+    def covers(self, other: Watch) -> bool:
+        return all(theirs <= ours for ours, theirs in zip(self, other, strict=True))
+
+    def joined(self, other: Watch) -> Watch:
+        return Watch(*(ours | theirs for ours, theirs in zip(self, other, strict=True)))
+
+    def _files(self, project: Project) -> list[str]:
+        matches = (file for pattern in self.globs for file in source_files(Source(path=pattern), project.root))
+        return [*self.paths, *map(str, matches)]
+
+
+def watch_for(session: Session) -> Watch:
+    """Of all that `session` has planned."""
+    project = session.project
+    paths, globs, stored = _definitions(project), set(), set()
+    for name in session.sources:
+        source = project.catalog.source(name.removesuffix(".rejects"))
+        if source.value.path is None:
+            stored.add(source.name)
+        elif os.path.isfile(file := project.root / os.path.expanduser(source.value.path)):
+            paths.add(str(file))
+        else:
+            globs.add(source.value.path)
+    return Watch(frozenset(paths), frozenset(globs), frozenset(stored))
+
+
+def file_state(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _definitions(project: Project) -> set[str]:
+    """All of them count, since any can take over a name or a target, or feed one."""
+    files = [SETTINGS_FILE, "fragments"]
+    for kind in _KINDS:
+        files += [f"{kind}s", *(file_of(kind, name) for name in project.catalog.names(kind))]
+    for shelf in shelves(project.catalog):
+        if shelf.kind == "fragment":
+            files += map(shelf.file, shelf.numbers())
+    return {f"{project.root}/{file}" for file in files}

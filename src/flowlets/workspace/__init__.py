@@ -1,1 +1,0 @@
-"""What users do, a module each. The fronts call nothing else."""

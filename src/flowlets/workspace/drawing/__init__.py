@@ -1,1 +1,0 @@
-"""A DAG of steps as rows of text. Pure: no engine and no screen."""

@@ -1,1 +1,0 @@
-"""Rows, counts and their explanations at any point of a draft."""

@@ -1,1 +1,0 @@
-"""Keeps each target equal to its materialized pipeline's result."""

@@ -1,1 +1,0 @@
-"""What moving the users of a flowlet or fragment to another version would do, and doing it."""

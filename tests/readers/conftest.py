@@ -1,0 +1,68 @@
+import itertools
+
+import pytest
+
+from flowlets.connectors.readers.scan import scan_with_settings
+from flowlets.engines.duckdb.engine import Engine
+from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.job import Job
+from flowlets.model.names import quote_name
+from flowlets.model.source import Source
+
+
+class Table:
+    """What a source reads as. Every value is text, as DuckDB prints it."""
+
+    def __init__(self, engine, scan):
+        self._engine, self.scan = engine, scan
+        self.names = [column.name for column in scan.columns]
+        self.types = [column.type for column in scan.columns]
+        self.rows = self.fetch(scan.sql)
+        self.notices = "\n".join(scan.notices)
+
+    @property
+    def rejects(self):
+        return self.fetch(self.scan.rejects.sql, self.scan.rejects.columns)
+
+    @property
+    def values(self):
+        """Of the first column."""
+        return [row[0] for row in self.rows]
+
+    def fetch(self, sql, columns=None):
+        cells = ", ".join(f"CAST({quote_name(name)} AS VARCHAR)" for name, _ in columns or self.scan.columns)
+        with self._engine.cursor(Job()) as cursor:
+            return [list(row) for row in cursor.execute(f"SELECT {cells} FROM ({sql})").fetchall()]
+
+
+class Reading:
+    def __init__(self, engine, folder):
+        self.engine, self._folder, self._count = engine, folder, itertools.count()
+
+    def __call__(self, content, path="t.csv", **keys):
+        """`content` is text or bytes, or several of them by file name."""
+        root = self._folder / str(next(self._count))
+        for name, data in (content if isinstance(content, dict) else {path: content}).items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        source = Source.parse({"path": path, **keys})
+        place = Place("sources/t.toml")
+        return Table(
+            self.engine,
+            scan_with_settings(self.engine, Job(), source, root=root, cache=root, place=place, keep=False)[0],
+        )
+
+    def column(self, values, **keys):
+        """The values as the column `v`, beside another."""
+        return self("v,n\n" + "".join(f'"{value}","1"\n' for value in values), **keys)
+
+    def refusal(self, content, path="t.csv", **keys):
+        with pytest.raises(FlowletsError) as caught:
+            self(content, path, **keys)
+        return str(caught.value)
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("intake")
+    return Reading(Engine("UTC", folder / "spill"), folder)
