@@ -14,14 +14,14 @@ from flowlets.model.job import Job
 from flowlets.model.pipeline import EngineName
 from flowlets.project import listing
 from flowlets.project.project import open_project
-from flowlets.project.version_store import require_shelf
+from flowlets.project.version_store import require_version_store
 
 File = str | PathLike[str]
 Values = Mapping[str, object]
 
 
 class Workspace:
-    """Every fault is a FlowletsError. Notices gather in `notices`."""
+    """Every error is a FlowletsError. Notices gather in `notices`."""
 
     def __init__(self, path: File) -> None:
         self.project = open_project(Path(path))
@@ -83,7 +83,7 @@ class Workspace:
         return listing.entries(self.project)
 
     def uses(self, name: str) -> list[listing.Use]:
-        return listing.uses(self.project, require_shelf(self.project.catalog, name).id)
+        return listing.uses(self.project, require_version_store(self.project.catalog, name).id)
 
     def ingest(self, source: str, file: File, *, key: str | None = None) -> ingest.Ingested:
         return ingest.ingest(self.project, self._job(), source, Path(file), key=key)
@@ -94,8 +94,8 @@ class Workspace:
     def refresh(self, *, full: bool = False) -> None:
         """Updates every target that it can, then raises the first failure."""
         for outcome in materialize.refresh(self.project, self._job(), full=full):
-            if outcome.fault:
-                raise outcome.fault
+            if outcome.error:
+                raise outcome.error
 
     def status(self) -> list[materialize.Status]:
         return materialize.statuses(self.project, self._job())

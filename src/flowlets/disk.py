@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 
 _HOST = f"{zlib.crc32(os.uname().nodename.encode()):08x}"
 _TICK = 0.02  # file times on Linux move in steps of up to 10 ms
@@ -24,7 +24,7 @@ def explaining(action: str, path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FlowletsError(f"cannot {action}: {error.strerror or error}", place=Place(str(path))) from None
+        raise FlowletsError(f"cannot {action}: {error.strerror or error}", place=Location(str(path))) from None
 
 
 def temporary_beside(path: Path) -> Path:
@@ -128,7 +128,7 @@ def _start(path: Path, target: Path, beside: Path, *, private: bool) -> int | No
     """Make `beside`, and return the mode that it must have in the end."""
     with explaining("write", path):
         if target.exists() and not target.is_file():
-            raise FlowletsError("cannot write: it is a folder or a device", place=Place(str(path)))
+            raise FlowletsError("cannot write: it is a folder or a device", place=Location(str(path)))
         target.parent.mkdir(parents=True, exist_ok=True)
         mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None
         beside.touch(0o666 if mode is None else 0o600, exist_ok=False)

@@ -12,7 +12,7 @@ from flowlets.connectors.writers.formats import stream_rows
 from flowlets.importers.airfold.definitions import from_airfold
 from flowlets.importers.incoming import read_files
 from flowlets.importers.push import push
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 from flowlets.model.job import Job
 from flowlets.project.project import Project
 
@@ -48,7 +48,7 @@ def comparable(value):
 @pytest.mark.parametrize("case", CASES, ids=[case["sql"][7:70] for case in CASES])
 def test_it_gives_what_clickhouse_gave(project_in, case):
     project = project_in(case.get("timezone", "UTC"))
-    pipe = Place("q.yaml", text=json.dumps({"nodes": [{"q": {"sql": case["sql"]}}]}))
+    pipe = Location("q.yaml", text=json.dumps({"nodes": [{"q": {"sql": case["sql"]}}]}))
     (translated,) = from_airfold(project, Job(), [pipe])
     with running(project.with_files({translated.file: translated.text}), Job(), "q", "q") as rows:
         answer = json.loads(b"".join(stream_rows(*rows, "json")))

@@ -41,7 +41,7 @@ def test_a_dry_run_and_a_failed_push_write_nothing(lab, push):
     assert definitions(lab) == before
 
 
-def test_a_push_may_not_break_what_works_but_old_faults_do_not_stop_it(lab, push):
+def test_a_push_may_not_break_what_works_but_old_errors_do_not_stop_it(lab, push):
     lab.table("orders", ORDERS)
     lab.pipeline("old", "steps = [{ name = 's', sql = 'SELECT nothing FROM orders' }]")
     push(base__toml=f"publish = 'base'\n{COUNT}", reader__sql="SELECT n FROM base")

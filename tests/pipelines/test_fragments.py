@@ -1,6 +1,6 @@
 import pytest
 
-from flowlets.plan.wiring import Node, Stream, stream_order
+from flowlets.plan.wiring import StepNode, Stream, stream_order
 
 TRIAGE = """
 name = "Triage"
@@ -34,7 +34,7 @@ def node(text):
     reads, _, gives = rest.partition("->")
     kinds = {"events": "event", "rejects": "rejects"}
     streams = [Stream(each, kinds.get(each.partition(".")[2], "data")) for each in gives.split()]
-    return Node(name, tuple(reads.split()), tuple(streams))
+    return StepNode(name, tuple(reads.split()), tuple(streams))
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def steps(*pairs):
         ("", ["no steps"]),
     ],
 )
-def test_a_fault_of_wiring_comes_before_any_row_is_read(lab, text, words):
+def test_a_error_of_wiring_comes_before_any_row_is_read(lab, text, words):
     lab.table("t", "a,b\nragged\n")
     lab.pipeline("draft", steps(("s", "t")))
     lab.pipeline("rollup", 'to = "daily"\n' + steps(("s", "t")))

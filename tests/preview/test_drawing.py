@@ -5,7 +5,7 @@ from textwrap import dedent
 from flowlets.model.errors import NOWHERE
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.versioned import Fragment
-from flowlets.plan.drawing.lanes import Edge, Node, cells, lay_out
+from flowlets.plan.drawing.lanes import Edge, LaneNode, cells, lay_out
 from flowlets.plan.drawing.rows import draw_steps
 from flowlets.plan.wiring import wire, wire_fragment
 
@@ -119,7 +119,7 @@ def test_broken_wiring_is_drawn_too():
 
 def test_any_graph_keeps_each_node_in_view_within_the_width():
     dice = random.Random(0)
-    nodes = [Node("●", tuple(Edge(dice.randrange(row)) for _ in range(min(row, 2)))) for row in range(200)]
+    nodes = [LaneNode("●", tuple(Edge(dice.randrange(row)) for _ in range(min(row, 2)))) for row in range(200)]
     tracks = lay_out(nodes)
     lanes = max(track.lanes for track in tracks)
     assert lanes > 12

@@ -82,7 +82,7 @@ def test_a_sample_keeps_its_lookups_whole_and_makes_no_checks(bench, small_sampl
         ('{ op = "filter", where = "totl > 0" }', "unknown column 'totl'"),
     ],
 )
-def test_a_fault_shows_with_the_rows_that_enter_its_op(bench, op, cause):
+def test_a_error_shows_with_the_rows_that_enter_its_op(bench, op, cause):
     draft = bench.ops(f'{POSITIVE}, {op}, {{ op = "limit", rows = 1 }}')
     for _ in range(2):
         preview = bench.preview(draft)
@@ -90,7 +90,7 @@ def test_a_fault_shows_with_the_rows_that_enter_its_op(bench, op, cause):
         assert draft.locate(preview.error.place.keys)[:2] == ("s", 1)
         assert (preview.rows.spot.label, preview.rows.count) == ("before op 2", 3)
     earlier = bench.preview(draft, "s", 0)
-    assert earlier.error is None and cause in earlier.step_fault.cause
+    assert earlier.error is None and cause in earlier.step_error.cause
 
 
 def test_a_value_that_fails_below_the_first_page_is_found(bench):
@@ -164,7 +164,7 @@ def test_a_broken_step_stops_only_its_readers(bench):
     preview = bench.preview(
         bench.draft("".join(f'[[steps]]\nname="{n}"\nfrom="{r}"\nops=[{o}]\n' for n, r, o in steps))
     )
-    assert (preview.error, preview.rows.count, list(preview.faults)) == (None, 5, ["a", "b"])
+    assert (preview.error, preview.rows.count, list(preview.errors)) == (None, 5, ["a", "b"])
 
 
 def test_a_remote_source_is_previewed_on_its_sample_file(bench):

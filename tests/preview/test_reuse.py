@@ -12,7 +12,7 @@ from flowlets.model.job import Job
 from flowlets.preview import single_flight
 from flowlets.preview.cache import Cache
 from flowlets.preview.previewer import Previewer
-from flowlets.preview.single_flight import Handover
+from flowlets.preview.single_flight import SingleFlight
 
 DEDUPE = '{ op = "dedupe", columns = ["id"] }'
 
@@ -73,7 +73,7 @@ def test_a_long_query_stops_when_it_is_cancelled(bench, monkeypatch):
 
 
 def test_work_passes_from_a_cancelled_preview_to_the_next():
-    shared, old, results = Handover(), Job(), []
+    shared, old, results = SingleFlight(), Job(), []
     started, finish = threading.Event(), threading.Event()
 
     def work(job):

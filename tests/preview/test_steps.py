@@ -95,7 +95,7 @@ def test_no_series_of_moves_rewires_a_step(bench, draft):
         except FlowletsError:
             continue
         assert reads(bench, draft) == before
-    assert not bench.preview(draft).faults
+    assert not bench.preview(draft).errors
 
 
 def test_connecting_to_a_later_step_moves_below_it_and_never_makes_a_cycle(bench, draft):

@@ -12,7 +12,7 @@ def lab(lab):
     return lab
 
 
-def test_every_fault_is_reported_with_its_line(lab):
+def test_every_error_is_reported_with_its_line(lab):
     lab.ops("{ op = 'limit', rows = 1 },\n{ op = 'filter', where = 'totl > 0' }", name="a")
     lab.pipeline("b", "\n[[steps]\n")
     lab.pipeline("c", 'descripton = "x"')
@@ -25,7 +25,7 @@ def test_every_fault_is_reported_with_its_line(lab):
     lab.cli("run", "p")
 
 
-def test_two_faults_in_one_pipeline(lab):
+def test_two_errors_in_one_pipeline(lab):
     step = '[[steps]]\nname = "{0}"\nfrom = "t"\nops = [{{ op = "select", columns = ["no_{0}"] }}]\n'
     lab.pipeline("p", step.format("a") + step.format("b"))
     assert "2 faults" in lab.fails("check")
@@ -67,7 +67,7 @@ def test_a_pipeline_breaks_with_the_endpoint_that_it_reads(lab):
     assert "reader.toml" in lab.fails("check")
 
 
-def test_a_param_with_no_default_is_no_fault(lab):
+def test_a_param_with_no_default_is_no_error(lab):
     lab.pipeline(
         "p", 'params = [{ name = "n", type = "number" }]\n' + lab.read("pipelines/p.toml").replace("0", "${n}")
     )
@@ -80,7 +80,7 @@ def test_names_that_differ_only_in_case(lab):
     assert "is also that of" in lab.fails("check")
 
 
-def test_no_fault_is_lost_among_many_pipelines(lab):
+def test_no_error_is_lost_among_many_pipelines(lab):
     for number in range(400):
         lab.ops("{ op = 'select', columns = ['%s'] }" % ("gone" if number in (100, 101) else "id"), name=f"p{number}")
     message = lab.fails("check")

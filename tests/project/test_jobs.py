@@ -13,10 +13,10 @@ def test_a_cancel_between_two_queries_stops_the_second(lab):
         cursor.execute("SELECT sum(hash(n)) FROM range(5000000000) r(n)").fetchall()
 
 
-def test_a_cancel_is_never_reported_as_a_fault(lab):
+def test_a_cancel_is_never_reported_as_a_error(lab):
     lab.table("t", "n\n1\n")
     lab.ops("")
     job = Job()
     with planning(lab.project, job) as session, pytest.raises(Cancelled):
         job.cancel()
-        list(session.pipeline(lab.project.catalog.pipeline("p")).faults())
+        list(session.pipeline(lab.project.catalog.pipeline("p")).errors())

@@ -4,7 +4,7 @@ import pytest
 
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.engines.duckdb.engine import Engine
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.source import Source
@@ -46,7 +46,7 @@ class Reading:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(data.encode() if isinstance(data, str) else data)
         source = Source.parse({"path": path, **keys})
-        place = Place("sources/t.toml")
+        place = Location("sources/t.toml")
         return Table(
             self.engine,
             scan_with_settings(self.engine, Job(), source, root=root, cache=root, place=place, keep=False)[0],

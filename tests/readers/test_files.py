@@ -38,7 +38,7 @@ def test_many_files_with_differing_columns(read, ending):
     assert table.rows == [[str(at), *(str(at) if at % 7 == c else None for c in range(7))] for at in range(60)]
 
 
-def test_a_fault_names_its_own_file(read):
+def test_a_error_names_its_own_file(read):
     files = {"a.csv": "d,v\na,1\nb,2\nTotal,3\n", "b.csv": "v,d\n1,a\nx,b\n"}
     assert read.refusal(files, "*.csv", columns={"v": "BIGINT"}).startswith("b.csv:3: 'x'")
 

@@ -39,7 +39,7 @@ def test_a_revoked_token_fails_at_once(api, lab):
     assert api.get("/v1/pipes/by_shop.json", token=secret).status == 401
 
 
-def test_only_an_admin_sees_a_fault_of_the_project(api, lab, publish, capsys):
+def test_only_an_admin_sees_a_error_of_the_project(api, lab, publish, capsys):
     publish("leaky", "SELECT CAST(shop AS INTEGER) AS n FROM t WHERE id = {{ id }}", "{ name = 'id', type = 'number' }")
     reader = token(lab, "read")
     assert "b's" in api.get("/v1/pipes/leaky.json?id=3").error(400)

@@ -8,7 +8,7 @@ import pytest
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.server.endpoints.answers import AnswerCache
-from flowlets.server.endpoints.service import Call, Endpoints
+from flowlets.server.endpoints.service import EndpointCall, Endpoints
 
 NUMBER, TEXT = "{ name = 'n', type = 'number' }", "{ name = 'n', type = 'string' }"
 
@@ -125,7 +125,7 @@ def test_a_reused_plan_answers_as_a_new_one_does(serve, lab, definition, values)
     def outcome(endpoints, value, remembering=True):
         known = endpoints.current("p") if remembering else None
         try:
-            return endpoints.answer(Call("p", "json", ((name, value),)), known, Job())
+            return endpoints.answer(EndpointCall("p", "json", ((name, value),)), known, Job())
         except FlowletsError as error:
             return str(error)
 
@@ -136,7 +136,9 @@ def test_a_reused_plan_answers_as_a_new_one_does(serve, lab, definition, values)
 def test_distinct_requests_share_one_plan(serve, lab):
     endpoints = Endpoints(lab.project)
     for least in range(20):
-        answer = endpoints.answer(Call("by_shop", "csv", (("least", str(least)),)), endpoints.current("by_shop"), Job())
+        answer = endpoints.answer(
+            EndpointCall("by_shop", "csv", (("least", str(least)),)), endpoints.current("by_shop"), Job()
+        )
         assert answer == b"shop,total\n" + (b"a,40\nb's,5\n" if least <= 5 else b"a,40\n" if least <= 10 else b"a,30\n")
     known = endpoints.current("by_shop")
     assert [plan.texts for plan in known.plans.values()] == [["1"]]

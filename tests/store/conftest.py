@@ -41,8 +41,8 @@ class Store:
 
     def refresh(self, name="m"):
         (outcome,) = refresh(self.project, self.job, [name])
-        if outcome.fault:
-            raise outcome.fault
+        if outcome.error:
+            raise outcome.error
         return outcome.action
 
     def status(self, name="m"):

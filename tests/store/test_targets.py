@@ -228,10 +228,10 @@ def test_routes_published_pipelines_and_params_are_seen_through(totals, lab):
 
 def test_an_unsaved_edit_never_reaches_the_store(totals, lab):
     commit = totals.table("target").manifest().commit
-    imagined = totals.project.with_files(
+    overlaid = totals.project.with_files(
         {"pipelines/m.toml": lab.read("pipelines/m.toml").replace("sum(v)", "-sum(v)")}
     )
-    with planning(imagined, totals.job) as session:
+    with planning(overlaid, totals.job) as session:
         assert session.run.peek(session.source("target"), 5) == [("a", "-1"), ("b", "-2")]
     assert totals.table("target").manifest().commit == commit
 

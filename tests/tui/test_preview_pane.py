@@ -95,7 +95,7 @@ async def test_paging_reaches_the_last_cell_and_finds_a_column(lab, drive, size)
         assert app.app.clipboard == "r300c17"
 
 
-async def test_a_fault_keeps_the_last_good_rows(orders, drive):
+async def test_a_error_keeps_the_last_good_rows(orders, drive):
     async with drive(orders.root, open="pipeline/p") as app:
         await app.type("5aassert")
         await app.press("enter")

@@ -4,7 +4,7 @@ from flowlets.authoring.keep_test.capture import capture_test
 from flowlets.authoring.save import definition_in, save
 from flowlets.authoring.stored_tests import failure_of
 from flowlets.build.session import planning
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 
 ORDERS = "id,key,total,code,day,unused\n" + "".join(
@@ -15,7 +15,7 @@ RATES = "code,day,rate\n" + "".join(f"{code},2024-01-{day:02},{day}\n" for code 
 
 
 def flowlet_of(ops):
-    return definition_in(Place("f.toml", text=f'name = "F"\nops = [{ops}]'))
+    return definition_in(Location("f.toml", text=f'name = "F"\nops = [{ops}]'))
 
 
 def captured(lab, ops):
@@ -56,7 +56,7 @@ def test_a_few_rows_are_enough_to_catch_a_mistake(lab, ops, right, wrong):
     assert save(lab.project, Job(), flowlet_of(ops).but(tests=[test])).is_new
     assert "1 passed" in lab.cli("test").stdout
     with planning(lab.project, Job()) as session:
-        assert failure_of(session, flowlet_of(ops.replace(right, wrong)).but(tests=[test]), 0, Place())
+        assert failure_of(session, flowlet_of(ops.replace(right, wrong)).but(tests=[test]), 0, Location())
 
 
 def test_columns_that_do_not_matter_stay_out(lab):

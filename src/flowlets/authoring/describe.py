@@ -11,7 +11,7 @@ from flowlets.model.params import Param
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.drawing.rows import draw_steps
 from flowlets.plan.op_tables import gist
-from flowlets.plan.wiring import Wired, outputs_of, wire_fragment
+from flowlets.plan.wiring import WiredStep, outputs_of, wire_fragment
 from flowlets.project.documents import inline
 from flowlets.project.listing import badge_of
 from flowlets.project.lookup import resolve
@@ -79,7 +79,7 @@ def _param_lines(params: Sequence[Param]) -> Iterator[str]:
 
 
 def _graph_lines(
-    project: Project, nodes: Sequence[Wired], expand: bool, inputs: Sequence[str] | None = None
+    project: Project, nodes: Sequence[WiredStep], expand: bool, inputs: Sequence[str] | None = None
 ) -> list[str]:
     """The drawing, then what each step does."""
     badges = {node.name: str(badge) for node in nodes if (badge := badge_of(project, node.step))}
@@ -87,7 +87,7 @@ def _graph_lines(
     return [*draw_steps(nodes, expanded=expanded, inputs=inputs, badges=badges), "", *_step_lines(nodes, expand)]
 
 
-def _step_lines(nodes: Sequence[Wired], expand: bool) -> Iterator[str]:
+def _step_lines(nodes: Sequence[WiredStep], expand: bool) -> Iterator[str]:
     for node in nodes:
         step = node.step
         yield step.name + (f" ← {', '.join(node.reads)}" if node.reads else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from flowlets.authoring.rewiring import rewired
-from flowlets.build.binding import require_no_new_fault
+from flowlets.build.binding import require_no_new_error
 from flowlets.build.session import used_fragment, wired
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.model.job import Job
@@ -15,11 +15,11 @@ from flowlets.model.pipeline import FragmentUse, Pipeline, Provenance, Step
 from flowlets.model.placeholders import Substitution
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.op_tables import ops_digest, substitute_all
-from flowlets.plan.wiring import Wired
+from flowlets.plan.wiring import WiredStep
 from flowlets.project.catalog import Loaded
 from flowlets.project.pipelines import changed, update_pipeline
 from flowlets.project.project import Project
-from flowlets.project.version_store import find_shelf, require_version
+from flowlets.project.version_store import find_version_store, require_version
 from flowlets.project.versions import Version, load_version
 
 Reads = str | dict[str, str] | None
@@ -49,7 +49,7 @@ def insert(
         made = result.steps[_index_of(result, step)]
         use = made.flowlet or made.fragment
         with explaining_defaults(version.definition.params, use.args if use else {}):
-            require_no_new_fault(project, job, before, changed(before, result))
+            require_no_new_error(project, job, before, changed(before, result))
         return result
 
     return update_pipeline(
@@ -58,12 +58,13 @@ def insert(
 
 
 def insertable(project: Project, reference: str) -> Version:
-    shelf, number = require_version(project.catalog, reference)
-    if shelf.meta().archived:
+    version_store, number = require_version(project.catalog, reference)
+    if version_store.meta().archived:
         raise FlowletsError(
-            f"{shelf.id!r} is archived, so it cannot be inserted", f"bring it back: flowlets restore {shelf.id}"
+            f"{version_store.id!r} is archived, so it cannot be inserted",
+            f"bring it back: flowlets restore {version_store.id}",
         )
-    return load_version(shelf, number).require_intact()
+    return load_version(version_store, number).require_intact()
 
 
 def instantiate(version: Version, name: str, args: Mapping[str, object], outer: Sequence[Param] = ()) -> Step:
@@ -121,15 +122,15 @@ def with_step_added(project: Project, pipeline: Pipeline, new: Step, after: str 
 
 def table_params(project: Project, step: Step) -> tuple[str, ...]:
     use = step.flowlet or step.fragment
-    shelf = find_shelf(project.catalog, to_id(use.name)) if use else None
-    if not use or not shelf or use.version not in shelf.numbers():
+    version_store = find_version_store(project.catalog, to_id(use.name)) if use else None
+    if not use or not version_store or use.version not in version_store.numbers():
         return ()
-    definition: Flowlet | Fragment = load_version(shelf, use.version).definition
+    definition: Flowlet | Fragment = load_version(version_store, use.version).definition
     return tuple(param.name for param in definition.params if param.type == "table")
 
 
 def _reading_from(
-    project: Project, new: Wired, stream: str | None, later: Sequence[Wired], *, by_step: bool
+    project: Project, new: WiredStep, stream: str | None, later: Sequence[WiredStep], *, by_step: bool
 ) -> list[Step]:
     """The steps after `new`. One that read the step before it without saying so now says what it reads."""
     first = later[0]
@@ -137,7 +138,7 @@ def _reading_from(
         first.step.but(from_=first.step.from_ or next(iter(first.inputs.values()), None)),
         *(node.step for node in later[1:]),
     ]
-    output = next((each.name for each in new.gives if each.kind == "data"), None)
+    output = next((stream.name for stream in new.gives if stream.kind == "data"), None)
     if stream is None or output is None:
         return steps
     for name in {stream, stream.partition(".")[0] if by_step else stream}:
@@ -155,7 +156,7 @@ def _check_passed(param: Param, argument: Argument, outer: Sequence[Param]) -> N
     if not isinstance(argument.value, Passed):
         return
     name = argument.value.name
-    passed = next((each for each in outer if each.name.lower() == name.lower()), None)
+    passed = next((param for param in outer if param.name.lower() == name.lower()), None)
     if passed is None:
         fix = f'declare it in the pipeline: params = [{{ name = "{name}", type = "{param.type}" }}]'
         raise FlowletsError(f"unknown param {name!r}", fix)

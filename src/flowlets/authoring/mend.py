@@ -16,7 +16,7 @@ from flowlets.project.history import git
 from flowlets.project.listing import Use, unreadable_users, uses
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
-from flowlets.project.version_store import Meta, Shelf, meta_text, require_shelf
+from flowlets.project.version_store import Meta, VersionStore, meta_text, require_version_store
 from flowlets.project.versions import Version, content_of, load_version
 
 _CONFLICT = re.compile(
@@ -33,7 +33,7 @@ class Renumbered(NamedTuple):
 
 @dataclass
 class Mending:
-    shelf: Shelf
+    version_store: VersionStore
     files: dict[str, str] = field(default_factory=dict)  # what to write, but for pipelines
     renumbered: list[Renumbered] = field(default_factory=list)
     repointed: dict[Use, int] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Mending:
 def mend(project: Project, name: str) -> Mending:
     """One version keeps the number, and the other gets the next free one, with its steps and its tags."""
     with project.lock():
-        mending = _planned(project, require_shelf(project.catalog, name))
+        mending = _planned(project, require_version_store(project.catalog, name))
         texts = {}
         for pipeline in dict.fromkeys(use.pipeline for use in mending.repointed):
             numbers = {use.step: number for use, number in mending.repointed.items() if use.pipeline == pipeline}
@@ -53,36 +53,40 @@ def mend(project: Project, name: str) -> Mending:
             after = before.value.but(steps=[_on(step, numbers.get(step.name)) for step in before.value.steps])
             texts[pipeline] = (before.place.text, changed(before, after).place.text)
         beside = {project.root / file: text for file, text in mending.files.items()}
-        save_texts(project, texts, f"mend {mending.shelf.id}", beside)
+        save_texts(project, texts, f"mend {mending.version_store.id}", beside)
     return mending
 
 
-def _planned(project: Project, shelf: Shelf) -> Mending:
-    mending, users = Mending(shelf), uses(project, shelf.id)
-    kept, rivals = _standing(shelf, mending.files)
+def _planned(project: Project, version_store: VersionStore) -> Mending:
+    mending, users = Mending(version_store), uses(project, version_store.id)
+    kept, rivals = _standing(version_store, mending.files)
     needed = {(use.version, use.digest) for use in users}
-    rivals += _in_git(shelf, _MERGED, kept)
-    rivals += [each for each in _in_git(shelf, _ANYWHERE, kept) if (each.number, each.stamp.digest) in needed]
-    meta = _united_meta(shelf)
+    rivals += _in_git(version_store, _MERGED, kept)
+    rivals += [
+        version
+        for version in _in_git(version_store, _ANYWHERE, kept)
+        if (version.number, version.stamp.digest) in needed
+    ]
+    meta = _united_meta(version_store)
     contents = {content_of(version.definition) for version in kept.values()}
     for rival in sorted(rivals, key=lambda version: (version.number, version.stamp.saved_at)):
         if (content := content_of(rival.definition)) not in contents:
             contents.add(content)
             number = max(meta.highest, *kept) + 1
-            kept[number], mending.files[shelf.file(number)] = rival, rival.place.text
+            kept[number], mending.files[version_store.file(number)] = rival, rival.place.text
             mending.renumbered.append(Renumbered(rival, number))
-    tags = {tag: _tagged(shelf, tag, number, mending.renumbered) for tag, number in meta.tags.items()}
-    if mending.files or _sides(shelf, shelf.meta_file)[1:]:
-        mending.files[shelf.meta_file] = meta_text(meta._replace(highest=max(meta.highest, *kept), tags=tags))
+    tags = {tag: _tagged(version_store, tag, number, mending.renumbered) for tag, number in meta.tags.items()}
+    if mending.files or _sides(version_store, version_store.meta_file)[1:]:
+        mending.files[version_store.meta_file] = meta_text(meta._replace(highest=max(meta.highest, *kept), tags=tags))
     for use in users:
         _place(use, kept, mending)
-    mending.unreadable = list(unreadable_users(project, shelf.id))
+    mending.unreadable = list(unreadable_users(project, version_store.id))
     return mending
 
 
 def _place(use: Use, kept: Mapping[int, Version], mending: Mending) -> None:
     if use.digest is None:
-        mending.unsure += [use] * any(each.version.number == use.version for each in mending.renumbered)
+        mending.unsure += [use] * any(renumbered.version.number == use.version for renumbered in mending.renumbered)
     elif use.version in kept and kept[use.version].stamp.digest != use.digest:
         if fitting := [number for number, version in kept.items() if version.stamp.digest == use.digest]:
             mending.repointed[use] = min(fitting, key=lambda number: (kept[number].number != use.version, number))
@@ -90,44 +94,51 @@ def _place(use: Use, kept: Mapping[int, Version], mending: Mending) -> None:
             mending.lost.append(use)
 
 
-def _standing(shelf: Shelf, files: dict[str, str]) -> tuple[dict[int, Version], list[Version]]:
+def _standing(version_store: VersionStore, files: dict[str, str]) -> tuple[dict[int, Version], list[Version]]:
     """The version under each number, and the other sides of the files that are in conflict."""
     kept, rivals = {}, []
-    for number in shelf.numbers():
-        ours, *theirs = (_version(shelf, number, text) for text in _sides(shelf, shelf.file(number)))
+    for number in version_store.numbers():
+        ours, *theirs = (
+            _version(version_store, number, text) for text in _sides(version_store, version_store.file(number))
+        )
         kept[number] = ours
         rivals += [version.require_intact() for version in theirs]
         if theirs:
-            files[shelf.file(number)] = ours.place.text
+            files[version_store.file(number)] = ours.place.text
     for blend in [version for version in kept.values() if not version.intact]:
-        kept[blend.number] = _original_of(shelf, blend, kept)
-        files[shelf.file(blend.number)] = kept[blend.number].place.text
+        kept[blend.number] = _original_of(version_store, blend, kept)
+        files[version_store.file(blend.number)] = kept[blend.number].place.text
     return kept, rivals
 
 
-def _original_of(shelf: Shelf, blend: Version, kept: Mapping[int, Version]) -> Version:
+def _original_of(version_store: VersionStore, blend: Version, kept: Mapping[int, Version]) -> Version:
     """A conflict that was resolved by hand is neither side's version. It is someone's work too, so it must be saved."""
-    if all(content_of(each.definition) != content_of(blend.definition) for each in kept.values() if each.intact):
+    if all(
+        content_of(version.definition) != content_of(blend.definition) for version in kept.values() if version.intact
+    ):
         cause = f"{blend.title} was edited, or merged by hand, and a saved version never changes"
         raise FlowletsError(cause, f"keep it with `flowlets save {blend.place.file}`, then mend again", blend.place)
-    return next(_in_git(shelf, _MERGED, {blend.number: blend}), blend).require_intact()
+    return next(_in_git(version_store, _MERGED, {blend.number: blend}), blend).require_intact()
 
 
-def _sides(shelf: Shelf, file: str) -> list[str]:
+def _sides(version_store: VersionStore, file: str) -> list[str]:
     """The file's text; if git left a conflict in it, ours and theirs."""
-    text = shelf.catalog.open(file).text if shelf.catalog.exists(file) else ""
+    text = version_store.catalog.open(file).text if version_store.catalog.exists(file) else ""
     return [_CONFLICT.sub(rf"\g<{side}>", text) for side in ("ours", "theirs")] if _CONFLICT.search(text) else [text]
 
 
-def _in_git(shelf: Shelf, revisions: Sequence[str], kept: Mapping[int, Version]) -> Iterator[Version]:
+def _in_git(version_store: VersionStore, revisions: Sequence[str], kept: Mapping[int, Version]) -> Iterator[Version]:
     """Every version that has stood under one of the numbers that there are now."""
     options = ("--full-history", "-m", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
-    log = git(shelf.catalog.root, "log", "--ignore-missing", *options, *revisions, "--", shelf.folder) or ""
+    log = (
+        git(version_store.catalog.root, "log", "--ignore-missing", *options, *revisions, "--", version_store.folder)
+        or ""
+    )
     for blob, number in dict.fromkeys(re.findall(r'(\w+) [AM]\t.*/v([0-9]+)\.toml"?$', log, re.MULTILINE)):
         if int(number) in kept and not _is_blob(blob, kept[int(number)].place.text):
             with suppress(FlowletsError):
-                text = git(shelf.catalog.root, "cat-file", "blob", blob) or ""
-                yield _version(shelf, int(number), text).require_intact()
+                text = git(version_store.catalog.root, "cat-file", "blob", blob) or ""
+                yield _version(version_store, int(number), text).require_intact()
 
 
 def _is_blob(blob: str, text: str) -> bool:
@@ -136,32 +147,42 @@ def _is_blob(blob: str, text: str) -> bool:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest() == blob
 
 
-def _united_meta(shelf: Shelf) -> Meta:
+def _united_meta(version_store: VersionStore) -> Meta:
     """Where both sides moved one tag, ours stands."""
-    ours, *others = (_with_file(shelf, shelf.meta_file, text).meta() for text in _sides(shelf, shelf.meta_file))
+    ours, *others = (
+        _with_file(version_store, version_store.meta_file, text).meta()
+        for text in _sides(version_store, version_store.meta_file)
+    )
     theirs = others[0] if others else ours
     return Meta(max(ours.highest, theirs.highest), ours.archived or theirs.archived, theirs.tags | ours.tags)
 
 
-def _tagged(shelf: Shelf, tag: str, number: int, renumbered: Sequence[Renumbered]) -> int:
+def _tagged(version_store: VersionStore, tag: str, number: int, renumbered: Sequence[Renumbered]) -> int:
     """A tag follows the version that stood under its number in the commit that set it."""
-    moved = [each for each in renumbered if each.version.number == number]
-    root, options = shelf.catalog.root, ("--ignore-missing", "--full-history", "--no-merges", "--reverse")
-    for commit in (git(root, "rev-list", *options, *_MERGED, "--", shelf.meta_file) or "").split() if moved else ():
-        meta, text = (git(root, "show", f"{commit}:./{file}") or "" for file in (shelf.meta_file, shelf.file(number)))
+    moved = [entry for entry in renumbered if entry.version.number == number]
+    root, options = version_store.catalog.root, ("--ignore-missing", "--full-history", "--no-merges", "--reverse")
+    for commit in (
+        (git(root, "rev-list", *options, *_MERGED, "--", version_store.meta_file) or "").split() if moved else ()
+    ):
+        meta, text = (
+            git(root, "show", f"{commit}:./{file}") or ""
+            for file in (version_store.meta_file, version_store.file(number))
+        )
         with suppress(FlowletsError):
-            if _with_file(shelf, shelf.meta_file, meta).meta().tags.get(tag) == number:
-                seal = _version(shelf, number, text).stamp.seal
-                return next((each.number for each in moved if each.version.stamp.seal == seal), number)
+            if _with_file(version_store, version_store.meta_file, meta).meta().tags.get(tag) == number:
+                seal = _version(version_store, number, text).stamp.seal
+                return next(
+                    (renumbered.number for renumbered in moved if renumbered.version.stamp.seal == seal), number
+                )
     return number
 
 
-def _version(shelf: Shelf, number: int, text: str) -> Version:
-    return load_version(_with_file(shelf, shelf.file(number), text), number)
+def _version(version_store: VersionStore, number: int, text: str) -> Version:
+    return load_version(_with_file(version_store, version_store.file(number), text), number)
 
 
-def _with_file(shelf: Shelf, file: str, text: str) -> Shelf:
-    return Shelf(Catalog(shelf.catalog.root, {file: text}), shelf.kind, shelf.id)
+def _with_file(version_store: VersionStore, file: str, text: str) -> VersionStore:
+    return VersionStore(Catalog(version_store.catalog.root, {file: text}), version_store.kind, version_store.id)
 
 
 def _on(step: Step, number: int | None) -> Step:

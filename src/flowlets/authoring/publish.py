@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.build.binding import faults_of
+from flowlets.build.binding import errors_of
 from flowlets.build.session import pipeline_named, planning
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.job import Job
@@ -26,9 +26,9 @@ def publish(project: Project, job: Job, name: str, endpoint: str | None = None) 
                 f"the name {after.publish!r} is taken by the pipeline {other!r}", "choose another with --as"
             )
         with planning(project, job, binding_only=True) as session:
-            for fault in faults_of(session, changed(before, after)._replace(place=before.place)):
-                if not isinstance(fault, NeedsData):
-                    raise fault
+            for error in errors_of(session, changed(before, after)._replace(place=before.place)):
+                if not isinstance(error, NeedsData):
+                    raise error
         return after
 
     return str(update_pipeline(project, name, change, "publish").value.publish)

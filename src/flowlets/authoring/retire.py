@@ -9,7 +9,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.names import version_number
 from flowlets.project.listing import unreadable_users, uses
 from flowlets.project.project import Project
-from flowlets.project.version_store import Meta, Shelf, meta_text, require_shelf, require_version
+from flowlets.project.version_store import Meta, VersionStore, meta_text, require_version, require_version_store
 
 
 def tag(project: Project, reference: str, name: str) -> int:
@@ -18,40 +18,43 @@ def tag(project: Project, reference: str, name: str) -> int:
         raise FlowletsError(
             f"{name!r} cannot be a tag", "use letters, digits, dots and hyphens, and not a version number"
         )
-    shelf, number = require_version(project.catalog, reference)
+    version_store, number = require_version(project.catalog, reference)
     with project.lock():
-        meta = shelf.meta()
+        meta = version_store.meta()
         others = {known: tagged for known, tagged in meta.tags.items() if known.lower() != name.lower()}
-        _write(shelf, meta._replace(tags={**others, name: number}))
+        _write(version_store, meta._replace(tags={**others, name: number}))
     return number
 
 
-def set_archived(project: Project, name: str, *, archived: bool) -> Shelf:
-    shelf = require_shelf(project.catalog, name)
+def set_archived(project: Project, name: str, *, archived: bool) -> VersionStore:
+    version_store = require_version_store(project.catalog, name)
     with project.lock():
-        _write(shelf, shelf.meta()._replace(archived=archived))
-    return shelf
+        _write(version_store, version_store.meta()._replace(archived=archived))
+    return version_store
 
 
-def delete(project: Project, name: str) -> Shelf:
+def delete(project: Project, name: str) -> VersionStore:
     """Remove every version. The highest number stays, so that none is used twice."""
-    shelf = require_shelf(project.catalog, name)
+    version_store = require_version_store(project.catalog, name)
     with project.lock():
-        if shelf.kind == "fragment" and (users := _fragment_users(project, shelf)):
+        if version_store.kind == "fragment" and (users := _fragment_users(project, version_store)):
             raise FlowletsError(
-                f"the fragment {shelf.id!r} is in use by: {', '.join(users)}", "remove those steps, or archive it"
+                f"the fragment {version_store.id!r} is in use by: {', '.join(users)}",
+                "remove those steps, or archive it",
             )
-        numbers = shelf.numbers()
-        _write(shelf, Meta(highest=max(shelf.meta().highest, *numbers, 0)))
+        numbers = version_store.numbers()
+        _write(version_store, Meta(highest=max(version_store.meta().highest, *numbers, 0)))
         for number in numbers:
-            with explaining("delete", shelf.file(number)):
-                (project.root / shelf.file(number)).unlink()
-    return shelf
+            with explaining("delete", version_store.file(number)):
+                (project.root / version_store.file(number)).unlink()
+    return version_store
 
 
-def _fragment_users(project: Project, shelf: Shelf) -> list[str]:
-    return sorted({use.pipeline for use in uses(project, shelf.id)}.union(unreadable_users(project, shelf.id)))
+def _fragment_users(project: Project, version_store: VersionStore) -> list[str]:
+    return sorted(
+        {use.pipeline for use in uses(project, version_store.id)}.union(unreadable_users(project, version_store.id))
+    )
 
 
-def _write(shelf: Shelf, meta: Meta) -> None:
-    write_file(shelf.catalog.root / shelf.meta_file, meta_text(meta))
+def _write(version_store: VersionStore, meta: Meta) -> None:
+    write_file(version_store.catalog.root / version_store.meta_file, meta_text(meta))

@@ -11,14 +11,14 @@ from flowlets.authoring.stored_tests import require_passing
 from flowlets.authoring.validation import validate
 from flowlets.build.session import planning
 from flowlets.disk import write_files
-from flowlets.model.errors import NOWHERE, FlowletsError, Place, blame
+from flowlets.model.errors import NOWHERE, FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.model.values import NULL_TABLE
 from flowlets.model.versioned import Flowlet
 from flowlets.project import history
 from flowlets.project.documents import exact, parse_toml, read_text, refuse_deep, within_limit
 from flowlets.project.project import Project
-from flowlets.project.version_store import SHELF_KINDS, Shelf, find_shelf, meta_text
+from flowlets.project.version_store import SHELF_KINDS, VersionStore, find_version_store, meta_text
 from flowlets.project.versions import Definition, content_of, load_version, parse_definition, version_text
 
 # The lists and tables whose own keys are the format's, and not a user's column or argument names.
@@ -31,72 +31,72 @@ class Saved(NamedTuple):
     is_new: bool
 
 
-def read_definition(path: Path) -> tuple[Definition, Place]:
+def read_definition(path: Path) -> tuple[Definition, Location]:
     """A flowlet or fragment from a TOML or JSON file."""
-    place = Place(str(path), text=read_text(path, str(path)))
+    place = Location(str(path), text=read_text(path, str(path)))
     return definition_in(place, is_json=path.suffix.lower() == ".json"), place
 
 
-def definition_in(place: Place, *, is_json: bool = False) -> Definition:
+def definition_in(place: Location, *, is_json: bool = False) -> Definition:
     return parse_definition(_parse_json(place) if is_json else parse_toml(place), place)
 
 
-def save(project: Project, job: Job, definition: Definition, message: str = "", place: Place = NOWHERE) -> Saved:
+def save(project: Project, job: Job, definition: Definition, message: str = "", place: Location = NOWHERE) -> Saved:
     """Validate, run its tests, and write the next version, unless the newest is just the same."""
-    shelf = _shelf_for(project, definition)
+    version_store = _version_store_for(project, definition)
     require_valid(project, job, definition, place)
-    return write_version(project, definition, message, shelf)
+    return write_version(project, definition, message, version_store)
 
 
-def require_valid(project: Project, job: Job, definition: Definition, place: Place = NOWHERE) -> None:
+def require_valid(project: Project, job: Job, definition: Definition, place: Location = NOWHERE) -> None:
     with planning(project, job, binding_only=True) as session:
         validate(session, definition, place)
         if isinstance(definition, Flowlet):
             require_passing(session, definition, place)
 
 
-def write_version(project: Project, definition: Definition, message: str, shelf: Shelf) -> Saved:
+def write_version(project: Project, definition: Definition, message: str, version_store: VersionStore) -> Saved:
     with project.lock():
-        numbers = shelf.numbers()
-        if numbers and _is_saved(shelf, numbers[-1], definition):
-            return Saved(shelf.id, numbers[-1], is_new=False)
+        numbers = version_store.numbers()
+        if numbers and _is_saved(version_store, numbers[-1], definition):
+            return Saved(version_store.id, numbers[-1], is_new=False)
         number, files = next_version(project, definition, message)
         write_files({project.root / file: text for file, text in files.items()})
-    return Saved(shelf.id, number, is_new=True)
+    return Saved(version_store.id, number, is_new=True)
 
 
 def next_version(project: Project, definition: Definition, message: str) -> tuple[int, dict[str, str]]:
     """Its number, and the files that would save it, by their path in the project. Hold the project's lock."""
-    shelf = _shelf_for(project, definition)
+    version_store = _version_store_for(project, definition)
     # A deleted flowlet's id may come back as a fragment.
-    used = [Shelf(project.catalog, kind, shelf.id).meta().highest for kind in SHELF_KINDS]
-    number = 1 + max(*used, *shelf.numbers())
+    used = [VersionStore(project.catalog, kind, version_store.id).meta().highest for kind in SHELF_KINDS]
+    number = 1 + max(*used, *version_store.numbers())
     text = version_text(definition, history.now(), history.author(project.root), message)
-    meta = meta_text(shelf.meta()._replace(highest=number))
-    return number, {shelf.meta_file: meta, shelf.file(number): within_limit(text)}
+    meta = meta_text(version_store.meta()._replace(highest=number))
+    return number, {version_store.meta_file: meta, version_store.file(number): within_limit(text)}
 
 
-def _shelf_for(project: Project, definition: Definition) -> Shelf:
-    taken = find_shelf(project.catalog, definition.id)
+def _version_store_for(project: Project, definition: Definition) -> VersionStore:
+    taken = find_version_store(project.catalog, definition.id)
     if taken and taken.kind != definition.kind:
         raise FlowletsError(
             f"{definition.id!r} is a {taken.kind} already, and a {definition.kind} cannot share its id",
             "choose another name",
         )
-    return Shelf(project.catalog, definition.kind, definition.id)
+    return VersionStore(project.catalog, definition.kind, definition.id)
 
 
-def _is_saved(shelf: Shelf, number: int, definition: Definition) -> bool:
+def _is_saved(version_store: VersionStore, number: int, definition: Definition) -> bool:
     try:
-        newest = load_version(shelf, number)
+        newest = load_version(version_store, number)
     except FlowletsError:
         return False
     return newest.intact and content_of(newest.definition) == content_of(definition)
 
 
-def _parse_json(place: Place) -> dict[str, Any]:
+def _parse_json(place: Location) -> dict[str, Any]:
     try:
-        with blame(place):
+        with error_context(place):
             data = json.loads(place.text, parse_float=exact)
     except json.JSONDecodeError as error:
         raise FlowletsError(f"not valid JSON: {error.msg}", place=place._replace(line=error.lineno)) from None
@@ -104,7 +104,7 @@ def _parse_json(place: Place) -> dict[str, Any]:
         raise FlowletsError("the JSON is nested too deeply, or holds too long a number", place=place) from None
     if not isinstance(data, dict):
         raise FlowletsError("the JSON must be an object with a name and ops", place=place)
-    with blame(place):
+    with error_context(place):
         refuse_deep(data)
     table: dict[str, Any] = _as_toml(data, is_structure=True)
     return table

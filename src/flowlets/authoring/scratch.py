@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SHELVES = ("flowlets", "fragments")
 
 
-class Loose:
+class ScratchProject:
     def __init__(self, file: Path, near: Project | None) -> None:
         """`near` is the project that the file was opened from. It lends its flowlets and its time zone."""
         self.file, self._near = Path(os.path.abspath(file)), near
@@ -92,7 +92,7 @@ def source_of(project: Project, file: Path) -> str | None:
     return None
 
 
-def what_to_open(path: Path) -> tuple[Project, Ref | None, Loose | None]:
+def what_to_open(path: Path) -> tuple[Project, Ref | None, ScratchProject | None]:
     """For a project's folder, one of its definitions, or a data file."""
     path = Path(os.path.abspath(path))
     if path.is_dir() or path.suffix == ".toml":
@@ -104,8 +104,8 @@ def what_to_open(path: Path) -> tuple[Project, Ref | None, Loose | None]:
     for project in projects:
         if name := source_of(project, path):
             return project, Ref("source", name), None
-    loose = Loose(path, next(iter(projects), None))
-    return loose.project, loose.ref, loose
+    scratch = ScratchProject(path, next(iter(projects), None))
+    return scratch.project, scratch.ref, scratch
 
 
 def _ref_at(parts: tuple[str, ...]) -> Ref | None:

@@ -15,7 +15,7 @@ from flowlets.connectors.readers.files import EXTENSIONS
 from flowlets.connectors.readers.scan import scan_files, scan_with_settings
 from flowlets.disk import write_file
 from flowlets.engines.instances import engine_of
-from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData, NotFound, Place
+from flowlets.model.errors import NOWHERE, FlowletsError, Location, NeedsData, NotFound
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
@@ -117,7 +117,7 @@ def _definition_file(project: Project, name: str, replace: bool) -> str:
     file = file_of("source", existing or name)
     if existing and not replace:
         raise FlowletsError(
-            f"there is a source {existing!r} already", "choose another with --name, or add --replace", Place(file)
+            f"there is a source {existing!r} already", "choose another with --name, or add --replace", Location(file)
         )
     if existing and project.catalog.source(existing).value.path is None:
         raise FlowletsError(f"{existing!r} is a stored source, whose rows would be lost", "choose another name")

@@ -13,9 +13,9 @@ from flowlets.build.session import wired
 from flowlets.model.errors import FlowletsError, NotFound
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.pipeline import Pipeline, Route, Step
-from flowlets.plan.wiring import Wired, wire
+from flowlets.plan.wiring import WiredStep, wire
 from flowlets.project.project import Project
-from flowlets.project.version_store import shelves
+from flowlets.project.version_store import version_stores
 from flowlets.project.versions import Version
 
 
@@ -26,7 +26,7 @@ class Offer(NamedTuple):
     description: str
 
 
-def nodes_of(project: Project, draft: Draft) -> list[Wired]:
+def nodes_of(project: Project, draft: Draft) -> list[WiredStep]:
     return _wired(project, draft, draft.steps)
 
 
@@ -50,7 +50,7 @@ def stream_at(project: Project, draft: Draft, selection: Selection) -> str:
     return next(iter([*(stream.name for stream in node.gives if stream.kind == "data"), *node.reads]), name)
 
 
-def is_read(nodes: Sequence[Wired], stream: str) -> bool:
+def is_read(nodes: Sequence[WiredStep], stream: str) -> bool:
     return any(name.lower() == stream.lower() for node in nodes for name in node.reads)
 
 
@@ -114,10 +114,10 @@ def readable_streams(project: Project, draft: Draft, name: str | None = None) ->
         if barred & _heads(node):
             barred.add(node.name.lower())
     streams = [stream.name for node in nodes if node.name.lower() not in barred for stream in node.gives]
-    published = [each["publish"] for each in project.index.of_kind("pipeline").values() if each.get("publish")]
+    published = [summary["publish"] for summary in project.index.of_kind("pipeline").values() if summary.get("publish")]
     outside = [*project.catalog.names("source"), *published]
     return list(
-        dict.fromkeys([*streams, *draft.inputs, *(each for each in outside if each != draft.data.get("publish"))])
+        dict.fromkeys([*streams, *draft.inputs, *(name for name in outside if name != draft.data.get("publish"))])
     )
 
 
@@ -126,7 +126,7 @@ def with_input(project: Project, draft: Draft, name: str, stream: str, key: str 
     edit = _Edit(project, draft)
     node = edit.nodes[index := edit.index(name)]
     several = node.fragment and len(node.fragment.inputs) > 1
-    reads = {**{own: each for own, each in node.inputs.items() if own}, key: stream} if several else stream
+    reads = {**{own: read for own, read in node.inputs.items() if own}, key: stream} if several else stream
     edit.steps[index] = {**edit.steps[index], "from": reads}
     return _after_its_inputs(project, edit.draft(), name, stream)
 
@@ -176,11 +176,15 @@ def with_version(draft: Draft, name: str, version: Version) -> Draft:
 
 def fitting_fragments(project: Project, draft: Draft) -> list[Offer]:
     """The newest version of each fragment of the draft's engine. A fragment can hold none."""
-    usable = [each for each in shelves(project.catalog) if each.kind == "fragment" and not each.meta().archived]
-    summaries = project.index.summaries([shelf.file(shelf.number(None)) for shelf in usable])
+    usable = [
+        version_store
+        for version_store in version_stores(project.catalog)
+        if version_store.kind == "fragment" and not version_store.meta().archived
+    ]
+    summaries = project.index.summaries([version_store.file(version_store.number(None)) for version_store in usable])
     return [
-        Offer(shelf.id, summary["name"], shelf.number(None), summary["description"])
-        for shelf, summary in zip(usable, summaries, strict=True)
+        Offer(version_store.id, summary["name"], version_store.number(None), summary["description"])
+        for version_store, summary in zip(usable, summaries, strict=True)
         if draft.kind == "pipeline" and summary.get("engine") == draft.data.get("engine", "duckdb")
     ]
 
@@ -262,7 +266,7 @@ class _Edit:
         )
 
 
-def _wired(project: Project, draft: Draft, tables: Sequence[Table]) -> list[Wired]:
+def _wired(project: Project, draft: Draft, tables: Sequence[Table]) -> list[WiredStep]:
     steps = Pipeline.parse({"steps": tables}).steps
     return wire(steps, first_input=_only_input(draft)) if draft.kind == "fragment" else wired(project, steps)
 
@@ -271,17 +275,17 @@ def _only_input(draft: Draft) -> str | None:
     return draft.inputs[0] if len(draft.inputs) == 1 else None
 
 
-def _explicit(table: Table, node: Wired) -> Table:
+def _explicit(table: Table, node: WiredStep) -> Table:
     if "from" in table or not node.inputs:
         return table
     return {"name": table["name"], "from": next(iter(node.inputs.values())), **table}
 
 
-def _heads(node: Wired) -> set[str]:
+def _heads(node: WiredStep) -> set[str]:
     return {name.partition(".")[0].lower() for name in node.reads}
 
 
-def _are_tied(one: Wired, other: Wired) -> bool:
+def _are_tied(one: WiredStep, other: WiredStep) -> bool:
     return one.name.lower() in _heads(other) or other.name.lower() in _heads(one)
 
 

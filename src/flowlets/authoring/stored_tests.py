@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flowlets.build.expectations import mismatch
-from flowlets.build.literal_rows import column_values, names_in_rows, type_for, written_rows
+from flowlets.build.literal_rows import column_values, literal_rows, names_in_rows, type_for
 from flowlets.build.session import Session, planning
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import REASON, Scope
 from flowlets.ir.types import checked_type
 from flowlets.model.base import Table
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import FlowletsError, MissingArgument, Place, UnknownColumn, blame
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, UnknownColumn, error_context
 from flowlets.model.job import Job
 from flowlets.model.params import Arguments, bind_all_arguments
 from flowlets.model.tables import NULL_TYPE, Column
 from flowlets.model.versioned import Flowlet, FlowletTest
 from flowlets.plan.steps import build_ops, build_rejects
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf, require_version, shelves
+from flowlets.project.version_store import VersionStore, require_version, version_stores
 from flowlets.project.versions import load_version
 
 _MOST_FAILURES_TOLD = 3
@@ -39,25 +39,27 @@ class Produced(NamedTuple):
 
 
 class BadTest(FlowletsError):
-    """A fault in the test's own rows, which no `expect_error` is about."""
+    """An error in the test's own rows, which no `expect_error` is about."""
 
 
 def run_stored_tests(project: Project, job: Job, reference: str | None = None) -> Iterator[TestResult]:
     """Those of one version, or of the newest of every flowlet. A version that cannot be read is one failure."""
     with planning(project, job, binding_only=True) as session:
-        for shelf, number in _versions_to_test(project, reference):
+        for version_store, number in _versions_to_test(project, reference):
             try:
-                version = load_version(shelf, number).require_intact()
+                version = load_version(version_store, number).require_intact()
             except FlowletsError as error:
-                yield TestResult(shelf.id, number, "", error)
+                yield TestResult(version_store.id, number, "", error)
                 continue
             flowlet = version.definition
             assert isinstance(flowlet, Flowlet)
             for index, test in enumerate(flowlet.tests):
-                yield TestResult(shelf.id, number, test.name, failure_of(session, flowlet, index, version.place))
+                yield TestResult(
+                    version_store.id, number, test.name, failure_of(session, flowlet, index, version.place)
+                )
 
 
-def require_passing(session: Session, flowlet: Flowlet, place: Place) -> None:
+def require_passing(session: Session, flowlet: Flowlet, place: Location) -> None:
     found = (failure_of(session, flowlet, index, place) for index in range(len(flowlet.tests)))
     failures = [failure for failure in found if failure]
     if len(failures) == 1:
@@ -68,11 +70,11 @@ def require_passing(session: Session, flowlet: Flowlet, place: Place) -> None:
         raise FlowletsError("\n".join([f"{counted(len(failures), 'test')} fail", *told]))
 
 
-def failure_of(session: Session, flowlet: Flowlet, index: int, place: Place) -> FlowletsError | None:
+def failure_of(session: Session, flowlet: Flowlet, index: int, place: Location) -> FlowletsError | None:
     test = flowlet.tests[index]
     session.job.raise_if_cancelled()
     try:
-        with blame(place.at("tests", index, label=f"test {test.name!r}")):
+        with error_context(place.at("tests", index, label=f"test {test.name!r}")):
             _run(session, flowlet, test)
     except FlowletsError as failure:
         return failure
@@ -80,7 +82,7 @@ def failure_of(session: Session, flowlet: Flowlet, index: int, place: Place) -> 
 
 
 def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequence[str] = ()) -> Produced:
-    """What the ops make of the test's rows. Every cell is computed, so a fault shows here or never."""
+    """What the ops make of the test's rows. Every cell is computed, so an error shows here or never."""
     try:
         arguments = bind_all_arguments(flowlet.params, test.args)
     except MissingArgument as error:
@@ -146,7 +148,7 @@ def given_rows(
             else Column(name, type_for(column_values(rows, name), session))
             for key, name in names.items()
         ]
-        given = written_rows(rows, columns or [Column("_", NULL_TYPE)], table or "given")
+        given = literal_rows(rows, columns or [Column("_", NULL_TYPE)], table or "given")
         if declared:  # a value that does not fit fails here, and not in the op that meets it
             session.run.peek(given, len(rows))
     except FlowletsError as error:
@@ -169,15 +171,19 @@ def _types_of(test: FlowletTest, table: str) -> dict[str, str]:
 
 def _is_implied(column: str, test: FlowletTest, arguments: Arguments) -> bool:
     """Whether a column that no row has is meant to be there, all NULL. Any other is more likely misspelt."""
-    chosen = [each.value for each in arguments.values() if each and each.type in ("column", "columns")]
+    chosen = [argument.value for argument in arguments.values() if argument and argument.type in ("column", "columns")]
     named = [name for value in chosen for name in (value if isinstance(value, tuple) else [value])]
     return not any(test.given) or column in named
 
 
-def _versions_to_test(project: Project, reference: str | None) -> list[tuple[Shelf, int]]:
+def _versions_to_test(project: Project, reference: str | None) -> list[tuple[VersionStore, int]]:
     if reference is None:
-        return [(shelf, shelf.number(None)) for shelf in shelves(project.catalog) if shelf.kind == "flowlet"]
-    shelf, number = require_version(project.catalog, reference)
-    if shelf.kind != "flowlet":
-        raise FlowletsError(f"{shelf.id!r} is a fragment, and only flowlets hold tests", "try `flowlets check`")
-    return [(shelf, number)]
+        return [
+            (version_store, version_store.number(None))
+            for version_store in version_stores(project.catalog)
+            if version_store.kind == "flowlet"
+        ]
+    version_store, number = require_version(project.catalog, reference)
+    if version_store.kind != "flowlet":
+        raise FlowletsError(f"{version_store.id!r} is a fragment, and only flowlets hold tests", "try `flowlets check`")
+    return [(version_store, number)]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.build.session import Session
-from flowlets.build.synthetic_input import Guess, Outcome, made_up_arguments, settle
+from flowlets.build.synthetic_input import Attempt, SyntheticSchema, settle, synthetic_arguments
 from flowlets.engines.duckdb.engine import EngineError
 from flowlets.ir.expressions import parse_expression
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Backend, Scope
 from flowlets.ir.statement import select_all
 from flowlets.model.base import Table
-from flowlets.model.errors import FlowletsError, NeedsData, Place, UnknownColumn, WrongType, blame
+from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, WrongType, error_context
 from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
 from flowlets.model.versioned import Flowlet, Fragment
@@ -27,29 +27,29 @@ from flowlets.plan.steps import build_ops
 
 
 def may_be_the_guess(
-    backend: Backend, fault: FlowletsError, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments
+    backend: Backend, error: FlowletsError, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments
 ) -> bool:
-    """Whether other input might mend `fault`, which the last of `ops` raised."""
+    """Whether other input might mend `error`, which the last of `ops` raised."""
     *before, op = ops
-    made_up = guessed_params(op, params)
-    if isinstance(fault, UnknownColumn):
+    synthetic_input = guessed_params(op, params)
+    if isinstance(error, UnknownColumn):
         # A param may be meant for a column that earlier ops kept or made, unless they removed that very param.
-        named = {param.name for param in made_up if param.name in fault.name or param.type == "string"}
-        removed = names_in([each.get("columns") for each in before if each.get("op") in ("drop", "rename")])
+        named = {param.name for param in synthetic_input if param.name in error.name or param.type == "string"}
+        removed = names_in([earlier.get("columns") for earlier in before if earlier.get("op") in ("drop", "rename")])
         return bool(named) and named.isdisjoint(removed)
-    if isinstance(fault, WrongType):
+    if isinstance(error, WrongType):
         expressions = _expressions(op, arguments)
         _require_known_calls(backend, expressions)
         return bool(names_in(op)) or not expressions or any(tree.find(exp.Column) for tree in expressions)
-    if isinstance(fault, EngineError):
-        return any(param.type in ("string", "number") for param in made_up)
+    if isinstance(error, EngineError):
+        return any(param.type in ("string", "number") for param in synthetic_input)
     try:
         _expressions(op, arguments)
     except FlowletsError:
         return False
-    field = op.get(str(fault.place.keys[2])) if len(fault.place.keys) > 2 else None
+    field = op.get(str(error.place.keys[2])) if len(error.place.keys) > 2 else None
     has_guessed_text = any(param.type == "string" for param in guessed_params(field, params))
-    return has_guessed_text and "unknown function" not in fault.cause
+    return has_guessed_text and "unknown function" not in error.cause
 
 
 def guessed_params(template: object, params: Sequence[Param]) -> list[Param]:
@@ -94,39 +94,43 @@ def _is_plain(call: exp.Anonymous) -> bool:
 _OPEN_ENDED = ("pivot", "unnest")  # which columns they give depends on the data
 
 
-class Trial(NamedTuple):
+class SyntheticTrial(NamedTuple):
     """Input on which a definition runs, as far as any was found. A flowlet's own input is the stream ""."""
 
     args: Mapping[str, object]
     rows: Callable[[str], Relation]
 
 
-def made_up_trial(session: Session, definition: Flowlet | Fragment, args: Mapping[str, object] | None = None) -> Trial:
-    args = {**made_up_arguments(definition.params), **(args or {})}
+def synthetic_trial(
+    session: Session, definition: Flowlet | Fragment, args: Mapping[str, object] | None = None
+) -> SyntheticTrial:
+    args = {**synthetic_arguments(definition.params), **(args or {})}
     arguments = bind_arguments(definition.params, args)
     if isinstance(definition, Flowlet):
-        guess, _ = settle(lambda guess: _try_ops(session, definition.ops, arguments, guess)[0], Guess())
+        guess, _ = settle(lambda guess: _try_ops(session, definition.ops, arguments, guess)[0], SyntheticSchema())
     else:
-        guess, _ = settle(lambda guess: _try_fragment(session, definition, Place(), arguments, guess)[0], Guess())
-    return Trial(args, guess.relation)
+        guess, _ = settle(
+            lambda guess: _try_fragment(session, definition, Location(), arguments, guess)[0], SyntheticSchema()
+        )
+    return SyntheticTrial(args, guess.relation)
 
 
-def validate(session: Session, definition: Flowlet | Fragment, place: Place) -> None:
-    args = made_up_arguments(definition.params)
+def validate(session: Session, definition: Flowlet | Fragment, place: Location) -> None:
+    args = synthetic_arguments(definition.params)
     numbers = [param.name for param in definition.params if param.type == "number" and not param.choices]
     zeros = {name: 0 for name in numbers if name in args}  # for where only some numbers will do, as in a frame
     try:
         _validate(session, definition, place, args)
-    except FlowletsError as fault:
+    except FlowletsError as error:
         with suppress(FlowletsError):
             if zeros:
                 return _validate(session, definition, place, args | zeros)
-        raise fault from None
+        raise error from None
 
 
-def _validate(session: Session, definition: Flowlet | Fragment, place: Place, args: Mapping[str, object]) -> None:
+def _validate(session: Session, definition: Flowlet | Fragment, place: Location, args: Mapping[str, object]) -> None:
     arguments = bind_arguments(definition.params, args)
-    with blame(place):
+    with error_context(place):
         if isinstance(definition, Flowlet):
             _validate_ops(session, definition.ops, definition.params, arguments)
         else:
@@ -141,21 +145,21 @@ def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param
         part = ops[start:end]
         try:
             start += _validate_part(session, part, params, arguments)
-        except FlowletsError as fault:
-            index = start + int(fault.place.keys[1])
-            fault.place = op_place(index, ops[index]).at(*fault.place.keys[2:])
+        except FlowletsError as error:
+            index = start + int(error.place.keys[1])
+            error.place = op_place(index, ops[index]).at(*error.place.keys[2:])
             raise
 
 
 def _validate_part(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> int:
     """How many of the ops are done with."""
-    guess, outcome = settle(lambda guess: _try_ops(session, ops, arguments, guess)[0], Guess())
-    if outcome.fault is None:
+    guess, outcome = settle(lambda guess: _try_ops(session, ops, arguments, guess)[0], SyntheticSchema())
+    if outcome.error is None:
         _run(session, ops, params, arguments, guess)
         return len(ops)
-    with blame(op_place(outcome.progress, ops[outcome.progress])):
-        if not may_be_the_guess(session, outcome.fault, ops[: outcome.progress + 1], params, arguments):
-            raise outcome.fault from None
+    with error_context(op_place(outcome.progress, ops[outcome.progress])):
+        if not may_be_the_guess(session, outcome.error, ops[: outcome.progress + 1], params, arguments):
+            raise outcome.error from None
     return outcome.progress + 1
 
 
@@ -164,8 +168,8 @@ def _is_open_ended(op: Table) -> bool:
 
 
 def _try_ops(
-    session: Session, ops: Sequence[Table], arguments: Arguments, guess: Guess, *, blank: bool = False
-) -> tuple[Outcome, list[Relation]]:
+    session: Session, ops: Sequence[Table], arguments: Arguments, guess: SyntheticSchema, *, blank: bool = False
+) -> tuple[Attempt, list[Relation]]:
     streams, stages = [""], [guess.relation("", blank=blank)]
 
     def stream(name: str) -> Relation:
@@ -174,16 +178,16 @@ def _try_ops(
 
     try:
         stages.extend(build_ops(ops, stages[0], arguments, Scope(_Unchecked(session), stream)))
-    except FlowletsError as fault:
+    except FlowletsError as error:
         failed = ops[len(stages) - 1]
         with suppress(FlowletsError):
             failed = substitute(failed, Substitution(arguments))
-        return Outcome(len(stages) - 1, streams, fault, str(failed)), stages
-    return Outcome(len(ops), streams), stages
+        return Attempt(len(stages) - 1, streams, error, str(failed)), stages
+    return Attempt(len(ops), streams), stages
 
 
 class _Unchecked:
-    """A backend for made-up rows, which need not pass the author's checks."""
+    """A backend for synthetic rows, which need not pass the author's checks."""
 
     keeps_order = True
 
@@ -194,8 +198,10 @@ class _Unchecked:
         return [(None,)]
 
 
-def _run(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments, guess: Guess) -> None:
-    """An op that fails in the same way on made-up rows and on NULLs fails on anything, as with a bad pattern."""
+def _run(
+    session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments, guess: SyntheticSchema
+) -> None:
+    """An op that fails in the same way on synthetic rows and on NULLs fails on anything, as with a bad pattern."""
     failure, on_nulls = (
         _first_failure(session, _try_ops(session, ops, arguments, guess, blank=blank)[1]) for blank in (False, True)
     )
@@ -216,51 +222,53 @@ def _first_failure(session: Session, stages: Sequence[Relation]) -> EngineError 
 
 
 def _try_fragment(
-    session: Session, fragment: Fragment, place: Place, arguments: Arguments, guess: Guess
-) -> tuple[Outcome, Plan]:
+    session: Session, fragment: Fragment, place: Location, arguments: Arguments, guess: SyntheticSchema
+) -> tuple[Attempt, Plan]:
     tables = [str(argument.value) for argument in arguments.values() if argument and argument.type == "table"]
     streams = [*fragment.inputs, *tables]
     inputs = {name: guess.relation(name) for name in streams}
     session.without_data.update(rows.key for rows in inputs.values())
     plan = session.planner.fragment(fragment, place, arguments, inputs)
     built = [plan.step(step.name) for step in fragment.steps]
-    progress = sum(len(each.stages) + (each.fault is None) for each in built)
-    for each, step in zip(built, fragment.steps, strict=True):
-        if each.fault and not isinstance(each.fault, NeedsData):
-            return Outcome(progress, streams, each.fault, str(step)), plan
-    return Outcome(progress, streams), plan
+    progress = sum(len(step.stages) + (step.error is None) for step in built)
+    for built_step, step in zip(built, fragment.steps, strict=True):
+        if built_step.error and not isinstance(built_step.error, NeedsData):
+            return Attempt(progress, streams, built_step.error, str(step)), plan
+    return Attempt(progress, streams), plan
 
 
-def _validate_fragment(session: Session, fragment: Fragment, place: Place, arguments: Arguments) -> None:
-    guess, outcome = settle(lambda guess: _try_fragment(session, fragment, place, arguments, guess)[0], Guess())
+def _validate_fragment(session: Session, fragment: Fragment, place: Location, arguments: Arguments) -> None:
+    guess, outcome = settle(
+        lambda guess: _try_fragment(session, fragment, place, arguments, guess)[0], SyntheticSchema()
+    )
     plan = _try_fragment(session, fragment, place, arguments, guess)[1]
 
-    def is_on_another_input(fault: FlowletsError) -> bool:
+    def is_on_another_input(error: FlowletsError) -> bool:
         """After a join, a column may have been guessed for the wrong side."""
-        if not isinstance(fault, UnknownColumn):
+        if not isinstance(error, UnknownColumn):
             return False
-        others = [guess.with_types({(stream, fault.name): "VARCHAR"}) for stream in outcome.streams]
+        others = [guess.with_types({(stream, error.name): "VARCHAR"}) for stream in outcome.streams]
         plans = (_try_fragment(session, fragment, place, arguments, other)[1] for other in others)
-        return any(all(each.cause != fault.cause for each in other.faults()) for other in plans)
+        return any(all(found.cause != error.cause for found in other.errors()) for other in plans)
 
-    for fault in plan.wiring_faults():
-        raise fault
+    for error in plan.wiring_errors():
+        raise error
     for index, step in enumerate(fragment.steps):  # each alone, since a guess that stops one step hides those after it
         conditions = [{"op": "filter", "where": text} for text in (step.route.branches.values() if step.route else ())]
-        with blame(Place(keys=("steps", index), labels=(f"step {step.name!r}",))):
+        with error_context(Location(keys=("steps", index), labels=(f"step {step.name!r}",))):
             _validate_ops(session, step.ops or conditions, fragment.params, arguments)
-    for fault in plan.faults():
-        if _fails_on_any_input(fault, fragment) and not is_on_another_input(fault):
-            raise fault
+    for error in plan.errors():
+        if _fails_on_any_input(error, fragment) and not is_on_another_input(error):
+            raise error
 
 
-def _fails_on_any_input(fault: FlowletsError, fragment: Fragment) -> bool:
-    guessed = made_up_arguments(fragment.params)
-    if isinstance(fault, NeedsData | WrongType) or (isinstance(fault, EngineError) and guessed):
+def _fails_on_any_input(error: FlowletsError, fragment: Fragment) -> bool:
+    guessed = synthetic_arguments(fragment.params)
+    if isinstance(error, NeedsData | WrongType) or (isinstance(error, EngineError) and guessed):
         return False
-    if isinstance(fault, EngineError) and fault.kind == "Binder":  # most are about which columns there are
-        return "ops" not in fault.place.keys and any(word in fault.cause for word in ("GROUP BY", "aggregate"))
-    if isinstance(fault, UnknownColumn):
+    if isinstance(error, EngineError) and error.kind == "Binder":  # most are about which columns there are
+        return "ops" not in error.place.keys and any(word in error.cause for word in ("GROUP BY", "aggregate"))
+    if isinstance(error, UnknownColumn):
         open_ended = any(_is_open_ended(op) for step in fragment.steps for op in step.ops or ())
-        return fault.name not in guessed and not open_ended
-    return "ops" not in fault.place.keys  # those were tried alone
+        return error.name not in guessed and not open_ended
+    return "ops" not in error.place.keys  # those were tried alone

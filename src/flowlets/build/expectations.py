@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from flowlets.build.literal_rows import column_values, names_in_rows, type_for, written_rows
+from flowlets.build.literal_rows import column_values, literal_rows, names_in_rows, type_for
 from flowlets.build.session import Session
 from flowlets.connectors.writers.table import table_text
 from flowlets.engines.duckdb.row_diff.compare import RowDiff, diff_rows
@@ -29,13 +29,13 @@ def mismatch(session: Session, expect: Sequence[Table], got: Relation, noun: str
         hint = suggest(unknown[0], (column.name for column in got.columns))
         return f"expected a column {unknown[0]!r}, which the {noun}s do not have; {hint}"
     named = {name.lower() for name in names}
-    compared = [each for each in got.columns if each.name != optional or optional in named]
+    compared = [column for column in got.columns if column.name != optional or optional in named]
     got = Scope(session, session.source).select(got, trees.columns(compared))
     columns = [Column(name, type_for(column_values(expect, name), session, kind)) for name, kind in got.columns]
     for expected, actual in zip(columns, got.columns, strict=True):
         if not _may_be_equal(expected.type, actual.type):
             return f"expected {_kind(expected.type)} in the column {actual.name!r}, but it is {actual.type}"
-    wanted = select_rows(written_rows(expect, columns, "expected"))
+    wanted = select_rows(literal_rows(expect, columns, "expected"))
     with diff_rows(session.run.cursor, wanted, session.run.query(got)) as diff:
         return None if diff.first_difference is None else _told(diff, diff.first_difference, noun)
 

@@ -28,7 +28,7 @@ from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.model import limits
 from flowlets.model.display import counted, printable, shown
-from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, quote_name
 from flowlets.model.source import Source
@@ -105,7 +105,7 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
             _refuse_target(project, name, writer.manifest)
             if repeated := _repeated(name, Log(table.folder, writer.manifest), given):
                 return repeated
-            with blame(definition.place):
+            with error_context(definition.place):
                 columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
             with engine_of(project).cursor(job) as cursor:
                 manifest, batch = _write(writer, cursor, scan, columns, given)
@@ -135,7 +135,7 @@ def _parse(
     """The batch's rows, and the source that takes them: one without columns gets those of its rows, or of the batch."""
     source = definition.value
     if not source.columns:
-        held = {each.name: each.type for part in stored.parts for each in part.columns}
+        held = {column.name: column.type for part in stored.parts for column in part.columns}
         source = source.but(columns={name: own for name, own in held.items() if Column(name, own) not in ORIGIN})
     file = given.file.absolute()
     read_as = name_of(file, file.parent)
@@ -146,7 +146,7 @@ def _parse(
             source.but(path=file.name),
             root=file.parent,
             cache=folder,
-            place=definition.place if definition.place.text else Place(read_as),
+            place=definition.place if definition.place.text else Location(read_as),
             files=[file],
             keep=False,
         )
@@ -163,14 +163,14 @@ def _parse(
         cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"
         nearest = suggest(unknown[0], source.columns, most=8)
         fix = f"{nearest} (a new column goes under [columns] in {definition.place.file} first)"
-        raise FlowletsError(cause, fix, Place(given.label))
+        raise FlowletsError(cause, fix, Location(given.label))
     return scan, source
 
 
 def _definition(project: Project, name: str) -> Loaded[Source]:
     if not project.catalog.find("source", name):
         require_free_source_name(project, name)
-        return Loaded(name, Source(), Place(file_of("source", name)))
+        return Loaded(name, Source(), Location(file_of("source", name)))
     definition = project.catalog.source(name)
     if definition.value.path is not None:
         cause = f"the source {name!r} reads {definition.value.path}, and only a stored source takes ingested rows"

@@ -21,7 +21,7 @@ from flowlets.model.tables import NULL_TYPE, Column, decimal_scale, is_list, is_
 _EVERYDAY_DIGITS = 18
 
 
-def written_rows(rows: Sequence[Table], columns: Sequence[Column], label: str) -> Relation:
+def literal_rows(rows: Sequence[Table], columns: Sequence[Column], label: str) -> Relation:
     by_name = [_lowered(row) for row in rows]
     cells = [[_sql(row.get(column.name.lower()), column) for column in columns] for row in by_name]
     return from_scan(literal_scan(columns, cells), label)
@@ -34,7 +34,7 @@ def names_in_rows(rows: Sequence[Table]) -> list[str]:
         known = [name.lower() for name in names]
         for at, name in enumerate(keys):
             if name.lower() not in known:
-                later = [known.index(each.lower()) for each in keys[at:] if each.lower() in known]
+                later = [known.index(later_key.lower()) for later_key in keys[at:] if later_key.lower() in known]
                 position = min(later, default=len(names))
                 names.insert(position, name)
                 known.insert(position, name.lower())
@@ -52,7 +52,7 @@ def type_for(cells: Sequence[Any], backend: Backend, like: str = NULL_TYPE) -> s
         return like
     if all(isinstance(cell, list) for cell in cells):
         item = like[: like.rindex("[")] if is_list(like) else NULL_TYPE
-        return type_for([each for cell in cells for each in cell], backend, item) + "[]"
+        return type_for([element for cell in cells for element in cell], backend, item) + "[]"
     if all(isinstance(cell, dict) and cell for cell in cells):
         return _struct_type(cells, backend, struct_fields(like) if is_struct(like) else [])
     if odd := [cell for cell in cells if isinstance(cell, list | dict)]:
@@ -87,7 +87,7 @@ def _sql(value: Any, column: Column) -> str:
     name, type_name = column
     if isinstance(value, list) and is_list(type_name):
         item = Column(name, type_name[: type_name.rindex("[")])
-        return f"[{', '.join(_typed(each, item) for each in value)}]"
+        return f"[{', '.join(_typed(element, item) for element in value)}]"
     if isinstance(value, dict) and is_struct(type_name):
         fields, given = struct_fields(type_name), _lowered(value)
         if given.keys() <= {field.name.lower() for field in fields}:

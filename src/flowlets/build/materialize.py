@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from flowlets.build.session import planning
 from flowlets.build.source_names import require_free_source_name
 from flowlets.build.stored import definition_text
-from flowlets.build.targets.checking import bound_design
+from flowlets.build.targets.checking import bind_target
 from flowlets.build.targets.inputs import TargetSession
 from flowlets.build.targets.update import Updated, update
 from flowlets.build.targets.update import update as update_target
@@ -20,7 +20,7 @@ from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import from_scan
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
@@ -33,15 +33,15 @@ from flowlets.project.project import Project
 _DONE = {"none": "up to date", "append": "new rows appended", "merge": "new rows merged", "rebuild": "rebuilt"}
 
 
-class Outcome(NamedTuple):
+class RefreshResult(NamedTuple):
     pipeline: str
     target: str
     action: Action | None = None
     rows: int | None = None
-    fault: FlowletsError | None = None
+    error: FlowletsError | None = None
 
     def __str__(self) -> str:
-        done = f"{_DONE[self.action]}, {counted(self.rows or 0, 'row')}" if self.action else f"failed: {self.fault}"
+        done = f"{_DONE[self.action]}, {counted(self.rows or 0, 'row')}" if self.action else f"failed: {self.error}"
         return f"{self.target}: {done}"
 
 
@@ -54,7 +54,7 @@ class Status(NamedTuple):
     state: Literal["current", "behind", "failed"]
 
 
-def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> Outcome:
+def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> RefreshResult:
     """Backfills the target first, so that a failure changes no definition. `replace` gives it the result's columns."""
     before = project.catalog.pipeline(pipeline)
     if before.value.publish:
@@ -64,13 +64,13 @@ def materialize(project: Project, job: Job, pipeline: str, target: str, *, repla
     require_free_source_name(project, target)
     after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
-    imagined = project.with_files({**sources, str(after.place.file): after.place.text})
-    updated = update_target(imagined, job, before.name, "write", full=before.value.to != target)
+    overlaid = project.with_files({**sources, str(after.place.file): after.place.text})
+    updated = update_target(overlaid, job, before.name, "write", full=before.value.to != target)
     with project.lock():
-        writer_of(imagined, target)
+        writer_of(overlaid, target)
         beside = {project.root / file: text for file, text in sources.items()}
         save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}", beside)
-    strategy = updated.design.strategy
+    strategy = updated.plan.strategy
     job.notice(f"strategy {strategy.name}: {strategy.reason}")
     return _outcome(before.name, target, updated)
 
@@ -83,22 +83,22 @@ def missing_targets(project: Project, job: Job) -> dict[str, str]:
         count = len(waiting)
         for name in list(waiting):
             with suppress(FlowletsError):  # checking the pipeline reports it
-                imagined = project.with_files(texts)
-                texts |= _target_text(imagined, job, project.catalog.pipeline(name), replace=False)
+                overlaid = project.with_files(texts)
+                texts |= _target_text(overlaid, job, project.catalog.pipeline(name), replace=False)
                 waiting.remove(name)
         if len(waiting) == count:
             break
     return texts
 
 
-def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[Outcome]:
+def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[RefreshResult]:
     """`names` are pipelines or targets; by default all. One failure does not stop the others."""
     outcomes = []
     for pipeline, target in in_order(project, names).items():
         try:
             outcomes.append(_outcome(pipeline, target, update_target(project, job, pipeline, "write", full=full)))
-        except FlowletsError as fault:
-            outcomes.append(Outcome(pipeline, target, fault=fault))
+        except FlowletsError as error:
+            outcomes.append(RefreshResult(pipeline, target, error=error))
     return outcomes
 
 
@@ -109,24 +109,24 @@ def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]
 
 def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
     try:
-        snapshot, design, action, _ = update_target(project, job, pipeline, "read" if update else "look")
-    except FlowletsError as fault:
+        snapshot, plan, action, _ = update_target(project, job, pipeline, "read" if update else "look")
+    except FlowletsError as error:
         strategy = None
         with suppress(FlowletsError):
-            strategy = bound_design(project, job, pipeline)[0].strategy.name
-        return Status(pipeline, target, strategy, f"failed: {fault}", None, "failed")
+            strategy = bind_target(project, job, pipeline)[0].strategy.name
+        return Status(pipeline, target, strategy, f"failed: {error}", None, "failed")
     state: Literal["current", "behind"] = "current" if update or action == "none" else "behind"
-    return Status(pipeline, target, design.strategy.name, design.strategy.reason, snapshot.manifest.rows, state)
+    return Status(pipeline, target, plan.strategy.name, plan.strategy.reason, snapshot.manifest.rows, state)
 
 
-def _outcome(pipeline: str, target: str, updated: Updated) -> Outcome:
-    return Outcome(pipeline, target, updated.action, updated.snapshot.manifest.rows)
+def _outcome(pipeline: str, target: str, updated: Updated) -> RefreshResult:
+    return RefreshResult(pipeline, target, updated.action, updated.snapshot.manifest.rows)
 
 
 def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
     """The target's file with the result's columns, or nothing if the file stays as it is."""
     name = str(pipeline.value.to)
-    target = Loaded(name, Source(), Place(file_of("source", name)))
+    target = Loaded(name, Source(), Location(file_of("source", name)))
     if project.catalog.find("source", name):
         target = project.catalog.source(name)
     if target.value.path is not None or (target.value.columns and not replace):
@@ -140,7 +140,7 @@ def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, repl
 
 
 def _result_columns(project: Project, job: Job, pipeline: Loaded[Pipeline], *, binding_only: bool) -> Sequence[Column]:
-    with planning(project, job, binding_only=binding_only) as session, blame(pipeline.place):
+    with planning(project, job, binding_only=binding_only) as session, error_context(pipeline.place):
         return session.pipeline(pipeline).result().columns
 
 
@@ -163,15 +163,15 @@ def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdic
         try:
             while not (verdict := _compare(project, job, pipeline, target)):
                 job.raise_if_cancelled()
-        except FlowletsError as fault:
-            verdict = Verdict(pipeline, target, None, None, None, f"failed: {fault}")
+        except FlowletsError as error:
+            verdict = Verdict(pipeline, target, None, None, None, f"failed: {error}")
         verdicts.append(verdict)
     return verdicts
 
 
 def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict | None:
     """None if a file changed between the update and the recompute."""
-    snapshot, design, _, inputs = update(project, job, pipeline, "read")
+    snapshot, plan, _, inputs = update(project, job, pipeline, "read")
     with engine_of(project).cursor(job) as cursor:
         session = TargetSession(project, job, cursor, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
@@ -180,7 +180,7 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
         if any(mark.get("files") != marks.get(name, {}).get("files") for name, mark in session.marks.items()):
             return None
         job.stage = f"verifying {target}"
-        stored = Query(parts.scan(snapshot, design.columns).sql, design.columns)
+        stored = Query(parts.scan(snapshot, plan.columns).sql, plan.columns)
         with session.run.explaining(result), diff_rows(cursor, stored, session.run.query(result)) as diff:
             lines = [_line(diff.added, "missing", diff.added_rows), _line(diff.removed, "extra", diff.removed_rows)]
             detail = "\n".join(filter(None, lines))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flowlets.connectors.readers.scan import would_read
 from flowlets.connectors.writers.formats import format_of
-from flowlets.model.errors import FlowletsError, blame
+from flowlets.model.errors import FlowletsError, error_context
 from flowlets.model.source import Source
 from flowlets.plan.steps import Output
 from flowlets.project.project import Project
@@ -18,7 +18,7 @@ def destinations(project: Project, outputs: Sequence[Output]) -> list[tuple[Path
     """The file and the format of each write, if all of them are allowed."""
     found: dict[Path, str] = {}
     for output in outputs:
-        with blame(output.place):
+        with error_context(output.place):
             path = Path(os.path.realpath(project.root / os.path.expanduser(output.path)))
             try:
                 format = format_of(output.path)

@@ -17,7 +17,7 @@ from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.scope import Scope
 from flowlets.ir.statement import standalone
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import split_version
 from flowlets.model.params import bind_all_arguments, explaining_defaults
@@ -32,7 +32,7 @@ from flowlets.project.pipelines import load_pipeline, record_hand_edit
 from flowlets.project.project import Project
 
 
-class Rows(NamedTuple):
+class RunResult(NamedTuple):
     """A result that has passed its checks and is ready to be read, for as long as its block lasts."""
 
     cursor: Cursor
@@ -47,7 +47,7 @@ def running(
     stream: str | None = None,
     params: Mapping[str, object] | None = None,
     engine: EngineName | None = None,
-) -> Iterator[Rows]:
+) -> Iterator[RunResult]:
     """With `stream`, only that stream is computed, and no file is written. `engine` overrides the pipeline's."""
     name, version = split_version(reference)
     base = name.removesuffix(".rejects")
@@ -103,8 +103,8 @@ def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Rela
 
 @contextmanager
 def applying(
-    project: Project, job: Job, flowlet: Flowlet, place: Place, file: Path, args: Mapping[str, object]
-) -> Iterator[Rows]:
+    project: Project, job: Job, flowlet: Flowlet, place: Location, file: Path, args: Mapping[str, object]
+) -> Iterator[RunResult]:
     """A table argument is a stream of the project, or another file."""
     arguments = bind_all_arguments(flowlet.params, args)
     with planning(project, job) as session:
@@ -146,12 +146,12 @@ def standalone_sql(
         return on_spark.standalone_sql(project, job, wanted)
     with planning(project, job) as session:
         (result,) = wanted(session)
-    for each in upstream([result]):
-        if each.scan and not each.scan.standalone and str(project.cache_folder) in each.sql:
-            job.notice(f"plain DuckDB cannot read {each.label!r} as it is, so the SQL reads its cached copy")
+    for relation in upstream([result]):
+        if relation.scan and not relation.scan.standalone and str(project.cache_folder) in relation.sql:
+            job.notice(f"plain DuckDB cannot read {relation.label!r} as it is, so the SQL reads its cached copy")
     zone = project.settings.timezone
     zoned = (
-        any("TIME ZONE" in column.type for each in upstream([result]) for column in each.columns) or result.reads_clock
+        any("TIME ZONE" in column.type for node in upstream([result]) for column in node.columns) or result.reads_clock
     )
     return (f"SET TimeZone = '{zone}';\n" if zoned else "") + standalone(result) + ";"
 
@@ -171,13 +171,13 @@ def _planning(project: Project, job: Job, engine: EngineName | None) -> Abstract
     return planning_on_spark(project, job)
 
 
-def _rows(session: Session, result: Relation) -> Iterator[Rows]:
+def _rows(session: Session, result: Relation) -> Iterator[RunResult]:
     for name, source in session.sources.items():
         if source.scan and source.scan.rejects and source.scan.rejects.rows:
             session.job.notice(f"{counted(source.scan.rejects.rows, 'row')} of {name} rejected: see {name}.rejects")
     query = session.run.query(result)
     with session.run.explaining(result):
-        yield Rows(session.run.cursor, query)
+        yield RunResult(session.run.cursor, query)
 
 
 def _writer(session: Session, outputs: Sequence[Output], engine: EngineName) -> Callable[[], None]:

@@ -13,7 +13,7 @@ from flowlets.engines.duckdb.run import Run
 from flowlets.engines.instances import binder_of, engine_of
 from flowlets.ir.relation import Relation, content_key, from_scan, upstream
 from flowlets.model import values
-from flowlets.model.errors import FlowletsError, NeedsData, NotFound, Place, blame
+from flowlets.model.errors import FlowletsError, Location, NeedsData, NotFound, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, to_id, to_identifier
 from flowlets.model.pipeline import FragmentUse, Pipeline, Step
@@ -21,10 +21,10 @@ from flowlets.model.source import Source
 from flowlets.model.tables import ORDINAL, Column, Scan, States
 from flowlets.model.versioned import Fragment
 from flowlets.plan.planner import Plan, Planner, Published
-from flowlets.plan.wiring import Wired, wire
+from flowlets.plan.wiring import WiredStep, wire
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf
+from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
 
 _REJECTS = ".rejects"
@@ -74,10 +74,10 @@ class Session:
     def file(self, path: Path, source: Source | None = None) -> Relation:
         """A data file that is no source of the project."""
         settings = (source or Source()).but(path=str(path.absolute()))
-        return self.read(Loaded(to_identifier(path.name.partition(".")[0]), settings, Place(str(path))))
+        return self.read(Loaded(to_identifier(path.name.partition(".")[0]), settings, Location(str(path))))
 
     def read(self, source: Loaded[Source]) -> Relation:
-        with blame(source.place):
+        with error_context(source.place):
             try:
                 scan = self.scan(source)
             except NeedsData:
@@ -128,14 +128,14 @@ class Session:
         ]
         return [*self.project.catalog.names("source"), *endpoints]
 
-    def fragment(self, use: FragmentUse) -> tuple[Fragment, Place]:
+    def fragment(self, use: FragmentUse) -> tuple[Fragment, Location]:
         return used_fragment(self.project, use)
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         return binder_of(self.project).describe(sql, values)
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
-        if any(each.key in self.without_data for each in upstream([relation])):
+        if any(node.key in self.without_data for node in upstream([relation])):
             raise NeedsData("the pivot's columns depend on rows that are not here", "list its values")
         return self.run.peek(relation, most)
 
@@ -152,7 +152,7 @@ class Session:
 
         return bind_states(self.project, name, self.job)
 
-    def _stand_in(self, scan: Scan, label: str, place: Place) -> Relation:
+    def _stand_in(self, scan: Scan, label: str, place: Location) -> Relation:
         empty = from_scan(scan, label, place, in_order=self.keeps_order)
         self.without_data.add(empty.key)
         return empty
@@ -167,45 +167,47 @@ def pipeline_named(project: Project, name: str) -> str | None:
     return publishers[0] if publishers else project.catalog.find("pipeline", name)
 
 
-def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Place]:
-    shelf = Shelf(project.catalog, "fragment", to_id(use.name))
-    if not project.catalog.exists(shelf.file(use.version)):
-        saved = ", ".join(f"v{number}" for number in shelf.numbers())
+def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Location]:
+    version_store = VersionStore(project.catalog, "fragment", to_id(use.name))
+    if not project.catalog.exists(version_store.file(use.version)):
+        saved = ", ".join(f"v{number}" for number in version_store.numbers())
         cause = (
             f"the fragment {use.name!r} has no saved version {use.version}"
             if saved
             else f"there is no fragment {use.name!r}"
         )
         raise NotFound(
-            cause, f"use one of: {saved}" if saved else "save it first: flowlets save FILE", Place(keys=("fragment",))
+            cause,
+            f"use one of: {saved}" if saved else "save it first: flowlets save FILE",
+            Location(keys=("fragment",)),
         )
-    version = load_version(shelf, use.version).require_intact()
+    version = load_version(version_store, use.version).require_intact()
     if use.digest not in (None, version.stamp.digest):
-        raise digest_clash(shelf, use.version, "fragment")
+        raise digest_clash(version_store, use.version, "fragment")
     assert isinstance(version.definition, Fragment)
     return version.definition, version.place
 
 
-def digest_clash(shelf: Shelf, number: int, key: str) -> FlowletsError:
+def digest_clash(version_store: VersionStore, number: int, key: str) -> FlowletsError:
     cause = (
-        f"the step records another digest than that of {shelf.id} v{number}: "
+        f"the step records another digest than that of {version_store.id} v{number}: "
         f"two git branches may both have saved a v{number}"
     )
     fix = (
-        f"run `flowlets mend {shelf.id}`, or take this v{number} with "
-        f"`flowlets insert {shelf.id}@{number} PIPELINE --step STEP --replace`"
+        f"run `flowlets mend {version_store.id}`, or take this v{number} with "
+        f"`flowlets insert {version_store.id}@{number} PIPELINE --step STEP --replace`"
     )
-    return FlowletsError(cause, fix, Place(keys=(key,)))
+    return FlowletsError(cause, fix, Location(keys=(key,)))
 
 
 def literal_scan(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> Scan:
     """Rows that are written out; each cell is SQL."""
-    types = [*(each.type for each in columns), "BIGINT"]
+    types = [*(column.type for column in columns), "BIGINT"]
     numbered = [[*row, values.literal(number)] for number, row in enumerate(rows)] or [["NULL"] * len(types)]
     lines = ", ".join(
         "(" + ", ".join(f"CAST({cell} AS {to})" for cell, to in zip(row, types, strict=True)) + ")" for row in numbered
     )
-    names = ", ".join(quote_name(name) for name in (*(each.name for each in columns), ORDINAL))
+    names = ", ".join(quote_name(name) for name in (*(column.name for column in columns), ORDINAL))
     sql = f"SELECT * FROM (VALUES {lines}) AS given({names}){'' if rows else ' WHERE false'}"
     return Scan(tuple(columns), sql, content_key(sql), len(rows))
 
@@ -223,5 +225,5 @@ def _readable(loaded: Loaded[Pipeline]) -> Published:
     return Published(*loaded)
 
 
-def wired(project: Project, steps: Sequence[Step]) -> list[Wired]:
+def wired(project: Project, steps: Sequence[Step]) -> list[WiredStep]:
     return wire(steps, partial(used_fragment, project))

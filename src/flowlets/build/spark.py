@@ -23,12 +23,12 @@ from flowlets.engines.spark import exchange, folders
 from flowlets.engines.spark.cluster import Cluster
 from flowlets.engines.spark.folders import FORMATS, Folder
 from flowlets.engines.spark.run import SparkRun
-from flowlets.engines.spark.translate.context import Setting
+from flowlets.engines.spark.translate.context import RunSettings
 from flowlets.engines.spark.translate.statement import Translation
 from flowlets.engines.spark.translate.values import NotPortable
 from flowlets.ir.relation import Relation, content_key, from_scan
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, NeedsData, blame
+from flowlets.model.errors import FlowletsError, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.model.tables import Scan
@@ -44,7 +44,7 @@ def targets(project: Project, outputs: Sequence[Output]) -> tuple[list[Output], 
     taken, folders = [f"file://{path}" for path, _ in destinations(project, files)], []
     for output in outputs:
         if output not in files:
-            with blame(output.place):
+            with error_context(output.place):
                 folders.append(folder := _folder(project, output))
                 if any(_overlap(folder.uri, other) for other in taken):
                     raise FlowletsError(f"two steps write {output.path}", "give each its own path")
@@ -100,7 +100,7 @@ class SparkSession(Session):
         super().__init__(project, job, cursor)
         zone, is_local = project.settings.timezone, cluster.settings.is_local
         clock = "current_timestamp()" if offline else f"TIMESTAMP_LTZ '{datetime.now(UTC)}'"
-        self.run = SparkRun(cursor, job, cluster, Translation(Setting(self, zone, clock), self._select), scratch)
+        self.run = SparkRun(cursor, job, cluster, Translation(RunSettings(self, zone, clock), self._select), scratch)
         self.staged: list[str] = []  # the sources of which Spark reads a copy
         self.guards: list[str] = []  # statements that check the text files which were read
         self._offline = offline
@@ -109,7 +109,7 @@ class SparkSession(Session):
 
     def read(self, source: Loaded[Source]) -> Relation:
         path = source.value.path
-        with blame(source.place):
+        with error_context(source.place):
             stage, self.job.stage = self.job.stage, f"reading {path or source.name}"
             try:
                 reading = path and (self._files.remote if "://" in path else self._files.local)(source.value)
@@ -157,8 +157,8 @@ def refuse_early(project: Project, job: Job, wanted: Wanted) -> None:
             raise
         except FlowletsError:
             return
-        for fault in session.run.translation.refusals(roots):
-            raise fault
+        for error in session.run.translation.refusals(roots):
+            raise error
 
 
 def writer(
@@ -191,30 +191,30 @@ def standalone_sql(project: Project, job: Job, wanted: Wanted) -> str:
 def _standalone(project: Project, job: Job, wanted: Wanted, *, offline: bool) -> str:
     with planning_on_spark(project, job, offline=offline) as session:
         (result,) = wanted(session)
-        for fault in session.run.translation.refusals([result]):
-            raise fault
+        for error in session.run.translation.refusals([result]):
+            raise error
         sql = session.run.translation.standalone(result, session.guards)
     for label in session.staged:
         job.notice(f"Spark cannot read {label!r} as it is, so the SQL reads its cached copy")
     return sql
 
 
-def spark_faults(session: Session, plan: Plan) -> Iterator[FlowletsError]:
+def spark_errors(session: Session, plan: Plan) -> Iterator[FlowletsError]:
     """For a plan that binds. Each op that does not carry over is named once."""
     project, outputs = session.project, plan.outputs()
-    translation = Translation(Setting(session, project.settings.timezone), lambda source: source.sql)
-    faults = list(translation.refusals([*plan.all_streams().values(), plan.result()]))
+    translation = Translation(RunSettings(session, project.settings.timezone), lambda source: source.sql)
+    errors = list(translation.refusals([*plan.all_streams().values(), plan.result()]))
     for name in session.sources:
         if project.catalog.find("source", name) and "://" in (
             (source := project.catalog.source(name)).value.path or ""
         ):
             try:
-                with blame(source.place):
+                with error_context(source.place):
                     remote_format(source.value)
-            except FlowletsError as fault:
-                faults.append(fault)
+            except FlowletsError as error:
+                errors.append(error)
     try:
         targets(project, outputs)
-    except FlowletsError as fault:
-        faults.append(fault)
-    return iter({str(fault): fault for fault in faults}.values())
+    except FlowletsError as error:
+        errors.append(error)
+    return iter({str(error): error for error in errors}.values())

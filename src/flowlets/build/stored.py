@@ -12,7 +12,7 @@ from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.parts import require_lossless
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
-from flowlets.model.errors import FlowletsError, NeedsData, blame
+from flowlets.model.errors import FlowletsError, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Column, Scan, States
 from flowlets.project.catalog import Loaded
@@ -63,7 +63,7 @@ def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str
     if not manifests[0].holds_ingested_rows:
         manifests.append(cached_copy(project, name).manifest())
     stamps = [manifest.commit for manifest in manifests]
-    for read, mark in (each for manifest in manifests for each in manifest.inputs.items()):
+    for read, mark in (pair for manifest in manifests for pair in manifest.inputs.items()):
         if "files" in mark:
             from flowlets.build.targets.inputs import file_stamps
 
@@ -75,38 +75,36 @@ def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str
 
 def bind_states(project: Project, name: str, job: Job) -> States | None:
     """A target's states with no rows, for binding merge()."""
-    from flowlets.build.targets.checking import bound_design
+    from flowlets.build.targets.checking import bind_target
 
     if not (pipeline := writer_of(project, name)):
         return None
-    return bound_design(project, job, pipeline)[0].states(
-        Snapshot(Table(project.store_folder, name).folder, Manifest())
-    )
+    return bind_target(project, job, pipeline)[0].states(Snapshot(Table(project.store_folder, name).folder, Manifest()))
 
 
 def check_targets(project: Project, job: Job) -> Iterator[FlowletsError]:
-    """The faults of materialized pipelines, and of [columns] that would lose stored values. It writes nothing."""
-    from flowlets.build.targets.checking import pipeline_faults
+    """The errors of materialized pipelines, and of [columns] that would lose stored values. It writes nothing."""
+    from flowlets.build.targets.checking import pipeline_errors
 
-    yield from pipeline_faults(project, job)
+    yield from pipeline_errors(project, job)
     for name, summary in project.index.of_kind("source").items():
         try:
             snapshot = Table(project.store_folder, name).snapshot()
             if summary.get("path", "") is None and snapshot.manifest.holds_ingested_rows:
                 source = project.catalog.source(name)
-                with blame(source.place):
+                with error_context(source.place):
                     require_lossless(engine_of(project), job, snapshot, declared_columns(source.value))
-        except FlowletsError as fault:
-            yield fault
+        except FlowletsError as error:
+            yield error
 
 
 def _scan_target(project: Project, job: Job, name: str, pipeline: str) -> Scan:
     from flowlets.build.targets.update import update
 
     try:
-        snapshot, design, *_ = update(project, job, pipeline, "read")
-    except FlowletsError as fault:
-        fault.cause = fault.cause if _BEHIND in fault.cause else f"the target {name!r} {_BEHIND}: {fault.cause}"
+        snapshot, plan, *_ = update(project, job, pipeline, "read")
+    except FlowletsError as error:
+        error.cause = error.cause if _BEHIND in error.cause else f"the target {name!r} {_BEHIND}: {error.cause}"
         raise
-    states = design.states(snapshot)  # now, so that the scan holds no lease on the target's inputs
-    return parts.scan(snapshot, design.columns)._replace(states=lambda: states)
+    states = plan.states(snapshot)  # now, so that the scan holds no lease on the target's inputs
+    return parts.scan(snapshot, plan.columns)._replace(states=lambda: states)

@@ -1,4 +1,4 @@
-"""Made-up arguments and rows, for a definition that has met no data yet."""
+"""Synthetic arguments and rows, for a definition that has met no data yet."""
 
 from __future__ import annotations
 
@@ -32,20 +32,20 @@ _CELLS = {
 _MOST_TRIES = 300
 
 
-def made_up_arguments(params: Sequence[Param], *, other: bool = False) -> dict[str, object]:
+def synthetic_arguments(params: Sequence[Param], *, other: bool = False) -> dict[str, object]:
     """A value for each param with no default. `other` gives a second set, to see what depends on them."""
 
-    def made_up(param: Param) -> object:
+    def synthetic_input(param: Param) -> object:
         if param.choices:
             return param.choices[-1 if other else 0]
         text = param.name + ("_2" if other and param.type == "string" else "")
         return _ARGUMENTS[param.type][other] if param.type in _ARGUMENTS else text
 
-    return {param.name: made_up(param) for param in params if param.default is None}
+    return {param.name: synthetic_input(param) for param in params if param.default is None}
 
 
 @dataclass(frozen=True)
-class Guess:
+class SyntheticSchema:
     """The columns, with their types, that each unknown stream is supposed to have."""
 
     tables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -56,28 +56,28 @@ class Guess:
         types.setdefault(f"other_{stream}".strip("_") + "_column", "VARCHAR")
         cells = [_CELLS.get(type_name, _CELLS['"NULL"']) for type_name in types.values()]
         rows = [["NULL"] * len(types)] if blank else list(zip(*cells, strict=True))
-        return from_scan(literal_scan([Column(*each) for each in types.items()], rows), stream or "made_up")
+        return from_scan(literal_scan([Column(*pair) for pair in types.items()], rows), stream or "made_up")
 
-    def with_types(self, types: Mapping[tuple[str, str], str]) -> Guess:
+    def with_types(self, types: Mapping[tuple[str, str], str]) -> SyntheticSchema:
         tables = {stream: dict(columns) for stream, columns in self.tables.items()}
         for (stream, name), type_name in types.items():
             tables.setdefault(stream.lower(), {})[name] = type_name
         return replace(self, tables=tables)
 
 
-class Outcome(NamedTuple):
+class Attempt(NamedTuple):
     """How far a definition got on a guess."""
 
     progress: int
-    streams: Sequence[str]  # the made-up ones that it read
-    fault: FlowletsError | None = None
+    streams: Sequence[str]  # the synthetic ones that it read
+    error: FlowletsError | None = None
     text: str = ""  # of what failed, to tell which columns it may be about
 
 
-def settle(attempt: Callable[[Guess], Outcome], guess: Guess) -> tuple[Guess, Outcome]:
+def settle(attempt: Callable[[SyntheticSchema], Attempt], guess: SyntheticSchema) -> tuple[SyntheticSchema, Attempt]:
     """Add columns and change their types for as long as that gets the definition further."""
     outcome = attempt(guess)
-    while outcome.fault:
+    while outcome.error:
         for candidate, _ in zip(_candidates(guess, outcome), range(_MOST_TRIES), strict=False):
             if _is_further(result := attempt(candidate), outcome):
                 guess, outcome = candidate, result
@@ -87,21 +87,21 @@ def settle(attempt: Callable[[Guess], Outcome], guess: Guess) -> tuple[Guess, Ou
     return guess, outcome
 
 
-def _is_further(new: Outcome, old: Outcome) -> bool:
-    if new.fault is None or new.progress != old.progress:
-        return new.fault is None or new.progress > old.progress
-    if isinstance(old.fault, UnknownColumn):
-        return new.fault.cause != old.fault.cause
-    return isinstance(new.fault, UnknownColumn)
+def _is_further(new: Attempt, old: Attempt) -> bool:
+    if new.error is None or new.progress != old.progress:
+        return new.error is None or new.progress > old.progress
+    if isinstance(old.error, UnknownColumn):
+        return new.error.cause != old.error.cause
+    return isinstance(new.error, UnknownColumn)
 
 
-def _candidates(guess: Guess, outcome: Outcome) -> Iterator[Guess]:
-    fault = outcome.fault
-    if isinstance(fault, UnknownColumn):
+def _candidates(guess: SyntheticSchema, outcome: Attempt) -> Iterator[SyntheticSchema]:
+    error = outcome.error
+    if isinstance(error, UnknownColumn):
         for stream in outcome.streams:
-            if fault.name.lower() not in map(str.lower, guess.tables.get(stream.lower(), ())):
-                yield guess.with_types({(stream, fault.name): "VARCHAR"})
-    elif isinstance(fault, WrongType):
+            if error.name.lower() not in map(str.lower, guess.tables.get(stream.lower(), ())):
+                yield guess.with_types({(stream, error.name): "VARCHAR"})
+    elif isinstance(error, WrongType):
         every = [(stream, name) for stream, columns in guess.tables.items() for name in columns]
         named = [key for key in every if key[1].lower() in outcome.text.lower()]
         for suspects in filter(None, (named, every if every != named else [])):

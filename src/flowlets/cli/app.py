@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import click
 
 from flowlets.cli.common import current_project, notice
-from flowlets.model.errors import FlowletsError, NotFound, Place
+from flowlets.model.errors import FlowletsError, Location, NotFound
 
 if TYPE_CHECKING:
     from flowlets.authoring.drafts.draft import Ref
-    from flowlets.authoring.scratch import Loose
+    from flowlets.authoring.scratch import ScratchProject
     from flowlets.project.project import Project
 
 
@@ -34,7 +34,7 @@ def open_(path: Path | None = None) -> None:
     if path is None:
         _start(current_project())
     elif not path.exists():
-        raise NotFound("there is no such file or folder", place=Place(str(path)))
+        raise NotFound("there is no such file or folder", place=Location(str(path)))
     else:
         _start(*what_to_open(path))
 
@@ -59,12 +59,12 @@ def _on_a_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def _start(project: Project, first: Ref | None = None, loose: Loose | None = None) -> None:
+def _start(project: Project, first: Ref | None = None, scratch: ScratchProject | None = None) -> None:
     if not _on_a_terminal():
         raise FlowletsError("the app needs a terminal", "over SSH use ssh -t; in scripts, see `flowlets --help`")
     from flowlets.tui.app import FlowletsApp
 
-    app = FlowletsApp(project, first, loose)
+    app = FlowletsApp(project, first, scratch)
     app.run()
     if not app.ui.tasks.ended(within=1):  # Python would wait for it; every write is atomic, so there is no need
         atexit._run_exitfuncs()

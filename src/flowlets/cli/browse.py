@@ -25,7 +25,7 @@ def list_(archived: bool, format: str | None, out: Path | None) -> None:
     found = entries(current_project(), archived=archived)
     print_records(
         columns,
-        [(each.kind, each.name, each.version, each.state, each.error or each.description) for each in found],
+        [(entry.kind, entry.name, entry.version, entry.state, entry.error or entry.description) for entry in found],
         format,
         out,
     )
@@ -50,9 +50,9 @@ def show(name: str, expand: bool) -> None:
 @output_options
 def history(name: str, format: str | None, out: Path | None) -> None:
     """List the versions, newest first, and a pipeline's commits."""
-    from flowlets.project.listing import pipeline_history, shelf_history
+    from flowlets.project.listing import pipeline_history, version_history
     from flowlets.project.lookup import resolve
-    from flowlets.project.version_store import require_shelf
+    from flowlets.project.version_store import require_version_store
 
     project = current_project()
     kind, found = resolve(project, name, ("flowlet", "fragment", "pipeline"))
@@ -68,10 +68,13 @@ def history(name: str, format: str | None, out: Path | None) -> None:
     past = (
         pipeline_history(project, found)
         if kind == "pipeline"
-        else shelf_history(project, require_shelf(project.catalog, found))
+        else version_history(project, require_version_store(project.catalog, found))
     )
     print_records(
-        columns, [(*each[:4], ", ".join(each.tags) or None, *each[5:])[: len(columns)] for each in past], format, out
+        columns,
+        [(*entry[:4], ", ".join(entry.tags) or None, *entry[5:])[: len(columns)] for entry in past],
+        format,
+        out,
     )
 
 
@@ -106,13 +109,13 @@ def uses(name: str, format: str | None, out: Path | None) -> None:
     """List the steps that use a flowlet or fragment."""
     from flowlets.model.names import split_version, to_id
     from flowlets.project import listing
-    from flowlets.project.version_store import require_shelf
+    from flowlets.project.version_store import require_version_store
 
     project = current_project()
     name, version = split_version(name)
     found = listing.uses(project, to_id(name.rpartition("s/")[2]))
     if version or not found:  # a deleted flowlet may still have users
-        number = require_shelf(project.catalog, name).number(version)
+        number = require_version_store(project.catalog, name).number(version)
         found = [use for use in found if use.version == number]
     print_records(
         {"pipeline": _TEXT, "step": _TEXT, "version": _NUMBER, "state": _TEXT}, [use[:4] for use in found], format, out

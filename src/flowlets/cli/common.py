@@ -17,7 +17,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 
 if TYPE_CHECKING:
-    from flowlets.build.running import Rows
+    from flowlets.build.running import RunResult
     from flowlets.model.job import Job
     from flowlets.project.project import Project
 
@@ -111,7 +111,7 @@ def working() -> Iterator[Job]:
         yield job
 
 
-def print_rows(rows: Rows, format: str | None, out: Path | None, job: Job) -> None:
+def print_rows(rows: RunResult, format: str | None, out: Path | None, job: Job) -> None:
     from flowlets.connectors.writers.formats import stream_rows, write_rows
     from flowlets.disk import replacing
 
@@ -130,7 +130,7 @@ def print_records(
     from flowlets.connectors.writers.records import stream_records
 
     format = output_format(format, out)
-    chunks = stream_records([Column(*each) for each in columns.items()], records, format.removesuffix(".gz"))
+    chunks = stream_records([Column(*pair) for pair in columns.items()], records, format.removesuffix(".gz"))
     if not out:
         return print_bytes(chunks)
     import gzip

@@ -67,8 +67,8 @@ def insert(
     """
     from flowlets.authoring import insert as inserting
 
-    by_input = dict(pair.split("=", 1) for each in reads for pair in each.split(",") if "=" in pair)
-    if (len(reads) > 1 and not all("=" in each for each in reads)) or (replace and after):
+    by_input = dict(pair.split("=", 1) for read in reads for pair in read.split(",") if "=" in pair)
+    if (len(reads) > 1 and not all("=" in read for read in reads)) or (replace and after):
         raise click.UsageError(
             "--replace takes no --after" if replace and after else "several --from must each be INPUT=STREAM"
         )

@@ -41,13 +41,17 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         members = vars(import_module(f"flowlets.cli.{_MODULES[cmd_name]}")).values() if cmd_name in _MODULES else ()
-        return next((each for each in members if isinstance(each, click.Command) and each.name == cmd_name), None)
+        return next(
+            (member for member in members if isinstance(member, click.Command) and member.name == cmd_name), None
+        )
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, modules in SECTIONS.items():
             commands = [(name, self.get_command(ctx, name)) for names in modules.values() for name in names]
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(11), each.get_short_help_str(64)) for name, each in commands if each])
+                formatter.write_dl(
+                    [(name.ljust(11), command.get_short_help_str(64)) for name, command in commands if command]
+                )
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

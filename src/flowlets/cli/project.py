@@ -33,9 +33,9 @@ def check(context: click.Context, strict: bool) -> None:
     with working() as job:
         report = checking.check(current_project(), job)
     groups = {"error": report.faults, "skipped": report.skipped, "note": report.outdated}
-    for label, faults in groups.items():
-        for fault in faults:
-            notice(f"{label}: {fault}")
+    for label, errors in groups.items():
+        for error in errors:
+            notice(f"{label}: {error}")
     for hint in hints(current_project()):
         notice(f"hint: {hint}")
     counts = [

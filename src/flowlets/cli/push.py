@@ -27,7 +27,7 @@ def push(files: tuple[Path, ...], dry_run: bool) -> None:
     project = current_project()
     with working() as job:
         pushed = pushing.push(project, job, read_files(files), dry_run=dry_run)
-    for each in pushed:
-        say(f"{each.change:9} {each.file}")
+    for definition in pushed:
+        say(f"{definition.change:9} {definition.file}")
     if dry_run:
         notice("dry run: nothing was written")

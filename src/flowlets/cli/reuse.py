@@ -117,7 +117,7 @@ def mend(context: click.Context, name: str) -> None:
     from flowlets.authoring import mend as mending
 
     done = mending.mend(current_project(), name)
-    id = done.shelf.id
+    id = done.version_store.id
     for version, number in done.renumbered:
         message = f" ({version.stamp.message})" if version.stamp.message else ""
         say(f"the v{version.number} of {version.stamp.author}{message} is now v{number}")
@@ -136,7 +136,7 @@ def mend(context: click.Context, name: str) -> None:
         last = done.renumbered[-1].number
         notice(f"v{last} is the newest, and holds one branch's changes only: flowlets diff {id}@{last - 1} {id}@{last}")
     if done.files or done.repointed:
-        notice(f"next: git add {done.shelf.folder}" + " pipelines" * bool(done.repointed))
+        notice(f"next: git add {done.version_store.folder}" + " pipelines" * bool(done.repointed))
     elif not (done.lost or done.unreadable):
         notice(f"{id} has nothing to mend")
     context.exit(int(bool(done.lost or done.unreadable)))

@@ -45,7 +45,7 @@ def serve(host: str, port: int, timeout: float, max_body: float, access_log: boo
     _ = project.settings
     with listening(project, host, port, Limits(timeout, int(max_body * 10**6)), access_log=access_log) as server:
         tokens.admin_secret(project)
-        tokens.tokens(project)  # a fault in their files is better told now than as a 401
+        tokens.tokens(project)  # an error in their files is better told now than as a 401
         names = list(endpoint_names(project))
         notice(f"serving {counted(len(names), 'endpoint')} of {project.name} at {server.url}; Ctrl+C stops")
         if not server.is_local:
@@ -95,7 +95,7 @@ def list_tokens(format: str | None, out: Path | None) -> None:
     """List the tokens, without their secrets."""
     from flowlets.server import tokens
 
-    records = [(each.name, " ".join(each.scopes), each.created_at) for each in tokens.tokens(current_project())]
+    records = [(made.name, " ".join(made.scopes), made.created_at) for made in tokens.tokens(current_project())]
     print_records({"name": "VARCHAR", "scopes": "VARCHAR", "created_at": "TIMESTAMP"}, records, format, out)
 
 

@@ -46,6 +46,6 @@ def schema(kind: str | None, out: Path | None) -> None:
     if not out:
         say(schema_text(str(kind)))
         return
-    files = {out / f"{each}.json": schema_text(each) + "\n" for each in ([kind] if kind else MODELS)}
+    files = {out / f"{name}.json": schema_text(name) + "\n" for name in ([kind] if kind else MODELS)}
     write_files(files)
     notice("wrote " + ", ".join(map(str, files)))

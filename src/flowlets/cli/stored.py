@@ -56,8 +56,8 @@ def batches(source: str, format: str | None, out: Path | None) -> None:
     project = current_project()
     columns = {"batch": "BIGINT", "key": "VARCHAR", "rows": "BIGINT", "ingested_at": "TIMESTAMP", "file": "VARCHAR"}
     records = [
-        (each.number, each.key, each.rows, datetime.fromisoformat(each.at).replace(tzinfo=None), each.file)
-        for each in standing(project, source)
+        (batch.number, batch.key, batch.rows, datetime.fromisoformat(batch.at).replace(tzinfo=None), batch.file)
+        for batch in standing(project, source)
     ]
     print_records(columns, records, format, out)
 

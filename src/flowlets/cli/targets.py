@@ -37,10 +37,10 @@ def refresh(names: tuple[str, ...], full: bool) -> None:
     with working() as job:
         outcomes = targets.refresh(current_project(), job, names, full=full)
     for outcome in outcomes:
-        (notice if outcome.fault else say)(str(outcome))
+        (notice if outcome.error else say)(str(outcome))
     if not outcomes:
         notice("no pipeline is materialized: see `flowlets materialize --help`")
-    if failed := [outcome.target for outcome in outcomes if outcome.fault]:
+    if failed := [outcome.target for outcome in outcomes if outcome.error]:
         raise FlowletsError(f"not up to date: {', '.join(failed)}")
 
 
@@ -72,4 +72,4 @@ def status(format: str | None, out: Path | None) -> None:
     with working() as job:
         found = statuses(current_project(), job)
     columns = {"pipeline": "VARCHAR", "target": "VARCHAR", "strategy": "VARCHAR", "reason": "VARCHAR", "rows": "BIGINT"}
-    print_records(columns, [each[: len(columns)] for each in found], format, out)
+    print_records(columns, [row[: len(columns)] for row in found], format, out)

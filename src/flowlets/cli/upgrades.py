@@ -22,7 +22,7 @@ from flowlets.model.display import counted, printable
 
 if TYPE_CHECKING:
     from flowlets.authoring.upgrade.report import Block
-    from flowlets.authoring.upgrade.review import Outcome, Review
+    from flowlets.authoring.upgrade.review import Review, UpgradeResult
 
 _TEXT, _NUMBER = "VARCHAR", "BIGINT"
 _COLUMNS = {
@@ -85,63 +85,71 @@ def upgrade(
     else:
         print_records(_COLUMNS, _records(review, outcomes), format, out)
         _tell_breaks(review, outcomes)
-    movable = [each.user for each in outcomes if each.movable and isinstance(each.user, Move)]
+    movable = [result.user for result in outcomes if result.movable and isinstance(result.user, Move)]
     if apply and movable:
         with working() as job:
             review.apply(job, movable)
     notice(_conclusion(review, outcomes, applied=apply))
-    context.exit(int(apply and any(each.verdict == "breaks" for each in outcomes)))
+    context.exit(int(apply and any(result.verdict == "breaks" for result in outcomes)))
 
 
-def _records(review: Review, outcomes: Sequence[Outcome]) -> Iterable[Sequence[object]]:
+def _records(review: Review, outcomes: Sequence[UpgradeResult]) -> Iterable[Sequence[object]]:
     from flowlets.authoring.upgrade.report import summary
 
-    for each in outcomes:
-        detail = "; ".join(filter(None, [summary(each), _fix(review, each)]))
-        steps: list[tuple[object, object]] = [(use.step, use.version) for use in each.user.steps]
+    for result in outcomes:
+        detail = "; ".join(filter(None, [summary(result), _fix(review, result)]))
+        steps: list[tuple[object, object]] = [(use.step, use.version) for use in result.user.steps]
         for step in steps or [(None, None)]:
-            yield each.user.pipeline, *step, review.version.number, each.verdict, each.added, each.removed, detail
+            yield (
+                result.user.pipeline,
+                *step,
+                review.version.number,
+                result.verdict,
+                result.added,
+                result.removed,
+                detail,
+            )
 
 
-def _fix(review: Review, outcome: Outcome) -> str:
+def _fix(review: Review, outcome: UpgradeResult) -> str:
     from flowlets.authoring.upgrade.report import suspect_param
 
-    fix, param = outcome.fault.fix if outcome.fault else None, suspect_param(outcome, review.version)
+    fix, param = outcome.error.fix if outcome.error else None, suspect_param(outcome, review.version)
     if not param or "--arg" in (fix or ""):
         return fix or ""
     return f"give --pipeline {outcome.user.pipeline} --arg {param}=…" + (f" ({fix})" if fix else "")
 
 
-def _tell_breaks(review: Review, outcomes: Sequence[Outcome]) -> None:
+def _tell_breaks(review: Review, outcomes: Sequence[UpgradeResult]) -> None:
     """A narrow terminal has no room for the detail."""
     from flowlets.authoring.upgrade.report import summary
 
-    for each in outcomes:
-        if each.verdict == "breaks":
-            fix = _fix(review, each)
-            notice(f"{each.user.pipeline} breaks: {summary(each)}" + f"\n  fix: {fix}" * bool(fix))
+    for result in outcomes:
+        if result.verdict == "breaks":
+            fix = _fix(review, result)
+            notice(f"{result.user.pipeline} breaks: {summary(result)}" + f"\n  fix: {fix}" * bool(fix))
 
 
-def _conclusion(review: Review, outcomes: Sequence[Outcome], *, applied: bool) -> str:
+def _conclusion(review: Review, outcomes: Sequence[UpgradeResult], *, applied: bool) -> str:
     if not outcomes:
         return f"no step is on a version other than {review.version.title}"
-    movable = sum(len(each.user.steps) for each in outcomes if each.movable)
-    steps = f"{movable} of {counted(sum(len(each.user.steps) or 1 for each in outcomes), 'step')}"
+    movable = sum(len(result.user.steps) for result in outcomes if result.movable)
+    steps = f"{movable} of {counted(sum(len(result.user.steps) or 1 for result in outcomes), 'step')}"
     return f"moved {steps} to {review.version.title}" if applied else f"nothing was written: --apply would move {steps}"
 
 
-def _print_details(review: Review, outcomes: Sequence[Outcome]) -> None:
+def _print_details(review: Review, outcomes: Sequence[UpgradeResult]) -> None:
     from flowlets.authoring.upgrade.report import definition_changes, findings
 
-    for each in outcomes:
-        click.secho(printable(f"== {each.user.pipeline}: {each.verdict}"), bold=True)
-        for block in (*definition_changes(review.project, each.user, review.version), *findings(each)):
+    for result in outcomes:
+        click.secho(printable(f"== {result.user.pipeline}: {result.verdict}"), bold=True)
+        for block in (*definition_changes(review.project, result.user, review.version), *findings(result)):
             _print_block(block)
         say("")
 
 
 def _print_block(block: Block) -> None:
-    from flowlets.authoring.upgrade.report import Changes, Heading, Remark, Rows
+    from flowlets.authoring.upgrade.report import Changes, Heading, Remark, RowsBlock
     from flowlets.connectors.writers.table import table_text, terminal_width
 
     match block:
@@ -152,7 +160,7 @@ def _print_block(block: Block) -> None:
         case Changes(lines):
             for sign, text in lines:
                 click.secho(f"{sign} {printable(text)}", fg=_COLOURS.get(sign))
-        case Rows(mark, columns, rows):
+        case RowsBlock(mark, columns, rows):
             width = terminal_width()
             *table, footer = "".join(table_text(columns, [rows], width and width - 2)).splitlines()
             for at, line in enumerate(table):

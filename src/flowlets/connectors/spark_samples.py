@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.model.errors import FlowletsError, NeedsData, Place
+from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.project.catalog import Loaded
@@ -10,7 +10,7 @@ from flowlets.project.catalog import Loaded
 
 def sample_of(source: Loaded[Source], job: Job, *, allowed: bool) -> Loaded[Source]:
     """A sample is `allowed` for previews and binding. Rows that someone relies on never come from one."""
-    path, place = source.value.path, Place(keys=("path",))
+    path, place = source.value.path, Location(keys=("path",))
     if not allowed:
         fix = 'set engine = "spark" in the pipeline, or run it with --engine spark'
         raise FlowletsError(f"only Spark reads {path}", fix, place)

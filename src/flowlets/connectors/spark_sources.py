@@ -15,17 +15,17 @@ from flowlets.connectors.readers.parquet import runs_of
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.spark.cluster import Cluster
 from flowlets.engines.spark.files import parquet_columns, require_all_read
-from flowlets.engines.spark.translate.sources import Location, parquet_rows
+from flowlets.engines.spark.translate.sources import HadoopPath, parquet_rows
 from flowlets.engines.spark.translate.statement import Statement
 from flowlets.engines.spark.translate.text_files import ORDER, TextFiles
 from flowlets.engines.spark.translate.types import leaf_types
 from flowlets.engines.spark.translate.values import NotPortable, name
 from flowlets.ir.relation import OrderKey
-from flowlets.model.errors import FlowletsError, NeedsData, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NeedsData, suggest
 from flowlets.model.source import Source
 from flowlets.model.tables import HIDDEN, NULL_TYPE, ORDINAL, Column
 
-_COLUMNS = Place(keys=("columns",))
+_COLUMNS = Location(keys=("columns",))
 
 
 class NotPlain(FlowletsError):
@@ -37,24 +37,24 @@ def header_names(first_line: str, delimiter: str | None) -> list[str]:
     line = first_line.lstrip("\ufeff")
     try:
         if delimiter:
-            return [each.strip() for each in next(csv.reader([line], delimiter=delimiter), [])]
+            return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
         return list(dict(json.loads(line)))
     except (ValueError, TypeError, csv.Error, RecursionError):
         return []
 
 
 def names_all(declared: Sequence[Column], names: Sequence[str]) -> bool:
-    return bool(names) and sorted(map(str.lower, names)) == sorted(each.name.lower() for each in declared)
+    return bool(names) and sorted(map(str.lower, names)) == sorted(column.name.lower() for column in declared)
 
 
 def in_order_of(declared: Sequence[Column], names: Sequence[str]) -> list[Column]:
-    types = {each.name.lower(): each.type for each in declared}
-    if unknown := next((each for each in names if each.lower() not in types), None):
+    types = {column.name.lower(): column.type for column in declared}
+    if unknown := next((header for header in names if header.lower() not in types), None):
         fix = "Spark infers nothing: list every column, and set delimiter if it is not a comma"
         raise NotPlain(f"the column {unknown!r} is not under [columns]", fix, _COLUMNS)
     if not names_all(declared, names):
-        raise NotPlain("the header does not name each of [columns] once", place=_COLUMNS)
-    return [Column(each, types[each.lower()]) for each in names]
+        raise NotPlain("the header does not name header of [columns] once", place=_COLUMNS)
+    return [Column(header, types[header.lower()]) for header in names]
 
 
 _FOR_ANY = ("path", "description", "sample", "columns", "on_error")
@@ -67,7 +67,7 @@ _SMALL = 2**20
 _NOT_IN_SPARKS_PARQUET = {"UUID", "TIME", NULL_TYPE}
 
 
-class Reading(NamedTuple):
+class SparkRead(NamedTuple):
     columns: Sequence[Column]
     sql: str
     order: tuple[OrderKey, ...] = (OrderKey(ORDINAL, "BIGINT"),)
@@ -82,8 +82,8 @@ class Sources:
     def __init__(self, root: Path, zone: str, cursor: Cursor, cluster: Cluster | None, *, is_local: bool) -> None:
         self._root, self._zone, self._cursor, self._cluster, self._is_local = root, zone, cursor, cluster, is_local
 
-    def remote(self, source: Source) -> Reading:
-        format, location, declared = remote_format(source), Location(source.path or ""), declared_columns(source)
+    def remote(self, source: Source) -> SparkRead:
+        format, location, declared = remote_format(source), HadoopPath(source.path or ""), declared_columns(source)
         if self._cluster:
             require_all_read(self._cluster, location)
         if format == "parquet":
@@ -96,10 +96,10 @@ class Sources:
                 columns = in_order_of(declared, names)
         return self._text(TextFiles(location, source, columns, self._zone, delimiter), locate=True)
 
-    def local(self, source: Source) -> Reading | None:
+    def local(self, source: Source) -> SparkRead | None:
         """None if DuckDB is to read the files, or to say why it cannot."""
         files = [identify(path, name_of(path, self._root)) for path in source_files(source, self._root)]
-        formats, location = {file.format for file in files}, Location.of_files([str(file.path) for file in files])
+        formats, location = {file.format for file in files}, HadoopPath.of_files([str(file.path) for file in files])
         misnamed = any(file.gzipped != (file.path.suffix == ".gz") for file in files)  # Spark goes by the name alone
         if len(formats) != 1 or not location or misnamed or source.on_error == "reject":
             return None
@@ -121,11 +121,11 @@ class Sources:
             return None
 
     def _local_parquet(
-        self, location: Location, files: Sequence[DataFile], declared: Sequence[Column]
-    ) -> Reading | None:
+        self, location: HadoopPath, files: Sequence[DataFile], declared: Sequence[Column]
+    ) -> SparkRead | None:
         first, *others = runs_of(self._cursor, files)
-        stored = {each.name.lower(): each.type for each in first.columns}
-        has_odd_types = any(leaf_types(each) & _NOT_IN_SPARKS_PARQUET for each in stored.values())
+        stored = {column.name.lower(): column.type for column in first.columns}
+        has_odd_types = any(leaf_types(type_name) & _NOT_IN_SPARKS_PARQUET for type_name in stored.values())
         if others or has_odd_types or any(key.startswith(("_metadata", HIDDEN)) for key in stored):
             return None
         fits = all(key.lower() in stored and widens(stored[key.lower()], to) for key, to in declared)
@@ -136,39 +136,39 @@ class Sources:
             raise NeedsData("only Spark knows the columns of these files")
         return self._cluster
 
-    def _parquet(self, location: Location, stored: Sequence[Column], declared: Sequence[Column]) -> Reading:
-        wanted = {each.name.lower(): each for each in declared}
-        if missing := wanted.keys() - {each.name.lower() for each in stored}:
+    def _parquet(self, location: HadoopPath, stored: Sequence[Column], declared: Sequence[Column]) -> SparkRead:
+        wanted = {column.name.lower(): column for column in declared}
+        if missing := wanted.keys() - {column.name.lower() for column in stored}:
             key = wanted[min(missing)].name
-            fix = suggest(key, (each.name for each in stored))
-            raise FlowletsError(f"the files have no column {key!r}", fix, Place(keys=("columns", key)))
-        columns = [Column(each.name, wanted.get(each.name.lower(), each).type) for each in stored]
-        return Reading(columns, parquet_rows(location, list(zip(stored, columns, strict=True)), self._zone))
+            fix = suggest(key, (column.name for column in stored))
+            raise FlowletsError(f"the files have no column {key!r}", fix, Location(keys=("columns", key)))
+        columns = [Column(column.name, wanted.get(column.name.lower(), column).type) for column in stored]
+        return SparkRead(columns, parquet_rows(location, list(zip(stored, columns, strict=True)), self._zone))
 
-    def _text(self, files: TextFiles, *, locate: bool) -> Reading:
-        """With `locate`, a fault is worth another job to find its line."""
+    def _text(self, files: TextFiles, *, locate: bool) -> SparkRead:
+        """With `locate`, an error is worth another job to find its line."""
         try:
             sql = files.rows()
-        except NotPortable as fault:
-            raise NotPlain(fault.cause, fault.fix) from None
-        faulty = self._cluster.fetch(Statement(files.survey(), ())) if self._cluster else []
-        if not files.whole and any(is_open for _, _, is_open, _ in faulty):
+        except NotPortable as error:
+            raise NotPlain(error.cause, error.fix) from None
+        broken = self._cluster.fetch(Statement(files.survey(), ())) if self._cluster else []
+        if not files.whole and any(is_open for _, _, is_open, _ in broken):
             return self._text(replace(files, whole=True), locate=locate)
-        for file, _, _, header in faulty:
+        for file, _, _, header in broken:
             if header:
-                raise NotPlain(str(header), "give files of different shapes a source each", Place(str(file)))
-        reading = Reading(files.columns, sql, ORDER, guard=files.guard())
+                raise NotPlain(str(header), "give files of different shapes a source each", Location(str(file)))
+        reading = SparkRead(files.columns, sql, ORDER, guard=files.guard())
         if files.source.on_error == "reject":
-            return reading._replace(rejects=files.rejects(), rejected=sum(int(str(row[1])) for row in faulty))
-        if faulty:
-            raise self._first_fault(files) if locate else NotPlain("a row does not fit")
+            return reading._replace(rejects=files.rejects(), rejected=sum(int(str(row[1])) for row in broken))
+        if broken:
+            raise self._first_error(files) if locate else NotPlain("a row does not fit")
         return reading
 
-    def _first_fault(self, files: TextFiles) -> NotPlain:
+    def _first_error(self, files: TextFiles) -> NotPlain:
         first = f"SELECT file, line, reason FROM ({files.rejects()}) ORDER BY {name(ORDINAL)} LIMIT 1"
         ((file, line, reason),) = self._online().fetch(Statement(first, ()))
         fix = 'mend it, change [columns], list the value in nulls, or set on_error = "reject"'
-        return NotPlain(str(reason), fix, Place(str(file), line=int(str(line))))
+        return NotPlain(str(reason), fix, Location(str(file), line=int(str(line))))
 
 
 def remote_format(source: Source) -> str:
@@ -180,12 +180,12 @@ def remote_format(source: Source) -> str:
     if "**" in (source.path or ""):
         raise NotPortable("** in a URI", "write one * for each level of folders")
     if other := _other_keys(source, format):
-        fault = NotPortable(f"{other[0]} in a {format} source at a URI", "remove the key, or use a local file")
-        fault.place = Place(keys=(other[0],))
-        raise fault
+        error = NotPortable(f"{other[0]} in a {format} source at a URI", "remove the key, or use a local file")
+        error.place = Location(keys=(other[0],))
+        raise error
     if format != "parquet" and not source.columns:
         fix = "list every column under [columns]; `flowlets add` on a local piece of the data writes them"
-        raise FlowletsError(f"Spark does not infer the types of {source.path}", fix, Place(keys=("path",)))
+        raise FlowletsError(f"Spark does not infer the types of {source.path}", fix, Location(keys=("path",)))
     return format
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.disk import temporary_beside
-from flowlets.model.errors import blame
+from flowlets.model.errors import error_context
 from flowlets.project.project import Project
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def engine_of(project: Project) -> Engine:
     from flowlets.engines.duckdb.engine import Engine
 
     def start() -> Engine:
-        with blame(project.settings_file):
+        with error_context(project.settings_file):
             spill = temporary_beside(project.cache_folder / "spill")
             return Engine(project.settings.timezone, spill, project.settings.memory_limit)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import accumulate
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 
@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"\{#-?(.*?)-?#\}", re.DOTALL)
 _CTE = re.compile(r"""(\w+)"?\s+as\s+(?:(?:not\s+)?materialized\s*)?\(""", re.IGNORECASE)
 
 
-def without_dbt(place: Place, job: Job) -> str:
+def without_dbt(place: Location, job: Job) -> str:
     """The query with a stream's name for each `ref` and `source`. Its lines keep their numbers."""
     if not (_READ.search(place.text) or _CONFIG.search(place.text)):
         return place.text
@@ -26,12 +26,12 @@ def without_dbt(place: Place, job: Job) -> str:
     return _READ.sub(lambda tag: _stream(tag, place), text)
 
 
-def _stream(tag: re.Match[str], place: Place) -> str:
+def _stream(tag: re.Match[str], place: Location) -> str:
     """In dbt it is never a CTE, which here would hide the stream of its name."""
     name, before = tag[1], tag.string[: tag.start()]
     for cte in _CTE.finditer(before):
         if cte[1].lower() == name.lower() and _closes(before[cte.end() :]):
-            where = Place(place.file, line=before.count("\n") + 1)
+            where = Location(place.file, line=before.count("\n") + 1)
             raise FlowletsError(f"the CTE {cte[1]!r} hides the stream of that name", "rename the CTE", where)
     return quote_name(name) + "\n" * tag[0].count("\n")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, to_identifier
 from flowlets.project.catalog import FileKind, file_of
@@ -21,33 +21,33 @@ class Incoming(NamedTuple):
     kind: FileKind
     name: str
     text: str  # TOML
-    origin: Place  # the pushed file
+    origin: Location  # the pushed file
 
     @property
     def file(self) -> str:
         return file_of(self.kind, self.name)
 
 
-def read_files(paths: Iterable[Path]) -> list[Place]:
+def read_files(paths: Iterable[Path]) -> list[Location]:
     """A folder stands for the definitions in it, hidden ones aside."""
     files: list[Path] = []
     for path in paths:
         found = [file for file in sorted(path.rglob("*")) if _is_definition(file, path)] if path.is_dir() else [path]
         if not found:
-            raise FlowletsError(f"the folder holds no {', '.join(EXTENSIONS)} file", place=Place(str(path)))
+            raise FlowletsError(f"the folder holds no {', '.join(EXTENSIONS)} file", place=Location(str(path)))
         files += found
-    return [Place(str(file), text=read_text(file, str(file))) for file in dict.fromkeys(files)]
+    return [Location(str(file), text=read_text(file, str(file))) for file in dict.fromkeys(files)]
 
 
-def extension_of(place: Place) -> str:
+def extension_of(place: Location) -> str:
     if (extension := PurePosixPath(str(place.file)).suffix.lower()) not in EXTENSIONS:
         raise FlowletsError(f"push takes {', '.join(EXTENSIONS)} files", "for data, use add or ingest", place)
     return extension
 
 
-def name_for(given: object, place: Place, job: Job) -> str:
+def name_for(given: object, place: Location, job: Job) -> str:
     """The definition's own `name`, else its file's stem."""
-    with blame(place):
+    with error_context(place):
         if given is not None:
             return identifier(str(given))
         stem = PurePosixPath(str(place.file)).stem

@@ -11,8 +11,8 @@ from flowlets.build.materialize import missing_targets
 from flowlets.build.source_names import require_free_source_name
 from flowlets.importers.incoming import Incoming, extension_of
 from flowlets.importers.sql import from_sql, from_toml
-from flowlets.importers.validation import blaming_origins, require_confined, validate
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.importers.validation import locating_origins, require_confined, validate
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.project.catalog import FileKind
 from flowlets.project.pipelines import save_texts
@@ -26,25 +26,28 @@ class Pushed(NamedTuple):
     change: Literal["added", "replaced", "unchanged"]
 
 
-def push(project: Project, job: Job, files: Sequence[Place], *, dry_run: bool = False) -> list[Pushed]:
+def push(project: Project, job: Job, files: Sequence[Location], *, dry_run: bool = False) -> list[Pushed]:
     """Each of `files` has its name and its text."""
     if not files:
         raise FlowletsError("there is nothing to push")
     with nullcontext() if dry_run else project.lock():
         incoming = _definitions(project, job, files)
-        with blaming_origins(incoming):
+        with locating_origins(incoming):
             incoming += _targets(project, job, incoming)
-            for source in (each for each in incoming if each.kind == "source"):
-                with blame(source.origin):
+            for source in (definition for definition in incoming if definition.kind == "source"):
+                with error_context(source.origin):
                     require_free_source_name(project, source.name)
             validate(project, _with(project, incoming), job, incoming)
-        pushed = [Pushed(each.kind, each.name, each.file, _change(project, each)) for each in incoming]
+        pushed = [
+            Pushed(definition.kind, definition.name, definition.file, _change(project, definition))
+            for definition in incoming
+        ]
         if not dry_run:
-            _write(project, [each for each in incoming if _change(project, each) != "unchanged"])
-    return sorted(pushed, key=lambda each: (each.kind != "source", each.name.lower()))
+            _write(project, [definition for definition in incoming if _change(project, definition) != "unchanged"])
+    return sorted(pushed, key=lambda definition: (definition.kind != "source", definition.name.lower()))
 
 
-def _definitions(project: Project, job: Job, files: Sequence[Place]) -> list[Incoming]:
+def _definitions(project: Project, job: Job, files: Sequence[Location]) -> list[Incoming]:
     found = [from_toml(file, job) for file in files if extension_of(file) == ".toml"]
     found += [from_sql(project, file, job) for file in files if extension_of(file) == ".sql"]
     native = _distinct(project, found)
@@ -53,40 +56,44 @@ def _definitions(project: Project, job: Job, files: Sequence[Place]) -> list[Inc
         return native
     from flowlets.importers.airfold.definitions import from_airfold
 
-    with blaming_origins(native):
+    with locating_origins(native):
         return _distinct(project, [*native, *from_airfold(_with(project, native), job, foreign)])
 
 
 def _distinct(project: Project, incoming: Sequence[Incoming]) -> list[Incoming]:
     """Each takes the spelling of the file that it replaces, since names match in any letter case."""
     by_name: dict[tuple[str, str], Incoming] = {}
-    for each in incoming:
-        if other := by_name.get((each.kind, each.name.lower())):
-            cause = f"the {each.kind} {each.name!r} is also in {other.origin.file}"
-            raise FlowletsError(cause, "rename one, or leave one out", each.origin)
-        by_name[each.kind, each.name.lower()] = each._replace(
-            name=project.catalog.find(each.kind, each.name) or each.name
+    for definition in incoming:
+        if other := by_name.get((definition.kind, definition.name.lower())):
+            cause = f"the {definition.kind} {definition.name!r} is also in {other.origin.file}"
+            raise FlowletsError(cause, "rename one, or leave one out", definition.origin)
+        by_name[definition.kind, definition.name.lower()] = definition._replace(
+            name=project.catalog.find(definition.kind, definition.name) or definition.name
         )
     return list(by_name.values())
 
 
 def _targets(project: Project, job: Job, incoming: Sequence[Incoming]) -> list[Incoming]:
     """The sources that pushed pipelines write to, where nobody has declared them."""
-    imagined = _with(project, incoming)
-    pipelines = [(imagined.catalog.pipeline(each.name).value, each) for each in incoming if each.kind == "pipeline"]
-    origins = {pipeline.to.lower(): each.origin for pipeline, each in pipelines if pipeline.to}
-    if all(imagined.catalog.find("source", target) for target in origins):
+    overlaid = _with(project, incoming)
+    pipelines = [
+        (overlaid.catalog.pipeline(definition.name).value, definition)
+        for definition in incoming
+        if definition.kind == "pipeline"
+    ]
+    origins = {pipeline.to.lower(): definition.origin for pipeline, definition in pipelines if pipeline.to}
+    if all(overlaid.catalog.find("source", target) for target in origins):
         return []
-    made = {PurePosixPath(file).stem: text for file, text in missing_targets(imagined, job).items()}
+    made = {PurePosixPath(file).stem: text for file, text in missing_targets(overlaid, job).items()}
     return [
-        Incoming("source", name, text, Place(origins[name.lower()].file))
+        Incoming("source", name, text, Location(origins[name.lower()].file))
         for name, text in made.items()
         if name.lower() in origins
     ]
 
 
 def _with(project: Project, incoming: Sequence[Incoming]) -> Project:
-    return project.with_files({each.file: each.text for each in incoming})
+    return project.with_files({definition.file: definition.text for definition in incoming})
 
 
 def _change(project: Project, incoming: Incoming) -> Literal["added", "replaced", "unchanged"]:
@@ -99,6 +106,8 @@ def _change(project: Project, incoming: Incoming) -> Literal["added", "replaced"
 
 
 def _write(project: Project, incoming: Sequence[Incoming]) -> None:
-    pipelines = {each.name: (None, each.text) for each in incoming if each.kind == "pipeline"}
-    sources = {project.root / each.file: each.text for each in incoming if each.kind == "source"}
+    pipelines = {definition.name: (None, definition.text) for definition in incoming if definition.kind == "pipeline"}
+    sources = {
+        project.root / definition.file: definition.text for definition in incoming if definition.kind == "source"
+    }
     save_texts(project, pipelines, "push", beside=sources)

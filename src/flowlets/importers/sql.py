@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flowlets.importers.dbt import without_dbt
 from flowlets.importers.incoming import Incoming, name_for
 from flowlets.ir.dialect import SqlSyntaxError
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, to_identifier
 from flowlets.model.pipeline import Pipeline
@@ -38,10 +38,10 @@ def cte_steps(text: str) -> list[tuple[str, str]]:
             with pointing_into(text):
                 read_only_query(text)
         except SqlSyntaxError as error:
-            error.place = Place(line=error.place.spot[0] + 1 if error.place.spot else None)
+            error.place = Location(line=error.place.spot[0] + 1 if error.place.spot else None)
             raise
     ctes, rest = _split(text) or ([], text)
-    taken = {name.lower() for name, _ in ctes} | {each.name.lower() for each in mentions(text)}
+    taken = {name.lower() for name, _ in ctes} | {mention.name.lower() for mention in mentions(text)}
     steps, renamed = [], dict[str, str]()
     for name, sql in ctes:
         step = name if name.isidentifier() else _free(to_identifier(name), taken)
@@ -64,7 +64,7 @@ def _split(text: str) -> tuple[list[_Cte], str] | None:
         name = tokens[at][0][1:-1].replace('""', '"') if tokens[at].lastgroup == "name" else tokens[at][0]
         notes += text[tokens[at - 1].end() : tokens[at].start()]
         sql = _tidy(text[tokens[opening].end() : tokens[closing].start()])
-        loops = recursive and name.lower() in (each.name.lower() for each in mentions(sql))
+        loops = recursive and name.lower() in (mention.name.lower() for mention in mentions(sql))
         if loops or words[at + 1] != "as":  # it needs its own name, or its list of columns
             whole = text[tokens[at].start() : tokens[closing].end()]
             sql = f"WITH {'RECURSIVE ' if loops else ''}{whole}\nSELECT * FROM {tokens[at][0]}"
@@ -118,22 +118,22 @@ def _reading(sql: str, renamed: dict[str, str]) -> str:
     return sql + "\n" if "\n" in sql else sql
 
 
-def from_toml(place: Place, job: Job) -> Incoming:
+def from_toml(place: Location, job: Job) -> Incoming:
     table = parse_toml(place)
     if table.keys() & {"ops", "inputs"}:
         raise FlowletsError("push takes sources and pipelines, and this is a flowlet or fragment", "use save", place)
     body = {key: value for key, value in table.items() if key != "name"}
     kind: FileKind = "pipeline" if table.keys() & {"steps", "publish", "to", "params", "engine"} else "source"
     (Pipeline if kind == "pipeline" else Source).parse(body, place)
-    with blame(place):
+    with error_context(place):
         text = edited(place.text, table, body) if "name" in table else place.text
     return Incoming(kind, name_for(table.get("name"), place, job), text, place)
 
 
-def from_sql(project: Project, place: Place, job: Job) -> Incoming:
+def from_sql(project: Project, place: Location, job: Job) -> Incoming:
     """A query cannot say who may read it, so a pipeline that it replaces keeps its mode and its params."""
-    name, origin = name_for(None, place, job), Place(place.file)
-    with blame(origin):
+    name, origin = name_for(None, place, job), Location(place.file)
+    with error_context(origin):
         steps = [{"name": step, "sql": sql} for step, sql in cte_steps(without_dbt(place, job))]
     fresh = Pipeline.parse({"steps": steps}, origin)
     if not (before := _existing(project, name)):

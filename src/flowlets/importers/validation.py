@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from flowlets.build.binding import bound, faults_of
+from flowlets.build.binding import bound, errors_of
 from flowlets.build.outputs import destinations
 from flowlets.build.session import Session, pipeline_named, planning
 from flowlets.build.stored import check_targets
 from flowlets.connectors.readers.scan import source_files, would_read
 from flowlets.connectors.store.table import Table
 from flowlets.importers.incoming import Incoming
-from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.model.source import Source
@@ -24,10 +24,10 @@ from flowlets.project.catalog import file_of
 from flowlets.project.project import Project
 
 
-def require_reads_inside(project: Project, source: Source, place: Place) -> None:
+def require_reads_inside(project: Project, source: Source, place: Location) -> None:
     for key, pattern in (("path", source.path), ("sample", source.sample)):
         if pattern is not None:
-            with blame(place.at(key)):
+            with error_context(place.at(key)):
                 require_inside(project, pattern)
                 for file in source_files(files := Source(path=pattern), project.root):
                     require_inside(project, str(file.relative_to(project.root)), named=pattern)
@@ -35,10 +35,10 @@ def require_reads_inside(project: Project, source: Source, place: Place) -> None
                     raise _own(pattern)
 
 
-def require_writes_inside(project: Project, steps: Sequence[Step], place: Place) -> None:
+def require_writes_inside(project: Project, steps: Sequence[Step], place: Location) -> None:
     for index, step in enumerate(steps):
         if step.write:
-            with blame(place.at("steps", index, "write")):
+            with error_context(place.at("steps", index, "write")):
                 require_inside(project, step.write.path)
 
 
@@ -63,35 +63,35 @@ def _own(path: str) -> FlowletsError:
     return FlowletsError(f"the path {path!r} reaches the project's own files", "keep data in a folder such as data/")
 
 
-def require_confined(imagined: Project, incoming: Sequence[Incoming]) -> None:
+def require_confined(overlaid: Project, incoming: Sequence[Incoming]) -> None:
     """Comes before anything is bound, since binding reads files."""
-    for each in incoming:
-        if each.kind == "source":
-            require_reads_inside(imagined, imagined.catalog.source(each.name).value, each.origin)
+    for definition in incoming:
+        if definition.kind == "source":
+            require_reads_inside(overlaid, overlaid.catalog.source(definition.name).value, definition.origin)
         else:
-            require_writes_inside(imagined, imagined.catalog.pipeline(each.name).value.steps, each.origin)
+            require_writes_inside(overlaid, overlaid.catalog.pipeline(definition.name).value.steps, definition.origin)
 
 
-def validate(project: Project, imagined: Project, job: Job, incoming: Sequence[Incoming]) -> None:
-    with planning(imagined, job, binding_only=True) as session:
-        for each in sorted(incoming, key=lambda each: each.kind != "source"):
+def validate(project: Project, overlaid: Project, job: Job, incoming: Sequence[Incoming]) -> None:
+    with planning(overlaid, job, binding_only=True) as session:
+        for definition in sorted(incoming, key=lambda definition: definition.kind != "source"):
             try:
-                (_check_source if each.kind == "source" else _check_pipeline)(session, each.name)
+                (_check_source if definition.kind == "source" else _check_pipeline)(session, definition.name)
             except NeedsData as skipped:
-                job.notice(f"{each.origin.file}: columns were not checked: {skipped.cause}")
-        readers = _readers(project, imagined, incoming)
-        _refuse_new(_other_faults(session, readers), project, job, incoming, readers)
+                job.notice(f"{definition.origin.file}: columns were not checked: {skipped.cause}")
+        readers = _readers(project, overlaid, incoming)
+        _refuse_new(_other_errors(session, readers), project, job, incoming, readers)
 
 
 @contextmanager
-def blaming_origins(incoming: Sequence[Incoming]) -> Iterator[None]:
+def locating_origins(incoming: Sequence[Incoming]) -> Iterator[None]:
     """An error names the file that was pushed, and not the one that it would have become."""
     try:
         yield
-    except FlowletsError as fault:
-        if origin := next((each.origin for each in incoming if each.file == fault.place.file), None):
-            keys = fault.place.keys if origin.text else ()
-            fault.place = origin._replace(keys=keys, labels=fault.place.labels)
+    except FlowletsError as error:
+        if origin := next((definition.origin for definition in incoming if definition.file == error.place.file), None):
+            keys = error.place.keys if origin.text else ()
+            error.place = origin._replace(keys=keys, labels=error.place.labels)
         raise
 
 
@@ -107,37 +107,37 @@ def _check_source(session: Session, name: str) -> None:
 
 def _check_pipeline(session: Session, name: str) -> None:
     loaded = session.project.catalog.pipeline(name)
-    with blame(loaded.place):
+    with error_context(loaded.place):
         if loaded.value.publish:
             pipeline_named(session.project, loaded.value.publish)
-    faults = list(faults_of(session, loaded))
+    errors = list(errors_of(session, loaded))
     if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
-        faults += [fault for fault in session.pipeline(loaded).faults() if not isinstance(fault, MissingArgument)]
-    for fault in sorted(faults, key=lambda fault: isinstance(fault, NeedsData)):
-        raise fault
+        errors += [error for error in session.pipeline(loaded).errors() if not isinstance(error, MissingArgument)]
+    for error in sorted(errors, key=lambda error: isinstance(error, NeedsData)):
+        raise error
     outputs = bound(session, loaded).outputs()
     for output in outputs:
-        with blame(output.place):
+        with error_context(output.place):
             require_inside(session.project, output.path)
     if loaded.value.engine == "duckdb":
         destinations(session.project, outputs)
 
 
-def _readers(project: Project, imagined: Project, incoming: Sequence[Incoming]) -> list[str]:
+def _readers(project: Project, overlaid: Project, incoming: Sequence[Incoming]) -> list[str]:
     """The other pipelines that the push could touch: those that hold one of its names, and so on downstream."""
-    before, after = project.index.of_kind("pipeline"), imagined.index.of_kind("pipeline")
+    before, after = project.index.of_kind("pipeline"), overlaid.index.of_kind("pipeline")
 
     def names_of(pipeline: str) -> set[str]:
         given = (summaries.get(pipeline, {}).get(key) for summaries in (before, after) for key in ("publish", "to"))
         return {name.lower() for name in (pipeline, *given) if name}
 
-    pushed = {each.file for each in incoming}
+    pushed = {definition.file for definition in incoming}
     others = {
         name: project.catalog.open(file).text.lower()
         for name, summary in before.items()
         if (file := file_of("pipeline", name)) not in pushed and "error" not in summary
     }
-    changed, found = {name for each in incoming for name in names_of(each.name)}, list[str]()
+    changed, found = {name for definition in incoming for name in names_of(definition.name)}, list[str]()
     while changed:
         # A fragment, or a name that holds a param, can read anything.
         mention = re.compile("|".join([*map(re.escape, changed), "fragment", r"\$\{"]))
@@ -147,23 +147,23 @@ def _readers(project: Project, imagined: Project, incoming: Sequence[Incoming]) 
     return sorted(found)
 
 
-def _other_faults(session: Session, readers: list[str]) -> list[FlowletsError]:
-    faults = list(check_targets(session.project, session.job))
+def _other_errors(session: Session, readers: list[str]) -> list[FlowletsError]:
+    errors = list(check_targets(session.project, session.job))
     for name in readers:
-        faults += faults_of(session, session.project.catalog.pipeline(name))
-    return [fault for fault in faults if not isinstance(fault, NeedsData)]
+        errors += errors_of(session, session.project.catalog.pipeline(name))
+    return [error for error in errors if not isinstance(error, NeedsData)]
 
 
 def _refuse_new(
-    faults: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming], readers: list[str]
+    errors: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming], readers: list[str]
 ) -> None:
-    if not faults:
+    if not errors:
         return
     with planning(project, job, binding_only=True) as session:
-        old = {(fault.place.file, fault.cause) for fault in _other_faults(session, readers)}
-    pushed = {each.file for each in incoming}
-    for fault in faults:
-        if fault.place.file in pushed:
-            raise fault
-        if (fault.place.file, fault.cause) not in old:
-            raise FlowletsError(f"the push would break it: {fault.cause}", fault.fix, fault.place)
+        old = {(error.place.file, error.cause) for error in _other_errors(session, readers)}
+    pushed = {definition.file for definition in incoming}
+    for error in errors:
+        if error.place.file in pushed:
+            raise error
+        if (error.place.file, error.cause) not in old:
+            raise FlowletsError(f"the push would break it: {error.cause}", error.fix, error.place)

@@ -9,7 +9,7 @@ from sqlglot import exp
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called, filtered, with_filter
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 
 HIGHEST = ("arg_max", "argmax", "max_by")
 PICKS = (*HIGHEST, "arg_min", "argmin", "min_by")
@@ -22,8 +22,8 @@ def quick_sql(query: Tree) -> str:
         value, order = call.expressions
         whole, condition = with_filter(call)
         if not (isinstance(whole.parent, exp.Window) and whole.arg_key == "this"):
-            sorts = [Sort(order.this, descending=called(call) in HIGHEST).tree(), *order.expressions]
-            known = [trees.sql("$x IS NOT NULL", x=each) for each in (value, order.this)]
+            sorts = [SortKey(order.this, descending=called(call) in HIGHEST).tree(), *order.expressions]
+            known = [trees.sql("$x IS NOT NULL", x=operand) for operand in (value, order.this)]
             first = trees.call("first", exp.Order(this=value, expressions=sorts))
             whole.replace(filtered(first, [condition, *known]))
     return to_sql(query)

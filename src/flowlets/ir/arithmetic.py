@@ -112,7 +112,7 @@ def common_number_type(types: Sequence[str]) -> str:
         return "DOUBLE"
     if all(map(is_integer, types)) and not {"HUGEINT", "UHUGEINT", "UBIGINT"} & set(types):
         return "BIGINT"
-    scale = max(decimal_scale(each) or 0 for each in types)
+    scale = max(decimal_scale(type_name) or 0 for type_name in types)
     return f"DECIMAL({min(38, max(map(_whole_digits, types)) + scale)},{scale})"
 
 

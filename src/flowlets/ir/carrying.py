@@ -33,8 +33,8 @@ class Carrier:
             above.append(rows)
             rows = rows.inputs[0]
         if wide:
-            hidden = tuple(each.name for each in wide.columns[len(rows.columns) :])
-            carried = Carried(wide, hidden, rows, {each.name.lower(): each.name.lower() for each in rows.columns})
+            hidden = tuple(column.name for column in wide.columns[len(rows.columns) :])
+            carried = Carried(wide, hidden, rows, {column.name.lower(): column.name.lower() for column in rows.columns})
         elif found := self.through_sql(rows):
             carried = found
         else:
@@ -52,9 +52,9 @@ class Carrier:
         table = query.args["from_"].this
         table.replace(trees.table(below.rows.name, table.alias or None))
         origins = {
-            each.alias_or_name.lower(): below.origins[value.name.lower()]
-            for each in query.expressions
-            if isinstance(value := each.unalias(), exp.Column)
+            node.alias_or_name.lower(): below.origins[value.name.lower()]
+            for node in query.expressions
+            if isinstance(value := node.unalias(), exp.Column)
             and value.table == table.alias
             and value.name.lower() in below.origins
         }

@@ -16,7 +16,7 @@ from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, Place, TooLarge
+from flowlets.model.errors import FlowletsError, Location, TooLarge
 from flowlets.model.names import quote_name, quote_text
 
 Tree = exp.Expr
@@ -33,7 +33,7 @@ sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * limits.NESTING))  # the 
 
 class SqlSyntaxError(FlowletsError):
     def __init__(self, cause: str, line: int | None = None) -> None:
-        super().__init__(cause, place=Place(spot=(line - 1, 0) if line else None))
+        super().__init__(cause, place=Location(spot=(line - 1, 0) if line else None))
 
 
 class _AsWritten(DuckDB):
@@ -118,7 +118,7 @@ def select_sql(query: exp.Select) -> tuple[list[str], str]:
     """The text of each projection, and of the clauses after them."""
     clauses = exp.Select()
     clauses.args = {**query.args, "expressions": []}  # not through `set`, which would take the nodes from `query`
-    return [_projection_sql(each) for each in query.expressions], to_sql(clauses).removeprefix("SELECT")
+    return [_projection_sql(node) for node in query.expressions], to_sql(clauses).removeprefix("SELECT")
 
 
 def _projection_sql(projection: Tree) -> str:
@@ -152,6 +152,6 @@ def _syntax_error(error: ParseError) -> SqlSyntaxError:
     near = details.get("highlight") or ""
     expected = re.match(r"Expect(?:ing|ed) (\S+)$", details.get("description") or "")
     cause = f"syntax error near {near!r}" + (f": expected {expected[1]}" if expected else "")
-    fault = SqlSyntaxError(cause)
-    fault.sql_from_here = near + (details.get("end_context") or "")
-    return fault
+    ours = SqlSyntaxError(cause)
+    ours.sql_from_here = near + (details.get("end_context") or "")
+    return ours

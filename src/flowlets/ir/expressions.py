@@ -95,7 +95,7 @@ def is_loop_variable(node: exp.Column) -> bool:
         return True  # not a variable, but no column either
     loop = node.find_ancestor(exp.Comprehension)
     while loop:
-        variables = [each.name.lower() for each in (loop.expression, loop.args.get("position")) if each]
+        variables = [variable.name.lower() for variable in (loop.expression, loop.args.get("position")) if variable]
         if node.parts[0].name.lower() in variables and node is not loop.args.get("iterator"):
             return True
         loop = loop.find_ancestor(exp.Comprehension)

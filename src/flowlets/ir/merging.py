@@ -113,7 +113,9 @@ def _merge_of(name: str, carried: Carried | None, scope: Scope) -> Merge:
     if merge := states.merges.get(carried.origins.get(name.lower(), "")):
         scope.bound.update(states.values)
         return merge
-    known = [each.name for each in carried.rows.columns if carried.origins.get(each.name.lower()) in states.merges]
+    known = [
+        column.name for column in carried.rows.columns if carried.origins.get(column.name.lower()) in states.merges
+    ]
     why = "is no measure whose states can be merged" if name.lower() in carried.origins else "is no unchanged column"
     raise FlowletsError(f"merge({name}): {name!r} {why} of the target {carried.start.label!r}", suggest(name, known))
 

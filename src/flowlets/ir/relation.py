@@ -13,21 +13,21 @@ from sqlglot import exp
 
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
-from flowlets.model.errors import NOWHERE, FlowletsError, Place, UnknownColumn
+from flowlets.model.errors import NOWHERE, FlowletsError, Location, UnknownColumn
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Scan
 
 RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
 
 
-class Sort(NamedTuple):
+class SortKey(NamedTuple):
     """One term of an ordering."""
 
     by: Tree
     descending: bool = False
     nulls_first: bool = False
 
-    def reversed(self) -> Sort:
-        return Sort(self.by, not self.descending, not self.nulls_first)
+    def reversed(self) -> SortKey:
+        return SortKey(self.by, not self.descending, not self.nulls_first)
 
     def tree(self) -> exp.Ordered:
         return exp.Ordered(this=self.by.copy(), desc=self.descending or None, nulls_first=self.nulls_first)
@@ -66,7 +66,7 @@ class Relation:
     row_wise: bool = False  # each row comes from one row of the first input, whatever its other rows are
     random: bool = False  # here or upstream; computing it twice gives other rows
     reads_clock: bool = False  # here or upstream
-    place: Place = NOWHERE
+    place: Location = NOWHERE
     label: str = "rows"  # names it in SQL that people read
     scan: Scan | None = None
 
@@ -80,7 +80,9 @@ class Relation:
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
-        return {each.name.lower(): each for each in self.columns} | {each.name: each for each in self.columns}
+        return {column.name.lower(): column for column in self.columns} | {
+            column.name: column for column in self.columns
+        }
 
     def find(self, name: str) -> Column | None:
         return self._by_name.get(name) or self._by_name.get(name.lower())
@@ -88,10 +90,12 @@ class Relation:
     def column(self, name: str, stream: str | None = None) -> Column:
         if found := self.find(name):
             return found
-        raise UnknownColumn(name, (each.name for each in self.columns if not each.name.startswith(HIDDEN)), stream)
+        raise UnknownColumn(
+            name, (column.name for column in self.columns if not column.name.startswith(HIDDEN)), stream
+        )
 
-    def sorts(self, table: str | None = None) -> list[Sort]:
-        return [Sort(trees.column(key.name, table), key.descending, key.nulls_first) for key in self.order]
+    def sorts(self, table: str | None = None) -> list[SortKey]:
+        return [SortKey(trees.column(key.name, table), key.descending, key.nulls_first) for key in self.order]
 
     def __repr__(self) -> str:
         return f"<Relation {self.label} {self.key}>"
@@ -101,7 +105,7 @@ def content_key(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(errors="surrogatepass"), digest_size=10).hexdigest()
 
 
-def from_scan(scan: Scan, label: str, place: Place = NOWHERE, *, in_order: bool = True) -> Relation:
+def from_scan(scan: Scan, label: str, place: Location = NOWHERE, *, in_order: bool = True) -> Relation:
     order = (OrderKey(ORDINAL, "BIGINT"),)
     key = content_key(scan.key, scan.sql, scan.columns)
     return Relation(
@@ -109,7 +113,7 @@ def from_scan(scan: Scan, label: str, place: Place = NOWHERE, *, in_order: bool 
     )
 
 
-def order_clause(sorts: Sequence[Sort]) -> exp.Order | None:
+def order_clause(sorts: Sequence[SortKey]) -> exp.Order | None:
     return exp.Order(expressions=[sort.tree() for sort in sorts]) if sorts else None
 
 
@@ -128,4 +132,4 @@ def upstream(
             stack.append((relation, True))
             if not stop(relation):
                 checked = [check.offenders for check in relation.checks] if with_checks else []
-                stack.extend((each, False) for each in reversed([*relation.inputs, *checked]))
+                stack.extend((node, False) for node in reversed([*relation.inputs, *checked]))

@@ -14,9 +14,9 @@ from flowlets.ir import functions, trees
 from flowlets.ir.arithmetic import make_exact, type_empty_columns
 from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.expressions import Level, read_expression, window_calls
-from flowlets.ir.relation import Check, OrderKey, Relation, Sort, content_key, order_clause
+from flowlets.ir.relation import Check, OrderKey, Relation, SortKey, content_key, order_clause
 from flowlets.model import limits, values
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, WrongType, blame
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, WrongType, error_context
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 
@@ -46,7 +46,7 @@ class Scope:
     backend: Backend
     stream: Callable[[str], Relation]  # the other streams that may be read here
     salt: str = ""  # differs from plan to plan
-    place: Place = NOWHERE
+    place: Location = NOWHERE
     label: str = "rows"
     bound: dict[str, str | None] = field(default_factory=dict)
     rejects: list[Relation] = field(default_factory=list)
@@ -80,7 +80,7 @@ class Scope:
 
     def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:
         """An author's expression, found at `keys` of the op."""
-        with blame(Place(keys=keys)):
+        with error_context(Location(keys=keys)):
             holder = read_expression(text, rows, level)
             if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
                 raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
@@ -105,7 +105,7 @@ class Scope:
         rows: Relation,
         projections: Mapping[str, Tree] | None = None,
         *,
-        order: Sequence[Sort] | None = None,
+        order: Sequence[SortKey] | None = None,
         where: Tree | None = None,
         **clauses: object,
     ) -> Relation:
@@ -132,12 +132,12 @@ class Scope:
         named = {found.name if (found := rows.find(name)) else name: tree for name, tree in changed.items()}
         return self.select(rows, distinct_names((trees.columns(rows.columns) | named).items()))
 
-    def query(self, projections: Mapping[str, Tree], order: Sequence[Sort], **clauses: object) -> exp.Select:
+    def query(self, projections: Mapping[str, Tree], order: Sequence[SortKey], **clauses: object) -> exp.Select:
         keys = {f"{HIDDEN}order{index:02}": sort.by.copy() for index, sort in enumerate(order)}
         return exp.Select(expressions=[*trees.aliased(projections), *trees.aliased(keys)], **clauses)
 
     def relation(
-        self, tree: Tree, inputs: Sequence[Relation], order: Sequence[Sort], *, in_order: bool, row_wise: bool
+        self, tree: Tree, inputs: Sequence[Relation], order: Sequence[SortKey], *, in_order: bool, row_wise: bool
     ) -> Relation:
         """Bind `tree`, whose last columns are the keys of `order`."""
         nodes = _working_nodes(tree)
@@ -156,14 +156,14 @@ class Scope:
             values=self.values_in(sql),
             in_order=in_order and self.backend.keeps_order,
             row_wise=row_wise,
-            random=random or any(each.random for each in inputs),
-            reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+            random=random or any(relation.random for relation in inputs),
+            reads_clock=any(map(functions.reads_clock, calls)) or any(relation.reads_clock for relation in inputs),
             place=self.place,
             label=self.label,
         )
         if len(order) <= _MOST_ORDER_KEYS:
             return made
-        return self.select(made, order=[Sort(over(trees.call("row_number"), [], made.sorts()))])
+        return self.select(made, order=[SortKey(over(trees.call("row_number"), [], made.sorts()))])
 
     def checked(
         self, rows: Relation, offenders: Relation, explain: Callable[[Mapping[str, str | None]], FlowletsError]
@@ -172,7 +172,7 @@ class Scope:
         return replace(rows, key=content_key(rows.key, offenders.key), checks=(*rows.checks, Check(offenders, explain)))
 
     def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
-        if any(each.name.lower() == REASON for each in columns):
+        if any(column.name.lower() == REASON for column in columns):
             raise FlowletsError(
                 f"rejected rows get the column {REASON!r}, and these have one", "rename or drop it first"
             )
@@ -184,9 +184,9 @@ class Scope:
     def describe(self, sql: str, inputs: Iterable[Relation]) -> tuple[Column, ...]:
         """The columns of `sql`, found by binding it over stand-ins of its inputs."""
         stand_ins = []
-        for index, each in enumerate({each.name: each for each in inputs}.values()):
-            sql = sql.replace(each.name, f"input_{index}")  # the same shape over other rows is bound once
-            stand_ins.append(f"input_{index} AS ({stand_in(each.all_columns)})")
+        for index, relation in enumerate({node.name: node for node in inputs}.values()):
+            sql = sql.replace(relation.name, f"input_{index}")  # the same shape over other rows is bound once
+            stand_ins.append(f"input_{index} AS ({stand_in(relation.all_columns)})")
         return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
 
     def _bound(self, tree: Tree, nodes: Sequence[Tree], inputs: Sequence[Relation]) -> tuple[str, tuple[Column, ...]]:
@@ -195,19 +195,21 @@ class Scope:
             return (sql := to_sql(tree)), self.describe(sql, inputs)
         (texts, clauses), rows = select_sql(tree), inputs[0]
         types = dict(rows.all_columns)
-        read = [inner.name if isinstance(inner := each.unalias(), exp.Column) else None for each in tree.expressions]
+        read = [inner.name if isinstance(inner := node.unalias(), exp.Column) else None for node in tree.expressions]
         group = tree.args.get("group")
         handed_on = {key.name for key in group.expressions} if group else types
         computed = [text for text, name in zip(texts, read, strict=True) if name not in handed_on]
         found: Iterator[Column] = iter(())
         if computed or tree.args.get("where") or tree.args.get("qualify"):
             used = {node.name for node in nodes if isinstance(node, exp.Column)}.union(read if group else ())
-            source = stand_in([each for each in rows.all_columns if each.name in used] or [Column(HIDDEN, "BIGINT")])
+            source = stand_in(
+                [column for column in rows.all_columns if column.name in used] or [Column(HIDDEN, "BIGINT")]
+            )
             probe = f"SELECT {', '.join(computed) or 1}{clauses.replace(rows.name, f'({source})', 1)}"
             found = iter(self.backend.describe(probe, self.values_in(probe)))
         return f"SELECT {', '.join(texts)}{clauses}", tuple(
-            Column(each.alias_or_name, types[name] if name and name in handed_on else next(found).type)
-            for each, name in zip(tree.expressions, read, strict=True)
+            Column(projection.alias_or_name, types[name] if name and name in handed_on else next(found).type)
+            for projection, name in zip(tree.expressions, read, strict=True)
         )
 
     def _type_if_known(self, tree: Tree, rows: Relation, level: Level) -> str | None:
@@ -221,7 +223,7 @@ class Scope:
         try:
             return self.backend.describe(sql, self.values_in(sql))[0].type
         except FlowletsError:
-            return None  # binding the whole op reports it, if it is a fault
+            return None  # binding the whole op reports it, if it is an error
 
     def _text_of(self, tree: Tree) -> str | None:
         while isinstance(tree, exp.Paren) or (isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Placeholder)):
@@ -238,11 +240,13 @@ def value_name(text: str) -> str:
 
 def stand_in(columns: Iterable[Column]) -> str:
     """One row of typed NULLs."""
-    return "SELECT " + ", ".join(f"CAST(NULL AS {each.type}) AS {quote_name(each.name)}" for each in columns)
+    return "SELECT " + ", ".join(f"CAST(NULL AS {column.type}) AS {quote_name(column.name)}" for column in columns)
 
 
-def over(function: Tree, partition: Sequence[Tree], order: Sequence[Sort], frame: exp.WindowSpec | None = None) -> Tree:
-    partition_by = [each.copy() for each in partition]
+def over(
+    function: Tree, partition: Sequence[Tree], order: Sequence[SortKey], frame: exp.WindowSpec | None = None
+) -> Tree:
+    partition_by = [node.copy() for node in partition]
     return exp.Window(this=function, partition_by=partition_by, order=order_clause(order), spec=frame, over="OVER")
 
 
@@ -260,7 +264,7 @@ def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose a
 
 
 def refuse_hidden_names(rows: Relation) -> None:
-    if any(each.name.lower().startswith(HIDDEN) for each in rows.columns):
+    if any(column.name.lower().startswith(HIDDEN) for column in rows.columns):
         raise FlowletsError(f"column names that start with {HIDDEN!r} are reserved", "choose another name")
 
 

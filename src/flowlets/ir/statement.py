@@ -24,10 +24,14 @@ def statement(
     held = held or {}
     relations = list(upstream(reads, stop=lambda relation: relation.key in held))
     computed = [relation for relation in relations if relation.key not in held]
-    readers = Counter(each.key for relation in computed for each in relation.inputs) + Counter(
-        each.key for each in reads
+    readers = Counter(node.key for relation in computed for node in relation.inputs) + Counter(
+        relation.key for relation in reads
     )
-    shared = {each.key for each in computed if readers[each.key] > 1 and (each.random or not each.in_order)}
+    shared = {
+        relation.key
+        for relation in computed
+        if readers[relation.key] > 1 and (relation.random or not relation.in_order)
+    }
     overused = _overused(computed, reads, shared)
     definitions = []
     for relation in relations:
@@ -54,14 +58,18 @@ def select_all(relation: Relation, held: Held | None = None) -> Query:
 def standalone(relation: Relation) -> str:
     """One statement for people to read and for plain DuckDB to run. It fails where a run would."""
     everything = list(upstream([relation], with_checks=True))
-    checks = {check.offenders.key: (each, check.offenders) for each in everything for check in each.checks}
+    checks = {check.offenders.key: (relation, check.offenders) for relation in everything for check in relation.checks}
     guards = [_guard(checked, offenders) for checked, offenders in checks.values()]
     select = _select(relation)
     if guards:  # as a branch of its own, it is checked even if there are no rows
         names = ", ".join("NULL" for _ in relation.all_columns)
         guarded = f"(SELECT * FROM {relation.name}\n  UNION ALL SELECT {names} WHERE NOT ({' AND '.join(guards)}))"
         select = _select(relation, source=guarded)
-    originals = {each.key: f"({each.scan.standalone})" for each in everything if each.scan and each.scan.standalone}
+    originals = {
+        relation.key: f"({relation.scan.standalone})"
+        for relation in everything
+        if relation.scan and relation.scan.standalone
+    }
     query = statement(select, [relation, *(offenders for _, offenders in checks.values())], held=originals)
     names_for = _readable_names(everything)
     sql = RELATION_NAME.sub(lambda found: names_for.get(found[0], found[0]), query.sql)
@@ -72,13 +80,13 @@ def standalone(relation: Relation) -> str:
 
 def _overused(relations: Sequence[Relation], reads: Sequence[Relation], shared: set[str]) -> set[str]:
     """The engine copies a relation into each reader, so steps that each read the last twice would double its plan."""
-    copies, found = Counter(each.key for each in reads), set()
+    copies, found = Counter(relation.key for relation in reads), set()
     for relation in reversed(relations):
         if relation.key not in shared and relation.inputs and copies[relation.key] > _MOST_COPIES:
             found.add(relation.key)
         own = 1 if relation.key in shared or relation.key in found else copies[relation.key]
-        for each in relation.inputs:
-            copies[each.key] += own * relation.rereads
+        for node in relation.inputs:
+            copies[node.key] += own * relation.rereads
     return found
 
 
@@ -88,7 +96,7 @@ def _guard(checked: Relation, offenders: Relation) -> str:
 
 
 def _select(relation: Relation, *, as_text: bool = False, source: str | None = None) -> str:
-    names = [quote_name(each.name) for each in relation.columns]
+    names = [quote_name(column.name) for column in relation.columns]
     cells = ", ".join(f"CAST({name} AS VARCHAR) AS {name}" if as_text else name for name in names)
     order = None if relation.in_order and not source else order_clause(relation.sorts())
     return f"SELECT {cells}\nFROM {source or relation.name}" + (f"\n{to_sql(order)}" if order else "")
@@ -96,4 +104,7 @@ def _select(relation: Relation, *, as_text: bool = False, source: str | None = N
 
 def _readable_names(relations: Sequence[Relation]) -> dict[str, str]:
     """Numbered, so that none is the name of a stream that a SQL step reads."""
-    return {each.name: quote_name(f"{number}_{to_identifier(each.label)}") for number, each in enumerate(relations, 1)}
+    return {
+        relation.name: quote_name(f"{number}_{to_identifier(relation.label)}")
+        for number, relation in enumerate(relations, 1)
+    }

@@ -32,7 +32,7 @@ def column(text: str, table: str | None = None) -> exp.Column:
 
 
 def columns(known: Iterable[Column], table: str | None = None) -> dict[str, Tree]:
-    return {each.name: column(each.name, table) for each in known}
+    return {col.name: column(col.name, table) for col in known}
 
 
 def table(text: str, alias: str | None = None) -> exp.Table:

@@ -41,12 +41,12 @@ def common_type(types: Iterable[str], backend: Backend) -> str:
     if all(map(is_number, distinct)):
         return common_number_type(distinct)
     if all(map(is_temporal, distinct)):
-        return next((each for each in (INSTANT, "TIMESTAMP_NS") if each in distinct), "TIMESTAMP")
+        return next((type_name for type_name in (INSTANT, "TIMESTAMP_NS") if type_name in distinct), "TIMESTAMP")
     if all(map(is_list, distinct)):
-        return common_type((each[: each.rindex("[")] for each in distinct), backend) + "[]"
+        return common_type((type_name[: type_name.rindex("[")] for type_name in distinct), backend) + "[]"
     if all(map(is_struct, distinct)):
-        merged = united_columns([struct_fields(each) for each in distinct], backend)
-        fields = ", ".join(f"{to_sql(trees.name(each.name))} {each.type}" for each in merged)
+        merged = united_columns([struct_fields(type_name) for type_name in distinct], backend)
+        fields = ", ".join(f"{to_sql(trees.name(column.name))} {column.type}" for column in merged)
         return checked_type(f"STRUCT({fields})", backend)
     return "VARCHAR"
 
@@ -55,9 +55,9 @@ def united_columns(schemas: Iterable[Iterable[Column]], backend: Backend) -> lis
     """The columns of several tables, matched by name; new ones go last."""
     namesakes: dict[str, list[Column]] = {}
     for schema in schemas:
-        for each in schema:
-            namesakes.setdefault(each.name.lower(), []).append(each)
-    return [Column(group[0].name, common_type((each.type for each in group), backend)) for group in namesakes.values()]
+        for column in schema:
+            namesakes.setdefault(column.name.lower(), []).append(column)
+    return [Column(group[0].name, common_type((col.type for col in group), backend)) for group in namesakes.values()]
 
 
 def struct_fields(type_name: str) -> list[Column]:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, mod
 from pydantic_core import ErrorDetails
 
 from flowlets.model.display import shown
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Place, blame, suggest
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, error_context, suggest
 from flowlets.model.names import identifier
 
 Table = dict[str, Any]  # as TOML reads it
@@ -19,8 +19,8 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_by_name=True)
 
     @classmethod
-    def parse(cls, data: object, place: Place = NOWHERE) -> Self:
-        with blame(place):
+    def parse(cls, data: object, place: Location = NOWHERE) -> Self:
+        with error_context(place):
             try:
                 return cls.model_validate(data)
             except ValidationError as error:
@@ -35,7 +35,7 @@ class Model(BaseModel):
         known = cls.known_keys()
         for key in data:
             if key not in known and key not in cls.model_fields:
-                raise Invalid(f"unknown key {key!r}", suggest(str(key), known), Place(keys=(key,)))
+                raise Invalid(f"unknown key {key!r}", suggest(str(key), known), Location(keys=(key,)))
 
     @model_validator(mode="before")
     @classmethod
@@ -85,7 +85,7 @@ def _translate(error: ValidationError, data: object) -> FlowletsError:
     first = located[0][0]
     rivals = [pair for pair in located if pair[0][: len(first)] == first]
     keys, details = max(rivals, key=lambda pair: (pair[1]["type"] not in _WANTED, len(pair[0])))
-    place = Place(keys=keys)
+    place = Location(keys=keys)
     if isinstance(ours := details.get("ctx", {}).get("error"), FlowletsError):
         ours.place = place.around(ours.place)
         return ours

@@ -11,8 +11,8 @@ Key = str | int
 _LONGEST_LINE = 4_000
 
 
-class Place(NamedTuple):
-    """A spot in a file. Without a `file` it is relative, and `blame` completes it on the way up."""
+class Location(NamedTuple):
+    """A spot in a file. Without a `file` it is relative, and `error_context` completes it on the way up."""
 
     file: str | None = None
     keys: tuple[Key, ...] = ()
@@ -21,10 +21,10 @@ class Place(NamedTuple):
     line: int | None = None
     spot: tuple[int, int] | None = None  # the line and column, from 0, within the text at `keys`
 
-    def at(self, *keys: Key, label: str | None = None) -> Place:
+    def at(self, *keys: Key, label: str | None = None) -> Location:
         return self._replace(keys=(*self.keys, *keys), labels=(*self.labels, label) if label else self.labels)
 
-    def around(self, inner: Place) -> Place:
+    def around(self, inner: Location) -> Location:
         if inner.file:
             return inner
         return inner._replace(
@@ -44,15 +44,15 @@ class Place(NamedTuple):
         return ": ".join(part for part in (file, ", ".join(self.labels)) if part)
 
 
-NOWHERE = Place()
+NOWHERE = Location()
 
 
 class FlowletsError(Exception):
-    """A fault in the project, the data or an argument."""
+    """An error in the project, the data or an argument."""
 
-    sql_from_here = ""  # for a fault in SQL: the text from the fault on
+    sql_from_here = ""  # for an error in SQL: the text from the error on
 
-    def __init__(self, cause: str, fix: str | None = None, place: Place = NOWHERE) -> None:
+    def __init__(self, cause: str, fix: str | None = None, place: Location = NOWHERE) -> None:
         super().__init__(cause)
         self.cause, self.fix, self.place = cause, fix, place
 
@@ -90,13 +90,13 @@ class TimedOut(FlowletsError):
 
 
 class Cancelled(Exception):
-    """The work was called off. It is no FlowletsError, so that nothing that collects faults takes it for one."""
+    """The work was called off. It is no FlowletsError, so that nothing that collects errors takes it for one."""
 
 
 class Ambiguous(FlowletsError):
     """A file can be read in several ways. Setting `key` of the source to one of `choices` settles it."""
 
-    def __init__(self, cause: str, fix: str, place: Place, key: str, choices: Mapping[str, str]) -> None:
+    def __init__(self, cause: str, fix: str, place: Location, key: str, choices: Mapping[str, str]) -> None:
         super().__init__(cause, fix, place)
         self.key, self.choices = key, choices  # value -> how the file would then read
 
@@ -108,7 +108,7 @@ class UnknownColumn(FlowletsError):
 
 
 @contextmanager
-def blame(place: Place) -> Iterator[None]:
+def error_context(place: Location) -> Iterator[None]:
     """Give `place` to any error that does not know its file yet."""
     try:
         yield

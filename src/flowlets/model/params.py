@@ -14,7 +14,7 @@ from pydantic import AfterValidator, model_validator
 from flowlets.model import limits, values
 from flowlets.model.base import Identifier, Invalid, Model
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, MissingArgument, Place, UnknownColumn, suggest
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, UnknownColumn, suggest
 
 ParamType = Literal["column", "string", "number", "boolean", "columns", "date", "timestamp", "table"]
 NAME_TYPES = ("column", "columns", "table")
@@ -128,7 +128,7 @@ def _distinct_and_few(params: list[Param]) -> list[Param]:
     names = [param.name.lower() for param in params]
     for index, name in enumerate(names):
         if name in names[:index]:
-            raise Invalid(f"two params are named {name!r}", "rename one", Place(keys=(index,)))
+            raise Invalid(f"two params are named {name!r}", "rename one", Location(keys=(index,)))
     return params
 
 
@@ -163,7 +163,7 @@ def explaining_defaults(params: Sequence[Param], given: Mapping[str, object]) ->
         yield
     except UnknownColumn as error:
         left_out = [param for param in params if param.name.lower() not in map(str.lower, given)]
-        if param := next((each for each in left_out if each.default == error.name), None):
+        if param := next((param for param in left_out if param.default == error.name), None):
             error.cause += f", which is the default of the param {param.name!r}"
             error.fix = "; ".join(filter(None, [f"give --arg {param.name}=…", error.fix]))
         raise

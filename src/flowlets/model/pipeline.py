@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Invalid, Model, Table
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 from flowlets.model.params import Params
 
 EngineName = Literal["duckdb", "spark"]
@@ -76,7 +76,9 @@ class Step(Model):
         if self.flowlet and self.ops is None:
             raise Invalid(f"step {self.name!r} records a flowlet but has no ops", "remove the key flowlet")
         if isinstance(self.from_, dict) and not self.fragment:
-            raise Invalid(f"step {self.name!r} is no fragment, so `from` names one stream", place=Place(keys=("from",)))
+            raise Invalid(
+                f"step {self.name!r} is no fragment, so `from` names one stream", place=Location(keys=("from",))
+            )
         if len(self.ops or ()) > limits.STEP_OPS:
             raise Invalid(f"step {self.name!r} has more than {limits.STEP_OPS:,} ops, which is the limit")
         return self
@@ -88,7 +90,7 @@ def _distinct_and_few(steps: list[Step]) -> list[Step]:
     seen = set()
     for index, step in enumerate(steps):
         if step.name.lower() in seen:
-            raise Invalid(f"two steps are named {step.name!r}", "rename one", Place(keys=(index, "name")))
+            raise Invalid(f"two steps are named {step.name!r}", "rename one", Location(keys=(index, "name")))
         seen.add(step.name.lower())
     return steps
 
@@ -115,12 +117,12 @@ class Pipeline(Model):
     def _coherent(self) -> Self:
         if self.publish and self.to:
             fix = "keep `to` here, and publish another pipeline that reads the target"
-            raise Invalid("a pipeline has `publish` or `to`, not both", fix, Place(keys=("to",)))
+            raise Invalid("a pipeline has `publish` or `to`, not both", fix, Location(keys=("to",)))
         if self.engine == "spark" and self.mode != "draft":
             fix = 'remove engine = "spark", or write the result to a file'
-            raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Place(keys=("engine",)))
+            raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Location(keys=("engine",)))
         for index, param in enumerate(self.params):
             if param.type in ("column", "columns", "table") and not param.choices:
                 cause = f"the pipeline's {param.type} param {param.name!r} needs choices"
-                raise Invalid(cause, "list the names that callers may give", Place(keys=("params", index)))
+                raise Invalid(cause, "list the names that callers may give", Location(keys=("params", index)))
         return self

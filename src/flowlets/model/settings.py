@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import Field, StrictInt, field_validator, model_validator
 
 from flowlets.model.base import Invalid, Model
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 
 
 class SparkSettings(Model):
@@ -31,11 +31,13 @@ class SparkSettings(Model):
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
         if self.master and self.remote:
-            raise Invalid("[spark] takes master or remote, not both", "remove one", Place(keys=("remote",)))
+            raise Invalid("[spark] takes master or remote, not both", "remove one", Location(keys=("remote",)))
         if self.remote and not self.remote.startswith("sc://"):
-            raise Invalid("remote must start with sc://", "any other address goes in master", Place(keys=("remote",)))
+            raise Invalid(
+                "remote must start with sc://", "any other address goes in master", Location(keys=("remote",))
+            )
         if taken := next((key for key in ("spark.master", "spark.remote") if key in self.conf), None):
-            raise Invalid(f"conf cannot set {taken}", f"set {taken[6:]} under [spark]", Place(keys=("conf",)))
+            raise Invalid(f"conf cannot set {taken}", f"set {taken[6:]} under [spark]", Location(keys=("conf",)))
         return self
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Invalid, Model, Table
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 from flowlets.model.names import to_id
 from flowlets.model.params import Params
 from flowlets.model.pipeline import EngineName, Steps
@@ -67,7 +67,7 @@ class Flowlet(Versioned):
     def _few_ops(self) -> Self:
         if len(self.ops) > limits.FLOWLET_OPS:
             cause = f"{len(self.ops)} ops, and a flowlet's limit is {limits.FLOWLET_OPS}"
-            raise Invalid(cause, "split it in two", Place(keys=("ops", limits.FLOWLET_OPS)))
+            raise Invalid(cause, "split it in two", Location(keys=("ops", limits.FLOWLET_OPS)))
         return self
 
 
@@ -82,9 +82,9 @@ class Fragment(Versioned):
     def _flat_and_distinct(self) -> Self:
         inputs = [name.lower() for name in self.inputs]
         if len(set(inputs)) < len(inputs):
-            raise Invalid("two inputs have the same name", "rename one", Place(keys=("inputs",)))
+            raise Invalid("two inputs have the same name", "rename one", Location(keys=("inputs",)))
         for index, step in enumerate(self.steps):
-            place = Place(keys=("steps", index))
+            place = Location(keys=("steps", index))
             if step.fragment:
                 cause = f"step {step.name!r} is a fragment, and fragments cannot be nested"
                 raise Invalid(cause, "use both fragments side by side in the pipeline", place)

@@ -11,9 +11,9 @@ from flowlets.ir.arg_max import quickened
 from flowlets.ir.carrying import Carrier
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.expressions import parse_expression
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.tables import Column
 from flowlets.ops.base import Example, Names, Op, Role, about, columns_at
 
@@ -43,7 +43,7 @@ class Aggregate(Op):
 
     def _measure(self, name: str, rows: Relation, scope: Scope) -> exp.Paren:
         text = self.measures[name]
-        with blame(Place(keys=("measures", name))):
+        with error_context(Location(keys=("measures", name))):
             if merging.mentions_states(parse_expression(text)):
                 holder = exp.Paren(this=parse_expression(text).copy())
                 merging.respell(holder)
@@ -56,7 +56,7 @@ def _merge_states(rows: Relation, measures: Mapping[str, exp.Paren], scope: Scop
     """Expand each merge() in place. Returns `rows` with the states that they read."""
     carried = Carrier(scope, merging.with_states).carry(rows)
     for name, holder in measures.items():
-        with blame(Place(keys=("measures", name))):
+        with error_context(Location(keys=("measures", name))):
             for call in merging.merge_calls(holder):
                 merging.expand(call, carried, scope)
     return carried.rows if carried else rows
@@ -66,7 +66,7 @@ def grouped(rows: Relation, keys: Sequence[Column], measures: Mapping[str, Tree]
     groups = scope.select(
         rows,
         distinct_names([*trees.columns(keys).items(), *measures.items()]),
-        order=[Sort(trees.column(key.name)) for key in keys],
+        order=[SortKey(trees.column(key.name)) for key in keys],
         group=exp.Group(expressions=list(trees.columns(keys).values()) or [exp.Tuple()]),
     )
     return quickened(groups)
@@ -88,10 +88,10 @@ def follows_order(call: Tree) -> bool:
     return sensitive and bool(call.expressions) and not isinstance(call.parent, exp.WithinGroup)
 
 
-def order_input(call: Tree, sorts: Sequence[Sort]) -> None:
+def order_input(call: Tree, sorts: Sequence[SortKey]) -> None:
     """Add `sorts` to the ORDER BY inside an aggregate's call."""
     last, distinct = call.expressions[-1], call.find(exp.Distinct)
-    terms = [Sort(distinct.expressions[0])] if distinct else sorts
+    terms = [SortKey(distinct.expressions[0])] if distinct else sorts
     if isinstance(last, exp.Order):
         last.set("expressions", [*last.expressions, *(term.tree() for term in terms)])
     elif terms:

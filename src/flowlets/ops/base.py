@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, PlainValidator, StrictInt
 from pydantic_core import PydanticUndefined
 
 from flowlets.ir import trees
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
 from flowlets.model import values
 from flowlets.model.base import Invalid, Model
-from flowlets.model.errors import FlowletsError, Key, Place, blame
+from flowlets.model.errors import FlowletsError, Key, Location, error_context
 from flowlets.model.tables import Column
 
 
@@ -108,21 +108,21 @@ Ordering = Annotated[
 
 
 def column_at(rows: Relation, name: str, *keys: Key) -> Column:
-    with blame(Place(keys=keys)):
+    with error_context(Location(keys=keys)):
         return rows.column(name)
 
 
 def columns_at(rows: Relation, names: Sequence[str], key: str) -> list[Column]:
     found = [column_at(rows, name, key, index) for index, name in enumerate(names)]
     if len(set(found)) < len(found):
-        twice = next(each for each in found if found.count(each) > 1)
-        raise FlowletsError(f"the column {twice.name!r} is listed twice", place=Place(keys=(key,)))
+        twice = next(column for column in found if found.count(column) > 1)
+        raise FlowletsError(f"the column {twice.name!r} is listed twice", place=Location(keys=(key,)))
     return found
 
 
-def sorts_at(rows: Relation, ordering: Sequence[Order], key: str = "order_by") -> list[Sort]:
+def sorts_at(rows: Relation, ordering: Sequence[Order], key: str = "order_by") -> list[SortKey]:
     return [
-        Sort(
+        SortKey(
             trees.column(column_at(rows, term.column, key, index).name), term.direction == "desc", term.nulls == "first"
         )
         for index, term in enumerate(ordering)

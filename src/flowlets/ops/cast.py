@@ -13,7 +13,7 @@ from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
 from flowlets.ir.types import checked_type
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, Place, WrongType, blame
+from flowlets.model.errors import FlowletsError, Location, WrongType, error_context
 from flowlets.model.tables import (
     HIDDEN,
     INSTANT,
@@ -47,7 +47,7 @@ class Cast(Op):
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         source = column_at(rows, self.column, "column")
-        with blame(Place(keys=("to",))):
+        with error_context(Location(keys=("to",))):
             target = checked_type(self.to, scope.backend)
         converted = self._converted(source, target, scope)
         if self.on_error == "null" or (self.on_error == "fail" and source.type == target and not self.format):
@@ -94,7 +94,7 @@ class Cast(Op):
 
     def _parsed(self, text: Tree, target: str, scope: Scope) -> Tree:
         if not (is_temporal(target) or target == "TIME"):
-            raise WrongType(f"a format is for dates and times, not for {target}", place=Place(keys=("format",)))
+            raise WrongType(f"a format is for dates and times, not for {target}", place=Location(keys=("format",)))
         moment = trees.call("try_strptime", text, scope.value(self.format))
         if "%Y" in self.format:
             moment = trees.sql("CASE WHEN year($moment) >= 1000 THEN $moment END", moment=moment)

@@ -48,7 +48,7 @@ class TextOp(Op):
     )
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        texts = {each.name: trees.text_of(each) for each in columns_at(rows, self.columns, "columns")}
+        texts = {column.name: trees.text_of(column) for column in columns_at(rows, self.columns, "columns")}
         for action in self.actions:
             texts = {name: trees.sql(_ACTIONS[action], x=text) for name, text in texts.items()}
         return scope.set_columns(rows, texts)
@@ -127,7 +127,7 @@ class Hash(Op):
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         framed = "coalesce(CAST(length($x) AS VARCHAR) || ':' || $x, '-')"
-        parts = [trees.sql(framed, x=_stable_text(each)) for each in columns_at(rows, self.columns, "columns")]
+        parts = [trees.sql(framed, x=_stable_text(column)) for column in columns_at(rows, self.columns, "columns")]
         return scope.add_columns(rows, [(self.into, trees.call("md5", trees.call("concat", *parts)))])
 
 

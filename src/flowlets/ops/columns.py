@@ -35,7 +35,7 @@ class Drop(Op):
         dropped = set(columns_at(rows, self.columns, "columns"))
         if len(dropped) == len(rows.columns):
             raise FlowletsError("this drops every column")
-        return scope.select(rows, trees.columns(each for each in rows.columns if each not in dropped))
+        return scope.select(rows, trees.columns(column for column in rows.columns if column not in dropped))
 
 
 class Rename(Op):
@@ -50,7 +50,7 @@ class Rename(Op):
     def build(self, rows: Relation, scope: Scope) -> Relation:
         names = dict(zip(columns_at(rows, list(self.columns), "columns"), self.columns.values(), strict=True))
         return scope.select(
-            rows, distinct_names((names.get(each, each.name), trees.column(each.name)) for each in rows.columns)
+            rows, distinct_names((names.get(column, column.name), trees.column(column.name)) for column in rows.columns)
         )
 
 

@@ -10,11 +10,11 @@ from sqlglot import exp
 
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.ir.types import common_type
 from flowlets.model.base import Invalid
-from flowlets.model.errors import FlowletsError, Place, WrongType, blame
+from flowlets.model.errors import FlowletsError, Location, WrongType, error_context
 from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_float, is_integer, is_number
 from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
@@ -73,11 +73,11 @@ class Join(Op):
     @model_validator(mode="after")
     def _has_keys(self) -> Self:
         if not self.on:
-            raise Invalid("on cannot be empty", place=Place(keys=("on",)))
+            raise Invalid("on cannot be empty", place=Location(keys=("on",)))
         return self
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        with blame(Place(keys=("with",))):
+        with error_context(Location(keys=("with",))):
             other = scope.stream(self.with_)
         keys = self._keys(rows, other, scope)
         joined = self._joined(rows, other, keys, scope)
@@ -88,16 +88,18 @@ class Join(Op):
         keys = []
         for index, (left_name, right_name) in enumerate(pairs):
             left = column_at(rows, left_name, "on")
-            with blame(Place(keys=("on",))):
+            with error_context(Location(keys=("on",))):
                 right = other.column(right_name, self.with_)
             types = {left.type, right.type} - {NULL_TYPE}
             shared = common_type(types, scope.backend)
             # A whole number or a date has one spelling, so it can match text; 1.5 and 1.50 cannot.
-            spellings = any(is_float(each) or (is_number(each) and not is_integer(each)) for each in types)
+            spellings = any(
+                is_float(type_name) or (is_number(type_name) and not is_integer(type_name)) for type_name in types
+            )
             ranged = self.how == "asof" and index == len(pairs) - 1
             if shared == "VARCHAR" and len(types) > 1 and (spellings or ranged or "VARCHAR" not in types):
                 cause = f"cannot match {left.name!r} ({left.type}) with {right.name!r} of {self.with_!r} ({right.type})"
-                raise WrongType(cause, "cast one of them first", Place(keys=("on",)))
+                raise WrongType(cause, "cast one of them first", Location(keys=("on",)))
             keys.append(_Key(left, right, shared))
         return keys
 
@@ -109,13 +111,15 @@ class Join(Op):
         if self.how in ("right", "full"):
             projections |= {key.left.name: trees.call("coalesce", *key.sides()) for key in keys}
             left = scope.add_columns(rows, [(_PRESENT, trees.number(1))])
-            order = [Sort(trees.column(_PRESENT, "l")), *left.sorts("l"), *other.sorts("r")]
+            order = [SortKey(trees.column(_PRESENT, "l")), *left.sorts("l"), *other.sorts("r")]
         elif self.how == "asof":
             other = first_per_key(other, right_keys, other.sorts(), scope)  # a tie goes to the earlier row
         elif not self.expect:
             order += other.sorts("r")
         added = [
-            (self.prefix + each.name, trees.column(each.name, "r")) for each in other.columns if each not in right_keys
+            (self.prefix + column.name, trees.column(column.name, "r"))
+            for column in other.columns
+            if column not in right_keys
         ]
         fix = f"set a prefix for the columns of {self.with_!r}, or rename or drop one first"
         return _join(left, other, keys, self.how, distinct_names([*projections.items(), *added], fix), order, scope)
@@ -151,7 +155,7 @@ def _join(
     keys: Sequence[_Key],
     how: How,
     projections: Mapping[str, Tree],
-    order: Sequence[Sort],
+    order: Sequence[SortKey],
     scope: Scope,
 ) -> Relation:
     conditions = [

@@ -12,7 +12,7 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import HIDDEN, is_list, is_struct
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
 
@@ -69,7 +69,7 @@ class Extract(Op):
         groups = len(_GROUP.findall(_NOT_GROUPS.sub("x", self.pattern)))
         if max(groups, 1) != len(self.into):
             cause = f"the pattern has {counted(groups, 'group')}, but into names {counted(len(self.into), 'column')}"
-            raise FlowletsError(cause, "name one column for each group; (?:…) is no group", Place(keys=("pattern",)))
+            raise FlowletsError(cause, "name one column for each group; (?:…) is no group", Location(keys=("pattern",)))
         # regexp_extract() would give empty text both for no match and for a group that took no part in it.
         first = "list_extract(regexp_extract_all($text, $pattern, $groups), 1)"
         pattern = scope.value(self.pattern)

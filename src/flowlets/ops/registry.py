@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from flowlets import ops
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.ops.base import Op
 
 for _module in pkgutil.iter_modules(ops.__path__):
     if _module.name != "registry":
         import_module(f"{ops.__name__}.{_module.name}")
 
-OPS: Mapping[str, type[Op]] = {each.kind: each for each in sorted(Op.__subclasses__(), key=lambda each: each.kind)}
+OPS: Mapping[str, type[Op]] = {
+    subclasse.kind: subclasse for subclasse in sorted(Op.__subclasses__(), key=lambda op: op.kind)
+}
 
 
 def op_class(table: Mapping[str, object]) -> type[Op]:
@@ -24,4 +26,4 @@ def op_class(table: Mapping[str, object]) -> type[Op]:
     if kind is None:
         raise FlowletsError("the key 'op' is missing", f"use one of: {', '.join(OPS)}")
     fix = "only ops go here; SQL goes in a step of a pipeline" if kind in ("sql", "python") else None
-    raise FlowletsError(f"unknown op {kind!r}", fix or suggest(str(kind), OPS, most=len(OPS)), Place(keys=("op",)))
+    raise FlowletsError(f"unknown op {kind!r}", fix or suggest(str(kind), OPS, most=len(OPS)), Location(keys=("op",)))

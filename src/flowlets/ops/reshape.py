@@ -10,12 +10,12 @@ from sqlglot import exp
 
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.ir.types import common_type, equals, struct_fields
 from flowlets.model import limits
 from flowlets.model.base import Invalid
-from flowlets.model.errors import FlowletsError, Place, TooLarge, WrongType
+from flowlets.model.errors import FlowletsError, Location, TooLarge, WrongType
 from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_list, is_struct
 from flowlets.model.values import Scalar, as_text
 from flowlets.ops.aggregate import following_input, grouped
@@ -65,7 +65,7 @@ class Pivot(Op):
         found = scope.backend.peek(grouped(rows, [spread], {}, scope), limits.PIVOT_COLUMNS + 1)
         if len(found) > limits.PIVOT_COLUMNS:
             cause = f"{spread.name!r} has more than {limits.PIVOT_COLUMNS:,} values, which is a pivot's limit"
-            raise TooLarge(cause, "list the values to keep", Place(keys=("column",)))
+            raise TooLarge(cause, "list the values to keep", Location(keys=("column",)))
         return [value for (value,) in found]
 
 
@@ -99,16 +99,16 @@ class Unpivot(Op):
         turned = (
             columns_at(rows, self.columns, "columns")
             if self.columns is not None
-            else [each for each in rows.columns if each not in kept]
+            else [column for column in rows.columns if column not in kept]
         )
         if not turned:
             raise FlowletsError("no column is left to unpivot")
-        shared = common_type((each.type for each in turned), scope.backend)
+        shared = common_type((column.type for column in turned), scope.backend)
         added = [
-            (self.name, _spread([scope.value(each.name) for each in turned])),
-            (self.value, _spread([trees.cast(trees.column(each.name), shared, each.type) for each in turned])),
+            (self.name, _spread([scope.value(column.name) for column in turned])),
+            (self.value, _spread([trees.cast(trees.column(column.name), shared, column.type) for column in turned])),
         ]
-        staying = trees.columns(each for each in rows.columns if each not in turned)
+        staying = trees.columns(column for column in rows.columns if column not in turned)
         position = _spread([trees.number(index) for index in range(len(turned))])
         long = _multiplied(rows, distinct_names([*staying.items(), *added]), position, scope)
         return (
@@ -141,14 +141,18 @@ class Unnest(Op):
         if not is_struct(nested.type):
             cause = f"{nested.name!r} is {nested.type}, not a list or a struct"
             raise WrongType(
-                cause, "for JSON text use the json op; to make a list, derive string_split(…)", Place(keys=("column",))
+                cause,
+                "for JSON text use the json op; to make a list, derive string_split(…)",
+                Location(keys=("column",)),
             )
         fields: list[tuple[str, Tree]] = [
-            (each.name, exp.Dot(this=exp.Paren(this=value.copy()), expression=trees.name(each.name)))
-            for each in struct_fields(nested.type)
+            (column.name, exp.Dot(this=exp.Paren(this=value.copy()), expression=trees.name(column.name)))
+            for column in struct_fields(nested.type)
         ]
         projections = [
-            pair for each in rows.columns for pair in (fields if each == nested else trees.columns([each]).items())
+            pair
+            for column in rows.columns
+            for pair in (fields if column == nested else trees.columns([column]).items())
         ]
         return scope.select(rows, distinct_names(projections, "rename or drop that column first"))
 
@@ -159,5 +163,5 @@ def _spread(items: list[Tree]) -> Tree:
 
 def _multiplied(rows: Relation, projections: dict[str, Tree], position: Tree, scope: Scope) -> Relation:
     """Several unnest() in one SELECT advance together, and leave the rows in order."""
-    multiplied = scope.select(rows, projections, order=[*rows.sorts(), Sort(position)])
+    multiplied = scope.select(rows, projections, order=[*rows.sorts(), SortKey(position)])
     return replace(multiplied, in_order=rows.in_order and multiplied.row_wise)

@@ -11,7 +11,7 @@ from sqlglot import exp
 from flowlets.ir import trees
 from flowlets.ir.dialect import select_sql, to_sql
 from flowlets.ir.relation import Relation, order_clause, upstream
-from flowlets.ir.relation import Sort as Term
+from flowlets.ir.relation import SortKey as Term
 from flowlets.ir.scope import Scope, over
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
@@ -133,7 +133,7 @@ def first_per_key(rows: Relation, key: Sequence[Column], order: Sequence[Term], 
 
 
 def _is_cheap_to_read_twice(rows: Relation) -> bool:
-    plain = all(each.row_wise and len(each.inputs) <= 1 for each in upstream([rows]))
+    plain = all(relation.row_wise and len(relation.inputs) <= 1 for relation in upstream([rows]))
     return plain and len(rows.order) == 1 and not rows.random
 
 

@@ -8,10 +8,10 @@ from sqlglot import exp
 
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
 from flowlets.ir.types import united_columns
-from flowlets.model.errors import Place, blame
+from flowlets.model.errors import Location, error_context
 from flowlets.ops.base import Example, Names, Op, Role, about
 
 
@@ -25,7 +25,7 @@ class Union(Op):
     with_: Names = about(Role.STREAM, "The stream or streams to append.", alias="with", min_length=1)
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        with blame(Place(keys=("with",))):
+        with error_context(Location(keys=("with",))):
             return unite([rows, *map(scope.stream, self.with_)], scope)
 
 
@@ -36,13 +36,13 @@ def unite(parts: Sequence[Relation], scope: Scope) -> Relation:
     selects: list[Tree] = []
     for number, part in enumerate(parts):
         projections = {
-            each.name: trees.cast(trees.column(own.name), each.type, own.type)
-            if (own := part.find(each.name))
-            else trees.cast(exp.Null(), each.type)
-            for each in columns
+            column.name: trees.cast(trees.column(own.name), column.type, own.type)
+            if (own := part.find(column.name))
+            else trees.cast(exp.Null(), column.type)
+            for column in columns
         }
-        order = [Sort(trees.number(number))] + [
-            Sort(trees.column(key.name) if key in part.order else trees.cast(exp.Null(), key.type), *key[2:])
+        order = [SortKey(trees.number(number))] + [
+            SortKey(trees.column(key.name) if key in part.order else trees.cast(exp.Null(), key.type), *key[2:])
             for key in sorted(slots)
         ]
         selects.append(scope.query(projections, order, from_=exp.From(this=trees.table(part.name))))

@@ -10,12 +10,12 @@ from sqlglot import exp
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.expressions import window_calls
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, over
 from flowlets.ir.types import adapted, common_type, typed_value
 from flowlets.model import values
 from flowlets.model.base import Invalid
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 from flowlets.ops.aggregate import unfold_json_aggregates
 from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, sorts_at
@@ -53,7 +53,7 @@ class Window(Op):
     @model_validator(mode="after")
     def _frame_runs_forward(self) -> Self:
         if self.frame and self.frame[0] is not None and self.frame[1] is not None and self.frame[0] > self.frame[1]:
-            raise Invalid(f"the frame {self.frame} ends before it starts", place=Place(keys=("frame",)))
+            raise Invalid(f"the frame {self.frame} ends before it starts", place=Location(keys=("frame",)))
         return self
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
@@ -64,18 +64,18 @@ class Window(Op):
         calls = window_calls(holder)
         if not calls:
             cause = f"{self.expr!r} holds no aggregate or window function"
-            raise FlowletsError(cause, "use the derive op", Place(keys=("expr",)))
+            raise FlowletsError(cause, "use the derive op", Location(keys=("expr",)))
         for name, whole in calls:
             order, frame = self._order_and_frame(name, ordering, rows.sorts())
             whole.replace(over(whole.copy(), partition, order, frame))
         return scope.set_columns(rows, {self.column: holder.this.pop()})
 
     def _order_and_frame(
-        self, name: str, ordering: list[Sort], arrival: list[Sort]
-    ) -> tuple[list[Sort], exp.WindowSpec | None]:
+        self, name: str, ordering: list[SortKey], arrival: list[SortKey]
+    ) -> tuple[list[SortKey], exp.WindowSpec | None]:
         if (name in functions.RANKS or name == "fill") and ordering:  # rows that tie share a rank
             return ordering, None
-        total = [*ordering, *arrival] or [Sort(exp.Null())]
+        total = [*ordering, *arrival] or [SortKey(exp.Null())]
         if name in _UNFRAMED:
             return total, None
         if self.frame or ordering:
@@ -111,10 +111,10 @@ class Fill(Op):
         filled = columns_at(rows, self.columns, "columns")
         partition = list(trees.columns(columns_at(rows, self.partition_by, "partition_by")).values())
         if not self.direction:
-            return scope.set_columns(rows, {each.name: self._or_value(each, scope) for each in filled})
-        order = [term.reversed() if self.direction == "up" else term for term in rows.sorts()] or [Sort(exp.Null())]
+            return scope.set_columns(rows, {column.name: self._or_value(column, scope) for column in filled})
+        order = [term.reversed() if self.direction == "up" else term for term in rows.sorts()] or [SortKey(exp.Null())]
         nearest = {
-            each.name: exp.IgnoreNulls(this=trees.call("last_value", trees.column(each.name))) for each in filled
+            column.name: exp.IgnoreNulls(this=trees.call("last_value", trees.column(column.name))) for column in filled
         }
         return scope.set_columns(
             rows, {name: over(call, partition, order, _rows_between(None, 0)) for name, call in nearest.items()}

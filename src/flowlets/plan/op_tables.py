@@ -9,7 +9,7 @@ from typing import Any
 
 from flowlets.model.base import Table
 from flowlets.model.digest import digest
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.placeholders import SQL_PARTS, Substitution, names_in
 from flowlets.model.values import NULL_TABLE, as_text
 from flowlets.ops.base import Op, Role
@@ -18,9 +18,9 @@ from flowlets.ops.registry import OPS, op_class
 _ORDER_DEFAULTS = {"direction": "asc", "nulls": "last"}
 
 
-def op_place(index: int, table: Table) -> Place:
+def op_place(index: int, table: Table) -> Location:
     kind = table.get("op")
-    return Place(keys=("ops", index), labels=(f"op {index + 1}" + (f" ({kind})" if isinstance(kind, str) else ""),))
+    return Location(keys=("ops", index), labels=(f"op {index + 1}" + (f" ({kind})" if isinstance(kind, str) else ""),))
 
 
 def rewrite(table: Table, change: Callable[[str, Role], object]) -> Table:
@@ -29,7 +29,7 @@ def rewrite(table: Table, change: Callable[[str, Role], object]) -> Table:
     kind.refuse_unknown_keys(table)
     roles, rewritten = _roles(kind), {}
     for key, raw in table.items():
-        with blame(Place(keys=(key,))):
+        with error_context(Location(keys=(key,))):
             rewritten[key] = _rewrite(raw, *roles[key], change) if key in roles and key != "note" else raw
     return rewritten
 
@@ -44,7 +44,7 @@ def substitute(table: Table, substitution: Substitution) -> Table:
 def substitute_all(ops: Sequence[Table], substitution: Substitution) -> list[Table]:
     filled = []
     for index, table in enumerate(ops):
-        with blame(op_place(index, table)):
+        with error_context(op_place(index, table)):
             filled.append(substitute(table, substitution))
     return filled
 
@@ -103,9 +103,9 @@ def _rewrite(raw: Any, role: Role, keys: Role | None, change: Callable[[str, Rol
     if isinstance(raw, list):
         items = [(item, _rewrite(item, keys or role, None, change)) for item in raw]
         return [
-            each
+            element
             for item, new in items
-            for each in (new if isinstance(new, list) and not isinstance(item, list) else [new])
+            for element in (new if isinstance(new, list) and not isinstance(item, list) else [new])
         ]
     if not isinstance(raw, dict) or raw == NULL_TABLE:
         return raw

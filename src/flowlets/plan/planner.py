@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Backend, Scope
 from flowlets.model import limits
-from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.errors import NOWHERE, FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.params import Arguments, bind_arguments
 from flowlets.model.pipeline import EngineName, FragmentUse, Pipeline
 from flowlets.model.placeholders import Substitution, names_in
@@ -20,16 +20,24 @@ from flowlets.plan import steps
 from flowlets.plan.sql.reads import pointing_into
 from flowlets.plan.sql.step import build_sql
 from flowlets.plan.steps import Output
-from flowlets.plan.wiring import Wired, fragment_arguments, fragment_inputs, main_input, unreadable, wire, wire_fragment
+from flowlets.plan.wiring import (
+    WiredStep,
+    fragment_arguments,
+    fragment_inputs,
+    main_input,
+    unreadable,
+    wire,
+    wire_fragment,
+)
 
 
 class Published(NamedTuple):
     name: str
     pipeline: Pipeline
-    place: Place
+    place: Location
 
 
-class World(Protocol):
+class PlanContext(Protocol):
     """What lies outside the steps."""
 
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
@@ -37,11 +45,11 @@ class World(Protocol):
 
     def names(self) -> list[str]: ...
 
-    def fragment(self, use: FragmentUse) -> tuple[Fragment, Place]: ...
+    def fragment(self, use: FragmentUse) -> tuple[Fragment, Location]: ...
 
 
 @dataclass
-class Built:
+class BuiltStep:
     """One step, as far as it could be built."""
 
     stages: list[Relation] = field(default_factory=list)  # its input, then the rows after each op
@@ -49,21 +57,25 @@ class Built:
     result: Relation | None = None  # its first stream; for a write, its event row
     outputs: list[Output] = field(default_factory=list)
     inner: Plan | None = None  # a fragment's steps
-    fault: FlowletsError | None = None
+    error: FlowletsError | None = None
 
 
 class Planner:
-    def __init__(self, world: World, backend: Backend) -> None:
+    def __init__(self, world: PlanContext, backend: Backend) -> None:
         self.world, self.backend = world, backend
         self.salt = os.urandom(8).hex()
         self._reading: list[str] = []  # the published pipelines being built, to find cycles
         self._plans: dict[tuple[str, str], Plan] = {}  # of those that they read, by name and params
 
-    def pipeline(self, pipeline: Pipeline, place: Place = NOWHERE, params: Mapping[str, object] | None = None) -> Plan:
+    def pipeline(
+        self, pipeline: Pipeline, place: Location = NOWHERE, params: Mapping[str, object] | None = None
+    ) -> Plan:
         arguments = bind_arguments(pipeline.params, params or {})
         return Plan(self, wire(pipeline.steps, self.world.fragment), place, arguments, pipeline.engine)
 
-    def fragment(self, fragment: Fragment, place: Place, arguments: Arguments, inputs: Mapping[str, Relation]) -> Plan:
+    def fragment(
+        self, fragment: Fragment, place: Location, arguments: Arguments, inputs: Mapping[str, Relation]
+    ) -> Plan:
         return Plan(self, wire_fragment(fragment), place, arguments, fragment.engine, inputs)
 
     def outside(self, name: str, arguments: Arguments) -> Relation | None:
@@ -92,8 +104,8 @@ class Plan:
     def __init__(
         self,
         planner: Planner,
-        nodes: Sequence[Wired],
-        place: Place,
+        nodes: Sequence[WiredStep],
+        place: Location,
         arguments: Arguments,
         engine: EngineName,
         inputs: Mapping[str, Relation] | None = None,
@@ -102,10 +114,10 @@ class Plan:
         self.caller: Arguments = arguments  # whose params published pipelines take
         self._inputs = {name.lower(): rows for name, rows in (inputs or {}).items()}
         self._positions = {node.name.lower(): index for index, node in enumerate(nodes)}
-        self._built: dict[int, Built] = {}
+        self._built: dict[int, BuiltStep] = {}
 
-    def step(self, name: str) -> Built:
-        """The step, with its fault if it has one: the stages before the fault are good."""
+    def step(self, name: str) -> BuiltStep:
+        """The step, with its error if it has one: the stages before the error are good."""
         if (index := self._positions.get(name.lower())) is None:
             raise NotFound(f"there is no step {name!r}", suggest(name, [node.name for node in self.nodes]), self.place)
         return self._build_with_inputs(index)
@@ -118,8 +130,8 @@ class Plan:
         built = self.step(head)
         if built.inner and rest and name.lower() not in map(str.lower, built.streams):
             return built.inner.stream(rest)
-        if built.fault:
-            raise built.fault
+        if built.error:
+            raise built.error
         found = next((rows for key, rows in built.streams.items() if key.lower() == name.lower()), None)
         if found := found or (None if rest else built.result):
             return found
@@ -141,27 +153,27 @@ class Plan:
             streams |= {f"{node.name}.{name}": rows for name, rows in inner.items()} | built.streams
         return streams
 
-    def all_steps(self) -> list[Built]:
-        """Raises the first fault. Those of wiring come before any source is read."""
-        for fault in chain(self.wiring_faults(), self.faults()):
-            raise fault
+    def all_steps(self) -> list[BuiltStep]:
+        """Raises the first error. Those of wiring come before any source is read."""
+        for error in chain(self.wiring_errors(), self.errors()):
+            raise error
         return [self._built[index] for index in range(len(self.nodes))]
 
-    def faults(self) -> Iterator[FlowletsError]:
-        """Each fault once, though it stops every step downstream."""
+    def errors(self) -> Iterator[FlowletsError]:
+        """Each error once, though it stops every step downstream."""
         seen: set[int] = set()
         for index in range(len(self.nodes)):
-            if (fault := self._build_with_inputs(index).fault) and id(fault) not in seen:
-                seen.add(id(fault))
-                yield fault
+            if (error := self._build_with_inputs(index).error) and id(error) not in seen:
+                seen.add(id(error))
+                yield error
 
-    def wiring_faults(self) -> Iterator[FlowletsError]:
+    def wiring_errors(self) -> Iterator[FlowletsError]:
         for index in range(len(self.nodes)):
             try:
-                with blame(self._place_of(index)):
+                with error_context(self._place_of(index)):
                     self._check_wiring(index)
-            except FlowletsError as fault:
-                yield fault
+            except FlowletsError as error:
+                yield error
 
     def _check_wiring(self, index: int) -> None:
         node = self.nodes[index]
@@ -177,7 +189,7 @@ class Plan:
             if not known and not self.planner.world.find(name):
                 raise self._unknown(name, index)
 
-    def _place_of(self, index: int) -> Place:
+    def _place_of(self, index: int) -> Location:
         return self.place.at("steps", index, label=f"step {self.nodes[index].name!r}")
 
     def _giver(self, name: str, reader: int) -> int | None:
@@ -205,7 +217,7 @@ class Plan:
             return found
         raise self._unknown(name, reader)
 
-    def _build_with_inputs(self, index: int) -> Built:
+    def _build_with_inputs(self, index: int) -> BuiltStep:
         """Upstream steps go first, in a loop: a chain of hundreds would be too deep for recursion."""
         needed, waiting = set(), [index]
         while waiting:
@@ -213,17 +225,17 @@ class Plan:
                 needed.add(at)
                 waiting += [giver for name in self.nodes[at].reads if (giver := self._giver(name, at)) is not None]
         for at in sorted(needed):
-            built = Built()
+            built = BuiltStep()
             try:
-                with blame(self._place_of(at)):
+                with error_context(self._place_of(at)):
                     self._check_wiring(at)
                     self._build(at, built)
-            except FlowletsError as fault:
-                built.fault = fault
+            except FlowletsError as error:
+                built.error = error
             self._built[at] = built  # only now, since a cancelled build may be taken up again
         return self._built[index]
 
-    def _build(self, index: int, built: Built) -> None:
+    def _build(self, index: int, built: BuiltStep) -> None:
         node, step = self.nodes[index], self.nodes[index].step
         scope = Scope(
             self.planner.backend,
@@ -232,7 +244,7 @@ class Plan:
             self._place_of(index),
             step.name,
         )
-        with blame(Place(keys=("from",))):
+        with error_context(Location(keys=("from",))):
             inputs = {
                 key: scope.stream(Substitution(self.arguments, str).text(name)) for key, name in node.inputs.items()
             }
@@ -246,7 +258,7 @@ class Plan:
             branches = steps.build_route(step.route, inputs[""], self.arguments, scope)
             built.streams = {f"{step.name}.{branch}": rows for branch, rows in branches.items()}
         elif step.write:
-            with blame(Place(keys=("write",))):
+            with error_context(Location(keys=("write",))):
                 path = steps.output_path(step.write.path, self.arguments)
             built.outputs = [Output(path, inputs[""], scope.place.at("write"), step.name)]
             built.result = steps.build_event(step.name, built.stages, path, scope)
@@ -264,10 +276,10 @@ class Plan:
         built.result = next(iter(built.streams.values()), built.result)
 
     def _build_fragment(
-        self, node: Wired, use: FragmentUse, inputs: Mapping[str, Relation], scope: Scope, built: Built
+        self, node: WiredStep, use: FragmentUse, inputs: Mapping[str, Relation], scope: Scope, built: BuiltStep
     ) -> None:
         fragment, place = self.planner.world.fragment(use)
-        with blame(Place(keys=("fragment",))):
+        with error_context(Location(keys=("fragment",))):
             arguments, tables = fragment_arguments(fragment, use, self.arguments)
         given = {**inputs, **{alias: scope.stream(name) for alias, name in tables.items()}}
         place = place.at(label=f"in step {node.name!r} of {self.place.file or 'the pipeline'}")

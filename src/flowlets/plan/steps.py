@@ -13,7 +13,7 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, refuse_hidden_names
 from flowlets.model.base import Table
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Route
 from flowlets.model.placeholders import Substitution
@@ -27,7 +27,7 @@ class Output(NamedTuple):
 
     path: str
     rows: Relation
-    place: Place
+    place: Location
     stream: str  # the step that writes it
 
 
@@ -36,7 +36,7 @@ def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope:
     substitution = Substitution(arguments, scope.value_sql)
     for index, table in enumerate(ops):
         place = scope.place.around(op_place(index, table))
-        with blame(place):
+        with error_context(place):
             op = parse_op(substitute(table, substitution))
             rows = op.build(rows, replace(scope, place=place, label=f"{scope.label}_{index + 1}_{op.kind}"))
             refuse_hidden_names(rows)
@@ -50,7 +50,7 @@ def build_rejects(rows: Relation, scope: Scope) -> Relation:
     if len(scope.rejects) == 1:
         return scope.rejects[0]
     united, reason = unite(scope.rejects, scope), scope.rejects[0].columns[-1]
-    return scope.select(united, trees.columns(sorted(united.columns, key=lambda each: each == reason)))
+    return scope.select(united, trees.columns(sorted(united.columns, key=lambda column: column == reason)))
 
 
 def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope) -> dict[str, Relation]:
@@ -59,9 +59,9 @@ def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope
     flags: list[tuple[str, Tree]] = []
     for branch, text in route.branches.items():
         inner = scope.at("route", "branches", branch, label=f"branch {branch!r}")
-        with blame(inner.place):
+        with error_context(inner.place):
             flags.append((f"{HIDDEN}{branch}", trees.truth(inner.expression(substitution.expression(text), rows))))
-            inner.add_columns(rows, [(HIDDEN, flags[-1][1].copy())])  # bound alone, so that a fault names its branch
+            inner.add_columns(rows, [(HIDDEN, flags[-1][1].copy())])  # bound alone, so that an error names its branch
     flagged = scope.add_columns(rows, flags)
     streams = {}
     for index, branch in enumerate((*route.branches, route.default)):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from flowlets.model.errors import FlowletsError, MissingArgument, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, NotFound, suggest
 from flowlets.model.params import Argument, Arguments, Passed, argument_for, bind_arguments
 from flowlets.model.pipeline import EngineName, FragmentUse, Step
 from flowlets.model.versioned import Fragment
@@ -20,7 +20,7 @@ class Stream(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Node:
+class StepNode:
     name: str
     reads: tuple[str, ...]
     gives: tuple[Stream, ...]
@@ -32,20 +32,20 @@ class Node:
         return data[0] if len(data) == 1 else None
 
 
-def stream_order(nodes: Sequence[Node], inputs: Sequence[str] = ()) -> list[Stream]:
+def stream_order(nodes: Sequence[StepNode], inputs: Sequence[str] = ()) -> list[Stream]:
     """The streams that no step reads: data first, then events, each in the order in which the steps are walked."""
     read = {stream.lower() for node in nodes for stream in node.reads}
     unread = [stream for node in walk(nodes, inputs) for stream in node.gives if stream.name.lower() not in read]
     return sorted(unread, key=lambda stream: stream.kind == "event")
 
 
-def walk(nodes: Sequence[Node], inputs: Sequence[str] = ()) -> list[Node]:
+def walk(nodes: Sequence[StepNode], inputs: Sequence[str] = ()) -> list[StepNode]:
     """The primary branch, then the branch of the earliest step that is left, until none is."""
     readers: dict[str, list[int]] = {}
     for index, node in enumerate(nodes):
         for stream in node.reads:
             readers.setdefault(stream.lower(), []).append(index)
-    visited: dict[int, Node] = {}
+    visited: dict[int, StepNode] = {}
 
     def first_reader(streams: Sequence[str]) -> int | None:
         return next(
@@ -59,11 +59,11 @@ def walk(nodes: Sequence[Node], inputs: Sequence[str] = ()) -> list[Node]:
     return list(visited.values())
 
 
-FindFragment = Callable[[FragmentUse], tuple[Fragment, Place]]
+FindFragment = Callable[[FragmentUse], tuple[Fragment, Location]]
 
 
 @dataclass(frozen=True)
-class Wired(Node):
+class WiredStep(StepNode):
     step: Step
     inputs: dict[str, str]  # for a fragment, by input name; else the one stream that it reads, under ""
     fragment: Fragment | None = None
@@ -71,9 +71,9 @@ class Wired(Node):
 
 def wire(
     steps: Sequence[Step], find_fragment: FindFragment | None = None, first_input: str | None = None
-) -> list[Wired]:
+) -> list[WiredStep]:
     """`first_input` is what the first step reads if it does not say."""
-    wired: list[Wired] = []
+    wired: list[WiredStep] = []
     sole: dict[str, str] = {}  # a fragment with one output also goes by its step's name
     for step in steps:
         fragment = _fragment_if_any(step, find_fragment)
@@ -81,13 +81,13 @@ def wire(
         inputs = {name: sole.get(stream.lower(), stream) for name, stream in _inputs(step, fragment, previous).items()}
         others = [sole.get(stream.lower(), stream) for stream in _other_reads(step, fragment)]
         reads = tuple(dict.fromkeys([*inputs.values(), *others]))
-        wired.append(Wired(step.name, reads, _gives(step, fragment), step, inputs, fragment))
+        wired.append(WiredStep(step.name, reads, _gives(step, fragment), step, inputs, fragment))
         if fragment and (only := wired[-1].sole_output):
             sole[step.name.lower()] = only
     return wired
 
 
-def wire_fragment(fragment: Fragment) -> list[Wired]:
+def wire_fragment(fragment: Fragment) -> list[WiredStep]:
     return wire(fragment.steps, first_input=fragment.inputs[0] if len(fragment.inputs) == 1 else None)
 
 
@@ -140,10 +140,10 @@ def _gives(step: Step, fragment: Fragment | None) -> tuple[Stream, ...]:
     return tuple(streams)
 
 
-_FROM = Place(keys=("from",))
+_FROM = Location(keys=("from",))
 
 
-def main_input(nodes: Sequence[Wired], index: int) -> str:
+def main_input(nodes: Sequence[WiredStep], index: int) -> str:
     if stream := nodes[index].inputs.get(""):
         return stream
     if index == 0:
@@ -156,7 +156,7 @@ def main_input(nodes: Sequence[Wired], index: int) -> str:
     )
 
 
-def fragment_inputs(node: Wired, fragment: Fragment, engine: EngineName) -> None:
+def fragment_inputs(node: WiredStep, fragment: Fragment, engine: EngineName) -> None:
     if fragment.engine != engine:
         cause = f"the fragment {fragment.name!r} is for the engine {fragment.engine}, and the pipeline runs on {engine}"
         raise FlowletsError(cause, "use a fragment of the same engine")
@@ -191,7 +191,7 @@ def fragment_arguments(fragment: Fragment, use: FragmentUse, outer: Arguments) -
     return arguments, tables
 
 
-def unreadable(name: str, nodes: Sequence[Wired], reader: int, outside: Sequence[str]) -> FlowletsError:
+def unreadable(name: str, nodes: Sequence[WiredStep], reader: int, outside: Sequence[str]) -> FlowletsError:
     """Why the step at `reader` cannot read `name`."""
     positions = {node.name.lower(): index for index, node in enumerate(nodes)}
     index = positions.get(name.partition(".")[0].lower())
@@ -215,7 +215,7 @@ def unreadable(name: str, nodes: Sequence[Wired], reader: int, outside: Sequence
     )
 
 
-def _path_back(nodes: Sequence[Wired], positions: dict[str, int], start: int, goal: int) -> list[int] | None:
+def _path_back(nodes: Sequence[WiredStep], positions: dict[str, int], start: int, goal: int) -> list[int] | None:
     paths = {start: [start]}
     queue = [start]
     for at in queue:

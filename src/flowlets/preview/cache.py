@@ -17,12 +17,12 @@ MOST_ANSWERS = 20_000
 MOST_FIRST_PAGES = 64
 
 
-class Kept(NamedTuple):
+class CachedTable(NamedTuple):
     name: str
     cells: int
 
 
-class Recent:
+class LruCache:
     """A mapping that forgets what was used longest ago."""
 
     def __init__(self, most: int) -> None:
@@ -48,8 +48,8 @@ class Cache:
 
     def __init__(self, most_cells: int = MOST_CELLS) -> None:
         self.most_cells = most_cells
-        self.answers, self.first_pages = Recent(MOST_ANSWERS), Recent(MOST_FIRST_PAGES)
-        self._tables: OrderedDict[str, Kept] = OrderedDict()
+        self.answers, self.first_pages = LruCache(MOST_ANSWERS), LruCache(MOST_FIRST_PAGES)
+        self._tables: OrderedDict[str, CachedTable] = OrderedDict()
         self._leased: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -61,10 +61,10 @@ class Cache:
     def cells(self) -> int:
         return sum(table.cells for table in self._tables.values())
 
-    def table(self, key: str) -> Kept | None:
+    def table(self, key: str) -> CachedTable | None:
         return self._tables.get(key)
 
-    def keep(self, key: str, table: Kept) -> list[str]:
+    def keep(self, key: str, table: CachedTable) -> list[str]:
         """Returns the tables to drop. The newest always stays, however large."""
         with self._lock:
             if key in self._tables:
@@ -82,11 +82,11 @@ class Cache:
     @contextmanager
     def lease(
         self, relations: Sequence[Relation], key_of: Callable[[Relation], str | None]
-    ) -> Iterator[dict[str, Kept]]:
+    ) -> Iterator[dict[str, CachedTable]]:
         """The tables nearest to `relations`, by relation key. None of them is dropped within the block."""
         with self._lock:
             reached = upstream(relations, stop=lambda relation: key_of(relation) in self._tables)
-            keys = {each.key: key for each in reached if (key := key_of(each)) and key in self._tables}
+            keys = {relation.key: key for relation in reached if (key := key_of(relation)) and key in self._tables}
             for key in keys.values():
                 self._tables.move_to_end(key)
             self._leased += Counter(keys.values())

@@ -10,9 +10,9 @@ from flowlets.ir.relation import OrderKey, Relation, order_clause
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.preview.lineage import carried, derived, identity, same_row
-from flowlets.preview.reader import Reader
-from flowlets.preview.rows import Rows
-from flowlets.preview.subject import Spot
+from flowlets.preview.reader import PreviewReader
+from flowlets.preview.rows import PreviewRows
+from flowlets.preview.subject import PreviewPoint
 
 REMOVED, ADDED, CHANGED = "-", "+", "~"
 
@@ -28,7 +28,7 @@ class Diff(NamedTuple):
     renamed: dict[str, str]
     retyped: dict[str, tuple[str, str]]
     counts: dict[str, int]  # of rows, by their mark
-    rows: Rows | None  # the rows that differ: the mark, then each cell
+    rows: PreviewRows | None  # the rows that differ: the mark, then each cell
     paired: frozenset[str] = frozenset()  # the columns whose cells hold the old value and the new
     anew: bool = False  # the rows cannot be compared
 
@@ -40,16 +40,16 @@ class Diff(NamedTuple):
         return old, new
 
 
-def diff_of(reader: Reader, before: Relation, after: Relation) -> Diff:
+def diff_of(reader: PreviewReader, before: Relation, after: Relation) -> Diff:
     untouched = {old: new for old, new in carried(after, before).items() if before.find(old) and after.find(new)}
-    was = {each.name: each.name for each in after.columns if each.name in dict(before.columns)}
+    was = {column.name: column.name for column in after.columns if column.name in dict(before.columns)}
     was |= {new: old for old, new in untouched.items() if old not in was or new in was}
     old_types = dict(before.columns)
     diff = Diff(
         before=reader.count(before),
         after=reader.count(after),
-        added=[each.name for each in after.columns if each.name not in was],
-        removed=[each.name for each in before.columns if each.name not in was.values()],
+        added=[column.name for column in after.columns if column.name not in was],
+        removed=[column.name for column in before.columns if column.name not in was.values()],
         renamed={old: new for new, old in was.items() if old != new},
         retyped={
             name: (old, now) for name, now in after.columns if (old := old_types.get(was.get(name, ""), now)) != now
@@ -63,14 +63,14 @@ def diff_of(reader: Reader, before: Relation, after: Relation) -> Diff:
             return diff
         rows = _by_identity(before, after, pairs, was, diff.paired)
     elif was and not (diff.added and diff.removed):
-        rows = _by_value(before, after, [each for each in after.columns if each.name in was])
+        rows = _by_value(before, after, [column for column in after.columns if column.name in was])
     else:
         return diff._replace(anew=True)
     counts = reader.ask(f"SELECT {quote_name(_MARK.name)}, count(*) FROM {rows.name} GROUP BY ALL", [rows])
-    return diff._replace(counts=dict(counts), rows=Rows.fetched(reader, Spot("", rows), "exact"))
+    return diff._replace(counts=dict(counts), rows=PreviewRows.fetched(reader, PreviewPoint("", rows), "exact"))
 
 
-def _keeps_every_row(reader: Reader, before: Relation, after: Relation) -> bool:
+def _keeps_every_row(reader: PreviewReader, before: Relation, after: Relation) -> bool:
     """Told from counts alone, which spares comparing the rows."""
     while after.key != before.key and len(after.inputs) == 1 and reader.count(after) == reader.count(before):
         after = after.inputs[0]
@@ -108,7 +108,7 @@ def _by_identity(
 
 
 def _by_value(before: Relation, after: Relation, shared: list[Column]) -> Relation:
-    names = [quote_name(each.name) for each in shared]
+    names = [quote_name(column.name) for column in shared]
     texts = ", ".join(f"CAST({name} AS VARCHAR) AS {name}" for name in names)
 
     def only_in(mark: str, one: Relation, other: Relation) -> str:

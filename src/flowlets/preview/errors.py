@@ -1,4 +1,4 @@
-"""A preview goes on past a fault, but never past a cancellation."""
+"""A preview goes on past an error, but never past a cancellation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from flowlets.model.errors import FlowletsError
 
 @contextmanager
 def catching() -> Iterator[list[FlowletsError]]:
-    """Gives a list that holds the fault, if there was one, once the block has ended."""
+    """Gives a list that holds the error, if there was one, once the block has ended."""
     caught: list[FlowletsError] = []
     try:
         yield caught

@@ -9,11 +9,11 @@ from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import replacing
 from flowlets.ir.relation import Relation
 from flowlets.ir.statement import select_rows
-from flowlets.preview.reader import Reader
+from flowlets.preview.reader import PreviewReader
 from flowlets.project.project import Project
 
 
-def export(project: Project, reader: Reader, rows: Relation, path: Path) -> int:
+def export(project: Project, reader: PreviewReader, rows: Relation, path: Path) -> int:
     """All of them, in the format of the file's extension, and never over a source's file. Returns their number."""
     format = format_of(path)
     require_writable(project, path)

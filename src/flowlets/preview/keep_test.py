@@ -19,8 +19,8 @@ def previewed_test(previewer: Previewer, job: Job, shown: Draft, step: Table, ta
     flowlet = Flowlet.parse({**target.data, "tests": []})
     with previewer.looking(job, shown) as (subject, reader), planning(previewer.project, job) as session:
         built = subject.built(reader, step["name"])
-        if built.fault:
-            raise built.fault
+        if built.error:
+            raise built.error
         with subject.planning(reader) as plan:
             known = {name: argument.written() for name, argument in plan.arguments.items() if argument}
 

@@ -13,19 +13,19 @@ from flowlets.model.tables import Column
 
 def carried(after: Relation, before: Relation) -> dict[str, str]:
     """The columns of `before`, hidden ones too, that reach `after` untouched, each with its name there."""
-    names = {each.name: each.name for each in after.all_columns}
+    names = {column.name: column.name for column in after.all_columns}
     while after.key != before.key:
         if not _reads_row_by_row(after):
             return {}
         assert after.tree
         selected, after = after.tree.expressions, after.inputs[0]
-        own = {each.name for each in after.all_columns}
+        own = {column.name for column in after.all_columns}
         earlier: dict[str, str] = {}
-        for each in selected:
-            cell = each.unalias()
+        for projection in selected:
+            cell = projection.unalias()
             is_own = isinstance(cell, exp.Column) and cell.table in ("", "l") and cell.name in own
-            if is_own and each.alias_or_name in names:
-                earlier.setdefault(cell.name, names[each.alias_or_name])
+            if is_own and projection.alias_or_name in names:
+                earlier.setdefault(cell.name, names[projection.alias_or_name])
         names = earlier
     return names
 
@@ -58,7 +58,7 @@ def derived(
         sql=sql,
         inputs=tuple(inputs),
         values=values or {},
-        reads_clock=any(each.reads_clock for each in inputs),
+        reads_clock=any(relation.reads_clock for relation in inputs),
     )
 
 

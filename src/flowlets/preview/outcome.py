@@ -11,8 +11,8 @@ from flowlets.model.errors import FlowletsError
 if TYPE_CHECKING:
     from flowlets.authoring.drafts.draft import Draft, Selection
     from flowlets.model.tables import Column
-    from flowlets.preview.rows import Rows
-    from flowlets.preview.subject import Spot
+    from flowlets.preview.rows import PreviewRows
+    from flowlets.preview.subject import PreviewPoint
 
 Point = tuple[str, int]  # a step, and the op after which its rows are taken
 
@@ -21,7 +21,7 @@ class NoSteps(FlowletsError):
     """There is nothing to preview, which is no fault."""
 
 
-class Tally(NamedTuple):
+class RowCount(NamedTuple):
     rows: int
     exact: bool = True  # False where a sample stands in for a source
     note: str = ""
@@ -31,16 +31,16 @@ class Tally(NamedTuple):
 class Preview:
     draft: Draft
     selection: Selection
-    spot: Spot | None = None
-    rows: Rows | None = None  # after an error, those that enter the op at fault
+    spot: PreviewPoint | None = None
+    rows: PreviewRows | None = None  # after an error, those that enter the op at fault
     error: FlowletsError | None = None  # why the selected rows cannot be had
-    step_fault: FlowletsError | None = None  # also one that comes after the selected op
+    step_error: FlowletsError | None = None  # also one that comes after the selected op
     seconds: float = 0
     op_columns: Mapping[Point, tuple[Column, ...]] = field(default_factory=dict)
-    op_counts: Mapping[Point, Tally] = field(default_factory=dict)
+    op_counts: Mapping[Point, RowCount] = field(default_factory=dict)
     stream_columns: Mapping[str, tuple[Column, ...]] = field(default_factory=dict)
-    stream_counts: Mapping[str, Tally] = field(default_factory=dict)
-    faults: Mapping[str, FlowletsError] = field(default_factory=dict)  # by step; those it stops share one
+    stream_counts: Mapping[str, RowCount] = field(default_factory=dict)
+    errors: Mapping[str, FlowletsError] = field(default_factory=dict)  # by step; those it stops share one
     notices: tuple[str, ...] = ()
     done: bool = False
 

@@ -17,12 +17,12 @@ from flowlets.preview.cache import Cache
 from flowlets.preview.errors import catching
 from flowlets.preview.outcome import Preview
 from flowlets.preview.phases import Phases
-from flowlets.preview.reader import Reader
-from flowlets.preview.rows import Rows
+from flowlets.preview.reader import PreviewReader
+from flowlets.preview.rows import PreviewRows
 from flowlets.preview.session import READING, PreviewSession
-from flowlets.preview.single_flight import Handover
-from flowlets.preview.stats import Census
-from flowlets.preview.subject import Spot, Subject
+from flowlets.preview.single_flight import SingleFlight
+from flowlets.preview.stats import PreviewStats
+from flowlets.preview.subject import DraftPlan, PreviewPoint
 from flowlets.project.project import Project
 
 _WORTH_KEEPING = 0.4  # seconds that an edit took; after a slower one, the input of the edited op is kept
@@ -36,9 +36,9 @@ class Previewer:
 
     def __init__(self, project: Project, cache: Cache | None = None) -> None:
         self.project, self.cache = project, cache or Cache()
-        self._handover = Handover()
-        self._last: tuple[Census, int] | None = None
-        self._last_spot: Spot | None = None
+        self._single_flight = SingleFlight()
+        self._last: tuple[PreviewStats, int] | None = None
+        self._last_spot: PreviewPoint | None = None
 
     def preview(
         self,
@@ -48,7 +48,7 @@ class Previewer:
         report: Callable[[Preview], object] = lambda _: None,
         generation: int = 0,
     ) -> Preview:
-        """`report` gets each state on the way, in the calling thread. A fault is part of the result."""
+        """`report` gets each state on the way, in the calling thread. An error is part of the result."""
         try:
             return self._preview(job, draft, selection, report, generation)
         except Cancelled:
@@ -63,16 +63,16 @@ class Previewer:
         started = time.monotonic()
         with engine_of(self.project).cursor(job) as cursor:
             reader = self._reader(cursor, job)
-            census = self._reusable(draft, generation, job) or self._begin(draft, generation, reader, cursor)
-            phases = Phases(census, reader, report, Preview(draft, selection), started)
+            stats = self._reusable(draft, generation, job) or self._begin(draft, generation, reader, cursor)
+            phases = Phases(stats, reader, report, Preview(draft, selection), started)
             spot = phases.plan(hastily=True)
-            if census.subject.session.has_heads:
+            if stats.subject.session.has_heads:
                 phases.show_heads()
-                census = self._begin(draft, generation, reader, cursor)
-                phases = Phases(census, reader, report, Preview(draft, selection, rows=phases.state.rows), started)
+                stats = self._begin(draft, generation, reader, cursor)
+                phases = Phases(stats, reader, report, Preview(draft, selection, rows=phases.state.rows), started)
                 spot = phases.plan(hastily=False)
-            wanted = {READING, *(each.key for each in upstream([spot.rows] if spot else []))}
-            self._handover.stop_all_but(lambda key: key.split()[0] in wanted)
+            wanted = {READING, *(relation.key for relation in upstream([spot.rows] if spot else []))}
+            self._single_flight.stop_all_but(lambda key: key.split()[0] in wanted)
             phases.show()
             phases.count()
             previous, self._last_spot = self._last_spot, spot or self._last_spot
@@ -81,43 +81,45 @@ class Previewer:
         return phases.state
 
     @contextmanager
-    def reading(self, job: Job, rows: Rows) -> Iterator[Reader]:
+    def reading(self, job: Job, rows: PreviewRows) -> Iterator[PreviewReader]:
         """To ask more about rows that a preview gave."""
         with engine_of(self.project).cursor(job) as cursor:
             yield self._reader(cursor, job, rows.clock)
 
     @contextmanager
-    def looking(self, job: Job, draft: Draft) -> Iterator[tuple[Subject, Reader]]:
+    def looking(self, job: Job, draft: Draft) -> Iterator[tuple[DraftPlan, PreviewReader]]:
         """To ask about any points of a draft, beside the preview and with its cache."""
         with engine_of(self.project).cursor(job) as cursor:
             reader = self._reader(cursor, job)
-            yield Subject(draft, PreviewSession(self.project, self._handover, reader, cursor)), reader
+            yield DraftPlan(draft, PreviewSession(self.project, self._single_flight, reader, cursor)), reader
 
-    def _reader(self, cursor: Cursor, job: Job, clock: str = "") -> Reader:
-        return Reader(engine_of(self.project), self.cache, self._handover, cursor, job, clock or os.urandom(8).hex())
+    def _reader(self, cursor: Cursor, job: Job, clock: str = "") -> PreviewReader:
+        return PreviewReader(
+            engine_of(self.project), self.cache, self._single_flight, cursor, job, clock or os.urandom(8).hex()
+        )
 
-    def _reusable(self, draft: Draft, generation: int, job: Job) -> Census | None:
+    def _reusable(self, draft: Draft, generation: int, job: Job) -> PreviewStats | None:
         """Moving about in one draft plans nothing twice."""
         if self._last is None:
             return None
-        census, known = self._last
-        session = census.subject.session
-        if census.subject.draft is draft and known == generation and not session.peeking and session.is_current(job):
-            return census
+        stats, known = self._last
+        session = stats.subject.session
+        if stats.subject.draft is draft and known == generation and not session.peeking and session.is_current(job):
+            return stats
         return None
 
-    def _begin(self, draft: Draft, generation: int, reader: Reader, cursor: Cursor) -> Census:
+    def _begin(self, draft: Draft, generation: int, reader: PreviewReader, cursor: Cursor) -> PreviewStats:
         reader.job.raise_if_cancelled()
         if self._last:
             self._last[0].subject.session.superseded = True
-        census = Census(Subject(draft, PreviewSession(self.project, self._handover, reader, cursor)))
-        self._last = census, generation
-        return census
+        stats = PreviewStats(DraftPlan(draft, PreviewSession(self.project, self._single_flight, reader, cursor)))
+        self._last = stats, generation
+        return stats
 
 
-def _keep_for_the_next_edit(reader: Reader, previous: Spot, spot: Spot) -> None:
+def _keep_for_the_next_edit(reader: PreviewReader, previous: PreviewPoint, spot: PreviewPoint) -> None:
     """The last relation that an edit left as it was will be read again by the next."""
-    unchanged = {each.key for each in upstream([previous.rows])}
+    unchanged = {relation.key for relation in upstream([previous.rows])}
     shared = spot.rows
     while shared.inputs and shared.key not in unchanged:
         shared = shared.inputs[0]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flowlets.ir.relation import Relation
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column, is_float, is_number, is_temporal
-from flowlets.preview.reader import Reader
+from flowlets.preview.reader import PreviewReader
 
 BARS = 12
 
@@ -30,14 +30,14 @@ class Profile(NamedTuple):
     ranges: bool  # the bars are equally wide ranges; else they are the commonest values
 
 
-def profile_of(reader: Reader, rows: Relation, column: Column) -> Profile:
+def profile_of(reader: PreviewReader, rows: Relation, column: Column) -> Profile:
     known: Profile | None = reader.known(f"profile of {column.name}", rows)
     if known is None:
         reader.remember(f"profile of {column.name}", rows, known := _measured(reader, rows, column))
     return known
 
 
-def _measured(reader: Reader, rows: Relation, column: Column) -> Profile:
+def _measured(reader: PreviewReader, rows: Relation, column: Column) -> Profile:
     ordered = is_number(column.type) or is_temporal(column.type)
     cell = quote_name(column.name) if ordered else f"CAST({quote_name(column.name)} AS VARCHAR)"
     values = f"(SELECT {cell} AS value FROM {rows.name})"

@@ -17,9 +17,9 @@ from flowlets.ir.statement import select_all, statement
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column, Query
-from flowlets.preview.cache import Cache, Kept
+from flowlets.preview.cache import Cache, CachedTable
 from flowlets.preview.lineage import carried
-from flowlets.preview.single_flight import Handover
+from flowlets.preview.single_flight import SingleFlight
 
 Cells = list[tuple[str | None, ...]]
 
@@ -27,12 +27,14 @@ _LONGEST_CHAIN = 24  # of row-wise relations with no table between them: each st
 _NEAR = 4_000  # rows; a page further from either end is read from a sorted copy
 
 
-class Reader:
+class PreviewReader:
     """One thread's way to the cache. `clock` sets apart the rows that depend on when they were computed."""
 
-    def __init__(self, engine: Engine, cache: Cache, handover: Handover, cursor: Cursor, job: Job, clock: str) -> None:
+    def __init__(
+        self, engine: Engine, cache: Cache, single_flight: SingleFlight, cursor: Cursor, job: Job, clock: str
+    ) -> None:
         self.job, self.clock = job, clock
-        self._engine, self._cache, self._handover, self._cursor = engine, cache, handover, cursor
+        self._engine, self._cache, self._single_flight, self._cursor = engine, cache, single_flight, cursor
 
     def key(self, relation: Relation) -> str:
         return f"{relation.key}@{self.clock}" if relation.reads_clock else relation.key
@@ -98,12 +100,12 @@ class Reader:
         from_end = self.count(relation) - rows.stop if is_deep else 0
         if is_deep and from_end >= _NEAR:
             self._keep(relation, f"{self.key(relation)} in order", in_order=True)
-        with self._cache.lease([relation], lambda each: f"{self.key(each)} in order") as tables:
+        with self._cache.lease([relation], lambda relation: f"{self.key(relation)} in order") as tables:
             if table := tables.get(relation.key):
                 within = f"rowid >= {rows.start} AND rowid < {rows.stop}"
                 return Run(self._cursor, self.job).fetch(Query(f"SELECT {cells} FROM {table.name} WHERE {within}", ()))
         part = f"SELECT * FROM {relation.name} {_order_by(relation)} LIMIT {len(rows)} OFFSET {rows.start}"
-        if is_deep and from_end < _NEAR and (backwards := order_clause([each.reversed() for each in relation.sorts()])):
+        if is_deep and from_end < _NEAR and (backwards := order_clause([sort.reversed() for sort in relation.sorts()])):
             part = f"SELECT * FROM {relation.name} {to_sql(backwards)} LIMIT {len(rows)} OFFSET {from_end}"
         again = order_clause(relation.sorts())  # the engine may fetch a few sorted rows by a join
         return self.ask(f"SELECT {cells} FROM ({part}) {to_sql(again) if again else ''}", [relation])
@@ -118,18 +120,18 @@ class Reader:
     def prepare(self, relation: Relation) -> None:
         """Check all that `relation` reads, and keep what should not be computed twice."""
         depth: dict[str, int] = {}
-        for each in list(upstream([relation], stop=self.is_kept)):
-            if self.is_kept(each):
+        for node in list(upstream([relation], stop=self.is_kept)):
+            if self.is_kept(node):
                 continue
-            if each.checks and not self.known("passed", each):
-                with self._running([check.offenders for check in each.checks]) as run:
-                    run.check(each)
-                self.remember("passed", each, True)
-            depth[each.key] = 1 + max((depth.get(other.key, 0) for other in each.inputs), default=0)
+            if node.checks and not self.known("passed", node):
+                with self._running([check.offenders for check in node.checks]) as run:
+                    run.check(node)
+                self.remember("passed", node, True)
+            depth[node.key] = 1 + max((depth.get(other.key, 0) for other in node.inputs), default=0)
             # What reads the clock stays in one statement, in which now() is one moment.
-            if not each.reads_clock and (_is_costly(each) or depth[each.key] > _LONGEST_CHAIN):
-                self._keep(each, each.key)
-                depth[each.key] = 0
+            if not node.reads_clock and (_is_costly(node) or depth[node.key] > _LONGEST_CHAIN):
+                self._keep(node, node.key)
+                depth[node.key] = 0
 
     def keep(self, relation: Relation) -> None:
         self.prepare(relation)
@@ -146,12 +148,12 @@ class Reader:
                 with run.explaining(relation):
                     [(rows,)] = run.fetch(query._replace(sql=sql))
             self.remember("count", relation, rows)
-            if dropped := self._cache.keep(key, Kept(name, rows * len(relation.all_columns))):
+            if dropped := self._cache.keep(key, CachedTable(name, rows * len(relation.all_columns))):
                 with self._engine.cursor(Job()) as cursor:  # no cancel may leave a table behind
-                    cursor.execute("; ".join(f"DROP TABLE {each}" for each in dropped))
+                    cursor.execute("; ".join(f"DROP TABLE {table}" for table in dropped))
 
         if not self._cache.table(key):
-            self._handover.run(key, self.job, make)
+            self._single_flight.run(key, self.job, make)
 
     @contextmanager
     def _running(self, relations: Sequence[Relation], run: Run | None = None) -> Iterator[Run]:

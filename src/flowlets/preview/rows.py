@@ -10,8 +10,8 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 
 if TYPE_CHECKING:
-    from flowlets.preview.reader import Cells, Reader
-    from flowlets.preview.subject import Basis, Spot
+    from flowlets.preview.reader import Cells, PreviewReader
+    from flowlets.preview.subject import Basis, PreviewPoint
 
 PAGE_ROWS = 200
 PAGE_COLUMNS = 40
@@ -21,8 +21,8 @@ Page = tuple[int, int]  # its number down and across
 
 
 @dataclass(eq=False)
-class Rows:
-    spot: Spot
+class PreviewRows:
+    spot: PreviewPoint
     basis: Basis
     count: int
     clock: str
@@ -30,7 +30,7 @@ class Rows:
     _pages: dict[Page, Cells] = field(default_factory=dict)
 
     @classmethod
-    def fetched(cls, reader: Reader, spot: Spot, basis: Basis) -> Rows:
+    def fetched(cls, reader: PreviewReader, spot: PreviewPoint, basis: Basis) -> PreviewRows:
         """Counted, and with the first page."""
         if spot.rows.reads_clock:
             reader.keep(spot.rows)  # so that every page is of one moment
@@ -55,18 +55,18 @@ class Rows:
         acrosses = range(max(columns.start, 0) // PAGE_COLUMNS, last_column // PAGE_COLUMNS + 1)
         return [(down, across) for down in downs for across in acrosses if (down, across) not in self._pages]
 
-    def fetch(self, reader: Reader, pages: Iterable[Page]) -> None:
+    def fetch(self, reader: PreviewReader, pages: Iterable[Page]) -> None:
         for page in pages:
             self._page(reader, *page)
 
-    def row(self, reader: Reader, row: int) -> list[str | None]:
+    def row(self, reader: PreviewReader, row: int) -> list[str | None]:
         pages = (
             self._page(reader, row // PAGE_ROWS, first // PAGE_COLUMNS)
             for first in range(0, len(self.columns), PAGE_COLUMNS)
         )
         return [cell for page in pages for cell in page[row % PAGE_ROWS]]
 
-    def _page(self, reader: Reader, down: int, across: int) -> Cells:
+    def _page(self, reader: PreviewReader, down: int, across: int) -> Cells:
         if (cells := self._pages.get((down, across))) is not None:
             return cells
         rows = range(down * PAGE_ROWS, min((down + 1) * PAGE_ROWS, self.count))

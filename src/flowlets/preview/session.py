@@ -14,8 +14,8 @@ from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
 from flowlets.preview.errors import catching
-from flowlets.preview.reader import Cells, Reader
-from flowlets.preview.single_flight import Handover
+from flowlets.preview.reader import Cells, PreviewReader
+from flowlets.preview.single_flight import SingleFlight
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
@@ -23,7 +23,7 @@ READING = "reading"  # starts the key under which a source is handed over
 
 
 class PreviewSession(Session):
-    def __init__(self, project: Project, handover: Handover, reader: Reader, cursor: Cursor) -> None:
+    def __init__(self, project: Project, single_flight: SingleFlight, reader: PreviewReader, cursor: Cursor) -> None:
         super().__init__(project, reader.job, cursor)
         self.reader = reader
         self.hasty = False  # the head of a big text file may stand in for it, if the whole is not parsed yet
@@ -32,7 +32,7 @@ class PreviewSession(Session):
         self.superseded = False  # no later preview will use this plan, so a cancelled one can leave it half built
         self.peeking = False  # planning waits for rows, so the next preview should not wait for the plan
         self.partial: set[str] = set()  # the keys of the scans that hold only a part of their source
-        self._handover = handover
+        self._single_flight = single_flight
         self._scanned: list[tuple[Loaded[Source], Scan | None]] = []
 
     def scan(self, source: Loaded[Source]) -> Scan:
@@ -85,7 +85,7 @@ class PreviewSession(Session):
 
         stage, job.stage = job.stage, f"reading {source.name}"
         try:
-            return self._handover.run(f"{READING} {source.value!r} {source.name}", job, scan)
+            return self._single_flight.run(f"{READING} {source.value!r} {source.name}", job, scan)
         finally:
             job.stage = stage
 

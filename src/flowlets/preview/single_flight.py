@@ -40,7 +40,7 @@ class _Piece:
         timer.start()
 
 
-class Handover:
+class SingleFlight:
     def __init__(self) -> None:
         self._pieces: dict[str, _Piece] = {}
         self._lock = threading.Lock()

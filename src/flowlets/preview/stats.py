@@ -11,15 +11,15 @@ from flowlets.ir.dialect import to_sql
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
-from flowlets.plan.planner import Built
-from flowlets.plan.wiring import Wired
+from flowlets.plan.planner import BuiltStep
+from flowlets.plan.wiring import WiredStep
 from flowlets.preview.errors import catching
-from flowlets.preview.outcome import Point, Tally
-from flowlets.preview.reader import Reader
-from flowlets.preview.subject import Subject
+from flowlets.preview.outcome import Point, RowCount
+from flowlets.preview.reader import PreviewReader
+from flowlets.preview.subject import DraftPlan
 
 
-def note_on(reader: Reader, rows: Relation) -> str:
+def note_on(reader: PreviewReader, rows: Relation) -> str:
     """`rows` are those that an op gives."""
     if (note := reader.known("note", rows)) is None:
         note = _about_nulls(reader, rows) or _about_matches(reader, rows)
@@ -27,7 +27,7 @@ def note_on(reader: Reader, rows: Relation) -> str:
     return str(note)
 
 
-def dropped_by_null(reader: Reader, rows: Relation, among: Relation) -> int:
+def dropped_by_null(reader: PreviewReader, rows: Relation, among: Relation) -> int:
     """How many rows of `among`, which is all or part of the input of `rows`, made its condition NULL."""
     where = rows.tree.args.get("where") if rows.tree and rows.streams is None else None
     if not where or rows.random or rows.inputs[0].all_columns != among.all_columns:
@@ -36,19 +36,19 @@ def dropped_by_null(reader: Reader, rows: Relation, among: Relation) -> int:
     return int(reader.ask(select, [among], rows.values)[0][0])
 
 
-def _about_nulls(reader: Reader, rows: Relation) -> str:
+def _about_nulls(reader: PreviewReader, rows: Relation) -> str:
     if len(rows.inputs) != 1 or not rows.row_wise or reader.count(rows) == reader.count(rows.inputs[0]):
         return ""
     dropped = dropped_by_null(reader, rows, rows.inputs[0])
     return f"{dropped:,} dropped by NULL" if dropped else ""
 
 
-def _about_matches(reader: Reader, rows: Relation) -> str:
+def _about_matches(reader: PreviewReader, rows: Relation) -> str:
     joins = rows.tree.args.get("joins") if rows.tree and rows.streams is None else None
     if not joins or len(rows.inputs) != 2 or joins[0].method == "ASOF" or joins[0].kind in ("SEMI", "ANTI"):
         return ""
     left, right = rows.inputs
-    pairs = [(to_sql(each.this), to_sql(each.expression)) for each in joins[0].args["on"].find_all(exp.EQ)]
+    pairs = [(to_sql(equality.this), to_sql(equality.expression)) for equality in joins[0].args["on"].find_all(exp.EQ)]
     keys = ", ".join(f"{theirs} AS key{index}" for index, (_, theirs) in enumerate(pairs))
     on = " AND ".join(f"{ours} = r.key{index}" for index, (ours, _) in enumerate(pairs))
     matches = f"SELECT {keys}, count(*) AS matches FROM {right.name} AS r GROUP BY ALL"
@@ -61,18 +61,18 @@ def _about_matches(reader: Reader, rows: Relation) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
-class Census:
-    def __init__(self, subject: Subject) -> None:
+class PreviewStats:
+    def __init__(self, subject: DraftPlan) -> None:
         self.subject = subject
         self.columns: dict[str, tuple[Column, ...]] = {}
-        self.counts: dict[str, Tally] = {}
-        self.faults: dict[str, FlowletsError] = {}
+        self.counts: dict[str, RowCount] = {}
+        self.errors: dict[str, FlowletsError] = {}
         self.op_columns: dict[Point, tuple[Column, ...]] = {}
-        self.op_counts: dict[Point, Tally] = {}
+        self.op_counts: dict[Point, RowCount] = {}
         self._stages: dict[str, list[Relation]] = {}
         self._counted: set[str] = set()
 
-    def bind(self, reader: Reader, step: str) -> Built:
+    def bind(self, reader: PreviewReader, step: str) -> BuiltStep:
         """Note the columns of its ops, and of what it reads even if it cannot be built: a form completes from them."""
         built = self.subject.built(reader, step)
         self._stages[step] = stages = list(built.stages)
@@ -82,14 +82,14 @@ class Census:
                 self.columns[name] = self.subject.stream(reader, name).rows.columns
         return built
 
-    def recall(self, reader: Reader, step: str | None) -> None:
+    def recall(self, reader: PreviewReader, step: str | None) -> None:
         """Note the counts of a bound step's ops that are known already."""
         for index, rows in enumerate(self._stages.get(step or "", ()), INPUT):
             if step and (count := reader.known_count(rows)) is not None:
                 note = reader.known("note", rows) if index != INPUT else ""
-                self.op_counts[step, index] = Tally(count, self.subject.basis(rows) != "sample", note or "")
+                self.op_counts[step, index] = RowCount(count, self.subject.basis(rows) != "sample", note or "")
 
-    def count_ops(self, reader: Reader, step: str) -> Iterator[None]:
+    def count_ops(self, reader: PreviewReader, step: str) -> Iterator[None]:
         """Of a bound step. Pauses after each op."""
         try:
             for index, rows in enumerate(self._stages.get(step, ()), INPUT):
@@ -100,7 +100,7 @@ class Census:
         finally:
             self.recall(reader, step)
 
-    def count(self, reader: Reader) -> Iterator[None]:
+    def count(self, reader: PreviewReader) -> Iterator[None]:
         """Pauses after each step."""
         nodes = self.subject.nodes(reader)
         for name in self.subject.draft.inputs:
@@ -115,25 +115,25 @@ class Census:
                 yield
             later.discard(node.name.lower())
 
-    def _count_step(self, reader: Reader, node: Wired, reads: list[str]) -> None:
+    def _count_step(self, reader: PreviewReader, node: WiredStep, reads: list[str]) -> None:
         built = self.bind(reader, node.name)
-        with catching():  # counting its streams meets the same fault
+        with catching():  # counting its streams meets the same error
             list(self.count_ops(reader, node.name))
-        inner = [f"{node.name}.{name}" for each in (built.inner.nodes if built.inner else ()) for name in _own(each)]
-        faults = [built.fault, *(self._count(reader, name) for name in [*reads, *_own(node), *inner])]
-        if fault := next(filter(None, faults), None):
-            self.faults[node.name] = self.subject.located(fault)
+        inner = [f"{node.name}.{name}" for step in (built.inner.nodes if built.inner else ()) for name in _own(step)]
+        errors = [built.error, *(self._count(reader, name) for name in [*reads, *_own(node), *inner])]
+        if error := next(filter(None, errors), None):
+            self.errors[node.name] = self.subject.located(error)
 
-    def _count(self, reader: Reader, name: str) -> FlowletsError | None:
+    def _count(self, reader: PreviewReader, name: str) -> FlowletsError | None:
         with catching() as caught:
             if name not in self.counts:
                 rows = self.subject.stream(reader, name).rows
                 self.columns[name] = rows.columns
-                self.counts[name] = Tally(reader.count(rows), self.subject.basis(rows) != "sample")
+                self.counts[name] = RowCount(reader.count(rows), self.subject.basis(rows) != "sample")
         return caught[0] if caught else None
 
 
-def _own(node: Wired) -> list[str]:
+def _own(node: WiredStep) -> list[str]:
     """A write is counted by the rows that it would write, and a fragment with one output also by its step's name."""
     by_step = node.step.write or (node.fragment and len(node.gives) == 1)
     return [stream.name for stream in node.gives] + [node.name] * bool(by_step)

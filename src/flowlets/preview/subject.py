@@ -9,21 +9,21 @@ from typing import Literal, NamedTuple
 
 from flowlets.authoring.drafts.draft import INPUT, Draft, Selection
 from flowlets.ir.relation import Relation, upstream
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import Substitution
-from flowlets.plan.planner import Built, Plan
-from flowlets.plan.wiring import Wired, wire
+from flowlets.plan.planner import BuiltStep, Plan
+from flowlets.plan.wiring import WiredStep, wire
 from flowlets.preview.outcome import NoSteps
-from flowlets.preview.reader import Reader
+from flowlets.preview.reader import PreviewReader
 from flowlets.preview.session import PreviewSession
-from flowlets.preview.trial import made_up_for
+from flowlets.preview.trial import synthetic_input_for
 
 Basis = Literal["exact", "sample", "made-up"]
 
 
-class Spot(NamedTuple):
+class PreviewPoint(NamedTuple):
     """The rows at one point."""
 
     label: str
@@ -31,20 +31,20 @@ class Spot(NamedTuple):
     before: Relation | None = None  # what entered the op or the step
 
 
-class Subject:
+class DraftPlan:
     """Planning is lazy, and one thread at a time does it, inside `planning`."""
 
     def __init__(self, draft: Draft, session: PreviewSession) -> None:
         self.draft, self.session = draft, session
-        self.place = Place(f"{draft.kind}s/{draft.name}")
+        self.place = Location(f"{draft.kind}s/{draft.name}")
         self._inputs: set[str] = set()
-        self._made_up: set[str] = set()
+        self._synthetic_input: set[str] = set()
         self._plan: Plan | None = None
-        self._nodes: dict[str, Wired] = {}
+        self._nodes: dict[str, WiredStep] = {}
         self._lock = threading.RLock()
 
     @contextmanager
-    def planning(self, reader: Reader, *, hasty: bool = False) -> Iterator[Plan]:
+    def planning(self, reader: PreviewReader, *, hasty: bool = False) -> Iterator[Plan]:
         with self._lock:
             reader.job.raise_if_cancelled()
             session, was_hasty = self.session, self.session.hasty
@@ -57,24 +57,24 @@ class Subject:
             finally:
                 session.hasty = was_hasty
 
-    def node(self, reader: Reader, step: str) -> Wired:
+    def node(self, reader: PreviewReader, step: str) -> WiredStep:
         with self.planning(reader):
             return self._nodes[step.lower()]
 
-    def built(self, reader: Reader, step: str) -> Built:
+    def built(self, reader: PreviewReader, step: str) -> BuiltStep:
         with self.planning(reader) as plan:
             return plan.step(step)
 
-    def nodes(self, reader: Reader) -> Sequence[Wired]:
+    def nodes(self, reader: PreviewReader) -> Sequence[WiredStep]:
         with self.planning(reader) as plan:
             return plan.nodes
 
-    def stream(self, reader: Reader, name: str) -> Spot:
+    def stream(self, reader: PreviewReader, name: str) -> PreviewPoint:
         """A step, any stream, an input or a source. For a write, the rows that it would write."""
         with self.planning(reader) as plan:
             return self._stream(plan, Substitution(plan.arguments, str).text(name))
 
-    def spot(self, reader: Reader, selection: Selection) -> Spot:
+    def spot(self, reader: PreviewReader, selection: Selection) -> PreviewPoint:
         step, op, _ = self.draft.nearest(selection)
         if selection.stream:
             return self.stream(reader, selection.stream)
@@ -88,31 +88,33 @@ class Subject:
         built = self.built(reader, step)
         if op + 1 < len(built.stages):
             label = f"after op {op + 1}" if op != INPUT else "input"
-            return Spot(label, built.stages[op + 1], built.stages[op] if op != INPUT else None)
+            return PreviewPoint(label, built.stages[op + 1], built.stages[op] if op != INPUT else None)
         if op == INPUT and built.result and built.result.inputs:
-            return Spot("input", built.result.inputs[0])
-        raise built.fault or NotFound(f"the step {step!r} reads nothing")
+            return PreviewPoint("input", built.result.inputs[0])
+        raise built.error or NotFound(f"the step {step!r} reads nothing")
 
     def basis(self, rows: Relation) -> Basis:
-        if not self._made_up and not self.session.partial:
+        if not self._synthetic_input and not self.session.partial:
             return "exact"
-        scans = {each.scan.key for each in upstream([rows]) if each.scan}
-        return "made-up" if scans & self._made_up else "sample" if scans & self.session.partial else "exact"
+        scans = {relation.scan.key for relation in upstream([rows]) if relation.scan}
+        return "made-up" if scans & self._synthetic_input else "sample" if scans & self.session.partial else "exact"
 
-    def _stream(self, plan: Plan, name: str, prefix: str = "") -> Spot:
+    def _stream(self, plan: Plan, name: str, prefix: str = "") -> PreviewPoint:
         head, _, rest = name.partition(".")
         if not prefix and head.lower() not in self._nodes:
             is_input = name.lower() in self._inputs
-            return Spot(name.removeprefix("sources/"), plan.stream(name) if is_input else self._outside(name, plan))
+            return PreviewPoint(
+                name.removeprefix("sources/"), plan.stream(name) if is_input else self._outside(name, plan)
+            )
         built = plan.step(head)
         if built.inner and rest and f"{head}.events".lower() != name.lower():
             return self._stream(built.inner, rest, f"{head}.")
         rows = plan.stream(name)
         before = next(iter([*built.stages, *rows.inputs]), None)
         if built.outputs and not built.inner and not rest:
-            return Spot(f"for {built.outputs[0].path}", built.outputs[0].rows)
-        label = name if rest else next((key for key, each in built.streams.items() if each is rows), name)
-        return Spot(prefix + label, rows, None if name.endswith(".events") else before)
+            return PreviewPoint(f"for {built.outputs[0].path}", built.outputs[0].rows)
+        label = name if rest else next((key for key, relation in built.streams.items() if relation is rows), name)
+        return PreviewPoint(prefix + label, rows, None if name.endswith(".events") else before)
 
     def _outside(self, name: str, plan: Plan | None = None) -> Relation:
         if found := self.session.planner.outside(name, plan.arguments if plan else {}):
@@ -131,9 +133,11 @@ class Subject:
         params = [Param.parse(param, self.place.at("params", index)) for index, param in enumerate(draft.params)]
         inputs = {name: self._outside(source) for name in draft.inputs if (source := draft.trial.inputs.get(name))}
         if len(inputs) < len(draft.inputs):
-            args, made_up = made_up_for(self.session, draft, params, steps, args)
-            self._made_up = {rows.scan.key for name, rows in made_up.items() if rows.scan and name not in inputs}
-            inputs = made_up | inputs
+            args, synthetic_input = synthetic_input_for(self.session, draft, params, steps, args)
+            self._synthetic_input = {
+                rows.scan.key for name, rows in synthetic_input.items() if rows.scan and name not in inputs
+            }
+            inputs = synthetic_input | inputs
         self._inputs = {name.lower() for name in inputs}
         only_input = draft.inputs[0] if len(draft.inputs) == 1 else None
         nodes = wire(steps, first_input=only_input)

@@ -13,12 +13,12 @@ from flowlets.model.errors import FlowletsError, UnknownColumn
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.plan.op_tables import gist
-from flowlets.plan.planner import Built, Plan
+from flowlets.plan.planner import BuiltStep, Plan
 from flowlets.preview.errors import catching
 from flowlets.preview.lineage import derived, identity, same_row
-from flowlets.preview.reader import Reader
+from flowlets.preview.reader import PreviewReader
 from flowlets.preview.stats import dropped_by_null
-from flowlets.preview.subject import Subject
+from flowlets.preview.subject import DraftPlan
 
 _FOLLOWED = Column(f"{HIDDEN}followed", "BOOLEAN")
 
@@ -39,21 +39,21 @@ class Finding(NamedTuple):
     note: str = ""
 
 
-def trace(subject: Subject, reader: Reader, condition: str) -> list[Finding]:
+def trace(subject: DraftPlan, reader: PreviewReader, condition: str) -> list[Finding]:
     """A row stays followed when its cells change or their columns go. After SQL or an aggregate it must match anew."""
     tracer = _Tracer(subject, reader, condition)
     with subject.planning(reader) as plan:
         points = list({point.selection: point for point in _points(subject, reader, plan)}.values())
     findings = [finding for point in points if (finding := tracer.at(point))]
     if not findings:
-        faults = sorted(tracer.faults, key=lambda fault: isinstance(fault, UnknownColumn))
-        raise faults[0] if faults else FlowletsError("there are no rows to follow")
+        errors = sorted(tracer.errors, key=lambda error: isinstance(error, UnknownColumn))
+        raise errors[0] if errors else FlowletsError("there are no rows to follow")
     return findings
 
 
 class _Tracer:
-    def __init__(self, subject: Subject, reader: Reader, condition: str) -> None:
-        self.faults: list[FlowletsError] = []
+    def __init__(self, subject: DraftPlan, reader: PreviewReader, condition: str) -> None:
+        self.errors: list[FlowletsError] = []
         self._subject, self._reader, self._condition = subject, reader, condition
         self._found: dict[str, Relation] = {}  # for each relation passed, the order keys of the rows followed in it
         self._ends: set[str] = set()  # where the trail was lost
@@ -64,22 +64,22 @@ class _Tracer:
             if before and (pairs := identity(point.rows, before)):
                 return self._followed(point, before, pairs)
             return self._matched(point, before)
-        fault = caught[0]
+        error = caught[0]
         if not before:
-            self.faults.append(fault)
+            self.errors.append(error)
             return None
         self._ends.add(point.rows.key)
-        gone = isinstance(fault, UnknownColumn) and f"made anew, without {fault.name}"
-        return Finding(point, None, note=gone or fault.cause)
+        gone = isinstance(error, UnknownColumn) and f"made anew, without {error.name}"
+        return Finding(point, None, note=gone or error.cause)
 
     def _nearest(self, rows: Relation) -> Relation | None:
         """The closest relation upstream in which the rows were followed. Only SQL has no one main input."""
         waiting, seen = [rows], set()
-        for each in waiting:
-            if each.key in self._found:
-                return each
-            seen.add(each.key)
-            inputs = each.inputs if each.streams else each.inputs[:1]
+        for node in waiting:
+            if node.key in self._found:
+                return node
+            seen.add(node.key)
+            inputs = node.inputs if node.streams else node.inputs[:1]
             waiting += [other for other in inputs if other.key not in seen and other.key not in self._ends]
         return None
 
@@ -120,7 +120,7 @@ class _Tracer:
         return Finding(point, total, lost, kept - survivors, ", ".join(notes))
 
     def _by_null(self, rows: Relation, before: Relation, known: Relation, lost: int) -> str:
-        if [each.key for each in rows.inputs] != [before.key]:
+        if [relation.key for relation in rows.inputs] != [before.key]:
             return ""
         same = same_row([(quote_name(key.name),) * 2 for key in before.order])
         sql = f"SELECT new.* FROM {before.name} AS new SEMI JOIN {known.name} AS old ON {same}"
@@ -147,7 +147,7 @@ def _carried_on(rows: Relation, known: Relation, pairs: list[tuple[str, str]], c
     return derived(sql, [rows, known], [_FOLLOWED], rows.order)
 
 
-def _points(subject: Subject, reader: Reader, plan: Plan) -> Iterator[Point]:
+def _points(subject: DraftPlan, reader: PreviewReader, plan: Plan) -> Iterator[Point]:
     steps: set[str] = set()
     read: set[str] = set()
     for node in plan.nodes:
@@ -168,7 +168,7 @@ def _points(subject: Subject, reader: Reader, plan: Plan) -> Iterator[Point]:
             yield from _step_points(node.name, node.step.ops, built)
 
 
-def _step_points(step: str, ops: list[dict[str, object]] | None, built: Built) -> Iterator[Point]:
+def _step_points(step: str, ops: list[dict[str, object]] | None, built: BuiltStep) -> Iterator[Point]:
     for index, (op, rows) in enumerate(zip(ops or [], built.stages[1:], strict=False)):
         yield Point(Selection(step, index), step, f"{index + 1} {op.get('op')} {gist(op)}", rows)
     for name, rows in built.streams.items():

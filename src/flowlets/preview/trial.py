@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Table
 from flowlets.authoring.stored_tests import given_rows
-from flowlets.authoring.validation import made_up_trial
+from flowlets.authoring.validation import synthetic_trial
 from flowlets.build.session import Session
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
@@ -18,32 +18,36 @@ from flowlets.plan.steps import build_ops
 from flowlets.preview.errors import catching
 
 
-class MadeUp(NamedTuple):
+class SyntheticInput(NamedTuple):
     args: Mapping[str, object]
     streams: dict[str, Relation]  # the inputs, and the tables that the arguments name
 
 
-def made_up_for(
+def synthetic_input_for(
     session: Session, draft: Draft, params: Sequence[Param], steps: Sequence[Step], args: Mapping[str, object]
-) -> MadeUp:
+) -> SyntheticInput:
     """A flowlet's first stored test tells most about it, for as long as the ops can run on that."""
     is_flowlet = draft.kind == "flowlet"
     ops = draft.ops(steps[0].name) if is_flowlet else []
     if is_flowlet and not args and (tested := _from_test(session, draft, params, ops)):
         return tested
-    trial = made_up_trial(
+    trial = synthetic_trial(
         session,
         Flowlet.model_construct(name=draft.name, params=list(params), ops=ops)
         if is_flowlet
         else Fragment.model_construct(name=draft.name, params=list(params), steps=list(steps), inputs=draft.inputs),
         args,
     )
-    tables = [str(each.value) for each in bind_arguments(params, trial.args).values() if each and each.type == "table"]
+    tables = [
+        str(argument.value)
+        for argument in bind_arguments(params, trial.args).values()
+        if argument and argument.type == "table"
+    ]
     streams = {name: trial.rows(name) for name in tables}
-    return MadeUp(trial.args, streams | {name: trial.rows("" if is_flowlet else name) for name in draft.inputs})
+    return SyntheticInput(trial.args, streams | {name: trial.rows("" if is_flowlet else name) for name in draft.inputs})
 
 
-def _from_test(session: Session, draft: Draft, params: Sequence[Param], ops: Sequence[Table]) -> MadeUp | None:
+def _from_test(session: Session, draft: Draft, params: Sequence[Param], ops: Sequence[Table]) -> SyntheticInput | None:
     with catching():
         tests = map(FlowletTest.parse, draft.data.get("tests", []))
         if test := next((test for test in tests if test.given and test.expect), None):
@@ -51,5 +55,5 @@ def _from_test(session: Session, draft: Draft, params: Sequence[Param], ops: Seq
             streams[FLOWLET_INPUT] = given = given_rows(session, test, "", test.given)
             scope = Scope(session, lambda name: streams.get(name.lower()) or session.source(name))
             list(build_ops(ops, given, bind_arguments(params, test.args), scope))
-            return MadeUp(test.args, streams)
+            return SyntheticInput(test.args, streams)
     return None

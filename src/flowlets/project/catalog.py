@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.names import identifier
 from flowlets.project.documents import parse_toml, read_text
 
@@ -26,7 +26,7 @@ M = TypeVar("M", bound="Model")
 class Loaded(NamedTuple, Generic[M]):
     name: str
     value: M
-    place: Place  # with the file's text
+    place: Location  # with the file's text
 
 
 class Catalog:
@@ -41,7 +41,7 @@ class Catalog:
         except (FileNotFoundError, NotADirectoryError):
             names = set()
         except OSError as error:
-            raise FlowletsError(f"cannot read: {error.strerror}", place=Place(folder)) from None
+            raise FlowletsError(f"cannot read: {error.strerror}", place=Location(folder)) from None
         names |= {file[len(folder) + 1 :].partition("/")[0] for file in self.overlay if file.startswith(f"{folder}/")}
         return sorted((name for name in names if not name.startswith(".")), key=str.lower)
 
@@ -65,8 +65,8 @@ class Catalog:
     def exists(self, file: str) -> bool:
         return file in self.overlay or os.path.isfile(self.root / file)
 
-    def open(self, file: str) -> Place:
-        return Place(file, text=self.overlay[file] if file in self.overlay else read_text(self.root / file, file))
+    def open(self, file: str) -> Location:
+        return Location(file, text=self.overlay[file] if file in self.overlay else read_text(self.root / file, file))
 
     def source(self, name: str) -> Loaded[Source]:
         from flowlets.model.source import Source
@@ -81,7 +81,7 @@ class Catalog:
     def _load(self, model: type[M], kind: FileKind, name: str) -> Loaded[M]:
         name = self.require(kind, name)
         place = self.open(file_of(kind, name))
-        with blame(place):
+        with error_context(place):
             identifier(name)
         return Loaded(name, parsed(model, place), place)
 
@@ -90,8 +90,8 @@ def file_of(kind: FileKind, name: str) -> str:
     return f"{kind}s/{name}.toml"
 
 
-def parsed(model: type[M], place: Place) -> M:
-    with blame(place):
+def parsed(model: type[M], place: Location) -> M:
+    with error_context(place):
         value = _parsed(model, place.text)
     assert isinstance(value, model)
     return value
@@ -99,4 +99,4 @@ def parsed(model: type[M], place: Place) -> M:
 
 @lru_cache(maxsize=2048)
 def _parsed(model: type[Model], text: str) -> Model:
-    return model.parse(parse_toml(Place(text=text)))
+    return model.parse(parse_toml(Location(text=text)))

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from flowlets.disk import explaining
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.project.bundled import folder
 from flowlets.project.project import SETTINGS_FILE, Project
 
@@ -32,7 +32,7 @@ def demo_project(sample: str, root: Path | None = None) -> Project:
 
 def _copy(sample: Path, root: Path) -> None:
     if root.exists() and any(root.iterdir()):
-        raise FlowletsError("the folder is not empty, and holds no project", "name a new folder", Place(str(root)))
+        raise FlowletsError("the folder is not empty, and holds no project", "name a new folder", Location(str(root)))
     files = [path for path in sample.rglob("*") if path.is_file() and ".flowlets" not in path.relative_to(sample).parts]
     # The settings go last, so that half a copy is never taken for a project.
     for path in sorted(files, key=lambda path: path.name == SETTINGS_FILE):

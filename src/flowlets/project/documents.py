@@ -10,7 +10,7 @@ from typing import Any
 
 from flowlets.disk import explaining
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
+from flowlets.model.errors import FlowletsError, Location, TooLarge, error_context
 
 _WIDTH = 100
 # tomllib needs memory by the square of a dotted key's length.
@@ -19,18 +19,18 @@ _ENDLESS_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+)
 
 
 def read_text(path: Path, shown_as: str) -> str:
-    with explaining("read", shown_as), blame(Place(shown_as)), path.open("rb") as file:
+    with explaining("read", shown_as), error_context(Location(shown_as)), path.open("rb") as file:
         return decoded(file.read(limits.DEFINITION_BYTES + 1), shown_as)
 
 
 def decoded(content: bytes, shown_as: str) -> str:
     if len(content) > limits.DEFINITION_BYTES:
-        raise TooLarge(f"a definition's limit is {limits.DEFINITION_BYTES:,} bytes", place=Place(shown_as))
+        raise TooLarge(f"a definition's limit is {limits.DEFINITION_BYTES:,} bytes", place=Location(shown_as))
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise FlowletsError("the file is not UTF-8", "save it as UTF-8", Place(shown_as, line=line)) from None
+        raise FlowletsError("the file is not UTF-8", "save it as UTF-8", Location(shown_as, line=line)) from None
 
 
 def within_limit(text: str) -> str:
@@ -39,12 +39,12 @@ def within_limit(text: str) -> str:
     return text
 
 
-def parse_toml(place: Place) -> dict[str, Any]:
+def parse_toml(place: Location) -> dict[str, Any]:
     """The table in `place.text`. Numbers are exact."""
     if _ENDLESS_KEY.search(place.text):
         raise TooLarge("a key is nested too deeply", place=place)
     try:
-        with blame(place):
+        with error_context(place):
             table = tomllib.loads(within_limit(place.text), parse_float=exact)
     except (ValueError, RecursionError) as error:
         at = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error), re.DOTALL)
@@ -55,7 +55,7 @@ def parse_toml(place: Place) -> dict[str, Any]:
             raise FlowletsError("git left a merge conflict here", fix, place._replace(line=line)) from None
         cause = at[1] if at else "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         raise FlowletsError(f"not valid TOML: {cause[0].lower()}{cause[1:]}", place=place._replace(line=line)) from None
-    with blame(place):
+    with error_context(place):
         refuse_deep(table)
     return table
 
@@ -71,9 +71,9 @@ def refuse_deep(data: object) -> None:
     level, depth = [data], 0
     while level := [
         inner
-        for each in level
-        if isinstance(each, dict | list)
-        for inner in (each.values() if isinstance(each, dict) else each)
+        for child in level
+        if isinstance(child, dict | list)
+        for inner in (child.values() if isinstance(child, dict) else child)
     ]:
         depth += 1
         limits.at_most(depth, limits.NESTING // 2, "levels of nested tables and lists")

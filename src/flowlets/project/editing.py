@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, Array, InlineTable
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.lines import Path, headers_in, offsets_in
 from flowlets.project import documents
 
@@ -69,7 +69,7 @@ def edited(text: str, old: Table, new: Table) -> str:
     plain = text.replace("\r\n", "\n")
     result = _edited_table(plain if plain.endswith("\n") else plain + "\n", (), old, new)
     result = result if plain.startswith("\n") else result.lstrip("\n")
-    documents.parse_toml(Place(text=result))  # tomlkit accepts more than tomllib does
+    documents.parse_toml(Location(text=result))  # tomlkit accepts more than tomllib does
     return result.replace("\n", "\r\n") if "\r\n" in text else result
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.disk import explaining, write_files
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 
 _FIELDS = "%h%x00%aI%x00%an%x00%s"
 
@@ -64,7 +64,7 @@ class History:
                 record = json.loads(path.read_bytes())
             return {key: record[key] for key in ("saved_at", "author", "message", "text")}
         except (ValueError, KeyError, TypeError):
-            raise FlowletsError("this record of history is damaged", "delete the file", Place(str(path))) from None
+            raise FlowletsError("this record of history is damaged", "delete the file", Location(str(path))) from None
 
 
 def now() -> datetime:

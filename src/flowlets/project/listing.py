@@ -14,7 +14,7 @@ from flowlets.project.catalog import Kind, file_of
 from flowlets.project.index import Summary
 from flowlets.project.project import Project
 from flowlets.project.summaries import is_edited
-from flowlets.project.version_store import Meta, Shelf, find_shelf, shelves
+from flowlets.project.version_store import Meta, VersionStore, find_version_store, version_stores
 
 UseState = Literal["current", "outdated", "edited"]
 
@@ -38,7 +38,7 @@ class Use(NamedTuple):
     digest: str | None
 
 
-class Past(NamedTuple):
+class HistoryEntry(NamedTuple):
     version: int | None  # None for a git commit
     saved_at: datetime | None  # in UTC
     author: str
@@ -52,11 +52,16 @@ def entries(project: Project, *, archived: bool = False) -> list[Entry]:
     found: list[Entry] = []
     newest: dict[str, int] = {}
     for kind in ("flowlet", "fragment"):
-        kept = [(shelf, shelf.numbers()[-1]) for shelf in shelves(project.catalog) if shelf.kind == kind]
-        newest |= {shelf.id: number for shelf, number in kept}
-        summaries = project.index.summaries([shelf.file(number) for shelf, number in kept])
+        kept = [
+            (version_store, version_store.numbers()[-1])
+            for version_store in version_stores(project.catalog)
+            if version_store.kind == kind
+        ]
+        newest |= {version_store.id: number for version_store, number in kept}
+        summaries = project.index.summaries([version_store.file(number) for version_store, number in kept])
         found += [
-            _shelf_entry(shelf, number, summary) for (shelf, number), summary in zip(kept, summaries, strict=True)
+            _versioned_entry(version_store, number, summary)
+            for (version_store, number), summary in zip(kept, summaries, strict=True)
         ]
     pipelines = project.index.of_kind("pipeline")
     for name, summary in pipelines.items():
@@ -71,8 +76,8 @@ def entries(project: Project, *, archived: bool = False) -> list[Entry]:
 
 def uses(project: Project, id: str) -> list[Use]:
     """Every step of a pipeline that is on a version of the flowlet or fragment, by pipeline."""
-    shelf = find_shelf(project.catalog, id)
-    newest = shelf.number(None) if shelf else 0
+    version_store = find_version_store(project.catalog, id)
+    newest = version_store.number(None) if version_store else 0
     return [
         Use(
             pipeline,
@@ -88,8 +93,10 @@ def uses(project: Project, id: str) -> list[Use]:
 
 
 def unreadable_users(project: Project, id: str) -> dict[str, str]:
-    """The broken pipelines that name `id`, each with its fault."""
-    broken = {name: each["error"] for name, each in project.index.of_kind("pipeline").items() if "error" in each}
+    """The broken pipelines that name `id`, each with its error."""
+    broken = {
+        name: summary["error"] for name, summary in project.index.of_kind("pipeline").items() if "error" in summary
+    }
     return {name: error for name, error in broken.items() if id in _raw_text(project, name)}
 
 
@@ -103,11 +110,11 @@ def use_state(version: int, newest: int, *, edited: bool) -> UseState:
     return "edited" if edited else "outdated" if version < newest else "current"
 
 
-def shelf_history(project: Project, shelf: Shelf) -> list[Past]:
-    numbers, tags = shelf.numbers()[::-1], shelf.meta().tags
-    counts = Counter(use.version for use in uses(project, shelf.id))
+def version_history(project: Project, version_store: VersionStore) -> list[HistoryEntry]:
+    numbers, tags = version_store.numbers()[::-1], version_store.meta().tags
+    counts = Counter(use.version for use in uses(project, version_store.id))
     return [
-        Past(
+        HistoryEntry(
             number,
             _utc(datetime.fromisoformat(summary["saved_at"])) if "saved_at" in summary else None,
             summary.get("author", ""),
@@ -116,12 +123,12 @@ def shelf_history(project: Project, shelf: Shelf) -> list[Past]:
             counts[number],
         )
         for number, summary in zip(
-            numbers, project.index.summaries([shelf.file(each) for each in numbers]), strict=True
+            numbers, project.index.summaries([version_store.file(number) for number in numbers]), strict=True
         )
     ]
 
 
-def pipeline_history(project: Project, name: str) -> list[Past]:
+def pipeline_history(project: Project, name: str) -> list[HistoryEntry]:
     """Its recorded versions, newest first, then its git commits."""
     history = recorded.History(project.store_folder, name)
     revisions = [
@@ -129,7 +136,10 @@ def pipeline_history(project: Project, name: str) -> list[Past]:
         *recorded.commits(project.root, file_of("pipeline", name)),
     ]
     return [
-        Past(each.version, _utc(each.saved_at), each.author, each.message, [], None, each.commit) for each in revisions
+        HistoryEntry(
+            revision.version, _utc(revision.saved_at), revision.author, revision.message, [], None, revision.commit
+        )
+        for revision in revisions
     ]
 
 
@@ -137,14 +147,14 @@ def _utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
-def _shelf_entry(shelf: Shelf, number: int, summary: Summary) -> Entry:
+def _versioned_entry(version_store: VersionStore, number: int, summary: Summary) -> Entry:
     try:
-        meta = shelf.meta()
+        meta = version_store.meta()
     except FlowletsError as error:
         meta, summary = Meta(), {**summary, "error": str(error)}
     if not summary.get("intact", True):
-        summary = {**summary, "error": f"{shelf.file(number)} was edited on disk"}
-    return _entry(shelf.kind, shelf.id, number, "archived" if meta.archived else "active", summary)
+        summary = {**summary, "error": f"{version_store.file(number)} was edited on disk"}
+    return _entry(version_store.kind, version_store.id, number, "archived" if meta.archived else "active", summary)
 
 
 def _entry(kind: Kind, name: str, version: int | None, state: str, summary: Summary) -> Entry:
@@ -176,9 +186,9 @@ class Badge(NamedTuple):
 def badge_of(project: Project, step: Step) -> Badge | None:
     if not (use := step.flowlet or step.fragment):
         return None
-    shelf = find_shelf(project.catalog, use.name)
-    newest = shelf.number(None) if shelf else None
-    files = [shelf.file(use.version), shelf.file(newest)] if shelf and newest else []
+    version_store = find_version_store(project.catalog, use.name)
+    newest = version_store.number(None) if version_store else None
+    files = [version_store.file(use.version), version_store.file(newest)] if version_store and newest else []
     titles = [summary["name"] for summary in project.index.summaries(files) if "name" in summary]
     state = use_state(use.version, newest or 0, edited=is_edited(step))
-    return Badge(shelf.id if shelf else use.name, [*titles, use.name][0], use.version, newest, state)
+    return Badge(version_store.id if version_store else use.name, [*titles, use.name][0], use.version, newest, state)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.project.catalog import Kind
 from flowlets.project.project import Project
-from flowlets.project.version_store import find_shelf, shelves
+from flowlets.project.version_store import find_version_store, version_stores
 
 KINDS: tuple[Kind, ...] = ("flowlet", "fragment", "pipeline", "source")
 
@@ -38,11 +38,11 @@ def names_of(project: Project, kinds: Sequence[str]) -> list[str]:
 def _find(project: Project, kind: Kind, name: str) -> str | None:
     if kind == "pipeline" or kind == "source":
         return project.catalog.find(kind, name)
-    shelf = find_shelf(project.catalog, name)
-    return shelf.id if shelf and shelf.kind == kind else None
+    version_store = find_version_store(project.catalog, name)
+    return version_store.id if version_store and version_store.kind == kind else None
 
 
 def _names(project: Project, kind: Kind) -> list[str]:
     if kind == "pipeline" or kind == "source":
         return project.catalog.names(kind)
-    return [shelf.id for shelf in shelves(project.catalog) if shelf.kind == kind]
+    return [version_store.id for version_store in version_stores(project.catalog) if version_store.kind == kind]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from flowlets.disk import write_files
-from flowlets.model.errors import FlowletsError, NotFound, Place
+from flowlets.model.errors import FlowletsError, Location, NotFound
 from flowlets.model.names import identifier, split_version, version_number
 from flowlets.model.pipeline import Pipeline
 from flowlets.project import history
@@ -35,7 +35,7 @@ def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
     )
     if text is None:
         raise NotFound(f"the pipeline {name!r} has no version or commit {version!r}", f"see `flowlets history {name}`")
-    place = Place(f"{file}@{version}", text=text)
+    place = Location(f"{file}@{version}", text=text)
     return Loaded(name, parsed(Pipeline, place), place)
 
 
@@ -50,7 +50,7 @@ def load_or_new(project: Project, name: str) -> Loaded[Pipeline]:
     name = name.removeprefix("pipelines/")
     if project.catalog.find("pipeline", name):
         return project.catalog.pipeline(name)
-    return Loaded(identifier(name), Pipeline(), Place(file_of("pipeline", name)))
+    return Loaded(identifier(name), Pipeline(), Location(file_of("pipeline", name)))
 
 
 def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
@@ -83,7 +83,7 @@ def save_texts(
         }
         for name, (expected, _) in texts.items():
             if expected not in (None, current[name]):
-                raise Conflict("the file was changed meanwhile", "look at it, and try again", Place(files[name]))
+                raise Conflict("the file was changed meanwhile", "look at it, and try again", Location(files[name]))
             if current[name]:
                 History(project.store_folder, name).record_found(current[name], author)
         changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}

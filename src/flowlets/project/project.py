@@ -102,10 +102,10 @@ class Project:
 
     def with_files(self, texts: Mapping[str, str]) -> Project:
         """The project as it would be with these files, by their path in it. For planning only."""
-        imagined = copy(self)
-        imagined.catalog = Catalog(self.root, {**self.catalog.overlay, **texts})
-        imagined.index = Index(imagined.catalog, lambda: self.cache_folder)
-        return imagined
+        overlaid = copy(self)
+        overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts})
+        overlaid.index = Index(overlaid.catalog, lambda: self.cache_folder)
+        return overlaid
 
 
 def find_project(start: Path) -> Project | None:

@@ -12,7 +12,7 @@ from flowlets.model.source import Source
 from flowlets.model.versioned import Flowlet, Fragment, Versioned
 from flowlets.ops.base import Op
 from flowlets.ops.registry import OPS
-from flowlets.project.versions import Stamp
+from flowlets.project.versions import VersionInfo
 
 Schema = dict[str, Any]
 
@@ -36,7 +36,7 @@ def schema_of(kind: str) -> Schema:
     model = MODELS[kind]
     schema = model.model_json_schema()
     if issubclass(model, Versioned):
-        schema["properties"] |= Stamp.model_json_schema()["properties"]
+        schema["properties"] |= VersionInfo.model_json_schema()["properties"]
     definitions = schema.setdefault("$defs", {})
     if holder := schema if model is Flowlet else definitions.get("Step"):
         holder["properties"]["ops"] = {"type": "array", "items": _any_op(definitions)}

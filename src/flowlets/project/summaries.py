@@ -11,7 +11,7 @@ from flowlets.model.versioned import Fragment
 from flowlets.plan.op_tables import ops_digest
 from flowlets.project.catalog import Catalog
 from flowlets.project.index import Summary
-from flowlets.project.version_store import Shelf
+from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
 
 
@@ -26,7 +26,7 @@ def summarize(catalog: Catalog, file: str) -> Summary:
             facts = {key: getattr(pipeline, key) for key in ("description", "mode", "publish", "to", "engine")}
             return {**facts, "uses": uses_in(pipeline.steps)}
         version = load_version(
-            Shelf(catalog, "flowlet" if folder == "flowlets" else "fragment", inside[0]), int(inside[1][1:])
+            VersionStore(catalog, "flowlet" if folder == "flowlets" else "fragment", inside[0]), int(inside[1][1:])
         )
     except FlowletsError as error:
         return {"error": str(error)}

@@ -11,8 +11,8 @@ from flowlets.model.names import split_version, to_id, version_number
 from flowlets.project.catalog import Catalog
 from flowlets.project.documents import parse_toml
 
-ShelfKind = Literal["flowlet", "fragment"]
-SHELF_KINDS: tuple[ShelfKind, ...] = ("flowlet", "fragment")
+VersionedKind = Literal["flowlet", "fragment"]
+SHELF_KINDS: tuple[VersionedKind, ...] = ("flowlet", "fragment")
 
 _META_TYPES = {"highest": int, "archived": bool, "tags": dict}
 
@@ -24,9 +24,9 @@ class Meta(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class VersionStore:
     catalog: Catalog
-    kind: ShelfKind
+    kind: VersionedKind
     id: str
 
     @property
@@ -69,7 +69,7 @@ class Shelf:
         number = next((tagged for tag, tagged in tags.items() if tag.lower() == version.lower()), number)
         if number is not None and number in numbers:
             return number
-        known = [*tags, *(f"v{each}" for each in reversed(numbers))]
+        known = [*tags, *(f"v{number}" for number in reversed(numbers))]
         raise NotFound(
             f"the {self.kind} {self.id!r} has no version or tag {version!r}", f"use one of: {', '.join(known[:12])}"
         )
@@ -81,28 +81,29 @@ def meta_text(meta: Meta) -> str:
     return tomli_w.dumps({key: value for key, value in meta._asdict().items() if value})
 
 
-def shelves(catalog: Catalog) -> list[Shelf]:
-    every = (Shelf(catalog, kind, entry) for kind in SHELF_KINDS for entry in catalog.entries(f"{kind}s"))
-    return [shelf for shelf in every if shelf.numbers()]
+def version_stores(catalog: Catalog) -> list[VersionStore]:
+    every = (VersionStore(catalog, kind, entry) for kind in SHELF_KINDS for entry in catalog.entries(f"{kind}s"))
+    return [version_store for version_store in every if version_store.numbers()]
 
 
-def find_shelf(catalog: Catalog, name: str) -> Shelf | None:
+def find_version_store(catalog: Catalog, name: str) -> VersionStore | None:
     """By name or id. One whose versions were deleted is not there."""
     bare = re.sub(r"^(flowlets|fragments)/", "", name)
-    candidates = (Shelf(catalog, kind, to_id(bare)) for kind in SHELF_KINDS if to_id(bare) and len(bare) < 200)
-    return next((shelf for shelf in candidates if shelf.numbers()), None)
+    candidates = (VersionStore(catalog, kind, to_id(bare)) for kind in SHELF_KINDS if to_id(bare) and len(bare) < 200)
+    return next((version_store for version_store in candidates if version_store.numbers()), None)
 
 
-def require_shelf(catalog: Catalog, name: str) -> Shelf:
-    if shelf := find_shelf(catalog, name):
-        return shelf
+def require_version_store(catalog: Catalog, name: str) -> VersionStore:
+    if version_store := find_version_store(catalog, name):
+        return version_store
     raise NotFound(
-        f"there is no flowlet or fragment {name!r}", suggest(to_id(name), [shelf.id for shelf in shelves(catalog)])
+        f"there is no flowlet or fragment {name!r}",
+        suggest(to_id(name), [version_store.id for version_store in version_stores(catalog)]),
     )
 
 
-def require_version(catalog: Catalog, reference: str) -> tuple[Shelf, int]:
+def require_version(catalog: Catalog, reference: str) -> tuple[VersionStore, int]:
     """NAME, NAME@2, NAME@v2 or NAME@tag."""
     name, version = split_version(reference)
-    shelf = require_shelf(catalog, name)
-    return shelf, shelf.number(version)
+    version_store = require_version_store(catalog, name)
+    return version_store, version_store.number(version)

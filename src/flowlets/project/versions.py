@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from flowlets.model.base import Model, Table
 from flowlets.model.digest import digest
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.pipeline import Step
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.op_tables import meaning, sql_words
 from flowlets.project.documents import document, parse_toml
-from flowlets.project.version_store import Shelf, ShelfKind
+from flowlets.project.version_store import VersionedKind, VersionStore
 
 Definition = Flowlet | Fragment
 
@@ -21,7 +21,7 @@ STAMP_KEYS = ("saved_at", "author", "message", "digest", "seal")
 _HEADER = "# A saved version never changes. Edit a copy, and `flowlets save` it as the next one.\n"
 
 
-class Stamp(Model):
+class VersionInfo(Model):
     saved_at: datetime
     author: str
     message: str = ""
@@ -32,8 +32,8 @@ class Stamp(Model):
 class Version(NamedTuple):
     number: int
     definition: Definition
-    stamp: Stamp
-    place: Place
+    stamp: VersionInfo
+    place: Location
     intact: bool
 
     @property
@@ -48,24 +48,24 @@ class Version(NamedTuple):
         return self
 
 
-def parse_definition(table: Table, place: Place, kind: ShelfKind | None = None) -> Definition:
+def parse_definition(table: Table, place: Location, kind: VersionedKind | None = None) -> Definition:
     """A flowlet or fragment, from a file that may be a copy of a saved version."""
     body = {key: value for key, value in table.items() if key not in STAMP_KEYS}
     is_fragment = kind == "fragment" if kind else "ops" not in body and bool(body.keys() & {"steps", "inputs"})
     return (Fragment if is_fragment else Flowlet).parse(body, place)
 
 
-def load_version(shelf: Shelf, number: int) -> Version:
-    place = shelf.catalog.open(shelf.file(number))
-    with blame(place):
-        definition, stamp, intact = _parsed(place.text, shelf.kind)
+def load_version(version_store: VersionStore, number: int) -> Version:
+    place = version_store.catalog.open(version_store.file(number))
+    with error_context(place):
+        definition, stamp, intact = _parsed(place.text, version_store.kind)
     return Version(number, definition, stamp, place, intact)
 
 
 def version_text(definition: Definition, saved_at: datetime, author: str, message: str) -> str:
     body = definition.table()
     stamp = {"saved_at": saved_at, "author": author, "message": message, "digest": meaning_digest(definition)}
-    sealed = {**stamp, "seal": _seal(parse_toml(Place(text=document({**stamp, **body}))))}
+    sealed = {**stamp, "seal": _seal(parse_toml(Location(text=document({**stamp, **body}))))}
     return f"{_HEADER}{document(sealed)}\n{document(body)}"
 
 
@@ -103,12 +103,12 @@ def _seal(table: Table) -> str:
 
 
 @lru_cache(maxsize=512)
-def _parsed(text: str, kind: ShelfKind) -> tuple[Definition, Stamp, bool]:
-    table = parse_toml(Place(text=text))
+def _parsed(text: str, kind: VersionedKind) -> tuple[Definition, VersionInfo, bool]:
+    table = parse_toml(Location(text=text))
     if "seal" not in table:
         raise FlowletsError(
             "this version was not made by `flowlets save`", "move the file out of its folder, and save it"
         )
-    definition = parse_definition(table, Place(), kind)
-    stamp = Stamp.parse({key: table[key] for key in STAMP_KEYS if key in table})
+    definition = parse_definition(table, Location(), kind)
+    stamp = VersionInfo.parse({key: table[key] for key in STAMP_KEYS if key in table})
     return definition, stamp, stamp.seal == _seal(table) and stamp.digest == meaning_digest(definition)

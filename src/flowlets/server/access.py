@@ -16,7 +16,7 @@ from flowlets.server.log import log
 from flowlets.server.tokens import Scope, Token
 
 
-class Gate:
+class Authenticator:
     """Reads the tokens again whenever their files change, so a revoked one fails at its next request."""
 
     def __init__(self, project: Project) -> None:

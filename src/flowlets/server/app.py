@@ -13,13 +13,13 @@ from starlette.routing import Route
 from flowlets.model.errors import Cancelled, FlowletsError, MissingArgument, TimedOut
 from flowlets.plan.sql.templates import BadValue
 from flowlets.server import library, openapi, pipes, replies
-from flowlets.server.access import Gate
-from flowlets.server.context import Context
-from flowlets.server.endpoints.service import Absent, BadCall
+from flowlets.server.access import Authenticator
+from flowlets.server.context import ServerContext
+from flowlets.server.endpoints.service import BadCall, EndpointNotFound
 from flowlets.server.log import log
 from flowlets.server.tokens import Scope, Token
 
-Handler = Callable[[Context, Request], Awaitable[Response]]
+Handler = Callable[[ServerContext, Request], Awaitable[Response]]
 
 ROUTES: list[tuple[str, str, Scope, Handler]] = [
     ("GET", "/v1/pipes/{file}", "read", pipes.read_endpoint),
@@ -33,8 +33,8 @@ ROUTES: list[tuple[str, str, Scope, Handler]] = [
 ]
 
 
-def application(context: Context) -> Starlette:
-    gate = Gate(context.endpoints.project)
+def application(context: ServerContext) -> Starlette:
+    gate = Authenticator(context.endpoints.project)
 
     def guarded(scope: Scope | None, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
@@ -44,8 +44,8 @@ def application(context: Context) -> Starlette:
                 return await handler(context, request)
             except HTTPException as refusal:
                 return replies.error(refusal.status_code, refusal.detail, refusal.headers)
-            except FlowletsError as fault:
-                return _explained(fault, request, token)
+            except FlowletsError as error:
+                return _explained(error, request, token)
             except Cancelled:
                 return replies.error(504, "the server is shutting down")
             except ClientDisconnect:
@@ -64,21 +64,21 @@ def application(context: Context) -> Starlette:
     return app
 
 
-def _explained(fault: FlowletsError, request: Request, token: Token | None) -> Response:
-    """A fault in the project can quote its files and rows, which only an admin may see."""
+def _explained(error: FlowletsError, request: Request, token: Token | None) -> Response:
+    """An error in the project can quote its files and rows, which only an admin may see."""
     is_admin = token is not None and token.allows("admin")
-    if isinstance(fault, Absent | BadCall | TimedOut):
+    if isinstance(error, EndpointNotFound | BadCall | TimedOut):
         return replies.error(
-            404 if isinstance(fault, Absent) else 504 if isinstance(fault, TimedOut) else 400, str(fault)
+            404 if isinstance(error, EndpointNotFound) else 504 if isinstance(error, TimedOut) else 400, str(error)
         )
-    if isinstance(fault, MissingArgument | BadValue) and not is_admin:
-        return replies.error(400, str(FlowletsError(fault.cause, fault.fix)))
-    log(f"{request.method} {request.url.path}: {fault}")
+    if isinstance(error, MissingArgument | BadValue) and not is_admin:
+        return replies.error(400, str(FlowletsError(error.cause, error.fix)))
+    log(f"{request.method} {request.url.path}: {error}")
     hidden = "the request failed; the server's log says why, and so does the same request with an admin token"
-    return replies.error(400, str(fault) if is_admin else hidden)
+    return replies.error(400, str(error) if is_admin else hidden)
 
 
-async def _no_route(_: Context, request: Request) -> Response:
+async def _no_route(_: ServerContext, request: Request) -> Response:
     return replies.error(404, f"there is no route {request.method} {request.url.path}; /v1/openapi.json lists them")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from flowlets.server.endpoints.service import Endpoints
-from flowlets.server.looks import Looks
+from flowlets.server.looks import FreshnessChecks
 from flowlets.server.workers import Workers
 
 
@@ -16,8 +16,8 @@ class Limits(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Context:
+class ServerContext:
     endpoints: Endpoints
-    looks: Looks
+    looks: FreshnessChecks
     workers: Workers
     limits: Limits

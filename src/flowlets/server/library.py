@@ -9,57 +9,57 @@ from flowlets.authoring import save
 from flowlets.importers.push import push
 from flowlets.importers.validation import require_writes_inside
 from flowlets.model import limits
-from flowlets.model.errors import NotFound, Place
+from flowlets.model.errors import Location, NotFound
 from flowlets.model.job import Job
 from flowlets.model.versioned import Fragment
 from flowlets.project import listing
 from flowlets.project.documents import decoded
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf, require_shelf
+from flowlets.project.version_store import VersionStore, require_version_store
 from flowlets.project.versions import load_version
 from flowlets.server import bodies, replies
-from flowlets.server.context import Context
-from flowlets.server.endpoints.service import Absent
+from flowlets.server.context import ServerContext
+from flowlets.server.endpoints.service import EndpointNotFound
 from flowlets.server.uploads import pushed_files
 
 Document = dict[str, object]
 
 
-async def list_flowlets(context: Context, request: Request) -> Response:
+async def list_flowlets(context: ServerContext, request: Request) -> Response:
     archived = bodies.flag(bodies.options(request, ["archived"]), "archived")
     entries = await context.workers.read(
         request, lambda _: listing.entries(context.endpoints.project, archived=archived)
     )
     data = [
-        {"id": each.name, "kind": each.kind, "name": each.title, "version": each.version, "state": each.state}
-        | {"description": each.description}
-        for each in entries
-        if each.kind in ("flowlet", "fragment")
+        {"id": entry.name, "kind": entry.kind, "name": entry.title, "version": entry.version, "state": entry.state}
+        | {"description": entry.description}
+        for entry in entries
+        if entry.kind in ("flowlet", "fragment")
     ]
     return replies.document({"data": data, "rows": len(data)})
 
 
-async def show_flowlet(context: Context, request: Request) -> Response:
+async def show_flowlet(context: ServerContext, request: Request) -> Response:
     bodies.options(request, ())
 
     def describe(_: Job) -> Document:
         project = context.endpoints.project
-        shelf, number = _version_at(project, request)
+        version_store, number = _version_at(project, request)
         if "version" in request.path_params:
-            return _version(shelf, number)
+            return _version(version_store, number)
         past = [
-            {key: getattr(each, key) for key in ("version", "saved_at", "author", "message", "tags", "uses")}
-            for each in listing.shelf_history(project, shelf)
+            {key: getattr(entry, key) for key in ("version", "saved_at", "author", "message", "tags", "uses")}
+            for entry in listing.version_history(project, version_store)
         ]
-        return {**_version(shelf, number), "archived": shelf.meta().archived, "versions": past}
+        return {**_version(version_store, number), "archived": version_store.meta().archived, "versions": past}
 
     return replies.document(await context.workers.read(request, describe))
 
 
-async def save_flowlet(context: Context, request: Request) -> Response:
+async def save_flowlet(context: ServerContext, request: Request) -> Response:
     message = bodies.options(request, ["message"]).get("message", "")
     body = await bodies.whole(request, min(context.limits.body_bytes, limits.DEFINITION_BYTES))
-    place = Place("the body", text=decoded(body, "the body"))
+    place = Location("the body", text=decoded(body, "the body"))
 
     def add(job: Job) -> save.Saved:
         project = context.endpoints.project
@@ -72,7 +72,7 @@ async def save_flowlet(context: Context, request: Request) -> Response:
     return replies.document({"id": saved.id, "version": saved.number, "changed": saved.is_new})
 
 
-async def push_files(context: Context, request: Request) -> Response:
+async def push_files(context: ServerContext, request: Request) -> Response:
     given = bodies.options(request, ["dry_run", "name"])
     dry_run = bodies.flag(given, "dry_run")
     body = await bodies.whole(request, min(context.limits.body_bytes, 4 * limits.DEFINITION_BYTES))
@@ -80,20 +80,26 @@ async def push_files(context: Context, request: Request) -> Response:
     def add(job: Job) -> Document:
         files = pushed_files(bodies.content_type(request), body, given.get("name"))
         pushed = push(context.endpoints.project, job, files, dry_run=dry_run)
-        return {"dry_run": dry_run, "pushed": [each._asdict() for each in pushed], "notices": job.notices}
+        return {"dry_run": dry_run, "pushed": [definition._asdict() for definition in pushed], "notices": job.notices}
 
     return replies.document(await context.workers.write(add))
 
 
-def _version_at(project: Project, request: Request) -> tuple[Shelf, int]:
+def _version_at(project: Project, request: Request) -> tuple[VersionStore, int]:
     try:
-        shelf = require_shelf(project.catalog, request.path_params["id"])
-        return shelf, shelf.number(request.path_params.get("version"))
+        version_store = require_version_store(project.catalog, request.path_params["id"])
+        return version_store, version_store.number(request.path_params.get("version"))
     except NotFound as missing:
-        raise Absent(missing.cause, missing.fix) from None
+        raise EndpointNotFound(missing.cause, missing.fix) from None
 
 
-def _version(shelf: Shelf, number: int) -> Document:
-    version = load_version(shelf, number).require_intact()
+def _version(version_store: VersionStore, number: int) -> Document:
+    version = load_version(version_store, number).require_intact()
     stamp = version.stamp.model_dump(exclude={"seal"})
-    return {"id": shelf.id, "kind": shelf.kind, "version": number, **stamp, "definition": version.definition.table()}
+    return {
+        "id": version_store.id,
+        "kind": version_store.kind,
+        "version": number,
+        **stamp,
+        "definition": version.definition.table(),
+    }

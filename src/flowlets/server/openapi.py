@@ -19,7 +19,7 @@ from flowlets.model.tables import Column, is_integer, is_list, is_number
 from flowlets.project.addresses import FORMATS
 from flowlets.project.project import Project
 from flowlets.server import bodies, replies
-from flowlets.server.context import Context
+from flowlets.server.context import ServerContext
 from flowlets.server.endpoints.service import endpoint_names
 from flowlets.server.pipes import EVENT_TYPES
 
@@ -37,7 +37,7 @@ _ERRORS = {
 }
 
 
-async def describe_api(context: Context, request: Request) -> Response:
+async def describe_api(context: ServerContext, request: Request) -> Response:
     bodies.options(request, ())
     return replies.document(await context.workers.read(request, lambda job: _api(context.endpoints.project, job)))
 

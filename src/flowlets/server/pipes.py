@@ -14,8 +14,8 @@ from flowlets.engines.duckdb.engine import EngineError
 from flowlets.model.errors import FlowletsError
 from flowlets.project.addresses import FORMATS
 from flowlets.server import bodies, replies
-from flowlets.server.context import Context
-from flowlets.server.endpoints.service import BadCall, Call
+from flowlets.server.context import ServerContext
+from flowlets.server.endpoints.service import BadCall, EndpointCall
 
 EVENT_TYPES = {
     "application/x-ndjson": "ndjson",
@@ -32,12 +32,12 @@ EVENT_TYPES = {
 _BODY = "HTTP body"
 
 
-async def read_endpoint(context: Context, request: Request) -> Response:
+async def read_endpoint(context: ServerContext, request: Request) -> Response:
     name, dot, format = request.path_params["file"].partition(".")
     if format not in FORMATS:
         cause = f"there is no format {format!r}" if dot else "the endpoint's name needs a format after it"
         raise HTTPException(404, f"{cause}; end it in {', '.join(f'.{known}' for known in FORMATS)}")
-    call, endpoints = Call(name, format, bodies.query_pairs(request)), context.endpoints
+    call, endpoints = EndpointCall(name, format, bodies.query_pairs(request)), context.endpoints
     known = await context.looks.current(name)
     answer = endpoints.cached(call, known) if known else None
     if answer is None:
@@ -47,7 +47,7 @@ async def read_endpoint(context: Context, request: Request) -> Response:
     return replies.rows(answer, FORMATS[format])
 
 
-async def add_events(context: Context, request: Request) -> Response:
+async def add_events(context: ServerContext, request: Request) -> Response:
     bodies.options(request, ())
     source, key = request.path_params["source"], request.headers.get("idempotency-key")
     media_type = bodies.content_type(request).get_content_type()
@@ -64,10 +64,10 @@ async def add_events(context: Context, request: Request) -> Response:
             done = await context.workers.write(
                 lambda job: ingest(project, job, source, body, key=key, label=_BODY, update=False)
             )
-        except FlowletsError as fault:
-            # A fault in what the caller sent is theirs to see. One in a file of the project is not.
-            if fault.place.file in (None, _BODY) and not isinstance(fault, EngineError):
-                raise BadCall(fault.cause, fault.fix, fault.place) from None
+        except FlowletsError as error:
+            # An error in what the caller sent is theirs to see. One in a file of the project is not.
+            if error.place.file in (None, _BODY) and not isinstance(error, EngineError):
+                raise BadCall(error.cause, error.fix, error.place) from None
             raise
     batch = done.batch
     return replies.document(

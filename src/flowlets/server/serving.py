@@ -20,9 +20,9 @@ from flowlets.project.addresses import announcing, url_of
 from flowlets.project.project import Project
 from flowlets.server import replies
 from flowlets.server.app import application
-from flowlets.server.context import Context, Limits
+from flowlets.server.context import Limits, ServerContext
 from flowlets.server.endpoints.service import Endpoints
-from flowlets.server.looks import Looks
+from flowlets.server.looks import FreshnessChecks
 from flowlets.server.workers import Workers
 
 HEADER_BYTES = 10**6
@@ -66,7 +66,7 @@ class Server(uvicorn.Server):
         self.url = url_of(*listener.getsockname()[:2])
         super().__init__(
             uvicorn.Config(
-                application(Context(endpoints, Looks(endpoints), self.workers, limits)),
+                application(ServerContext(endpoints, FreshnessChecks(endpoints), self.workers, limits)),
                 http=Connection,
                 ws="none",
                 lifespan="off",

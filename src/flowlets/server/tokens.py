@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from flowlets.disk import explaining, locked, write_file
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.names import to_id
 from flowlets.project.addresses import admin_file, hashes_file
 from flowlets.project.project import Project
@@ -106,7 +106,9 @@ def _made(project: Project) -> list[Token]:
     try:
         return [Token(**entry) for entry in json.loads(_private_text(file) or "[]")]
     except (ValueError, TypeError):
-        raise FlowletsError("the file is damaged", "remove it, and create the tokens again", Place(str(file))) from None
+        raise FlowletsError(
+            "the file is damaged", "remove it, and create the tokens again", Location(str(file))
+        ) from None
 
 
 def _save(project: Project, made: list[Token]) -> None:
@@ -119,5 +121,5 @@ def _private_text(file: Path) -> str:
             return ""
         if file.stat().st_mode & 0o077:
             fix = "remove it to make new tokens, or if nobody has seen it, `chmod 600` it"
-            raise FlowletsError("other people can read or change this file", fix, Place(str(file)))
+            raise FlowletsError("other people can read or change this file", fix, Location(str(file)))
         return file.read_text(encoding="utf-8", errors="replace").strip()

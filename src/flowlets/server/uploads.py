@@ -8,13 +8,13 @@ from email.parser import BytesParser
 from email.policy import HTTP
 
 from flowlets.importers.incoming import UNNAMED
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.project.documents import decoded
 
 _EXTENSIONS = {"yaml": "yaml", "json": "yaml", "toml": "toml", "sql": "sql"}  # by the end of the media type
 
 
-def pushed_files(content_type: Message, body: bytes, name: str | None) -> list[Place]:
+def pushed_files(content_type: Message, body: bytes, name: str | None) -> list[Location]:
     media_type = content_type.get_content_type()
     if media_type == "multipart/form-data":
         files = _form(content_type["content-type"], body)
@@ -28,15 +28,17 @@ def pushed_files(content_type: Message, body: bytes, name: str | None) -> list[P
             )
             raise FlowletsError(f"a body of the type {media_type} does not say what file it is", fix)
         file = name if name and "." in name else f"{name or UNNAMED}.{extension}"
-        files = [Place(file, text=decoded(body, file))]
-    for each in files:
-        path = str(each.file).replace("\\", "/")
+        files = [Location(file, text=decoded(body, file))]
+    for location in files:
+        path = str(location.file).replace("\\", "/")
         if path.startswith(("/", "~")) or ".." in path.split("/"):
-            raise FlowletsError(f"the name {each.file!r} is a path outside the project", "send the file's bare name")
+            raise FlowletsError(
+                f"the name {location.file!r} is a path outside the project", "send the file's bare name"
+            )
     return files
 
 
-def _form(header: str, body: bytes) -> list[Place]:
+def _form(header: str, body: bytes) -> list[Location]:
     form = BytesParser(policy=HTTP).parsebytes(f"Content-Type: {header}\r\n\r\n".encode("latin-1") + body)
     if form.defects or not form.is_multipart():
         raise FlowletsError("the form is malformed or cut short")
@@ -45,11 +47,11 @@ def _form(header: str, body: bytes) -> list[Place]:
         content = part.get_payload(decode=True)
         if not (name := part.get_filename()) or not isinstance(content, bytes):
             raise FlowletsError("a part of the form is no file", "send each as with curl -F file=@top.yaml")
-        files.append(Place(name, text=decoded(content, name)))
+        files.append(Location(name, text=decoded(content, name)))
     return files
 
 
-def _listed(text: str) -> list[Place] | None:
+def _listed(text: str) -> list[Location] | None:
     """None for any other JSON, which may be Airfold's definitions."""
     try:
         data = json.loads(text)
@@ -58,6 +60,8 @@ def _listed(text: str) -> list[Place] | None:
     if not isinstance(data, dict) or "files" not in data:
         return None
     files = data["files"]
-    if len(data) > 1 or not isinstance(files, dict) or not all(isinstance(each, str) for each in files.values()):
+    if len(data) > 1 or not isinstance(files, dict) or not all(isinstance(text, str) for text in files.values()):
         raise FlowletsError("the JSON must have only `files`, with each file's text by its name")
-    return [Place(name, text=decoded(each.encode(errors="surrogatepass"), name)) for name, each in files.items()]
+    return [
+        Location(name, text=decoded(content.encode(errors="surrogatepass"), name)) for name, content in files.items()
+    ]

@@ -15,7 +15,7 @@ from textual import events
 from textual.app import App, ComposeResult
 
 from flowlets.model.display import printable
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.tui.features import all_actions
 from flowlets.tui.frame import Frame, compose
 from flowlets.tui.keyboard import Keyboard, keys_in
@@ -29,7 +29,7 @@ from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
     from flowlets.authoring.drafts.draft import Ref
-    from flowlets.authoring.scratch import Loose
+    from flowlets.authoring.scratch import ScratchProject
     from flowlets.project.project import Project
 
 _TICK = 1.0  # seconds between two reports of progress
@@ -39,12 +39,12 @@ class FlowletsApp(App[None], inherit_bindings=False):
     TITLE = "Flowlets"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, project: Project, first: Ref | None = None, loose: Loose | None = None) -> None:
-        """`first` is what to open. With `loose`, the project is a stand-in around one file."""
+    def __init__(self, project: Project, first: Ref | None = None, scratch: ScratchProject | None = None) -> None:
+        """`first` is what to open. With `scratch`, the project is a stand-in around one file."""
         super().__init__(ansi_color=True)
         self.animation_level = "none"
         self.look = load_theme(default_theme(self.console.color_system), bundled=True)
-        self.ui = Workbench(self, project, loose)
+        self.ui = Workbench(self, project, scratch)
         self.keyboard = Keyboard(lambda: self.ui, self._act)
         self.frame = Frame([], [])
         self._surface = Surface(self._send, self.console.color_system)
@@ -92,7 +92,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
         if preferences.theme:
             self.look = load_theme(preferences.theme)
         for id in keys.unknown:
-            raise FlowletsError(f"unknown action {id!r}", suggest(id, keys.actions), Place(str(config_file())))
+            raise FlowletsError(f"unknown action {id!r}", suggest(id, keys.actions), Location(str(config_file())))
 
     def move_to(self, project: Project) -> Workbench:
         """Go on in another project, with the same drafts."""

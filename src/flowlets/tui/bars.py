@@ -101,7 +101,9 @@ def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
     taken: set[str] = set()
     actions = ui.keys.within(scope, dialog=dialog) if scope else []
     leading = _LEADING.get(scope, [])
-    for action in sorted(actions, key=lambda each: leading.index(each.id) if each.id in leading else len(leading)):
+    for action in sorted(
+        actions, key=lambda action: leading.index(action.id) if action.id in leading else len(leading)
+    ):
         if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)
             if action.hint:

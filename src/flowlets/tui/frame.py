@@ -27,7 +27,7 @@ def compose(ui: Workbench, width: int, height: int) -> Frame:
     if width < 20 or height < 6:
         return Frame([fit([("Too small" * (row == 0), "muted")], width) for row in range(height)], [])
     boxes = _boxes(ui, Box(0, 1, width, height - 2))
-    front = next((each for each in ui.dialogs[::-1] if each.place != "footer"), ui.panes[ui.focus])
+    front = next((dialog for dialog in ui.dialogs[::-1] if dialog.place != "footer"), ui.panes[ui.focus])
     rows = [fit([], width) for _ in range(height)]
     for view, box in boxes:
         if view is front and isinstance(view, Dialog) and view.place == "center":

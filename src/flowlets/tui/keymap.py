@@ -34,7 +34,9 @@ class Keymap:
         if (scope, dialog) not in self._by_scope:
             own = [action for action in self.actions.values() if scope in action.scopes]
             shared = [
-                each for each in self.actions.values() if EVERYWHERE in each.scopes or not (each.scopes or dialog)
+                action
+                for action in self.actions.values()
+                if EVERYWHERE in action.scopes or not (action.scopes or dialog)
             ]
             self._by_scope[scope, dialog] = own + shared
         return self._by_scope[scope, dialog]

@@ -42,7 +42,7 @@ def _shapes(row: Line, top: int, theme: Theme) -> Iterator[str]:
         weight = ' font-weight="bold"' if style.bold else ' opacity="0.5"' if style.dim else ""
         placed = [(left + cell_len(text[: word.start()]) * _WIDTH, word[0]) for word in re.finditer(r"[!-~]+|\S", text)]
         if placed:
-            letters = "".join(f'<tspan x="{x}">{escape(each)}</tspan>' for x, each in placed)
+            letters = "".join(f'<tspan x="{x}">{escape(letter)}</tspan>' for x, letter in placed)
             yield f'<text y="{top + 14}" fill="{ink}"{weight}>{letters}</text>'
         left += width
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from platformdirs import user_config_path
 
 from flowlets.disk import explaining, write_file
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 
 _EXAMPLE = """\
 # theme = "light"
@@ -38,13 +38,13 @@ def read_table(path: Path) -> dict[str, Any]:
         try:
             return tomllib.loads(path.read_text("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise FlowletsError(f"not valid TOML: {error}", place=Place(str(path))) from None
+            raise FlowletsError(f"not valid TOML: {error}", place=Location(str(path))) from None
 
 
 def read_preferences() -> Preferences:
     path = config_file()
     table = read_table(path) if path.is_file() else {}
-    place = Place(str(path))
+    place = Location(str(path))
     for key in table.keys() - Preferences._fields:
         raise FlowletsError(f"unknown key {key!r}", suggest(key, Preferences._fields), place)
     theme, keys = table.get("theme"), table.get("keys", {})
@@ -70,7 +70,7 @@ def starting_config() -> Path:
     return config_file()
 
 
-def _flattened(table: dict[str, Any], prefix: str, place: Place) -> dict[str, tuple[str, ...]]:
+def _flattened(table: dict[str, Any], prefix: str, place: Location) -> dict[str, tuple[str, ...]]:
     """TOML reads an unquoted `ops.add = "a"` as a table in a table."""
     keys = {}
     for name, value in table.items():

@@ -40,8 +40,8 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
         if wanted and ui.state.draft:
             ui.focus_on("preview" if wanted.kind == "source" else "ops")
         offer_leftovers(ui)
-        if loose := ui.loose:
-            ui.run(lambda _: loose.stock(), lambda _: ui.reload())
+        if scratch := ui.scratch:
+            ui.run(lambda _: scratch.stock(), lambda _: ui.reload())
 
     ui.run(load, loaded, hold=True)
 

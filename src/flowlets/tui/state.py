@@ -9,7 +9,7 @@ from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Table, Trial
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_id
 from flowlets.model.tables import Column
-from flowlets.tui.undo import Moment, Timeline
+from flowlets.tui.undo import UndoEntry, UndoStack
 
 if TYPE_CHECKING:
     from flowlets.project.listing import Badge, Entry
@@ -37,10 +37,10 @@ class Results:
 
 class State:
     def __init__(self) -> None:
-        self.timeline: Timeline | None = None  # of the open draft
-        self.timelines: dict[Ref, Timeline] = {}  # of all that were opened, but for old versions
-        self.tentative: Moment | None = None  # what an open form would make of the draft
-        self.typed: Moment | None = None  # the same while it is too unfinished to preview; only for the journal
+        self.timeline: UndoStack | None = None  # of the open draft
+        self.timelines: dict[Ref, UndoStack] = {}  # of all that were opened, but for old versions
+        self.tentative: UndoEntry | None = None  # what an open form would make of the draft
+        self.typed: UndoEntry | None = None  # the same while it is too unfinished to preview; only for the journal
         self.results = Results()
         self.generation = 0  # rises whenever a file of the project may have changed
         self.entries: dict[Ref, Entry] = {}  # the library as it was last listed, archived ones too
@@ -59,7 +59,7 @@ class State:
         return self.draft.step(self.selection.step) if self.draft else None
 
     @property
-    def shown(self) -> Moment | None:
+    def shown(self) -> UndoEntry | None:
         """What the preview should show."""
         return self.tentative or (self.timeline.now if self.timeline else None)
 
@@ -79,7 +79,7 @@ class State:
         state = use_state(use["version"], newest or 0, edited=_is_edited(step))
         return Badge(id, entry.title if entry else id, use["version"], newest, state)
 
-    def unsaved(self) -> list[Timeline]:
+    def unsaved(self) -> list[UndoStack]:
         return [timeline for timeline in self.timelines.values() if timeline.now.draft.unsaved]
 
 

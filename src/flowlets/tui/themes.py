@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.color import Color, ColorParseError, ColorSystem
 from rich.style import Style
 
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.project.bundled import folder
 from flowlets.tui.preferences import config_folder, read_table
 
@@ -80,7 +80,7 @@ _ATTRIBUTES = {"reverse": "default reverse", "bold": "bold", "underline": "under
 
 def theme_files() -> dict[str, Path]:
     folders = (folder("themes"), config_folder() / "themes")
-    return {path.stem: path for each in folders for path in sorted(each.glob("*.toml"))}
+    return {path.stem: path for theme_folder in folders for path in sorted(theme_folder.glob("*.toml"))}
 
 
 def default_theme(colour_system: str | None) -> str:
@@ -93,7 +93,7 @@ def load_theme(name: str, *, bundled: bool = False) -> Theme:
         raise FlowletsError(f"unknown theme {name!r}", suggest(name, files))
     # A user's theme lists only what it changes.
     colours = read_table(folder("themes") / f"{DEFAULT}.toml")
-    place = Place(str(files[name]))
+    place = Location(str(files[name]))
     for key, value in read_table(files[name]).items():
         if key not in colours:
             raise FlowletsError(f"unknown key {key!r}", suggest(key, colours), place)

@@ -9,23 +9,23 @@ from typing import NamedTuple
 from flowlets.authoring.drafts.draft import Draft, Selection
 
 
-class Moment(NamedTuple):
+class UndoEntry(NamedTuple):
     draft: Draft
     selection: Selection
     label: str = ""  # the edit that led here, such as "add filter"
 
 
-class Timeline:
-    def __init__(self, moments: list[Moment], at: int | None = None) -> None:
+class UndoStack:
+    def __init__(self, moments: list[UndoEntry], at: int | None = None) -> None:
         self.moments = moments
         self.at = len(moments) - 1 if at is None else at
 
     @classmethod
-    def starting(cls, draft: Draft) -> Timeline:
-        return cls([Moment(draft, draft.nearest(Selection()))])
+    def starting(cls, draft: Draft) -> UndoStack:
+        return cls([UndoEntry(draft, draft.nearest(Selection()))])
 
     @property
-    def now(self) -> Moment:
+    def now(self) -> UndoEntry:
         return self.moments[self.at]
 
     @property
@@ -45,7 +45,7 @@ class Timeline:
         self.moments[self.at] = self.now._replace(selection=self.now.draft.nearest(selection))
 
     def record(self, draft: Draft, label: str, selection: Selection | None = None) -> None:
-        moment = Moment(draft, draft.nearest(selection or self.now.selection), label)
+        moment = UndoEntry(draft, draft.nearest(selection or self.now.selection), label)
         self.moments[self.at + 1 :] = [moment]
         self.at += 1
 

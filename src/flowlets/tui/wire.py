@@ -40,7 +40,7 @@ def update(before: Sequence[Line], after: Sequence[Line], pen_for: Callable[[str
         if old == new:
             continue
         # Terminals differ on how wide some characters are, so a row with any that is not one cell is sent whole.
-        known = _cells(old, pen_for) if all(cell_len(each) == 1 for each in set(plain([*old, *new]))) else []
+        known = _cells(old, pen_for) if all(cell_len(character) == 1 for character in set(plain([*old, *new]))) else []
         at = None
         for x, cell in enumerate(_cells(new, pen_for)):
             if x < len(known) and known[x] == cell:

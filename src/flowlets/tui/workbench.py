@@ -12,7 +12,7 @@ from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Trial
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
-from flowlets.tui.disk.autosave import Keeper
+from flowlets.tui.disk.autosave import Autosaver
 from flowlets.tui.disk.following import Follower
 from flowlets.tui.disk.watcher import Watcher
 from flowlets.tui.features import all_actions, pane_classes
@@ -24,10 +24,10 @@ from flowlets.tui.layout import WIDE
 from flowlets.tui.sources.ambiguity import Asker
 from flowlets.tui.state import State
 from flowlets.tui.tasks import Task, Tasks
-from flowlets.tui.undo import Moment, Timeline
+from flowlets.tui.undo import UndoEntry, UndoStack
 
 if TYPE_CHECKING:
-    from flowlets.authoring.scratch import Loose
+    from flowlets.authoring.scratch import ScratchProject
     from flowlets.project.project import Project
     from flowlets.tui.app import FlowletsApp
 
@@ -40,8 +40,8 @@ class _Syncing(Protocol):
 
 
 class Workbench:
-    def __init__(self, app: FlowletsApp, project: Project, loose: Loose | None = None) -> None:
-        self.app, self.project, self.loose = app, project, loose
+    def __init__(self, app: FlowletsApp, project: Project, scratch: ScratchProject | None = None) -> None:
+        self.app, self.project, self.scratch = app, project, scratch
         self.ready = False  # the engine is loaded; until then views only draw
         self.state = State()
         self.keys = Keymap(all_actions())
@@ -49,11 +49,11 @@ class Workbench:
         self.dialogs: list[Dialog] = []
         self.focus, self.upper, self.zoomed = "library", "ops", False
         self.message: Line = []  # in the footer, until the next key
-        self.trail: list[tuple[Timeline, str]] = []  # where each jump came from
+        self.trail: list[tuple[UndoStack, str]] = []  # where each jump came from
         self.panes = {pane.scope: pane(self) for pane in pane_classes()}
-        self.keeper, self.follower = Keeper(self), Follower(self)
+        self.autosaver, self.follower = Autosaver(self), Follower(self)
         self._watcher, self._asker = Watcher(self), Asker(self)
-        self._faults: set[str] = set()
+        self._errors: set[str] = set()
 
     @property
     def root(self) -> Path:
@@ -61,7 +61,7 @@ class Workbench:
 
     @property
     def name(self) -> str:
-        return "no project" if self.loose else self.project.name
+        return "no project" if self.scratch else self.project.name
 
     @property
     def read_only(self) -> bool:
@@ -70,7 +70,7 @@ class Workbench:
 
     @property
     def journal_folder(self) -> Path:
-        return self.loose.journal_folder if self.loose else self.project.cache_folder / "unsaved"
+        return self.scratch.journal_folder if self.scratch else self.project.cache_folder / "unsaved"
 
     @property
     def memory_file(self) -> Path:
@@ -106,12 +106,12 @@ class Workbench:
         timeline = None if version else self.state.timelines.get(ref)
         if timeline is None:
             trial = self.state.trials.get("/".join(ref), Trial())
-            timeline = Timeline.starting(replace(load(self.project, ref, version), trial=trial))
+            timeline = UndoStack.starting(replace(load(self.project, ref, version), trial=trial))
         self.enter(timeline, jump=jump)
         if select:
             self.select(select)
 
-    def enter(self, timeline: Timeline, *, jump: bool = False) -> None:
+    def enter(self, timeline: UndoStack, *, jump: bool = False) -> None:
         state = self.state
         if jump and state.timeline:
             self.trail.append((state.timeline, self.focus))
@@ -140,7 +140,7 @@ class Workbench:
     def try_out(self, draft: Draft, selection: Selection | None = None) -> None:
         """Preview `draft` until the dialog that is open closes."""
         wanted = selection or self.state.selection
-        self.state.tentative = Moment(draft, draft.nearest(wanted)._replace(stream=selection and selection.stream))
+        self.state.tentative = UndoEntry(draft, draft.nearest(wanted)._replace(stream=selection and selection.stream))
 
     def reload(self) -> None:
         """Notice that files have changed."""
@@ -153,7 +153,7 @@ class Workbench:
     def close(self, dialog: Dialog) -> None:
         if dialog in self.dialogs:
             self.dialogs.remove(dialog)
-        if all(each.place in ("center", "footer") for each in self.dialogs):
+        if all(dialog.place in ("center", "footer") for dialog in self.dialogs):
             self.state.tentative = self.state.typed = None
 
     def say(self, text: str, style: str = "") -> None:
@@ -203,14 +203,14 @@ class Workbench:
         self.app.post(function)
 
     def sync(self) -> None:
-        """Let everything catch up with the state. A fault here would recur at every key, so each shows once."""
-        parts: list[_Syncing] = [self.follower, *self.dialogs, *self.panes.values(), self._asker, self.keeper]
+        """Let everything catch up with the state. An error here would recur at every key, so each shows once."""
+        parts: list[_Syncing] = [self.follower, *self.dialogs, *self.panes.values(), self._asker, self.autosaver]
         for part in parts if self.ready else ():
             try:
                 part.sync()
             except FlowletsError as error:
-                if str(error) not in self._faults:
-                    self._faults.add(str(error))
+                if str(error) not in self._errors:
+                    self._errors.add(str(error))
                     self.fail(error)
 
     def begin(self) -> None:
@@ -224,12 +224,12 @@ class Workbench:
         self.state.timeline, self.state.timelines = other.state.timeline, other.state.timelines
         self.state.trials = other.state.trials
         self.begin()
-        self.keeper.sync()
-        self.keeper.flush()
+        self.autosaver.sync()
+        self.autosaver.flush()
         other.state.timelines, other.state.tentative = {}, None
-        other.keeper.sync()
+        other.autosaver.sync()
 
     def shut_down(self) -> None:
-        self.keeper.close()
+        self.autosaver.close()
         self.tasks.close()
         self._watcher.close()

@@ -112,7 +112,7 @@ async def test_text_that_cannot_be_read_is_offered_again(two, drive, editor):
 async def test_each_app_keeps_its_own_edits_and_offers_only_those_of_ended_ones(two, drive):
     async with drive(two.root, open="pipeline/p") as first:
         await first.keys(LIMIT + "a sort<enter>id<enter>")
-        first.ui.keeper.flush()
+        first.ui.autosaver.flush()
         async with drive(two.root, open="source/t") as second:
             assert "Unsaved edits" not in second.text
             await second.keys("a<enter>id = 2")

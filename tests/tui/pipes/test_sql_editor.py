@@ -31,7 +31,7 @@ async def test_a_query_is_typed_with_completion_previewed_and_saved(lab, drive, 
     assert lab.csv("run", "p") == "id,total amount\n3,9"
 
 
-async def test_a_fault_is_marked_where_it_lies_and_the_last_rows_stay(lab, drive):
+async def test_a_error_is_marked_where_it_lies_and_the_last_rows_stay(lab, drive):
     async with drive(lab.root, open="pipeline/p") as app:
         await app.press("4", "e")
         await app.type(" FROM orders ")

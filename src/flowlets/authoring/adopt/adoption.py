@@ -22,7 +22,7 @@ from flowlets.project.findings import Findings
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
 from flowlets.project.summaries import is_edited
-from flowlets.project.version_store import Shelf, shelves
+from flowlets.project.version_store import VersionStore, version_stores
 from flowlets.project.versions import Version, load_version
 
 
@@ -101,7 +101,7 @@ def hints(project: Project) -> list[str]:
 def adoptable(project: Project) -> list[Adoptable]:
     if not (offered := _offered(project)):
         return []
-    files = [project.root / shelf.file(number) for shelf, number in offered]
+    files = [project.root / version_store.file(number) for version_store, number in offered]
     stamps = [(str(file), stamp_if_any(file)) for file in (*files, Path(__file__).with_name("matching.py"))]
     found = Findings(project, "adoptable", stamps)
     versions = _loaded(offered) if found.unknown else []
@@ -115,25 +115,27 @@ def adoptable_versions(project: Project) -> list[Version]:
     return _loaded(_offered(project))
 
 
-def _offered(project: Project) -> list[tuple[Shelf, int]]:
+def _offered(project: Project) -> list[tuple[VersionStore, int]]:
     offered = []
-    for shelf in shelves(project.catalog):
+    for version_store in version_stores(project.catalog):
         with suppress(FlowletsError):
-            offered += [(shelf, shelf.number(None))] * (shelf.kind == "flowlet" and not shelf.meta().archived)
+            offered += [(version_store, version_store.number(None))] * (
+                version_store.kind == "flowlet" and not version_store.meta().archived
+            )
     return offered
 
 
-def _loaded(offered: Sequence[tuple[Shelf, int]]) -> list[Version]:
+def _loaded(offered: Sequence[tuple[VersionStore, int]]) -> list[Version]:
     versions = []
-    for shelf, number in offered:
+    for version_store, number in offered:
         with suppress(FlowletsError):
-            versions.append(load_version(shelf, number).require_intact())
+            versions.append(load_version(version_store, number).require_intact())
     return versions
 
 
 def _in(project: Project, name: str, versions: Sequence[Version]) -> list[list[str]]:
     with suppress(FlowletsError):
         return [
-            [each.step, each.version.definition.id] for each in matches_in(project.catalog.pipeline(name), versions)
+            [match.step, match.version.definition.id] for match in matches_in(project.catalog.pipeline(name), versions)
         ]
     return []

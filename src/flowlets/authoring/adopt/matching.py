@@ -67,7 +67,7 @@ class _Guess:
     def from_op(self, template: Table, op: Table) -> None:
         naming = [key for key, (role, _) in op_class(op).roles().items() if role is Role.NEW_NAME]
         defaults = {field.alias or name: field.default for name, field in op_class(op).model_fields.items()}
-        theirs, mine = (rewrite(each, _as_words) for each in (template, op))
+        theirs, mine = (rewrite(table, _as_words) for table in (template, op))
         for key, raw in theirs.items():
             if key in naming and isinstance(raw, str) and (param := self._whole(raw)):
                 self._found.pop(param.name.lower(), None)  # only here does the letter case of a column count
@@ -94,7 +94,7 @@ class _Guess:
         if spreads and (count := len(given) - len(template) + 1) >= 0:
             at = spreads[0]
             spread = given[at : at + count]
-            names = [each.get("column") if isinstance(each, dict) else each for each in spread]
+            names = [term.get("column") if isinstance(term, dict) else term for term in spread]
             first = spread[0] if spread and isinstance(spread[0], dict) else {}
             given = [*given[:at], {**first, "column": names}, *given[at + count :]]
         for item, other in zip(template, given, strict=False):

@@ -8,7 +8,7 @@ from flowlets.authoring.drafts.draft import Draft, Table
 from flowlets.authoring.drafts.loading import file_for
 from flowlets.authoring.drafts.saving import model_of, pipeline_change
 from flowlets.model.base import Model
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.params import Params
 from flowlets.model.pipeline import EngineName, Steps
 from flowlets.model.versioned import FlowletTest
@@ -49,7 +49,7 @@ def text_of(project: Project, draft: Draft) -> str:
 
 def data_in(draft: Draft, text: str) -> Table:
     """What `text` says, if it has the shape of the draft's kind. Its ops may still be wrong."""
-    place = Place(draft.title, text=text)
+    place = Location(draft.title, text=text)
     data = {key: value for key, value in parse_toml(place).items() if key not in STAMP_KEYS}
     if draft.kind == "pipeline":
         model_of(draft.kind, data, place)

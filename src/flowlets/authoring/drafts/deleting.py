@@ -13,7 +13,7 @@ from flowlets.project import history
 from flowlets.project.catalog import Loaded, file_of
 from flowlets.project.listing import uses
 from flowlets.project.project import Project
-from flowlets.project.version_store import meta_text, require_shelf
+from flowlets.project.version_store import meta_text, require_version_store
 
 
 def consequences(project: Project, ref: Ref) -> str:
@@ -24,7 +24,7 @@ def consequences(project: Project, ref: Ref) -> str:
     if ref.kind == "pipeline":
         _require_unneeded(project, ref)
         return "Its file goes. Its history stays, for a new pipeline of the same name to revert to."
-    versions, users = len(require_shelf(project.catalog, ref.name).numbers()), uses(project, ref.name)
+    versions, users = len(require_version_store(project.catalog, ref.name).numbers()), uses(project, ref.name)
     copies = f" The {counted(len(users), 'step')} made from it will keep working." * (
         ref.kind == "flowlet" and bool(users)
     )
@@ -45,11 +45,11 @@ def delete_definition(project: Project, ref: Ref) -> None:
 
 
 def delete_tag(project: Project, name: str, tag: str) -> None:
-    shelf = require_shelf(project.catalog, name)
+    version_store = require_version_store(project.catalog, name)
     with project.lock():
-        meta = shelf.meta()
+        meta = version_store.meta()
         others = {known: number for known, number in meta.tags.items() if known != tag}
-        write_file(project.root / shelf.meta_file, meta_text(meta._replace(tags=others)))
+        write_file(project.root / version_store.meta_file, meta_text(meta._replace(tags=others)))
 
 
 def _require_unneeded(project: Project, ref: Ref) -> None:
@@ -62,5 +62,5 @@ def _require_unneeded(project: Project, ref: Ref) -> None:
     # A source's readers are those of a pipeline that would write it.
     name = ref.name if ref.kind == "pipeline" else ""
     stand_in = Pipeline(to=ref.name) if ref.kind == "source" else Pipeline(publish=summary.get("publish"))
-    if readers := [each.name for each in Readers(project).downstream_of(Loaded(name, stand_in, NOWHERE))]:
+    if readers := [pipeline.name for pipeline in Readers(project).downstream_of(Loaded(name, stand_in, NOWHERE))]:
         raise FlowletsError(f"{ref.name!r} is needed by: {', '.join(readers[:12])}", "change or delete those first")

@@ -38,7 +38,7 @@ class Selection(NamedTuple):
 class Trial:
     """What a draft is tried on. It is never saved in the definition."""
 
-    inputs: Mapping[str, str] = field(default_factory=dict)  # input -> source; one left out gets made-up rows
+    inputs: Mapping[str, str] = field(default_factory=dict)  # input -> source; one left out gets synthetic rows
     args: Mapping[str, Any] = field(default_factory=dict)  # by param, as TOML values
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Ref, Table, Trial, changed
 from flowlets.authoring.extract.slots import find_slot, slots_in, with_placeholders
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import to_identifier
 
 
@@ -17,7 +17,7 @@ def as_pipeline(source: Draft, ref: Ref, words: Table) -> Draft:
 def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> Draft:
     """Each of `chosen`, a column or a value in the ops, becomes a param with that as its default."""
     ops = source.data["ops"]
-    with blame(Place(keys=("params",))):
+    with error_context(Location(keys=("params",))):
         slots = {to_identifier(text): find_slot(ops, text) for text in chosen}
         if len(slots) < len(chosen):
             raise FlowletsError("two of these would give params of the same name", "leave one out")

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
 from flowlets.authoring.insert import instantiate
 from flowlets.authoring.steps import stream_at, with_step_added
-from flowlets.model.errors import Place, blame
+from flowlets.model.errors import Location, error_context
 from flowlets.model.names import identifier
 from flowlets.model.params import Param
 from flowlets.model.versioned import Fragment
 from flowlets.plan.wiring import outputs_of
 from flowlets.project.listing import Entry
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf
+from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import Version
 
 
@@ -24,7 +24,7 @@ def offered(project: Project, draft: Draft, entries: Iterable[Entry]) -> list[En
     def fits(entry: Entry) -> bool:
         if entry.kind != "fragment" or draft.kind == "fragment":
             return entry.kind == "flowlet"
-        file = Shelf(project.catalog, "fragment", entry.name).file(entry.version or 0)
+        file = VersionStore(project.catalog, "fragment", entry.name).file(entry.version or 0)
         return bool(project.index.summaries([file])[0].get("engine") == draft.data.get("engine", "duckdb"))
 
     return [entry for entry in entries if entry.state not in ("archived", "broken") and fits(entry)]
@@ -52,19 +52,19 @@ def with_inserted(
     reads: Mapping[str, str],
     *,
     splice: bool,
-    blamed: str,
+    located: str,
 ) -> Draft:
-    """`reads` has a stream for each input. A fault of `name` has the key `blamed`."""
-    with blame(Place(keys=(blamed,))):
+    """`reads` has a stream for each input. An error of `name` has the key `located`."""
+    with error_context(Location(keys=(located,))):
         identifier(name)
     step = _step(draft, version, name, args, reads)
     definition = version.definition
     one_output = (
-        not isinstance(definition, Fragment) or sum(each.kind == "data" for each in outputs_of(definition)) == 1
+        not isinstance(definition, Fragment) or sum(stream.kind == "data" for stream in outputs_of(definition)) == 1
     )
-    order = {each["name"].lower(): index for index, each in enumerate(draft.steps)}
+    order = {table["name"].lower(): index for index, table in enumerate(draft.steps)}
     last = max(reads.values(), key=lambda stream: order.get(stream.lower().partition(".")[0], -1), default=None)
-    with blame(Place(keys=(blamed,))):
+    with error_context(Location(keys=(located,))):
         return with_step_added(project, draft, step, last, splice=splice and one_output)
 
 

@@ -7,7 +7,7 @@ from flowlets.model.errors import FlowletsError, NotFound
 from flowlets.project.catalog import file_of
 from flowlets.project.documents import parse_toml
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf
+from flowlets.project.version_store import VersionStore
 
 
 def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
@@ -18,7 +18,7 @@ def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
             return _unchanged(ref, {"ops": []})
         if ref.kind == "pipeline":
             return _pipeline(project, ref, version)
-        return _version(Shelf(project.catalog, ref.kind, ref.name), ref, version)
+        return _version(VersionStore(project.catalog, ref.kind, ref.name), ref, version)
     except NotFound:
         raise
     except FlowletsError as error:
@@ -31,8 +31,8 @@ def file_for(project: Project, draft: Draft) -> str | None:
     if draft.kind == "source" or draft.kind == "pipeline":
         file = file_of(draft.kind, draft.name)
     else:
-        shelf = Shelf(project.catalog, draft.kind, draft.name)
-        file = shelf.file(int(draft.version or max(shelf.numbers(), default=0)))
+        version_store = VersionStore(project.catalog, draft.kind, draft.name)
+        file = version_store.file(int(draft.version or max(version_store.numbers(), default=0)))
     return file if project.catalog.exists(file) else None
 
 
@@ -43,12 +43,12 @@ def _pipeline(project: Project, ref: Ref, version: str | None) -> Draft:
     return _unchanged(ref, parse_toml(loaded.place), version, old=version is not None)
 
 
-def _version(shelf: Shelf, ref: Ref, version: str | None) -> Draft:
+def _version(version_store: VersionStore, ref: Ref, version: str | None) -> Draft:
     from flowlets.project.versions import STAMP_KEYS, load_version
 
-    if not shelf.numbers():
+    if not version_store.numbers():
         raise NotFound(f"there is no {ref.kind} {ref.name!r}")
-    loaded = load_version(shelf, shelf.number(version))
+    loaded = load_version(version_store, version_store.number(version))
     table = {key: value for key, value in parse_toml(loaded.place).items() if key not in STAMP_KEYS}
     return _unchanged(ref, table, str(loaded.number), old=version is not None)
 

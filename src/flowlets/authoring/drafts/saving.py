@@ -5,11 +5,11 @@ from __future__ import annotations
 from flowlets.authoring.drafts.draft import Draft, Ref, Table, same
 from flowlets.authoring.drafts.loading import load
 from flowlets.authoring.save import save
-from flowlets.build.binding import require_no_new_fault
-from flowlets.build.impact.downstream import Readers, binding_fault, target_fault
+from flowlets.build.binding import require_no_new_error
+from flowlets.build.impact.downstream import Readers, binding_error, target_error
 from flowlets.disk import explaining
 from flowlets.model.base import Model
-from flowlets.model.errors import NOWHERE, FlowletsError, Place
+from flowlets.model.errors import NOWHERE, FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
@@ -18,11 +18,11 @@ from flowlets.project.documents import document, parse_toml
 from flowlets.project.history import History
 from flowlets.project.pipelines import Conflict, changed, save_texts
 from flowlets.project.project import Project
-from flowlets.project.version_store import find_shelf
+from flowlets.project.version_store import find_version_store
 from flowlets.project.versions import parse_definition
 
 
-def model_of(kind: str, data: Table, place: Place = NOWHERE) -> Model:
+def model_of(kind: str, data: Table, place: Location = NOWHERE) -> Model:
     if kind == "pipeline":
         return Pipeline.parse(data, place)
     return parse_definition(data, place, "fragment" if kind == "fragment" else "flowlet")
@@ -35,13 +35,15 @@ def save_draft(project: Project, job: Job, draft: Draft, message: str) -> Draft:
     definition = parse_definition(draft.data, NOWHERE, "fragment" if draft.kind == "fragment" else "flowlet")
     if draft.saved is None or definition.id != draft.name:
         require_free_id(project, definition.name)
-    elif (shelf := find_shelf(project.catalog, draft.name)) and str(shelf.number(None)) != draft.version:
-        raise Conflict(f"someone has saved v{shelf.number(None)} meanwhile")
+    elif (version_store := find_version_store(project.catalog, draft.name)) and str(
+        version_store.number(None)
+    ) != draft.version:
+        raise Conflict(f"someone has saved v{version_store.number(None)} meanwhile")
     return load(project, Ref(draft.kind, save(project, job, definition, message).id))
 
 
 def require_free_id(project: Project, name: str) -> None:
-    if taken := find_shelf(project.catalog, name):
+    if taken := find_version_store(project.catalog, name):
         raise FlowletsError(f"there is a {taken.kind} {taken.id!r} already", "choose another name")
 
 
@@ -52,7 +54,7 @@ def require_free_name(project: Project, name: str) -> None:
 
 def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], Loaded[Pipeline]]:
     """The pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
-    place, pipeline = Place(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
+    place, pipeline = Location(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
     if found := project.catalog.find("pipeline", draft.name):
         place = project.catalog.open(file_of("pipeline", found))
         try:
@@ -61,9 +63,9 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
             if draft.saved == {}:  # the user chose their edits over a broken file
                 text = document(pipeline.table())
                 return Loaded(found, Pipeline(), place), Loaded(found, pipeline, place._replace(text=text))
-            raise Conflict("the file was changed meanwhile, and is broken", place=Place(place.file)) from None
+            raise Conflict("the file was changed meanwhile, and is broken", place=Location(place.file)) from None
         if not same(parse_toml(before.place), draft.saved):
-            raise Conflict("the file was changed meanwhile", place=Place(place.file))
+            raise Conflict("the file was changed meanwhile", place=Location(place.file))
     else:
         before = Loaded(draft.name, Pipeline(), place)
     typed = place._replace(text=draft.text) if draft.text else None
@@ -75,19 +77,19 @@ def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsEr
     before, after = pipeline_change(project, draft)
     _require_sound(project, job, before, after)
     readers = Readers(project).downstream_of(before)
-    return {reader.name: binding_fault(project, job, [after], reader.name) for reader in readers}
+    return {reader.name: binding_error(project, job, [after], reader.name) for reader in readers}
 
 
 def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
     """A draft may be saved half done, but others depend on an endpoint or a target."""
     try:
         if after.value.mode != "draft":
-            require_no_new_fault(project, job, before, after)
-        if after.value.to and (fault := target_fault(project, job, [after])):
-            raise fault
-    except FlowletsError as fault:
-        cause = f"not saved, since the {after.value.mode} pipeline would fail: {fault.cause}"
-        raise FlowletsError(cause, fault.fix, fault.place) from None
+            require_no_new_error(project, job, before, after)
+        if after.value.to and (error := target_error(project, job, [after])):
+            raise error
+    except FlowletsError as error:
+        cause = f"not saved, since the {after.value.mode} pipeline would fail: {error.cause}"
+        raise FlowletsError(cause, error.fix, error.place) from None
 
 
 def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Draft:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from flowlets.authoring.adopt.adoption import with_step_marked
 from flowlets.authoring.extract.slots import Slot, same_ops, with_placeholders
-from flowlets.authoring.extract.splitting import free_name, part
+from flowlets.authoring.extract.splitting import free_name, split_pipeline
 from flowlets.authoring.insert import instantiate
 from flowlets.authoring.save import next_version, require_valid
-from flowlets.build.binding import require_no_new_fault
+from flowlets.build.binding import require_no_new_error
 from flowlets.build.session import wired
 from flowlets.model.base import Table
-from flowlets.model.errors import FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.params import NAME_TYPES, Argument, Param, Passed
@@ -26,7 +26,7 @@ from flowlets.project import history
 from flowlets.project.catalog import Catalog, Loaded
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf, find_shelf
+from flowlets.project.version_store import VersionStore, find_version_store
 from flowlets.project.versions import Definition, Version, load_version, version_text
 
 _JINJA_TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
@@ -64,19 +64,19 @@ def extract(
         step = first.name
         head["description"] = description or first.description
         definition, using = _as_flowlet(pipeline.value, first, head, params or {})
-    shelf = Shelf(project.catalog, definition.kind, definition.id)
-    imagined = project.with_files({shelf.file(1): version_text(definition, history.now(), "", "")})
-    trial = using(load_version(Shelf(imagined.catalog, shelf.kind, shelf.id), 1))
-    require_no_new_fault(imagined, job, pipeline, changed(pipeline, trial))
+    version_store = VersionStore(project.catalog, definition.kind, definition.id)
+    overlaid = project.with_files({version_store.file(1): version_text(definition, history.now(), "", "")})
+    trial = using(load_version(VersionStore(overlaid.catalog, version_store.kind, version_store.id), 1))
+    require_no_new_error(overlaid, job, pipeline, changed(pipeline, trial))
     with project.lock():
-        if taken := find_shelf(project.catalog, definition.id):
+        if taken := find_version_store(project.catalog, definition.id):
             cause = f"there is a {taken.kind} {taken.id!r} already"
-            raise FlowletsError(cause, "choose another name", Place(keys=("name",)))
+            raise FlowletsError(cause, "choose another name", Location(keys=("name",)))
         if project.catalog.pipeline(pipeline.name).place.text != pipeline.place.text:
             raise FlowletsError("the file was changed meanwhile", "look at it, and try again", pipeline.place)
         require_valid(project, job, definition)
         number, files = next_version(project, definition, f"extracted from {pipeline.name}")
-        version = load_version(Shelf(Catalog(project.root, files), shelf.kind, shelf.id), number)
+        version = load_version(VersionStore(Catalog(project.root, files), version_store.kind, version_store.id), number)
         texts = {pipeline.name: (pipeline.place.text, changed(pipeline, using(version)).place.text)}
         beside = {project.root / file: text for file, text in files.items()}
         save_texts(project, texts, f"extract {version.title}", beside)
@@ -99,8 +99,8 @@ def _as_flowlet(pipeline: Pipeline, step: Step, head: Table, params: Mapping[str
     ops, params = step.ops, dict(params)
     for stream in dict.fromkeys(stream for op in ops for stream in streams_read(op) if not names_in(stream)):
         slot, is_step = Slot("table", stream), pipeline.index_of(stream.partition(".")[0]) is not None
-        if is_step and slot.identity not in [each.identity for each in params.values()]:  # other pipelines lack it
-            params[free_name(to_identifier(stream), [*params, *(each.name for each in pipeline.params)])] = slot
+        if is_step and slot.identity not in [slot.identity for slot in params.values()]:  # other pipelines lack it
+            params[free_name(to_identifier(stream), [*params, *(param.name for param in pipeline.params)])] = slot
     declared, args = _declared(pipeline, names_in([{**op, "note": ""} for op in ops]), params)
     flowlet = Flowlet.parse({**head, "params": declared, "ops": with_placeholders(ops, params)})
 
@@ -116,7 +116,7 @@ def _as_fragment(
 ) -> tuple[Definition, Using]:
     if streams := [slot.text for slot in params.values() if slot.type == "table"]:
         raise FlowletsError(f"{streams[0]!r} is a stream, which becomes an input of the fragment", "give it no param")
-    inputs, inner, before, after = part(project, pipeline, chosen, name)
+    inputs, inner, before, after = split_pipeline(project, pipeline, chosen, name)
     tags = [tag for step in inner for tag in _JINJA_TAG.findall(step.sql or "")]
     used = [*names_in([step.table() for step in inner]), *re.findall(r"\w+", " ".join(tags))]
     declared, args = _declared(pipeline, used, params)
@@ -143,7 +143,7 @@ def _declared(pipeline: Pipeline, used: Sequence[str], params: Mapping[str, Slot
         Param(name=name, type=slot.type, default=None if slot.type in NAME_TYPES else slot.value)
         for name, slot in params.items()
     ]
-    args = {name: slot.value for name, slot in params.items()} | {each.name: {"param": each.name} for each in passed}
+    args = {name: slot.value for name, slot in params.items()} | {param.name: {"param": param.name} for param in passed}
     return [param.table() for param in (*own, *passed)], args
 
 

@@ -13,18 +13,18 @@ from flowlets.model.names import to_identifier
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.model.placeholders import names_in
 from flowlets.model.versioned import Fragment
-from flowlets.plan.wiring import Wired, outputs_of
+from flowlets.plan.wiring import WiredStep, outputs_of
 from flowlets.project.project import Project
 
 
-class Parted(NamedTuple):
+class SplitPipeline(NamedTuple):
     inputs: dict[str, str]  # each input of the fragment, and the pipeline's stream that it gets
     inner: list[Step]
     before: list[Step]
     after: list[Step]
 
 
-def part(project: Project, pipeline: Pipeline, chosen: Collection[int], name: str) -> Parted:
+def split_pipeline(project: Project, pipeline: Pipeline, chosen: Collection[int], name: str) -> SplitPipeline:
     """`chosen` are positions of steps, and `name` is that of the step that will stand for them."""
     nodes = wired(project, pipeline.steps)
     givers = _givers(nodes)
@@ -59,7 +59,7 @@ def part(project: Project, pipeline: Pipeline, chosen: Collection[int], name: st
     if max(chosen) == len(nodes) - 1:
         after += _result_step(nodes[-1], name, inner, list(inputs.values()), others_follow=bool(after))
     spelt = {stream.lower(): stream for node in nodes for stream in node.reads}
-    return Parted({own: spelt[stream] for stream, own in inputs.items()}, inner, before, after)
+    return SplitPipeline({own: spelt[stream] for stream, own in inputs.items()}, inner, before, after)
 
 
 def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:
@@ -68,7 +68,7 @@ def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:
     return next(name for name in names if name.lower() not in known)
 
 
-def _input_names(streams: Sequence[str], inner: Sequence[Wired]) -> dict[str, str]:
+def _input_names(streams: Sequence[str], inner: Sequence[WiredStep]) -> dict[str, str]:
     """By the lower-case name of each stream. None is the name of another stream, so renaming one leaves the rest."""
     known = list(dict.fromkeys(map(str.lower, streams)))
     inputs: dict[str, str] = {}
@@ -78,7 +78,9 @@ def _input_names(streams: Sequence[str], inner: Sequence[Wired]) -> dict[str, st
     return inputs
 
 
-def _refuse_hiding(nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]) -> None:
+def _refuse_hiding(
+    nodes: Sequence[WiredStep], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]
+) -> None:
     """The steps between the chosen ones move, and one may not come to stand before a reader of its namesake."""
     sources: set[str] = set()
     for at in range(min(chosen), max(chosen)):
@@ -88,7 +90,7 @@ def _refuse_hiding(nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | N
         sources |= {stream.partition(".")[0].lower() for stream, giver in givers[at].items() if giver is None}
 
 
-def _givers(nodes: Sequence[Wired]) -> list[dict[str, int | None]]:
+def _givers(nodes: Sequence[WiredStep]) -> list[dict[str, int | None]]:
     """For each step, the position of the step behind each stream that it reads; None for a source."""
     earlier: dict[str, int] = {}
     found = []
@@ -99,27 +101,27 @@ def _givers(nodes: Sequence[Wired]) -> list[dict[str, int | None]]:
 
 
 def _dependents(
-    nodes: Sequence[Wired], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]
+    nodes: Sequence[WiredStep], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]
 ) -> set[int]:
     later: set[int] = set()
     for at, node in enumerate(nodes):
         reads = set(givers[at].values())
         if at in chosen and node.step.fragment:
             raise FlowletsError(f"the step {node.name!r} is a fragment, and fragments cannot be nested", "leave it out")
-        if at in chosen and (between := [nodes[each].name for each in sorted(later) if each in reads]):
+        if at in chosen and (between := [nodes[index].name for index in sorted(later) if index in reads]):
             cause = f"the step {between[0]!r} lies between the chosen ones: it reads one, and {node.name!r} reads it"
             raise FlowletsError(cause, f"choose {between[0]!r} too")
-        if at not in chosen and any(each in chosen or each in later for each in reads):
+        if at not in chosen and any(read in chosen or read in later for read in reads):
             later.add(at)
     return later
 
 
-def _reading(project: Project, nodes: Sequence[Wired], at: int, moved: Mapping[str, str]) -> Step:
+def _reading(project: Project, nodes: Sequence[WiredStep], at: int, moved: Mapping[str, str]) -> Step:
     """The step, saying what it reads, with the streams of `moved` under their new names."""
     node = nodes[at]
     step = node.step.but(from_=node.step.from_ or next(iter(node.inputs.values()), None))
     # A fragment's only output also goes by its step's name.
-    short = {each.sole_output: each.name for each in nodes[:at] if each.fragment}
+    short = {step.sole_output: step.name for step in nodes[:at] if step.fragment}
     for old, new in moved.items():
         for spelling in filter(None, (old, short.get(old))):
             step = (
@@ -128,7 +130,9 @@ def _reading(project: Project, nodes: Sequence[Wired], at: int, moved: Mapping[s
     return step
 
 
-def _result_step(last: Wired, name: str, inner: list[Step], inputs: list[str], *, others_follow: bool) -> list[Step]:
+def _result_step(
+    last: WiredStep, name: str, inner: list[Step], inputs: list[str], *, others_follow: bool
+) -> list[Step]:
     """A step that keeps the pipeline's result what it was, unless the fragment's first output is that anyway."""
     at = next(index for index, step in enumerate(inner) if step.name == last.name)
     outputs = [stream.name for stream in outputs_of(Fragment(name=name, inputs=inputs, steps=inner))]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 
 from flowlets.authoring.extract.slots import slots_in
-from flowlets.authoring.keep_test.selection import partners, witnesses
+from flowlets.authoring.keep_test.selection import partners, select_test_rows
 from flowlets.authoring.stored_tests import failure_of, produce
 from flowlets.build.literal_rows import column_values, type_for
 from flowlets.build.session import Session
@@ -16,7 +16,7 @@ from flowlets.ir.statement import select_rows
 from flowlets.ir.types import adapted
 from flowlets.model import values
 from flowlets.model.base import Table
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name
 from flowlets.model.params import bind_all_arguments
 from flowlets.model.placeholders import Substitution
@@ -40,7 +40,7 @@ def capture_test(
     """`rows` are the flowlet's input, and `stream` gives the others that its ops read."""
     arguments = bind_all_arguments(flowlet.params, args)
     ops = substitute_all(flowlet.ops, Substitution(arguments, values.literal))
-    others = {each.lower(): _numbered(session, stream(each)) for op in ops for each in streams_read(op)}
+    others = {read.lower(): _numbered(session, stream(read)) for op in ops for read in streams_read(op)}
 
     def stages_of(given: Relation) -> list[Relation]:
         scope = Scope(session, lambda other: others[other.lower()], session.planner.salt)
@@ -51,7 +51,7 @@ def capture_test(
         raise FlowletsError("the ops read the clock or draw random values, so no test can expect their rows")
     for stage in stages[1:]:
         session.run.hold(stage)
-    given = _only(stages[0], witnesses(session.run, ops, stages))
+    given = _only(stages[0], select_test_rows(session.run, ops, stages))
     found: dict[str, list[int]] = {other: [] for other in others}
     for op, before in zip(ops, stages_of(given), strict=False):
         for other in map(str.lower, streams_read(op)):
@@ -82,7 +82,7 @@ def _with_expectations(session: Session, flowlet: Flowlet, test: FlowletTest) ->
         raise FlowletsError(cause, "write this test in an editor") from None
     rejected = _as_tables(session, rejects, rejects.columns)
     test = test.but(expect=_as_tables(session, result, result.columns), expect_rejects=rejected or None)
-    if failure := failure_of(session, flowlet.but(tests=[test]), 0, Place()):
+    if failure := failure_of(session, flowlet.but(tests=[test]), 0, Location()):
         raise FlowletsError(f"these rows cannot be written out exactly: {failure.cause}")
     return test
 

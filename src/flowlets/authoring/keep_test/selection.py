@@ -28,7 +28,7 @@ class Stage(NamedTuple):
     origin: str | None  # SQL for the number of the input row that a row comes from, while there is one
 
 
-def witnesses(run: Run, ops: Sequence[Table], stages: Sequence[Relation]) -> list[int]:
+def select_test_rows(run: Run, ops: Sequence[Table], stages: Sequence[Relation]) -> list[int]:
     """The numbers of rows of `stages[0]`. Later ops choose first, since their rows pass through the earlier ones."""
     traced = [Stage(rows, (name := _origin(rows, stages[0])) and quote_name(name)) for rows in stages]
     last = next(stage for stage in reversed(traced) if stage.origin)
@@ -114,8 +114,8 @@ def _origin(rows: Relation, given: Relation) -> str | None:
     name = _origin(rows.inputs[0], given) if rows.inputs and isinstance(rows.tree, exp.Select) else None
     if not name or not rows.tree or rows.tree.args.get("group"):
         return None
-    plain = [each for each in rows.tree.expressions if isinstance(each.unalias(), exp.Column)]
-    return next((each.alias_or_name for each in plain if each.unalias().name == name), None)
+    plain = [node for node in rows.tree.expressions if isinstance(node.unalias(), exp.Column)]
+    return next((projection.alias_or_name for projection in plain if projection.unalias().name == name), None)
 
 
 def _listed(names: Any) -> list[str]:

@@ -14,7 +14,7 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.listing import Use, unreadable_users, uses
 from flowlets.project.pipelines import changed
 from flowlets.project.project import Project
-from flowlets.project.version_store import require_shelf
+from flowlets.project.version_store import require_version_store
 from flowlets.project.versions import Version, load_version
 
 Verdict = Literal["same", "changes", "breaks", "edited", "unknown"]
@@ -103,7 +103,9 @@ def _with_own_notes(project: Project, old: Step, new: Step) -> Step:
     if not own or not old.flowlet:
         return new
     with suppress(FlowletsError):
-        was = load_version(require_shelf(project.catalog, old.flowlet.name), old.flowlet.version).definition.table()
+        was = load_version(
+            require_version_store(project.catalog, old.flowlet.name), old.flowlet.version
+        ).definition.table()
         own = [op for op in own if all(op["note"] != theirs.get("note") for theirs in was.get("ops", ()))]
     ops = [
         next(({**op, "note": mine["note"]} for mine in own if meaning(mine) == meaning(op)), op) for op in new.ops or ()

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from flowlets.authoring.insert import instantiate
 from flowlets.authoring.upgrade.moves import Held, Move
-from flowlets.authoring.upgrade.review import Outcome
+from flowlets.authoring.upgrade.review import UpgradeResult
 from flowlets.build.impact.effects import RESULT, Effect
 from flowlets.engines.duckdb.row_diff.compare import ColumnDiff, TextRow
 from flowlets.engines.duckdb.row_diff.pairing import Sample
@@ -20,7 +20,7 @@ from flowlets.model.pipeline import Step
 from flowlets.model.tables import Column
 from flowlets.project.diffs import DiffLine, diff, diff_ops
 from flowlets.project.project import Project
-from flowlets.project.version_store import require_shelf
+from flowlets.project.version_store import require_version_store
 from flowlets.project.versions import Version, load_version
 
 _MOST_NAMES = 4
@@ -39,20 +39,20 @@ class Changes(NamedTuple):
     lines: Sequence[DiffLine]
 
 
-class Rows(NamedTuple):
+class RowsBlock(NamedTuple):
     sign: Literal["+", "-", "~"]  # rows that change end in the column, its old cell and its new one
     columns: Sequence[Column]
     rows: Sequence[TextRow]
 
 
-Block = Heading | Remark | Changes | Rows | FlowletsError
+Block = Heading | Remark | Changes | RowsBlock | FlowletsError
 
 
-def summary(outcome: Outcome, *, with_place: bool = True) -> str:
-    if fault := outcome.fault:
+def summary(outcome: UpgradeResult, *, with_place: bool = True) -> str:
+    if error := outcome.error:
         where = [f"{outcome.broken} would not run"] if outcome.broken else []
         return ": ".join(
-            [*where, *filter(None, [", ".join(fault.place.labels) * with_place]), " ".join(fault.cause.split())]
+            [*where, *filter(None, [", ".join(error.place.labels) * with_place]), " ".join(error.cause.split())]
         )
     effects = outcome.effects or []
     parts = [f"it fails now, and would run: {outcome.mended.cause}"] if outcome.mended else []
@@ -67,12 +67,12 @@ def summary(outcome: Outcome, *, with_place: bool = True) -> str:
     return "; ".join(parts)
 
 
-def findings(outcome: Outcome) -> Iterator[Block]:
-    """What the review found: the fault, or the columns and rows that differ."""
-    if outcome.fault and outcome.verdict != "edited":
+def findings(outcome: UpgradeResult) -> Iterator[Block]:
+    """What the review found: the error, or the columns and rows that differ."""
+    if outcome.error and outcome.verdict != "edited":
         whose = f"{outcome.broken}, downstream," if outcome.broken else "It"
         yield Heading(f"{whose} would not run" if outcome.verdict == "breaks" else "It could not be compared")
-        yield outcome.fault
+        yield outcome.error
     if outcome.mended:
         yield Heading("It fails now, and would run")
         yield Remark(outcome.mended.cause)
@@ -111,17 +111,19 @@ def edits_of(project: Project, step: Step, outer: Sequence[Param]) -> list[DiffL
     return diff_ops(_bare_ops(made), _bare_ops(step))
 
 
-def suspect_param(outcome: Outcome, version: Version) -> str | None:
+def suspect_param(outcome: UpgradeResult, version: Version) -> str | None:
     """The param whose argument is missing, or names a column that is not there."""
-    fault, user = outcome.fault, outcome.user
+    error, user = outcome.error, outcome.user
     if isinstance(user, Held):
-        return next((each.name for each in version.definition.params if fault and repr(each.name) in fault.cause), None)
-    if not isinstance(fault, UnknownColumn) or outcome.broken:
+        return next(
+            (param.name for param in version.definition.params if error and repr(param.name) in error.cause), None
+        )
+    if not isinstance(error, UnknownColumn) or outcome.broken:
         return None
     moved = [step for step in user.after.value.steps if any(use.step == step.name for use in user.steps)]
     for use in filter(None, (step.flowlet or step.fragment for step in moved)):
         for name, argument in bind_arguments(version.definition.params, use.args).items():
-            if argument and argument.type in ("column", "columns") and argument.value in (fault.name, (fault.name,)):
+            if argument and argument.type in ("column", "columns") and argument.value in (error.name, (error.name,)):
                 return name
     return None
 
@@ -146,8 +148,8 @@ def _bare_ops(step: Step) -> list[Table]:
 def _version_of(project: Project, step: Step) -> Version:
     use = step.flowlet or step.fragment
     assert use
-    shelf = require_shelf(project.catalog, use.name)
-    return load_version(shelf, shelf.number(str(use.version)))
+    version_store = require_version_store(project.catalog, use.name)
+    return load_version(version_store, version_store.number(str(use.version)))
 
 
 def _facts(effect: Effect) -> list[str]:
@@ -203,13 +205,13 @@ def _sample_blocks(effect: Effect, sample: Sample) -> Iterator[Block]:
         cells = [
             (*(blank if at else row.key), *cell) for row in sample.changed_rows for at, cell in enumerate(row.cells)
         ]
-        yield Rows("~", [*key, *(Column(name, "VARCHAR") for name in ("column", "before", "after"))], cells)
+        yield RowsBlock("~", [*key, *(Column(name, "VARCHAR") for name in ("column", "before", "after"))], cells)
     if sample.removed_rows:
         yield Remark(_rows_that("disappear", effect.removed - sample.changed, len(sample.removed_rows)))
-        yield Rows("-", sample.columns, sample.removed_rows)
+        yield RowsBlock("-", sample.columns, sample.removed_rows)
     if sample.added_rows:
         yield Remark(_rows_that("appear", effect.added - sample.changed, len(sample.added_rows)))
-        yield Rows("+", sample.columns, sample.added_rows)
+        yield RowsBlock("+", sample.columns, sample.added_rows)
 
 
 def _rows_that(verb: str, count: int, listed: int | None = None) -> str:

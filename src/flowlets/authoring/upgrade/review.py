@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.upgrade.moves import Held, Move, Verdict, find_moves
-from flowlets.build.impact.downstream import Readers, binding_fault, first_break, own_params, run_fault, target_fault
-from flowlets.build.impact.effects import NOTHING, Effect, effects_of, ends_of
+from flowlets.build.impact.downstream import Readers, binding_error, first_break, own_params, run_error, target_error
+from flowlets.build.impact.effects import NOTHING, Effect, effects_of, outputs_of_plan
 from flowlets.build.session import planning
-from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, suggest
 from flowlets.model.job import Job
 from flowlets.model.params import bind_arguments
 from flowlets.model.pipeline import Pipeline
@@ -19,13 +19,13 @@ from flowlets.project.pipelines import save_texts
 from flowlets.project.project import Project
 
 
-class Outcome(NamedTuple):
+class UpgradeResult(NamedTuple):
     user: Move | Held
     verdict: Verdict
     effects: Sequence[Effect] | None = None  # None if the rows could not be compared
-    fault: FlowletsError | None = None  # why it breaks, or is unknown
-    broken: str | None = None  # the pipeline downstream that has the fault
-    mended: FlowletsError | None = None  # the fault that it has now, and would not have
+    error: FlowletsError | None = None  # why it breaks, or is unknown
+    broken: str | None = None  # the pipeline downstream that has the error
+    mended: FlowletsError | None = None  # the error that it has now, and would not have
     readers: Sequence[str] = ()
 
     @property
@@ -63,20 +63,20 @@ class Review:
         self._reaches: dict[str, dict[str, Loaded[Pipeline]]] = {}
         self._check_params()
 
-    def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[Outcome]:
+    def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[UpgradeResult]:
         """One for each user, in order. With `most_rows`, each has the first rows that differ."""
         accepted: list[Move] = []
         for user in self.users:
             job.raise_if_cancelled()
             if isinstance(user, Held):
-                yield Outcome(user, user.verdict, fault=user.reason)
+                yield UpgradeResult(user, user.verdict, error=user.reason)
                 continue
             job.stage = f"running {user.pipeline} both ways"
             outcome = self._with_readers(job, user, self._compared(job, user, most_rows))
             if outcome.movable and (clash := self._clash(job, user, accepted)):
-                outcome = outcome._replace(verdict="breaks", broken=clash[0], fault=clash[1])
-            if outcome.fault and outcome.fault.place.file == user.after.place.file:
-                outcome.fault.place = outcome.fault.place._replace(text="")  # those lines were never written
+                outcome = outcome._replace(verdict="breaks", broken=clash[0], error=clash[1])
+            if outcome.error and outcome.error.place.file == user.after.place.file:
+                outcome.error.place = outcome.error.place._replace(text="")  # those lines were never written
             accepted += [user] if outcome.movable else []
             yield outcome
 
@@ -93,64 +93,68 @@ class Review:
         texts = {move.pipeline: (move.after.place.text, move.before.place.text) for move in applied}
         save_texts(self.project, texts, f"roll back the move to {self.version.title}")
 
-    def _compared(self, job: Job, move: Move, most_rows: int) -> Outcome:
-        """Both ways at once. Only if that fails is each tried alone, to see whose fault it is."""
+    def _compared(self, job: Job, move: Move, most_rows: int) -> UpgradeResult:
+        """Both ways at once. Only if that fails is each tried alone, to see whose error it is."""
         try:
             effects = self._effects(job, move.before, move.after, most_rows)
-            return Outcome(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
-        except FlowletsError as error:
-            failure = error
-        if fault := run_fault(self.project, job, move.after, self.params):
-            if not isinstance(fault, NeedsData | MissingArgument):
-                return Outcome(move, "breaks", fault=fault)
-            unbound = binding_fault(self.project, job, [move.after], move.pipeline)
-            return Outcome(move, "breaks" if unbound else "unknown", fault=unbound or fault)
-        mended = run_fault(self.project, job, move.before, self.params)
+            return UpgradeResult(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
+        except FlowletsError as both_ways:
+            failure = both_ways
+        if error := run_error(self.project, job, move.after, self.params):
+            if not isinstance(error, NeedsData | MissingArgument):
+                return UpgradeResult(move, "breaks", error=error)
+            unbound = binding_error(self.project, job, [move.after], move.pipeline)
+            return UpgradeResult(move, "breaks" if unbound else "unknown", error=unbound or error)
+        mended = run_error(self.project, job, move.before, self.params)
         if not mended or isinstance(mended, NeedsData | MissingArgument):
-            return Outcome(move, "unknown", fault=mended or failure)
+            return UpgradeResult(move, "unknown", error=mended or failure)
         try:
-            return Outcome(move, "changes", self._effects(job, None, move.after, most_rows), mended=mended)
-        except FlowletsError as error:
-            return Outcome(move, "unknown", fault=error)
+            return UpgradeResult(move, "changes", self._effects(job, None, move.after, most_rows), mended=mended)
+        except FlowletsError as alone:
+            return UpgradeResult(move, "unknown", error=alone)
 
     def _effects(
         self, job: Job, before: Loaded[Pipeline] | None, after: Loaded[Pipeline], most_rows: int
     ) -> list[Effect]:
         with planning(self.project, job) as session:
-            new = ends_of(session, session.pipeline(after, own_params(after, self.params)))
-            old = ends_of(session, session.pipeline(before, own_params(before, self.params))) if before else NOTHING
+            new = outputs_of_plan(session, session.pipeline(after, own_params(after, self.params)))
+            old = (
+                outputs_of_plan(session, session.pipeline(before, own_params(before, self.params)))
+                if before
+                else NOTHING
+            )
             return effects_of(session, old, new, most_rows)
 
-    def _with_readers(self, job: Job, move: Move, outcome: Outcome) -> Outcome:
+    def _with_readers(self, job: Job, move: Move, outcome: UpgradeResult) -> UpgradeResult:
         readers = self._readers.downstream_of(move.before)
         outcome = outcome._replace(readers=[reader.name for reader in readers])
         if outcome.verdict == "breaks":
             return outcome
         untouched = outcome.effects == [] and not move.before.value.params  # a reader may hand it other values
         if not untouched and (found := first_break(self.project, job, [move.after], readers, self.params)):
-            return outcome._replace(verdict="breaks", broken=found[0], fault=found[1])
-        if any(each.value.to for each in (move.before, *readers)) and (
-            fault := target_fault(self.project, job, [move.after])
+            return outcome._replace(verdict="breaks", broken=found[0], error=found[1])
+        if any(pipeline.value.to for pipeline in (move.before, *readers)) and (
+            error := target_error(self.project, job, [move.after])
         ):
-            return outcome._replace(verdict="breaks", fault=fault)
+            return outcome._replace(verdict="breaks", error=error)
         return outcome
 
     def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
         """Two moves that are each harmless may together break a pipeline that both of them reach."""
         reach = self._reach(move)
         near = [other for other in others if not reach.keys().isdisjoint(self._reach(other))]
-        theirs = {name: each for other in near for name, each in self._reach(other).items()}
-        shared = [each for name, each in reach.items() if name in theirs]
-        moved = [each.after for each in (*near, move)]
+        theirs = {name: pipeline for other in near for name, pipeline in self._reach(other).items()}
+        shared = [pipeline for name, pipeline in reach.items() if name in theirs]
+        moved = [related.after for related in (*near, move)]
         if not shared or not (found := first_break(self.project, job, moved, shared, self.params)):
             return None
         cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {found[1].cause}"
-        return found[0], FlowletsError(cause, found[1].fix, Place(found[1].place.file, labels=found[1].place.labels))
+        return found[0], FlowletsError(cause, found[1].fix, Location(found[1].place.file, labels=found[1].place.labels))
 
     def _reach(self, move: Move) -> dict[str, Loaded[Pipeline]]:
         if move.pipeline not in self._reaches:
             reached = (move.before, *self._readers.downstream_of(move.before))
-            self._reaches[move.pipeline] = {each.name: each for each in reached}
+            self._reaches[move.pipeline] = {pipeline.name: pipeline for pipeline in reached}
         return self._reaches[move.pipeline]
 
     def _check_params(self) -> None:

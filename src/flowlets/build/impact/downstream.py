@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from flowlets.build.binding import faults_of
-from flowlets.build.impact.effects import ends_of
+from flowlets.build.binding import errors_of
+from flowlets.build.impact.effects import outputs_of_plan
 from flowlets.build.session import Session, planning, wired
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import Relation
@@ -34,7 +34,7 @@ class Readers:
         queue = [pipeline]
         for name, value, _ in queue:
             streams = [name, value.publish] if value.publish else [value.to] if value.to else []
-            for reader in (each for stream in streams for each in self.of_stream(stream)):
+            for reader in (pipeline for stream in streams for pipeline in self.of_stream(stream)):
                 if reader.name not in found:
                     found[reader.name] = reader
                     queue.append(reader)
@@ -62,12 +62,12 @@ def _outside_reads(project: Project, pipeline: Pipeline) -> set[str]:
         earlier.add(node.name.lower())
         if node.fragment:
             inner = wire_fragment(node.fragment)
-            own = {name.lower() for name in (*node.fragment.inputs, *(each.name for each in inner))}
-            names += [stream for each in inner for stream in each.reads if stream.lower() not in own]
+            own = {name.lower() for name in (*node.fragment.inputs, *(step.name for step in inner))}
+            names += [stream for step in inner for stream in step.reads if stream.lower() not in own]
     return {name.lower().rpartition("/")[2] for name in names}
 
 
-class Imagined(Session):
+class OverlaySession(Session):
     """Reads some pipelines as they would be, and the targets that they reach as recomputed. It writes no target."""
 
     replaced: Mapping[str, Loaded[Pipeline]] = {}
@@ -75,7 +75,7 @@ class Imagined(Session):
 
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
         if writer := self.writers.get(target := name.lower().removeprefix("sources/")):
-            others = {key: each for key, each in self.writers.items() if key != target}
+            others = {key: pipeline for key, pipeline in self.writers.items() if key != target}
             return lambda: self._recomputed(writer, others)
         found = super().find(name)
         return Published(*self.replaced.get(found.name, found)) if isinstance(found, Published) else found
@@ -93,25 +93,25 @@ def own_params(pipeline: Loaded[Pipeline], params: Params) -> dict[str, object]:
     return {name: value for name, value in params.items() if name.lower() in declared and not pipeline.value.to}
 
 
-def run_fault(
+def run_error(
     project: Project, job: Job, pipeline: Loaded[Pipeline], params: Params, others: Iterable[Loaded[Pipeline]] = ()
 ) -> FlowletsError | None:
     """What would stop a full run of `pipeline`, if `others` were as given. Nothing is written."""
     try:
         with engine_of(project).cursor(job) as cursor:
-            session = Imagined(project, job, cursor)
-            session.replaced = {each.name: each for each in others}
+            session = OverlaySession(project, job, cursor)
+            session.replaced = {pipeline.name: pipeline for pipeline in others}
             session.writers = {
-                each.value.to.lower(): each
-                for each in session.replaced.values()
-                if each.value.to and each.name != pipeline.name
+                loaded.value.to.lower(): loaded
+                for loaded in session.replaced.values()
+                if loaded.value.to and loaded.name != pipeline.name
             }
-            ends = ends_of(session, session.pipeline(pipeline, own_params(pipeline, params)))
+            ends = outputs_of_plan(session, session.pipeline(pipeline, own_params(pipeline, params)))
             session.run.prepare(list(ends.exits.values()), checked=ends.streams)
             for rows in ends.exits.values():
                 session.run.hold(rows)
-    except FlowletsError as fault:
-        return fault
+    except FlowletsError as error:
+        return error
     return None
 
 
@@ -123,31 +123,31 @@ def first_break(
     params: Params,
 ) -> tuple[str, FlowletsError] | None:
     """The first of `readers` that `moved` would stop, and why. One that cannot be run is at least bound."""
-    after = {each.name: each for each in (*readers, *moved)}
+    after = {pipeline.name: pipeline for pipeline in (*readers, *moved)}
     before = [project.catalog.pipeline(name) for name in after]
     for reader in readers:
         job.stage = f"trying {reader.name}"
-        if not (fault := run_fault(project, job, after[reader.name], params, after.values())):
+        if not (error := run_error(project, job, after[reader.name], params, after.values())):
             continue
-        undecided = isinstance(fault, NeedsData | MissingArgument)
-        if undecided or run_fault(project, job, project.catalog.pipeline(reader.name), params, before):
-            fault = binding_fault(project, job, moved, reader.name)
-        if fault:
-            return reader.name, fault
+        undecided = isinstance(error, NeedsData | MissingArgument)
+        if undecided or run_error(project, job, project.catalog.pipeline(reader.name), params, before):
+            error = binding_error(project, job, moved, reader.name)
+        if error:
+            return reader.name, error
     return None
 
 
-def binding_fault(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]], name: str) -> FlowletsError | None:
-    """A fault that the pipeline `name` does not have now, and that shows without reading a row."""
+def binding_error(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]], name: str) -> FlowletsError | None:
+    """An error that the pipeline `name` does not have now, and that shows without reading a row."""
 
-    def faults(within: Project) -> list[FlowletsError]:
+    def errors(within: Project) -> list[FlowletsError]:
         with planning(within, job, binding_only=True) as session:
-            return list(faults_of(session, within.catalog.pipeline(name)))
+            return list(errors_of(session, within.catalog.pipeline(name)))
 
-    return _first_new(faults, project, moved)
+    return _first_new(errors, project, moved)
 
 
-def target_fault(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]]) -> FlowletsError | None:
+def target_error(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]]) -> FlowletsError | None:
     """A materialized pipeline that would no longer fit its target."""
     from flowlets.build.stored import check_targets
 
@@ -155,9 +155,9 @@ def target_fault(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]]) 
 
 
 def _first_new(
-    faults: Callable[[Project], list[FlowletsError]], project: Project, moved: Sequence[Loaded[Pipeline]]
+    errors: Callable[[Project], list[FlowletsError]], project: Project, moved: Sequence[Loaded[Pipeline]]
 ) -> FlowletsError | None:
-    found = faults(project.with_files({str(each.place.file): each.place.text for each in moved}))
-    found = [fault for fault in found if not isinstance(fault, NeedsData)]
-    old = {(fault.cause, fault.place.file) for fault in faults(project)} if found else set()
-    return next((fault for fault in found if (fault.cause, fault.place.file) not in old), None)
+    found = errors(project.with_files({str(pipeline.place.file): pipeline.place.text for pipeline in moved}))
+    found = [error for error in found if not isinstance(error, NeedsData)]
+    old = {(error.cause, error.place.file) for error in errors(project)} if found else set()
+    return next((error for error in found if (error.cause, error.place.file) not in old), None)

@@ -22,7 +22,7 @@ _FIRST_VALUES = 4
 _KEY_FIELDS = {"dedupe": "columns", "aggregate": "group_by", "pivot": "group_by"}
 
 
-class Exit(NamedTuple):
+class PipelineOutput(NamedTuple):
     """Where rows leave a pipeline: its result, a file that it writes, or a stream that no step reads."""
 
     name: str
@@ -30,7 +30,7 @@ class Exit(NamedTuple):
 
 
 class Effect(NamedTuple):
-    exit: Exit
+    exit: PipelineOutput
     columns: ColumnDiff
     old_rows: int | None  # None where there is no such exit
     new_rows: int | None
@@ -48,36 +48,38 @@ class Effect(NamedTuple):
         return bool(self.added or self.removed or self.columns)
 
 
-class Ends(NamedTuple):
-    """A plan that has no fault, by its exits."""
+class PlanOutputs(NamedTuple):
+    """A plan that has no error, by its exits."""
 
-    exits: dict[Exit, Relation]
+    exits: dict[PipelineOutput, Relation]
     streams: list[Relation]
     keys: list[list[str]]  # the columns by which its ops tell rows apart, last op first
 
 
-NOTHING = Ends({}, [], [])
+NOTHING = PlanOutputs({}, [], [])
 
 
-def ends_of(session: Session, plan: Plan) -> Ends:
+def outputs_of_plan(session: Session, plan: Plan) -> PlanOutputs:
     outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
     if plan.engine == "spark":  # its rows are compared here, but it must carry over
-        from flowlets.build.spark import spark_faults
+        from flowlets.build.spark import spark_errors
 
-        for fault in spark_faults(session, plan):
-            raise fault
+        for error in spark_errors(session, plan):
+            raise error
     else:
         destinations(session.project, outputs)
-    exits = {Exit(RESULT): result} | {Exit(output.path, is_file=True): output.rows for output in outputs}
+    exits = {PipelineOutput(RESULT): result} | {
+        PipelineOutput(output.path, is_file=True): output.rows for output in outputs
+    }
     unread = {stream.name: streams[stream.name] for stream in stream_order(plan.nodes)}
     # A step may be called "result" too.
-    exits |= {Exit(f"stream {name}"): rows for name, rows in unread.items() if rows is not result}
+    exits |= {PipelineOutput(f"stream {name}"): rows for name, rows in unread.items() if rows is not result}
     ops = [op for node in plan.nodes for op in node.step.ops or ()]
     keys = [op.get(_KEY_FIELDS[op["op"]], []) for op in reversed(ops) if op["op"] in _KEY_FIELDS]
-    return Ends(exits, list(streams.values()), [[key] if isinstance(key, str) else key for key in keys])
+    return PlanOutputs(exits, list(streams.values()), [[key] if isinstance(key, str) else key for key in keys])
 
 
-def effects_of(session: Session, old: Ends, new: Ends, most_rows: int) -> list[Effect]:
+def effects_of(session: Session, old: PlanOutputs, new: PlanOutputs, most_rows: int) -> list[Effect]:
     """Only the exits that differ. What the two share is computed once, and an exit that they share not at all."""
     pairs = {exit: (old.exits.get(exit), new.exits.get(exit)) for exit in new.exits | old.exits}
     pairs = {exit: (was, now) for exit, (was, now) in pairs.items() if not (was and now and was.key == now.key)}
@@ -100,9 +102,9 @@ def _effect(
     columns = diff_columns(was.columns, now.columns)
     with session.run.explaining(either), diff_rows(session.run.cursor, was, now) as diff:
         known = {column.name.lower() for column in was.columns}
-        has_values = most_rows and columns.added and all(each.name.lower() not in known for each in columns.added)
+        has_values = most_rows and columns.added and all(column.name.lower() not in known for column in columns.added)
         return Effect(
-            Exit(RESULT),
+            PipelineOutput(RESULT),
             columns,
             diff.old_rows if old else None,
             diff.new_rows if new else None,

@@ -15,9 +15,9 @@ from flowlets.model.names import quote_name
 
 def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: Sequence[Relation]) -> None:
     """Afterwards `run` is good only for reading `old` and `new`, and for the checks of `checked`."""
-    common = {each.key for each in upstream(old)} & {each.key for each in upstream(new)}
-    own = [each for each in upstream([*old, *new]) if each.key not in common]
-    forks = {each.key: each for each in (*old, *new, *(each for rows in own for each in rows.inputs))}
+    common = {relation.key for relation in upstream(old)} & {relation.key for relation in upstream(new)}
+    own = [relation for relation in upstream([*old, *new]) if relation.key not in common]
+    forks = {relation.key: relation for relation in (*old, *new, *(node for rows in own for node in rows.inputs))}
     needed = _needed_columns([*old, *new], checked)
     kept = {key: _blanked(fork, needed[key]) for key, fork in forks.items() if key in common and _is_costly(fork)}
     run.prepare(list(kept.values()))
@@ -29,7 +29,7 @@ def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: S
 
 def _is_costly(rows: Relation) -> bool:
     """Row-wise work on a source is quicker done twice than kept."""
-    return any(each.random or not each.row_wise or len(each.inputs) > 1 for each in upstream([rows]))
+    return any(relation.random or not relation.row_wise or len(relation.inputs) > 1 for relation in upstream([rows]))
 
 
 def _blanked(rows: Relation, needed: set[str]) -> Relation:
@@ -45,7 +45,7 @@ def _needed_columns(roots: Sequence[Relation], checked: Sequence[Relation]) -> d
     """In lower case, by relation. A column is spared only if it is just passed on until something leaves it out."""
     everything = list(upstream([*roots, *checked], with_checks=True))
     needed: dict[str, set[str]] = defaultdict(set)
-    for rows in (*roots, *(check.offenders for each in everything for check in each.checks)):
+    for rows in (*roots, *(check.offenders for relation in everything for check in relation.checks)):
         needed[rows.key] = _every_column(rows)
     for rows in reversed(list(upstream(everything))):
         names = _names_read(rows, needed[rows.key])
@@ -63,12 +63,14 @@ def _names_read(rows: Relation, needed: set[str]) -> set[str] | None:
     if stars or tree.args.get("distinct") or tree.find(exp.Pivot):
         return None
     passed = [
-        each for each in tree.expressions if isinstance(each.unalias(), exp.Column) and not tree.args.get("group")
+        node for node in tree.expressions if isinstance(node.unalias(), exp.Column) and not tree.args.get("group")
     ]
-    inside = {id(name) for each in passed for name in each.find_all(exp.Identifier)}
+    inside = {id(name) for projection in passed for name in projection.find_all(exp.Identifier)}
     named = {name.name.lower() for name in tree.find_all(exp.Identifier) if id(name) not in inside}
     wanted = needed | named
-    return named | {each.unalias().name.lower() for each in passed if each.alias_or_name.lower() in wanted}
+    return named | {
+        projection.unalias().name.lower() for projection in passed if projection.alias_or_name.lower() in wanted
+    }
 
 
 def _every_column(rows: Relation) -> set[str]:

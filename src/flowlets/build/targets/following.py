@@ -24,8 +24,8 @@ def update_readers(project: Project, job: Job, source: str) -> None:
                     changed.append(target.lower())
             except Cancelled:
                 return
-            except FlowletsError as fault:
-                job.notice(f"the change to {source!r} stands, but the target {target!r} failed: {fault}")
+            except FlowletsError as error:
+                job.notice(f"the change to {source!r} stands, but the target {target!r} failed: {error}")
 
 
 def _may_read(project: Project, pipeline: str, target: str, source: str) -> bool:

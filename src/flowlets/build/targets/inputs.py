@@ -22,18 +22,18 @@ from flowlets.model.tables import Column, Scan
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
-Mark = dict[str, Any]  # as the manifest holds it; docs/stored.md has the keys
+Watermark = dict[str, Any]  # as the manifest holds it; docs/stored.md has the keys
 
 
 class TargetSession(Session):
     """Notes a mark for each source that it reads. Of `driver`, it reads only the new rows if it can."""
 
     def __init__(
-        self, project: Project, job: Job, cursor: Cursor, before: dict[str, Mark], driver: str | None = None
+        self, project: Project, job: Job, cursor: Cursor, before: dict[str, Watermark], driver: str | None = None
     ) -> None:
         super().__init__(project, job, cursor)
         self._before, self._driver = before, driver
-        self.marks: dict[str, Mark] = {}
+        self.marks: dict[str, Watermark] = {}
         self.snapshots: dict[str, Snapshot] = {}  # of the stored sources
         self.stored: dict[str, Scan] = {}  # all the rows of each snapshot
         self.only_new = False  # whether the driver gave only its new rows

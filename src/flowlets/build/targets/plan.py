@@ -12,7 +12,7 @@ from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Snapshot
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
-from flowlets.model.errors import FlowletsError, NotFound, Place, blame
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, States, decimal_scale
@@ -21,7 +21,7 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
 
-class Design(NamedTuple):
+class TargetPlan(NamedTuple):
     result: Relation
     named_streams: dict[str, Relation]  # all of the pipeline's
     strategy: Strategy
@@ -41,16 +41,18 @@ class Design(NamedTuple):
         return rollup and States(parts.scan(snapshot, self.stored_columns), rollup.merges, rollup.values)
 
 
-def design(session: Session, pipeline: Loaded[Pipeline], target: Loaded[Source], generation: int = 0) -> Design:
+def plan_target(
+    session: Session, pipeline: Loaded[Pipeline], target: Loaded[Source], generation: int = 0
+) -> TargetPlan:
     """Params take their defaults."""
     plan = session.pipeline(pipeline)
     streams, result = plan.all_streams(), plan.result()
-    with blame(target.place):
+    with error_context(target.place):
         columns = declared_columns(target.value)
-    with blame(pipeline.place):
+    with error_context(pipeline.place):
         strategy = choose(result, list(streams.values()), session.sources, Scope(session, session.source), generation)
         _require_match(result.columns, columns, pipeline.name, target)
-    return Design(result, streams, strategy, columns)
+    return TargetPlan(result, streams, strategy, columns)
 
 
 def target_of(project: Project, pipeline: Loaded[Pipeline]) -> Loaded[Source]:
@@ -73,7 +75,7 @@ def refuse_ingested(manifest: Manifest, pipeline: Loaded[Pipeline]) -> None:
 
 def _require_match(given: Sequence[Column], wanted: Sequence[Column], pipeline: str, target: Loaded[Source]) -> None:
     types = {name.lower(): type_name for name, type_name in wanted}
-    names = {each.name.lower() for each in given}
+    names = {column.name.lower() for column in given}
     differences = [f"{name!r} ({own}) is not in the target" for name, own in given if name.lower() not in types]
     differences += [f"{name!r} ({own}) is not in the result" for name, own in wanted if name.lower() not in names]
     differences += [
@@ -87,7 +89,7 @@ def _require_match(given: Sequence[Column], wanted: Sequence[Column], pipeline: 
             f"change the step or {target.place.file}, "
             f"or take the step's columns: flowlets materialize {pipeline} --to {target.name} --replace"
         )
-        raise FlowletsError(cause, fix, Place(keys=("to",)))
+        raise FlowletsError(cause, fix, Location(keys=("to",)))
 
 
 def _fits(given: str, wanted: str) -> bool:

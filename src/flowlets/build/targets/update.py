@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Literal, NamedTuple
 
-from flowlets.build.targets.plan import Design, target_of
-from flowlets.build.targets.work import Action, Surveyor, Work, perform
+from flowlets.build.targets.plan import TargetPlan, target_of
+from flowlets.build.targets.work import Action, RefreshPlan, RefreshPlanner, perform
 from flowlets.build.targets.writers import cached_copy, visiting, writer_of
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
@@ -21,7 +21,7 @@ Purpose = Literal["read", "write", "look"]
 
 class Updated(NamedTuple):
     snapshot: Snapshot
-    design: Design
+    plan: TargetPlan
     action: Action  # that it took, or that it would take
     inputs: dict[str, Scan]  # the stored sources, as they were read
 
@@ -32,35 +32,37 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
     writer_of(project, target.name)
     table = Table(project.store_folder, target.name)
     with visiting(target.name), engine_of(project).cursor(job) as cursor:
-        surveyor, snapshot = Surveyor(project, job, cursor, loaded, target), table.snapshot()
-        work = surveyor.survey(snapshot.manifest, full=full)
+        refresh_planner, snapshot = RefreshPlanner(project, job, cursor, loaded, target), table.snapshot()
+        work = refresh_planner.plan_refresh(snapshot.manifest, full=full)
         if work.action == "none" or purpose == "look":
-            return Updated(snapshot, work.design, work.action, work.session.stored)
+            return Updated(snapshot, work.plan, work.action, work.session.stored)
         surveyed = snapshot.manifest.commit
         del snapshot  # its lease would keep the parts that this update replaces
-        if aside := purpose == "read" and (_is_imagined(surveyor, work) or not _is_writable(table)):
+        if aside := purpose == "read" and (_is_overlaid(refresh_planner, work) or not _is_writable(table)):
             table = cached_copy(project, target.name)
         else:
             project.writable_store()
         stage, job.stage = job.stage, f"updating {target.name}"
         with table.writing(job) as writer:
             if aside or writer.manifest.commit != surveyed:
-                work = surveyor.survey(writer.manifest, full=full, guard_files=not aside)
+                work = refresh_planner.plan_refresh(writer.manifest, full=full, guard_files=not aside)
             if work.action != "none":
                 perform(work, writer)
             job.stage = stage
-            return Updated(table.snapshot(), work.design, work.action, work.session.stored)
+            return Updated(table.snapshot(), work.plan, work.action, work.session.stored)
 
 
-def _is_imagined(surveyor: Surveyor, work: Work) -> bool:
+def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:
     """Whether the result rests on a definition that is not saved, or on a copy in the cache."""
-    project, session = surveyor.project, work.session
-    files = [surveyor.pipeline.place.file, surveyor.target.place.file]
-    files += [each.place.file for each in session.published.values()]
+    project, session = refresh_planner.project, work.session
+    files = [refresh_planner.pipeline.place.file, refresh_planner.target.place.file]
+    files += [published.place.file for published in session.published.values()]
     files += [file_of("source", rows.label) for rows in session.sources.values()]
     if any(file in files or file.startswith("fragments/") for file in project.catalog.overlay):
         return True
-    return any(each.folder != Table(project.store_folder, name).folder for name, each in session.snapshots.items())
+    return any(
+        snapshot.folder != Table(project.store_folder, name).folder for name, snapshot in session.snapshots.items()
+    )
 
 
 def _is_writable(table: Table) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import duckdb
 
-from flowlets.build.targets.inputs import Mark, TargetSession
-from flowlets.build.targets.plan import Design, design, refuse_ingested
+from flowlets.build.targets.inputs import TargetSession, Watermark
+from flowlets.build.targets.plan import TargetPlan, plan_target, refuse_ingested
 from flowlets.connectors.store.changes import compact, with_rows
 from flowlets.connectors.store.groups import with_groups
 from flowlets.connectors.store.manifest import Manifest
@@ -26,21 +26,21 @@ from flowlets.project.project import Project
 Action = Literal["none", "append", "merge", "rebuild"]
 
 
-class Work(NamedTuple):
+class RefreshPlan(NamedTuple):
     action: Action
-    design: Design
+    plan: TargetPlan
     session: TargetSession
     made_from: dict[str, Any]  # what the manifest says once it is done
 
 
-class Surveyor(NamedTuple):
+class RefreshPlanner(NamedTuple):
     project: Project
     job: Job
     cursor: Cursor
     pipeline: Loaded[Pipeline]
     target: Loaded[Source]
 
-    def survey(self, manifest: Manifest, *, full: bool = False, guard_files: bool = True) -> Work:
+    def plan_refresh(self, manifest: Manifest, *, full: bool = False, guard_files: bool = True) -> RefreshPlan:
         """Plan over the new rows alone first: reading all of a source can cost as much as a rebuild."""
         refuse_ingested(manifest, self.pipeline)
         before = {} if full else manifest.made_from or {}
@@ -58,13 +58,13 @@ class Surveyor(NamedTuple):
             if not work.session.only_new:
                 return work
             if _only_driver_grew(before, work):
-                return work._replace(action=work.design.strategy.name)
+                return work._replace(action=work.plan.strategy.name)
         work = self._planned(manifest, marks, None)
         return work._replace(action="none") if work.made_from == before else work
 
-    def _planned(self, manifest: Manifest, marks: dict[str, Mark], driver: str | None) -> Work:
+    def _planned(self, manifest: Manifest, marks: dict[str, Watermark], driver: str | None) -> RefreshPlan:
         session = TargetSession(self.project, self.job, self.cursor, marks, driver)
-        planned = design(session, self.pipeline, self.target, manifest.next_row)
+        planned = plan_target(session, self.pipeline, self.target, manifest.next_row)
         strategy = planned.strategy
         upstream = session.snapshots.get(strategy.driver or "")
         if upstream and (theirs := upstream.manifest.made_from) and theirs["strategy"] != "append":
@@ -79,12 +79,12 @@ class Surveyor(NamedTuple):
             "driver": strategy.driver,
             "inputs": session.marks,
         }
-        return Work("rebuild", planned._replace(strategy=strategy), session, made_from)
+        return RefreshPlan("rebuild", planned._replace(strategy=strategy), session, made_from)
 
 
-def perform(work: Work, writer: Writer) -> None:
+def perform(work: RefreshPlan, writer: Writer) -> None:
     """One commit holds the rows and what they were made from, so no batch is ever applied twice."""
-    planned, run, rollup = work.design, work.session.run, work.design.strategy.rollup
+    planned, run, rollup = work.plan, work.session.run, work.plan.strategy.rollup
     manifest = writer.manifest._replace(made_from=work.made_from)
     manifest = manifest._replace(parts=()) if work.action == "rebuild" else manifest
     rows = rollup.rows if rollup else planned.result
@@ -100,18 +100,18 @@ def perform(work: Work, writer: Writer) -> None:
         compact(writer, run.cursor, run.job, planned.columns)
 
 
-def _only_driver_grew(before: dict[str, Any], work: Work) -> bool:
-    driver, rollup = before["driver"], work.design.strategy.rollup
+def _only_driver_grew(before: dict[str, Any], work: RefreshPlan) -> bool:
+    driver, rollup = before["driver"], work.plan.strategy.rollup
     if rollup and rollup.follows_order and not work.session.new_rows_come_last:
         return False
     return work.made_from == {**before, "inputs": {**before["inputs"], driver: work.session.marks[driver]}}
 
 
-def _report_rejects(work: Work) -> None:
+def _report_rejects(work: RefreshPlan) -> None:
     session, pipeline = work.session, work.made_from["pipeline"]
     for name, rows in session.sources.items():
         if rows.scan and rows.scan.rejects and rows.scan.rejects.rows:
             session.job.notice(f"{counted(rows.scan.rejects.rows, 'row')} of {name} rejected: see {name}.rejects")
-    for name, rows in work.design.named_streams.items():
+    for name, rows in work.plan.named_streams.items():
         if name.endswith(".rejects") and (count := session.run.count(rows)):
             session.job.notice(f"{counted(count, 'row')} rejected: see `flowlets run {pipeline} --step {name}`")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from flowlets.connectors.store.table import Table
-from flowlets.model.errors import NOWHERE, FlowletsError, NotFound, Place, suggest
+from flowlets.model.errors import NOWHERE, FlowletsError, Location, NotFound, suggest
 from flowlets.project.catalog import file_of
 from flowlets.project.project import Project
 
@@ -34,7 +34,9 @@ def writer_of(project: Project, target: str) -> str | None:
     writers = [name for name, own in targets_by_pipeline(project).items() if own.lower() == target.lower()]
     if len(writers) > 1:
         cause = f"the pipelines {' and '.join(map(repr, writers))} both write {target!r}, and a target has one writer"
-        raise FlowletsError(cause, "give each its own target, or unite them", Place(file_of("pipeline", writers[-1])))
+        raise FlowletsError(
+            cause, "give each its own target, or unite them", Location(file_of("pipeline", writers[-1]))
+        )
     return writers[0] if writers else None
 
 
@@ -79,6 +81,6 @@ def visiting(target: str) -> Iterator[None]:
         _visited.reset(token)
 
 
-def cycle(targets: list[str], place: Place = NOWHERE) -> FlowletsError:
+def cycle(targets: list[str], place: Location = NOWHERE) -> FlowletsError:
     cause = f"the targets are made from each other in a cycle: {' → '.join(targets)}"
     return FlowletsError(cause, "a materialized pipeline cannot read its own target, directly or through others", place)

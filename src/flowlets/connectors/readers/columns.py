@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from flowlets.connectors.readers import conventions
 from flowlets.connectors.readers.declared import decimal_type, whole_digits
-from flowlets.connectors.readers.inference import Guess, doubt, sample, survey
-from flowlets.connectors.readers.reader import Group, Reader, without_nulls
+from flowlets.connectors.readers.inference import ColumnInference, doubt, sample, survey
+from flowlets.connectors.readers.reader import FileGroup, Reader, without_nulls
 from flowlets.connectors.readers.readings import Reading, Style, as_it_is
 from flowlets.engines.duckdb.type_names import MOST_DIGITS
 from flowlets.model.tables import decimal_scale, is_number
@@ -20,7 +20,7 @@ class Typed(NamedTuple):
     stored: str  # the type of `value`
     value: str  # SQL over the reader's rows
     misfit: str | None  # SQL, if there are rows that do not fit the declared type
-    guesses: Sequence[Guess]  # one for each group of files
+    guesses: Sequence[ColumnInference]  # one for each group of files
     clashes: bool = False  # text only because its files disagree
 
     @property
@@ -57,30 +57,30 @@ def decide(reader: Reader) -> tuple[Typing, int]:
     return _typing(reader, groups), rows
 
 
-def _guesses(reader: Reader) -> list[Guess]:
+def _guesses(reader: Reader) -> list[ColumnInference]:
     source, guesses = reader.context.source, []
     for at, field in enumerate(reader.fields):
         cell = without_nulls(f"c{at}", source.nulls if field.type == "VARCHAR" else ())
-        guesses.append(Guess(field, cell, reader.context.declared.get(field.name.lower()), source))
+        guesses.append(ColumnInference(field, cell, reader.context.declared.get(field.name.lower()), source))
     return guesses
 
 
-def _typing(reader: Reader, groups: Sequence[Sequence[Guess]]) -> Typing:
+def _typing(reader: Reader, groups: Sequence[Sequence[ColumnInference]]) -> Typing:
     settled = [
         list(zip(guesses, conventions.settle(guesses, group.delimiter, reader.context), strict=True))
         for group, guesses in zip(reader.groups, groups, strict=True)
     ]
     columns = [_typed(decided, reader.groups) for decided in zip(*settled, strict=True)]
-    kept, margins = [each for each in columns if not _is_margin(each)], list(filter(_is_margin, columns))
+    kept, margins = [column for column in columns if not _is_margin(column)], list(filter(_is_margin, columns))
     settings = conventions.settings([pair for group in settled for pair in group])
     return Typing(kept, margins, settings) if kept else Typing(columns, [], settings)
 
 
 def _is_margin(column: Typed) -> bool:
-    return column.is_blank and column.guesses[0].field.made_up
+    return column.is_blank and column.guesses[0].field.synthetic_input
 
 
-def _typed(decided: Sequence[tuple[Guess, Style | None]], groups: Sequence[Group]) -> Typed:
+def _typed(decided: Sequence[tuple[ColumnInference, Style | None]], groups: Sequence[FileGroup]) -> Typed:
     guesses = [guess for guess, _ in decided]
     readings = [guess.options[style] if style else guess.plain_reading() for guess, style in decided]
     telling = [reading for guess, reading in zip(guesses, readings, strict=True) if guess.values] or readings
@@ -105,7 +105,7 @@ def _common_type(readings: Sequence[Reading]) -> str | None:
     if types == {"DATE", "TIMESTAMP"}:
         return "TIMESTAMP"
     if all(map(is_number, types)) and "DOUBLE" not in types:
-        scale = max(decimal_scale(each) or 0 for each in types)
+        scale = max(decimal_scale(type_name) or 0 for type_name in types)
         # whole_digits counts those that are all held; BIGINT has some values with one more.
         whole = max(whole_digits(reading.stored or reading.type) + (reading.type == "BIGINT") for reading in readings)
         if whole + scale <= MOST_DIGITS:
@@ -113,7 +113,7 @@ def _common_type(readings: Sequence[Reading]) -> str | None:
     return None
 
 
-def _by_group(expressions: Sequence[str], groups: Sequence[Group]) -> str:
+def _by_group(expressions: Sequence[str], groups: Sequence[FileGroup]) -> str:
     if len(set(expressions)) == 1:
         return expressions[0]
     cases = (f"WHEN {group.condition} THEN {sql}" for group, sql in zip(groups, expressions, strict=True))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Context:
+class ReadContext:
     cursor: Cursor
     job: Job
     source: Source

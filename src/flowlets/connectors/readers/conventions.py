@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
-from flowlets.connectors.readers.context import Context
-from flowlets.connectors.readers.dates import Spelling
-from flowlets.connectors.readers.inference import Guess
+from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.dates import DateFormat
+from flowlets.connectors.readers.inference import ColumnInference
 from flowlets.connectors.readers.numbers import Notation
 from flowlets.connectors.readers.reader import Kind
 from flowlets.connectors.readers.readings import Style
 from flowlets.model.display import shown
-from flowlets.model.errors import Ambiguous, Place
+from flowlets.model.errors import Ambiguous, Location
 
 
-def settle(guesses: Sequence[Guess], delimiter: str | None, context: Context) -> list[Style | None]:
+def settle(guesses: Sequence[ColumnInference], delimiter: str | None, context: ReadContext) -> list[Style | None]:
     """The style of each column; None where it has none."""
     if delimiter == "," and not context.source.decimal:
         _doubt_decimal_commas(guesses, context)
@@ -27,38 +27,38 @@ def settle(guesses: Sequence[Guess], delimiter: str | None, context: Context) ->
         options = list(guess.options)
         if len(notations := [style for style in options if isinstance(style, Notation)]) > 1:
             options = [_notation(guess, notations, marks, delimiter, context)]
-        elif len(spellings := [style for style in options if isinstance(style, Spelling)]) > 1:
+        elif len(spellings := [style for style in options if isinstance(style, DateFormat)]) > 1:
             options = [_spelling(guess, spellings, orders, context)]
         styles.append(options[0] if options else None)
     return styles
 
 
-def settings(decided: Sequence[tuple[Guess, Style | None]]) -> dict[str, str]:
+def settings(decided: Sequence[tuple[ColumnInference, Style | None]]) -> dict[str, str]:
     """The keys that would make a later file be read the same way, even if it shows less."""
     styles = [style for _, style in decided]
     marks = {style.mark for guess, style in decided if isinstance(style, Notation) and _shows_mark(guess, style)}
     grouped = any(isinstance(style, Notation) and style.separators == "," for style in styles)
-    ordered = [style for style in styles if isinstance(style, Spelling) and style.order]
+    ordered = [style for style in styles if isinstance(style, DateFormat) and style.order]
     found = {"decimal": marks.pop()} if marks == {","} or (grouped and marks == {"."}) else {}
     if len({style.order for style in ordered}) == 1:
         found["date_format"] = ordered[0].format
     return found
 
 
-def _shown(guesses: Sequence[Guess]) -> tuple[set[str], set[str]]:
+def _shown(guesses: Sequence[ColumnInference]) -> tuple[set[str], set[str]]:
     """The decimal marks, and the formats with day and month in some order, that columns leave no doubt about."""
     sure = [(guess, style) for guess in guesses if len(guess.options) == 1 for style in guess.options]
     marks = {style.mark for guess, style in sure if isinstance(style, Notation) and _shows_mark(guess, style)}
-    return marks, {style.format for _, style in sure if isinstance(style, Spelling) and style.order}
+    return marks, {style.format for _, style in sure if isinstance(style, DateFormat) and style.order}
 
 
-def _shows_mark(guess: Guess, style: Notation) -> bool:
+def _shows_mark(guess: ColumnInference, style: Notation) -> bool:
     if guess.field.kind not in (Kind.UNKNOWN, Kind.STRING):
         return False
     return any(("." in value or "," in value) and style.matches(value) for value in guess.values)
 
 
-def _doubt_decimal_commas(guesses: Sequence[Guess], context: Context) -> None:
+def _doubt_decimal_commas(guesses: Sequence[ColumnInference], context: ReadContext) -> None:
     """Between commas, "1,5" may well be a list."""
     has_points = "." in _shown(guesses)[0]
     for guess in guesses:
@@ -70,10 +70,12 @@ def _doubt_decimal_commas(guesses: Sequence[Guess], context: Context) -> None:
                 context.notice(f'{guess.field.name!r} is read with decimal commas; decimal = "." keeps it as text')
 
 
-def _notation(guess: Guess, options: list[Notation], marks: set[str], delimiter: str | None, context: Context) -> Style:
+def _notation(
+    guess: ColumnInference, options: list[Notation], marks: set[str], delimiter: str | None, context: ReadContext
+) -> Style:
     point, comma = options
     value = next(
-        each for each in guess.values if ("." in each or "," in each) and all(o.matches(each) for o in options)
+        text for text in guess.values if ("." in text or "," in text) and all(o.matches(text) for o in options)
     )
     if marks == {"."} or (not marks and "." in value):
         return point
@@ -87,7 +89,7 @@ def _notation(guess: Guess, options: list[Notation], marks: set[str], delimiter:
     choices = {option.mark: f"{value} is {_in_words(str(option.number(value)))}" for option in options}
     cause = f"the column {guess.field.name!r} is ambiguous: {shown(value)} may have a fraction or grouped thousands"
     fix = "set " + ", or ".join(f'decimal = "{mark}" if {meaning}' for mark, meaning in choices.items())
-    raise Ambiguous(cause, fix, Place(context.title), "decimal", choices)
+    raise Ambiguous(cause, fix, Location(context.title), "decimal", choices)
 
 
 def _in_words(number: str) -> str:
@@ -95,7 +97,7 @@ def _in_words(number: str) -> str:
     return f"{whole} point {fraction}" if fraction else whole
 
 
-def _spelling(guess: Guess, options: list[Spelling], formats: set[str], context: Context) -> Style:
+def _spelling(guess: ColumnInference, options: list[DateFormat], formats: set[str], context: ReadContext) -> Style:
     texts = (value for value in guess.values if all(option.matches(value) for option in options))
     examples = [value.replace("T", " ").replace(",", " ").split()[0] for value in texts]
     # Day and month are both 12 or less, so each is a real date either way, unless its year is 0.
@@ -114,4 +116,4 @@ def _spelling(guess: Guess, options: list[Spelling], formats: set[str], context:
         return chosen
     cause = f"the dates in {guess.field.name!r} are ambiguous: {shown(example)} may have its day or its month first"
     fix = "set " + ", or ".join(f'date_format = "{format}" if {meaning}' for format, meaning in choices.items())
-    raise Ambiguous(cause, fix, Place(context.title), "date_format", choices)
+    raise Ambiguous(cause, fix, Location(context.title), "date_format", choices)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from flowlets.connectors.readers.columns import Typed, decide, foresee
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.declared import ORIGIN
 from flowlets.connectors.readers.files import DataFile
-from flowlets.connectors.readers.header import Name
+from flowlets.connectors.readers.header import HeaderName
 from flowlets.connectors.readers.parsed import REJECTS_FILE, ROWS_FILE, Parsed
 from flowlets.connectors.readers.reader import Reader, fetched
 from flowlets.connectors.readers.strays import notice_strays
@@ -22,7 +22,7 @@ from flowlets.connectors.readers.totals import set_totals_aside
 from flowlets.connectors.readers.writing import write_foreseen, write_rejects, write_rows
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
@@ -47,7 +47,7 @@ def convert(
     _check_date_format(cursor, source)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         types = {column.name.lower(): column.type for column in declared}
-        context = Context(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
+        context = ReadContext(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
         reader = _reader(context)
         _add_absent(reader, declared, partial)
         parsed = reader.mending(lambda: _read(reader, folder / ROWS_FILE))
@@ -81,12 +81,12 @@ def _read(reader: Reader, path: Path) -> Parsed:
     return parsed
 
 
-def _reader(context: Context) -> Reader:
+def _reader(context: ReadContext) -> Reader:
     families = {{"tsv": "csv", "ndjson": "json"}.get(file.format, file.format): file for file in context.files}
     if len(families) > 1:
         examples = " and ".join(file.name for file in families.values())
         raise FlowletsError(
-            f"the path matches files of different formats: {examples}", "narrow it", Place(keys=("path",))
+            f"the path matches files of different formats: {examples}", "narrow it", Location(keys=("path",))
         )
     if "csv" in families:
         from flowlets.connectors.readers.csv_reader import CsvReader
@@ -111,7 +111,7 @@ def _check_date_format(cursor: Cursor, source: Source) -> None:
             cursor.execute(f"SELECT try_strptime('', {quote_text(source.date_format)})").fetchall()
     except duckdb.InvalidInputException:
         cause = f"date_format {source.date_format!r} is not a strptime format"
-        raise FlowletsError(cause, 'write it like "%d/%m/%Y"', Place(keys=("date_format",))) from None
+        raise FlowletsError(cause, 'write it like "%d/%m/%Y"', Location(keys=("date_format",))) from None
 
 
 def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> None:
@@ -119,11 +119,11 @@ def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> No
     present = {name.lower() for name in names}
     if context.source.origin and (taken := present & set(dict(ORIGIN))):
         raise FlowletsError(
-            f"{context.title} has a column {min(taken)!r} already", "remove origin", Place(keys=("origin",))
+            f"{context.title} has a column {min(taken)!r} already", "remove origin", Location(keys=("origin",))
         )
     if not names and not declared:
         raise FlowletsError(
-            "the file is empty: it has no columns", "export it again, or list [columns]", Place(context.title)
+            "the file is empty: it has no columns", "export it again, or list [columns]", Location(context.title)
         )
     for name, _ in declared:
         if name.lower() in present:
@@ -131,10 +131,10 @@ def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> No
         if names and not partial:
             if reader.has_fixed_columns:
                 raise FlowletsError(
-                    f"{context.title} has no column {name!r}", suggest(name, names), Place(keys=("columns", name))
+                    f"{context.title} has no column {name!r}", suggest(name, names), Location(keys=("columns", name))
                 )
             context.notice(f"no row has the key {name!r}, so that column is NULL")
-        reader.place([Name(name)])
+        reader.place([HeaderName(name)])
 
 
 def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> None:

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import duckdb
 
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.csv_records import Block, Record, Syntax, joined, split
 from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import filled
-from flowlets.connectors.readers.reader import Group, Reader, Stretch, one_of
+from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange, one_of
 from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
 from flowlets.engines.duckdb.paths import path_list
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import blame
+from flowlets.model.errors import error_context
 from flowlets.model.names import quote_text
 
 _LINE_BYTES = 2_000_000  # DuckDB's own limit
@@ -44,7 +44,7 @@ class _Part:
 class CsvReader(Reader):
     has_blank_rows = True
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
         self._parts = [part for at, file in enumerate(context.files) if (part := self._open(at, file))]
         headers = dict.fromkeys(part.dialect.header for part in self._parts)
@@ -62,7 +62,7 @@ class CsvReader(Reader):
         for part in self._parts:
             by_delimiter.setdefault(part.dialect.delimiter, []).append(str(part.position))
         self.groups = [
-            Group(delimiter, one_of("file", files) if len(by_delimiter) > 1 else "true")
+            FileGroup(delimiter, one_of("file", files) if len(by_delimiter) > 1 else "true")
             for delimiter, files in by_delimiter.items()
         ] or self.groups
 
@@ -104,19 +104,19 @@ class CsvReader(Reader):
             self._rewrite(part)
         return bool(refused)
 
-    def stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[RowRange]:
         for part in self._parts:
             for piece in self._pieces(part):
                 if isinstance(piece, Block):
-                    yield Stretch(part.position, piece.line, piece.text[:-1], piece.text.count("\n"))
+                    yield RowRange(part.position, piece.line, piece.text[:-1], piece.text.count("\n"))
                 elif _is_row(piece, part.dialect):
-                    yield Stretch(part.position, piece.line, piece.text)
+                    yield RowRange(part.position, piece.line, piece.text)
 
     def _open(self, position: int, file: DataFile) -> _Part | None:
         source = self.context.source
         self.context.job.raise_if_cancelled()
         encoding = encoding_of(file, source.encoding)
-        with blame(file.at()):
+        with error_context(file.at()):
             dialect = dialect_of(file, encoding, source)
         if dialect is None:
             self.context.notice("the file is empty", file.name)
@@ -138,7 +138,7 @@ class CsvReader(Reader):
     def _pieces(self, part: _Part) -> Iterator[Record | Block]:
         dialect = part.dialect
         syntax = Syntax(dialect.delimiter, part.backslash)
-        with blame(part.file.at()):
+        with error_context(part.file.at()):
             for piece in split(chunks(part.file, part.encoding), syntax, dialect.data_after, len(dialect.header)):
                 self.context.reach(part.file, piece.line)
                 yield piece
@@ -148,7 +148,7 @@ class CsvReader(Reader):
 
         def first_bad(backslash: bool) -> Record | None:
             pieces = self._pieces(replace(part, backslash=backslash))
-            return next((each for each in pieces if isinstance(each, Record) and _is_bad(each, part.dialect)), None)
+            return next((piece for piece in pieces if isinstance(piece, Record) and _is_bad(piece, part.dialect)), None)
 
         if not _holds(part.file.path, b'\\"'):
             return False
@@ -171,7 +171,7 @@ class CsvReader(Reader):
                     longest = max(longest, len(piece.text))
                     one_line_each &= "\n" not in piece.text and "\r" not in piece.text
                 elif _is_bad(piece, dialect):
-                    self.context.refuse(part.position, piece.line, piece.text, _fault(piece, dialect))
+                    self.context.refuse(part.position, piece.line, piece.text, _error(piece, dialect))
         line_bytes = max(_LINE_BYTES, 1 << (4 * longest).bit_length())
         part.options = (
             rf"header=false, skip=1, new_line='\n', compression='none', parallel={one_line_each},"
@@ -194,7 +194,7 @@ def _is_bad(record: Record, dialect: Dialect) -> bool:
     return not (is_blank or _is_row(record, dialect))
 
 
-def _fault(record: Record, dialect: Dialect) -> str:
+def _error(record: Record, dialect: Dialect) -> str:
     if record.cells is None:
         return f"{BAD_QUOTES}: {shown(record.text)}"
     expected = dialect.least if len(record.cells) < dialect.least else len(dialect.header)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from flowlets.connectors.readers.text import LONGEST_ROW, line_ends, longer, row_too_long
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 
 _LINE = re.compile(r"[^\r\n]*")
 _END = re.compile(r"\r\n|\r|\n|\Z")
@@ -53,7 +53,7 @@ def split(chunks: Iterable[str], syntax: Syntax, skip: int = 0, width: int | Non
         if cells is None:
             end = _match(_LINE, buffer, end).end()
         if end - at > LONGEST_ROW:
-            raise row_too_long(Place(line=line))
+            raise row_too_long(Location(line=line))
         if not ended and (end + 1 >= len(buffer) or (unclosed and len(buffer) - at < LONGEST_ROW)):
             buffer, at, wanted = buffer[at:], 0, longer(len(buffer) - at)
             while not ended and len(buffer) < wanted:

@@ -51,7 +51,7 @@ def _clock(digits: int | None = None) -> str:
     return f"{_BEFORE_TIME}(?:{_HOUR_24}{rest}|{_HOUR_12}{rest}{_HALF_DAY})"
 
 
-class Spelling(Style):
+class DateFormat(Style):
     """A strptime format for a date, which any usual time of day may follow."""
 
     noun = "a date"
@@ -120,7 +120,7 @@ class Spelling(Style):
         return f"if({has_zone}, {local}, TRY_CAST({text} AS {type_name}))"
 
 
-class Stamp(Style):
+class TimestampFormat(Style):
     """A strptime format that spells out the time of day too."""
 
     noun = "a date"
@@ -163,24 +163,27 @@ def _usual(type_name: str) -> str:
     return r"\d{4}-\d\d-\d\d" + ("" if type_name == "DATE" else time + zone if type_name == INSTANT else f"(?:{time})?")
 
 
-def _either_way(separator: str) -> tuple[Spelling, ...]:
+def _either_way(separator: str) -> tuple[DateFormat, ...]:
     """Dates such as 05/05/2024 come first: they leave nothing to settle."""
     twins = "|".join(f"0?{number}[{separator}]0?{number}" for number in range(1, 13))
     day_first, month_first = (separator.join(parts) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")))
-    return Spelling(day_first, rf"(?:{twins})[{separator}]\d{{4}}"), Spelling(day_first), Spelling(month_first)
+    return DateFormat(day_first, rf"(?:{twins})[{separator}]\d{{4}}"), DateFormat(day_first), DateFormat(month_first)
 
 
-ISO = Spelling("%Y-%m-%d")
+ISO = DateFormat("%Y-%m-%d")
 _SPELLINGS = (
     ISO,
-    Spelling("%Y/%m/%d"),
-    Spelling("%Y.%m.%d", r"\d{4}\.\d\d\.\d\d"),  # 2024.1.5 is a version
+    DateFormat("%Y/%m/%d"),
+    DateFormat("%Y.%m.%d", r"\d{4}\.\d\d\.\d\d"),  # 2024.1.5 is a version
     *(spelling for separator in "/.-" for spelling in _either_way(separator)),
-    *map(Spelling, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")),
-    *map(Spelling, ("%a, %d %b %Y", "%A, %d %b %Y", "%A, %b %d, %Y", "%Y年%m月%d日")),
-    *map(Spelling, ("%d. %m. %Y", "%Y. %m. %d.", "%Y.%m.%d.", "%Y년 %m월 %d일")),  # Czech, Hungarian, Korean
+    *map(DateFormat, ("%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d. %b %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")),
+    *map(DateFormat, ("%a, %d %b %Y", "%A, %d %b %Y", "%A, %b %d, %Y", "%Y年%m月%d日")),
+    *map(DateFormat, ("%d. %m. %Y", "%Y. %m. %d.", "%Y.%m.%d.", "%Y년 %m월 %d일")),  # Czech, Hungarian, Korean
 )
-_STAMPS = (Stamp("%d/%b/%Y:%H:%M:%S %z"), Stamp("%Y%m%dT%H%M%S"))  # as in a web server's log; ISO 8601's basic form
+_STAMPS = (
+    TimestampFormat("%d/%b/%Y:%H:%M:%S %z"),
+    TimestampFormat("%Y%m%dT%H%M%S"),
+)  # as in a web server's log; ISO 8601's basic form
 
 
 @lru_cache
@@ -188,7 +191,7 @@ def spellings(date_format: str | None) -> tuple[Style, ...]:
     """A source's own format comes first, and rules out the opposite order of day and month."""
     if not date_format:
         return (*_SPELLINGS, *_STAMPS)
-    own = Stamp(date_format) if _TIME_DIRECTIVE.search(date_format) else Spelling(date_format)
-    order = Spelling(date_format.replace("%-", "%")).order
-    others = (each for each in _SPELLINGS if order is None or each.order in (None, order))
+    own = TimestampFormat(date_format) if _TIME_DIRECTIVE.search(date_format) else DateFormat(date_format)
+    order = DateFormat(date_format.replace("%-", "%")).order
+    others = (date_format for date_format in _SPELLINGS if order is None or date_format.order in (None, order))
     return (ISO if date_format == ISO.format else own, *others, *_STAMPS)

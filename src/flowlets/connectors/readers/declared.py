@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from flowlets.engines.duckdb.type_names import _DECIMAL, MOST_DIGITS, canonical_type
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, decimal_scale, is_integer
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
     """What is known of a source without its rows. Errors are placed at keys of its definition."""
     columns: dict[str, Column] = {}
     for name, type_name in source.columns.items():
-        with blame(Place(keys=("columns", name))):
+        with error_context(Location(keys=("columns", name))):
             if not name or "\0" in name or name.lower().startswith(HIDDEN):
                 raise FlowletsError(f"a column cannot be called {name!r}")
             if name.lower() in columns:

@@ -69,9 +69,12 @@ def dialect_of(file: DataFile, encoding: str, source: Source) -> Dialect | None:
     skip = source.skip if source.skip is not None else int(bool(announced))
     usual = "\t" if file.format == "tsv" else ","
     delimiters = [source.delimiter or announced[1]] if announced else [source.delimiter] if source.delimiter else []
-    candidates = delimiters or [usual, *(each for each in _DELIMITERS if each != usual and each in start)]
+    candidates = delimiters or [
+        usual,
+        *(delimiter for delimiter in _DELIMITERS if delimiter != usual and delimiter in start),
+    ]
     copies = tee(chain([start], text), len(candidates))
-    found = (_read(copy, each, skip, source) for copy, each in zip(copies, candidates, strict=True))
+    found = (_read(copy, delimiter, skip, source) for copy, delimiter in zip(copies, candidates, strict=True))
     readings = [reading for reading in found if reading]
     if not readings:
         return None
@@ -106,9 +109,9 @@ def _best(readings: list[_Reading], usual: str, file: DataFile) -> _Reading:
         return plain._replace(delimiter=";", rows=[]) if has_decimal_commas else plain
     rivals = [reading for reading in readings if reading.merit(usual) == best.merit(usual)]
     if len(rivals) > 1:
-        choices = {each.delimiter: " | ".join(map(shown, filled(each.header.cells or ()))) for each in rivals}
+        choices = {rival.delimiter: " | ".join(map(shown, filled(rival.header.cells or ()))) for rival in rivals}
         cause = f"the columns could be separated by {' or by '.join(map(repr, choices))}"
-        fix = "set " + " or ".join(f'delimiter = "{each}"' for each in choices)
+        fix = "set " + " or ".join(f'delimiter = "{choice}"' for choice in choices)
         raise Ambiguous(cause, fix, file.at(best.header.line), "delimiter", choices)
     return best
 

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.paths import GLOB
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -54,8 +54,8 @@ class DataFile(NamedTuple):
     format: str
     gzipped: bool
 
-    def at(self, line: int | None = None) -> Place:
-        return Place(self.name, line=line)
+    def at(self, line: int | None = None) -> Location:
+        return Location(self.name, line=line)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

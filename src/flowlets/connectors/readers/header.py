@@ -14,9 +14,9 @@ _VALUE = re.compile(r"[-+(]?[$€£]?\.?\d[\d.,:/ TZ+-]*[%)]?|(?i:true|false)")
 PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d)?")
 
 
-class Name(NamedTuple):
+class HeaderName(NamedTuple):
     text: str
-    made_up: bool = False
+    synthetic_input: bool = False
 
 
 def filled(cells: Cells) -> list[str]:
@@ -31,7 +31,7 @@ def looks_like_data(row: Cells) -> bool:
     return any(is_value(text) and not PERIOD.fullmatch(text) for text in filled(row))
 
 
-def column_names(cells: Cells, notice: Callable[[str], None], *, trim: bool = True) -> list[Name]:
+def column_names(cells: Cells, notice: Callable[[str], None], *, trim: bool = True) -> list[HeaderName]:
     """Names that differ in more than letter case. An empty one is made from its position."""
     written = [(cell or "").replace("\0", "") for cell in cells]
     written = [text.strip().strip("\ufeff\u200b") for text in written] if trim else written
@@ -44,5 +44,5 @@ def column_names(cells: Cells, notice: Callable[[str], None], *, trim: bool = Tr
         if text and name != text:
             notice(f"the column name {text!r} is taken, so column {position} is called {name!r}")
         taken.add(name.lower())
-        names.append(Name(name, made_up=not text))
+        names.append(HeaderName(name, synthetic_input=not text))
     return names

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.connectors.readers.dates import FRACTION_DIGITS, spellings
 from flowlets.connectors.readers.numbers import LENIENT_NOTATIONS, NOTATIONS, Notation
-from flowlets.connectors.readers.reader import Field, Kind
+from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.connectors.readers.readings import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.tables import is_number
@@ -20,8 +20,8 @@ _PADDING = " \t\u00a0"
 _COULD_BE_TYPED = re.compile(r"(?is).*\d.*|true|false|[+-]?(nan|inf|infinity)")
 
 
-class Guess:
-    def __init__(self, field: Field, cell: str, declared: str | None, source: Source) -> None:
+class ColumnInference:
+    def __init__(self, field: FileColumn, cell: str, declared: str | None, source: Source) -> None:
         self.field, self.raw, self.declared = field, cell, declared
         self.styles = _styles(field, declared, source)
         self.sample: list[str] = []
@@ -113,11 +113,11 @@ class Guess:
         if isinstance(style, Notation) and isinstance(first := chosen[0], Notation):
             marked = (value for value in self.values if "." in value or "," in value)
             return style.mark != first.mark and any(style.matches(value) and first.matches(value) for value in marked)
-        orders = {getattr(each, "order", None) for each in (style, chosen[0])}
+        orders = {getattr(option, "order", None) for option in (style, chosen[0])}
         return orders == {"day", "month"}
 
 
-def _styles(field: Field, declared: str | None, source: Source) -> Sequence[Style]:
+def _styles(field: FileColumn, declared: str | None, source: Source) -> Sequence[Style]:
     if field.kind is Kind.TYPED:
         return ()
     notations = LENIENT_NOTATIONS if declared or field.kind in (Kind.NUMBER, Kind.FLOAT) else NOTATIONS
@@ -138,7 +138,7 @@ _SAMPLE_CELLS, _SAMPLE_ROWS = 3_000, 30
 
 
 class _Probe(NamedTuple):
-    guess: Guess
+    guess: ColumnInference
     style: Style | None
     reading: Reading | None  # None for "the column is empty"
 
@@ -147,7 +147,7 @@ class _Probe(NamedTuple):
         return self.guess.misfit(self.reading.fits if self.reading else "false")
 
 
-def sample(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> None:
+def sample(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> None:
     """Show each guess its first values."""
     if typed := [guess for guess in guesses if guess.styles]:
         limit = max(_SAMPLE_ROWS, _SAMPLE_CELLS // len(typed))
@@ -156,7 +156,7 @@ def sample(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> None:
             guess.sample = guess.learn(row[position] for row in head)
 
 
-def survey(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> int:
+def survey(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> int:
     """Leave in each guess only readings that hold for all of `rows`, and return how many those are."""
     sample(cursor, rows, guesses)
     # DuckDB checks the encoding of only the columns that it is asked for.
@@ -167,7 +167,7 @@ def survey(cursor: Cursor, rows: str, guesses: Sequence[Guess]) -> int:
     return total
 
 
-def doubt(guess: Guess, value: str) -> str | None:
+def doubt(guess: ColumnInference, value: str) -> str | None:
     """SQL: whether a row speaks against the guess's one reading, which made `value` of it."""
     for probe in _probes(guess):
         if probe.reading and probe.reading.shortcut:
@@ -177,7 +177,7 @@ def doubt(guess: Guess, value: str) -> str | None:
     return None
 
 
-def _untried(guesses: Sequence[Guess]) -> list[_Probe]:
+def _untried(guesses: Sequence[ColumnInference]) -> list[_Probe]:
     return [probe for guess in guesses for probe in _probes(guess) if probe.reading not in guess.misfits]
 
 
@@ -190,7 +190,7 @@ def _try(cursor: Cursor, rows: str, probes: Sequence[_Probe], extras: list[str])
     return found[len(probes) :]
 
 
-def _probes(guess: Guess) -> list[_Probe]:
+def _probes(guess: ColumnInference) -> list[_Probe]:
     if guess.options:
         return [_Probe(guess, style, reading) for style, reading in guess.options.items()]
     if guess.declared:

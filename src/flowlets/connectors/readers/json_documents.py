@@ -133,7 +133,7 @@ class Scanner:
         return FlowletsError(cause, "fetch the file again, or mend it", self._file.at(self.line))
 
 
-def fault(document: Document) -> tuple[int, str] | None:
+def error(document: Document) -> tuple[int, str] | None:
     """The line and the reason, if the document cannot be a row."""
     line, text = document
     try:

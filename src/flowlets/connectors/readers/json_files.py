@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from flowlets.connectors.readers.context import Context
-from flowlets.connectors.readers.json_documents import Document, Layout, Scanner, fault
+from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.json_documents import Document, Layout, Scanner, error
 from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
 
 _OBJECT_BYTES = 1 << 24  # DuckDB's own limit
@@ -14,7 +14,7 @@ _ENVELOPE = {'"meta"', '"data"', '"rows"', '"statistics"'}  # as Flowlets and Cl
 
 
 class JsonFile:
-    def __init__(self, context: Context, position: int) -> None:
+    def __init__(self, context: ReadContext, position: int) -> None:
         self._context, self.position, self._file = context, position, context.files[position]
         self._encoding = encoding_of(self._file, context.source.encoding)
         self._layout = self._find_layout()
@@ -38,7 +38,7 @@ class JsonFile:
         with open(self.path, "w", encoding=UTF_8) as copy:
             for at, document in enumerate(self._documents()):
                 context.reach(self._file, document.line)
-                if found := fault(document):
+                if found := error(document):
                     self._bad.add(at)
                     context.refuse(self.position, found[0], document.text, found[1])
                 else:
@@ -99,7 +99,7 @@ class JsonFile:
 
 
 def _is_open(line: str) -> bool:
-    return line.count("{") != line.count("}") and fault(Document(1, line)) is not None
+    return line.count("{") != line.count("}") and error(Document(1, line)) is not None
 
 
 def _options(layout: Layout, object_bytes: int) -> str:

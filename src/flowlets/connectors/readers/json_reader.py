@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from flowlets.connectors.readers import json_shapes
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.header import column_names
 from flowlets.connectors.readers.json_files import JsonFile
-from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, Shape, TooDeep, plain_keys
-from flowlets.connectors.readers.reader import Field, Kind, Reader, Stretch, Unreadable, fetched
+from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, JsonShape, TooDeep, plain_keys
+from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange, Unreadable, fetched
 from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.names import quote_text
 from flowlets.model.tables import is_list
@@ -20,7 +20,7 @@ from flowlets.model.tables import is_list
 class JsonReader(Reader):
     has_fixed_columns = False
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
         self._files = [JsonFile(context, position) for position in range(len(context.files))]
         self._path = context.scratch / "cells.parquet"
@@ -36,8 +36,8 @@ class JsonReader(Reader):
             return None
         return f"SELECT {self.lined_up('file', self._cells)} FROM ({self._staging})"
 
-    def stretches(self) -> Iterator[Stretch]:
-        return (Stretch(file.position, *document) for file in self._files for document in file.rows())
+    def stretches(self) -> Iterator[RowRange]:
+        return (RowRange(file.position, *document) for file in self._files for document in file.rows())
 
     def mend(self) -> bool:
         refused = [file for file in self._files if not file.is_mended]
@@ -56,7 +56,7 @@ class JsonReader(Reader):
 
     def _stage(self) -> None:
         structures = self._structures()
-        row = Shape()
+        row = JsonShape()
         columns = _columns(structures, row)
         self.place(column_names([keys[0] for keys, _ in columns], self.context.notice, trim=False))
         wanted = [(keys, shape, self._structure(at, shape)) for at, (keys, shape) in enumerate(columns)]
@@ -91,7 +91,7 @@ class JsonReader(Reader):
             except RecursionError:
                 raise Unreadable from None
 
-    def _structure(self, at: int, shape: Shape) -> object:
+    def _structure(self, at: int, shape: JsonShape) -> object:
         declared = self._declared(at)
         if declared and _is_nested(declared):
             shape.expect(self.context.cursor.sqltype(declared))
@@ -116,26 +116,26 @@ class JsonReader(Reader):
         if not all_plain and cursor.execute(f"{repeated} LIMIT 1").fetchall():
             raise Unreadable
 
-    def _typed(self, name: str, shape: Shape, structure: object, cell: str) -> tuple[Field, str]:
+    def _typed(self, name: str, shape: JsonShape, structure: object, cell: str) -> tuple[FileColumn, str]:
         declared = self.context.declared.get(name.lower())
         if structure == "JSON" and declared and declared != "JSON" and not _is_nested(declared):
             text = json_shapes.json_text(cell)
-            return Field(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
+            return FileColumn(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
         if structure == "JSON":
-            return Field(name, Kind.TYPED, "JSON"), f"CAST({json_shapes.json_text(cell)} AS JSON)"
+            return FileColumn(name, Kind.TYPED, "JSON"), f"CAST({json_shapes.json_text(cell)} AS JSON)"
         if structure != "VARCHAR":
             rows = read_parquet([self._path])
             value = json_shapes.typed(self.context, shape, cell, rows)
             type_name = self.context.cursor.execute(f"SELECT {value} FROM {rows} LIMIT 0").description[0][1]
-            return Field(name, Kind.TYPED, str(type_name)), value
+            return FileColumn(name, Kind.TYPED, str(type_name)), value
         if shape.kind == TRUTH and not declared:
-            return Field(name, Kind.TYPED, "BOOLEAN"), f"CAST({cell} AS BOOLEAN)"
+            return FileColumn(name, Kind.TYPED, "BOOLEAN"), f"CAST({cell} AS BOOLEAN)"
         kinds = {TEXT: Kind.STRING, NUMBER: Kind.NUMBER}
         kind = kinds.get(shape.kind, Kind.POINTED if self.context.source.nulls else Kind.MIXED)
-        return Field(name, kind), json_shapes.scalar_text(cell) if NUMBER in shape.kinds else cell
+        return FileColumn(name, kind), json_shapes.scalar_text(cell) if NUMBER in shape.kinds else cell
 
 
-def _columns(structures: Iterator[object], row: Shape) -> list[tuple[list[str], Shape]]:
+def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[str], JsonShape]]:
     """The keys of each column, and its shape. Keys that differ in letter case are one, unless a row has both."""
     apart: set[str] = set()
     try:
@@ -148,7 +148,7 @@ def _columns(structures: Iterator[object], row: Shape) -> list[tuple[list[str], 
     columns: dict[str, list[str]] = {}
     for key in row.fields:
         columns.setdefault(key if key.lower() in apart else key.lower(), []).append(key)
-    return [(keys, Shape.union([row.fields[key] for key in keys])) for keys in columns.values()]
+    return [(keys, JsonShape.union([row.fields[key] for key in keys])) for keys in columns.values()]
 
 
 def _is_nested(type_name: str) -> bool:

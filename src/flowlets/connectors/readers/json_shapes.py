@@ -8,9 +8,9 @@ from typing import cast
 
 from duckdb.sqltypes import DuckDBPyType
 
-from flowlets.connectors.readers.context import Context
-from flowlets.connectors.readers.inference import Guess, survey
-from flowlets.connectors.readers.reader import Field, Kind
+from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.inference import ColumnInference, survey
+from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.connectors.readers.readings import Reading, as_it_is
 from flowlets.model.names import quote_name
 from flowlets.model.tables import is_temporal
@@ -28,14 +28,14 @@ class TooDeep(Exception):
 
 
 @dataclass
-class Shape:
+class JsonShape:
     kinds: set[str] = field(default_factory=set)
-    fields: dict[str, Shape] = field(default_factory=dict)  # in the order in which they first appear
-    item: Shape | None = None
+    fields: dict[str, JsonShape] = field(default_factory=dict)  # in the order in which they first appear
+    item: JsonShape | None = None
     declared: str = ""  # its type, or its part of one
 
     @classmethod
-    def union(cls, shapes: Sequence[Shape]) -> Shape:
+    def union(cls, shapes: Sequence[JsonShape]) -> JsonShape:
         if len(shapes) == 1:
             return shapes[0]
         keys = dict.fromkeys(key for shape in shapes for key in shape.fields)
@@ -56,11 +56,11 @@ class Shape:
             self.kinds.add(OBJECT)
             for key, inner in structure.items():
                 if key not in self.fields:
-                    self.fields[key] = Shape()
+                    self.fields[key] = JsonShape()
                 self.fields[key].absorb(inner, depth + 1, in_list=in_list)
         elif isinstance(structure, list):
             self.kinds.add(LIST)
-            self.item = self.item or Shape()
+            self.item = self.item or JsonShape()
             self.item.absorb(structure[0], depth + 1, in_list=True)
         elif structure == "JSON":  # its word for an empty object, and for a list's items that differ
             self.kinds.add(ANYTHING if in_list else OBJECT)
@@ -73,10 +73,10 @@ class Shape:
             self.kinds.add(OBJECT)
             keys = {key.lower(): key for key in self.fields}
             for name, inner in cast("list[tuple[str, DuckDBPyType]]", declared.children):
-                self.fields.setdefault(keys.get(name.lower(), name), Shape()).expect(inner)
+                self.fields.setdefault(keys.get(name.lower(), name), JsonShape()).expect(inner)
         elif declared.id == "list" and self.kinds <= {LIST}:
             self.kinds.add(LIST)
-            self.item = self.item or Shape()
+            self.item = self.item or JsonShape()
             self.item.expect(cast("DuckDBPyType", declared.children[0][1]))
         elif declared.id == "map":
             self.kinds.add(ANYTHING)
@@ -137,20 +137,20 @@ def json_text(text: str) -> str:
     return f"""regexp_replace({text}, '"' || {_MARK} || '([^"]*)"', '\\1', 'g')"""
 
 
-def typed(context: Context, shape: Shape, cell: str, rows: str) -> str:
+def typed(context: ReadContext, shape: JsonShape, cell: str, rows: str) -> str:
     """`cell`, a list or struct of text in `rows`, with each number inside as the type that holds them all."""
     readings = {steps: _reading(context, cell, steps, kind, rows) for steps, kind in _leaves(shape, ())}
     return _rebuilt(shape, cell, (), readings)
 
 
-def _inside(shape: Shape) -> Iterator[tuple[int, Shape]]:
+def _inside(shape: JsonShape) -> Iterator[tuple[int, JsonShape]]:
     if shape.kind == OBJECT:
         yield from enumerate(shape.fields.values(), 1)
     elif shape.kind == LIST and shape.item:
         yield 0, shape.item
 
 
-def _leaves(shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
+def _leaves(shape: JsonShape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
     """The values whose type depends on what they hold."""
     if shape.kind == NUMBER or (shape.kind == TEXT and is_temporal(shape.declared)):
         yield steps, Kind.NUMBER if shape.kind == NUMBER else Kind.STRING
@@ -158,19 +158,19 @@ def _leaves(shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
         yield from _leaves(inner, (*steps, step))
 
 
-def _reading(context: Context, cell: str, steps: Steps, kind: Kind, rows: str) -> Reading:
+def _reading(context: ReadContext, cell: str, steps: Steps, kind: Kind, rows: str) -> Reading:
     for step in steps:
         if step:
             cell = f"struct_extract_at({cell}, {step})"
         else:
             cell, rows = "item", f"(SELECT unnest({cell}) AS item FROM {rows})"
     source = context.source.but(date_format=None) if kind is Kind.NUMBER else context.source
-    guess = Guess(Field(_LEAF, kind), _LEAF, None, source)
+    guess = ColumnInference(FileColumn(_LEAF, kind), _LEAF, None, source)
     survey(context.cursor, f"(SELECT {scalar_text(cell)} AS {_LEAF} FROM {rows})", [guess])
     return next(iter(guess.options.values())) if len(guess.options) == 1 else as_it_is(_LEAF)
 
 
-def _rebuilt(shape: Shape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:
+def _rebuilt(shape: JsonShape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:
     if shape.kind == OBJECT:
         fields = (
             f"{quote_name(key)} := {_rebuilt(inner, f'struct_extract_at({cell}, {at})', (*steps, at), readings)}"

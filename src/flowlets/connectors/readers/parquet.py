@@ -24,7 +24,7 @@ _FILE_ROWS = 2**40  # ordinals of one file
 _TAKEN = ("file_row_number", "file_index", HIDDEN)  # a column with such a name hides the one that gives the order
 
 
-class Run(NamedTuple):
+class FileRun(NamedTuple):
     """Files that follow each other and have the same columns."""
 
     first: int
@@ -36,12 +36,12 @@ class Run(NamedTuple):
         return read_parquet([file.path for file in self.files])
 
 
-def runs_of(cursor: Cursor, files: Sequence[DataFile]) -> list[Run]:
+def runs_of(cursor: Cursor, files: Sequence[DataFile]) -> list[FileRun]:
     schemas = [_columns(cursor, file) for file in files]
-    runs: list[Run] = []
+    runs: list[FileRun] = []
     for columns, numbered in groupby(enumerate(schemas), lambda pair: pair[1]):
         positions = [position for position, _ in numbered]
-        runs.append(Run(positions[0], files[positions[0] : positions[-1] + 1], columns))
+        runs.append(FileRun(positions[0], files[positions[0] : positions[-1] + 1], columns))
     return runs
 
 
@@ -50,7 +50,7 @@ def row_counts(cursor: Cursor, files: Sequence[DataFile]) -> list[int]:
     return [rows for (rows,) in cursor.execute(query).fetchall()]
 
 
-def types_by_name(runs: Sequence[Run]) -> dict[str, list[Column]]:
+def types_by_name(runs: Sequence[FileRun]) -> dict[str, list[Column]]:
     found: dict[str, list[Column]] = {}
     for run in runs:
         for column in run.columns:
@@ -62,7 +62,8 @@ def holding_type(held: Sequence[Column], declared: str | None) -> str | None:
     """The declared type, or else one of the files' types, if it holds any value of theirs."""
     types = list(dict.fromkeys(column.type for column in held))
     return next(
-        (wide for wide in ([declared] if declared else types) if all(widens(each, wide) for each in types)), None
+        (wide for wide in ([declared] if declared else types) if all(widens(type_name, wide) for type_name in types)),
+        None,
     )
 
 
@@ -84,7 +85,7 @@ def scan_in_place(
     return Scan(columns + ORIGIN * source.origin, sql, key, sum(row_counts(cursor, files)), standalone=sql)
 
 
-def _select(run: Run, columns: tuple[Column, ...], origin: bool) -> str:
+def _select(run: FileRun, columns: tuple[Column, ...], origin: bool) -> str:
     own = {column.name.lower(): f"stored.{quote_name(column.name)}" for column in run.columns}
     cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
     index = "CAST(file_index AS BIGINT)" if len(run.files) > 1 else "0"

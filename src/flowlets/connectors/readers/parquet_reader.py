@@ -7,27 +7,29 @@ from contextlib import suppress
 
 import duckdb
 
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.header import column_names
-from flowlets.connectors.readers.parquet import Run, holding_type, row_counts, runs_of
-from flowlets.connectors.readers.reader import Field, Kind, Reader, Stretch
+from flowlets.connectors.readers.parquet import FileRun, holding_type, row_counts, runs_of
+from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange
 from flowlets.connectors.readers.readings import by_cast
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name
 from flowlets.model.tables import NULL_TYPE, Column, is_float, is_list, is_number, is_struct
 
 
 class ParquetReader(Reader):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
-        self._runs: list[tuple[Run, list[int]]] = []
+        self._runs: list[tuple[FileRun, list[int]]] = []
         held: dict[int, list[Column]] = {}
         for run in runs_of(context.cursor, context.files):
             positions = self.place(column_names([column.name for column in run.columns], context.notice, trim=False))
             for position, column in zip(positions, run.columns, strict=True):
                 held.setdefault(position, []).append(column)
             # One file at a time, since a column may hide the name by which DuckDB tells them apart.
-            self._runs += [(Run(run.first + at, [file], run.columns), positions) for at, file in enumerate(run.files)]
+            self._runs += [
+                (FileRun(run.first + at, [file], run.columns), positions) for at, file in enumerate(run.files)
+            ]
         self.fields = [self._field(field.name, held[position]) for position, field in enumerate(self.fields)]
 
     def select(self) -> str:
@@ -40,32 +42,34 @@ class ParquetReader(Reader):
             selects.append(f"SELECT {self.lined_up(str(run.first), cells)} FROM {run.table} AS stored")
         return " UNION ALL ".join(selects)
 
-    def stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[RowRange]:
         with self.context.cursor.cursor() as cursor:
             counts = row_counts(cursor, self.context.files)
-        return (Stretch(position, 1, None, rows) for position, rows in enumerate(counts))
+        return (RowRange(position, 1, None, rows) for position, rows in enumerate(counts))
 
-    def _field(self, name: str, held: Sequence[Column]) -> Field:
+    def _field(self, name: str, held: Sequence[Column]) -> FileColumn:
         declared, types = self.context.declared.get(name.lower()), {column.type for column in held} - {NULL_TYPE}
         if types == {"VARCHAR"} and self.context.source.date_format:
-            return Field(name, Kind.STRING)
+            return FileColumn(name, Kind.STRING)
         if holder := holding_type(held, declared):
-            return Field(name, Kind.TYPED, holder)
-        if declared != "VARCHAR" and all(is_list(each) or is_struct(each) or each.startswith("MAP(") for each in types):
-            return Field(name, Kind.TYPED, self._merged(name, types))
+            return FileColumn(name, Kind.TYPED, holder)
+        if declared != "VARCHAR" and all(
+            is_list(type_name) or is_struct(type_name) or type_name.startswith("MAP(") for type_name in types
+        ):
+            return FileColumn(name, Kind.TYPED, self._merged(name, types))
         if all(map(is_number, types)):
-            return Field(name, Kind.FLOAT if any(map(is_float, types)) else Kind.NUMBER)
-        return Field(name, Kind.STRING if "VARCHAR" in types else Kind.POINTED)
+            return FileColumn(name, Kind.FLOAT if any(map(is_float, types)) else Kind.NUMBER)
+        return FileColumn(name, Kind.STRING if "VARCHAR" in types else Kind.POINTED)
 
     def _merged(self, name: str, types: set[str]) -> str:
         """DuckDB's choice for lists and structs, unless it would round a value inside them."""
-        union = " UNION ALL ".join(f"SELECT CAST(NULL AS {each})" for each in sorted(types))
+        union = " UNION ALL ".join(f"SELECT CAST(NULL AS {type_name})" for type_name in sorted(types))
         with suppress(duckdb.BinderException, duckdb.ConversionException):
             merged = str(self.context.cursor.execute(union).description[0][1])
-            if all(self._fits(name, each, merged) for each in types - {merged}):
+            if all(self._fits(name, type_name, merged) for type_name in types - {merged}):
                 return merged
         cause = f"the column {name!r} is {' in one file and '.join(sorted(types)[:2])} in another"
-        raise FlowletsError(cause, 'declare it as "VARCHAR" under [columns]', Place(self.context.title))
+        raise FlowletsError(cause, 'declare it as "VARCHAR" under [columns]', Location(self.context.title))
 
     def _fits(self, name: str, held: str, wanted: str) -> bool:
         cell = f"stored.{quote_name(name)}"

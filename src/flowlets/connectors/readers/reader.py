@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
-from flowlets.connectors.readers.context import Context
-from flowlets.connectors.readers.header import Cells, Name, column_names, filled, looks_like_data
+from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.header import Cells, HeaderName, column_names, filled, looks_like_data
 from flowlets.connectors.readers.parsed import MOST_UNITED
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.display import shown
-from flowlets.model.errors import Place, TooLarge
+from flowlets.model.errors import Location, TooLarge
 from flowlets.model.names import quote_text
 
 MOST_COLUMNS = 10_000
@@ -28,7 +28,7 @@ Payload = TypeVar("Payload")
 
 
 class Unreadable(Exception):
-    """A file has a fault that DuckDB lets pass."""
+    """A file has an error that DuckDB lets pass."""
 
 
 _REFUSALS = (
@@ -52,15 +52,15 @@ class Kind(Enum):
     TYPED = auto()  # the cells are not text: they have their type already
 
 
-class Field(NamedTuple):
+class FileColumn(NamedTuple):
     name: str
     kind: Kind = Kind.UNKNOWN
     type: str = "VARCHAR"
-    made_up: bool = False  # it has no name in the file, and goes if it has no values either
+    synthetic_input: bool = False  # it has no name in the file, and goes if it has no values either
     has_empty_text: bool = False  # "" is a value in it, and not a way to write NULL
 
 
-class Stretch(NamedTuple):
+class RowRange(NamedTuple):
     """Rows that follow each other in a file: one of any length, or several of a line each."""
 
     file: int
@@ -69,7 +69,7 @@ class Stretch(NamedTuple):
     rows: int = 1
 
 
-class Group(NamedTuple):
+class FileGroup(NamedTuple):
     """Files that are taken to write numbers and dates in the same way."""
 
     delimiter: str | None = None
@@ -80,10 +80,10 @@ class Reader(ABC):
     has_blank_rows = False  # a row of empty cells is layout, not data
     has_fixed_columns = True  # so a declared column that is not there is a mistake
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         self.context = context
-        self.fields: list[Field] = []
-        self.groups = [Group()]
+        self.fields: list[FileColumn] = []
+        self.groups = [FileGroup()]
         self._held: str | None = None
         self.blanked, self._blanking = 0, "false"
         self._positions: dict[str, int] = {}
@@ -97,7 +97,7 @@ class Reader(ABC):
         return self.select()
 
     @abstractmethod
-    def stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[RowRange]:
         """The same rows, from the files themselves."""
 
     def verify(self) -> None:  # noqa: B027 (most formats need nothing)
@@ -138,13 +138,13 @@ class Reader(ABC):
                 raise
         return read()
 
-    def place(self, names: Iterable[Name]) -> list[int]:
+    def place(self, names: Iterable[HeaderName]) -> list[int]:
         """The field of each of a file's columns. Columns of several files match by name."""
         positions = []
         for name in names:
             positions.append(self._positions.setdefault(name.text.lower(), len(self.fields)))
             if positions[-1] == len(self.fields):
-                self.fields.append(Field(name.text, made_up=name.made_up))
+                self.fields.append(FileColumn(name.text, synthetic_input=name.synthetic_input))
         self._limit_columns(len(self.fields))
         return positions
 
@@ -157,16 +157,18 @@ class Reader(ABC):
             self.context.notice(f"the first row, {start}, is read as column names; if it is data, set header = false")
         unnamed = not source.header and not any(name.text in self.context.declared for name in names)
         if unnamed and len(source.columns) == len(header):
-            names = [Name(name) for name in source.columns]
-        return tuple(self.place(name._replace(made_up=name.made_up and source.header) for name in names))
+            names = [HeaderName(name) for name in source.columns]
+        return tuple(
+            self.place(name._replace(synthetic_input=name.synthetic_input and source.header) for name in names)
+        )
 
     def _limit_columns(self, count: int) -> None:
         if count > MOST_COLUMNS:
-            raise TooLarge(f"over {MOST_COLUMNS:,} columns, which is the limit", place=Place(self.context.title))
+            raise TooLarge(f"over {MOST_COLUMNS:,} columns, which is the limit", place=Location(self.context.title))
 
     def lined_up(self, file: str, cells: dict[int, str]) -> str:
         """A select list with `cells` at their fields, and NULL at the others."""
-        values = (cells.get(at, f"CAST(NULL AS {each.type})") for at, each in enumerate(self.fields))
+        values = (cells.get(at, f"CAST(NULL AS {column.type})") for at, column in enumerate(self.fields))
         return ", ".join([f"CAST({file} AS BIGINT) AS file", *(f"{value} AS c{at}" for at, value in enumerate(values))])
 
     def copy(self, select: str, path: Path) -> int:
@@ -178,10 +180,10 @@ class Reader(ABC):
         options = f"{_PARQUET}, ROW_GROUP_SIZE {max(2048, min(122_880, _GROUP_BYTES // row_bytes))}"
         return int(cursor.execute(f"COPY ({select}) TO {quote_text(str(path))} ({options})").fetchall()[0][0])
 
-    def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[Stretch, Payload]]:
+    def locate(self, rows: Iterable[tuple[int, Payload]]) -> Iterator[tuple[RowRange, Payload]]:
         """Where each row is. Rows count from 1, and must rise."""
         stretches, passed = self.stretches(), 0
-        stretch, lines = Stretch(0, 0, None, 0), None
+        stretch, lines = RowRange(0, 0, None, 0), None
         for row, payload in rows:
             while row > passed + stretch.rows:
                 self.context.job.raise_if_cancelled()
@@ -189,7 +191,7 @@ class Reader(ABC):
                 stretch, lines = next(stretches), None
             offset = row - passed - 1
             lines = lines or (stretch.text.split("\n") if stretch.text and stretch.rows > 1 else None)
-            yield Stretch(stretch.file, stretch.line + offset, lines[offset] if lines else stretch.text), payload
+            yield RowRange(stretch.file, stretch.line + offset, lines[offset] if lines else stretch.text), payload
 
 
 def fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:

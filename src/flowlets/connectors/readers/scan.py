@@ -17,7 +17,7 @@ from flowlets.connectors.readers.parsed import Parsed, no_rejects
 from flowlets.disk import explaining, stamp
 from flowlets.engines import cache as caching
 from flowlets.engines.duckdb.engine import Engine
-from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Scan
 
@@ -37,7 +37,7 @@ class _Changed(Exception):
     """A file changed while it was being read."""
 
 
-def scan_files(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan:
+def scan_files(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Location) -> Scan:
     """How to read the source's files."""
     return scan_with_settings(engine, job, source, root=root, cache=cache, place=place)[0]
 
@@ -49,7 +49,7 @@ def scan_with_settings(
     *,
     root: Path,
     cache: Path,
-    place: Place,
+    place: Location,
     files: Sequence[Path] | None = None,
     keep: bool = True,
 ) -> tuple[Scan, dict[str, str]]:
@@ -58,7 +58,7 @@ def scan_with_settings(
     With `files`, only those are read, and a declared column that they lack is NULL. `keep=False` is for a file that is
     read once: the parsed rows go straight into `cache`, for the caller to clear.
     """
-    with blame(place):
+    with error_context(place):
         for _ in range(_ATTEMPTS):
             request = _Request(engine, job, source, root, files)
             try:
@@ -73,9 +73,9 @@ def scan_with_settings(
         )
 
 
-def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Place) -> Scan | None:
+def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Path, place: Location) -> Scan | None:
     """The first rows, typed by themselves. None if they cannot be read, or if `scan_files` would be as quick."""
-    with blame(place):
+    with error_context(place):
         request = _Request(engine, job, source, root, None)
     try:
         return request.head(cache / "sources")
@@ -184,7 +184,7 @@ def _no_file(pattern: str, root: Path) -> NeedsData:
         fix = f'to read a folder, use a glob such as "{Path(pattern, "*.csv")}"'
     elif os.path.exists(root / pattern):
         fix = "that is a pipe or a device, which can be read only once: save it as a file, or use `flowlets ingest`"
-    return NeedsData(f"no file matches {pattern!r}", fix, Place(keys=("path",)))
+    return NeedsData(f"no file matches {pattern!r}", fix, Location(keys=("path",)))
 
 
 def _code_version() -> str:

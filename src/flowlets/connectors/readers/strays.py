@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from flowlets.connectors.readers.columns import Typed
-from flowlets.connectors.readers.inference import Guess
+from flowlets.connectors.readers.inference import ColumnInference
 from flowlets.connectors.readers.numbers import Notation
 from flowlets.connectors.readers.reader import Kind, Reader
 from flowlets.connectors.readers.readings import Style
@@ -74,7 +74,7 @@ def _notice_lost_zeros(reader: Reader, column: Typed) -> None:
         reader.context.notice(f"{cause}; if it is a code, declare VARCHAR")
 
 
-def _why(guess: Guess, style: Style, strays: int, first: str) -> str:
+def _why(guess: ColumnInference, style: Style, strays: int, first: str) -> str:
     if strays and first.strip().lower() == guess.field.name.lower():
         return "the header stands here again; remove the line, or read the parts as a glob"
     if strays and style.noun == Notation.noun and re.fullmatch(r"[0+]\d+", first):
@@ -87,9 +87,9 @@ def _why(guess: Guess, style: Style, strays: int, first: str) -> str:
     return f"no type is sure to keep values such as {shown(max(guess.values, key=len))} as they are; {_DECLARE}"
 
 
-def _looks(guess: Guess) -> str | None:
+def _looks(guess: ColumnInference) -> str | None:
     if all(map(_VERSION.fullmatch, guess.sample)):
         return None
-    if all(map(_NUMBER.fullmatch, guess.sample)) and any(set(each) & set(".,") for each in guess.sample):
+    if all(map(_NUMBER.fullmatch, guess.sample)) and any(set(text) & set(".,") for text in guess.sample):
         return f"its numbers are in quotes, or have another decimal mark than the file's others; {_DECLARE}"
-    return next((why for look, why in _LOOKS.items() if all(re.fullmatch(look, each) for each in guess.sample)), None)
+    return next((why for look, why in _LOOKS.items() if all(re.fullmatch(look, text) for text in guess.sample)), None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from flowlets.connectors.readers.files import DataFile
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.paths import path_list
-from flowlets.model.errors import FlowletsError, Place, TooLarge
+from flowlets.model.errors import FlowletsError, Location, TooLarge
 from flowlets.model.job import Job
 
 UTF_8 = "utf-8"
@@ -28,7 +28,7 @@ def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) ->
             name = codecs.lookup(declared).name
         except (LookupError, ValueError):
             fix = 'use a name such as "utf-8", "utf-16" or "cp1252"'
-            raise FlowletsError(f"unknown encoding {declared!r}", fix, Place(keys=("encoding",))) from None
+            raise FlowletsError(f"unknown encoding {declared!r}", fix, Location(keys=("encoding",))) from None
         return UTF_8 if name == "utf-8-sig" else name
     decoder, beyond_ascii = codecs.getincrementaldecoder(UTF_8)(), False
     with file.open() as stream:
@@ -77,7 +77,7 @@ def longer(length: int) -> int:
     return max(length + 1, min(4 * length, LONGEST_ROW + 2))
 
 
-def row_too_long(place: Place) -> TooLarge:
+def row_too_long(place: Location) -> TooLarge:
     cause = f"the row is longer than the limit of {LONGEST_ROW:,} characters"
     return TooLarge(cause, "look for a quote or a bracket that is left open", place)
 
@@ -116,7 +116,7 @@ def from_originals(sql: str, files: Sequence[DataFile], copies: Sequence[DataFil
     return sql.replace("compression='none'", "compression='gzip'")
 
 
-def refuse_bomb(size: int, packed_size: int, place: Place) -> None:
+def refuse_bomb(size: int, packed_size: int, place: Location) -> None:
     if size > max(ANY_FILE_BYTES, MOST_RATIO * packed_size):
         cause = (
             f"the file unpacks to over {ANY_FILE_BYTES >> 20} MB and {MOST_RATIO} times its size, which is the limit"

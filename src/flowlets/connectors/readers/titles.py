@@ -25,7 +25,7 @@ def header_position(rows: Sequence[Cells], *, may_be_lists: bool = True) -> int 
     if _starts_a_table(rows[found:]):
         return found
     for rank, at in enumerate(used[1 : _MOST_TITLES + 1], 1):
-        above, below = [rows[each] for each in used[:rank]], [rows[each] for each in used[rank + 1 :]]
+        above, below = [rows[index] for index in used[:rank]], [rows[index] for index in used[rank + 1 :]]
         if _Split(above, rows[at], below, at - used[0] > rank, may_be_lists).is_likely():
             found = at
             if not _is_caption(rows[at]):
@@ -96,7 +96,7 @@ class _Split(NamedTuple):
             if is_padded and fullest == len(last) - 1 > 1 and filled(titles[0][-1:]) and not looks_like_data(titles[0]):
                 return len(titles) == 1 and self._names_values()  # or else a header that lacks one name
             # A small table above is data, not a title.
-            is_table = len(titles) > 2 and fullest > 1 and all(is_value(filled(each)[0]) for each in titles[1:])
+            is_table = len(titles) > 2 and fullest > 1 and all(is_value(filled(title)[0]) for title in titles[1:])
             return not is_table and (bool(self.rows) or fullest == 1)
         if fullest == 1:
             return any(is_value(cell) for row in self.rows for cell in filled(row)) or self._heads_text()

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from flowlets.connectors.readers.columns import Typing
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.declared import ORIGIN
 from flowlets.connectors.readers.parsed import REJECTS, Parsed, selection
 from flowlets.connectors.readers.reader import Reader
@@ -41,7 +41,7 @@ def write_foreseen(reader: Reader, typing: Typing, path: Path) -> Parsed | None:
     return None
 
 
-def write_rejects(context: Context, path: Path) -> None:
+def write_rejects(context: ReadContext, path: Path) -> None:
     types = ", ".join(f"{name}: '{type_name}'" for name, type_name in (("position", "BIGINT"), *REJECTS))
     context.cursor.execute(
         f"COPY (SELECT * FROM read_json({path_list([context.rejects_file()])}, format='newline_delimited',"
@@ -86,14 +86,14 @@ def _storable(type_name: str) -> str:
     return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT") else parquet_type(type_name)
 
 
-def _all_null(context: Context, typing: Typing, path: Path) -> list[int]:
+def _all_null(context: ReadContext, typing: Typing, path: Path) -> list[int]:
     if not (blank := [at for at, column in enumerate(typing.columns) if column.is_blank]):
         return []
     query = f"SELECT {', '.join(f'count(v{at})' for at in blank)} FROM {read_parquet([path])}"
     return [at for at, count in zip(blank, context.cursor.execute(query).fetchall()[0], strict=True) if not count]
 
 
-def _origin(context: Context, path: Path) -> list[str]:
+def _origin(context: ReadContext, path: Path) -> list[str]:
     query = f"SELECT file, min(file_row_number) FROM {read_parquet([path])} GROUP BY file"
     starts = dict(context.cursor.execute(query).fetchall())
     names = ", ".join(quote_text(file.name) for file in context.files)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import TextIO
 
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.header import Cells, filled
-from flowlets.connectors.readers.reader import Kind, Reader, Stretch
+from flowlets.connectors.readers.reader import Kind, Reader, RowRange
 from flowlets.connectors.readers.titles import header_position
-from flowlets.connectors.readers.xlsx_sheets import Fraction, Number, Sheet, open_sheet
+from flowlets.connectors.readers.xlsx_sheets import FractionCell, NumberCell, Sheet, open_sheet
 from flowlets.engines.duckdb.paths import path_list
 
 _HEAD = 60
@@ -23,7 +23,7 @@ Line = tuple[int, Cells]
 class XlsxReader(Reader):
     has_blank_rows = True
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
         self._path, self._longest = context.scratch / "cells.ndjson", 0
         self._last: dict[int, dict[int, str | None]] = {}
@@ -33,9 +33,9 @@ class XlsxReader(Reader):
                 with open_sheet(context, file) as sheet:
                     self._copy(position, sheet, copy)
         for at, held in self._classes.items():
-            if held & {Number, Fraction} and str not in held:
+            if held & {NumberCell, FractionCell} and str not in held:
                 self.fields[at] = self.fields[at]._replace(kind=Kind.NUMBER)
-            elif Fraction in held:
+            elif FractionCell in held:
                 self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED)
 
     def select(self) -> str:
@@ -52,10 +52,10 @@ class XlsxReader(Reader):
     def last_rows(self) -> dict[int, dict[int, str | None]]:
         return self._last
 
-    def stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[RowRange]:
         with open(self._path, encoding="ascii") as copy:
             for row in map(json.loads, copy):
-                yield Stretch(row["file"], row["line"], None)
+                yield RowRange(row["file"], row["line"], None)
 
     def _copy(self, position: int, sheet: Sheet, copy: TextIO) -> None:
         source, file = self.context.source, self.context.files[position]

@@ -16,11 +16,11 @@ from zipfile import BadZipFile, ZipFile
 from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
-from flowlets.connectors.readers.context import Context
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.text import refuse_bomb
 from flowlets.connectors.writers.workbook import MOST_ROWS
-from flowlets.model.errors import FlowletsError, Place, TooLarge, suggest
+from flowlets.model.errors import FlowletsError, Location, TooLarge, suggest
 
 MOST_BYTES = 1 << 30  # unpacked; the workbook's texts are all held in memory
 
@@ -36,16 +36,16 @@ _MOST_NOTES = 20  # rows
 _NOISE_FREE_DIGITS = 12
 
 
-class Number(str):
+class NumberCell(str):
     """The text of a cell that holds a number."""
 
 
-class Fraction(Number):
+class FractionCell(NumberCell):
     """One that is written with a point, whatever the sheet's texts use."""
 
 
 class Sheet:
-    def __init__(self, context: Context, file: DataFile, archive: ZipFile, book: Any) -> None:
+    def __init__(self, context: ReadContext, file: DataFile, archive: ZipFile, book: Any) -> None:
         self._context, self._file, self._archive = context, file, archive
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # many programs state the wrong ones, which would cut rows off
@@ -67,11 +67,11 @@ class Sheet:
         with self._archive.open(self._sheet._worksheet_path) as part:
             for xml in _overlapping(part):
                 formulas = _NEVER_CALCULATED.finditer(xml) if re.search(rb"[<:]f[ >]", xml) else ()
-                if cell := next((each for each in formulas if int(each[2]) >= first_line), None):
+                if cell := next((match for match in formulas if int(match[2]) >= first_line), None):
                     cause = f"the formula in {cell[1].decode()}{cell[2].decode()} has never been calculated"
                     fix = "open the workbook in a spreadsheet, and save it"
                     raise FlowletsError(cause, fix, self._file.at(int(cell[2])))
-                if merged := next((each[1] for each in _MERGED.finditer(xml) if int(each[2]) >= first_line), None):
+                if merged := next((match[1] for match in _MERGED.finditer(xml) if int(match[2]) >= first_line), None):
                     text = f"of merged cells such as {merged.decode()}, only the first has the value; see the fill op"
                     return self._context.notice(text, self._file.name)
         return None
@@ -81,7 +81,7 @@ class Sheet:
             titles = {sheet.title.strip().lower(): sheet for sheet in sheets}
             if wanted.strip().lower() not in titles:
                 fix = suggest(wanted, [sheet.title for sheet in sheets])
-                raise FlowletsError(f"{self._file.name} has no sheet {wanted!r}", fix, Place(keys=("sheet",)))
+                raise FlowletsError(f"{self._file.name} has no sheet {wanted!r}", fix, Location(keys=("sheet",)))
             return titles[wanted.strip().lower()]
         used = [sheet for sheet in sheets if _has_values(sheet)]
         shown = [sheet for sheet in used if sheet.sheet_state == "visible"] or used or sheets
@@ -93,7 +93,7 @@ class Sheet:
 
 
 @contextmanager
-def open_sheet(context: Context, file: DataFile) -> Iterator[Sheet]:
+def open_sheet(context: ReadContext, file: DataFile) -> Iterator[Sheet]:
     with file.open() as stream, warnings.catch_warnings(action="ignore"):
         try:
             with ZipFile(stream) as archive:
@@ -123,7 +123,7 @@ def _is_notes(sheet: Any) -> bool:
     rows = list(islice(sheet.iter_rows(values_only=True), _MOST_NOTES + 1))
     values = [[value for value in row if value is not None] for row in rows]
     return len(rows) <= _MOST_NOTES and all(
-        len(row) < 2 and all(isinstance(each, str) for each in row) for row in values
+        len(row) < 2 and all(isinstance(cell, str) for cell in row) for row in values
     )
 
 
@@ -144,7 +144,7 @@ def _text(cell: Any) -> str | None:
         text = _digits(value)
         if (width := _padding(cell.number_format)) and text.isdigit():
             return text.zfill(width)
-        return Fraction(text) if "." in text else Number(text)
+        return FractionCell(text) if "." in text else NumberCell(text)
     if isinstance(value, datetime):
         has_time = value.time() != time() or "h" in cell.number_format.lower()
         return str(value if has_time else value.date())

@@ -51,7 +51,7 @@ def with_groups(
 
 def _merged(run: Run, rollup: Rollup, batch: str, old: str) -> str:
     """A table like `batch`, in which each group also holds what was stored of it."""
-    hidden = ", ".join(quote_name(each.name) for each in rollup.groups.columns[len(rollup.aggregate.columns) :])
+    hidden = ", ".join(quote_name(column.name) for column in rollup.groups.columns[len(rollup.aggregate.columns) :])
     values = {key.name: quote_name(key.name) for key in rollup.keys} | dict(rollup.combined)
     cells = ", ".join(
         f"CAST({values.get(name, 'NULL')} AS {type_name}) AS {quote_name(name)}"
@@ -67,7 +67,7 @@ def _merged(run: Run, rollup: Rollup, batch: str, old: str) -> str:
 
 def _with_table(writer: Writer, run: Run, manifest: Manifest, table: str, columns: tuple[Column, ...]) -> Manifest:
     """Add the table's rows, as parts of about equal size."""
-    lists = [each.name for each in columns if each.name.startswith(HIDDEN) and is_list(each.type)]
+    lists = [column.name for column in columns if column.name.startswith(HIDDEN) and is_list(column.type)]
     lengths = " + ".join(f"coalesce(sum(len({quote_name(name)})), 0)" for name in lists) or "0"
     ((count, values),) = _fetch(run, f"SELECT count(*), {lengths} FROM {table}")
     pieces = 1 + (count + values // _VALUES_PER_GROUP) // _PART_GROUPS

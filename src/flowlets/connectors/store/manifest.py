@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 
 FORMAT = 1
@@ -70,7 +70,7 @@ def decode(content: bytes, path: Path) -> Manifest:
         data = json.loads(content)
         if data["format"] > FORMAT:
             cause = f"the stored rows have format {data['format']}, and this release reads up to format {FORMAT}"
-            raise FlowletsError(cause, "upgrade flowlets", Place(str(path)))
+            raise FlowletsError(cause, "upgrade flowlets", Location(str(path)))
         schemas = [tuple(Column(*column) for column in schema) for schema in data["schemas"]]
         for key in _LISTS:
             data[key] = tuple(Part(**{**part, "columns": schemas[part["columns"]]}) for part in data[key])
@@ -84,4 +84,4 @@ def decode(content: bytes, path: Path) -> Manifest:
 
 def damaged(path: Path, how: str = "damaged") -> FlowletsError:
     fix = "restore the whole store from a backup; or, for a target, delete its folder and it is computed again"
-    return FlowletsError(f"this file of the store is {how}", fix, Place(str(path)))
+    return FlowletsError(f"this file of the store is {how}", fix, Location(str(path)))

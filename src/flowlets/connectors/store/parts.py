@@ -16,7 +16,7 @@ from flowlets.disk import explaining, sync
 from flowlets.engines.duckdb.engine import Engine, EngineError
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Query, Scan
@@ -152,7 +152,7 @@ def _refusal(held: Column, wanted: str | None, value: str) -> FlowletsError:
     if wanted is None:
         cause = f"the column {held.name!r} is gone, but stored rows have values in it, such as {shown(value)}"
         fix = f'put it back under [columns] as "{held.type}"; a pipeline can drop or rename it'
-        return FlowletsError(cause, fix, Place(keys=("columns",)))
+        return FlowletsError(cause, fix, Location(keys=("columns",)))
     cause = f"the column {held.name!r} is stored as {held.type}, and {wanted} would not keep its value {shown(value)}"
     fix = f"set it back to {held.type} or a wider type, or retract the batches with such values"
-    return FlowletsError(cause, fix, Place(keys=("columns", held.name)))
+    return FlowletsError(cause, fix, Location(keys=("columns", held.name)))

@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from flowlets.connectors.store.manifest import Manifest, damaged, decode, encode
 from flowlets.disk import explaining, sync, write_file
-from flowlets.model.errors import FlowletsError, NeedsData, Place
+from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 
 _MANIFEST, _REPLACED = "manifest.json", "replaced-"
@@ -86,7 +86,7 @@ class Table:
             return open(self._manifest, "rb", buffering=0)
         except PermissionError:
             fix = "join the folder's group, or ask its owner to open it with chmod"
-            raise NeedsData("cannot read: Permission denied", fix, Place(str(self.folder))) from None
+            raise NeedsData("cannot read: Permission denied", fix, Location(str(self.folder))) from None
         except FileNotFoundError:
             pass
         if not any(self.folder.glob("*.parquet")):

@@ -13,7 +13,7 @@ from flowlets.connectors.writers import encoders
 from flowlets.connectors.writers.framing import DELIMITERS, framed
 from flowlets.connectors.writers.table import table_text, terminal_width
 from flowlets.disk import explaining
-from flowlets.model.errors import FlowletsError, Place, suggest
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import Query
 
@@ -40,7 +40,7 @@ def format_of(path: Path | str) -> str:
         raise FlowletsError(
             "the file's name does not tell a format",
             f"end it in one of {endings}; the text formats also take .gz",
-            Place(str(path)),
+            Location(str(path)),
         )
     return f"{format}.gz" if name.endswith(".gz") else format
 

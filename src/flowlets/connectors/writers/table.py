@@ -32,7 +32,7 @@ def table_text(
     batches = iter(batches)
     first = next(batches, [])
     layout = _Layout(columns, first, width, lines_per_cell)
-    head = layout.row([column.name for column in columns]) + "─┼─".join("─" * each for each in layout.widths) + "\n"
+    head = layout.row([column.name for column in columns]) + "─┼─".join("─" * width for width in layout.widths) + "\n"
     count = 0
     for batch in chain([first], batches):
         yield head + "".join(map(layout.row, batch))
@@ -101,4 +101,6 @@ def _start(text: str, width: int) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(1 + (east_asian_width(each) in "WF") for each in text if category(each) not in ("Mn", "Me", "Cf"))
+    return sum(
+        1 + (east_asian_width(character) in "WF") for character in text if category(character) not in ("Mn", "Me", "Cf")
+    )

@@ -119,17 +119,17 @@ class Binder:
                     raise FlowletsError("a SQL step is one SELECT")
                 described = self._sandbox.execute(statements[0], dict(values)).fetchall()
         except duckdb.Error as error:
-            raise _fault(str(error), sql) from None
+            raise _error(str(error), sql) from None
         return tuple(Column(name, type_name) for name, type_name, *_ in described)
 
 
-def _fault(message: str, sql: str) -> FlowletsError:
+def _error(message: str, sql: str) -> FlowletsError:
     kind, _, body = message.partition(" Error: ")
     details = json.loads(body) if body.startswith("{") else {}  # the client's own errors are plain text
-    fault = _reworded(explain(f"{kind} Error: {details.get('exception_message', body)}"))
+    error = _reworded(explain(f"{kind} Error: {details.get('exception_message', body)}"))
     if "position" in details:
-        fault.sql_from_here = sql.encode()[int(details["position"]) :].decode(errors="ignore")
-    return fault
+        error.sql_from_here = sql.encode()[int(details["position"]) :].decode(errors="ignore")
+    return error
 
 
 def _reworded(error: EngineError) -> FlowletsError:

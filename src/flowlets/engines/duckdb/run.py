@@ -10,7 +10,7 @@ from typing import Any
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import select_all, select_rows, statement
-from flowlets.model.errors import FlowletsError, blame
+from flowlets.model.errors import FlowletsError, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Query
@@ -38,7 +38,10 @@ class Run:
             self.cursor.begin()  # now() stands still in a transaction
             self._in_transaction = True
         offenders = [
-            check.offenders for each in everything for check in each.checks if check.offenders.key not in self._checked
+            check.offenders
+            for relation in everything
+            for check in relation.checks
+            if check.offenders.key not in self._checked
         ]
         to_hold = worth_holding(roots, [*counted, *offenders], self.held)
         for relation in everything:
@@ -81,7 +84,7 @@ class Run:
             with translating():
                 yield
         except EngineError as error:
-            raise (self._at_fault(relation) if error.kind in _OF_THE_DATA else None) or error from None
+            raise (self._at_error(relation) if error.kind in _OF_THE_DATA else None) or error from None
 
     def check(self, relation: Relation) -> None:
         """The checks of this one relation."""
@@ -92,17 +95,17 @@ class Run:
             with self.explaining(offenders):
                 first = self.fetch(select_rows(offenders, self.held, as_text=True, tail="\nLIMIT 1"))
             if first:
-                with blame(relation.place):
-                    raise check.explain(dict(zip((each.name for each in offenders.columns), first[0], strict=True)))
+                with error_context(relation.place):
+                    raise check.explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
             self._checked.add(offenders.key)
 
-    def _at_fault(self, relation: Relation) -> FlowletsError | None:
+    def _at_error(self, relation: Relation) -> FlowletsError | None:
         if self._in_transaction:
             self.cursor.rollback()
             self.held = {key: table for key, table in self.held.items() if not table.startswith("held_")}
             self._in_transaction = False
         for suspect in _not_held([relation], self.held):
-            cells = ", ".join(quote_name(each.name) for each in suspect.columns)
+            cells = ", ".join(quote_name(column.name) for column in suspect.columns)
             try:
                 self.fetch(statement(f"SELECT max(hash({cells})) FROM {suspect.name}", [suspect], held=self.held))
             except EngineError as error:
@@ -120,10 +123,10 @@ def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: 
     costly: set[str] = set()
     depth: Counter[str] = Counter()
     for relation in everything:
-        key, inputs = relation.key, [each.key for each in relation.inputs]
+        key, inputs = relation.key, [node.key for node in relation.inputs]
         if not inputs and not relation.random:
             continue
-        depth[key] = 1 + max((depth[each] for each in inputs), default=0)
+        depth[key] = 1 + max((depth[input_key] for input_key in inputs), default=0)
         if relation.random or not relation.row_wise or len(inputs) > 1 or costly.intersection(inputs):
             costly.add(key)
         if branches[key] > 1 or (readers[key] > 1 and key in costly) or depth[key] > _LONGEST_CHAIN:
@@ -139,4 +142,4 @@ def _not_held(roots: Sequence[Relation], held: Container[str], *, with_checks: b
 
 
 def _readers(roots: Sequence[Relation], relations: Sequence[Relation]) -> Counter[str]:
-    return Counter(each.key for each in (*roots, *(each for relation in relations for each in relation.inputs)))
+    return Counter(read.key for read in (*roots, *(node for relation in relations for node in relation.inputs)))

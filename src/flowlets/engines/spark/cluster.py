@@ -106,11 +106,11 @@ def _explained(message: str, about: Statement | None) -> FlowletsError:
     relations = about.relations if about else ()
     named, line = RELATION_NAME.match(cause), re.search(r"\(line (\d+), pos|; line (\d+) pos", message)
     if named:
-        at_fault, cause = [each for each in relations if each.name == named[0]], cause[named.end() + 2 :]
+        culprit, cause = [relation for relation in relations if relation.name == named[0]], cause[named.end() + 2 :]
     else:
-        at_fault = list(relations[int(line[1] or line[2]) - 1 :]) if line else []
+        culprit = list(relations[int(line[1] or line[2]) - 1 :]) if line else []
         cause = f"Spark: {_ADVICE.sub('', cause)[:400]}"
-    place = at_fault[0].place if at_fault else NOWHERE
+    place = culprit[0].place if culprit else NOWHERE
     if kind == "PATH_NOT_FOUND":
         return NeedsData(cause, "check the path, and that every machine of the cluster can read it", place)
     if "No FileSystem for scheme" in message or "ClassNotFoundException" in message:

@@ -13,11 +13,11 @@ from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.engines.spark.launch import SparkSession
 from flowlets.engines.spark.translate.ordering import order_by
 from flowlets.engines.spark.translate.rendering import text_of
-from flowlets.engines.spark.translate.sources import Location, without_globs
+from flowlets.engines.spark.translate.sources import HadoopPath, without_globs
 from flowlets.engines.spark.translate.statement import Statement, rows_of
 from flowlets.engines.spark.translate.tables import select_list
 from flowlets.engines.spark.translate.types import change_leaves, leaf_types, spark_type, stored_as, with_leaves
-from flowlets.engines.spark.translate.values import NotPortable, Value, name, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name, quoted
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import TooLarge
 from flowlets.model.job import Job
@@ -38,15 +38,15 @@ def staged_file(cursor: Cursor, job: Job, source: Relation, cache: Path) -> str:
         return {}
 
     folder, _ = caching.entry(cache / "sources", caching.digest("spark", source.label), source.key, job, build)
-    location = Location(f"file://{without_globs(str(folder.absolute()))}/rows.parquet", single=True)
-    cells = select_list((each.name, f"f.c{at}") for at, each in enumerate(source.all_columns))
+    location = HadoopPath(f"file://{without_globs(str(folder.absolute()))}/rows.parquet", single=True)
+    cells = select_list((column.name, f"f.c{at}") for at, column in enumerate(source.all_columns))
     return f"SELECT {cells} FROM {location.table('parquet')}"
 
 
 def staged_text(cursor: Cursor, source: Relation) -> str:
     """Spark SQL that holds the source's rows."""
     columns = source.all_columns
-    if any("BLOB" in leaf_types(each.type) for each in columns):
+    if any("BLOB" in leaf_types(column.type) for column in columns):
         raise NotPortable("sending a BLOB column to a cluster", "put the file where the cluster can read it")
     cells = ", ".join(f"c{at}: CAST({quote_name(key)} AS {_as_text(to)})" for at, (key, to) in enumerate(columns))
     cursor.execute(f"SELECT CAST(to_json({{{cells}}}) AS VARCHAR) FROM ({source.sql})")
@@ -56,7 +56,7 @@ def staged_text(cursor: Cursor, source: Relation) -> str:
         if (size := size + sum(len(line) for (line,) in batch)) > _MOST_SENT:
             fix = "put it where the cluster can read it, as Parquet or with all its [columns], and give its URI as path"
             raise TooLarge(f"{source.label!r} is over {_MOST_SENT >> 20} MB, too large to send to the cluster", fix)
-    schema = ", ".join(f"c{at} {spark_type(_as_text(each.type))}" for at, each in enumerate(columns))
+    schema = ", ".join(f"c{at} {spark_type(_as_text(column.type))}" for at, column in enumerate(columns))
     cells = select_list((key, f"CAST(f.c{at} AS {spark_type(to)})") for at, (key, to) in enumerate(columns))
     document = quoted(f"[{','.join(lines)}]")
     return f"SELECT {cells} FROM inline(from_json({document}, {quoted(f'array<struct<{schema}>>')})) AS f"
@@ -65,7 +65,7 @@ def staged_text(cursor: Cursor, source: Relation) -> str:
 def outgoing(relation: Relation, *, as_json: bool, most: int | None = None) -> str:
     """The SELECT of the rows in their order, for `receive`."""
     rows = rows_of(relation)
-    cells = [(f"c{at}", each.value) for at, each in enumerate(rows.fields)]
+    cells = [(f"c{at}", column.value) for at, column in enumerate(rows.fields)]
     listed = ", ".join(
         f"{change_leaves(value, _sent) if as_json else f'CAST({value.sql} AS {spark_type(value.type)})'} AS {name(key)}"
         for key, value in cells
@@ -84,7 +84,7 @@ def receive(
     if as_json:
         with explaining("write", folder), open(folder / "rows", "w", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for (line,) in frame.toLocalIterator())
-        types = ", ".join(f"c{at}: {quote_text(_as_text(each.type))}" for at, each in enumerate(columns))
+        types = ", ".join(f"c{at}: {quote_text(_as_text(column.type))}" for at, column in enumerate(columns))
         options = f"format='newline_delimited', hive_partitioning=false, maximum_object_size={2**28}"
         table = f"read_json({quote_text(str(folder / 'rows'))}, {options}, columns={{{types}}})"
     else:
@@ -98,7 +98,7 @@ def _as_text(type_name: str) -> str:
     return with_leaves(type_name, lambda _: "VARCHAR")
 
 
-def _sent(value: Value) -> str:
+def _sent(value: SparkValue) -> str:
     if value.type == "BLOB":
         return rf"regexp_replace(hex({value.sql}), '..', '\\\\x$0')"
     return f"string({value.sql})" if value.type in ("DOUBLE", "FLOAT") else text_of(value, "UTC")

@@ -6,7 +6,7 @@ from typing import Any
 
 from flowlets.engines.duckdb.type_names import canonical_type
 from flowlets.engines.spark.cluster import Cluster
-from flowlets.engines.spark.translate.sources import Location
+from flowlets.engines.spark.translate.sources import HadoopPath
 from flowlets.engines.spark.translate.values import NotPortable
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.names import quote_name
@@ -34,7 +34,7 @@ def files_under(cluster: Cluster, uri: str, *, deep: bool) -> set[str]:
     return set(cluster.do(lambda spark: spark.read.format("binaryFile").options(**options).load(uri).inputFiles()))
 
 
-def require_all_read(cluster: Cluster, location: Location) -> None:
+def require_all_read(cluster: Cluster, location: HadoopPath) -> None:
     """Spark passes over the folders inside a folder, unless they are named like day=2024-01-05."""
     everything = files_under(cluster, location.uri, deep=True)
     if not everything:
@@ -43,7 +43,7 @@ def require_all_read(cluster: Cluster, location: Location) -> None:
         raise FlowletsError(f"Spark would leave out {min(unread)}", "write one * for each level of folders")
 
 
-def parquet_columns(cluster: Cluster, location: Location) -> list[Column]:
+def parquet_columns(cluster: Cluster, location: HadoopPath) -> list[Column]:
     schema = cluster.do(lambda spark: spark.read.option("mergeSchema", "true").parquet(location.uri).schema.jsonValue())
     return [Column(field["name"], canonical_type(_spelt(field["type"]))) for field in schema["fields"]]
 

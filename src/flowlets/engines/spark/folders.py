@@ -16,9 +16,9 @@ from flowlets.engines.spark.translate.sources import without_globs
 from flowlets.engines.spark.translate.statement import rows_of
 from flowlets.engines.spark.translate.tables import select_list
 from flowlets.engines.spark.translate.types import change_leaves, spark_type
-from flowlets.engines.spark.translate.values import Value
+from flowlets.engines.spark.translate.values import SparkValue
 from flowlets.ir.relation import Relation
-from flowlets.model.errors import FlowletsError, NeedsData, Place, blame
+from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.tables import is_float, is_temporal
 
 # Left alone, Spark trims text, escapes with a backslash and leaves out NULLs.
@@ -35,7 +35,7 @@ class Folder(NamedTuple):
     uri: str
     format: str  # may end in .gz
     rows: Relation
-    place: Place
+    place: Location
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def _without_renaming(run: SparkRun, folders: Sequence[Folder]) -> Iterator[None
 
 
 def _require_only_parts(run: SparkRun, folder: Folder) -> None:
-    with blame(folder.place), suppress(NeedsData):
+    with error_context(folder.place), suppress(NeedsData):
         files = files_under(run.cluster, without_globs(folder.uri), deep=True)
         if found := sorted(file for file in files if not file.rpartition("/")[2].startswith("part-")):
             cause = f"{folder.uri} is not a folder of parts from an earlier run: there is {found[0]}"
@@ -79,19 +79,19 @@ def _require_only_parts(run: SparkRun, folder: Folder) -> None:
 
 def _write(run: SparkRun, folder: Folder, uri: str) -> None:
     plain, rows, zone = folder.format.removesuffix(".gz"), rows_of(folder.rows), run.translation.setting.zone
-    cells = select_list((each.name, _cell(each.value, plain, zone)) for each in rows.fields)
+    cells = select_list((column.name, _cell(column.value, plain, zone)) for column in rows.fields)
     statement = run.statement(f"SELECT {cells} FROM {rows.sql}{order_by(rows.arrival)}", folder.rows)
     writer, options = FORMATS[plain]
     options = options if plain == folder.format else {**options, "compression": "gzip"}
-    with blame(folder.place):
+    with error_context(folder.place):
         run.cluster.do(
             lambda spark: spark.sql(statement.sql).write.format(writer).options(**options).mode("overwrite").save(uri),
             statement,
         )
 
 
-def _cell(value: Value, format: str, zone: str) -> str:
-    def for_json(leaf: Value) -> str:
+def _cell(value: SparkValue, format: str, zone: str) -> str:
+    def for_json(leaf: SparkValue) -> str:
         if is_float(leaf.type):
             return f"if(abs({leaf.sql}) < double('inf'), {leaf.sql}, NULL)"
         return text_of(leaf, zone) if is_temporal(leaf.type) else leaf.sql

@@ -20,12 +20,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.settings import SparkSettings
 
 SparkSession = Any  # pyspark is an extra
 
-_SETTINGS = Place("flowlets.toml")
+_SETTINGS = Location("flowlets.toml")
 _PATIENCE = 5  # seconds for a cluster to answer
 _LEAST_JAVA = 17
 _SECRET = re.compile("secret|password|token|key", re.IGNORECASE)

@@ -12,7 +12,7 @@ from flowlets.engines.spark import exchange
 from flowlets.engines.spark.cluster import Cluster
 from flowlets.engines.spark.translate.statement import Statement, Translation
 from flowlets.ir.relation import Relation
-from flowlets.model.errors import blame
+from flowlets.model.errors import error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Query
 
@@ -30,8 +30,8 @@ class SparkRun(Run):
     def prepare(
         self, roots: Sequence[Relation], counted: Sequence[Relation] = (), checked: Sequence[Relation] = ()
     ) -> None:
-        for fault in self.translation.refusals([*roots, *counted, *checked]):
-            raise fault
+        for error in self.translation.refusals([*roots, *counted, *checked]):
+            raise error
         super().prepare(roots, counted, checked)
 
     def query(self, relation: Relation) -> Query:
@@ -60,8 +60,8 @@ class SparkRun(Run):
     def check(self, relation: Relation) -> None:
         for offenders, explain in ((check.offenders, check.explain) for check in relation.checks):
             if offenders.key not in self._checked and (first := self._first(offenders, 1)):
-                with blame(relation.place):
-                    raise explain(dict(zip((each.name for each in offenders.columns), first[0], strict=True)))
+                with error_context(relation.place):
+                    raise explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
             self._checked.add(offenders.key)
 
     @contextmanager

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from flowlets.build.binding import bound
 from flowlets.build.session import planning
 from flowlets.engines.instances import binder_of
-from flowlets.importers.airfold.clickhouse.names import Table
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable
 from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, Pipe
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import Engine, column
+from flowlets.importers.airfold.clickhouse.values import TypeResolver, column
 from flowlets.importers.airfold.clickhouse.variants import false_if_unset
 from flowlets.importers.airfold.files import AirfoldParam, AirfoldPipe, AirfoldSource, Spec, source_text, specs_in
 from flowlets.importers.incoming import Incoming
 from flowlets.model.base import Table as Toml
-from flowlets.model.errors import FlowletsError, NotFound, Place, blame, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.job import Job
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
@@ -29,10 +29,12 @@ _OUR_TYPES = {"int": "number", "float": "number", "datetime": "timestamp"}
 _SPELLINGS = {"str": "string", "integer": "int", "number": "float", "bool": "boolean"}
 
 
-def from_airfold(project: Project, job: Job, files: Sequence[Place]) -> list[Incoming]:
+def from_airfold(project: Project, job: Job, files: Sequence[Location]) -> list[Incoming]:
     specs = [spec for file in files for spec in specs_in(file, job)]
     pipes = [(spec, spec.value) for spec in specs if isinstance(spec.value, AirfoldPipe)]
-    targets = [pipe.to for _, pipe in pipes] + [each.get("to") for each in project.index.of_kind("pipeline").values()]
+    targets = [pipe.to for _, pipe in pipes] + [
+        summary.get("to") for summary in project.index.of_kind("pipeline").values()
+    ]
     written = {target.lower() for target in targets if target}
     translation = _Translation(project, job, pipes)
     for spec in specs:
@@ -47,10 +49,10 @@ def from_airfold(project: Project, job: Job, files: Sequence[Place]) -> list[Inc
 class _Translation:
     def __init__(self, project: Project, job: Job, pipes: list[tuple[Spec, AirfoldPipe]]) -> None:
         self._project, self._job, self._pipes = project, job, pipes
-        self._on = Engine(lambda sql: binder_of(project).describe(sql, {})[0].type, project.settings.timezone)
-        self._results: dict[int, Table] = {}
+        self._on = TypeResolver(lambda sql: binder_of(project).describe(sql, {})[0].type, project.settings.timezone)
+        self._results: dict[int, ClickHouseTable] = {}
         self._begun: list[int] = []
-        self._streams: dict[str, Table] = {}
+        self._streams: dict[str, ClickHouseTable] = {}
         self.done: list[Incoming] = []
 
     def add(self, incoming: Incoming) -> None:
@@ -58,18 +60,20 @@ class _Translation:
         name = self._project.catalog.find(incoming.kind, incoming.name) or incoming.name
         self._project = self._project.with_files({incoming._replace(name=name).file: incoming.text})
 
-    def result_of(self, position: int) -> Table:
+    def result_of(self, position: int) -> ClickHouseTable:
         if position not in self._results:
             if position in self._begun:
-                cycle = [self._pipes[each][0].name for each in (*self._begun[self._begun.index(position) :], position)]
+                cycle = [
+                    self._pipes[index][0].name for index in (*self._begun[self._begun.index(position) :], position)
+                ]
                 raise FlowletsError(f"the pipes read each other in a cycle: {' → '.join(cycle)}")
             self._begun.append(position)
-            with blame(self._pipes[position][0].place):
+            with error_context(self._pipes[position][0].place):
                 self._results[position] = self._translate(*self._pipes[position])
             self._begun.pop()
         return self._results[position]
 
-    def _translate(self, spec: Spec, source: AirfoldPipe) -> Table:
+    def _translate(self, spec: Spec, source: AirfoldPipe) -> ClickHouseTable:
         if source.settings:
             raise Unsupported("a pipe's settings")
         if source.refresh:
@@ -81,7 +85,7 @@ class _Translation:
         target = self._stream(source.to) if source.to and self._project.catalog.find("source", source.to) else None
         optional, last = {param.name for param in source.params or () if param.default is None}, source.nodes[-1]
         for node in source.nodes:
-            with blame(Place(labels=(f"node {node.name!r}",))):
+            with error_context(Location(labels=(f"node {node.name!r}",))):
                 sql = pipe.add(node.name, false_if_unset(node.sql, optional), target if node is last else None)
             steps.append({"name": node.name, "description": (node.description or "").strip(), "sql": sql})
         table = {
@@ -94,12 +98,12 @@ class _Translation:
         self.add(Incoming("pipeline", spec.name, document(Pipeline.parse(table).table()), spec.place))
         return pipe.result()
 
-    def _stream(self, name: str) -> Table:
+    def _stream(self, name: str) -> ClickHouseTable:
         if name.lower() not in self._streams:
             self._streams[name.lower()] = self._find(name)
         return self._streams[name.lower()]
 
-    def _find(self, name: str) -> Table:
+    def _find(self, name: str) -> ClickHouseTable:
         if self._project.catalog.find("source", name):
             return self._source(name)
         for position, (spec, pipe) in enumerate(self._pipes):
@@ -112,16 +116,18 @@ class _Translation:
             if not isinstance(found := session.find(name), Published):
                 raise NotFound(f"there is no source, node or endpoint {name!r}", suggest(name, session.names()))
             columns = bound(session, Loaded(*found)).result().columns
-        return Table({each.name: column("", Type(each.type)) for each in columns}, is_native=True)
+        return ClickHouseTable({col.name: column("", Type(col.type)) for col in columns}, is_native=True)
 
-    def _source(self, name: str) -> Table:
+    def _source(self, name: str) -> ClickHouseTable:
         source = self._project.catalog.source(name)
-        with planning(self._project, self._job, binding_only=True) as session, blame(source.place):
-            types = {each.name: Type(each.type) for each in session.source(name).columns}
+        with planning(self._project, self._job, binding_only=True) as session, error_context(source.place):
+            types = {col.name: Type(col.type) for col in session.source(name).columns}
             for key, text in source.value.clickhouse.items():
                 if key in types:  # [columns] may have been edited since, and it has the last word
                     types[key] = parse_type(text)._replace(name=types[key].name)
-        return Table({key: column("", each) for key, each in types.items()}, is_native=not source.value.clickhouse)
+        return ClickHouseTable(
+            {key: column("", member) for key, member in types.items()}, is_native=not source.value.clickhouse
+        )
 
 
 def _endpoint(spec: Spec, pipe: AirfoldPipe) -> str | None:

@@ -14,7 +14,7 @@ from flowlets.importers.airfold.clickhouse.types import parse_type
 from flowlets.importers.incoming import name_for
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Model
-from flowlets.model.errors import FlowletsError, Place, TooLarge, blame
+from flowlets.model.errors import FlowletsError, Location, TooLarge, error_context
 from flowlets.model.job import Job
 from flowlets.project.documents import document, pair, refuse_deep
 
@@ -27,7 +27,7 @@ class AirfoldSource(Model):
     settings: Any = None
 
 
-class Node(Model):
+class AirfoldNode(Model):
     name: Identifier
     sql: str
     description: str | None = None
@@ -45,7 +45,7 @@ class AirfoldPipe(Model):
     name: str | None = None
     type: str = "Pipe"
     description: str | None = None
-    nodes: list[Node] = Field(min_length=1)
+    nodes: list[AirfoldNode] = Field(min_length=1)
     params: list[AirfoldParam] | None = None
     to: Identifier | None = None
     publish: str | None = None
@@ -56,14 +56,14 @@ class AirfoldPipe(Model):
 class Spec(NamedTuple):
     name: str
     value: AirfoldSource | AirfoldPipe
-    place: Place
+    place: Location
 
 
 class _Loader(yaml.SafeLoader):
     """Every scalar but null is text: YAML would make `no` false, `010` eight and `1.10` a float."""
 
     yaml_implicit_resolvers = {
-        start: [each for each in resolvers if each[0].endswith(":null")]
+        start: [resolver for resolver in resolvers if resolver[0].endswith(":null")]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
@@ -85,13 +85,13 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def specs_in(file: Place, job: Job) -> Iterator[Spec]:
-    place = Place(file.file)
-    documents = [each for table in _documents(file) for each in (table if isinstance(table, list) else [table])]
+def specs_in(file: Location, job: Job) -> Iterator[Spec]:
+    place = Location(file.file)
+    documents = [item for table in _documents(file) for item in (table if isinstance(table, list) else [table])]
     if not (documents := [table for table in documents if table is not None]):
         raise FlowletsError("the file is empty", place=place)
     for table in documents:
-        with blame(place):
+        with error_context(place):
             refuse_deep(table)
             if not isinstance(table, dict) or not table.keys() & {"cols", "nodes"}:
                 raise FlowletsError("a source has `cols` and a pipe has `nodes`, and this has neither")
@@ -99,18 +99,18 @@ def specs_in(file: Place, job: Job) -> Iterator[Spec]:
         yield Spec(name_for(value.name, place, job), value, place)
 
 
-def _documents(file: Place) -> list[Any]:
+def _documents(file: Location) -> list[Any]:
     try:
-        with blame(Place(file.file)):
+        with error_context(Location(file.file)):
             return list(yaml.load_all(file.text, _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise FlowletsError(f"not valid YAML: {error.problem}", place=Place(file.file, line=line)) from None
+        raise FlowletsError(f"not valid YAML: {error.problem}", place=Location(file.file, line=line)) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three from tags like !!int
         cause = re.sub(r"\s+in \".*", "", str(error), flags=re.DOTALL)
-        raise FlowletsError(f"not valid YAML: {cause}", place=Place(file.file)) from None
+        raise FlowletsError(f"not valid YAML: {cause}", place=Location(file.file)) from None
     except RecursionError:
-        raise TooLarge("the YAML is nested too deeply", place=Place(file.file)) from None
+        raise TooLarge("the YAML is nested too deeply", place=Location(file.file)) from None
 
 
 def _with_names(pipe: dict[str, Any]) -> dict[str, Any]:
@@ -134,7 +134,7 @@ _FOLD_ROWS = ("aggregatingmergetree", "summingmergetree")  # as a target's own a
 
 
 def source_text(spec: Spec, source: AirfoldSource, job: Job, timezone: str, *, is_target: bool) -> str:
-    with blame(spec.place):
+    with error_context(spec.place):
         if source.type.lower() != "table":
             raise Unsupported(f"a source of the type {source.type}")
         _check_settings(source, is_target=is_target)
@@ -142,7 +142,7 @@ def source_text(spec: Spec, source: AirfoldSource, job: Job, timezone: str, *, i
         job.notice(f"{spec.place.file}: the settings of {spec.name!r} are about storage, and were left out")
     columns = {}
     for name, text in source.cols.items():
-        with blame(spec.place.at(label=f"column {name!r}")):
+        with error_context(spec.place.at(label=f"column {name!r}")):
             declared = parse_type(text)
             if declared.zone not in (None, timezone):
                 fix = f'set timezone = "{declared.zone}" in flowlets.toml, or take the zone out of the type'
@@ -150,7 +150,7 @@ def source_text(spec: Spec, source: AirfoldSource, job: Job, timezone: str, *, i
         columns[name] = declared.name
     head = document({"description": source.description.strip()} if source.description else {})
     tables = {"columns": columns, "clickhouse": source.cols}
-    sections = (f"[{key}]\n" + "".join(pair(*each) for each in table.items()) for key, table in tables.items())
+    sections = (f"[{key}]\n" + "".join(pair(*item) for item in table.items()) for key, table in tables.items())
     return "\n".join(filter(None, [head, *sections]))
 
 

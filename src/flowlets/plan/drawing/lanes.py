@@ -11,7 +11,7 @@ class Edge(NamedTuple):
     dashed: bool = False
 
 
-class Node(NamedTuple):
+class LaneNode(NamedTuple):
     glyph: str = ""  # without one, the lanes only pass by this row
     reads: tuple[Edge, ...] = ()  # the main input first
 
@@ -32,7 +32,7 @@ class Track(NamedTuple):
 Cell = tuple[str, int]  # a character, and the lane whose colour it has
 
 
-def lay_out(nodes: Sequence[Node]) -> list[Track]:
+def lay_out(nodes: Sequence[LaneNode]) -> list[Track]:
     last_read = {edge.row: row for row, node in enumerate(nodes) for edge in node.reads}
     last_solid = {edge.row: row for row, node in enumerate(nodes) for edge in node.reads if not edge.dashed}
     holders: list[int | None] = []
@@ -64,7 +64,7 @@ def cells(track: Track, lanes: int, width: int) -> list[Cell]:
     left, right = min([track.lane, *track.joins]), max([track.lane, *track.joins])
     row: list[Cell] = []
     for lane in range(shown):
-        dashed = all(each for other, each in track.joins.items() if (other > lane) == (lane >= track.lane))
+        dashed = all(is_dashed for other, is_dashed in track.joins.items() if (other > lane) == (lane >= track.lane))
         row.append(_cell(track, lane, left, right))
         if spaced and lane < shown - 1:
             row.append((("┄" if dashed else "─") if left <= lane < right else " ", track.lane))

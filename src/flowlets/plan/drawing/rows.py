@@ -6,12 +6,12 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flowlets.model.display import printable
-from flowlets.plan.drawing.lanes import Edge, Node, Track, cells, lay_out
+from flowlets.plan.drawing.lanes import Edge, LaneNode, Track, cells, lay_out
 from flowlets.plan.wiring import Stream, stream_order
 
 if TYPE_CHECKING:
     from flowlets.model.pipeline import Route
-    from flowlets.plan.wiring import Wired
+    from flowlets.plan.wiring import WiredStep
 
 RowKind = Literal["source", "input", "step", "stream", "output"]
 
@@ -20,7 +20,7 @@ _SOURCE = "○"
 _INSIDE = "┃ "
 
 
-class Row(NamedTuple):
+class DrawingRow(NamedTuple):
     kind: RowKind
     stream: str  # what to preview: a stream, a step or a source, by its full name
     step: str | None  # the step that it belongs to; for a source, the first that reads it
@@ -34,16 +34,16 @@ class Row(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    rows: list[Row]
+    rows: list[DrawingRow]
     tracks: list[Track]
     lanes: int
 
 
-def drawing(steps: Sequence[Wired], expanded: Container[str] = (), inputs: Sequence[str] | None = None) -> Drawing:
+def drawing(steps: Sequence[WiredStep], expanded: Container[str] = (), inputs: Sequence[str] | None = None) -> Drawing:
     """`expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own."""
     sketch = _Sketch(numbered=inputs is None)
     for number, name in enumerate(inputs or (), 1):
-        sketch.give(name, sketch.add(Row("input", name, None, f"in {number}. ", name), Node(_SOURCE)))
+        sketch.give(name, sketch.add(DrawingRow("input", name, None, f"in {number}. ", name), LaneNode(_SOURCE)))
     for step in steps:
         if step.fragment and step.name in expanded:
             sketch.opened(step)
@@ -52,34 +52,34 @@ def drawing(steps: Sequence[Wired], expanded: Container[str] = (), inputs: Seque
     for number, stream in enumerate(() if inputs is None else stream_order(steps, inputs), 1):
         event = stream.kind == "event"
         prefix = f"out {number}. {'┄' if event else '─'}▶ "
-        sketch.add(Row("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
+        sketch.add(DrawingRow("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
     tracks = lay_out(sketch.nodes)
     return Drawing(sketch.rows, tracks, max((track.lanes for track in tracks), default=1))
 
 
 class _Sketch:
     def __init__(self, *, numbered: bool) -> None:
-        self.rows: list[Row] = []
-        self.nodes: list[Node] = []
+        self.rows: list[DrawingRow] = []
+        self.nodes: list[LaneNode] = []
         self._givers: dict[str, Edge] = {}
         self._numbered = numbered  # in a fragment, the numbers are those of its inputs and outputs
 
-    def add(self, row: Row, node: Node | None = None) -> int:
+    def add(self, row: DrawingRow, node: LaneNode | None = None) -> int:
         self.rows.append(row)
-        self.nodes.append(node or Node())
+        self.nodes.append(node or LaneNode())
         return len(self.rows) - 1
 
     def give(self, stream: str, row: int, *, dashed: bool = False) -> None:
         self._givers[stream.lower()] = Edge(row, dashed)
 
-    def step(self, step: Wired, within: Wired | None = None, outer: Mapping[str, str] | None = None) -> int:
+    def step(self, step: WiredStep, within: WiredStep | None = None, outer: Mapping[str, str] | None = None) -> int:
         """`outer` has the full name of each stream that a step within a fragment reads."""
         owner, path, bar = (within.name, f"{within.name}.", _INSIDE) if within else (step.name, "", "")
         edges = tuple(self._edge((outer or {}).get(name.lower(), name), owner, bar) for name in step.reads)
         several = step.step.route is not None or (step.fragment is not None and len(step.gives) > 1)
         told = ", ".join(name for name in step.reads if "." in name)
-        row = Row("step", path + step.name, owner, bar, step.name, _detail(step), told, inside=bool(within))
-        at = self.add(row._replace(counted=not several), Node(_GLYPHS[step.step.kind], edges))
+        row = DrawingRow("step", path + step.name, owner, bar, step.name, _detail(step), told, inside=bool(within))
+        at = self.add(row._replace(counted=not several), LaneNode(_GLYPHS[step.step.kind], edges))
         self.give(path + step.name, at)
         for stream in step.gives:
             self.give(path + stream.name, at, dashed=stream.kind == "event")
@@ -90,22 +90,22 @@ class _Sketch:
         )
         return at
 
-    def opened(self, step: Wired) -> None:
+    def opened(self, step: WiredStep) -> None:
         from flowlets.plan.wiring import wire_fragment
 
         assert step.fragment and step.step.fragment
         for name in step.reads:
             self._edge(name, step.name, "")
-        row = Row("step", step.name, step.name, "┏ ", step.name, _detail(step), counted=False)
+        row = DrawingRow("step", step.name, step.name, "┏ ", step.name, _detail(step), counted=False)
         self.add(row)
         self._inputs(step, _INSIDE)
         inner = wire_fragment(step.fragment)
         arguments = {param.name: param.default for param in step.fragment.params} | step.step.fragment.args
         given = {f"${{{name}}}": value for name, value in arguments.items() if isinstance(value, str)} | step.inputs
         known = {name.lower(): stream for name, stream in given.items()}
-        for each in inner:
-            last = self.step(each, step, known)
-            known |= {stream.name.lower(): f"{step.name}.{stream.name}" for stream in each.gives}
+        for node in inner:
+            last = self.step(node, step, known)
+            known |= {stream.name.lower(): f"{step.name}.{stream.name}" for stream in node.gives}
         self.give(step.name, last)
         if step.step.events:
             self.give(f"{step.name}.events", last, dashed=True)
@@ -118,17 +118,17 @@ class _Sketch:
         step = self._givers.get(stream.partition(".")[0].lower())
         if step and self.rows[step.row].kind != "source":  # a stream that the step does not have
             return step
-        self.give(stream, self.add(Row("source", stream, reader, bar, stream), Node(_SOURCE)))
+        self.give(stream, self.add(DrawingRow("source", stream, reader, bar, stream), LaneNode(_SOURCE)))
         return self._givers[stream.lower()]
 
-    def _inputs(self, step: Wired, bar: str) -> None:
+    def _inputs(self, step: WiredStep, bar: str) -> None:
         for number, (name, stream) in enumerate(step.inputs.items() if len(step.inputs) > 1 else (), 1):
-            self.add(Row("input", stream, step.name, f"{bar or ' '}in {number}. ", name, reads=stream))
+            self.add(DrawingRow("input", stream, step.name, f"{bar or ' '}in {number}. ", name, reads=stream))
 
     def _streams(
         self,
         streams: Sequence[Stream],
-        of: Row,
+        of: DrawingRow,
         path: str,
         *,
         numbered: bool,
@@ -141,10 +141,14 @@ class _Sketch:
             prefix = (_INSIDE if of.inside else "") + corner + (f" {index + 1}. " if numbered else " ")
             name = stream.name.partition(".")[2]
             condition = " ".join(route.branches.get(name, "").split()) if route else ""
-            self.add(Row("stream", path + stream.name, of.step, prefix, name, condition, event=event, inside=of.inside))
+            self.add(
+                DrawingRow(
+                    "stream", path + stream.name, of.step, prefix, name, condition, event=event, inside=of.inside
+                )
+            )
 
 
-def _detail(wired: Wired) -> str:
+def _detail(wired: WiredStep) -> str:
     step = wired.step
     if step.fragment:
         return f"{wired.fragment.name if wired.fragment else step.fragment.name} v{step.fragment.version}"
@@ -160,7 +164,7 @@ _NAME_WIDTH = 32
 
 
 def draw_steps(
-    steps: Sequence[Wired],
+    steps: Sequence[WiredStep],
     *,
     expanded: Container[str] = (),
     inputs: Sequence[str] | None = None,

@@ -66,15 +66,15 @@ class Linearity:
         self._fed = {driver.key}
         self.relations: list[Relation] = []  # those that it flows into, inputs first
         for rows in upstream(roots, with_checks=True):
-            if any(each.key in self._fed for each in rows.inputs):
+            if any(relation.key in self._fed for relation in rows.inputs):
                 self._fed.add(rows.key)
                 self.relations.append(rows)
 
     def obstacle(self, rows: Relation, *, but_for_grouping: bool = False) -> str | None:
         """What in this one relation looks at more than a row of the driver, as "has ..." would go on."""
         assert rows.tree
-        streams = {each.name: each for each in rows.inputs} if rows.streams is None else rows.streams
-        fed = {name.lower() for name, each in streams.items() if each.key in self._fed}
+        streams = {relation.name: relation for relation in rows.inputs} if rows.streams is None else rows.streams
+        fed = {name.lower() for name, relation in streams.items() if relation.key in self._fed}
         return _Query(streams, fed, self._driver.label).obstacle(rows.tree.copy(), but_for_grouping=but_for_grouping)
 
 

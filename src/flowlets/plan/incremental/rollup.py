@@ -16,7 +16,15 @@ from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column, Merge
-from flowlets.plan.incremental.states import GENERATION, Split, State, function_of, probes, split, whole_call
+from flowlets.plan.incremental.states import (
+    GENERATION,
+    AggregateState,
+    PartialAggregate,
+    function_of,
+    probes,
+    split,
+    whole_call,
+)
 from flowlets.plan.sql.relation import SqlCarrier, aggregate_calls, is_grouped, rewritten
 
 _KEY = f"{HIDDEN}key:"
@@ -41,7 +49,7 @@ class _Unmergeable(Exception):
 
 def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | None:
     """None unless the result's rows are those of an aggregate for which states can be kept."""
-    if any(each.tree and each.tree.find(exp.Collate) for each in upstream([result])):
+    if any(relation.tree and relation.tree.find(exp.Collate) for relation in upstream([result])):
         return None  # stored keys and states would forget the collation
     found: list[_Splitter] = []
 
@@ -63,8 +71,8 @@ def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | Non
 
 def _takes_more_columns(select: exp.Select) -> bool:
     group = select.args.get("group")
-    calls = (functions.called(node) for each in select.expressions for node in each.walk())
-    spreads = any(each.is_star for each in select.expressions) or any(name in functions.SPREADING for name in calls)
+    calls = (functions.called(node) for child in select.expressions for node in child.walk())
+    spreads = any(node.is_star for node in select.expressions) or any(name in functions.SPREADING for name in calls)
     sets = group and (group.find(*_SETS) or group.args.get("rollup") or group.args.get("cube"))
     return not (spreads or sets or select.args.get("distinct"))
 
@@ -75,7 +83,7 @@ class _Splitter:
         self._projections = select.expressions[: len(aggregate.columns)]
         self._calls = aggregate_calls(select)
         self._keys: dict[str, tuple[str, Tree]] = {}  # by their SQL: each one's name and tree
-        self._states: dict[str, State] = {}
+        self._states: dict[str, AggregateState] = {}
         self._values: dict[str, Tree] = {}  # by column: an aggregate over the keys and the states
         self._obstacles: list[str] = []
         self._splits = self._split_calls()
@@ -103,7 +111,7 @@ class _Splitter:
             aggregate=self._aggregate,
             groups=self.groups,
             rows=rows,
-            keys=tuple(each for each in self.groups.columns if each.name.startswith(_KEY)),
+            keys=tuple(column for column in self.groups.columns if column.name.startswith(_KEY)),
             combined=combined,
             merges={name: merges[origin] for name, origin in origins.items() if origin in merges},
             values=self._scope.values_in(" ".join(combined.values())),
@@ -111,11 +119,11 @@ class _Splitter:
             obstacle=next(iter(self._obstacles), None),
         )
 
-    def _split_calls(self) -> dict[int, tuple[Tree, Split | None]]:
+    def _split_calls(self) -> dict[int, tuple[Tree, PartialAggregate | None]]:
         """By the identity of each whole call."""
         asked = [probes(call) for call in self._calls]
         columns = {f"{HIDDEN}probe:{at}": tree for at, tree in enumerate(chain(*asked))}
-        types = (each.type for each in self._with_columns(columns).columns[len(self._projections) :])
+        types = (column.type for column in self._with_columns(columns).columns[len(self._projections) :])
         return {
             id(whole_call(call)): (call, split(call, [next(types) for _ in own]))
             for call, own in zip(self._calls, asked, strict=True)
@@ -124,8 +132,8 @@ class _Splitter:
     def _find_keys(self) -> None:
         """A column without an aggregate is the same throughout a group, so it does no harm as one more key."""
         group = self._select.args.get("group")
-        listed = [key for each in (group.expressions if group else ()) for key in _untupled(each)]
-        plain = [each.unalias() for each in self._projections if not self._aggregates(each)]
+        listed = [key for term in (group.expressions if group else ()) for key in _untupled(term)]
+        plain = [projection.unalias() for projection in self._projections if not self._aggregates(projection)]
         for key in (*plain, *(key for key in listed if not isinstance(key, exp.Literal))):
             self._key(key)
 
@@ -147,8 +155,8 @@ class _Splitter:
         if not isinstance(node, exp.Column) or self._aggregate.streams is None:
             return None
         name = (node if node.table.lower() == "alias" else node.parts[0]).name.lower()
-        earlier = [each for each in self._projections[: projection.index] if each.alias.lower() == name]
-        return next((each for each in earlier if self._aggregates(each)), None)
+        earlier = [other for other in self._projections[: projection.index] if other.alias.lower() == name]
+        return next((other for other in earlier if self._aggregates(other)), None)
 
     def _over_states(self, node: Tree, projection: Tree) -> Tree:
         """`node` of a projection, as an aggregate over the keys and the states."""
@@ -178,8 +186,8 @@ class _Splitter:
         return copy
 
     def _may_be_input(self, name: str) -> bool:
-        aliases = [each for each in self._select.find_all(exp.Alias, exp.TableAlias) if each.parent is not self._select]
-        named = {part.name.lower() for each in aliases for part in each.find_all(exp.Identifier)}
+        aliases = [node for node in self._select.find_all(exp.Alias, exp.TableAlias) if node.parent is not self._select]
+        named = {part.name.lower() for node in aliases for part in node.find_all(exp.Identifier)}
         return name.lower() in named or any(rows.find(name) for rows in self._aggregate.inputs)
 
     def _function(self, value: Tree) -> str:

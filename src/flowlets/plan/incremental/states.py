@@ -53,17 +53,17 @@ _SPREADS = {
 }
 
 
-class State(NamedTuple):
+class AggregateState(NamedTuple):
     name: str  # of its hidden column
     partial: Tree  # an aggregate over the rows of a group
     combined: Tree  # an aggregate over the states of several groups
 
 
-class Split(NamedTuple):
+class PartialAggregate(NamedTuple):
     """An aggregate, in pieces."""
 
     function: str
-    states: list[State]
+    states: list[AggregateState]
     value: Tree  # an aggregate over the states
 
 
@@ -80,10 +80,10 @@ def function_of(call: Tree) -> str:
 def probes(call: Tree) -> list[Tree]:
     """The aggregates whose types `split` needs: the call itself, and for an average, one of its argument's type."""
     averaged = call.expressions if function_of(call) == "avg" else []
-    return [whole_call(call), *(trees.call("min", each.copy()) for each in averaged)]
+    return [whole_call(call), *(trees.call("min", operand.copy()) for operand in averaged)]
 
 
-def split(call: Tree, types: Sequence[str]) -> Split | None:
+def split(call: Tree, types: Sequence[str]) -> PartialAggregate | None:
     """`types` are those of its `probes`. None if it cannot be computed in pieces."""
     function, arguments, order = function_of(call), list(call.expressions), []
     if within := call.parent if isinstance(call.parent, exp.WithinGroup) else None:
@@ -109,7 +109,7 @@ def split(call: Tree, types: Sequence[str]) -> Split | None:
     if value is None:
         return None
     # A quantile has its type already, and merge() may ask it for a list of levels.
-    return Split(function, pieces.states, value if function in QUANTILES else trees.cast(value, types[0]))
+    return PartialAggregate(function, pieces.states, value if function in QUANTILES else trees.cast(value, types[0]))
 
 
 class _Pieces:
@@ -117,16 +117,16 @@ class _Pieces:
 
     def __init__(self, condition: Tree | None) -> None:
         self._condition = condition
-        self.states: list[State] = []
+        self.states: list[AggregateState] = []
 
     def over(self, function: str, *arguments: Tree, known: tuple[Tree, ...] = ()) -> Tree:
         """An aggregate over the rows that pass the FILTER, and in which each of `known` is not NULL."""
-        present = [trees.sql("$x IS NOT NULL", x=each) for each in known]
-        return filtered(trees.call(function, *(each.copy() for each in arguments)), [self._condition, *present])
+        present = [trees.sql("$x IS NOT NULL", x=node) for node in known]
+        return filtered(trees.call(function, *(node.copy() for node in arguments)), [self._condition, *present])
 
     def state(self, combined: str, partial: Tree) -> Tree:
         name = f"{HIDDEN}state:{content_key(to_sql(partial.copy()))[:12]}"
-        self.states.append(State(name, partial, trees.sql(combined, s=trees.column(name))))
+        self.states.append(AggregateState(name, partial, trees.sql(combined, s=trees.column(name))))
         return self.states[-1].combined.copy()
 
     def of_all(self, function: str, arguments: list[Tree], argument_type: str) -> Tree | None:
@@ -136,7 +136,7 @@ class _Pieces:
             if arguments[0].find(exp.Distinct):
                 return None
             values = self.state(_VALUES, self.over("list", arguments[0], known=(arguments[0],)))
-            levels = (each.copy() for each in arguments[1:])
+            levels = (node.copy() for node in arguments[1:])
             return trees.call("list_aggregate", values, exp.Literal.string(function), *levels)
         if len(arguments) != 1:
             return None
@@ -155,7 +155,7 @@ class _Pieces:
             return None
         value = arguments[0]
         if isinstance(value, exp.Tuple):  # Parquet holds no fields without names
-            fields = {f"f{at}": each for at, each in enumerate(value.expressions)}
+            fields = {f"f{at}": item for at, item in enumerate(value.expressions)}
             value = trees.sql(f"struct_pack({', '.join(f'{name} := ${name}' for name in fields)})", **fields)
         partial = self.over("list", exp.Distinct(expressions=[value.copy()]), known=(value,))
         values = self.state(f"list_distinct({_VALUES})", partial)
@@ -169,7 +169,7 @@ class _Pieces:
         own = next((at for at, term in enumerate(order) if _is_hidden(term.this)), len(order))
         generation = trees.cast(exp.Placeholder(this=GENERATION), "BIGINT")
         terms.insert(own, [generation, exp.Literal.string("ASC NULLS LAST")])
-        tie = trees.call("create_sort_key", *(each for term in terms for each in term))
+        tie = trees.call("create_sort_key", *(part for term in terms for part in term))
         row = trees.sql("struct_pack(score := $score, tie := $tie, value := $value)", score=score, tie=tie, value=value)
         by_score = exp.Ordered(this=score.copy(), desc=function == "arg_max" or None, nulls_first=False)
         ordered = exp.Order(this=row, expressions=[by_score, *(term.copy() for term in order)])
@@ -180,7 +180,7 @@ class _Pieces:
 
     def _average(self, value: Tree, scale: int) -> Tree:
         """One division of whole numbers, as in the engine. Two roundings could move round(avg(price), 2) by a cent."""
-        total, count = (self.state("sum($s)", self.over(each, value)) for each in ("sum", "count"))
+        total, count = (self.state("sum($s)", self.over(function, value)) for function in ("sum", "count"))
         units = trees.sql("replace(CAST($total AS VARCHAR), '.', '')", total=total) if scale else total
         return trees.sql(f"CAST($units AS DOUBLE) / (nullif($count, 0) * 1e{scale})", units=units, count=count)
 

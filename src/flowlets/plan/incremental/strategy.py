@@ -113,7 +113,7 @@ def _obstacle(linearity: Linearity, result: Relation, rollup: Rollup | None) -> 
         where = ", ".join(rows.place.labels) or "the pipeline"
         if found := linearity.obstacle(rows, but_for_grouping=rows.key == aggregate):
             return f"{where} has {found}" + (" that is not the last" if found == "an aggregate" and rollup else "")
-        if rows.key == aggregate or any(each.key in grouped for each in rows.inputs):
+        if rows.key == aggregate or any(relation.key in grouped for relation in rows.inputs):
             grouped.add(rows.key)
     if not rollup:
         return None

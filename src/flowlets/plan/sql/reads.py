@@ -14,7 +14,7 @@ from sqlglot import exp
 from flowlets.ir import functions
 from flowlets.ir.dialect import Tree, parse
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.placeholders import SQL_PARTS
 
 _TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "unnest")
@@ -129,10 +129,10 @@ def _refuse_reach(node: Tree) -> None:
 def pointing_into(template: str) -> Iterator[None]:
     try:
         yield
-    except FlowletsError as fault:
-        if not fault.place.file:
-            spot = fault.place.spot or _spot(template, fault.sql_from_here)
-            fault.place = Place(keys=("sql",)).around(fault.place._replace(spot=spot))
+    except FlowletsError as error:
+        if not error.place.file:
+            spot = error.place.spot or _spot(template, error.sql_from_here)
+            error.place = Location(keys=("sql",)).around(error.place._replace(spot=spot))
         raise
 
 

@@ -44,7 +44,7 @@ def sql_relation(
     columns = scope.describe(f"SELECT * FROM ({body})", inputs)
     _refuse_renamed(columns[len(names) :], text, inputs)
     # Rows in no order are put in that of their values, so that every run gives the same.
-    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(each.name) for each in columns)
+    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(column.name) for column in columns)
     sql = f"SELECT *, row_number() OVER ({by}) AS {quote_name(ORDINAL)} FROM ({body})"
     random = any(map(functions.is_random, calls))
     return Relation(
@@ -58,8 +58,8 @@ def sql_relation(
         rereads=max(Counter(table.name.lower() for table in stream_tables(query)).values(), default=1),
         values=scope.values_in(sql),
         in_order=ordered and scope.backend.keeps_order,
-        random=random or any(each.random for each in inputs),
-        reads_clock=any(map(functions.reads_clock, calls)) or any(each.reads_clock for each in inputs),
+        random=random or any(relation.random for relation in inputs),
+        reads_clock=any(map(functions.reads_clock, calls)) or any(relation.reads_clock for relation in inputs),
         place=scope.place,
         label=scope.label,
     )
@@ -69,7 +69,9 @@ def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scop
     """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
     scope.bound.update(step.values)
     scope = replace(scope, place=step.place, label=step.label)
-    return sql_relation(quick_sql(query), query, read_by(query, streams), scope, [each.name for each in step.columns])
+    return sql_relation(
+        quick_sql(query), query, read_by(query, streams), scope, [column.name for column in step.columns]
+    )
 
 
 def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:
@@ -102,7 +104,7 @@ def _is_windowed(call: Tree) -> bool:
 
 def _view(rows: Relation, sees_order: bool) -> str:
     order = order_clause(rows.sorts()) if sees_order and not rows.in_order else None
-    cells = ", ".join(quote_name(each.name) for each in rows.columns)
+    cells = ", ".join(quote_name(column.name) for column in rows.columns)
     return f"SELECT {cells} FROM {rows.name}" + (f" {to_sql(order)}" if order else "")
 
 
@@ -141,11 +143,11 @@ def _depends_on_order(query: Tree) -> bool:
 
 def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
     """In a subquery DuckDB calls a second `id` by the name `id_1`."""
-    names = {each.name.lower() for each in columns}
-    for each in columns:
-        if not (copy := re.fullmatch(r"(.+)_[0-9]+", each.name)) or copy[1].lower() not in names:
+    names = {column.name.lower() for column in columns}
+    for col in columns:
+        if not (copy := re.fullmatch(r"(.+)_[0-9]+", col.name)) or copy[1].lower() not in names:
             continue
-        if each.name.lower() not in text.lower() and not any(rows.find(each.name) for rows in inputs):
+        if col.name.lower() not in text.lower() and not any(rows.find(col.name) for rows in inputs):
             raise FlowletsError(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")
 
 
@@ -194,7 +196,7 @@ class SqlCarrier(Carrier):
         name = f"{HIDDEN}{cte.alias}:{len(clause.expressions)}"
         twin = exp.CTE(this=cte.this.copy(), alias=exp.TableAlias(this=trees.name(name)))
         clause.set(
-            "expressions", [each for old in clause.expressions for each in ([twin, old] if old is cte else [old])]
+            "expressions", [kept for old in clause.expressions for kept in ([twin, old] if old is cte else [old])]
         )
         table.replace(exp.Table(this=trees.name(name), alias=alias))
         return self._out_of(twin.this, streams)
@@ -217,7 +219,7 @@ def stream_named(streams: Mapping[str, Relation], name: str) -> Relation:
 
 
 def _stars_over(select: Tree, alias: str) -> list[exp.Star]:
-    stars = [each.this if _is_of(each, alias) else each for each in select.expressions]
+    stars = [node.this if _is_of(node, alias) else node for node in select.expressions]
     return [star for star in stars if isinstance(star, exp.Star)]
 
 
@@ -228,12 +230,12 @@ def _is_of(node: Tree, alias: str) -> bool:
 def _origins(select: Tree, alias: str, below: Mapping[str, str]) -> dict[str, str]:
     origins: dict[str, str] = {}
     for star in _stars_over(select, alias):
-        changed = [each for key in ("except_", "replace", "rename") for each in star.args.get(key) or ()]
-        gone = {node.name.lower() for each in changed for node in (each.args.get("alias"), each.this, each) if node}
+        changed = [item for key in ("except_", "replace", "rename") for item in star.args.get(key) or ()]
+        gone = {node.name.lower() for item in changed for node in (item.args.get("alias"), item.this, item) if node}
         origins |= {name: origin for name, origin in below.items() if name not in gone}
-    for each in select.expressions:
-        if _is_of(value := each.unalias(), alias) and value.name.lower() in below:
-            origins[each.alias_or_name.lower()] = below[value.name.lower()]
+    for child in select.expressions:
+        if _is_of(value := child.unalias(), alias) and value.name.lower() in below:
+            origins[child.alias_or_name.lower()] = below[value.name.lower()]
     return origins
 
 

@@ -169,9 +169,9 @@ def _with_states_merged(
 ) -> tuple[Tree, dict[str, Relation]]:
     query, streams = original.copy(), dict(given)
     for select in query.find_all(exp.Select):
-        for each in select.expressions:
-            if not isinstance(each, exp.Alias) and merging.mentions_states(each):
-                each.replace(exp.Alias(this=each.copy(), alias=trees.name(to_sql(each.copy()))))
+        for node in select.expressions:
+            if not isinstance(node, exp.Alias) and merging.mentions_states(node):
+                node.replace(exp.Alias(this=node.copy(), alias=trees.name(to_sql(node.copy()))))
     merging.respell(query)
     while calls := merging.merge_calls(query):
         if not (owner := calls[-1].find_ancestor(exp.Select)):

@@ -35,7 +35,7 @@ class BadValue(FlowletsError):
     """A param's value is not of the kind that the template asks for."""
 
 
-class Spelt(str):
+class TypedText(str):
     """An argument that Jinja compares as text, and that stays what it is when printed."""
 
     argument: Argument
@@ -100,8 +100,8 @@ def _filled(hole: _Hole, printed: Sequence[object], bind: Bind) -> str:
 
 
 def _sql(hole: _Hole, given: list[object], bind: Bind) -> str:
-    arguments = [each.argument if isinstance(each, Spelt) else None for each in given]
-    names = [each.value for each in arguments if each and each.type in NAME_TYPES]
+    arguments = [value.argument if isinstance(value, TypedText) else None for value in given]
+    names = [argument.value for argument in arguments if argument and argument.type in NAME_TYPES]
     if hole.kind == "word" and hole.texts == ("", ""):
         if names:
             return ", ".join(map(quote_name, names[0] if isinstance(names[0], tuple) else [str(names[0])]))
@@ -119,15 +119,15 @@ def _sql(hole: _Hole, given: list[object], bind: Bind) -> str:
     if hole.kind != "text":
         raise FlowletsError("{{ }} gives a value, so it cannot be part of a name", "use a column param with choices")
     texts = [hole.texts[0][1:], *hole.texts[1:-1], hole.texts[-1][:-1]]
-    if any(each is None for each in given):
+    if any(value is None for value in given):
         return bind(None)
     # As one value it is read like any quoted text, which may be a date; joined with || it would be VARCHAR.
-    pairs = zip(texts, [*(values.as_text(values.scalar(each)) for each in given), ""], strict=True)
+    pairs = zip(texts, [*(values.as_text(values.scalar(value)) for value in given), ""], strict=True)
     return bind("".join(text.replace("''", "'") + value for text, value in pairs))
 
 
 def _plain(printed: object) -> values.Scalar:
-    return values.scalar(printed.argument.value if isinstance(printed, Spelt) else printed)
+    return values.scalar(printed.argument.value if isinstance(printed, TypedText) else printed)
 
 
 _PRINTED, _TURNS = "printed values", "loop turns"  # no template can spell these names
@@ -180,7 +180,7 @@ def render(template: str, arguments: Arguments, bind: Bind) -> str:
             limits.at_most(len(text), limits.SQL_CHARACTERS, "characters of SQL from the template")
     except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, LookupError) as error:
         raise FlowletsError(f"the template fails: {error}") from None
-    count = sum(len(each) if isinstance(each, list | tuple) else 1 for each in printed)
+    count = sum(len(value) if isinstance(value, list | tuple) else 1 for value in printed)
     limits.at_most(count, _MOST_VALUES, "values from the template")
     return with_values(text, printed, bind) if printed else text
 
@@ -259,14 +259,14 @@ def _print(context: Context, value: object) -> str:
 
 
 def _require_defined(value: object) -> None:
-    for each in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(each, jinja2.Undefined):
-            str(each)  # raises, saying which name it is
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, jinja2.Undefined):
+            str(item)  # raises, saying which name it is
 
 
 def _for_jinja(argument: Argument) -> object:
     if argument.type not in NAME_TYPES and not isinstance(argument.value, date):
         return argument.value
-    spelt = Spelt(",".join(argument.value) if isinstance(argument.value, tuple) else argument.value)
+    spelt = TypedText(",".join(argument.value) if isinstance(argument.value, tuple) else argument.value)
     spelt.argument = argument
     return spelt

@@ -7,7 +7,7 @@ from sqlglot import exp
 from flowlets.ir import functions, trees
 from flowlets.ir.arg_max import PICKS
 from flowlets.ir.dialect import Tree
-from flowlets.ir.relation import Relation, Sort
+from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
@@ -28,10 +28,10 @@ def with_ties_broken(step: Relation, scope: Scope) -> Relation:
     if step.random or not any(map(_has_ties, step.tree.find_all(exp.Query))):
         return step
     query, streams = step.tree.copy(), dict(step.streams)
-    for each in list(query.find_all(exp.Query)):
-        each.meta[_WAITING] = _has_ties(each)
-        if _cuts_anywhere(each) and not _may_be_sorted(each, query):
-            each.set("order", exp.Order(expressions=[]))  # all of its rows tie
+    for subquery in list(query.find_all(exp.Query)):
+        subquery.meta[_WAITING] = _has_ties(subquery)
+        if _cuts_anywhere(subquery) and not _may_be_sorted(subquery, query):
+            subquery.set("order", exp.Order(expressions=[]))  # all of its rows tie
     try:
         while _next_waiting(query):
             query = _with_next_broken(query, streams, len(step.columns), scope)
@@ -51,11 +51,11 @@ def _cuts_anywhere(query: Tree) -> bool:
     one_per_key = isinstance(distinct, exp.Distinct) and distinct.args.get("on")
     if not (query.args.get("limit") or query.args.get("offset") or one_per_key) or keeps_order(query):
         return False
-    return not any(each.recursive for each in query.root().find_all(exp.With))  # only the LIMIT may end a recursion
+    return not any(clause.recursive for clause in query.root().find_all(exp.With))  # only the LIMIT may end a recursion
 
 
 def _next_waiting(root: Tree) -> Tree | None:
-    return next((each for each in reversed(list(root.find_all(exp.Query))) if each.meta.get(_WAITING)), None)
+    return next((query for query in reversed(list(root.find_all(exp.Query))) if query.meta.get(_WAITING)), None)
 
 
 def _with_next_broken(root: Tree, streams: dict[str, Relation], width: int, scope: Scope) -> Tree:
@@ -72,7 +72,7 @@ def _with_next_broken(root: Tree, streams: dict[str, Relation], width: int, scop
     for call in _aggregates(query):
         # A join or an unnest gives several rows the same place.
         by_value = functions.called(call) in PICKS and call.expressions[0].find(exp.Column)
-        order_input(call, [*places, Sort(call.expressions[0])] if by_value else places)
+        order_input(call, [*places, SortKey(call.expressions[0])] if by_value else places)
     for window in _windows(query) if places else ():
         terms = window.args["order"].expressions if window.args.get("order") else []
         window.set("order", exp.Order(expressions=[*terms, *(place.tree() for place in places)]))
@@ -85,10 +85,14 @@ def _may_be_sorted(query: Tree, root: Tree) -> bool:
     table = query.args["from_"].this if query.args.get("from_") else None
     if isinstance(table, exp.Table) and not cte_of(table):
         return False
-    return any(each.args.get("order") for each in root.find_all(exp.Query) if each is not root and each is not query)
+    return any(
+        subquery.args.get("order")
+        for subquery in root.find_all(exp.Query)
+        if subquery is not root and subquery is not query
+    )
 
 
-def _places(query: Tree, streams: dict[str, Relation], scope: Scope) -> list[Sort]:
+def _places(query: Tree, streams: dict[str, Relation], scope: Scope) -> list[SortKey]:
     """Give the query's input its order as hidden columns. If there are none, the tree is not to be used."""
 
     def positioned(rows: Relation) -> Relation:
@@ -101,16 +105,16 @@ def _places(query: Tree, streams: dict[str, Relation], scope: Scope) -> list[Sor
         return []
     carried, alias = found
     return [
-        Sort(trees.column(name, alias), key.descending, key.nulls_first)
+        SortKey(trees.column(name, alias), key.descending, key.nulls_first)
         for name, key in zip(carried.hidden, carried.start.order, strict=True)
     ]
 
 
-def _break_order(query: Tree, places: list[Sort], width: int | None) -> None:
+def _break_order(query: Tree, places: list[SortKey], width: int | None) -> None:
     if order := _tied_order(query):
         by_values = not places or query.find(exp.Join)
         count = (width or len(query.expressions)) if by_values else 0
-        sorts = [*places, *(Sort(trees.number(position)) for position in range(1, count + 1))]
+        sorts = [*places, *(SortKey(trees.number(position)) for position in range(1, count + 1))]
         order.set("expressions", [*order.expressions, *(sort.tree() for sort in sorts)])
 
 
@@ -134,11 +138,13 @@ def _tied_order(query: Tree) -> Tree | None:
 def _aggregates(query: Tree) -> list[exp.Anonymous]:
     calls = [call for call in aggregate_calls(query) if functions.called(call) in _ORDERABLE and follows_order(call)]
     plain = [call for call in calls if not call.find(exp.Distinct, exp.Star, exp.IgnoreNulls)]
-    return [call for call in plain if not any(each.name.startswith(HIDDEN) for each in call.find_all(exp.Column))]
+    return [call for call in plain if not any(column.name.startswith(HIDDEN) for column in call.find_all(exp.Column))]
 
 
 def _windows(query: Tree) -> list[exp.Window]:
     own = [window for window in query.find_all(exp.Window) if window.find_ancestor(exp.Select) is query]
-    spelt_out = [each for each in own if not each.alias and (each.args.get("order") or each.args.get("partition_by"))]
+    spelt_out = [
+        window for window in own if not window.alias and (window.args.get("order") or window.args.get("partition_by"))
+    ]
     tied = [window for window in spelt_out if functions.called(window.this) in _ROW_BY_ROW]
     return tied if tied and not is_grouped(query) else []

@@ -101,12 +101,12 @@ def _constant_inputs(result: Relation, varying: Collection[str]) -> list[Relatio
     changing: dict[str, Relation] = {}
     for rows in upstream([result]):
         own = rows.random or rows.reads_clock or any(name in varying for name in rows.values)
-        if own or any(each.key in changing for each in rows.inputs):
+        if own or any(relation.key in changing for relation in rows.inputs):
             changing[rows.key] = rows
-    return [each for rows in changing.values() for each in rows.inputs if each.key not in changing]
+    return [relation for rows in changing.values() for relation in rows.inputs if relation.key not in changing]
 
 
 def _reads_little(rows: Relation) -> bool:
     """Without a request's filter, a large source could take far longer than the request itself."""
-    scans = [each.scan for each in upstream([rows]) if each.scan]
+    scans = [relation.scan for relation in upstream([rows]) if relation.scan]
     return all(scan.rows is not None and scan.rows * len(scan.columns) <= _MOST_CELLS for scan in scans)

@@ -36,7 +36,7 @@ _IN_DEMAND = 5
 _PICKING = ("where", "having", "qualify", "on", "limit", "offset", "order")
 
 
-class Shape(NamedTuple):
+class RequestShape(NamedTuple):
     """A request, split into what its plan depends on and the values that it binds."""
 
     form: Hashable
@@ -44,14 +44,14 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sites:
+class ParamUses:
     """Where a pipeline uses its params."""
 
     templates: dict[tuple[Key, ...], str]  # of SQL steps, by their keys in the file
     conditions: dict[tuple[Key, ...], str]  # of filter ops
     elsewhere: frozenset[str]  # the params whose very value may shape the plan
 
-    def shape(self, arguments: Arguments) -> Shape:
+    def shape(self, arguments: Arguments) -> RequestShape:
         texts: list[str] = []
         numbers: dict[str, int] = {}
 
@@ -66,11 +66,11 @@ class Sites:
             *(Substitution(arguments, bind).expression(condition) for condition in self.conditions.values()),
             *(repr(argument) for name, argument in arguments.items() if name.lower() in self.elsewhere),
         )
-        return Shape(form, texts)
+        return RequestShape(form, texts)
 
 
 @dataclass
-class Planned:
+class CachedPlan:
     query: Query
     texts: list[str]
     free: frozenset[str]  # those of `texts` that another value can take the place of
@@ -89,14 +89,14 @@ class Planned:
             whole = resident.admit(job, self.result, set(map(value_name, self.texts)))
             self.query, self.in_memory = select_rows(self.result, dict(resident.tables)), whole
 
-    def query_for(self, shape: Shape) -> Query | None:
+    def query_for(self, shape: RequestShape) -> Query | None:
         changed = {old: new for old, new in zip(self.texts, shape.texts, strict=True) if old != new}
         if not changed.keys() <= self.free:
             return None
         return self.query._replace(values={**self.query.values, **{value_name(old): changed[old] for old in changed}})
 
 
-def sites_of(pipeline: Pipeline, published: Iterable[Pipeline]) -> Sites:
+def sites_of(pipeline: Pipeline, published: Iterable[Pipeline]) -> ParamUses:
     """`published` are the pipelines that it reads, which take its params."""
     templates: dict[tuple[Key, ...], str] = {}
     conditions: dict[tuple[Key, ...], str] = {}
@@ -112,10 +112,10 @@ def sites_of(pipeline: Pipeline, published: Iterable[Pipeline]) -> Sites:
                 conditions["steps", index, "ops", position] = op["where"]
             else:
                 elsewhere += names_in(op)
-    return Sites(templates, conditions, frozenset(name.lower() for name in elsewhere))
+    return ParamUses(templates, conditions, frozenset(name.lower() for name in elsewhere))
 
 
-class NotingSession(Session):
+class RecordingSession(Session):
     """Notes the rows that planning itself looked at, as a pivot does to find its columns."""
 
     peeked: tuple[Relation, ...] = ()
@@ -125,24 +125,24 @@ class NotingSession(Session):
         return super().peek(relation, most)
 
 
-def planned(plan: Plan, peeked: Iterable[Relation], sites: Sites, shape: Shape) -> Planned | None:
+def planned(plan: Plan, peeked: Iterable[Relation], sites: ParamUses, shape: RequestShape) -> CachedPlan | None:
     """For a plan whose checks have passed. None if, with the same files, it could come out otherwise the next time."""
     result, file = plan.result(), plan.place.file
     everything = list(upstream([result, *plan.all_streams().values()], with_checks=True))
-    checked = list(upstream([*peeked, *(check.offenders for each in everything for check in each.checks)]))
-    if any(each.random or each.reads_clock for each in checked):
+    checked = list(upstream([*peeked, *(check.offenders for relation in everything for check in relation.checks)]))
+    if any(relation.random or relation.reads_clock for relation in checked):
         return None
-    uses = Counter(name for each in upstream([result]) for name in VALUE_NAME.findall(each.sql))
-    pinned = {name for each in checked for name in each.values}
-    for each in everything:
-        at_a_site = each.place.file == file and each.place.keys in (*sites.templates, *sites.conditions)
-        pinned.update(_shaping(each.tree) if at_a_site and each.tree else each.values)
+    uses = Counter(name for relation in upstream([result]) for name in VALUE_NAME.findall(relation.sql))
+    pinned = {name for relation in checked for name in relation.values}
+    for node in everything:
+        at_a_site = node.place.file == file and node.place.keys in (*sites.templates, *sites.conditions)
+        pinned.update(_shaping(node.tree) if at_a_site and node.tree else node.values)
     free = (
         text
         for text, times in Counter(shape.texts).items()
         if value_name(text) not in pinned and uses[value_name(text)] == times
     )
-    return Planned(select_rows(result), shape.texts, frozenset(free), result)
+    return CachedPlan(select_rows(result), shape.texts, frozenset(free), result)
 
 
 def _kind(value: values.Scalar) -> object:

@@ -20,37 +20,37 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.server.endpoints.answers import Answer, AnswerCache, answer_to
 from flowlets.server.endpoints.resident import Resident
-from flowlets.server.endpoints.reuse import NotingSession, Planned, Sites, planned, sites_of
+from flowlets.server.endpoints.reuse import CachedPlan, ParamUses, RecordingSession, planned, sites_of
 from flowlets.server.endpoints.watch import Look, Watch, watch_for
 
 _MOST_PLANS = 200  # for each endpoint
 
 
-class Absent(NotFound):
+class EndpointNotFound(NotFound):
     """What the caller asked for is not there, and any caller may be told so."""
 
 
 class BadCall(FlowletsError):
-    """A fault in what the caller sent, so any caller may be told this too."""
+    """An error in what the caller sent, so any caller may be told this too."""
 
 
-class Call(NamedTuple):
+class EndpointCall(NamedTuple):
     endpoint: str
     format: str
     params: tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Known:
+class EndpointState:
     """An endpoint, as of one look at its files."""
 
     project: Project
     pipeline: Pipeline
-    sites: Sites
+    sites: ParamUses
     watch: Watch
     seen: Look | None  # None if the watch was made after the files were read
     resident: Resident
-    plans: dict[Hashable, Planned] = field(default_factory=dict)
+    plans: dict[Hashable, CachedPlan] = field(default_factory=dict)
     identity: object = field(default_factory=object)
 
 
@@ -58,7 +58,7 @@ class Endpoints:
     def __init__(self, project: Project) -> None:
         self._settings = Watch(frozenset([str(project.root / SETTINGS_FILE)]))
         self._project, self._settings_seen = project, Look()
-        self._known: dict[str, Known] = {}
+        self._known: dict[str, EndpointState] = {}
         self._cache = AnswerCache()
         self._lock = threading.Lock()
 
@@ -71,23 +71,23 @@ class Endpoints:
                 self._project, self._settings_seen = Project(self._project.root), seen
             return self._project
 
-    def current(self, endpoint: str) -> Known | None:
+    def current(self, endpoint: str) -> EndpointState | None:
         """What is known of the endpoint, if all of it still holds. It never waits."""
         known = self._known.get(endpoint.lower())
         return known if known and known.watch.look(known.project) == known.seen else None
 
-    def cached(self, call: Call, known: Known) -> bytes | None:
+    def cached(self, call: EndpointCall, known: EndpointState) -> bytes | None:
         return self._cache.get((known.identity, call))
 
-    def answer(self, call: Call, known: Known | None, job: Job) -> Answer:
+    def answer(self, call: EndpointCall, known: EndpointState | None, job: Job) -> Answer:
         """`known` is what `current` gave after the call came in."""
         if known:
-            with suppress(EngineError):  # planning afresh mends it, or says where the fault is
+            with suppress(EngineError):  # planning afresh mends it, or says where the error is
                 if (answer := self._by_earlier_plan(call, known, job)) is not None:
                     return answer
         return self._by_new_plan(call, job)
 
-    def _by_earlier_plan(self, call: Call, known: Known, job: Job) -> Answer | None:
+    def _by_earlier_plan(self, call: EndpointCall, known: EndpointState, job: Job) -> Answer | None:
         arguments = _arguments(known.pipeline, call)
         try:
             shape = known.sites.shape(arguments)
@@ -101,7 +101,7 @@ class Endpoints:
         self._keep(call, known, plan, answer)
         return answer
 
-    def _by_new_plan(self, call: Call, job: Job) -> Answer:
+    def _by_new_plan(self, call: EndpointCall, job: Job) -> Answer:
         # The look comes first, so that a change during the run shows in the next one.
         before = self._known.get(call.endpoint.lower())
         seen = before.watch.settled_look(before.project) if before else None
@@ -109,7 +109,7 @@ class Endpoints:
         loaded = published(project, call.endpoint)
         arguments = _arguments(loaded.value, call)
         with engine_of(project).cursor(job) as cursor:
-            session = NotingSession(project, job, cursor)
+            session = RecordingSession(project, job, cursor)
             plan = session.pipeline(loaded, dict(call.params))
             result = plan.result()
             session.run.prepare([result], checked=list(plan.all_streams().values()))
@@ -118,7 +118,8 @@ class Endpoints:
                 answer = answer_to(project, job, cursor, query, call.format)
             sites = sites_of(loaded.value, [other.pipeline for other in session.published.values()])
             known = _merged(
-                before, Known(project, loaded.value, sites, watch_for(session), seen, Resident(engine_of(project)))
+                before,
+                EndpointState(project, loaded.value, sites, watch_for(session), seen, Resident(engine_of(project))),
             )
         self._known[call.endpoint.lower()] = known
         shape = sites.shape(arguments)
@@ -129,12 +130,12 @@ class Endpoints:
             self._keep(call, known, reusable, answer)
         return answer
 
-    def _keep(self, call: Call, known: Known, plan: Planned, answer: Answer) -> None:
+    def _keep(self, call: EndpointCall, known: EndpointState, plan: CachedPlan, answer: Answer) -> None:
         if plan.repeatable and isinstance(answer, bytes):
             self._cache.put((known.identity, call), answer)
 
 
-def _merged(before: Known | None, now: Known) -> Known:
+def _merged(before: EndpointState | None, now: EndpointState) -> EndpointState:
     if before is None:
         return now
     if not before.watch.covers(now.watch):  # with other params, a template can read other sources
@@ -147,7 +148,7 @@ def _merged(before: Known | None, now: Known) -> Known:
 def published(project: Project, endpoint: str) -> Loaded[Pipeline]:
     if (name := pipeline_named(project, endpoint)) and (loaded := project.catalog.pipeline(name)).value.publish:
         return loaded
-    raise Absent(f"there is no endpoint {endpoint!r}", suggest(endpoint, endpoint_names(project).values()))
+    raise EndpointNotFound(f"there is no endpoint {endpoint!r}", suggest(endpoint, endpoint_names(project).values()))
 
 
 def endpoint_names(project: Project) -> dict[str, str]:
@@ -156,7 +157,7 @@ def endpoint_names(project: Project) -> dict[str, str]:
     return {name: summary["publish"] for name, summary in summaries if summary.get("publish")}
 
 
-def _arguments(pipeline: Pipeline, call: Call) -> Arguments:
+def _arguments(pipeline: Pipeline, call: EndpointCall) -> Arguments:
     names = Counter(name.lower() for name, _ in call.params)
     if len(names) < len(call.params):
         raise BadCall(f"the param {names.most_common(1)[0][0]!r} is given twice")

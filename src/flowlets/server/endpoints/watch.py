@@ -14,7 +14,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
 from flowlets.project.catalog import FileKind, file_of
 from flowlets.project.project import SETTINGS_FILE, Project
-from flowlets.project.version_store import shelves
+from flowlets.project.version_store import version_stores
 
 Look = list[object]
 
@@ -79,7 +79,7 @@ def _definitions(project: Project) -> set[str]:
     files = [SETTINGS_FILE, "fragments"]
     for kind in _KINDS:
         files += [f"{kind}s", *(file_of(kind, name) for name in project.catalog.names(kind))]
-    for shelf in shelves(project.catalog):
-        if shelf.kind == "fragment":
-            files += map(shelf.file, shelf.numbers())
+    for version_store in version_stores(project.catalog):
+        if version_store.kind == "fragment":
+            files += map(version_store.file, version_store.numbers())
     return {f"{project.root}/{file}" for file in files}

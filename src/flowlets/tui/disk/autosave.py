@@ -10,7 +10,7 @@ from flowlets.authoring.drafts.draft import same
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.disk.journal import Journal
 from flowlets.tui.disk.memory import Memory, remember
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -19,11 +19,11 @@ _DELAY = 0.2  # seconds; one write stands for a burst of keys
 
 
 class _Snapshot(NamedTuple):
-    timelines: list[Timeline]
+    timelines: list[UndoStack]
     memory: Memory
 
 
-class Keeper:
+class Autosaver:
     def __init__(self, ui: Workbench) -> None:
         self._ui = ui
         self._journal: Journal | None = None
@@ -72,16 +72,16 @@ class Keeper:
                 self._warned, error.fix = True, "save soon: unsaved edits would not outlive a crash"
                 self._ui.post(lambda error=error: self._ui.fail(error))  # type: ignore[misc]
 
-    def _unsaved(self) -> list[Timeline]:
+    def _unsaved(self) -> list[UndoStack]:
         """Copies, for another thread. What is being typed in a form counts as one more edit."""
         state = self._ui.state
-        copies = {ref: Timeline(list(each.moments), each.at) for ref, each in state.timelines.items()}
+        copies = {ref: UndoStack(list(stack.moments), stack.at) for ref, stack in state.timelines.items()}
         if (typed := state.typed or state.tentative) and typed.draft.name and not typed.draft.read_only:
-            copy = copies.setdefault(typed.draft.ref, Timeline([typed]))
+            copy = copies.setdefault(typed.draft.ref, UndoStack([typed]))
             if not same(typed.draft.data, copy.now.draft.data):
                 copy.record(typed.draft, "what was being typed", typed.selection)
         return [copy for copy in copies.values() if copy.now.draft.unsaved]
 
 
-def _marks(timelines: list[Timeline]) -> list[tuple[int, int, int]]:
-    return [(id(each.now.draft), each.at, len(each.moments)) for each in timelines]
+def _marks(timelines: list[UndoStack]) -> list[tuple[int, int, int]]:
+    return [(id(stack.now.draft), stack.at, len(stack.moments)) for stack in timelines]

@@ -13,7 +13,7 @@ from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, error_lines, wrap
 from flowlets.tui.startup import open_any
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -34,7 +34,7 @@ class Follower:
                 self._generation = generation
                 self._follow_settings()
 
-    def settled(self, timeline: Timeline) -> bool:
+    def settled(self, timeline: UndoStack) -> bool:
         """Whether it is an edit of what is on disk now. If not, the user is asked, even for a second time."""
         self._asked.pop(timeline.now.draft.ref, None)
         return self._follow(timeline)
@@ -45,7 +45,7 @@ class Follower:
         if ui.project.catalog.open(SETTINGS_FILE).text != self._settings:
             ui.app.move_to(Project(ui.root)).sync()
 
-    def _follow(self, timeline: Timeline) -> bool:
+    def _follow(self, timeline: UndoStack) -> bool:
         draft = timeline.now.draft
         try:
             on_disk = load(self._ui.project, draft.ref)
@@ -58,14 +58,14 @@ class Follower:
             self._ask(timeline, on_disk)
             return False
         if on_disk.broken or draft.broken:
-            timeline.moments, timeline.at = Timeline.starting(replace(on_disk, trial=draft.trial)).moments, 0
+            timeline.moments, timeline.at = UndoStack.starting(replace(on_disk, trial=draft.trial)).moments, 0
         else:
             timeline.take(on_disk, "the change on disk")
         if timeline is self._ui.state.timeline and (on_disk.broken or not self._ui.message):
             self._ui.say(f"{draft.title} changed on disk, and {'is broken' if on_disk.broken else 'was reloaded'}.")
         return True
 
-    def _gone(self, timeline: Timeline) -> None:
+    def _gone(self, timeline: UndoStack) -> None:
         ui, draft = self._ui, timeline.now.draft
         if draft.unsaved:
             if draft.saved is not None and draft.kind != "source":
@@ -76,7 +76,7 @@ class Follower:
         if ui.state.timeline is timeline:
             open_any(ui)
 
-    def _ask(self, timeline: Timeline, on_disk: Draft) -> None:
+    def _ask(self, timeline: UndoStack, on_disk: Draft) -> None:
         from flowlets.authoring.drafts.changes import changes
 
         ui, draft = self._ui, timeline.now.draft
@@ -94,7 +94,7 @@ class Follower:
             answers = [*self._merging(timeline, on_disk), *answers, take]
         ui.show(Question(f"{draft.title} changed on disk", body, answers))
 
-    def _merging(self, timeline: Timeline, on_disk: Draft) -> list[Answer]:
+    def _merging(self, timeline: UndoStack, on_disk: Draft) -> list[Answer]:
         from flowlets.authoring.drafts.changes import merged
 
         draft = timeline.now.draft

@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, Trial, changed
 from flowlets.disk import explaining, write_file
-from flowlets.tui.undo import Moment, Timeline
+from flowlets.tui.undo import UndoEntry, UndoStack
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
-class Leftover(NamedTuple):
+class OrphanedJournal(NamedTuple):
     """The journal of an app that has ended."""
 
     path: Path
     written_at: datetime
-    timelines: list[Timeline]
+    timelines: list[UndoStack]
 
     def discard(self) -> None:
         _remove(self.path)
@@ -36,7 +36,7 @@ class Journal:
         self._path = folder / f"{os.getpid()}-{os.urandom(4).hex()}.toml"
         self._lock: BaseFileLock | None = None
 
-    def write(self, timelines: Sequence[Timeline]) -> None:
+    def write(self, timelines: Sequence[UndoStack]) -> None:
         import tomli_w
 
         if not timelines:
@@ -56,15 +56,15 @@ class Journal:
             self._lock = None
 
 
-def leftovers(folder: Path) -> list[Leftover]:
+def leftovers(folder: Path) -> list[OrphanedJournal]:
     """Newest first. One that cannot be read is left alone."""
     found = []
     for path in folder.glob("*.toml"):
         with suppress(OSError, ValueError, LookupError, TypeError):  # the lock of a running app is an OSError too
             _lock_on(path).release()
             table = tomllib.loads(path.read_bytes().decode(errors="surrogatepass"), parse_float=Decimal)
-            timelines = [_read(each) for each in table["timelines"]]
-            found.append(Leftover(path, datetime.fromtimestamp(path.stat().st_mtime), timelines))
+            timelines = [_read(saved) for saved in table["timelines"]]
+            found.append(OrphanedJournal(path, datetime.fromtimestamp(path.stat().st_mtime), timelines))
     return sorted(found, key=lambda leftover: leftover.written_at, reverse=True)
 
 
@@ -82,7 +82,7 @@ def _remove(path: Path) -> None:
         path.with_suffix(".lock").unlink(missing_ok=True)
 
 
-def _written(timeline: Timeline) -> Table:
+def _written(timeline: UndoStack) -> Table:
     """Most edits change one step, so each state of a step is written once, and the moments hold its number."""
     steps: dict[int, tuple[int, Table]] = {}
 
@@ -106,14 +106,16 @@ def _written(timeline: Timeline) -> Table:
     return changed({"moments": moments, "steps": [step for _, step in steps.values()]}, head)
 
 
-def _read(table: Table) -> Timeline:
-    def moment(written: dict[str, Any]) -> Moment:
+def _read(table: Table) -> UndoStack:
+    def moment(written: dict[str, Any]) -> UndoEntry:
         data = written["data"]
         if data.get("steps"):
             data = {**data, "steps": [table["steps"][number] for number in data["steps"]]}
         trial = Trial(written["inputs"], written["args"])
         draft = Draft(table["kind"], table["name"], data, table.get("saved"), table.get("version"), trial)
-        return Moment(replace(draft, text=written["text"] or None), Selection(**written["selection"]), written["label"])
+        return UndoEntry(
+            replace(draft, text=written["text"] or None), Selection(**written["selection"]), written["label"]
+        )
 
-    moments = [moment(each) for each in table["moments"]]
-    return Timeline(moments, range(len(moments))[table["at"]])
+    moments = [moment(saved) for saved in table["moments"]]
+    return UndoStack(moments, range(len(moments))[table["at"]])

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
-from flowlets.tui.disk.journal import Leftover, leftovers
+from flowlets.tui.disk.journal import OrphanedJournal, leftovers
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import Line
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -18,7 +18,7 @@ def offer_leftovers(ui: Workbench) -> None:
     ui.run(lambda _: leftovers(ui.journal_folder), lambda found: _offer(ui, found), hold=True)
 
 
-def _offer(ui: Workbench, found: list[Leftover]) -> None:
+def _offer(ui: Workbench, found: list[OrphanedJournal]) -> None:
     if not found:
         return
     leftover, *rest = found
@@ -26,8 +26,8 @@ def _offer(ui: Workbench, found: list[Leftover]) -> None:
     def restore() -> None:
         for timeline in leftover.timelines:
             ui.enter(_joined(ui.state.timelines.get(timeline.now.draft.ref), timeline))
-        ui.keeper.sync()
-        ui.keeper.flush()  # they are in this app's journal before they leave the other
+        ui.autosaver.sync()
+        ui.autosaver.flush()  # they are in this app's journal before they leave the other
         ui.reload()
         ui.focus_on("ops")
         ui.say(f"Restored. {ui.key_for('draft.save')} saves, {ui.key_for('draft.undo')} undoes.", "good")
@@ -46,16 +46,16 @@ def _offer(ui: Workbench, found: list[Leftover]) -> None:
     ui.show(Question("Unsaved edits", [*body, *map(_summary, leftover.timelines)], answers))
 
 
-def _joined(here: Timeline | None, restored: Timeline) -> Timeline:
+def _joined(here: UndoStack | None, restored: UndoStack) -> UndoStack:
     """Edits that are here already stay within reach of undo."""
     if here is None or not here.now.draft.unsaved:
         return restored
-    joined = Timeline([*here.moments[: here.at + 1], *restored.moments], here.at + 1 + restored.at)
+    joined = UndoStack([*here.moments[: here.at + 1], *restored.moments], here.at + 1 + restored.at)
     joined.rebase(restored.now.draft)
     return joined
 
 
-def _summary(timeline: Timeline) -> Line:
+def _summary(timeline: UndoStack) -> Line:
     draft, labels = timeline.now.draft, timeline.unsaved_labels()
     edits = f"  {counted(len(labels), 'edit')}, the last: {labels[-1]}" if labels else "  new"
     return [(f"{draft.kind} ", "muted"), (draft.title, "bold"), (edits, "muted")]

@@ -113,7 +113,7 @@ def fold_all(ui: Workbench) -> None:
 )
 def definition(ui: Workbench) -> None:
     from flowlets.project.lookup import resolve
-    from flowlets.project.version_store import require_shelf
+    from flowlets.project.version_store import require_version_store
 
     row, use = ui.pane(GraphPane).row(), _use(ui)
     assert row
@@ -121,11 +121,11 @@ def definition(ui: Workbench) -> None:
         kind, name = resolve(ui.project, row.stream.removesuffix(".rejects"), ("source", "pipeline"))
         ui.open(Ref(kind, name), jump=True)
         return
-    shelf = require_shelf(ui.project.catalog, use["name"])
-    version = None if use["version"] == shelf.number(None) else str(use["version"])
+    version_store = require_version_store(ui.project.catalog, use["name"])
+    version = None if use["version"] == version_store.number(None) else str(use["version"])
     inner = row.stream.split(".")[1:2]
-    ui.open(Ref(shelf.kind, shelf.id), version, Selection(inner[0]) if inner else None, jump=True)
-    ui.focus_on("graph" if shelf.kind == "fragment" else "ops")
+    ui.open(Ref(version_store.kind, version_store.id), version, Selection(inner[0]) if inner else None, jump=True)
+    ui.focus_on("graph" if version_store.kind == "fragment" else "ops")
 
 
 @action(

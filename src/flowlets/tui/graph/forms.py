@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring import steps
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
 from flowlets.connectors.writers.formats import format_of
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Route
 from flowlets.model.placeholders import names_in
@@ -17,7 +17,7 @@ from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Text, yes_
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.ops.completion import expression
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 from flowlets.tui.ops.previewed import PreviewedForm
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MATCHES = {"every branch that matches": "all", "the first that matches": "first
 def route_form(ui: Workbench, name: str | None, stream: str) -> Form:
     """For the step `name`, or for a new one. Either reads `stream`."""
     draft, step = ui.draft, ui.draft.step(name) or {}
-    old, context = step.get("route", {}), Context(ui, ui.draft, name)
+    old, context = step.get("route", {}), FormContext(ui, ui.draft, name)
 
     def columns() -> Sequence[Column]:
         return context.columns_of(stream)
@@ -90,7 +90,7 @@ def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
 def rename_form(ui: Workbench, name: str) -> Form:
     def accept(form: Form) -> None:
         if (new := form["name"]) != name:
-            with blame(Place(keys=("name",))):
+            with error_context(Location(keys=("name",))):
                 ui.edit(steps.with_step_renamed(ui.project, ui.draft, name, new), f"rename {name}", Selection(new))
 
     field = Text("name", "new name", "The steps that read it follow.", text=name, proposed=True, required=True)
@@ -99,7 +99,7 @@ def rename_form(ui: Workbench, name: str) -> Form:
 
 def inputs_form(ui: Workbench) -> Form:
     def accept(form: Form) -> None:
-        with blame(Place(keys=("inputs",))):
+        with error_context(Location(keys=("inputs",))):
             names = (form["inputs"] or "").replace(",", " ").split()
             ui.edit(steps.with_inputs(ui.project, ui.draft, names), "change the inputs")
 
@@ -137,7 +137,7 @@ def _step_form(
         own = form["name"]
         draft = build(form, own)
         if name and own != name:
-            with blame(Place(keys=("name",))):
+            with error_context(Location(keys=("name",))):
                 draft = steps.with_step_renamed(ui.project, draft, name, own)
         if form["events"] != before.get("events", False):
             draft = steps.with_events_toggled(ui.project, draft, own)

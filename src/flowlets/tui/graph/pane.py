@@ -12,7 +12,7 @@ from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.pane import PreviewPane
 
 if TYPE_CHECKING:
-    from flowlets.plan.drawing.rows import Row
+    from flowlets.plan.drawing.rows import DrawingRow
     from flowlets.tui.graph.picture import Picture
     from flowlets.tui.workbench import Workbench
 
@@ -27,7 +27,7 @@ class GraphPane(Pane):
         self._expanded: dict[Ref, set[str]] = {}
         self._marked: dict[Ref, set[str]] = {}
         self._picture: Picture | None = None
-        self._fault: FlowletsError | None = None
+        self._error: FlowletsError | None = None
         self._drawn: tuple[Draft, int, set[str]] | None = None
 
     @property
@@ -56,14 +56,14 @@ class GraphPane(Pane):
 
             self._drawn = draft, generation, set(self.expanded)
             try:
-                self._picture, self._fault = Picture(self.ui.project, draft, self.expanded), draft.broken
-            except FlowletsError as fault:
-                self._picture, self._fault = None, fault
+                self._picture, self._error = Picture(self.ui.project, draft, self.expanded), draft.broken
+            except FlowletsError as error:
+                self._picture, self._error = None, error
         if self._picture:
             self.cursor.index = self._picture.find(self.ui.state.selection, self.cursor.index)
         return self._picture
 
-    def row(self) -> Row | None:
+    def row(self) -> DrawingRow | None:
         picture = self.picture()
         return picture.rows[self.cursor.index] if picture and picture.rows else None
 
@@ -91,8 +91,8 @@ class GraphPane(Pane):
 
     def draw(self, width: int, height: int) -> list[Line]:
         picture = self.picture()
-        if self._fault and self.ui.state.draft:
-            return [[(" ", ""), *line] for line in error_lines(self._fault, width - 2)]
+        if self._error and self.ui.state.draft:
+            return [[(" ", ""), *line] for line in error_lines(self._error, width - 2)]
         if picture is None:
             return []
         if not picture.rows:

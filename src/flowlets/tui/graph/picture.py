@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.authoring.steps import nodes_of
 from flowlets.plan.drawing.lanes import cells
-from flowlets.plan.drawing.rows import Row, drawing
+from flowlets.plan.drawing.rows import DrawingRow, drawing
 from flowlets.project.listing import Badge, badge_of
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
 
@@ -76,7 +76,7 @@ class Picture:
         said = "read-only" if row.inside else f"reads {reads}" if reads else row.stream
         return [(f"{said} · {position}", "muted")]
 
-    def _stream(self, row: Row) -> str:
+    def _stream(self, row: DrawingRow) -> str:
         hidden = row.kind == "source" and row.stream.lower() in map(str.lower, self.nodes)
         return f"sources/{row.stream}" if hidden else row.stream
 
@@ -85,7 +85,7 @@ class Picture:
             self._badges[step] = badge_of(self._project, self.nodes[step].step)
         return self._badges[step]
 
-    def _notes(self, row: Row, badge: Badge | None, room: int) -> Line:
+    def _notes(self, row: DrawingRow, badge: Badge | None, room: int) -> Line:
         reads: Line = [(f"◂ {row.reads}", "muted")] if row.reads else []
         if badge is None:
             return joined([reads, [(row.detail, "muted")] if row.detail else []], _GAP)
@@ -99,11 +99,11 @@ class Picture:
     def _newer(self, badge: Badge | None) -> Line:
         return [(f"↑v{badge.newest}", "warn")] if badge and badge.state == "outdated" else []
 
-    def _count(self, row: Row, preview: Preview | None) -> Line:
+    def _count(self, row: DrawingRow, preview: Preview | None) -> Line:
         if preview is None:
             return []
-        if row.kind == "step" and not row.inside and (fault := preview.faults.get(row.stream)):
-            first = next(step for step, each in preview.faults.items() if str(each) == str(fault))
+        if row.kind == "step" and not row.inside and (error := preview.errors.get(row.stream)):
+            first = next(step for step, other in preview.errors.items() if str(other) == str(error))
             return [("✗ error", "error")] if first == row.stream else [("stopped", "faint")]
         if not row.counted or (tally := preview.stream_counts.get(self._stream(row))) is None:
             return []

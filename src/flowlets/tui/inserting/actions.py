@@ -44,8 +44,8 @@ def insert_here(ui: Workbench) -> None:
     draft = ui.draft
     usable = offered(ui.project, draft, ui.state.entries.values())
     items = [
-        Item(each.title, each.name, each.description, f"{'fragment ' * (each.kind == 'fragment')}v{each.version}")
-        for each in usable
+        Item(entry.title, entry.name, entry.description, f"{'fragment ' * (entry.kind == 'fragment')}v{entry.version}")
+        for entry in usable
     ]
     into = as_pipeline(draft, Ref("pipeline", ""), {}) if draft.kind == "source" else None
     empty = "Nothing matches." if items else f"There are no flowlets yet. {ui.key_for('library.new')} makes one."

@@ -13,8 +13,8 @@ from flowlets.authoring.steps import free_name, is_read, nodes_of
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Fragment
-from flowlets.project.listing import Past, shelf_history
-from flowlets.project.version_store import require_shelf
+from flowlets.project.listing import HistoryEntry, version_history
+from flowlets.project.version_store import require_version_store
 from flowlets.project.versions import Version
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.form import Form
@@ -22,9 +22,9 @@ from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.library.making import free_ref, name_field, nearest_source
 from flowlets.tui.ops import completion
 from flowlets.tui.ops.arguments import argument_fields
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -60,11 +60,11 @@ class _InsertForm(PreviewedForm):
     ) -> None:
         self.ui, self._id, self._is_new, self._replacing = ui, id, is_new, replacing
         self._into = into if replacing else without_empty_step(into)
-        self._context = Context(ui, self._into, replacing["name"] if replacing else None)
+        self._context = FormContext(ui, self._into, replacing["name"] if replacing else None)
         self._version = insertable(ui.project, f"{id}@{version}" if version else id)
         selection = Selection() if is_new else ui.state.selection
         self._stream = stream or selected_stream(ui.project, into, selection) or nearest_source(ui)
-        self._history = shelf_history(ui.project, require_shelf(ui.project.catalog, id))
+        self._history = version_history(ui.project, require_version_store(ui.project.catalog, id))
         self._arguments: list[Field] = []
         self._inputs: dict[str, Text] = {}
         self._head, self._tail = self._fixed_fields()
@@ -167,7 +167,7 @@ class _InsertForm(PreviewedForm):
         splice = self[_PLACE] if len(self._tail) > 1 else False
         name = self[_STEP]
         return with_inserted(
-            self.ui.project, self._into, self._version, name, args, reads, splice=splice, blamed=_STEP
+            self.ui.project, self._into, self._version, name, args, reads, splice=splice, located=_STEP
         ), Selection(name)
 
     def _try(self, _: Form) -> None:
@@ -178,7 +178,9 @@ class _InsertForm(PreviewedForm):
             self.ui.try_out(*self._edited())
         except Incomplete:
             stream = next((field.text for field in self._inputs.values()), None)
-            if any(each.text == stream for each in self._context.streams()):  # meanwhile, the rows that it will read
+            if any(
+                suggestion.text == stream for suggestion in self._context.streams()
+            ):  # meanwhile, the rows that it will read
                 self.ui.try_out(self._into, Selection(stream=stream))
             raise
 
@@ -196,7 +198,7 @@ class _InsertForm(PreviewedForm):
             ref = free_ref(ui, "pipeline", self[_PIPELINE], _PIPELINE)
             if ui.state.draft and ui.draft.kind == "source":
                 ui.state.timelines.pop(ui.draft.ref, None)  # its ops go on in the pipeline
-            ui.enter(Timeline.starting(Draft(*ref, self._into.data)))
+            ui.enter(UndoStack.starting(Draft(*ref, self._into.data)))
             draft = Draft(*ref, draft.data)
         ui.edit(
             draft,
@@ -207,7 +209,7 @@ class _InsertForm(PreviewedForm):
         ui.say(f"{selection.step} is on {self._version.title}. {ui.key_for('draft.save')} saves {draft.title}.", "good")
 
     def _notes_under(self, width: int) -> list[Line]:
-        def word(past: Past) -> Line:
+        def word(past: HistoryEntry) -> Line:
             text = " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags)])
             return [(f"▸{text}", "badge bold") if past.version == self._version.number else (text, "muted")]
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.cursor import Cursor
-from flowlets.tui.kit.entry import Entry
+from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, error_lines, fit, plain, spread, width_of, wrap
 from flowlets.tui.kit.views import FAR, Dialog
@@ -42,7 +42,7 @@ class Picker(Dialog):
         self.name, self.items, self.empty, self.verb = title, items, empty, verb
         self.found = list(items)
         self._choose = choose
-        self._entry, self._cursor = Entry(), Cursor(start)
+        self._entry, self._cursor = TextInput(), Cursor(start)
         self._label_width = max((len(item.label) for item in items), default=0)
 
     @property
@@ -185,7 +185,7 @@ class Question(TextView):
         super().__init__(title, body)
         self.answers, self._insist = answers, insist
         short = len(body) if isinstance(body, str) else FAR if callable(body) else max(map(width_of, body), default=0)
-        self.wanted_width = min(max(short + 2, len(title) + 6, *(len(each.text) + 6 for each in answers)), 84)
+        self.wanted_width = min(max(short + 2, len(title) + 6, *(len(answer.text) + 6 for answer in answers)), 84)
 
     def press(self, key: str) -> bool:
         answer = next((answer for answer in self.answers if answer.key == key), None)

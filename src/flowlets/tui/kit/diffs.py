@@ -51,7 +51,7 @@ def _partner(diff: Sequence[tuple[str, str]], index: int) -> str | None:
 def _marked(text: str, partner: str | None, style: str) -> Line:
     if partner is None or len(text) > 2000:
         return [(text, style)]
-    words, others = (re.findall(r"\w+|\W", each) for each in (text, partner))
+    words, others = (re.findall(r"\w+|\W", side) for side in (text, partner))
     return [
         ("".join(words[start:end]), style if action == "equal" else f"{style} bold underline")
         for action, start, end, _, _ in SequenceMatcher(None, words, others, autojunk=False).get_opcodes()

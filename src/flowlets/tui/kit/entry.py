@@ -15,7 +15,7 @@ from flowlets.tui.kit.lines import Line
 _WORD = re.compile(r"\S{1,200}")  # a short one is not split between rows
 
 
-class Entry:
+class TextInput:
     def __init__(self, text: str = "", *, selected: bool = False) -> None:
         self.text = text
         self.caret = len(text)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from flowlets.model.errors import FlowletsError
-from flowlets.tui.kit.entry import Entry
+from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, fit, styled
 
@@ -69,7 +69,7 @@ class Text(Field):
     ) -> None:
         """With `proposed`, the first letter typed replaces `text`."""
         super().__init__(key, label, help, required=required)
-        self.entry = Entry(text, selected=proposed)
+        self.entry = TextInput(text, selected=proposed)
         self.placeholder, self.parse, self.complete = placeholder, parse, complete
         self.typing = False  # suggestions follow the text only once it is being changed
         self.picked: int | None = None  # the suggestion that the arrow keys went to
@@ -177,7 +177,9 @@ class Choice(Text):
         super().__init__(key, label, help)
         self.choices = dict(choices) if isinstance(choices, Mapping) else {name: name for name in choices}
         self.details = details or {}
-        self.chosen = next((name for name, each in self.choices.items() if each == value), next(iter(self.choices), ""))
+        self.chosen = next(
+            (name for name, choice in self.choices.items() if choice == value), next(iter(self.choices), "")
+        )
 
     def completion(self) -> Completion:
         options = (Suggestion(name, self.details.get(name, "")) for name in self.choices)

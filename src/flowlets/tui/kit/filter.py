@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from flowlets.tui.kit.entry import Entry
+from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.kit.views import Dialog, View
 
 _STEPS = {"down": 1, "ctrl+n": 1, "tab": 1, "up": -1, "ctrl+p": -1, "shift+tab": -1}
 
 
-class Filter(Dialog):
+class ListFilter(Dialog):
     place = "footer"
 
     def __init__(self, view: View) -> None:
-        self._view, self._entry = view, Entry(view.query, selected=True)
+        self._view, self._entry = view, TextInput(view.query, selected=True)
 
     def press(self, key: str) -> bool:
         if key in ("enter", "ctrl+s") or (key == "backspace" and not self._entry.text):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.lines import Line, error_lines, fit, spread, width_of, wrap
@@ -48,7 +48,7 @@ class Form(Dialog):
     def __getitem__(self, key: str) -> Any:
         """One field's value."""
         field = self.field(key)
-        with blame(Place(keys=(key,))):
+        with error_context(Location(keys=(key,))):
             value = field.value()
             if value is None and field.required:
                 raise Incomplete(f"{field.label} is needed")

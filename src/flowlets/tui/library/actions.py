@@ -131,7 +131,7 @@ def show_archived(ui: Workbench) -> None:
     "Delete it",
     keys="d",
     panes="library",
-    needs=[something_open, lambda ui: "there is no project" if ui.loose and ui.draft.saved is not None else None],
+    needs=[something_open, lambda ui: "there is no project" if ui.scratch and ui.draft.saved is not None else None],
     shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
 )
 def delete(ui: Workbench) -> None:

@@ -11,14 +11,14 @@ from flowlets.model.errors import FlowletsError
 from flowlets.project.listing import Entry
 from flowlets.project.lookup import KINDS
 from flowlets.project.project import Project
-from flowlets.project.version_store import shelves
+from flowlets.project.version_store import version_stores
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, spread, width_of
 
 _SHORT = {"published": "pub", "materialized": "mat", "archived": "arch"}
 
 
-class Heading(NamedTuple):
+class LibraryHeading(NamedTuple):
     kind: Kind
     size: int
 
@@ -27,9 +27,16 @@ def bare_entries(project: Project) -> list[Entry]:
     """Only what the folders tell, for the first frame."""
     found: list[Entry] = []
     with suppress(FlowletsError):
-        for shelf in shelves(project.catalog):
+        for version_store in version_stores(project.catalog):
             found.append(
-                Entry(shelf.kind, shelf.id, shelf.id.replace("-", " ").capitalize(), shelf.number(None), "", "")
+                Entry(
+                    version_store.kind,
+                    version_store.id,
+                    version_store.id.replace("-", " ").capitalize(),
+                    version_store.number(None),
+                    "",
+                    "",
+                )
             )
         for kind in ("pipeline", "source"):
             found += [Entry(kind, name, name, None, "", "") for name in project.catalog.names(kind)]
@@ -40,18 +47,18 @@ def new_entry(draft: Draft) -> Entry:
     return Entry(draft.kind, draft.name, draft.title, None, "new", draft.data.get("description", ""))
 
 
-def arranged(entries: Iterable[Entry], query: str) -> list[Heading | Entry]:
+def arranged(entries: Iterable[Entry], query: str) -> list[LibraryHeading | Entry]:
     """Under headings. With a filter, the kind with the best match comes first."""
     by_kind: dict[Kind, list[Entry]] = {} if query.strip() else {kind: [] for kind in KINDS}
     for entry in ranked(query, entries, lambda entry: entry.title, lambda entry: f"{entry.state} {entry.description}"):
         by_kind.setdefault(entry.kind, []).append(entry)
-    rows: list[Heading | Entry] = []
+    rows: list[LibraryHeading | Entry] = []
     for kind, found in by_kind.items():
-        rows += [Heading(kind, len(found)), *found]
+        rows += [LibraryHeading(kind, len(found)), *found]
     return rows
 
 
-def heading_line(heading: Heading, width: int) -> Line:
+def heading_line(heading: LibraryHeading, width: int) -> Line:
     return spread([(f"{heading.kind.title()}s", "accent bold")], [(f"{heading.size:,}", "faint")], width)
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
 from flowlets.authoring.drafts.saving import rename_pipeline, require_free_id, require_free_name
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.versioned import Versioned
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.trial_form import MADE_UP, source_choice
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -26,7 +26,7 @@ def name_field(kind: Kind, text: str = "", key: str = "name") -> Text:
 
 def free_ref(ui: Workbench, kind: Kind, name: str, key: str = "name") -> Ref:
     """Refuses a name that is taken, on disk or by another new draft."""
-    with blame(Place(keys=(key,))):
+    with error_context(Location(keys=(key,))):
         if kind == "pipeline":
             require_free_name(ui.project, name)
         else:
@@ -95,7 +95,7 @@ def open_rename_form(ui: Workbench) -> None:
 
 
 def begin(ui: Workbench, draft: Draft) -> None:
-    ui.enter(Timeline.starting(draft))
+    ui.enter(UndoStack.starting(draft))
     ui.focus_on("graph" if draft.kind == "fragment" else "ops")
 
 

@@ -10,7 +10,7 @@ from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.filter import filtered_title
 from flowlets.tui.kit.lines import Line, empty_state
 from flowlets.tui.kit.views import Pane
-from flowlets.tui.library.listing import Heading, arranged, bare_entries, entry_line, heading_line, new_entry
+from flowlets.tui.library.listing import LibraryHeading, arranged, bare_entries, entry_line, heading_line, new_entry
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -23,7 +23,7 @@ class LibraryPane(Pane):
         super().__init__(ui)
         self.with_archived = False
         self._cursor = Cursor(-1)
-        self._rows: list[Heading | Entry] = []
+        self._rows: list[LibraryHeading | Entry] = []
         self._stops: list[Ref] = []
         self._places: dict[Ref, tuple[int, int]] = {}  # among the rows, and among the stops
         self._arranged: tuple[object, ...] = ()
@@ -86,12 +86,12 @@ class LibraryPane(Pane):
         if here >= 0 and self._cursor.index < 0:
             self._cursor.top = here - height // 2  # at the start, what is open has its neighbours in view
         self._cursor.index = here if here >= 0 else self._cursor.top
-        if here == self._cursor.top and isinstance(self._rows[here - 1], Heading):
+        if here == self._cursor.top and isinstance(self._rows[here - 1], LibraryHeading):
             self._cursor.top -= 1
         unsaved = {timeline.now.draft.ref for timeline in self.ui.state.unsaved()}
 
-        def line(row: Heading | Entry) -> Line:
-            if isinstance(row, Heading):
+        def line(row: LibraryHeading | Entry) -> Line:
+            if isinstance(row, LibraryHeading):
                 return heading_line(row, width - 2)
             return entry_line(row, width - 2, unsaved=(row.kind, row.name) in unsaved)
 
@@ -116,9 +116,9 @@ class LibraryPane(Pane):
             return
         self._arranged = wanted
         shown = [
-            each
-            for ref, each in state.entries.items()
-            if each.state != "archived" or self.with_archived or ref == hidden
+            entry
+            for ref, entry in state.entries.items()
+            if entry.state != "archived" or self.with_archived or ref == hidden
         ]
         self._rows = arranged([*extra, *shown], self.query)
         found = [(index, Ref(row.kind, row.name)) for index, row in enumerate(self._rows) if isinstance(row, Entry)]

@@ -12,8 +12,8 @@ def report_view(report: Report, hints: list[str]) -> TextView:
     def body(width: int) -> list[Line]:
         total = f"{counted(report.files, 'file')}, {counted(len(report.faults), 'fault')}"
         lines: list[Line] = [[(f"✗ {total}", "error") if report.faults else (f"✓ {total}", "good")]]
-        for fault in report.faults:
-            lines += [[], *error_lines(fault, width)]
+        for error in report.faults:
+            lines += [[], *error_lines(error, width)]
         for label, notes in (("skipped", report.skipped), ("note", report.outdated), ("hint", hints)):
             lines += [line for note in notes for line in ([], *wrap(f"{label}: {note}", width, "muted"))]
         return lines

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.drafts.draft import Selection
 from flowlets.tui.actions import Actions, Reason, a_draft, editable, kind_is
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
-from flowlets.tui.ops.outline import Row
+from flowlets.tui.ops.outline import OutlineRow
 from flowlets.tui.ops.pane import OpsPane
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ action = Actions()
 _STEP_EDITORS = {"sql": "pipes.edit_sql", "flowlet": "ops.reinsert", "ops": "graph.connect"}
 
 
-def _row(ui: Workbench) -> Row:
-    return ui.pane(OpsPane).current or Row("hint")
+def _row(ui: Workbench) -> OutlineRow:
+    return ui.pane(OpsPane).current or OutlineRow("hint")
 
 
 def _on(*kinds: str) -> Reason:
@@ -203,7 +203,7 @@ def _step(ui: Workbench, by: int) -> None:
 def find(ui: Workbench) -> None:
     from flowlets.plan.op_tables import gist
 
-    def item(row: Row) -> Item:
+    def item(row: OutlineRow) -> Item:
         step = row.step or {}
         op = step["ops"][row.position] if row.kind == "op" else None
         label = f"{op.get('op')} {gist(op)}" if op else step["name"]

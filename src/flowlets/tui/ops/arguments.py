@@ -45,7 +45,7 @@ def argument_field(
         return _dropdown(param, value, help, passable)
 
     def parse(text: str) -> Any:
-        if passed := next((each for each in passable if each.text == text), None):
+        if passed := next((suggestion for suggestion in passable if suggestion.text == text), None):
             return {"param": passed.text[2:-1]}
         if param.type in ("number", "date", "timestamp") and re.fullmatch(r"[-+.]|\$\{?\w*", text):
             raise Incomplete(f"{text!r} is not a {param.type}")
@@ -76,7 +76,7 @@ def argument_completer(
         if type in ("column", "columns") and not choices:
             return [*(Suggestion(column.name, short_type(column.type)) for column in columns()), *more]
         own = ("true", "false") if type == "boolean" else choices
-        return [*(streams() if type == "table" else (Suggestion(str(each)) for each in own)), *more]
+        return [*(streams() if type == "table" else (Suggestion(str(choice)) for choice in own)), *more]
 
     complete: Callable[..., Completer] = completion.listing if type == "columns" else completion.whole
     return complete(options, eager=eager and type in ("column", "columns", "table", "boolean"))
@@ -114,8 +114,8 @@ def argument_options(args: Mapping[str, Any]) -> list[str]:
 
 
 def _dropdown(param: Param, value: Any, help: str, passable: Sequence[Suggestion]) -> Choice:
-    choices = {spell_argument(each): each for each in param.choices or (False, True)}
-    choices |= {each.text: {"param": each.text[2:-1]} for each in passable}
+    choices = {spell_argument(choice): choice for choice in param.choices or (False, True)}
+    choices |= {suggestion.text: {"param": suggestion.text[2:-1]} for suggestion in passable}
     default = None if param.default is None else spell_argument(param.default)
     if value is not None:
         choices[spell_argument(value)] = value

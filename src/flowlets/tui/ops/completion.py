@@ -91,7 +91,10 @@ def keys(left: Options, right: Options, *, eager: bool = True) -> Completer:
 
     def shared_first() -> list[Suggestion]:
         theirs = {option.text.lower() for option in right()}
-        marked = [each._replace(detail="both") if each.text.lower() in theirs else each for each in left()]
+        marked = [
+            suggestion._replace(detail="both") if suggestion.text.lower() in theirs else suggestion
+            for suggestion in left()
+        ]
         return sorted(marked, key=lambda option: option.detail != "both")
 
     def complete(typed: str) -> Completion:
@@ -115,13 +118,15 @@ def expression(
         if word and word[0].startswith('"') and not any(part[0] == '"' for part in parts):  # its quotes are closed
             word = _WORD.search(typed, word.start() + 1)
         text = word[0] if word else ""
-        own = [Suggestion(_in_sql(each.name), short_type(each.type), each.name) for each in columns()]
+        own = [Suggestion(_in_sql(column.name), short_type(column.type), column.name) for column in columns()]
         found = matching(text.lstrip('"'), [*own, *param_options(params)])
         if text.isidentifier():
-            words = [Suggestion(each, "keyword") for each in _KEYWORDS if each.startswith(text.upper())]
+            words = [Suggestion(keyword, "keyword") for keyword in _KEYWORDS if keyword.startswith(text.upper())]
             calls = [Suggestion(f"{name}(", "function", name) for name in functions() if name.startswith(text.lower())]
-            close = [each for each in found if text.lower() in (each.label or each.text).lower()]
-            others = sorted([*words, *calls], key=lambda each: len(each.text))
+            close = [
+                suggestion for suggestion in found if text.lower() in (suggestion.label or suggestion.text).lower()
+            ]
+            others = sorted([*words, *calls], key=lambda suggestion: len(suggestion.text))
             found = [*close, *others, *found[len(close) :]]
         return Completion(len(typed) - len(text), found)
 

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
 
-class Context:
+class FormContext:
     def __init__(self, ui: Workbench, draft: Draft, step: str | None = None) -> None:
         """The point is just before `step`; by default, after the last one."""
         self.ui, self.draft, self._step = ui, draft, step
         self._found: dict[object, Sequence[Any]] = {}
 
     @property
-    def made_up(self) -> bool:
+    def synthetic_input(self) -> bool:
         """Whether its rows are made up, so that any column may be named."""
         return any(name not in self.draft.trial.inputs for name in self.draft.inputs)
 
@@ -35,7 +35,7 @@ class Context:
 
     def columns_of(self, stream: str | None) -> Sequence[Column]:
         name = str(self.draft.trial.args.get(stream[2:-1], "")) if stream and stream.startswith("${") else stream
-        if not name or name.lower() not in (each.text.lower() for each in self._streams):
+        if not name or name.lower() not in (suggestion.text.lower() for suggestion in self._streams):
             return ()
         return self.columns_at(Selection(stream=name))
 

@@ -14,7 +14,7 @@ from flowlets.ops.base import Op, Role
 from flowlets.tui.kit.fields import Choice, Completer, Field, Number, Pairs, Suggestion, Text
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.ops.completion import Columns, Options, column_options, param_options
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 
 _PLACEHOLDERS = {
     Role.COLUMN: "column",
@@ -32,10 +32,10 @@ _VALUE_HELP = " NULL, true and 12 are typed; 'in quotes' is text."
 
 
 class OpFields:
-    def __init__(self, kind: type[Op], op: Table, context: Context, columns: Columns) -> None:
+    def __init__(self, kind: type[Op], op: Table, context: FormContext, columns: Columns) -> None:
         """`op` has the values to begin with, and `columns` gives those that enter it."""
         self._op, self._context, self._columns = op, context, columns
-        self._params, self._eager = context.draft.params, not context.made_up
+        self._params, self._eager = context.draft.params, not context.synthetic_input
         self._infos = {info.alias or name: info for name, info in kind.model_fields.items()}
         self._roles = dict(sorted(kind.roles().items(), key=lambda item: item[0] == "note"))
         self.fields = [self._field(key, self._infos[key], *roles) for key, roles in self._roles.items()]
@@ -62,7 +62,9 @@ class OpFields:
         many = _holds(shape, list)
         if role is Role.SETTING and not many:
             return self._setting(key, info)
-        has_least = key == next(iter(self._roles)) or any(hasattr(each, "min_length") for each in info.metadata)
+        has_least = key == next(iter(self._roles)) or any(
+            hasattr(constraint, "min_length") for constraint in info.metadata
+        )
         may_be_empty = (many or role is Role.TEXT) and not keys and not has_least
         required = info.is_required() and not may_be_empty
         help += _VALUE_HELP * (role is Role.VALUE and bool(keys or not many))
@@ -93,7 +95,10 @@ class OpFields:
             {"no": False, "yes": True} if is_flag else {"none": None} if info.default is None else {}
         )
         choices |= {name: name for name in _choices(info.annotation)}
-        choices |= {each.text: each.text for each in param_options(self._params, ("boolean" if is_flag else "string",))}
+        choices |= {
+            suggestion.text: suggestion.text
+            for suggestion in param_options(self._params, ("boolean" if is_flag else "string",))
+        }
         if raw not in choices.values():
             choices[str(raw)] = raw
         return Choice(key, None, help, choices=choices, value=raw)
@@ -191,7 +196,7 @@ def _holds(annotation: Any, wanted: type) -> bool:
     return (
         origin is wanted
         if origin in (list, dict, wanted)
-        else any(_holds(each, wanted) for each in get_args(annotation))
+        else any(_holds(member, wanted) for member in get_args(annotation))
     )
 
 

@@ -12,11 +12,11 @@ from flowlets.plan.op_tables import parse_op
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 from flowlets.tui.ops.op_fields import OpFields, words_of
-from flowlets.tui.ops.placing import Slot, is_intact_flowlet, next_slot
+from flowlets.tui.ops.placing import OpPosition, is_intact_flowlet, next_slot
 from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.tui.undo import Moment
+from flowlets.tui.undo import UndoEntry
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -58,16 +58,16 @@ def open_op_form(ui: Workbench, op: Table, *, focus: str | None = None) -> None:
 
 
 def edit_op(ui: Workbench, step: str, position: int) -> None:
-    ui.show(_OpForm(ui, ui.draft.ops(step)[position], Slot(ui.draft, step, position), replacing=True))
+    ui.show(_OpForm(ui, ui.draft.ops(step)[position], OpPosition(ui.draft, step, position), replacing=True))
 
 
 class _OpForm(PreviewedForm):
-    def __init__(self, ui: Workbench, op: Table, slot: Slot, *, replacing: bool) -> None:
+    def __init__(self, ui: Workbench, op: Table, slot: OpPosition, *, replacing: bool) -> None:
         self.ui, self._slot, self._replacing = ui, slot, replacing
         self._new_params: list[Table] = []
         kind = op_class(op)
         kind.refuse_unknown_keys(op)
-        context = Context(ui, slot.draft, slot.step)
+        context = FormContext(ui, slot.draft, slot.step)
         known = ui.state.results_for(ui.draft).columns.get((slot.step, slot.position - 1))
         entering = Selection(slot.step, slot.position - 1)
         self._controls = OpFields(kind, op, context, lambda: known or context.columns_at(entering))
@@ -101,7 +101,7 @@ class _OpForm(PreviewedForm):
 
     def _try(self, _: Form) -> None:
         rough = self._slot.filled(self._controls.op(self._as_typed), replacing=self._replacing)
-        self.ui.state.typed = Moment(rough, self._slot.selection)
+        self.ui.state.typed = UndoEntry(rough, self._slot.selection)
         edited = self._edited()
         if not self._new_params:  # they have no values yet
             self.ui.try_out(edited, self._slot.selection)

@@ -11,8 +11,8 @@ from flowlets.tui.state import Results
 _MOST_DETAILS = 12
 
 
-class Row(NamedTuple):
-    kind: Literal["about", "param", "step", "op", "detail", "note", "fault", "hint"]
+class OutlineRow(NamedTuple):
+    kind: Literal["about", "param", "step", "op", "detail", "note", "error", "hint"]
     step: Table | None = None
     position: int = INPUT  # of a param or an op
     text: str = ""
@@ -29,24 +29,27 @@ class Row(NamedTuple):
         return Selection(self.step["name"], self.position if "ops" in self.step else None)
 
 
-def outline(draft: Draft, results: Results) -> list[Row]:
-    rows = [] if draft.kind == "source" else [Row("about")]
-    rows += [Row("param", None, index) for index in range(len(draft.params))]
-    at_fault = draft.locate(results.error.place.keys)[:2] if results.error else None
+def outline(draft: Draft, results: Results) -> list[OutlineRow]:
+    rows = [] if draft.kind == "source" else [OutlineRow("about")]
+    rows += [OutlineRow("param", None, index) for index in range(len(draft.params))]
+    culprit = draft.locate(results.error.place.keys)[:2] if results.error else None
     for step in draft.steps:
         name = step["name"]
-        for row in (Row("step", step), *(Row("op", step, index) for index in range(len(step.get("ops", ()))))):
+        for row in (
+            OutlineRow("step", step),
+            *(OutlineRow("op", step, index) for index in range(len(step.get("ops", ())))),
+        ):
             rows.append(row)
-            if results.error and at_fault == (name, row.position if row.kind == "op" else None):
-                rows.append(Row("fault", step, row.position, results.error.cause))
+            if results.error and culprit == (name, row.position if row.kind == "op" else None):
+                rows.append(OutlineRow("error", step, row.position, results.error.cause))
             elif (count := results.counts.get((name, row.position))) and count.note:
-                rows.append(Row("note", step, row.position, count.note))
+                rows.append(OutlineRow("note", step, row.position, count.note))
         details = list(_details(step))
-        rows += [Row("detail", step, text=text) for text in details[:_MOST_DETAILS]]
+        rows += [OutlineRow("detail", step, text=text) for text in details[:_MOST_DETAILS]]
         if len(details) > _MOST_DETAILS:
-            rows.append(Row("detail", step, text=f"… {len(details) - _MOST_DETAILS} more lines"))
+            rows.append(OutlineRow("detail", step, text=f"… {len(details) - _MOST_DETAILS} more lines"))
         if step.get("ops") == [] and not draft.read_only:
-            rows.append(Row("hint", step))
+            rows.append(OutlineRow("hint", step))
     return rows
 
 

@@ -10,7 +10,7 @@ from flowlets.project.documents import inline, section
 from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
 from flowlets.tui.kit.views import Pane
-from flowlets.tui.ops.outline import Row, outline
+from flowlets.tui.ops.outline import OutlineRow, outline
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -21,14 +21,14 @@ class OpsPane(Pane):
 
     def __init__(self, ui: Workbench) -> None:
         super().__init__(ui)
-        self.rows: list[Row] = []
+        self.rows: list[OutlineRow] = []
         self._cursor = Cursor()
         self._places: dict[Selection, int] = {}
         self._outlined: tuple[object, ...] = ()
         self._above: tuple[object, Selection, int] | None = None  # the cursor, while it is on the words or a param
 
     @property
-    def current(self) -> Row | None:
+    def current(self) -> OutlineRow | None:
         return self.rows[self._cursor.index] if self.rows else None
 
     def sync(self) -> None:
@@ -37,7 +37,7 @@ class OpsPane(Pane):
         outlined = (
             draft and draft.data,
             results.error,
-            [(at, each.note) for at, each in results.counts.items() if each.note],
+            [(at, count.note) for at, count in results.counts.items() if count.note],
         )
         if not self._outlined or outlined[0] is not self._outlined[0] or outlined[1:] != self._outlined[1:]:
             self._outlined = outlined
@@ -64,11 +64,11 @@ class OpsPane(Pane):
 
     def copy(self) -> str | None:
         match self.current:
-            case Row("op", dict(step), index):
+            case OutlineRow("op", dict(step), index):
                 return inline(step["ops"][index])
-            case Row("param", _, index):
+            case OutlineRow("param", _, index):
                 return inline(self.ui.draft.params[index])
-            case Row("step", dict(step)) if self.ui.draft.has_steps:
+            case OutlineRow("step", dict(step)) if self.ui.draft.has_steps:
                 return str(step.get("sql") or section("steps", step))
         return None
 

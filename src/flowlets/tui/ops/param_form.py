@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from flowlets.authoring.drafts.draft import Draft, Table, changed, with_param
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import NAME_TYPES, Param, ParamType
 from flowlets.model.tables import Column
 from flowlets.tui.kit.fields import Choice, Completion, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops import spelling
 from flowlets.tui.ops.arguments import argument_completer, read_argument, spell_argument
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -34,7 +34,7 @@ def open_param_form(ui: Workbench, index: int, *, then: Sequence[int] = (), fres
     draft = ui.draft
     limits.at_most(index + 1, limits.PARAMS, "params")
     old = draft.params[index] if index < len(draft.params) else {"type": "column" if draft.is_versioned else "string"}
-    context = Context(ui, draft)
+    context = FormContext(ui, draft)
 
     def complete(typed: str) -> Completion:
         completer = argument_completer(form["type"], lambda: input_columns(context), context.streams, eager=True)
@@ -80,7 +80,7 @@ def open_param_form(ui: Workbench, index: int, *, then: Sequence[int] = (), fres
     ui.show(form)
 
 
-def input_columns(context: Context) -> list[Column]:
+def input_columns(context: FormContext) -> list[Column]:
     """Of whatever the draft reads first."""
     draft = context.draft
     first = next((step["from"] for step in draft.steps[:1] if isinstance(step.get("from"), str)), None)
@@ -91,18 +91,18 @@ def input_columns(context: Context) -> list[Column]:
 def _edited(form: Form, draft: Draft, index: int, old: Table) -> Draft:
     name, type = form["name"].removeprefix("${").removesuffix("}"), form["type"]
     if any(param["name"].lower() == name.lower() for at, param in enumerate(draft.params) if at != index):
-        raise FlowletsError(f"there is a param {name!r} already", place=Place(keys=("name",)))
+        raise FlowletsError(f"there is a param {name!r} already", place=Location(keys=("name",)))
     bare = Param.parse({"name": name, "type": type})
 
     def typed(key: str, text: str | None, param: Param) -> Any:
-        with blame(Place(keys=(key,))):
+        with error_context(Location(keys=(key,))):
             return None if text is None else param.argument(read_argument(type, text)).written()
 
     one = bare.but(type="column") if type == "columns" else bare
-    with blame(Place(keys=("choices",))):
+    with error_context(Location(keys=("choices",))):
         choices = [one.argument(text).written() for text in spelling.read_names(form["choices"] or "")]
     if draft.kind == "pipeline" and type in NAME_TYPES and not choices:
-        raise FlowletsError(f"a pipeline's {type} param needs choices", place=Place(keys=("choices",)))
+        raise FlowletsError(f"a pipeline's {type} param needs choices", place=Location(keys=("choices",)))
     param = bare.but(choices=choices)
     words = {"name": name, "type": type, "default": typed("default", form["default"], param)}
     table = changed(old, {**words, "description": form["description"], "choices": choices or None})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.tui.kit.form import Form
 
 
@@ -28,12 +28,12 @@ class PreviewedForm(Form):
             return None
         step, op, keys = tried.draft.locate(error.place.keys)
         if step not in (None, tried.selection.step) or (op is not None and tried.selection.op not in (None, op)):
-            return None  # it is not this form's fault
+            return None  # it is not this form's error
         return FlowletsError(
-            error.cause, error.fix, Place(keys=self._blamed(error, keys if tried.selection.op is not None else ()))
+            error.cause, error.fix, Location(keys=self._located(error, keys if tried.selection.op is not None else ()))
         )
 
-    def _blamed(self, error: FlowletsError, keys: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    def _located(self, error: FlowletsError, keys: tuple[str | int, ...]) -> tuple[str | int, ...]:
         """The field to blame. Where the error names none, it is the one that holds the text at fault."""
         if any(field.key in keys for field in self.fields):
             return keys

@@ -11,7 +11,7 @@ from flowlets.tui.bars import badge_line
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
 from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.ops.arguments import spell_argument
-from flowlets.tui.ops.outline import Row
+from flowlets.tui.ops.outline import OutlineRow
 from flowlets.tui.state import Count, Results
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST = 400  # characters of a row that could ever show
 
 
-def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
+def row_line(ui: Workbench, row: OutlineRow, results: Results, width: int) -> Line:
     step = row.step or {}
     match row.kind:
         case "about":
@@ -40,7 +40,7 @@ def row_line(ui: Workbench, row: Row, results: Results, width: int) -> Line:
             return [("   ", ""), *coloured(row.text[:_MOST])]
         case "note":
             return [(f"     ↳ {row.text}", "warn")]
-        case "fault":
+        case "error":
             return [(f"   ✗ {row.text}", "error")]
     add = ui.key_for("ops.add")
     if ui.focus not in ("ops", "preview"):

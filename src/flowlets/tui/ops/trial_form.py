@@ -12,7 +12,7 @@ from flowlets.model.versioned import Versioned
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.arguments import argument_fields
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 from flowlets.tui.ops.previewed import PreviewedForm
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def source_choice(ui: Workbench, key: str, label: str, value: str | None) -> Cho
 
 def open_trial_form(ui: Workbench) -> None:
     draft = ui.draft
-    context = Context(ui, draft)
+    context = FormContext(ui, draft)
     params = [Param.parse(param) for param in draft.params]
     one = len(draft.inputs) == 1
     inputs = {
@@ -51,7 +51,7 @@ def open_trial_form(ui: Workbench) -> None:
     def tried(form: Form) -> Draft:
         sources = {name: source for name, field in inputs.items() if (source := field.value())}
         return draft.with_trial(
-            sources, {each.key: value for each in arguments if (value := form[each.key]) is not None}
+            sources, {field.key: value for field in arguments if (value := form[field.key]) is not None}
         )
 
     form: Form = PreviewedForm(

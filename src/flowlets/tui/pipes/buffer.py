@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from flowlets.tui.kit.entry import Entry
+from flowlets.tui.kit.entry import TextInput
 
 _ROWS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 _ON_ITS_LINE = ("home", "ctrl+a", "end", "ctrl+e", "ctrl+u", "ctrl+k")
 _MOST_UNDOS = 200
 
 
-class Buffer(Entry):
+class Buffer(TextInput):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.caret = len(text.rstrip())
@@ -27,7 +27,7 @@ class Buffer(Entry):
     def go_to(self, line: int, column: int) -> None:
         lines = self.text.split("\n")
         line = max(0, min(line, len(lines) - 1))
-        self.caret = sum(len(each) + 1 for each in lines[:line]) + min(column, len(lines[line]))
+        self.caret = sum(len(above) + 1 for above in lines[:line]) + min(column, len(lines[line]))
 
     def replace(self, start: int, text: str) -> None:
         """From `start` up to the caret, as one step of undo."""
@@ -60,7 +60,7 @@ class Buffer(Entry):
 
     def _press_on_line(self, key: str) -> None:
         start, end = self._line_start(), (self.text + "\n").index("\n", self.caret)
-        line = Entry()
+        line = TextInput()
         line.set(self.text[start:end], self.caret - start)
         line.press(key)
         self.set(self.text[:start] + line.text + self.text[end:], start + line.caret)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.authoring.publish import publish
 from flowlets.build.materialize import materialize
-from flowlets.model.errors import FlowletsError, Place, blame
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.addresses import curl_line
@@ -80,5 +80,5 @@ def switch_engine(ui: Workbench) -> None:
 
 def _name(form: Form, key: str) -> str:
     text = form[key]
-    with blame(Place(keys=(key,))):
+    with error_context(Location(keys=(key,))):
         return identifier(text)

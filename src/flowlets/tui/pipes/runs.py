@@ -31,7 +31,7 @@ _ENGINE, _FILE = "run on", "result to"  # with a space, so that no param has the
 
 def open_run_form(ui: Workbench) -> None:
     draft = ui.draft
-    arguments = argument_fields([Param.parse(each) for each in draft.params], draft.trial.args, required=False)
+    arguments = argument_fields([Param.parse(param) for param in draft.params], draft.trial.args, required=False)
     file_help = "A file for the result. Its write steps are carried out either way."
     fields: list[Field] = [
         *arguments,

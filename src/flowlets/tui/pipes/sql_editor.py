@@ -1,4 +1,4 @@
-"""The editor of a SQL step. The preview follows the typing, and a fault is marked where it lies."""
+"""The editor of a SQL step. The preview follows the typing, and an error is marked where it lies."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from flowlets.tui.kit.fields import Completion
 from flowlets.tui.kit.lines import Line, crop, error_lines, fit, plain, spread, width_of
 from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.kit.views import Dialog
-from flowlets.tui.ops.context import Context
+from flowlets.tui.ops.context import FormContext
 from flowlets.tui.pipes.buffer import Buffer
 from flowlets.tui.pipes.sql_completion import complete_sql
 
@@ -32,7 +32,7 @@ class SqlEditor(Dialog):
         self._draft, self._name = ui.draft, step
         self._step = self._draft.step(step) or {}
         self._buffer = Buffer(self._step["sql"])
-        self._context = Context(ui, self._draft, step)
+        self._context = FormContext(ui, self._draft, step)
         self._tried: str | None = None
         self._typing = False  # Tab takes a suggestion only while a word is being typed
         self._choice, self._scroll = Cursor(), Cursor()
@@ -48,8 +48,8 @@ class SqlEditor(Dialog):
         buffer, offered = self._buffer, self._offered()
         if key == "ctrl+s":
             self._keep()
-        elif key == "ctrl+t" and (fault := self._fault()) and fault.place.spot:
-            buffer.go_to(*fault.place.spot)
+        elif key == "ctrl+t" and (error := self._error()) and error.place.spot:
+            buffer.go_to(*error.place.spot)
         elif key in _CHOOSING and offered:
             self._choice.index = (self._choice.index + _CHOOSING[key]) % len(offered.suggestions)
             return True
@@ -84,25 +84,25 @@ class SqlEditor(Dialog):
     def hints(self) -> list[tuple[str, str]]:
         if self._offered():
             return [("^s", "keep"), ("tab", "complete"), ("↓↑", "choose"), ("esc", "hide")]
-        to_fault = [("^t", "to the error")] if (fault := self._fault()) and fault.place.spot else []
-        return [("^s", "keep"), *to_fault, ("^n", "suggest"), ("^z", "undo"), ("esc", "cancel")]
+        to_error = [("^t", "to the error")] if (error := self._error()) and error.place.spot else []
+        return [("^s", "keep"), *to_error, ("^n", "suggest"), ("^z", "undo"), ("esc", "cancel")]
 
     def wanted_height(self, width: int) -> int:
         self._tallest = max(self._tallest, self._buffer.text.count("\n") + 4, _LEAST_ROWS)
         return self._tallest
 
     def draw(self, width: int, height: int) -> list[Line]:
-        fault = self._fault()
-        foot = [[(" ", ""), *line] for line in error_lines(fault, width - 2, with_place=False)] if fault else []
+        error = self._error()
+        foot = [[(" ", ""), *line] for line in error_lines(error, width - 2, with_place=False)] if error else []
         foot = foot[: height // 3]
         room = height - len(foot)
-        rows = self._text(width, room, fault.place.spot if fault else None)
+        rows = self._text(width, room, error.place.spot if error else None)
         rows += [[] for _ in range(room - len(rows))]
         if offered := self._offered():
             self._lay_over(rows, offered, width)
         return rows + foot
 
-    def _text(self, width: int, height: int, fault: tuple[int, int] | None) -> list[Line]:
+    def _text(self, width: int, height: int, error: tuple[int, int] | None) -> list[Line]:
         lines, (caret_line, caret_column) = _coloured_lines(self._buffer.text), self._buffer.spot
         digits = len(str(len(lines)))
         room = width - digits - 3
@@ -113,12 +113,12 @@ class SqlEditor(Dialog):
         rows = []
         for number in self._scroll.window(len(lines), height):
             line = [*lines[number], (" ", "")]
-            if at_fault := fault and fault[0] == number:
-                word = re.match(r"\w+|.?", plain(line)[fault[1] :])
-                line = _restyled(line, fault[1], fault[1] + (word.end() if word else 0), "error underline")
+            if culprit := error and error[0] == number:
+                word = re.match(r"\w+|.?", plain(line)[error[1] :])
+                line = _restyled(line, error[1], error[1] + (word.end() if word else 0), "error underline")
             if number == caret_line:
                 line = _restyled(line, caret_column, caret_column + 1, "caret")
-            gutter = [("✗" if at_fault else " ", "error"), (f"{number + 1:>{digits}}  ", "faint")]
+            gutter = [("✗" if culprit else " ", "error"), (f"{number + 1:>{digits}}  ", "faint")]
             rows.append([*gutter, *cells(crop(line, self._left + room), self._left, self._left + room)])
         return rows
 
@@ -138,9 +138,13 @@ class SqlEditor(Dialog):
     def _offered(self) -> Completion | None:
         found = self._completion() if self._typing else Completion(0, [])
         word = self._buffer.text[found.start : self._buffer.caret].lower()
-        return found if found.suggestions and all(word != each.text.lower() for each in found.suggestions) else None
+        return (
+            found
+            if found.suggestions and all(word != suggestion.text.lower() for suggestion in found.suggestions)
+            else None
+        )
 
-    def _fault(self) -> FlowletsError | None:
+    def _error(self) -> FlowletsError | None:
         tried = self.ui.state.tentative
         error = self.ui.state.results_for(tried.draft).error if tried else None
         return error if error and self._draft.locate(error.place.keys)[0] == self._name else None

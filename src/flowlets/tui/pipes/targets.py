@@ -47,7 +47,7 @@ class Targets(Dialog):
     def refresh(self, *, full: bool) -> None:
         def work(job: Job, pipeline: str) -> tuple[str, str]:
             outcome = refresh(self.ui.project, job, [pipeline], full=full)[-1]
-            return str(outcome), "error" if outcome.fault else "good"
+            return str(outcome), "error" if outcome.error else "good"
 
         self._work("rebuilding" if full else "refreshing", work)
 
@@ -88,7 +88,7 @@ class Targets(Dialog):
 
     def _take(self, found: list[Status]) -> None:
         if self._statuses is None and (draft := self.ui.state.draft):
-            self._cursor.index = next((at for at, each in enumerate(found) if draft.name in each[:2]), 0)
+            self._cursor.index = next((at for at, status in enumerate(found) if draft.name in status[:2]), 0)
         self._statuses = found
         self.move(0)
 

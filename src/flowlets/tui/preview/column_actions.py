@@ -74,7 +74,7 @@ def dedupe(ui: Workbench) -> None:
 
 @_on_a_column("rename", "Rename the column", "r", "rename")
 def rename(ui: Workbench) -> None:
-    from flowlets.model.errors import FlowletsError, Place
+    from flowlets.model.errors import FlowletsError, Location
     from flowlets.model.placeholders import escaped
     from flowlets.tui.kit.fields import Text
     from flowlets.tui.kit.form import Form
@@ -85,7 +85,7 @@ def rename(ui: Workbench) -> None:
 
     def accept(form: Form) -> None:
         if (taken := rows.spot.rows.find(new := form["name"])) and taken != column:
-            raise FlowletsError(f"there is a column {taken.name!r} already", place=Place(keys=("name",)))
+            raise FlowletsError(f"there is a column {taken.name!r} already", place=Location(keys=("name",)))
         if new != column.name:
             _add(ui, {"op": "rename", "columns": {old: escaped(new)}})
 

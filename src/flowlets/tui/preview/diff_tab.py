@@ -11,8 +11,8 @@ from flowlets.tui.preview.tabs import GridTab, RowCells
 
 if TYPE_CHECKING:
     from flowlets.preview.diff import Diff
-    from flowlets.preview.reader import Reader
-    from flowlets.preview.rows import Page, Rows
+    from flowlets.preview.reader import PreviewReader
+    from flowlets.preview.rows import Page, PreviewRows
     from flowlets.tui.preview.feed import Feed
 
 _MARKS = {"-": "removed", "+": "added", "~": "changed"}  # each is also the name of its style
@@ -20,7 +20,7 @@ _GAP = ("  ", "")
 
 
 class DiffCells(RowCells):
-    def __init__(self, diff: Diff, rows: Rows) -> None:
+    def __init__(self, diff: Diff, rows: PreviewRows) -> None:
         super().__init__(rows)
         self.columns, self._diff = rows.columns[1:], diff
 
@@ -51,7 +51,7 @@ class DiffTab(GridTab):
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
-        self._of: Rows | None = None
+        self._of: PreviewRows | None = None
         self._diff: Diff | None = None
         self._summary_height = 0
 
@@ -60,7 +60,7 @@ class DiffTab(GridTab):
             self._of, self._diff, self.cells = rows, None, None
             if rows and (before := rows.spot.before):
 
-                def work(reader: Reader) -> Diff:
+                def work(reader: PreviewReader) -> Diff:
                     from flowlets.preview.diff import diff_of
 
                     return diff_of(reader, before, rows.spot.rows)
@@ -68,7 +68,7 @@ class DiffTab(GridTab):
                 self.feed.ask(rows, work, lambda diff: self._compared(rows, diff), "comparing", "diff")
         super().sync()
 
-    def _compared(self, rows: Rows, diff: Diff) -> None:
+    def _compared(self, rows: PreviewRows, diff: Diff) -> None:
         if rows is not self._of:
             return
         self._diff = diff

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import to_identifier
 from flowlets.preview.export import export
 from flowlets.tui.kit.dialogs import confirm
@@ -35,7 +35,7 @@ def export_form(ui: Workbench) -> Form:
     def accept(form: Form) -> None:
         path = as_path(form["file"])
         if os.path.isdir(path):
-            raise FlowletsError("that is a folder", "add a file's name", Place(keys=("file",)))
+            raise FlowletsError("that is a folder", "add a file's name", Location(keys=("file",)))
         if not os.path.lexists(path):
             form.run("exporting", lambda job: write(path, job), said)
             return

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from flowlets.model.errors import FlowletsError
     from flowlets.preview.outcome import Preview
     from flowlets.preview.previewer import Previewer
-    from flowlets.preview.reader import Reader
-    from flowlets.preview.rows import Rows
+    from flowlets.preview.reader import PreviewReader
+    from flowlets.preview.rows import PreviewRows
     from flowlets.tui.workbench import Workbench
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Feed:
     def __init__(self, ui: Workbench) -> None:
         self.ui = ui
         self.preview: Preview | None = None  # the newest word, which is about an earlier state while `pending`
-        self.rows: Rows | None = None  # those on the screen
+        self.rows: PreviewRows | None = None  # those on the screen
         self.error: FlowletsError | None = None
         self.pending = False  # `rows` and `error` are of an earlier state
         self.kept = False  # `rows` are the last good ones, from before the edit that failed
@@ -57,7 +57,12 @@ class Feed:
         return self.preview if self.preview and shown and self.preview.draft is shown.draft else None
 
     def ask(
-        self, rows: Rows, work: Callable[[Reader], T], done: Callable[[T], object] | None, label: str, slot: str
+        self,
+        rows: PreviewRows,
+        work: Callable[[PreviewReader], T],
+        done: Callable[[T], object] | None,
+        label: str,
+        slot: str,
     ) -> Job:
         """A task that reads more about `rows`."""
 
@@ -128,5 +133,5 @@ def _results(preview: Preview) -> Results:
         counts={point: Count(*tally) for point, tally in preview.op_counts.items()},
         stream_columns=dict(preview.stream_columns),
         stream_counts={name: Count(*tally) for name, tally in preview.stream_counts.items()},
-        error=preview.error or preview.step_fault,
+        error=preview.error or preview.step_error,
     )

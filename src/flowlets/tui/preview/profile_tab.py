@@ -15,8 +15,8 @@ from flowlets.tui.preview.tabs import Tab
 if TYPE_CHECKING:
     from flowlets.model.job import Job
     from flowlets.preview.profile import Bar, Profile
-    from flowlets.preview.reader import Reader
-    from flowlets.preview.rows import Rows
+    from flowlets.preview.reader import PreviewReader
+    from flowlets.preview.rows import PreviewRows
     from flowlets.tui.preview.feed import Feed
 
 _HEIGHTS = " ▁▂▃▄▅▆▇"  # no full block, which would run into the line above
@@ -32,7 +32,7 @@ class ProfileTab(Tab):
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
         self.cursor = Cursor()
-        self._rows: Rows | None = None
+        self._rows: PreviewRows | None = None
         self._profiles: dict[Column, Profile] = {}
         self._measuring: Job | None = None
 
@@ -51,7 +51,7 @@ class ProfileTab(Tab):
             return
         reach, at = self.feed.ui.app.size.height, self.cursor.index
         near = sorted(range(max(at - reach, 0), min(at + reach, len(rows.columns))), key=lambda index: abs(index - at))
-        if column := next((each for index in near if (each := rows.columns[index]) not in self._profiles), None):
+        if column := next((column for index in near if (column := rows.columns[index]) not in self._profiles), None):
             self._measuring = self.feed.ask(
                 rows, partial(_measure, rows, column), partial(self._measured, column), "profiling", "profile"
             )
@@ -112,11 +112,11 @@ class ProfileTab(Tab):
             name, *rest = row(index)
             lines.append([*marked([name], width_of([name]) + 1, index == self.cursor.index, focused), *rest])
         if (profile := self.profile()) and height - len(lines) >= 5:
-            lines += [[], *([(" ", ""), *each] for each in profile_lines(profile, width - 2))]
+            lines += [[], *([(" ", ""), *line] for line in profile_lines(profile, width - 2))]
         return lines
 
 
-def _measure(rows: Rows, column: Column, reader: Reader) -> Profile:
+def _measure(rows: PreviewRows, column: Column, reader: PreviewReader) -> Profile:
     from flowlets.preview.profile import profile_of
 
     return profile_of(reader, rows.spot.rows, column)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.tables import Column, is_number
-from flowlets.preview.rows import PAGE_ROWS, Page, Rows
+from flowlets.preview.rows import PAGE_ROWS, Page, PreviewRows
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.preview.cells import value_line
 from flowlets.tui.preview.grid import Grid
@@ -51,7 +51,7 @@ class Tab:
 
 
 class RowCells:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: PreviewRows) -> None:
         self.rows = rows
         self.columns: Sequence[Column] = rows.columns
         self.count = rows.count
@@ -75,7 +75,7 @@ class GridTab(Tab):
         super().__init__(feed)
         self.grid = Grid()
         self.cells: RowCells | None = None
-        self._fetching: tuple[Rows, list[Page], Job] | None = None
+        self._fetching: tuple[PreviewRows, list[Page], Job] | None = None
 
     def show(self, cells: RowCells) -> None:
         if self.grid.rows.index >= PAGE_ROWS and not (self.cells and self.cells.rows.key == cells.rows.key):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowlets.model.errors import Place, blame
+from flowlets.model.errors import Location, error_context
 from flowlets.preview.conditions import conditions_for
 from flowlets.preview.trace import Finding, trace
 from flowlets.tui.kit.cursor import Cursor
@@ -30,13 +30,16 @@ def trace_form(ui: Workbench) -> Form:
     def columns() -> list[Column]:
         results = ui.state.results_for(draft)
         every = [*results.columns.values(), *results.stream_columns.values()]
-        return list({each.name: each for some in every for each in some}.values())
+        return list({column.name: column for some in every for column in some}.values())
 
     def accept(form: Form) -> None:
         condition = pane.traced = form["condition"]
 
         def work(job: Job) -> list[Finding]:
-            with pane.feed.previewer.looking(job, draft) as (subject, reader), blame(Place(keys=("condition",))):
+            with (
+                pane.feed.previewer.looking(job, draft) as (subject, reader),
+                error_context(Location(keys=("condition",))),
+            ):
                 return trace(subject, reader, condition)
 
         form.run("following the rows", work, lambda findings: ui.show(Trail(condition, findings, draft.has_steps)))
@@ -53,7 +56,7 @@ class Trail(Dialog):
 
     def __init__(self, condition: str, findings: list[Finding], with_steps: bool) -> None:
         self._condition, self._findings, self._with_steps = condition, findings, with_steps
-        self._events = [each for each in findings if each.lost or each.gained]
+        self._events = [finding for finding in findings if finding.lost or finding.gained]
         self._cursor = Cursor(findings.index(self._events[0]) if self._events else 0)
 
     def title(self) -> Line:
@@ -89,7 +92,7 @@ class Trail(Dialog):
         return verdict + self._cursor.draw(len(self._findings), lambda at: self._row(at, width - 2), width, room, True)
 
     def _verdict(self, width: int) -> list[Line]:
-        if not any(each.rows for each in self._findings):
+        if not any(finding.rows for finding in self._findings):
             text = "No row matches, at any point."
         elif not self._events:
             text = "None was dropped or multiplied."
@@ -108,8 +111,8 @@ class Trail(Dialog):
         point = finding.point
         again = index and self._findings[index - 1].point.stream == point.stream
         name = "" if again or (point.what and not self._with_steps) else point.stream
-        name_width = min(max(len(each.point.stream) for each in self._findings), width // 4)
-        count_width = max(len(f"{each.rows or 0:,}") for each in self._findings)
+        name_width = min(max(len(finding.point.stream) for finding in self._findings), width // 4)
+        count_width = max(len(f"{finding.rows or 0:,}") for finding in self._findings)
         count = [("?" if finding.rows is None else f"{finding.rows:,}", "number" if finding.rows else "faint")]
         left = [*fit(count, count_width, right=True), ("  ", ""), *fit([(name, "bold")], name_width), (" ", "")]
         style = "removed" if finding.lost else "warn" if finding.gained else "muted"

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.drafts.as_text import data_in, text_of
 from flowlets.authoring.drafts.loading import file_for
 from flowlets.disk import explaining, write_file
-from flowlets.model.errors import FlowletsError, Key, Place
+from flowlets.model.errors import FlowletsError, Key, Location
 from flowlets.project.documents import read_text
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import error_lines
@@ -96,6 +96,6 @@ def _offer_again(ui: Workbench, text: str, error: FlowletsError) -> None:
 
 def _line_of_selection(ui: Workbench, text: str) -> int | None:
     draft, (step, op, _) = ui.draft, ui.state.selection
-    names = [each["name"] for each in draft.steps]
+    names = [step["name"] for step in draft.steps]
     keys: tuple[Key, ...] = ("steps", names.index(step)) if draft.has_steps and step in names else ()
-    return Place(keys=(*keys, "ops", op) if op is not None and op >= 0 else keys, text=text).find_line()
+    return Location(keys=(*keys, "ops", op) if op is not None and op >= 0 else keys, text=text).find_line()

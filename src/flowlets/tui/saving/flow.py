@@ -18,7 +18,7 @@ from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.fields import Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -43,7 +43,7 @@ def after_saving(ui: Workbench, then: Callable[[], object]) -> None:
 def save(ui: Workbench, then: Then = None) -> None:
     timeline, draft = ui.state.timeline, ui.draft
     assert timeline
-    if ui.loose:
+    if ui.scratch:
         from flowlets.tui.sources.keeping import open_keep_form
 
         open_keep_form(ui, lambda ui: save(ui, then))
@@ -69,7 +69,7 @@ def save(ui: Workbench, then: Then = None) -> None:
         _write(ui, timeline, then)
 
 
-def saved(ui: Workbench, timeline: Timeline, on_disk: Draft) -> None:
+def saved(ui: Workbench, timeline: UndoStack, on_disk: Draft) -> None:
     """Make `timeline` that of what was just written."""
     ui.state.timelines.pop(timeline.now.draft.ref, None)
     draft = replace(on_disk, trial=timeline.now.draft.trial)
@@ -81,7 +81,7 @@ def saved(ui: Workbench, timeline: Timeline, on_disk: Draft) -> None:
     ui.say(f"Saved {draft.title}{f' v{draft.version}' if draft.version else ''}.", "good")
 
 
-def _write(ui: Workbench, timeline: Timeline, then: Then) -> None:
+def _write(ui: Workbench, timeline: UndoStack, then: Then) -> None:
     draft, message = timeline.now.draft, _told(timeline)
 
     def done(on_disk: Draft) -> None:
@@ -92,13 +92,13 @@ def _write(ui: Workbench, timeline: Timeline, then: Then) -> None:
     ui.run(lambda job: save_draft(ui.project, job, draft, message), done, label="saving", hold=True)
 
 
-def _told(timeline: Timeline) -> str:
+def _told(timeline: UndoStack) -> str:
     """A message made of the edits' names."""
     labels = list(dict.fromkeys(timeline.unsaved_labels()))
     return ", ".join(labels[:4]) + f" and {len(labels) - 4} more" * (len(labels) > 4) or "first version"
 
 
-def _ask_for_message(ui: Workbench, timeline: Timeline, then: Then) -> None:
+def _ask_for_message(ui: Workbench, timeline: UndoStack, then: Then) -> None:
     draft = timeline.now.draft
     if not draft.data.get("ops") and not draft.data.get("steps"):
         raise FlowletsError(f"a {draft.kind} needs at least one {'step' if draft.has_steps else 'op'}")
@@ -141,7 +141,7 @@ def _offer_review(ui: Workbench, draft: Draft, behind: int) -> None:
     ui.show(Question(f"Saved {draft.title} v{draft.version}", body, answers))
 
 
-def _review(ui: Workbench, timeline: Timeline, readers: Mapping[str, FlowletsError | None], then: Then) -> None:
+def _review(ui: Workbench, timeline: UndoStack, readers: Mapping[str, FlowletsError | None], then: Then) -> None:
     draft = timeline.now.draft
     old = draft.saved or {}
     found = changes(old, draft.data)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.disk import write_file
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.tui.actions import Actions
 from flowlets.tui.keymap import EVERYWHERE, key_label
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
 from flowlets.tui.kit.fields import Text
-from flowlets.tui.kit.filter import Filter
+from flowlets.tui.kit.filter import ListFilter
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.paths import as_path, file_path
 
@@ -32,7 +32,11 @@ def _can_copy(ui: Workbench) -> str | None:
 def palette(ui: Workbench) -> None:
     """Those of this pane come first. One of another pane moves the focus there."""
     here = ui.keys.within(ui.focus)
-    others = [each for each in ui.keys.actions.values() if each not in here and set(each.scopes) & set(ui.panes)]
+    others = [
+        candidate
+        for candidate in ui.keys.actions.values()
+        if candidate not in here and set(candidate.scopes) & set(ui.panes)
+    ]
 
     def run(chosen: Action) -> None:
         if chosen in others:
@@ -40,14 +44,22 @@ def palette(ui: Workbench) -> None:
             ui.sync()
         ui.do(chosen.id)
 
-    def item(each: Action) -> Item:
-        why_not = each.why_disabled(ui)
-        pane = f"{list(ui.panes).index(each.scopes[0]) + 1} " if each in others and each.scopes[0] in ui.panes else ""
-        key = pane + key_label(each.keys[0]) if each.keys else ""
-        return Item(each.text, each, why_not or "", key, dim=bool(why_not))
+    def item(candidate: Action) -> Item:
+        why_not = candidate.why_disabled(ui)
+        pane = (
+            f"{list(ui.panes).index(candidate.scopes[0]) + 1} "
+            if candidate in others and candidate.scopes[0] in ui.panes
+            else ""
+        )
+        key = pane + key_label(candidate.keys[0]) if candidate.keys else ""
+        return Item(candidate.text, candidate, why_not or "", key, dim=bool(why_not))
 
-    items = [item(each) for each in (*here, *others) if not each.id.startswith("move.") and each.id != "app.palette"]
-    ui.show(Picker("Commands", sorted(items, key=lambda each: each.dim), run, verb="run"))
+    items = [
+        item(candidate)
+        for candidate in (*here, *others)
+        if not candidate.id.startswith("move.") and candidate.id != "app.palette"
+    ]
+    ui.show(Picker("Commands", sorted(items, key=lambda item: item.dim), run, verb="run"))
 
 
 @action("app.help", "Show the keys", keys="?", panes=EVERYWHERE, hint="help")
@@ -59,7 +71,7 @@ def show_help(ui: Workbench) -> None:
 
 @action("app.filter", "Filter the list", keys="/", panes="library versions help", hint="filter")
 def filter_list(ui: Workbench) -> None:
-    ui.show(Filter(ui.active))
+    ui.show(ListFilter(ui.active))
 
 
 @action("app.copy", "Copy what is selected", keys="y", panes=EVERYWHERE, needs=[_can_copy])
@@ -84,7 +96,7 @@ def _ask_for_file(ui: Workbench, text: str, proposal: str) -> None:
     def accept(form: Form) -> None:
         path = as_path(form["file"])
         if os.path.lexists(path):
-            raise FlowletsError("there is such a file already", "choose another name", Place(keys=("file",)))
+            raise FlowletsError("there is such a file already", "choose another name", Location(keys=("file",)))
         write_file(path, text.removesuffix("\n").encode(errors="replace") + b"\n")
         ui.say(f"Saved to {path.absolute()}", "good")
 
@@ -96,10 +108,18 @@ def _ask_for_file(ui: Workbench, text: str, proposal: str) -> None:
 def shell_commands(ui: Workbench) -> None:
     inside = Path.cwd().is_relative_to(ui.root)
     start = ["flowlets"] if inside else ["flowlets", "-C", str(ui.root)]
-    able = [each for each in ui.keys.within(ui.active.scope, dialog=bool(ui.dialogs)) if not each.why_disabled(ui)]
-    found = {shlex.join([*start, *words]): each for each in able[::-1] if each.shell and (words := each.shell(ui))}
-    if not found or ui.loose:
-        ui.say("Commands need a project." if ui.loose else "Nothing here has a shell command.", "warn")
+    able = [
+        candidate
+        for candidate in ui.keys.within(ui.active.scope, dialog=bool(ui.dialogs))
+        if not candidate.why_disabled(ui)
+    ]
+    found = {
+        shlex.join([*start, *words]): candidate
+        for candidate in able[::-1]
+        if candidate.shell and (words := candidate.shell(ui))
+    }
+    if not found or ui.scratch:
+        ui.say("Commands need a project." if ui.scratch else "Nothing here has a shell command.", "warn")
         return
 
     def take(command: str) -> None:
@@ -107,7 +127,7 @@ def shell_commands(ui: Workbench) -> None:
         ui.copy(command)
 
     short = len(shlex.join(start)) + 1
-    items = [Item(command[short:], command, each.text) for command, each in reversed(found.items())]
+    items = [Item(command[short:], command, candidate.text) for command, candidate in reversed(found.items())]
     ui.show(Picker("flowlets …", items, take, verb="copy", width=120))
 
 
@@ -163,7 +183,7 @@ def quit_app(ui: Workbench) -> None:
         ui.state.timelines.clear()
         ui.app.exit()
 
-    body = "Not saved: " + ", ".join(f"{each.now.draft.title} ({each.now.draft.kind})" for each in unsaved)
+    body = "Not saved: " + ", ".join(f"{stack.now.draft.title} ({stack.now.draft.kind})" for stack in unsaved)
     answers = [
         Answer("q", "quit, and offer them at the next start", ui.app.exit),
         Answer("s", "save first", save),

@@ -63,7 +63,7 @@ class Help(TextView):
 
     def _lines(self, width: int) -> Sequence[Line]:
         rows = {
-            heading: [(" ".join(each.keys) or ":", each.text, self._here.get(each.id)) for each in actions]
+            heading: [(" ".join(action.keys) or ":", action.text, self._here.get(action.id)) for action in actions]
             for heading, actions in self._sections.items()
         }
         for listed in rows.values():

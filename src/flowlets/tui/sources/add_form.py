@@ -29,7 +29,7 @@ def open_add_form(ui: Workbench) -> None:
 class _AddForm(Form):
     def __init__(self, ui: Workbench) -> None:
         self._answers: dict[tuple[str, str], str] = {}  # by file and key
-        start = "" if Path.cwd().is_relative_to(ui.root) or ui.loose else f"{ui.root}/"
+        start = "" if Path.cwd().is_relative_to(ui.root) or ui.scratch else f"{ui.root}/"
         help = "CSV, TSV, JSON, NDJSON, Parquet or xlsx; or a glob such as logs/*.csv."
         self._file = Text("file", None, help, text=start, required=True, complete=file_path(_is_data))
         self._file.typing = True

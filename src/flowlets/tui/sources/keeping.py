@@ -18,7 +18,7 @@ from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.library.making import free_ref, name_field
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.saving.flow import Then, saved
-from flowlets.tui.undo import Timeline
+from flowlets.tui.undo import UndoStack
 
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
@@ -34,8 +34,8 @@ def ask_how_to_keep(ui: Workbench, then: Then) -> None:
 
 def open_keep_form(ui: Workbench, then: Callable[[Workbench], object]) -> None:
     """Leaves the stand-in project of a bare file for a real one."""
-    loose = ui.loose
-    assert loose
+    scratch = ui.scratch
+    assert scratch
 
     def folder(form: Form) -> Path:
         return as_path(form["folder"])
@@ -55,9 +55,9 @@ def open_keep_form(ui: Workbench, then: Callable[[Workbench], object]) -> None:
 
     def accept(form: Form) -> None:
         root = folder(form)
-        form.run("making the project", lambda job: loose.keep_in(root, job), done)
+        form.run("making the project", lambda job: scratch.keep_in(root, job), done)
 
-    field = Text("folder", text=str(loose.home), required=True, complete=file_path(lambda _: False))
+    field = Text("folder", text=str(scratch.home), required=True, complete=file_path(lambda _: False))
     ui.show(Form("Saving needs a project", [field], accept, change=change, verb="go on"))
 
 
@@ -85,7 +85,7 @@ def _open_form(ui: Workbench, kind: Kind, then: Then) -> None:
 
         def done(on_disk: Draft) -> None:
             ui.state.timelines.pop(source.ref, None)
-            saved(ui, Timeline.starting(new), on_disk)
+            saved(ui, UndoStack.starting(new), on_disk)
             ui.focus_on("ops")
             if then:
                 then(ui)

@@ -17,7 +17,7 @@ from flowlets.authoring.drafts.draft import Draft
 from flowlets.authoring.insert import insertable, with_step_replaced
 from flowlets.authoring.upgrade.report import edits_of
 from flowlets.model.display import counted
-from flowlets.model.errors import Place
+from flowlets.model.errors import Location
 from flowlets.model.job import Job
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
@@ -36,7 +36,7 @@ def matches_for(project: Project, job: Job, draft: Draft) -> list[Match]:
     """For a flowlet, the steps that hold its ops; for a pipeline or a fragment, the flowlets that its steps hold."""
     if draft.kind == "flowlet":
         return find_matches(project, job, insertable(project, f"{draft.name}@{draft.version}"))
-    return list(matches_in(Loaded(draft.name, _steps_of(draft), Place()), adoptable_versions(project)))
+    return list(matches_in(Loaded(draft.name, _steps_of(draft), Location()), adoptable_versions(project)))
 
 
 def adopt_here(ui: Workbench, matches: Sequence[Match]) -> None:

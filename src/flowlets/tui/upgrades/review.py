@@ -8,7 +8,7 @@ from functools import partial
 
 from flowlets.authoring.upgrade import report
 from flowlets.authoring.upgrade.moves import Held, Move, Verdict
-from flowlets.authoring.upgrade.review import Outcome, Review
+from flowlets.authoring.upgrade.review import Review, UpgradeResult
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -38,10 +38,10 @@ class ReviewScreen(Browser):
         self.args: dict[str, Mapping[str, object]] = {}  # by pipeline
         self.params: dict[str, object] = {}
         self.review: Review | None = None
-        self.outcomes: list[Outcome] = []  # of the first users; the others are on their way
+        self.outcomes: list[UpgradeResult] = []  # of the first users; the others are on their way
         self.ticked: set[str] = set()
         self.moved: set[str] = set()
-        self._seen: dict[str, tuple[Outcome, bool]] = {}  # in the review before this, and whether it was ticked
+        self._seen: dict[str, tuple[UpgradeResult, bool]] = {}  # in the review before this, and whether it was ticked
 
     @property
     def reference(self) -> str:
@@ -56,11 +56,11 @@ class ReviewScreen(Browser):
         return self.users[self.cursor.index] if self.cursor.index < len(self.users) else None
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> UpgradeResult | None:
         return self._outcome(self.cursor.index)
 
     def movable(self) -> list[Move]:
-        moves = [each.user for each in self._sound() if isinstance(each.user, Move)]
+        moves = [result.user for result in self._sound() if isinstance(result.user, Move)]
         return [move for move in moves if move.pipeline not in self.moved]
 
     def chosen(self) -> list[Move]:
@@ -77,7 +77,9 @@ class ReviewScreen(Browser):
         self._start_at = self.user.pipeline if self.user else self._start_at
 
         def done(review: Review) -> None:
-            self._seen = {each.user.pipeline: (each, each.user.pipeline in self.ticked) for each in self._sound()}
+            self._seen = {
+                result.user.pipeline: (result, result.user.pipeline in self.ticked) for result in self._sound()
+            }
             self.review, self.number, self.outcomes, self.reading = review, review.version.number, [], False
             self.ticked, self.moved = set(), set()
             names = [user.pipeline for user in review.users]
@@ -141,7 +143,7 @@ class ReviewScreen(Browser):
         return [(f"{verb} to {self.review.version.title}", "title")]
 
     def status(self) -> Line:
-        counts = Counter(each.verdict for each in self.outcomes)
+        counts = Counter(result.verdict for result in self.outcomes)
         found = [[(f"{counts[name]} {name}", style)] for name, (_, style) in _VERDICTS.items() if counts[name]]
         waiting = len(self.users) - len(self.outcomes)
         return joined([*found, [(f"{waiting} to go", "muted")] * bool(waiting)], ("  ", ""))
@@ -167,7 +169,7 @@ class ReviewScreen(Browser):
             box = ("[x]", "accent bold") if user.pipeline in self.ticked else ("[ ]", "")
         else:
             box = ("   ", "")
-        name_width = min(max(len(each.pipeline) for each in self.users), width // 3)
+        name_width = min(max(len(user.pipeline) for user in self.users), width // 3)
         versions = ",".join(dict.fromkeys(f"v{use.version}" for use in user.steps))
         parts = [[box], fit([(user.pipeline, "")], name_width + 1), [(f"{versions:<3}", "badge")]]
         said = report.summary(outcome, with_place=False) if outcome else ""
@@ -178,11 +180,11 @@ class ReviewScreen(Browser):
         assert review and user
         blocks = list(report.definition_changes(review.project, user, review.version))
         found = list(report.findings(outcome)) if outcome else [report.Heading("Running it both ways…")]
-        # A fault is what its author needs first; otherwise the cause reads better before its effect.
-        lines = block_lines([*found, *blocks] if outcome and outcome.fault else [*blocks, *found], width)
+        # An error is what its author needs first; otherwise the cause reads better before its effect.
+        lines = block_lines([*found, *blocks] if outcome and outcome.error else [*blocks, *found], width)
         return [*lines, *self._advice(outcome, width)]
 
-    def _advice(self, outcome: Outcome | None, width: int) -> list[Line]:
+    def _advice(self, outcome: UpgradeResult | None, width: int) -> list[Line]:
         if not outcome or outcome.movable:
             return []
         key = self.ui.key_for
@@ -190,17 +192,17 @@ class ReviewScreen(Browser):
         other = f"{key('review.arguments')} sets arguments and params; {key('review.open')} opens the step."
         return [[], *wrap(mend if outcome.verdict == "edited" else other, width, "muted")]
 
-    def _sound(self) -> list[Outcome]:
-        return [each for each in self.outcomes if each.movable]
+    def _sound(self) -> list[UpgradeResult]:
+        return [result for result in self.outcomes if result.movable]
 
-    def _outcome(self, index: int) -> Outcome | None:
+    def _outcome(self, index: int) -> UpgradeResult | None:
         return self.outcomes[index] if index < len(self.outcomes) else None
 
     def _compare(self, review: Review, job: Job) -> None:
         for outcome in review.outcomes(job, _MOST_ROWS):
             self.ui.post(partial(self._take, review, outcome))
 
-    def _take(self, review: Review, outcome: Outcome) -> None:
+    def _take(self, review: Review, outcome: UpgradeResult) -> None:
         """What changes nothing is ticked. Any other tick is for what was seen, and lasts while that is the same."""
         if review is self.review:
             self.outcomes.append(outcome)
@@ -219,7 +221,7 @@ def block_lines(blocks: Iterable[report.Block], width: int) -> list[Line]:
                 lines += wrap(text, width)
             case report.Changes(changes):
                 lines += diff_lines(changes, width)
-            case report.Rows(sign, columns, rows):
+            case report.RowsBlock(sign, columns, rows):
                 lines += table_lines(columns, rows, sign)
             case _:
                 lines += error_lines(block, width)

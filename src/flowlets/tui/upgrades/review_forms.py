@@ -11,8 +11,8 @@ from flowlets.build.session import planning
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.tables import Column
-from flowlets.project.listing import shelf_history
-from flowlets.project.version_store import require_shelf
+from flowlets.project.listing import version_history
+from flowlets.project.version_store import require_version_store
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.arguments import argument_fields
@@ -29,7 +29,7 @@ def choose_version(ui: Workbench, screen: ReviewScreen) -> None:
         screen.number, screen.args = number, {}
         screen.start()
 
-    history = shelf_history(ui.project, require_shelf(ui.project.catalog, screen.id))
+    history = version_history(ui.project, require_version_store(ui.project.catalog, screen.id))
     items = [
         Item(" ".join([f"v{past.version}", *past.tags]), past.version, past.message, f"{past.uses} on it")
         for past in history

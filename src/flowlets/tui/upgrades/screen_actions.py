@@ -20,7 +20,7 @@ _BOTH = "review tests"
 
 def _screen(ui: Workbench, scopes: str) -> Browser | None:
     """Help and the palette ask about it from a dialog on top."""
-    return cast("Browser | None", next((each for each in ui.dialogs[::-1] if each.scope in scopes.split()), None))
+    return cast("Browser | None", next((dialog for dialog in ui.dialogs[::-1] if dialog.scope in scopes.split()), None))
 
 
 def _browser(ui: Workbench) -> Browser:
@@ -72,7 +72,7 @@ def _apply_command(ui: Workbench) -> list[str] | None:
     names = [move.pipeline for move in screen.chosen()]
     args = [argument_options(screen.args.get(name, {})) for name in names]
     params = ["--param" if word == "--arg" else word for word in argument_options(screen.params)]
-    if any(each != args[0] for each in args):  # one command has one set of arguments
+    if any(other != args[0] for other in args):  # one command has one set of arguments
         return None
     return ["upgrade", screen.reference, *(f"--pipeline={name}" for name in names), *args[0], *params, "--apply"]
 

@@ -12,7 +12,7 @@ from flowlets.build.literal_rows import column_values, names_in_rows
 from flowlets.build.session import planning
 from flowlets.model import values
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, Place
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import to_id
 from flowlets.model.tables import Column
@@ -51,7 +51,7 @@ class TestsScreen(Browser):
         def work(job: Job) -> list[FlowletsError | None]:
             flowlet = Flowlet.parse(data)
             with planning(self.ui.project, job, binding_only=True) as session:
-                return [failure_of(session, flowlet, index, Place()) for index in range(len(flowlet.tests))]
+                return [failure_of(session, flowlet, index, Location()) for index in range(len(flowlet.tests))]
 
         def take(failures: list[FlowletsError | None]) -> None:
             self._failures = failures
@@ -124,7 +124,7 @@ def keep_test(ui: Workbench) -> None:
     tests = target.data.get("tests", [])
 
     def done(test: Table) -> None:
-        if twin := next((each for each in tests if {**each, "name": ""} == {**test, "name": ""}), None):
+        if twin := next((other for other in tests if {**other, "name": ""} == {**test, "name": ""}), None):
             ui.say(f"These rows are the test {twin['name']!r} already.", "warn")
             return
         if draft is not target:

@@ -12,7 +12,7 @@ from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
 from flowlets.tui.kit.diffs import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.versions.pane import VersionsPane
-from flowlets.tui.versions.rows import Pinned, Users, Version
+from flowlets.tui.versions.rows import Pinned, Users, VersionRow
 
 if TYPE_CHECKING:
     from flowlets.project.listing import Use
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 action = Actions()
 
 
-def _version(ui: Workbench) -> Version:
+def _version(ui: Workbench) -> VersionRow:
     row = ui.pane(VersionsPane).current
-    assert isinstance(row, Version)
+    assert isinstance(row, VersionRow)
     return row
 
 
 def _on_a_version(ui: Workbench) -> str | None:
-    return None if isinstance(ui.pane(VersionsPane).current, Version) else "the cursor is not on a version"
+    return None if isinstance(ui.pane(VersionsPane).current, VersionRow) else "the cursor is not on a version"
 
 
 def _on_an_old_one(ui: Workbench) -> str | None:
@@ -39,7 +39,7 @@ def _on_a_use(ui: Workbench) -> str | None:
     return None if isinstance(ui.pane(VersionsPane).current, Users | Pinned) else "the cursor is not on a step"
 
 
-def _pair(ui: Workbench) -> tuple[Version | None, Version]:
+def _pair(ui: Workbench) -> tuple[VersionRow | None, VersionRow]:
     """The older and the newer: the one under the cursor, and the marked one or else the one before."""
     pane, here = ui.pane(VersionsPane), _version(ui)
     versions = pane.versions
@@ -49,7 +49,7 @@ def _pair(ui: Workbench) -> tuple[Version | None, Version]:
     return next(iter(versions[versions.index(here) + 1 :]), None), here
 
 
-def _reference(ui: Workbench, version: Version) -> str:
+def _reference(ui: Workbench, version: VersionRow) -> str:
     return f"{ui.draft.kind}s/{ui.draft.name}" + (f"@{version.key}" if version.key else "")
 
 
@@ -70,7 +70,7 @@ def _diff_command(ui: Workbench) -> list[str] | None:
 def diff(ui: Workbench) -> None:
     from flowlets.authoring.drafts.changes import changes
 
-    def table(version: Version | None) -> Table:
+    def table(version: VersionRow | None) -> Table:
         draft = load(ui.project, ui.draft.ref, version.key) if version else None
         if draft and draft.broken:
             raise draft.broken

@@ -14,7 +14,7 @@ from flowlets.tui.versions.rows import (
     Pinned,
     Row,
     Users,
-    Version,
+    VersionRow,
     history_rows,
     stamp_line,
     users_line,
@@ -32,7 +32,7 @@ class VersionsPane(Pane):
     def __init__(self, ui: Workbench) -> None:
         super().__init__(ui)
         self.rows: list[Row] = []
-        self.marked: Version | None = None  # one side of a diff
+        self.marked: VersionRow | None = None  # one side of a diff
         self._history: list[Row] = []
         self._error: FlowletsError | None = None
         self._cursor = Cursor()
@@ -46,8 +46,8 @@ class VersionsPane(Pane):
         return self.rows[min(self._cursor.index, len(self.rows) - 1)] if self.rows else None
 
     @property
-    def versions(self) -> list[Version]:
-        return [row for row in self._history if isinstance(row, Version)]
+    def versions(self) -> list[VersionRow]:
+        return [row for row in self._history if isinstance(row, VersionRow)]
 
     def sync(self) -> None:
         draft = self.ui.state.draft
@@ -73,7 +73,10 @@ class VersionsPane(Pane):
         ui, row = self.ui, self.current
         if isinstance(row, Pinned):
             ui.select(Selection(row.step))
-        elif isinstance(row, Version) and self._opened() != (ui.draft.ref, key := None if row.is_current else row.key):
+        elif isinstance(row, VersionRow) and self._opened() != (
+            ui.draft.ref,
+            key := None if row.is_current else row.key,
+        ):
             ui.open(ui.draft.ref, key, select=None if key is None else ui.state.selection._replace(op=None))
             self._on = self._opened()
 
@@ -82,13 +85,13 @@ class VersionsPane(Pane):
 
     def copy(self) -> str | None:
         row = self.current
-        return f"{self.ui.draft.name}@{row.key}" if isinstance(row, Version) and row.key else None
+        return f"{self.ui.draft.name}@{row.key}" if isinstance(row, VersionRow) and row.key else None
 
     def title(self) -> Line:
         return filtered_title(super().title(), self.query)
 
     def footnote(self) -> Line:
-        return stamp_line(self.current.past) if isinstance(self.current, Version) else []
+        return stamp_line(self.current.past) if isinstance(self.current, VersionRow) else []
 
     def draw(self, width: int, height: int) -> list[Line]:
         ui, draft = self.ui, self.ui.state.draft
@@ -109,7 +112,7 @@ class VersionsPane(Pane):
 
     def _line(self, index: int, width: int) -> Line:
         row = self.rows[index]
-        if isinstance(row, Version):
+        if isinstance(row, VersionRow):
             return version_line(row, width, marked=row == self.marked)
         if isinstance(row, Users):
             return users_line(row, width)
@@ -154,6 +157,6 @@ class VersionsPane(Pane):
         if opened == self._on and before in self.rows:
             self._cursor.index = self.rows.index(before)
         elif opened:
-            versions = ((index, row) for index, row in enumerate(self.rows) if isinstance(row, Version))
+            versions = ((index, row) for index, row in enumerate(self.rows) if isinstance(row, VersionRow))
             found = (index for index, row in versions if (row.key == opened[1] if opened[1] else row.is_current))
             self._cursor.index, self._on = next(found, 0), opened

@@ -9,16 +9,16 @@ from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.display import counted
 from flowlets.project.catalog import file_of
 from flowlets.project.history import History
-from flowlets.project.listing import Past, Use, pipeline_history, shelf_history, uses
+from flowlets.project.listing import HistoryEntry, Use, pipeline_history, uses, version_history
 from flowlets.project.project import Project
-from flowlets.project.version_store import Shelf
+from flowlets.project.version_store import VersionStore
 from flowlets.tui.kit.lines import Line, fit, joined, spread
 
 _USERS_SHOWN = 3
 
 
-class Version(NamedTuple):
-    past: Past
+class VersionRow(NamedTuple):
+    past: HistoryEntry
     is_current: bool  # it is what the library opens
 
     @property
@@ -43,7 +43,7 @@ class Pinned(NamedTuple):
     step: str
 
 
-Row = Version | Users | Pinned
+Row = VersionRow | Users | Pinned
 
 
 def history_rows(project: Project, ref: Ref) -> list[Row]:
@@ -55,11 +55,11 @@ def history_rows(project: Project, ref: Ref) -> list[Row]:
     for use in uses(project, ref.name):
         by_version.setdefault(use.version, []).append(use)
     rows: list[Row] = []
-    for past in shelf_history(project, Shelf(project.catalog, ref.kind, ref.name)):
+    for past in version_history(project, VersionStore(project.catalog, ref.kind, ref.name)):
         users = by_version.get(past.version, [])
         shown = users if len(users) <= _USERS_SHOWN else users[: _USERS_SHOWN - 1]
         rest = [Users(users[len(shown) :])] if len(users) > len(shown) else []
-        rows += [Version(past, is_current=not rows), *(Users([use]) for use in shown), *rest]
+        rows += [VersionRow(past, is_current=not rows), *(Users([use]) for use in shown), *rest]
     return rows
 
 
@@ -68,11 +68,11 @@ def _pipeline_rows(project: Project, name: str) -> list[Row]:
         return []
     pasts = pipeline_history(project, name)
     if not History(project.store_folder, name).is_newest(project.catalog.open(file).text):
-        pasts.insert(0, Past(None, None, "", "the file as it is", [], None))
-    return [Version(past, is_current=index == 0) for index, past in enumerate(pasts)]
+        pasts.insert(0, HistoryEntry(None, None, "", "the file as it is", [], None))
+    return [VersionRow(past, is_current=index == 0) for index, past in enumerate(pasts)]
 
 
-def version_line(row: Version, width: int, *, marked: bool) -> Line:
+def version_line(row: VersionRow, width: int, *, marked: bool) -> Line:
     past = row.past
     left = [("◆ ", "warn")] * marked + [(f"{row.label} ", "number" if past.commit else "bold")]
     left += [(f"#{tag} ", "badge") for tag in past.tags]
@@ -82,7 +82,7 @@ def version_line(row: Version, width: int, *, marked: bool) -> Line:
     return spread(left, joined([count, stamp], ("  ", "")), width)
 
 
-def stamp_line(past: Past) -> Line:
+def stamp_line(past: HistoryEntry) -> Line:
     return [(f"{past.saved_at:%Y-%m-%d} {past.author}", "muted")] if past.saved_at else []
 
 
@@ -96,6 +96,6 @@ def users_line(row: Users, width: int) -> Line:
 
 def words_of(row: Row) -> str:
     """What the filter matches."""
-    if isinstance(row, Version):
+    if isinstance(row, VersionRow):
         return " ".join([row.label, *row.past.tags, row.past.message, row.past.author])
     return row.step if isinstance(row, Pinned) else " ".join(f"{use.pipeline} {use.step}" for use in row.uses)

@@ -50,7 +50,7 @@ def comparable(cell: Cell, other_type: str) -> Cell:
         inner = comparable(items[1], other_items[1].type)
         return Cell(_each(items, inner.sql), f"{inner.type}[]")
     if (fields := cell.fields()) and list(fields) == list(other_fields := other.fields()):
-        return _struct(cell, {name: comparable(each, other_fields[name].type) for name, each in fields.items()})
+        return _struct(cell, {name: comparable(cell, other_fields[name].type) for name, cell in fields.items()})
     shared = _shared_type(cell.type, other_type)
     if shared == "VARCHAR" and is_number(other_type) and decimal_scale(cell.type):
         padded = rf"regexp_replace(CAST({cell.sql} AS VARCHAR), '^(-?)\.', '\10.')"
@@ -66,7 +66,7 @@ def shape(cell: Cell) -> Cell:
         inner = shape(items[1])
         return Cell(_each(items, inner.sql), f"{inner.type}[]")
     if fields := cell.fields():
-        return _struct(cell, {name: shape(each) for name, each in fields.items()})
+        return _struct(cell, {name: shape(cell) for name, cell in fields.items()})
     return Cell(f"CASE WHEN isfinite({cell.sql}) THEN sign({cell.sql}) ELSE {cell.sql} END", cell.type)
 
 
@@ -120,10 +120,10 @@ def _each(items: tuple[str, Cell], sql: str) -> str:
 
 def _struct(whole: Cell, fields: dict[str, Cell]) -> Cell:
     def listed(part: Callable[[Cell], str], sign: str) -> str:
-        return ", ".join(f"{quote_name(name)} {sign} {part(each)}" for name, each in fields.items())
+        return ", ".join(f"{quote_name(name)} {sign} {part(cell)}" for name, cell in fields.items())
 
-    packed = f"struct_pack({listed(lambda each: each.sql, ':=')})"
-    return Cell(f"CASE WHEN {whole.sql} IS NOT NULL THEN {packed} END", f"STRUCT({listed(lambda each: each.type, '')})")
+    packed = f"struct_pack({listed(lambda cell: cell.sql, ':=')})"
+    return Cell(f"CASE WHEN {whole.sql} IS NOT NULL THEN {packed} END", f"STRUCT({listed(lambda cell: cell.type, '')})")
 
 
 def _shared_type(one: str, other: str) -> str:
@@ -134,11 +134,11 @@ def _shared_type(one: str, other: str) -> str:
     if all(map(is_number, both)) and any(map(is_float, both)):
         return "DOUBLE"
     if all(map(is_number, both)):
-        scale = max(decimal_scale(each) or 0 for each in both)
+        scale = max(decimal_scale(type_name) or 0 for type_name in both)
         width = max(map(_whole_digits, both)) + scale
         return f"DECIMAL({width},{scale})" if width <= 38 else "VARCHAR"
     if all(map(is_temporal, both)):
-        return next((each for each in (INSTANT, "TIMESTAMP_NS") if each in both), "TIMESTAMP")
+        return next((type_name for type_name in (INSTANT, "TIMESTAMP_NS") if type_name in both), "TIMESTAMP")
     return "VARCHAR"
 
 

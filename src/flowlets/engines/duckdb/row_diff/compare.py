@@ -156,7 +156,7 @@ def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell], extra
     """With no column in common, no row of one side is a row of the other."""
     given = ", ".join(f"given{at}" for at in range(len(query.columns)))
     held = ", ".join(f"{cell.sql} AS cell{at}" for at, cell in enumerate(cells)) or f"'{table}' AS cell0"
-    held += "".join(f", {name} AS extra{at}" for at, name in enumerate(extras))  # a fault in them must show too
+    held += "".join(f", {name} AS extra{at}" for at, name in enumerate(extras))  # an error in them must show too
     sql = f"CREATE TEMP TABLE {table} AS SELECT {held} FROM (\n{query.sql}\n) AS given({given})"
     return int(cursor.execute(sql, dict(query.values)).fetchall()[0][0])
 

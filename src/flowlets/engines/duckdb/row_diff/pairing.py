@@ -93,7 +93,7 @@ def _find_key(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Key | None:
 
 def _candidates(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Iterator[Key]:
     """Those that the pipeline names, then one column or the leading few, as after an aggregate, from the left."""
-    usable = {each.name.lower(): at for at, each in enumerate(diff.columns) if not floats(diff.cells[at])}
+    usable = {column.name.lower(): at for at, column in enumerate(diff.columns) if not floats(diff.cells[at])}
     known = [[name.lower() for name in names] for names in known_keys if names]
     keys = [tuple(usable[name] for name in names) for names in known if usable.keys() >= set(names)]
     leftmost = list(usable.values())[:_MOST_COLUMNS]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from flowlets.engines.spark.translate.reading import read_text, time_of, within
 from flowlets.engines.spark.translate.rendering import text_of
 from flowlets.engines.spark.translate.types import LOCAL_TIMESTAMPS, fields_of, item_type, spark_type, struct_of
-from flowlets.engines.spark.translate.values import NotPortable, Value, each, failure, let, or_fail, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, failure, let, or_fail, quoted
 from flowlets.engines.spark.translate.zones import instant_of, wall_clock
 from flowlets.ir.types import struct_fields
 from flowlets.model.names import quote_text
@@ -23,15 +23,15 @@ _PLAIN = {
 }
 
 
-def cast(value: Value, to: str, zone: str, *, lenient: bool = False) -> Value:
+def cast(value: SparkValue, to: str, zone: str, *, lenient: bool = False) -> SparkValue:
     """With `lenient`, what does not fit is NULL."""
     if value.type == to:
         return value._replace(literal=None) if value.is_bare_text else value
     is_small = value.type == "INTEGER" and value.sql.isdigit()
     sql = f"{value.sql}L" if is_small and to == "BIGINT" else _converted(value, to, zone, lenient)
     if value.constant is None or not _is_plain(value.constant, to):
-        return Value(sql, to)
-    return Value(sql, to, value.constant, f"CAST({quote_text(value.constant)} AS {to})")
+        return SparkValue(sql, to)
+    return SparkValue(sql, to, value.constant, f"CAST({quote_text(value.constant)} AS {to})")
 
 
 def half_away(number: str) -> str:
@@ -48,7 +48,7 @@ def keeping_sign(number: str, whole: Callable[[str], str]) -> str:
     return let(number, rounded)
 
 
-def _converted(value: Value, to: str, zone: str, lenient: bool) -> str:
+def _converted(value: SparkValue, to: str, zone: str, lenient: bool) -> str:
     sql, source, word = value.sql, value.type, "TRY_CAST" if lenient else "CAST"
     if source == NULL_TYPE:
         return f"CAST(NULL AS {spark_type(to)})"
@@ -66,9 +66,11 @@ def _converted(value: Value, to: str, zone: str, lenient: bool) -> str:
             to, moment
         )
     if is_list(source) and to.endswith("[]"):
-        return each("transform", sql, lambda x: cast(Value(x, item_type(source)), to[:-2], zone, lenient=lenient).sql)
+        return each(
+            "transform", sql, lambda x: cast(SparkValue(x, item_type(source)), to[:-2], zone, lenient=lenient).sql
+        )
     if is_struct(source) and is_struct(to):
-        return let(sql, lambda x: _struct(Value(x, source), to, zone, lenient))
+        return let(sql, lambda x: _struct(SparkValue(x, source), to, zone, lenient))
     raise NotPortable(f"a cast from {source} to {to}")
 
 
@@ -78,7 +80,7 @@ def _is_plain(text: str, to: str) -> bool:
     return to in _PLAIN and bool(re.fullmatch(_PLAIN[to], text, re.ASCII))
 
 
-def _number(value: Value, to: str, word: str) -> str:
+def _number(value: SparkValue, to: str, word: str) -> str:
     sql, target, scale = value.sql, spark_type(to), decimal_scale(to)
     if is_float(value.type) and scale is not None:
         sql = f"rint({sql})" if is_integer(to) else half_away(f"({sql} * 1e{scale})")
@@ -95,10 +97,10 @@ def _number(value: Value, to: str, word: str) -> str:
     return within(f"{word}({sql} AS {target})", to)
 
 
-def _struct(struct: Value, to: str, zone: str, lenient: bool) -> str:
+def _struct(struct: SparkValue, to: str, zone: str, lenient: bool) -> str:
     own = {key.lower(): field for key, field in fields_of(struct).items()}
     fields = {
-        key: cast(own.get(key.lower(), Value("NULL", NULL_TYPE)), held, zone, lenient=lenient).sql
+        key: cast(own.get(key.lower(), SparkValue("NULL", NULL_TYPE)), held, zone, lenient=lenient).sql
         for key, held in struct_fields(to)
     }
     return f"if({struct.sql} IS NULL, NULL, {struct_of(fields)})"

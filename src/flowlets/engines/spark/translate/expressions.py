@@ -10,23 +10,23 @@ from sqlglot import exp
 
 from flowlets.engines.spark.translate import intervals
 from flowlets.engines.spark.translate.casts import cast
-from flowlets.engines.spark.translate.context import Context, refusal
+from flowlets.engines.spark.translate.context import TranslationContext, refusal
 from flowlets.engines.spark.translate.types import fields_of, item_type, spark_type, struct_of
-from flowlets.engines.spark.translate.values import NotPortable, Value, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, quoted
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import NULL_TYPE, is_struct
 
-Translator = Callable[[Any, Context], Value]
+Translator = Callable[[Any, TranslationContext], SparkValue]
 
-NULL = Value("NULL", NULL_TYPE, None, "NULL")
+NULL = SparkValue("NULL", NULL_TYPE, None, "NULL")
 
 _TRANSLATORS: dict[type[Tree], Translator] = {}
 
 
-def translate(node: Tree, context: Context) -> Value:
+def translate(node: Tree, context: TranslationContext) -> SparkValue:
     if translator := _TRANSLATORS.get(type(node)):
         return translator(node, context)
     raise refusal(node)
@@ -40,23 +40,23 @@ def translates(*kinds: type[Tree]) -> Callable[[Translator], Translator]:
     return add
 
 
-def condition(node: Tree, context: Context) -> str:
+def condition(node: Tree, context: TranslationContext) -> str:
     return context.cast(translate(node, context), "BOOLEAN").sql
 
 
-def text_constant(text: str) -> Value:
-    return Value(quoted(text), "VARCHAR", text, quote_text(text))
+def text_constant(text: str) -> SparkValue:
+    return SparkValue(quoted(text), "VARCHAR", text, quote_text(text))
 
 
-def number_constant(text: str, context: Context) -> Value:
+def number_constant(text: str, context: TranslationContext) -> SparkValue:
     type_name = context.type_of(lambda: text)
     sql = f"CAST('{text}' AS {spark_type(type_name)})"
     if type_name == "INTEGER":
         sql = f"({text})" if text.startswith("-") else text
-    return Value(sql, type_name, text, f"({text})")
+    return SparkValue(sql, type_name, text, f"({text})")
 
 
-def field_of(struct: Value, name: str) -> Value:
+def field_of(struct: SparkValue, name: str) -> SparkValue:
     fields = fields_of(struct) if is_struct(struct.type) else {}
     if found := next((field for key, field in fields.items() if key.lower() == name.lower()), None):
         return found
@@ -64,36 +64,36 @@ def field_of(struct: Value, name: str) -> Value:
 
 
 @translates(exp.Paren)
-def _bracketed(node: exp.Paren, context: Context) -> Value:
+def _bracketed(node: exp.Paren, context: TranslationContext) -> SparkValue:
     return translate(node.this, context)
 
 
 @translates(exp.Null)
-def _null(_: exp.Null, __: Context) -> Value:
+def _null(_: exp.Null, __: TranslationContext) -> SparkValue:
     return NULL
 
 
 @translates(exp.Boolean)
-def _boolean(node: exp.Boolean, _: Context) -> Value:
+def _boolean(node: exp.Boolean, _: TranslationContext) -> SparkValue:
     text = "true" if node.this else "false"
-    return Value(text, "BOOLEAN", text, text)
+    return SparkValue(text, "BOOLEAN", text, text)
 
 
 @translates(exp.Literal, exp.RawString, exp.ByteString)
-def _literal(node: Tree, context: Context) -> Value:
+def _literal(node: Tree, context: TranslationContext) -> SparkValue:
     return number_constant(node.name.replace("_", ""), context) if node.is_number else text_constant(node.name)
 
 
 @translates(exp.Placeholder)
-def _parameter(node: exp.Placeholder, context: Context) -> Value:
+def _parameter(node: exp.Placeholder, context: TranslationContext) -> SparkValue:
     text = context.values[node.name]
     return NULL if text is None else text_constant(text)
 
 
 @translates(exp.Column, exp.Identifier)
-def _column(node: Tree, context: Context) -> Value:
+def _column(node: Tree, context: TranslationContext) -> SparkValue:
     names = [part.name for part in node.parts] if isinstance(node, exp.Column) else [node.name]
-    scope: Context | None = context
+    scope: TranslationContext | None = context
     while scope:
         found, rest = len(names) > 1 and scope.find(names[1], names[0]), names[2:]
         if not found:
@@ -106,7 +106,7 @@ def _column(node: Tree, context: Context) -> Value:
     raise refusal(node)
 
 
-def _aliased(name: str, context: Context) -> Value | None:
+def _aliased(name: str, context: TranslationContext) -> SparkValue | None:
     if name not in context.aliases:
         return None
     others = {key: tree for key, tree in context.aliases.items() if key != name}
@@ -114,7 +114,7 @@ def _aliased(name: str, context: Context) -> Value | None:
 
 
 @translates(exp.Cast, exp.TryCast)
-def _cast(node: exp.Cast, context: Context) -> Value:
+def _cast(node: exp.Cast, context: TranslationContext) -> SparkValue:
     value, to = translate(node.this, context), context.type_of(lambda: f"CAST(NULL AS {to_sql(node.to)})")
     if to == "INTERVAL" and value.constant is not None:
         return _interval_constant(value.constant)
@@ -123,21 +123,21 @@ def _cast(node: exp.Cast, context: Context) -> Value:
 
 
 @translates(exp.Interval)
-def _interval(node: exp.Interval, context: Context) -> Value:
+def _interval(node: exp.Interval, context: TranslationContext) -> SparkValue:
     amount, unit = translate(node.this, context), node.unit.name if node.unit else ""
     if amount.constant is not None:
         return _interval_constant(f"{amount.constant} {unit}")
     if amount.type not in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT"):
         raise NotPortable(f"an INTERVAL of {amount.type}", "give it a whole number")
-    return Value(intervals.times(intervals.spelt(intervals.parse(f"1 {unit}")), amount.sql), "INTERVAL")
+    return SparkValue(intervals.times(intervals.spelt(intervals.parse(f"1 {unit}")), amount.sql), "INTERVAL")
 
 
-def _interval_constant(text: str) -> Value:
-    return Value(intervals.spelt(intervals.parse(text)), "INTERVAL", text)
+def _interval_constant(text: str) -> SparkValue:
+    return SparkValue(intervals.spelt(intervals.parse(text)), "INTERVAL", text)
 
 
 @translates(exp.Case)
-def _case(node: exp.Case, context: Context) -> Value:
+def _case(node: exp.Case, context: TranslationContext) -> SparkValue:
     tests = [branch.this for branch in node.args["ifs"]]
     if node.this:
         tests = [exp.EQ(this=node.this.copy(), expression=exp.Paren(this=test.copy())) for test in tests]
@@ -149,46 +149,48 @@ def _case(node: exp.Case, context: Context) -> Value:
         for test, result in zip(tests, results, strict=True)
     )
     end = "END" if otherwise is NULL else f"ELSE {context.cast(otherwise, shared).sql} END"
-    return Value(f"(CASE {' '.join(branches)} {end})", shared)
+    return SparkValue(f"(CASE {' '.join(branches)} {end})", shared)
 
 
 @translates(exp.Array)
-def _list(node: exp.Array, context: Context) -> Value:
-    items = [translate(each, context) for each in node.expressions]
+def _list(node: exp.Array, context: TranslationContext) -> SparkValue:
+    items = [translate(child, context) for child in node.expressions]
     list_type = context.shared_type(items or [NULL]) + "[]"
-    sql = f"array({', '.join(context.cast(each, item_type(list_type)).sql for each in items)})"
-    literals = [each.literal for each in items if each.literal]
-    return Value(sql, list_type, literal=f"[{', '.join(literals)}]" if len(literals) == len(items) else None)
+    sql = f"array({', '.join(context.cast(value, item_type(list_type)).sql for value in items)})"
+    literals = [value.literal for value in items if value.literal]
+    return SparkValue(sql, list_type, literal=f"[{', '.join(literals)}]" if len(literals) == len(items) else None)
 
 
 @translates(exp.Struct)
-def struct(node: Tree, context: Context) -> Value:
-    if not all(isinstance(each, exp.PropertyEQ) for each in node.expressions):
+def struct(node: Tree, context: TranslationContext) -> SparkValue:
+    if not all(isinstance(child, exp.PropertyEQ) for child in node.expressions):
         raise refusal(node)
-    fields = {each.this.name: translate(each.expression, context) for each in node.expressions}
+    fields = {child.this.name: translate(child.expression, context) for child in node.expressions}
 
     def shape(*items: str) -> str:
         return f"struct_pack({', '.join(f'{quote_name(key)} := {x}' for key, x in zip(fields, items, strict=True))})"
 
-    return Value(struct_of({key: each.sql for key, each in fields.items()}), context.type_of(shape, *fields.values()))
+    return SparkValue(
+        struct_of({key: value.sql for key, value in fields.items()}), context.type_of(shape, *fields.values())
+    )
 
 
 @translates(exp.Tuple)
-def _tuple(node: exp.Tuple, context: Context) -> Value:
+def _tuple(node: exp.Tuple, context: TranslationContext) -> SparkValue:
     """Only for counting: elsewhere its type, and its NULLs, would differ from those of a struct."""
     if not (isinstance(node.parent, exp.Distinct) and called(node.parent.parent or node) == "count"):
         raise refusal(node)
     fields = [
-        exp.PropertyEQ(this=trees.name(f"f{at}"), expression=each.copy()) for at, each in enumerate(node.expressions)
+        exp.PropertyEQ(this=trees.name(f"f{at}"), expression=item.copy()) for at, item in enumerate(node.expressions)
     ]
     return translate(exp.Struct(expressions=fields), context)
 
 
 @translates(exp.Subquery)
-def _scalar_subquery(node: exp.Subquery, context: Context) -> Value:
+def _scalar_subquery(node: exp.Subquery, context: TranslationContext) -> SparkValue:
     return context.subquery(node, context)
 
 
 @translates(exp.Exists)
-def _exists(node: exp.Exists, context: Context) -> Value:
-    return Value(f"EXISTS {context.subquery(node.this, context).sql}", "BOOLEAN")
+def _exists(node: exp.Exists, context: TranslationContext) -> SparkValue:
+    return SparkValue(f"EXISTS {context.subquery(node.this, context).sql}", "BOOLEAN")

@@ -51,7 +51,7 @@ _READ = {
     "z": r"[+-]\d\d(?::?\d\d)?",
     **{letter: f"(?i:{names.replace(' ', '|')})" for letter, names in (("B", _MONTHS), ("A", _DAYS))},
     **{
-        letter: f"(?i:{'|'.join(each[:3] for each in names.split())})"
+        letter: f"(?i:{'|'.join(name[:3] for name in names.split())})"
         for letter, names in (("b", _MONTHS), ("a", _DAYS))
     },
 }
@@ -102,7 +102,7 @@ def _assembled(found: dict[str, str]) -> str:
     year = f"(1969 + pmod({number['y']} - 69, 100))" if "y" in found else number.get("Y", "1900")
     month, hour, second = number.get("m", "1"), number.get("H", "0"), number.get("S", "0")
     if named := found.get("b") or found.get("B"):
-        month = f"find_in_set(lower(left({named}, 3)), '{','.join(each[:3] for each in _MONTHS.split())}')"
+        month = f"find_in_set(lower(left({named}, 3)), '{','.join(name[:3] for name in _MONTHS.split())}')"
     if "I" in found or "p" in found:
         hour = number.get("I", hour)
         half = f"({hour} % 12 + if(lower({found['p']}) = 'pm', 12, 0))" if "p" in found else hour

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from flowlets.engines.spark.translate.values import NotPortable, Value, let, once
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, once
 from flowlets.engines.spark.translate.zones import DAY, from_micros, instant_of, micros, wall_clock
 from flowlets.model.tables import INSTANT
 
@@ -55,7 +55,7 @@ def plus(one: str, other: str) -> str:
     return _struct(*(f"{one}.{part} + {other}.{part}" for part in Interval._fields))
 
 
-def after(moment: Value, interval: str, zone: str) -> str:
+def after(moment: SparkValue, interval: str, zone: str) -> str:
     """Months and days move the wall clock; the rest is time that passes."""
     if moment.type == INSTANT and zone != "UTC":
         return let(interval, lambda by: _in_zone(moment.sql, by, zone))

@@ -7,25 +7,25 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from flowlets.engines.spark.translate.context import Context, Field, only, refusal
+from flowlets.engines.spark.translate.context import ScopeColumn, TranslationContext, only, refusal
 from flowlets.engines.spark.translate.expressions import condition, translate
-from flowlets.engines.spark.translate.tables import Rows
-from flowlets.engines.spark.translate.values import NotPortable, Value, name
+from flowlets.engines.spark.translate.tables import SparkRows
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name
 from flowlets.ir.dialect import Tree
 from flowlets.model.tables import HIDDEN
 
 _AT = name(f"{HIDDEN}at")
 
 
-def joined(left: Rows, right: Rows, join: exp.Join, context: Context) -> Rows:
+def joined(left: SparkRows, right: SparkRows, join: exp.Join, context: TranslationContext) -> SparkRows:
     only(join, "this", "on", "using", "side", "kind", "method")
     if join.method not in ("", "ASOF", "NATURAL"):
         raise NotPortable(f"{join.method} JOIN")
     context = replace(context, fields=[*left.fields, *right.fields], aliases={})
-    shared = [each.name for each in join.args.get("using") or ()]
+    shared = [column.name for column in join.args.get("using") or ()]
     if join.method == "NATURAL":
-        theirs = {each.name.lower() for each in right.fields}
-        shared = [each.name for each in left.fields if each.name.lower() in theirs and not each.shadowed]
+        theirs = {column.name.lower() for column in right.fields}
+        shared = [column.name for column in left.fields if column.name.lower() in theirs and not column.shadowed]
     pairs = [context.compared(_key(left, key), _key(right, key)) for key in shared]
     kind = {"SEMI": "LEFT SEMI", "ANTI": "LEFT ANTI"}.get(join.kind) or join.side or "INNER"
     if join.method == "ASOF":
@@ -37,27 +37,29 @@ def joined(left: Rows, right: Rows, join: exp.Join, context: Context) -> Rows:
     if join.kind in ("SEMI", "ANTI"):
         return left._replace(sql=sql)
     fields = _using(left, right, dict(zip(map(str.lower, shared), pairs, strict=True)), kind)
-    return Rows(sql, fields, [*left.arrival, *right.arrival])
+    return SparkRows(sql, fields, [*left.arrival, *right.arrival])
 
 
-def _key(rows: Rows, key: str) -> Value:
-    return next(each.value for each in rows.fields if each.name.lower() == key.lower() and not each.shadowed)
+def _key(rows: SparkRows, key: str) -> SparkValue:
+    return next(column.value for column in rows.fields if column.name.lower() == key.lower() and not column.shadowed)
 
 
-def _using(left: Rows, right: Rows, pairs: dict[str, list[Value]], kind: str) -> list[Field]:
+def _using(left: SparkRows, right: SparkRows, pairs: dict[str, list[SparkValue]], kind: str) -> list[ScopeColumn]:
     """Each key of USING is seen once, from whichever side has it."""
     fields = []
-    for each in left.fields:
-        if each.shadowed or not (pair := pairs.get(each.name.lower())):
-            fields.append(each)
+    for column in left.fields:
+        if column.shadowed or not (pair := pairs.get(column.name.lower())):
+            fields.append(column)
             continue
-        either = Value(f"coalesce({pair[0].sql}, {pair[1].sql})", pair[0].type)
-        value = {"FULL": either, "RIGHT": _key(right, each.name)}.get(kind, each.value)
-        fields += [Field("", each.name, value), each._replace(shadowed=True)]
-    return fields + [each._replace(shadowed=each.shadowed or each.name.lower() in pairs) for each in right.fields]
+        either = SparkValue(f"coalesce({pair[0].sql}, {pair[1].sql})", pair[0].type)
+        value = {"FULL": either, "RIGHT": _key(right, column.name)}.get(kind, column.value)
+        fields += [ScopeColumn("", column.name, value), column._replace(shadowed=True)]
+    return fields + [col._replace(shadowed=col.shadowed or col.name.lower() in pairs) for col in right.fields]
 
 
-def _asof_pairs(join: exp.Join, left: Rows, right: Rows, context: Context) -> list[list[Value]]:
+def _asof_pairs(
+    join: exp.Join, left: SparkRows, right: SparkRows, context: TranslationContext
+) -> list[list[SparkValue]]:
     """The left and right side of each condition, with the >= last."""
     on: Tree = join.args["on"].unnest()
     tests = list(on.flatten()) if isinstance(on, exp.And) else [on]
@@ -74,12 +76,12 @@ def _asof_pairs(join: exp.Join, left: Rows, right: Rows, context: Context) -> li
     return pairs
 
 
-def _reads(tree: Tree, rows: Rows, context: Context) -> bool:
-    values = [each.value for each in rows.fields]
+def _reads(tree: Tree, rows: SparkRows, context: TranslationContext) -> bool:
+    values = [column.value for column in rows.fields]
     return any(translate(column, context) in values for column in tree.find_all(exp.Column))
 
 
-def _as_of(left: Rows, right: Rows, kind: str, pairs: Sequence[Sequence[Value]]) -> str:
+def _as_of(left: SparkRows, right: SparkRows, kind: str, pairs: Sequence[Sequence[SparkValue]]) -> str:
     """Spark would try each left row with every right row of its key. This finds the latest for each distinct time."""
     if kind not in ("LEFT", "INNER"):
         raise NotPortable(f"ASOF {kind} JOIN")

@@ -7,7 +7,7 @@ import re
 from sqlglot import exp
 
 from flowlets.engines.spark.translate import intervals
-from flowlets.engines.spark.translate.context import Context, only, refusal
+from flowlets.engines.spark.translate.context import TranslationContext, only, refusal
 from flowlets.engines.spark.translate.expressions import (
     condition,
     number_constant,
@@ -17,7 +17,7 @@ from flowlets.engines.spark.translate.expressions import (
 )
 from flowlets.engines.spark.translate.ordering import comparable
 from flowlets.engines.spark.translate.types import is_nested, spark_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, let, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, quoted
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.functions import called
@@ -55,118 +55,118 @@ _ARITHMETIC: dict[type[Tree], str] = {
 
 
 @translates(exp.And, exp.Or)
-def _logic(node: exp.Connector, context: Context) -> Value:
-    parts = (condition(each, context) for each in node.flatten(unnest=False))
-    return Value(f"({f' {node.key.upper()} '.join(parts)})", "BOOLEAN")
+def _logic(node: exp.Connector, context: TranslationContext) -> SparkValue:
+    parts = (condition(child, context) for child in node.flatten(unnest=False))
+    return SparkValue(f"({f' {node.key.upper()} '.join(parts)})", "BOOLEAN")
 
 
 @translates(exp.Not)
-def _not(node: exp.Not, context: Context) -> Value:
-    return Value(f"(NOT {condition(node.this, context)})", "BOOLEAN")
+def _not(node: exp.Not, context: TranslationContext) -> SparkValue:
+    return SparkValue(f"(NOT {condition(node.this, context)})", "BOOLEAN")
 
 
 @translates(exp.Is)
-def _is(node: exp.Is, context: Context) -> Value:
+def _is(node: exp.Is, context: TranslationContext) -> SparkValue:
     word = "IS NOT" if node.args.get("negate") else "IS"
     if isinstance(node.expression, exp.Null):
-        return Value(f"({translate(node.this, context).sql} {word} NULL)", "BOOLEAN")
-    return Value(f"({condition(node.this, context)} {word} {condition(node.expression, context)})", "BOOLEAN")
+        return SparkValue(f"({translate(node.this, context).sql} {word} NULL)", "BOOLEAN")
+    return SparkValue(f"({condition(node.this, context)} {word} {condition(node.expression, context)})", "BOOLEAN")
 
 
 @translates(*_COMPARISONS)
-def _comparison(node: exp.Binary, context: Context) -> Value:
+def _comparison(node: exp.Binary, context: TranslationContext) -> SparkValue:
     left, right = context.compared(translate(node.this, context), translate(node.expression, context))
-    return Value(f"({comparable(left)} {_COMPARISONS[type(node)]} {comparable(right)})", "BOOLEAN")
+    return SparkValue(f"({comparable(left)} {_COMPARISONS[type(node)]} {comparable(right)})", "BOOLEAN")
 
 
 @translates(exp.Between)
-def _between(node: exp.Between, context: Context) -> Value:
+def _between(node: exp.Between, context: TranslationContext) -> SparkValue:
     only(node, "this", "low", "high")
     value, low, high = context.compared(*(translate(node.args[key], context) for key in ("this", "low", "high")))
-    return Value(f"({comparable(value)} BETWEEN {comparable(low)} AND {comparable(high)})", "BOOLEAN")
+    return SparkValue(f"({comparable(value)} BETWEEN {comparable(low)} AND {comparable(high)})", "BOOLEAN")
 
 
 @translates(exp.In)
-def _in(node: exp.In, context: Context) -> Value:
+def _in(node: exp.In, context: TranslationContext) -> SparkValue:
     if field := node.args.get("field"):
         return translate(trees.call("contains", field.copy(), node.this.copy()), context)
     only(node, "this", "expressions", "query")
     subject = translate(node.this, context)
     if not node.args.get("query"):
-        subject, *choices = context.compared(subject, *(translate(each, context) for each in node.expressions))
-        return Value(f"({comparable(subject)} IN ({', '.join(map(comparable, choices))}))", "BOOLEAN")
+        subject, *choices = context.compared(subject, *(translate(child, context) for child in node.expressions))
+        return SparkValue(f"({comparable(subject)} IN ({', '.join(map(comparable, choices))}))", "BOOLEAN")
     holder = node.parent.parent if isinstance(node.parent, exp.Not) else node.parent
     while isinstance(holder, exp.And | exp.Paren):
         holder = holder.parent
     rows = context.subquery(node.args["query"], context)
     if not isinstance(holder, exp.Where) or is_nested(rows.type):  # there Spark gives false in place of NULL
         raise NotPortable("IN (SELECT …) other than as a condition of WHERE, joined by AND,", "use EXISTS or a join")
-    subject, choice = context.compared(subject, Value("choices.item", rows.type))
-    return Value(f"({subject.sql} IN (SELECT {choice.sql} FROM {rows.sql} AS choices(item)))", "BOOLEAN")
+    subject, choice = context.compared(subject, SparkValue("choices.item", rows.type))
+    return SparkValue(f"({subject.sql} IN (SELECT {choice.sql} FROM {rows.sql} AS choices(item)))", "BOOLEAN")
 
 
 @translates(exp.Like, exp.ILike, exp.Escape)
-def _like(node: Tree, context: Context) -> Value:
+def _like(node: Tree, context: TranslationContext) -> SparkValue:
     like = node.this if isinstance(node, exp.Escape) else node
     escape = translate(node.expression, context).constant if like is not node else None
     if not isinstance(like, exp.Like | exp.ILike) or (like is not node and len(escape or "") != 1):
         raise refusal(node)
-    sides = [exp.Anonymous(this="lower", expressions=[each.copy()]) for each in (like.this, like.expression)]
+    sides = [exp.Anonymous(this="lower", expressions=[side.copy()]) for side in (like.this, like.expression)]
     text, pattern = (
-        context.cast(translate(each, context), "VARCHAR")
-        for each in (sides if isinstance(like, exp.ILike) else (like.this, like.expression))
+        context.cast(translate(side, context), "VARCHAR")
+        for side in (sides if isinstance(like, exp.ILike) else (like.this, like.expression))
     )
     # To Spark a backslash is the escape, unless there is another.
     tail = f"{pattern.sql} ESCAPE {quoted(escape)}" if escape else rf"replace({pattern.sql}, '\\', '\\\\')"
-    return Value(f"({text.sql} {'NOT LIKE' if like.args.get('negate') else 'LIKE'} {tail})", "BOOLEAN")
+    return SparkValue(f"({text.sql} {'NOT LIKE' if like.args.get('negate') else 'LIKE'} {tail})", "BOOLEAN")
 
 
 @translates(exp.DPipe)
-def _joined(node: exp.DPipe, context: Context) -> Value:
-    sides = [translate(each, context) for each in (node.this, node.expression)]
-    if all(each.is_bare_text for each in sides):
-        return text_constant("".join(each.constant or "" for each in sides))
-    to = context.shared_type(sides) if any(is_list(each.type) for each in sides) else "VARCHAR"
-    return Value(f"concat({', '.join(context.cast(each, to).sql for each in sides)})", to)
+def _joined(node: exp.DPipe, context: TranslationContext) -> SparkValue:
+    sides = [translate(side, context) for side in (node.this, node.expression)]
+    if all(value.is_bare_text for value in sides):
+        return text_constant("".join(value.constant or "" for value in sides))
+    to = context.shared_type(sides) if any(is_list(value.type) for value in sides) else "VARCHAR"
+    return SparkValue(f"concat({', '.join(context.cast(value, to).sql for value in sides)})", to)
 
 
 @translates(exp.Neg)
-def _negated(node: exp.Neg, context: Context) -> Value:
+def _negated(node: exp.Neg, context: TranslationContext) -> SparkValue:
     value = translate(node.this, context)
     if node.this.is_number and value.constant and re.fullmatch(r"[\d.]+", value.constant):
         return number_constant(f"-{value.constant}", context)
     if value.type == "INTERVAL":
-        return Value(intervals.times(value.sql, "-1"), value.type)
+        return SparkValue(intervals.times(value.sql, "-1"), value.type)
     if not is_number(value.type) or value.type.startswith("U"):
         raise NotPortable(f"the negative of {value.type}")
-    return Value(f"(- {value.sql})", value.type)
+    return SparkValue(f"(- {value.sql})", value.type)
 
 
 @translates(*_ARITHMETIC)
-def _arithmetic(node: exp.Binary, context: Context) -> Value:
+def _arithmetic(node: exp.Binary, context: TranslationContext) -> SparkValue:
     sign, left, right = _ARITHMETIC[type(node)], translate(node.this, context), translate(node.expression, context)
     result = context.type_of(lambda a, b: f"{a} {sign} {b}", left, right)
     if NULL_TYPE in (left.type, right.type, result):
-        return context.cast(Value("NULL", NULL_TYPE), result)
-    if any(is_temporal(each.type) or each.type == "INTERVAL" for each in (left, right)):
-        return Value(_with_times(sign, left, right, result, context), result)
+        return context.cast(SparkValue("NULL", NULL_TYPE), result)
+    if any(is_temporal(value.type) or value.type == "INTERVAL" for value in (left, right)):
+        return SparkValue(_with_times(sign, left, right, result, context), result)
     if not is_number(result) or result.startswith("U"):
         raise NotPortable(f"{left.type} {sign} {right.type}", "cast them to BIGINT or DECIMAL first")
     # Decimals keep their own scales, from which both engines work out the same one.
-    a, b = (each.sql if _keeps_type(each, result) else context.cast(each, result).sql for each in (left, right))
+    a, b = (value.sql if _keeps_type(value, result) else context.cast(value, result).sql for value in (left, right))
     sql = f"({a} {sign} {b})"
     if is_float(result) and sign in ("/", "//", "%"):
         sql = _float_division(a, b, sign, never_zero=_never_zero(node.expression, right))
     elif sign == "//":
         sql = _wide_quotient(a, b) if result == "HUGEINT" else f"({a} DIV {b})"
-    return Value(sql if result == "DOUBLE" else f"CAST({sql} AS {spark_type(result)})", result)
+    return SparkValue(sql if result == "DOUBLE" else f"CAST({sql} AS {spark_type(result)})", result)
 
 
-def _keeps_type(value: Value, result: str) -> bool:
+def _keeps_type(value: SparkValue, result: str) -> bool:
     return result.startswith("DECIMAL") and decimal_scale(value.type) is not None
 
 
-def _never_zero(node: Tree, value: Value) -> bool:
+def _never_zero(node: Tree, value: SparkValue) -> bool:
     guarded = called(node) == "nullif" and node.expressions[1].name == "0"
     return guarded or bool(re.match(r"-?[0.]*[1-9]", value.constant or ""))
 
@@ -191,7 +191,7 @@ def _wide_quotient(dividend: str, divisor: str) -> str:
     return let(dividend, lambda a: let(divisor, lambda b: quotient(a, b)))
 
 
-def _with_times(sign: str, left: Value, right: Value, result: str, context: Context) -> str:
+def _with_times(sign: str, left: SparkValue, right: SparkValue, result: str, context: TranslationContext) -> str:
     if sign in ("+", "*") and (is_integer(left.type) or (left.type == "INTERVAL" and is_temporal(right.type))):
         left, right = right, left
     if result == "DATE" and is_integer(right.type):

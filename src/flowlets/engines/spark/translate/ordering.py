@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowlets.engines.spark.translate.types import fields_of, is_nested, item_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, each, let
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let
 from flowlets.engines.spark.translate.zones import DAY, micros
 from flowlets.model.tables import is_float, is_list, is_number, is_struct, is_temporal
 
 
 class Term(NamedTuple):
-    by: Value
+    by: SparkValue
     descending: bool = False
     nulls_first: bool = False
 
@@ -27,10 +27,10 @@ def order_by(terms: Sequence[Term]) -> str:
     return f" ORDER BY {', '.join(spelt)}" if spelt else ""
 
 
-def comparable(value: Value) -> str:
+def comparable(value: SparkValue) -> str:
     """Inside lists and structs DuckDB puts NULL last, and Spark first."""
     if is_list(value.type):
-        return each("transform", value.sql, lambda item: sort_key([Term(Value(item, item_type(value.type)))]))
+        return each("transform", value.sql, lambda item: sort_key([Term(SparkValue(item, item_type(value.type)))]))
     if is_struct(value.type):
         terms = [Term(field) for field in fields_of(value).values()]
         return f"if({value.sql} IS NULL, NULL, {sort_key(terms)})"
@@ -48,7 +48,7 @@ def sort_key(terms: Sequence[Term]) -> str:
     return "named_struct(" + ", ".join(f"'k{index}', {part}" for index, part in enumerate(parts or ["0"])) + ")"
 
 
-def _falling(value: Value) -> list[str]:
+def _falling(value: SparkValue) -> list[str]:
     sql = value.sql
     if is_nested(value.type) or value.type == "INTERVAL":
         raise NotPortable(f"an aggregate in descending order of {value.type}")

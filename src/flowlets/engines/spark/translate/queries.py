@@ -12,20 +12,20 @@ from flowlets.engines.spark.translate import (
     calls,  # noqa: F401  (they add their translators)
     operators,  # noqa: F401  (they add their translators)
 )
-from flowlets.engines.spark.translate.context import Context, Field, Setting, only, refusal
+from flowlets.engines.spark.translate.context import RunSettings, ScopeColumn, TranslationContext, only, refusal
 from flowlets.engines.spark.translate.expressions import NULL, translate
 from flowlets.engines.spark.translate.joins import joined
 from flowlets.engines.spark.translate.ordering import Term
-from flowlets.engines.spark.translate.selects import CLAUSES, Selection
-from flowlets.engines.spark.translate.tables import Rows, Table, select_list
+from flowlets.engines.spark.translate.selects import CLAUSES, SelectTranslator
+from flowlets.engines.spark.translate.tables import SparkRows, SparkTable, select_list
 from flowlets.engines.spark.translate.types import item_type, spark_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, name
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import OrderKey
 from flowlets.model.tables import HIDDEN, Column, is_list
 
-Tables = Mapping[str, Table]  # by lower-case name
+Tables = Mapping[str, SparkTable]  # by lower-case name
 
 _SELECT = ("expressions", "from_", "joins", "where", "group", "having", "qualify", "distinct", "windows")
 
@@ -33,14 +33,14 @@ _SELECT = ("expressions", "from_", "joins", "where", "group", "having", "qualify
 class Queries:
     """Translates one query, and those inside it."""
 
-    def __init__(self, setting: Setting, values: Mapping[str, str | None]) -> None:
+    def __init__(self, setting: RunSettings, values: Mapping[str, str | None]) -> None:
         self._setting, self._values = setting, values
         self._numbers = count(1)
         self.definitions: list[str] = []  # of its CTEs, which all go before the query
 
-    def table(self, query: Tree, tables: Tables, outer: Context | None = None) -> Table:
+    def table(self, query: Tree, tables: Tables, outer: TranslationContext | None = None) -> SparkTable:
         tables = self._with(query, tables)
-        context = Context(
+        context = TranslationContext(
             self._setting, self._values, lambda inner, around: self._subquery(inner, tables, around), outer=outer
         )
         if isinstance(query, exp.Select):
@@ -49,7 +49,7 @@ class Queries:
             rows = self._rows(source.this, tables, context) if source else None
             for join in query.args.get("joins") or ():
                 rows = rows and self._joined(rows, join, tables, context)
-            return Selection(query, rows, context).table()
+            return SelectTranslator(query, rows, context).table()
         if isinstance(query, exp.SetOperation):
             table = self._set(query, tables, context)
         elif isinstance(query, exp.Subquery):
@@ -61,7 +61,7 @@ class Queries:
             raise refusal(query)
         if not any(query.args.get(key) for key in ("order", "limit", "offset")):
             return table
-        return Selection(query, table.rows(self._alias()), context).table()
+        return SelectTranslator(query, table.rows(self._alias()), context).table()
 
     def _alias(self) -> str:
         return f"t{next(self._numbers)}"
@@ -74,20 +74,20 @@ class Queries:
         for cte in clause.expressions:
             table, own = self.table(cte.this, tables), f"with_{next(self._numbers)}"
             if names := cte.alias_column_names:
-                table = Selection(exp.Subquery(), table.rows(self._alias(), "", names), self._bare()).table()
+                table = SelectTranslator(exp.Subquery(), table.rows(self._alias(), "", names), self._bare()).table()
             self.definitions.append(f"{own} AS {table.sql}")
             tables = {**tables, cte.alias.lower(): table._replace(sql=own)}
         return tables
 
-    def _bare(self) -> Context:
-        return Context(self._setting, self._values, lambda inner, around: self._subquery(inner, {}, around))
+    def _bare(self) -> TranslationContext:
+        return TranslationContext(self._setting, self._values, lambda inner, around: self._subquery(inner, {}, around))
 
-    def _subquery(self, query: Tree, tables: Tables, outer: Context) -> Value:
+    def _subquery(self, query: Tree, tables: Tables, outer: TranslationContext) -> SparkValue:
         table = self.table(query, tables, outer)
         first = table.columns[0]
-        return Value(f"(SELECT {name(first.name)} FROM {table.sql})", first.type)
+        return SparkValue(f"(SELECT {name(first.name)} FROM {table.sql})", first.type)
 
-    def _rows(self, node: Tree, tables: Tables, context: Context) -> Rows:
+    def _rows(self, node: Tree, tables: Tables, context: TranslationContext) -> SparkRows:
         known_as = node.alias
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             only(node, "this", "alias")
@@ -95,12 +95,12 @@ class Queries:
         elif (items := _spread_by(node)) is not None:
             label = "unnest" if isinstance(node, exp.Unnest) else node.this.name.lower()
             column = exp.Alias(this=trees.call("unnest", items), alias=trees.name(label))
-            table = Selection(exp.Select(expressions=[column]), None, context).table()
+            table = SelectTranslator(exp.Select(expressions=[column]), None, context).table()
         else:
             table = self.table(node, tables, context.outer)
         return table.rows(self._alias(), known_as, node.alias_column_names)
 
-    def _joined(self, left: Rows, join: exp.Join, tables: Tables, context: Context) -> Rows:
+    def _joined(self, left: SparkRows, join: exp.Join, tables: Tables, context: TranslationContext) -> SparkRows:
         node = join.this
         if not (isinstance(node, exp.Unnest) and node.find(exp.Column)):
             return joined(left, self._rows(node, tables, context), join, context)
@@ -108,29 +108,29 @@ class Queries:
         if join.side or join.args.get("on") or not is_list(items.type):
             raise refusal(join)
         label = next(iter(node.alias_column_names), "unnest")
-        field = Field(node.alias.lower(), label, Value(f"{alias}.item", item_type(items.type)))
+        field = ScopeColumn(node.alias.lower(), label, SparkValue(f"{alias}.item", item_type(items.type)))
         sql = f"{left.sql} JOIN LATERAL posexplode({items.sql}) AS {alias}(at, item)"
-        return Rows(sql, [*left.fields, field], [*left.arrival, Term(Value(f"{alias}.at", "INTEGER"))])
+        return SparkRows(sql, [*left.fields, field], [*left.arrival, Term(SparkValue(f"{alias}.at", "INTEGER"))])
 
-    def _listed(self, values: exp.Values, context: Context) -> Table:
+    def _listed(self, values: exp.Values, context: TranslationContext) -> SparkTable:
         rows = [[translate(cell, context) for cell in row.expressions] for row in values.expressions]
         columns = [Column(f"col{at}", context.shared_type(cells)) for at, cells in enumerate(zip(*rows, strict=True))]
         selects = []
         for number, row in enumerate(rows):
             cells = [(key, context.cast(cell, to).sql) for cell, (key, to) in zip(row, columns, strict=True)]
             selects.append(f"SELECT {select_list([*cells, (f'{HIDDEN}by', str(number))])}")
-        return Table(f"({' UNION ALL '.join(selects)})", columns, [OrderKey(f"{HIDDEN}by", "INTEGER")])
+        return SparkTable(f"({' UNION ALL '.join(selects)})", columns, [OrderKey(f"{HIDDEN}by", "INTEGER")])
 
-    def _set(self, query: exp.SetOperation, tables: Tables, context: Context) -> Table:
+    def _set(self, query: exp.SetOperation, tables: Tables, context: TranslationContext) -> SparkTable:
         only(query, "this", "expression", "distinct", "by_name", *CLAUSES)
         if isinstance(query, exp.Intersect) and isinstance(query.this, exp.Union | exp.Except):
             raise NotPortable("INTERSECT after UNION or EXCEPT", "put brackets round the part that comes first")
-        sides = [self.table(each, tables, context.outer).rows(self._alias()) for each in (query.this, query.expression)]
+        sides = [self.table(side, tables, context.outer).rows(self._alias()) for side in (query.this, query.expression)]
         cells = _lined_up(sides, by_name=bool(query.args.get("by_name")))
         columns = [Column(key, context.shared_type(pair)) for key, pair in cells]
         appends = isinstance(query, exp.Union) and not query.args.get("distinct")
-        terms = [(side, each) for side, rows in enumerate(sides) for each in rows.arrival] if appends else []
-        order = [OrderKey(f"{HIDDEN}by{at:02}", each.by.type, *each[1:]) for at, (_, each) in enumerate(terms)]
+        terms = [(side, term) for side, rows in enumerate(sides) for term in rows.arrival] if appends else []
+        order = [OrderKey(f"{HIDDEN}by{at:02}", term.by.type, *term[1:]) for at, (_, term) in enumerate(terms)]
         selects = []
         for side, rows in enumerate(sides):
             listed = [
@@ -138,12 +138,12 @@ class Queries:
             ]
             listed += [(f"{HIDDEN}side", str(side))] * bool(terms)
             listed += [
-                (key.name, each.by.sql if owner == side else f"CAST(NULL AS {spark_type(key.type)})")
-                for key, (owner, each) in zip(order, terms, strict=True)
+                (key.name, term.by.sql if owner == side else f"CAST(NULL AS {spark_type(key.type)})")
+                for key, (owner, term) in zip(order, terms, strict=True)
             ]
             selects.append(f"SELECT {select_list(listed)} FROM {rows.sql}")
         word = f" {query.key.upper()}{'' if query.args.get('distinct') else ' ALL'} "
-        return Table(
+        return SparkTable(
             f"({word.join(selects)})", columns, [OrderKey(f"{HIDDEN}side", "INTEGER"), *order] if terms else []
         )
 
@@ -159,11 +159,11 @@ def _spread_by(node: Tree) -> Tree | None:
     return None
 
 
-def _lined_up(sides: Sequence[Rows], *, by_name: bool) -> list[tuple[str, list[Value]]]:
+def _lined_up(sides: Sequence[SparkRows], *, by_name: bool) -> list[tuple[str, list[SparkValue]]]:
     """Each column of a set operation, with its value on either side."""
     left, right = (rows.fields for rows in sides)
     if not by_name:
         return [(ours.name, [ours.value, theirs.value]) for ours, theirs in zip(left, right, strict=True)]
-    values = [{each.name.lower(): each.value for each in fields} for fields in (left, right)]
-    names = [each.name for each in (*left, *(each for each in right if each.name.lower() not in values[0]))]
+    values = [{column.name.lower(): column.value for column in fields} for fields in (left, right)]
+    names = [col.name for col in (*left, *(column for column in right if column.name.lower() not in values[0]))]
     return [(key, [side.get(key.lower(), NULL) for side in values]) for key in names]

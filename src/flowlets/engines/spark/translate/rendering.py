@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.engines.spark.translate.types import AS_TEXT, fields_of, is_nested, item_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, each, let, once, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let, once, quoted
 from flowlets.engines.spark.translate.zones import offset_text, wall_clock
 from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_float, is_list, is_struct
 
@@ -11,7 +11,7 @@ _NEEDS_QUOTES = quoted(r"""(?i)\A\z|\A\s|\s\z|\Anull\z|[\[\]{}(),'"=:\\]""")
 _TO_ESCAPE = quoted(r"['\\]")
 
 
-def text_of(value: Value, zone: str) -> str:
+def text_of(value: SparkValue, zone: str) -> str:
     sql, type_name = value.sql, value.type
     if type_name in ("VARCHAR", *AS_TEXT):
         return sql
@@ -22,10 +22,10 @@ def text_of(value: Value, zone: str) -> str:
     if type_name == INSTANT:
         return let(sql, lambda x: f"concat(CAST({wall_clock(x, zone)} AS STRING), {offset_text(x, zone)})")
     if is_list(type_name):
-        items = each("transform", sql, lambda item: _inside(Value(item, item_type(type_name)), zone))
+        items = each("transform", sql, lambda item: _inside(SparkValue(item, item_type(type_name)), zone))
         return f"concat('[', array_join({items}, ', '), ']')"
     if is_struct(type_name):
-        return let(sql, lambda x: _struct_text(Value(x, type_name), zone))
+        return let(sql, lambda x: _struct_text(SparkValue(x, type_name), zone))
     if type_name != NULL_TYPE and (scale := decimal_scale(type_name)) and type_name == f"DECIMAL({scale},{scale})":
         return f"replace(CAST({sql} AS STRING), '0.', '.')"
     return f"CAST({sql} AS STRING)"
@@ -63,7 +63,7 @@ def _float_text(x: str, type_name: str) -> str:
     )
 
 
-def _struct_text(struct: Value, zone: str) -> str:
+def _struct_text(struct: SparkValue, zone: str) -> str:
     parts = [
         f"concat({quoted(_in_quotes(key) + ': ')}, {_inside(field, zone)})" for key, field in fields_of(struct).items()
     ]
@@ -74,7 +74,7 @@ def _in_quotes(key: str) -> str:
     return "'" + key.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _inside(value: Value, zone: str) -> str:
+def _inside(value: SparkValue, zone: str) -> str:
     """An item of a list or struct is put in quotes if it could be misread."""
 
     def guarded(x: str) -> str:

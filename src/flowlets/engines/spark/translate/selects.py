@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from flowlets.engines.spark.translate.context import Context, only, refusal
+from flowlets.engines.spark.translate.context import TranslationContext, only, refusal
 from flowlets.engines.spark.translate.expressions import condition, translate
 from flowlets.engines.spark.translate.ordering import Term, order_by
-from flowlets.engines.spark.translate.tables import Rows, Table, numbered, select_list
+from flowlets.engines.spark.translate.tables import SparkRows, SparkTable, numbered, select_list
 from flowlets.engines.spark.translate.types import item_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, name
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name
 from flowlets.engines.spark.translate.windows import term
 from flowlets.ir import functions
 from flowlets.ir.dialect import Tree, to_sql
@@ -24,10 +24,10 @@ CLAUSES = ("with_", "order", "limit", "offset")
 _KEPT = f"{HIDDEN}kept"
 
 
-class Selection:
+class SelectTranslator:
     """`shape` is a SELECT, or any query of which only the ORDER BY and LIMIT are left to apply to `rows`."""
 
-    def __init__(self, shape: Tree, rows: Rows | None, context: Context) -> None:
+    def __init__(self, shape: Tree, rows: SparkRows | None, context: TranslationContext) -> None:
         self._shape, self._rows = shape, rows
         self._listed = shape.expressions if isinstance(shape, exp.Select) else [exp.Star()]
         self._clause = (shape.args if isinstance(shape, exp.Select) else {}).get
@@ -37,28 +37,34 @@ class Selection:
             context,
             fields=rows.fields if rows else (),
             arrival=rows.arrival if rows else (),
-            aliases={each.alias.lower(): each.this for each in self._listed if isinstance(each, exp.Alias)},
-            windows={each.name.lower(): each for each in self._clause("windows") or ()},
-            spread=None if self._grouped or any(each.find(exp.Window) for each in self._listed) else self._spread,
+            aliases={
+                projection.alias.lower(): projection.this
+                for projection in self._listed
+                if isinstance(projection, exp.Alias)
+            },
+            windows={window.name.lower(): window for window in self._clause("windows") or ()},
+            spread=None
+            if self._grouped or any(projection.find(exp.Window) for projection in self._listed)
+            else self._spread,
         )
-        self._cells = [cell for each in self._listed for cell in self._expanded(each)]
+        self._cells = [cell for projection in self._listed for cell in self._expanded(projection)]
 
-    def table(self) -> Table:
+    def table(self) -> SparkTable:
         keys, distinct = self._group_keys(), self._clause("distinct")
         order = self._stated_order()
         if self._grouped or (distinct and not distinct.args.get("on")):
             order += [Term(value) for _, value, _ in self._cells] if self._is_cut() else []
         else:
-            order += [*self._context.arrival, *([Term(Value("spread.at", "INTEGER"))] if self._lists else [])]
-        if distinct and not distinct.args.get("on") and {each.by for each in order} - {cell[1] for cell in self._cells}:
+            order += [*self._context.arrival, *([Term(SparkValue("spread.at", "INTEGER"))] if self._lists else [])]
+        if distinct and not distinct.args.get("on") and {key.by for key in order} - {cell[1] for cell in self._cells}:
             raise NotPortable("SELECT DISTINCT in the order of something that it does not select")
         names = numbered(cell[0] for cell in self._cells)
-        hidden = [OrderKey(f"{HIDDEN}by{at:02}", each.by.type, *each[1:]) for at, each in enumerate(order)]
+        hidden = [OrderKey(f"{HIDDEN}by{at:02}", key.by.type, *key[1:]) for at, key in enumerate(order)]
         cells = [(key, cell[1].sql) for key, cell in zip(names, self._cells, strict=True)]
-        cells += [(key.name, each.by.sql) for key, each in zip(hidden, order, strict=True)]
+        cells += [(key.name, sort.by.sql) for key, sort in zip(hidden, order, strict=True)]
         sql = self._filtered(cells, keys, order)
         columns = [Column(key, cell[1].type) for key, cell in zip(names, self._cells, strict=True)]
-        table = Table(f"({sql})", columns, hidden)
+        table = SparkTable(f"({sql})", columns, hidden)
         if cut := self._cut():
             rows = table.rows("t")
             return table._replace(sql=f"(SELECT * FROM {rows.sql}{order_by(rows.arrival)}{cut})")
@@ -70,7 +76,7 @@ class Selection:
         if on := distinct and distinct.args.get("on"):
             if qualify or self._grouped or self._lists:
                 raise NotPortable("DISTINCT ON beside GROUP BY, QUALIFY or unnest()", "give it a step of its own")
-            partition = ", ".join(self._item(each).sql for each in (on.expressions or [on]))
+            partition = ", ".join(self._item(node).sql for node in (on.expressions or [on]))
             kept = f"row_number() OVER (PARTITION BY {partition}{order_by(order) or ' ORDER BY NULL'}) = 1"
         word = "SELECT DISTINCT" if distinct and not on else "SELECT"
         if kept is None:
@@ -82,7 +88,7 @@ class Selection:
         context = replace(self._context, spread=None)
         sql = f" FROM {self._rows.sql}" if self._rows else " FROM (SELECT 1)" * bool(self._lists)
         if self._lists:
-            zipped = ", ".join(f"coalesce({each}, array())" for each in self._lists)
+            zipped = ", ".join(f"coalesce({sql}, array())" for sql in self._lists)
             sql += f" LATERAL VIEW posexplode(arrays_zip({zipped})) spread AS at, items"
         if where := self._clause("where"):
             sql += f" WHERE {condition(where.this, context)}"
@@ -93,7 +99,7 @@ class Selection:
         is_bare = self._grouped and not keys and not any(map(_aggregates, self._listed))
         return sql + " HAVING count(*) >= 0" * is_bare
 
-    def _after_grouping(self, tree: Tree) -> Context:
+    def _after_grouping(self, tree: Tree) -> TranslationContext:
         """Outside an aggregate, a name that is no key of the groups means the alias, though a column has it too."""
         context = self._context
         for column in tree.find_all(exp.Column):
@@ -104,12 +110,12 @@ class Selection:
                 column.set("this", exp.Identifier(this=hidden, quoted=True))
         return context
 
-    def _spread(self, items: Value) -> Value:
+    def _spread(self, items: SparkValue) -> SparkValue:
         if items.sql not in self._lists:
             self._lists.append(items.sql)
-        return Value(f"spread.items.`{self._lists.index(items.sql)}`", item_type(items.type))
+        return SparkValue(f"spread.items.`{self._lists.index(items.sql)}`", item_type(items.type))
 
-    def _expanded(self, item: Tree) -> list[tuple[str, Value, Tree | None]]:
+    def _expanded(self, item: Tree) -> list[tuple[str, SparkValue, Tree | None]]:
         """Each column with its name, and its expression if it is not from a *."""
         star = item.this if isinstance(item, exp.Column) else item
         if not isinstance(star, exp.Star):
@@ -117,19 +123,23 @@ class Selection:
             return [(label, translate(item.unalias(), self._context), item)]
         only(star, "except_", "replace", "rename")
         table = item.table.lower() if isinstance(item, exp.Column) else None
-        fields = [each for each in self._context.fields if (each.table == table if table else not each.shadowed)]
+        fields = [
+            column for column in self._context.fields if (column.table == table if table else not column.shadowed)
+        ]
         if not fields:
             raise refusal(item)
-        left_out = {(each.text("table").lower(), each.name.lower()) for each in star.args.get("except_") or ()}
-        replaced = {each.alias.lower(): translate(each.this, self._context) for each in star.args.get("replace") or ()}
-        renamed = {each.this.name.lower(): each.alias for each in star.args.get("rename") or ()}
+        left_out = {(column.text("table").lower(), column.name.lower()) for column in star.args.get("except_") or ()}
+        replaced = {
+            alias.alias.lower(): translate(alias.this, self._context) for alias in star.args.get("replace") or ()
+        }
+        renamed = {alias.this.name.lower(): alias.alias for alias in star.args.get("rename") or ()}
         return [
-            (renamed.get(each.name.lower(), each.name), replaced.get(each.name.lower(), each.value), None)
-            for each in fields
-            if not left_out & {("", each.name.lower()), (each.table, each.name.lower())}
+            (renamed.get(column.name.lower(), column.name), replaced.get(column.name.lower(), column.value), None)
+            for column in fields
+            if not left_out & {("", column.name.lower()), (column.table, column.name.lower())}
         ]
 
-    def _item(self, node: Tree, *, by_name: bool = True) -> Value:
+    def _item(self, node: Tree, *, by_name: bool = True) -> SparkValue:
         """In GROUP BY and ORDER BY, a number is a position in the list."""
         if isinstance(node, exp.Literal) and node.is_int:
             return self._cells[int(node.name) - 1][1]
@@ -143,9 +153,9 @@ class Selection:
             return []
         only(group, "expressions", "all")
         listed = [
-            key for each in group.expressions for key in (each.expressions if isinstance(each, exp.Tuple) else [each])
+            key for node in group.expressions for key in (node.expressions if isinstance(node, exp.Tuple) else [node])
         ]
-        keys = [self._item(each, by_name=False) for each in listed]
+        keys = [self._item(node, by_name=False) for node in listed]
         if group.args.get("all"):
             keys = [
                 value
@@ -155,15 +165,15 @@ class Selection:
         return ["'constant'" if key.constant is not None else key.sql for key in keys]
 
     def _uses_aggregate(self, tree: Tree) -> bool:
-        names = (each.name for each in tree.find_all(exp.Column) if not self._context.find(each.name))
-        return any(_aggregates(self._context.aliases.get(each.lower()) or exp.Null()) for each in names)
+        names = (column.name for column in tree.find_all(exp.Column) if not self._context.find(column.name))
+        return any(_aggregates(self._context.aliases.get(named.lower()) or exp.Null()) for named in names)
 
     def _stated_order(self) -> list[Term]:
         order = self._shape.args.get("order")
         terms = order.expressions if order else []
         if terms and isinstance(terms[0].this, exp.Var):  # ORDER BY ALL
             return [term(terms[0], value) for _, value, _ in self._cells]
-        return [term(each, self._item(each.this)) for each in terms]
+        return [term(ordered, self._item(ordered.this)) for ordered in terms]
 
     def _is_cut(self) -> bool:
         return any(self._shape.args.get(key) for key in ("order", "limit", "offset"))

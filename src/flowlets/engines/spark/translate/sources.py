@@ -12,7 +12,7 @@ from flowlets.engines.spark.translate.reading import read_text, within
 from flowlets.engines.spark.translate.rendering import text_of
 from flowlets.engines.spark.translate.tables import select_list
 from flowlets.engines.spark.translate.types import is_nested, spark_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, let, matches, name, or_fail
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, matches, name, or_fail
 from flowlets.model.tables import INSTANT, ORDINAL, Column, decimal_scale, is_integer, is_number, is_temporal
 
 FILE = "url_decode(replace(f._metadata.file_path, '+', '%2B'))"
@@ -22,14 +22,14 @@ _FLOAT = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?(?:[012]?\d?\d|30[0-7]))?|(?i:nan
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(?::[0-5]\d(?:\.\d{1,6}0*)?)?"
 
 
-class Location(NamedTuple):
+class HadoopPath(NamedTuple):
     """Files as Hadoop names them: a URI, which may be a folder or a glob."""
 
     uri: str
     single: bool = False  # known to be one file
 
     @staticmethod
-    def of_files(paths: Sequence[str]) -> Location | None:
+    def of_files(paths: Sequence[str]) -> HadoopPath | None:
         """Exactly these absolute paths of this machine; None if Spark would pass over one without a word."""
         if any(
             ":" in path or path.rpartition("/")[2].startswith((".", "_")) or path.endswith("_COPYING_")
@@ -37,10 +37,10 @@ class Location(NamedTuple):
         ):
             return None
         if len(paths) == 1:
-            return Location(f"file://{without_globs(paths[0])}", single=True)
+            return HadoopPath(f"file://{without_globs(paths[0])}", single=True)
         if any(without_globs(path) != path for path in paths):  # Hadoop loses escapes between braces
             return None
-        return Location(f"file:///{{{','.join(path.lstrip('/') for path in paths)}}}")
+        return HadoopPath(f"file:///{{{','.join(path.lstrip('/') for path in paths)}}}")
 
     def table(self, format: str, **options: str) -> str:
         """Called `f`, and joined with the position of each file in name order."""
@@ -66,18 +66,18 @@ def without_globs(path: str) -> str:
     return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", path)
 
 
-def parquet_rows(location: Location, cells: Sequence[tuple[Column, Column]], zone: str) -> str:
+def parquet_rows(location: HadoopPath, cells: Sequence[tuple[Column, Column]], zone: str) -> str:
     """`cells` has each column as the files hold it, and as it is wanted. What must be narrowed goes through text."""
     listed = []
     for stored, wanted in cells:
-        value = Value(f"CAST(f.{name(stored.name)} AS {spark_type(stored.type)})", stored.type)
+        value = SparkValue(f"CAST(f.{name(stored.name)} AS {spark_type(stored.type)})", stored.type)
         listed.append((wanted.name, _narrowed(value, wanted.type, zone)))
     listed.append((ORDINAL, location.position("f._metadata.row_index")))
     options = {} if location.single else {"mergeSchema": "true"}
     return f"SELECT {location.hint()}{select_list(listed)} FROM {location.table('parquet', **options)}"
 
 
-def _narrowed(value: Value, to: str, zone: str) -> str:
+def _narrowed(value: SparkValue, to: str, zone: str) -> str:
     if is_nested(to) and spark_type(value.type) != spark_type(to):
         raise NotPortable(f"reading {value.type} as {to}", "take it out of [columns], and cast it in a step")
     if value.type == to or is_nested(to):
@@ -94,9 +94,11 @@ def read_exactly(text: str, to: str, zone: str, date_format: str | None = None) 
     if to == "VARCHAR":
         return text
     if is_temporal(to) and date_format:
-        moment = Value(parsed(text, date_format), "TIMESTAMP")
+        moment = SparkValue(parsed(text, date_format), "TIMESTAMP")
         moment = cast(moment, INSTANT, "UTC") if "%z" in date_format else moment
-        return let(moment.sql, lambda x: cast(Value(f"if(year({x}) < 1000, NULL, {x})", moment.type), to, zone).sql)
+        return let(
+            moment.sql, lambda x: cast(SparkValue(f"if(year({x}) < 1000, NULL, {x})", moment.type), to, zone).sql
+        )
     if is_number(to):
         scale = decimal_scale(to)
         plain = _FLOAT if scale is None else rf"[+-]?(?:\d+(?:\.\d{{0,{scale}}}0*)?|\.\d{{1,{max(scale, 1)}}}0*)"
@@ -104,8 +106,8 @@ def read_exactly(text: str, to: str, zone: str, date_format: str | None = None) 
         digits = f"substring_index({text}, '.', 1)" if scale == 0 else text
         return f"if({matches(text, plain)}, {within(f'TRY_CAST({digits} AS {spark_type(to)})', to)}, NULL)"
     if to in ("TIMESTAMP", INSTANT):
-        local = cast(Value(f"TRY_CAST({text} AS TIMESTAMP_NTZ)", "TIMESTAMP"), to, zone).sql
-        zoned = cast(Value(f"TRY_CAST({text} AS TIMESTAMP_LTZ)", INSTANT), to, zone).sql
+        local = cast(SparkValue(f"TRY_CAST({text} AS TIMESTAMP_NTZ)", "TIMESTAMP"), to, zone).sql
+        zoned = cast(SparkValue(f"TRY_CAST({text} AS TIMESTAMP_LTZ)", INSTANT), to, zone).sql
         with_offset = rf"{_DAY}[T ]{_CLOCK}(?:Z|[+-]\d\d(?::?\d\d)?)"
         plain = rf"{_DAY}(?:[T ]{_CLOCK})?"
         return f"CASE WHEN {matches(text, plain)} THEN {local} WHEN {matches(text, with_offset)} THEN {zoned} END"

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.engines.spark.translate.casts import cast
-from flowlets.engines.spark.translate.context import Setting
+from flowlets.engines.spark.translate.context import RunSettings
 from flowlets.engines.spark.translate.ordering import Term, order_by
 from flowlets.engines.spark.translate.queries import Queries
-from flowlets.engines.spark.translate.tables import Rows, Table, select_list
+from flowlets.engines.spark.translate.tables import SparkRows, SparkTable, select_list
 from flowlets.engines.spark.translate.types import UnknownType, spark_type
 from flowlets.engines.spark.translate.values import HERE, name, quoted
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import RELATION_NAME, Relation, order_clause, upstream
-from flowlets.model.errors import FlowletsError, TooLarge, blame
+from flowlets.model.errors import FlowletsError, TooLarge, error_context
 from flowlets.model.names import to_identifier
 from flowlets.plan.sql.relation import keeps_order
 
@@ -48,14 +48,14 @@ class Statement(NamedTuple):
 class Translation:
     """Translates each relation once. `source` gives the SELECT for one that reads no other."""
 
-    def __init__(self, setting: Setting, source: Callable[[Relation], str]) -> None:
+    def __init__(self, setting: RunSettings, source: Callable[[Relation], str]) -> None:
         self.setting, self._source = setting, source
         self._done: dict[str, str] = {}
 
     def select(self, relation: Relation) -> str:
         """All its columns, on one line, from the names of its inputs."""
         if relation.key not in self._done:
-            with blame(relation.place):
+            with error_context(relation.place):
                 try:
                     sql = self._source(relation) if relation.scan else _translated(relation, self.setting)
                 except RecursionError:
@@ -68,52 +68,58 @@ class Translation:
         types: set[str] = set()
         for relation in upstream(roots, with_checks=True):
             try:
-                for each in relation.columns:
-                    with blame(relation.place.at(label=f"column {each.name!r}")):
-                        spark_type(each.type)
+                for column in relation.columns:
+                    with error_context(relation.place.at(label=f"column {column.name!r}")):
+                        spark_type(column.type)
                 if not relation.scan:
                     self.select(relation)
-            except UnknownType as fault:
-                if fault.cause not in types:
-                    types.add(fault.cause)
-                    yield fault
-            except FlowletsError as fault:
-                yield fault
+            except UnknownType as error:
+                if error.cause not in types:
+                    types.add(error.cause)
+                    yield error
+            except FlowletsError as error:
+                yield error
 
     def statement(self, select: str, reads: Sequence[Relation], held: Container[str] = ()) -> Statement:
         """`select` may name any of `reads`. A relation that is held is a view of its own name already."""
-        relations = [each for each in upstream(reads, stop=lambda each: each.key in held) if each.key not in held]
-        definitions = ",\n".join(f"{each.name} AS ({self.select(each)})" for each in relations)
+        relations = [
+            relation for relation in upstream(reads, stop=lambda node: node.key in held) if relation.key not in held
+        ]
+        definitions = ",\n".join(f"{relation.name} AS ({self.select(relation)})" for relation in relations)
         return Statement(f"WITH {definitions}\n{select}" if relations else select, relations)
 
     def standalone(self, relation: Relation, guards: Sequence[str]) -> str:
         """Statements for people to read and for plain Spark to run. They fail where a run would."""
         everything = list(upstream([relation], with_checks=True))
         statements = [*(f"SET {key}={value}" for key, value in SESSION.items()), *guards]
-        for each in everything:
-            for check in each.checks:
-                message = quoted(f"rows fail the check of {each.place}")
+        for node in everything:
+            for check in node.checks:
+                message = quoted(f"rows fail the check of {node.place}")
                 guard = f"SELECT raise_error({message}) FROM {check.offenders.name} LIMIT 1"
                 statements.append(self.statement(guard, [check.offenders]).sql)
         rows = rows_of(relation)
-        cells = select_list((each.name, each.value.sql) for each in rows.fields)
+        cells = select_list((column.name, column.value.sql) for column in rows.fields)
         statements.append(self.statement(f"SELECT {cells} FROM {rows.sql}{order_by(rows.arrival)}", [relation]).sql)
-        names = {each.name: name(f"{at}_{to_identifier(each.label)}") for at, each in enumerate(everything, 1)}
+        names = {
+            relation.name: name(f"{at}_{to_identifier(relation.label)}") for at, relation in enumerate(everything, 1)
+        }
         return RELATION_NAME.sub(lambda found: names.get(found[0], found[0]), ";\n".join(statements) + ";")
 
 
-def rows_of(relation: Relation) -> Rows:
-    return Table(relation.name, relation.columns, relation.order).rows("t")
+def rows_of(relation: Relation) -> SparkRows:
+    return SparkTable(relation.name, relation.columns, relation.order).rows("t")
 
 
-def _translated(relation: Relation, setting: Setting) -> str:
+def _translated(relation: Relation, setting: RunSettings) -> str:
     assert relation.tree is not None
     queries, tree = Queries(setting, relation.values), relation.tree.copy()
     if relation.streams is None:  # an op, whose tree names the hidden columns itself
-        tables = {each.name: Table(each.name, each.all_columns) for each in relation.inputs}
+        tables = {node.name: SparkTable(node.name, node.all_columns) for node in relation.inputs}
         renumbers = _state_order(tree, relation)
     else:
-        tables = {key.lower(): Table(each.name, each.columns, each.order) for key, each in relation.streams.items()}
+        tables = {
+            key.lower(): SparkTable(node.name, node.columns, node.order) for key, node in relation.streams.items()
+        }
         renumbers = True
     table = queries.table(tree, tables)
     wanted = relation.columns if renumbers else relation.all_columns
@@ -124,7 +130,7 @@ def _translated(relation: Relation, setting: Setting) -> str:
     cells = [(column.name, cast(field.value, column.type, setting.zone).sql) for field, column in fields]
     if renumbers:
         # A sort into ranges, then numbers that rise from range to range: no partition sees all rows.
-        order = rows.arrival if keeps_order(tree) else [Term(each.value) for each in rows.fields]
+        order = rows.arrival if keeps_order(tree) else [Term(column.value) for column in rows.fields]
         source = f"(SELECT * FROM {rows.sql}{order_by(order)}) AS t"
         cells.append((relation.order[0].name, "monotonically_increasing_id()"))
     definitions = f"WITH {', '.join(queries.definitions)} " if queries.definitions else ""

@@ -5,32 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from flowlets.engines.spark.translate.context import Field
+from flowlets.engines.spark.translate.context import ScopeColumn
 from flowlets.engines.spark.translate.ordering import Term
-from flowlets.engines.spark.translate.values import Value, name
+from flowlets.engines.spark.translate.values import SparkValue, name
 from flowlets.ir.relation import OrderKey
 from flowlets.model.tables import Column
 
 
-class Table(NamedTuple):
+class SparkTable(NamedTuple):
     sql: str  # a name, or a query in brackets; it has `columns`, then `order`
     columns: Sequence[Column]
     order: Sequence[OrderKey] = ()
 
-    def rows(self, alias: str, known_as: str = "", renamed: Sequence[str] = ()) -> Rows:
+    def rows(self, alias: str, known_as: str = "", renamed: Sequence[str] = ()) -> SparkRows:
         """`alias` is its name in Spark's SQL, and `known_as` that in the author's."""
-        names = [*renamed, *(each.name for each in self.columns[len(renamed) :])]
+        names = [*renamed, *(column.name for column in self.columns[len(renamed) :])]
         fields = [
-            Field(known_as.lower(), new, Value(f"{alias}.{name(each.name)}", each.type))
-            for new, each in zip(names, self.columns, strict=False)
+            ScopeColumn(known_as.lower(), new, SparkValue(f"{alias}.{name(column.name)}", column.type))
+            for new, column in zip(names, self.columns, strict=False)
         ]
-        arrival = [Term(Value(f"{alias}.{name(key.name)}", key.type), *key[2:]) for key in self.order]
-        return Rows(f"{self.sql} AS {alias}", fields, arrival)
+        arrival = [Term(SparkValue(f"{alias}.{name(key.name)}", key.type), *key[2:]) for key in self.order]
+        return SparkRows(f"{self.sql} AS {alias}", fields, arrival)
 
 
-class Rows(NamedTuple):
+class SparkRows(NamedTuple):
     sql: str  # what follows FROM
-    fields: Sequence[Field]
+    fields: Sequence[ScopeColumn]
     arrival: Sequence[Term]
 
 
@@ -44,6 +44,6 @@ def numbered(names: Iterable[str]) -> list[str]:
     taken: dict[str, str] = {}
     for wanted in names:
         tries = (f"{wanted}_{number}" if number else wanted for number in range(len(taken) + 1))
-        free = next(each for each in tries if each.lower() not in taken)
+        free = next(candidate for candidate in tries if candidate.lower() not in taken)
         taken[free.lower()] = free
     return list(taken.values())

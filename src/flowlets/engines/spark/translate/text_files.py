@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from flowlets.engines.spark.translate.functions.documents import marked
 from flowlets.engines.spark.translate.reading import is_json
-from flowlets.engines.spark.translate.sources import FILE, Location, read_exactly
+from flowlets.engines.spark.translate.sources import FILE, HadoopPath, read_exactly
 from flowlets.engines.spark.translate.tables import select_list
 from flowlets.engines.spark.translate.types import is_nested, item_type, spark_type, struct_of
 from flowlets.engines.spark.translate.values import NotPortable, each, matches, name, once, quoted
@@ -34,7 +34,7 @@ class _Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class TextFiles:
-    location: Location
+    location: HadoopPath
     source: Source
     columns: Sequence[Column]  # in the order of the files
     zone: str
@@ -42,10 +42,10 @@ class TextFiles:
     whole: bool = False  # each file is read in one piece, since its cells hold line breaks
 
     def rows(self) -> str:
-        """For files that were found to have no fault, unless faults are rejected."""
-        cells = [(each.name, cell.value) for each, cell in zip(self.columns, self._cells(), strict=True)]
+        """For files that were found to have no fault, unless errors are rejected."""
+        cells = [(column.name, cell.value) for column, cell in zip(self.columns, self._cells(), strict=True)]
         cells += zip((key.name for key in ORDER), ("block", "number"), strict=True)
-        fits = f" AND {self._fault()} IS NULL" if self.source.on_error == "reject" else ""
+        fits = f" AND {self._error()} IS NULL" if self.source.on_error == "reject" else ""
         return f"SELECT {select_list(cells)} FROM ({self._records()}) WHERE NOT blank AND NOT {self._is_header()}{fits}"
 
     def guard(self) -> str:
@@ -55,9 +55,9 @@ class TextFiles:
         return f"SELECT raise_error({message}) FROM ({self.survey()}) WHERE {stops}"
 
     def survey(self) -> str:
-        """For each file with faults: its name, how many, whether a quote is open, and its header's fault."""
+        """For each file with errors: its name, how many, whether a quote is open, and its header's error."""
         judged = (
-            f"SELECT file, block, number, {self._is_header()} AS header, {self._fault()} AS fault "
+            f"SELECT file, block, number, {self._is_header()} AS header, {self._error()} AS fault "
             f"FROM ({self._records()}) WHERE NOT blank"
         )
         heads = "count_if(header) = 1 AND min_by(header, struct(block, number))" if self._has_header else "true"
@@ -68,9 +68,9 @@ class TextFiles:
         )
 
     def rejects(self) -> str:
-        """file, line, text and reason. Only the files with a fault are numbered."""
+        """file, line, text and reason. Only the files with an error are numbered."""
         judged = (
-            f"SELECT file, block, number, text, if(blank OR {self._is_header()}, NULL, {self._fault()}) AS reason "
+            f"SELECT file, block, number, text, if(blank OR {self._is_header()}, NULL, {self._error()}) AS reason "
             f"FROM ({self._records()})"
         )
         breaks = "regexp_count(text, '\\n')" if self.whole else "0"
@@ -114,36 +114,36 @@ class TextFiles:
         if not self._has_header:
             return "false"
         same = (
-            f"lower(trim({_unquoted(f'get(cells, {at})')})) <=> lower({quoted(each.name)})"
-            for at, each in enumerate(self.columns)
+            f"lower(trim({_unquoted(f'get(cells, {at})')})) <=> lower({quoted(column.name)})"
+            for at, column in enumerate(self.columns)
         )
         return f"({' AND '.join(same)})"
 
-    def _fault(self) -> str:
-        faults = {"NOT is_valid_utf8(text)": quoted("the text is not UTF-8")}
+    def _error(self) -> str:
+        errors = {"NOT is_valid_utf8(text)": quoted("the text is not UTF-8")}
         if self.delimiter:
             count = len(self.columns)
-            faults[f"array_join(cells, {quoted(self.delimiter)}) <> text"] = quoted(OPEN_QUOTE)
-            faults[f"array_size(cells) <> {count}"] = (
+            errors[f"array_join(cells, {quoted(self.delimiter)}) <> text"] = quoted(OPEN_QUOTE)
+            errors[f"array_size(cells) <> {count}"] = (
                 f"concat('the row has ', array_size(cells), ' cells, not {count}')"
             )
         else:
-            faults[f"cells IS NULL OR NOT {is_json('text')}"] = quoted("the line is not a JSON object")
-            faults[_has_other_keys("cells", self.columns)] = quoted("a key is doubled, or is not under [columns]")
+            errors[f"cells IS NULL OR NOT {is_json('text')}"] = quoted("the line is not a JSON object")
+            errors[_has_other_keys("cells", self.columns)] = quoted("a key is doubled, or is not under [columns]")
         for column, cell, raw in zip(self.columns, self._cells(), self._raw_cells(), strict=True):
             wanted = quoted(f"' in the column {column.name!r} does not fit its declared type {column.type}")
             shown = _unquoted(raw) if self.delimiter else f"trim(BOTH '=' FROM {raw})"
-            faults[cell.misfit] = rf"concat('\'', left({shown}, 80), {wanted})"
-        return f"CASE {' '.join(f'WHEN {test} THEN {reason}' for test, reason in faults.items())} END"
+            errors[cell.misfit] = rf"concat('\'', left({shown}, 80), {wanted})"
+        return f"CASE {' '.join(f'WHEN {test} THEN {reason}' for test, reason in errors.items())} END"
 
     def _raw_cells(self) -> list[str]:
         if self.delimiter:
             return [f"get(cells, {at})" for at in range(len(self.columns))]
-        return [_entry("cells", each.name) for each in self.columns]
+        return [_entry("cells", column.name) for column in self.columns]
 
     def _cells(self) -> list[_Cell]:
         read = self._csv_cell if self.delimiter else self._json_cell
-        return [read(raw, each.type) for raw, each in zip(self._raw_cells(), self.columns, strict=True)]
+        return [read(raw, column.type) for raw, column in zip(self._raw_cells(), self.columns, strict=True)]
 
     def _csv_cell(self, raw: str, to: str) -> _Cell:
         if is_nested(to):
@@ -190,7 +190,7 @@ def _entry(entries: str, key: str) -> str:
 
 
 def _has_other_keys(entries: str, columns: Sequence[Column]) -> str:
-    known = ", ".join(quoted("=" + each.name) for each in columns)
+    known = ", ".join(quoted("=" + column.name) for column in columns)
     return f"size({entries}) > size(array_intersect(map_keys({entries}), array({known})))"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from flowlets.engines.spark.translate.values import NotPortable, Value, each, let, name, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let, name, quoted
 from flowlets.ir.types import struct_fields
 from flowlets.model.names import quote_name
 from flowlets.model.tables import INSTANT, NULL_TYPE, is_list, is_struct
@@ -89,23 +89,23 @@ def stored_as(type_name: str) -> str:
     return with_leaves(type_name, lambda leaf: spellings.get(spark_type(leaf), spark_type(leaf)))
 
 
-def fields_of(struct: Value) -> dict[str, Value]:
-    return {key: Value(f"{struct.sql}.{name(key)}", held) for key, held in struct_fields(struct.type)}
+def fields_of(struct: SparkValue) -> dict[str, SparkValue]:
+    return {key: SparkValue(f"{struct.sql}.{name(key)}", held) for key, held in struct_fields(struct.type)}
 
 
 def struct_of(fields: dict[str, str]) -> str:
     return f"named_struct({', '.join(f'{quoted(key)}, {sql}' for key, sql in fields.items())})"
 
 
-def change_leaves(value: Value, change: Callable[[Value], str]) -> str:
+def change_leaves(value: SparkValue, change: Callable[[SparkValue], str]) -> str:
     """The same lists and structs, with `change` applied to every other value in them."""
     if is_list(value.type):
-        return each("transform", value.sql, lambda item: change_leaves(Value(item, item_type(value.type)), change))
+        return each("transform", value.sql, lambda item: change_leaves(SparkValue(item, item_type(value.type)), change))
     if not is_struct(value.type):
         return change(value)
 
     def rebuilt(x: str) -> str:
-        fields = {key: change_leaves(field, change) for key, field in fields_of(Value(x, value.type)).items()}
+        fields = {key: change_leaves(field, change) for key, field in fields_of(SparkValue(x, value.type)).items()}
         return f"if({x} IS NULL, NULL, {struct_of(fields)})"
 
     return let(value.sql, rebuilt)

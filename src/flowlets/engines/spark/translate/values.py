@@ -27,7 +27,7 @@ class NotPortable(FlowletsError):
         )
 
 
-class Value(NamedTuple):
+class SparkValue(NamedTuple):
     sql: str  # safe to use as an operand
     type: str  # as DuckDB spells it
     constant: str | None = None  # its text, if it is the same in every row

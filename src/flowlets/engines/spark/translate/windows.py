@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from flowlets.engines.spark.translate.context import Context, only, refusal
+from flowlets.engines.spark.translate.context import TranslationContext, only, refusal
 from flowlets.engines.spark.translate.expressions import condition, translate, translates
-from flowlets.engines.spark.translate.functions.rules import AGGREGATE_RULES, Call, apply
+from flowlets.engines.spark.translate.functions.rules import AGGREGATE_RULES, FunctionCall, apply
 from flowlets.engines.spark.translate.ordering import Term, order_by
-from flowlets.engines.spark.translate.values import NotPortable, Value
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
 from flowlets.model.tables import is_integer
@@ -20,16 +20,16 @@ _UNFRAMED = functions.WINDOWS - {"first_value", "last_value", "nth_value"}
 _AS_WINDOWS = {"first": "first_value", "last": "last_value"}
 
 
-def terms(ordered: Sequence[Tree], context: Context) -> list[Term]:
-    return [term(each, translate(each.this, context)) for each in ordered]
+def terms(ordered: Sequence[Tree], context: TranslationContext) -> list[Term]:
+    return [term(node, translate(node.this, context)) for node in ordered]
 
 
-def term(ordered: Tree, by: Value) -> Term:
+def term(ordered: Tree, by: SparkValue) -> Term:
     return Term(by, bool(ordered.args.get("desc")), bool(ordered.args.get("nulls_first")))
 
 
 @translates(exp.WithinGroup)
-def _percentile(node: exp.WithinGroup, context: Context) -> Value:
+def _percentile(node: exp.WithinGroup, context: TranslationContext) -> SparkValue:
     name, (ordered, *others) = functions.called(node.this) or "", node.expression.expressions
     if name not in ("percentile_cont", "percentile_disc") or others or ordered.args.get("desc"):
         raise refusal(node)
@@ -38,19 +38,19 @@ def _percentile(node: exp.WithinGroup, context: Context) -> Value:
 
 
 @translates(exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
-def aggregate(node: Tree, context: Context) -> Value:
+def aggregate(node: Tree, context: TranslationContext) -> SparkValue:
     core, around = _unwrapped(node, exp.Window, exp.Filter)
     name, window, kept = functions.called(core) or "", around.get(exp.Window), around.get(exp.Filter)
     if name not in AGGREGATE_RULES:
         raise NotPortable(f"the function {name}()") if name else refusal(core)
-    arguments: list[Value] = []
+    arguments: list[SparkValue] = []
     for argument in core.expressions:
         inner, modifiers = _unwrapped(argument, exp.Order)
         around |= modifiers
-        for each in inner.expressions if isinstance(inner, exp.Distinct) else [inner]:
-            arguments += [] if isinstance(each, exp.Star) else [translate(each, context)]
+        for operand in inner.expressions if isinstance(inner, exp.Distinct) else [inner]:
+            arguments += [] if isinstance(operand, exp.Star) else [translate(operand, context)]
     order = terms(around[exp.Order].expressions, context) if exp.Order in around else []
-    distinct, over = any(isinstance(_unwrapped(each, exp.Order)[0], exp.Distinct) for each in core.expressions), ""
+    distinct, over = any(isinstance(_unwrapped(node, exp.Order)[0], exp.Distinct) for node in core.expressions), ""
     arrival = [Term(arguments[0])] if distinct else list(context.arrival)
     if window:
         if order and name in functions.WINDOWS:
@@ -60,7 +60,7 @@ def aggregate(node: Tree, context: Context) -> Value:
     if kept and name in functions.WINDOWS:
         raise refusal(kept)
     type_name = context.type_of(lambda *items: f"{name}({', '.join(items)}){' OVER ()' * bool(window)}", *arguments)
-    call = Call(name, arguments, type_name, context.setting.zone, context.setting.clock)
+    call = FunctionCall(name, arguments, type_name, context.setting.zone, context.setting.clock)
     keep = condition(kept.expression.this, context) if kept else None
     ignore_nulls = exp.IgnoreNulls in around
     return apply(
@@ -76,13 +76,13 @@ def _unwrapped(node: Tree, *wrappers: type[Tree]) -> tuple[Tree, dict[type[Tree]
     return node, around
 
 
-def _over(window: Tree, name: str, context: Context) -> tuple[str, list[Term]]:
+def _over(window: Tree, name: str, context: TranslationContext) -> tuple[str, list[Term]]:
     """The OVER clause, and the order of the rows in it, with ties in their order of arrival."""
     only(window, "this", "partition_by", "order", "spec", "alias", "over")
     parts = {key: part for key, part in window.args.items() if part}
     while base := parts.pop("alias", None):
         parts = {key: part for key, part in context.windows[base.name.lower()].args.items() if part} | parts
-    keys = [translate(each, context).sql for each in parts.get("partition_by", ())]
+    keys = [translate(key, context).sql for key in parts.get("partition_by", ())]
     stated = terms(parts["order"].expressions, context) if "order" in parts else []
     total, spec = [*stated, *context.arrival], parts.get("spec")
     by_rows = name in _UNFRAMED - functions.RANKS or (spec and spec.text("kind").upper() == "ROWS")
@@ -103,7 +103,7 @@ def _frame_of_peers(name: str, spec: Tree | None, stated: Sequence[Term]) -> str
     return " ROWS BETWEEN UNBOUNDED PRECEDING AND " + ("CURRENT ROW" if stated else "UNBOUNDED FOLLOWING")
 
 
-def _frame(spec: Tree, stated: Sequence[Term], context: Context) -> str:
+def _frame(spec: Tree, stated: Sequence[Term], context: TranslationContext) -> str:
     only(spec, "kind", "start", "start_side", "end", "end_side")
     kind = spec.text("kind").upper()
 

@@ -39,7 +39,7 @@ QUANTILES = ("quantile", "quantileexact")
 _NAME = re.compile(r"(\w+?)(ornull)?(if)?(merge)?(state|simplestate)?(if)?")
 
 
-class Name(NamedTuple):
+class AggregateName(NamedTuple):
     function: str
     many: bool  # of quantiles: a list of them
     conditional: bool  # its last argument says which rows count
@@ -48,11 +48,11 @@ class Name(NamedTuple):
     or_null: bool  # over no rows it is NULL
 
 
-def read_name(text: str) -> Name | None:
+def read_name(text: str) -> AggregateName | None:
     if not (parts := _NAME.fullmatch(text.lower())):
         return None
     base, or_null, inner_if, merge, state, outer_if = parts.groups()
     if (function := _SYNONYMS.get(base, base)) not in (*PLAIN, *QUANTILES, "count", "uniq"):
         return None
     conditional = bool(outer_if or (inner_if and not merge))
-    return Name(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))
+    return AggregateName(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))

@@ -9,28 +9,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import PLAIN, QUANTILES, Name
+from flowlets.importers.airfold.clickhouse.aggregate_names import PLAIN, QUANTILES, AggregateName
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time, literal, slots
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import is_float, is_list
 
 _PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
-_NAN = Value("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
+_NAN = ClickHouseValue("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
 
 
-class Call(NamedTuple):
-    name: Name
+class AggregateCall(NamedTuple):
+    name: AggregateName
     spelling: str
-    arguments: Sequence[Value]
-    levels: Sequence[Value] = ()
+    arguments: Sequence[ClickHouseValue]
+    levels: Sequence[ClickHouseValue] = ()
     distinct: bool = False
     over: str = ""  # a window
     grouped: bool = False  # so no group is without rows
 
 
-def aggregate(on: Engine, call: Call) -> Value:
+def aggregate(on: TypeResolver, call: AggregateCall) -> ClickHouseValue:
     name, arguments = call.name, list(call.arguments)
     if name.conditional and not arguments:
         raise FlowletsError(f"{call.spelling} takes a condition last")
@@ -54,7 +54,7 @@ def aggregate(on: Engine, call: Call) -> Value:
     return value if name.is_state or (call.grouped and not may_be_empty) else _or_empty(on, name, value)
 
 
-def _exactly(count: int, arguments: list[Value], call: Call) -> list[Value]:
+def _exactly(count: int, arguments: list[ClickHouseValue], call: AggregateCall) -> list[ClickHouseValue]:
     if len(arguments) != count:
         wanted = count + call.name.conditional
         raise FlowletsError(f"{call.spelling} takes {wanted} argument{'s' * (wanted > 1)}, not {len(call.arguments)}")
@@ -62,19 +62,26 @@ def _exactly(count: int, arguments: list[Value], call: Call) -> list[Value]:
 
 
 def _applied(
-    on: Engine, call: Call, template: str, arguments: list[Value], tests: list[Value], kind: str = ""
-) -> Value:
+    on: TypeResolver,
+    call: AggregateCall,
+    template: str,
+    arguments: list[ClickHouseValue],
+    tests: list[ClickHouseValue],
+    kind: str = "",
+) -> ClickHouseValue:
     only_some = f" FILTER (WHERE {slots(tests, ' AND ', len(arguments))})" if tests else ""
     nullable = any(argument.nullable for argument in arguments)
-    value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, loose=False)
+    value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, scratch=False)
     return value.but(sql=value.sql + call.over, fixed=False, aggregated=value.aggregated or not call.over)
 
 
-def _present(on: Engine, values: Sequence[Value]) -> list[Value]:
+def _present(on: TypeResolver, values: Sequence[ClickHouseValue]) -> list[ClickHouseValue]:
     return [on.make("{0} IS NOT NULL", value) for value in values]
 
 
-def _count(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -> Value:
+def _count(
+    on: TypeResolver, call: AggregateCall, arguments: list[ClickHouseValue], tests: list[ClickHouseValue]
+) -> ClickHouseValue:
     if call.name.function == "count" and not call.distinct:
         template = "count({0})" if _exactly(min(len(arguments), 1), arguments, call) else "count(*)"
     elif len(arguments) > 1:
@@ -86,7 +93,9 @@ def _count(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -
     return _applied(on, call, template, arguments, tests).but(nullable=False)
 
 
-def _plain(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -> Value:
+def _plain(
+    on: TypeResolver, call: AggregateCall, arguments: list[ClickHouseValue], tests: list[ClickHouseValue]
+) -> ClickHouseValue:
     function, first = call.name.function, arguments[0]
     template = PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else PLAIN[function][1]
     if function in ("min", "max", "argmin", "argmax"):
@@ -109,7 +118,9 @@ def _plain(on: Engine, call: Call, arguments: list[Value], tests: list[Value]) -
     return _applied(on, call, template, [on.number(argument) for argument in arguments], tests)
 
 
-def _quantile(on: Engine, call: Call, value: Value, tests: list[Value]) -> Value:
+def _quantile(
+    on: TypeResolver, call: AggregateCall, value: ClickHouseValue, tests: list[ClickHouseValue]
+) -> ClickHouseValue:
     value, levels = on.sortable(on.number(value)), _levels(call)
     if call.name.function == "quantile":
         if is_time(value):
@@ -127,7 +138,9 @@ def _quantile(on: Engine, call: Call, value: Value, tests: list[Value]) -> Value
     return on.make(_listed(call, picks), values, zone=value.zone, digits=value.digits)
 
 
-def _merge(on: Engine, call: Call, column: Value, tests: list[Value]) -> Value:
+def _merge(
+    on: TypeResolver, call: AggregateCall, column: ClickHouseValue, tests: list[ClickHouseValue]
+) -> ClickHouseValue:
     function, state = call.name.function, column.state
     if state and state != function:
         raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {state}")
@@ -139,7 +152,7 @@ def _merge(on: Engine, call: Call, column: Value, tests: list[Value]) -> Value:
     return _applied(on, call, template, [column], tests, kind).but(members=column.members)
 
 
-def _levels(call: Call) -> list[str]:
+def _levels(call: AggregateCall) -> list[str]:
     if len(call.levels) > 1 and not call.name.many:
         raise FlowletsError(f"{call.spelling} takes one level")
     levels = [level.literal for level in call.levels or [literal(0.5)]]
@@ -148,11 +161,11 @@ def _levels(call: Call) -> list[str]:
     return [f"{level:.12f}".rstrip("0").removesuffix(".") for level in levels]
 
 
-def _listed(call: Call, items: list[str]) -> str:
+def _listed(call: AggregateCall, items: list[str]) -> str:
     return f"[{', '.join(items)}]" if call.name.many else items[0]
 
 
-def _or_empty(on: Engine, name: Name, value: Value) -> Value:
+def _or_empty(on: TypeResolver, name: AggregateName, value: ClickHouseValue) -> ClickHouseValue:
     if name.function in ("count", "uniq"):
         return on.or_default(value.but(nullable=False))
     if name.many:

@@ -6,7 +6,7 @@ from flowlets.importers.airfold.clickhouse.conversions import to_string
 from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.operators import alike
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, element, literal, slots
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, element, literal, slots
 
 templates(
     {
@@ -27,56 +27,58 @@ templates(
 
 
 @function("array")
-def _array(on: Engine, *items: Value) -> Value:
+def _array(on: TypeResolver, *items: ClickHouseValue) -> ClickHouseValue:
     return on.make(f"[{slots(items)}]", *(on.shown(item) for item in alike(on, *items)), nullable=False, items=items)
 
 
 @function("arrayConcat")
-def _concat(on: Engine, first: Value, *others: Value) -> Value:
+def _concat(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
     return on.make(slots([first, *others], " || "), first, *others)
 
 
 @function("has")
-def _has(on: Engine, array: Value, item: Value) -> Value:
+def _has(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -> ClickHouseValue:
     return on.make("list_position({0}, {1}) IS NOT NULL", array, item, nullable=False)
 
 
 @function("arrayElement")
-def _element(on: Engine, container: Value, key: Value) -> Value:
+def _element(on: TypeResolver, container: ClickHouseValue, key: ClickHouseValue) -> ClickHouseValue:
     key = key if container.type.startswith("MAP") or key.literal is not None else on.cast(key, "BIGINT")
     holds_null = any(item.nullable for item in container.items)
     return on.or_default(on.make("{0}[{1}]", container, key, nullable=holds_null or key.nullable))
 
 
 @function("range")
-def _range(on: Engine, first: Value, end: Value | None = None, step: Value | None = None) -> Value:
+def _range(
+    on: TypeResolver, first: ClickHouseValue, end: ClickHouseValue | None = None, step: ClickHouseValue | None = None
+) -> ClickHouseValue:
     bounds = [on.cast(bound, "BIGINT") for bound in (first, end, step) if bound]
     return on.make(f"range({slots(bounds)})", *bounds)
 
 
 @function("arrayStringConcat")
-def _join(on: Engine, array: Value, separator: Value | None = None) -> Value:
+def _join(on: TypeResolver, array: ClickHouseValue, separator: ClickHouseValue | None = None) -> ClickHouseValue:
     texts = array if array.type == "VARCHAR[]" else _each(on, array, to_string(on, element(array, "item")), "item")
     return on.make("coalesce(array_to_string({0}, {1}), '')", texts, separator or literal(""))
 
 
-def _each(on: Engine, array: Value, body: Value, name: str) -> Value:
+def _each(on: TypeResolver, array: ClickHouseValue, body: ClickHouseValue, name: str) -> ClickHouseValue:
     return on.make(f"list_transform({{0}}, lambda {name}: {{1}})", array, body, type=f"{body.type}[]", nullable=False)
 
 
-def _applied(on: Engine, mapping: Value, array: Value) -> Value:
+def _applied(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
     if not mapping.function:
         raise Unsupported("an array function without a lambda first")
     return mapping.function(element(array, mapping.sql))
 
 
 @function("arrayMap")
-def _map(on: Engine, mapping: Value, array: Value) -> Value:
+def _map(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
     return _each(on, array, on.shown(_applied(on, mapping, array)), mapping.sql)
 
 
 @function("arrayFilter")
-def _filter(on: Engine, test: Value, array: Value) -> Value:
+def _filter(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
     body = on.condition(_applied(on, test, array))
     return on.make(f"list_filter({{0}}, lambda {test.sql}: {{1}})", array, body, type=array.type, nullable=False)
 
@@ -84,13 +86,13 @@ def _filter(on: Engine, test: Value, array: Value) -> Value:
 @function("arrayExists", template="len({0}) > 0")
 @function("arrayAll", template="len({0}) = len({1})")
 @function("arrayCount", template="len({0})")
-def _count(on: Engine, test: Value, array: Value, *, template: str) -> Value:
+def _count(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, template: str) -> ClickHouseValue:
     return on.make(template, _filter(on, test, array), array)
 
 
 @function("arrayFirst", position=1)
 @function("arrayLast", position=-1)
-def _first(on: Engine, test: Value, array: Value, *, position: int) -> Value:
+def _first(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, position: int) -> ClickHouseValue:
     return _element(on, _filter(on, test, array), literal(position))
 
 
@@ -98,17 +100,19 @@ def _first(on: Engine, test: Value, array: Value, *, position: int) -> Value:
 @function("arrayMin", name="list_min")
 @function("arrayMax", name="list_max")
 @function("arrayAvg", name="list_avg")
-def _reduce(on: Engine, first: Value, array: Value | None = None, *, name: str) -> Value:
+def _reduce(
+    on: TypeResolver, first: ClickHouseValue, array: ClickHouseValue | None = None, *, name: str
+) -> ClickHouseValue:
     return on.or_default(on.make(f"{name}({{0}})", _map(on, first, array) if array else first))
 
 
 @function("arraySort", direction="ASC")
 @function("arrayReverseSort", direction="DESC")
-def _sort(on: Engine, array: Value, *, direction: str) -> Value:
+def _sort(on: TypeResolver, array: ClickHouseValue, *, direction: str) -> ClickHouseValue:
     return on.make(f"list_sort({{0}}, '{direction}', 'NULLS LAST')", array)
 
 
 @function("arrayDistinct")
-def _distinct(on: Engine, array: Value) -> Value:
+def _distinct(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
     first = "item IS NOT NULL AND list_position({0}, item) = place"
     return on.make(f"list_filter({{0}}, lambda item, place: {first})", array)

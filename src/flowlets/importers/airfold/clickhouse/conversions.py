@@ -6,11 +6,11 @@ from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_BITS, Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time, literal
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
 from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list
 
 
-def convert(on: Engine, value: Value, to: Type, *, failure: str = "") -> Value:
+def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str = "") -> ClickHouseValue:
     """`failure` is what unreadable text gives: an error, or with "OrNull" and "OrZero" what they say."""
     cast = "TRY_CAST" if failure else "CAST"
     if value.members and to.name != "VARCHAR":
@@ -28,7 +28,7 @@ def convert(on: Engine, value: Value, to: Type, *, failure: str = "") -> Value:
     elif (scale := decimal_scale(to.name)) is not None:
         result = _to_decimal(on, on.number(value), to.name, scale, cast)
     elif is_list(to.name) and is_list(value.type) and value.type != to.name and value.sql != "[]":
-        item = convert(on, Value("item", value.type[:-2]), Type(to.name[:-2]))
+        item = convert(on, ClickHouseValue("item", value.type[:-2]), Type(to.name[:-2]))
         result = on.make("list_transform({0}, lambda item: {1})", value, item, type=to.name)
     elif is_float(to.name) and is_time(value):
         result = on.cast(_count(on, value, fraction=True), to.name)
@@ -39,7 +39,7 @@ def convert(on: Engine, value: Value, to: Type, *, failure: str = "") -> Value:
     return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
 
 
-def _count(on: Engine, time: Value, *, fraction: bool = False) -> Value:
+def _count(on: TypeResolver, time: ClickHouseValue, *, fraction: bool = False) -> ClickHouseValue:
     if time.type == "DATE":
         return on.make("{0} - DATE '1970-01-01'", time)
     return times.seconds(on, times.moment(on, time)) if fraction else times.unix_time(on, time)
@@ -50,7 +50,7 @@ def _span(kind: str) -> tuple[int, int]:
     return (0, 2**bits) if kind.startswith("U") else (-(2 ** (bits - 1)), 2 ** (bits - 1))
 
 
-def _to_integer(on: Engine, value: Value, kind: str, *, lenient: bool) -> Value:
+def _to_integer(on: TypeResolver, value: ClickHouseValue, kind: str, *, lenient: bool) -> ClickHouseValue:
     if value.type == "VARCHAR":
         digits = r"'\+?\d+'" if kind.startswith("U") else r"'[+-]?\d+'"
         refusal = "NULL" if lenient else "error('not a whole number: ' || {0})"
@@ -70,7 +70,7 @@ def _to_integer(on: Engine, value: Value, kind: str, *, lenient: bool) -> Value:
     return on.make(f"CAST({wrapped} AS {kind})", on.cast(value, "HUGEINT"))
 
 
-def _to_decimal(on: Engine, value: Value, kind: str, scale: int, cast: str) -> Value:
+def _to_decimal(on: TypeResolver, value: ClickHouseValue, kind: str, scale: int, cast: str) -> ClickHouseValue:
     if value.type == "VARCHAR":
         value = on.make(r"regexp_replace({0}, {1}, '\1')", value, literal(rf"(\.\d{{{scale}}})\d+$"))
     elif is_float(value.type):
@@ -80,14 +80,14 @@ def _to_decimal(on: Engine, value: Value, kind: str, scale: int, cast: str) -> V
     return on.make(f"{cast}({{0}} AS {kind})", value)
 
 
-def from_units(on: Engine, units: Value, kind: str) -> Value:
+def from_units(on: TypeResolver, units: ClickHouseValue, kind: str) -> ClickHouseValue:
     """The DECIMAL that is `units` of its last digit."""
     scale = decimal_scale(kind) or 0
     return on.make(f"CAST(CAST({{0}} AS DECIMAL({38 - scale},0)) * {10**-scale:.{scale}f} AS {kind})", units)
 
 
 @function("toString")
-def to_string(on: Engine, value: Value, zone: Value | None = None) -> Value:
+def to_string(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     value = on.shown(value)
     if is_time(value) and value.type != "DATE":
         width = 19 + bool(value.digits) + value.digits
@@ -108,15 +108,17 @@ def to_string(on: Engine, value: Value, zone: Value | None = None) -> Value:
 
 
 @function("cast")
-def _cast(on: Engine, value: Value, kind: Value) -> Value:
+def _cast(on: TypeResolver, value: ClickHouseValue, kind: ClickHouseValue) -> ClickHouseValue:
     return convert(on, value, parse_type(kind.text("a type")))
 
 
-def _to_type(on: Engine, value: Value, *, kind: str, failure: str) -> Value:
+def _to_type(on: TypeResolver, value: ClickHouseValue, *, kind: str, failure: str) -> ClickHouseValue:
     return convert(on, value, parse_type(kind), failure=failure)
 
 
-def _to_sized_decimal(on: Engine, value: Value, scale: Value, *, bits: str, failure: str) -> Value:
+def _to_sized_decimal(
+    on: TypeResolver, value: ClickHouseValue, scale: ClickHouseValue, *, bits: str, failure: str
+) -> ClickHouseValue:
     return _to_type(on, value, kind=f"Decimal{bits}({scale.whole('a scale')})", failure=failure)
 
 
@@ -129,15 +131,15 @@ for _failure in ("", "OrNull", "OrZero"):
 
 
 @function("toNullable")
-def _to_nullable(on: Engine, value: Value) -> Value:
+def _to_nullable(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return value.but(nullable=True)
 
 
 @function("assumeNotNull")
-def _assume_not_null(on: Engine, value: Value) -> Value:
+def _assume_not_null(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return on.or_default(value.but(nullable=False))
 
 
 @function("toLowCardinality materialize identity finalizeAggregation")
-def _same(on: Engine, value: Value) -> Value:
+def _same(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return value.but(state=None)

@@ -6,13 +6,13 @@ from flowlets.importers.airfold.clickhouse.conversions import convert
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, literal
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
 from flowlets.model.tables import is_integer, is_list, is_number, is_temporal
 
 _NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
 
 
-def _find(on: Engine, document: Value, path: tuple[Value, ...]) -> Value:
+def _find(on: TypeResolver, document: ClickHouseValue, path: tuple[ClickHouseValue, ...]) -> ClickHouseValue:
     found = on.make("TRY_CAST({0} AS JSON)", document)
     for key in path:
         if is_integer(key.type):  # counts from 1, or from the end, through an array's items or an object's values
@@ -28,11 +28,11 @@ def _find(on: Engine, document: Value, path: tuple[Value, ...]) -> Value:
     return found
 
 
-def _read(on: Engine, found: Value, kind: Type) -> Value:
+def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseValue:
     """The JSON value `found` as `kind`, or NULL."""
     text = on.make("json_extract_string({0}, '$')", found)
     if is_list(kind.name):
-        item = on.or_default(_read(on, Value("item", "JSON"), Type(kind.name[:-2])))
+        item = on.or_default(_read(on, ClickHouseValue("item", "JSON"), Type(kind.name[:-2])))
         return on.make("list_transform(json_extract({0}, '$[*]'), lambda item: {1})", found, item, type=kind.name)
     if kind.name == "VARCHAR":
         return text
@@ -52,14 +52,18 @@ def _read(on: Engine, found: Value, kind: Type) -> Value:
 @function("JSONExtractUInt", kind="UInt64")
 @function("JSONExtractFloat", kind="Float64")
 @function("JSONExtractBool", kind="Bool", flag=True)
-def _extract_as(on: Engine, document: Value, *path: Value, kind: str, flag: bool = False) -> Value:
+def _extract_as(
+    on: TypeResolver, document: ClickHouseValue, *path: ClickHouseValue, kind: str, flag: bool = False
+) -> ClickHouseValue:
     wanted = parse_type(kind)
     value = _read(on, _find(on, document, path), wanted).but(nullable=wanted.nullable, flag=flag)
     return on.unless_null(document, on.or_default(value))
 
 
 @function("JSONExtract")
-def _extract(on: Engine, document: Value, first: Value, *others: Value) -> Value:
+def _extract(
+    on: TypeResolver, document: ClickHouseValue, first: ClickHouseValue, *others: ClickHouseValue
+) -> ClickHouseValue:
     *path, kind = first, *others
     return _extract_as(on, document, *path, kind=kind.text("a type"))
 
@@ -69,10 +73,10 @@ def _extract(on: Engine, document: Value, first: Value, *others: Value) -> Value
 @function("JSONExtractArrayRaw", template="coalesce(CAST(json_extract({0}, '$[*]') AS VARCHAR[]), [])")
 @function("JSONExtractKeys", template="coalesce(json_keys({0}), [])")
 @function("JSONLength", template="coalesce(CAST(json_array_length({0}) AS BIGINT) + len(json_keys({0})), 0)")
-def _inspect(on: Engine, document: Value, *path: Value, template: str) -> Value:
+def _inspect(on: TypeResolver, document: ClickHouseValue, *path: ClickHouseValue, template: str) -> ClickHouseValue:
     return on.unless_null(document, on.make(template, _find(on, document, path), nullable=False))
 
 
 @function("isValidJSON")
-def _is_valid(on: Engine, document: Value) -> Value:
+def _is_valid(on: TypeResolver, document: ClickHouseValue) -> ClickHouseValue:
     return on.make("json_valid({0})", document)

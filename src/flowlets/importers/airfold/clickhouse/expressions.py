@@ -26,7 +26,7 @@ from flowlets.importers.airfold.clickhouse.membership import among, in_query
 from flowlets.importers.airfold.clickhouse.names import Names, as_column
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.types import parse_type
-from flowlets.importers.airfold.clickhouse.values import NULL, Engine, Value, element, literal, slots
+from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, element, literal, slots
 from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.model.errors import FlowletsError, WrongType
 
@@ -53,17 +53,17 @@ _CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 
 
 @dataclass(frozen=True)
-class Reader:
+class ExpressionTranslator:
     names: Names
     defining: tuple[str, ...] = ()  # the aliases being read: inside its own expression, a name is the column
-    variables: Mapping[str, Value] = field(default_factory=dict)  # of the lambdas round it
+    variables: Mapping[str, ClickHouseValue] = field(default_factory=dict)  # of the lambdas round it
     of_rows: bool = False  # no aggregate can stand here
 
     @property
-    def on(self) -> Engine:
+    def on(self) -> TypeResolver:
         return self.names.outside.on
 
-    def read(self, node: exp.Expr) -> Value:
+    def read(self, node: exp.Expr) -> ClickHouseValue:
         if type(node) in _BINARY:
             return self._apply(_BINARY[type(node)], node.this, node.expression)
         if isinstance(node, _CALLS):
@@ -82,7 +82,7 @@ class Reader:
             case exp.Null():
                 return NULL
             case exp.Boolean():
-                return Value(str(node.this).lower(), "BOOLEAN", fixed=True)
+                return ClickHouseValue(str(node.this).lower(), "BOOLEAN", fixed=True)
             case exp.Lambda():
                 return self._lambda(node)
             case exp.Window():
@@ -92,10 +92,12 @@ class Reader:
             case exp.Subquery():
                 return self._scalar_query(node)
             case exp.Exists():
-                return Value(f"EXISTS ({self.names.outside.subquery(node.this).inline})", "BOOLEAN", flag=True)
+                return ClickHouseValue(
+                    f"EXISTS ({self.names.outside.subquery(node.this).inline})", "BOOLEAN", flag=True
+                )
         return self._sugar(node)
 
-    def _sugar(self, node: exp.Expr) -> Value:
+    def _sugar(self, node: exp.Expr) -> ClickHouseValue:
         """Syntax that stands for a call."""
         on, part = self.on, node.args.get
         match node:
@@ -147,7 +149,7 @@ class Reader:
                 return self.aggregate(node.this, condition=node.expression.this)
         raise Unsupported(spelling(node)[:60])
 
-    def aggregate(self, node: exp.Expr, over: str = "", condition: exp.Expr | None = None) -> Value:
+    def aggregate(self, node: exp.Expr, over: str = "", condition: exp.Expr | None = None) -> ClickHouseValue:
         if not (name := read_name(node.name)):
             raise Unsupported(f"the function {node.name}")
         levels, given = (node.expressions, node.args["params"]) if node.args.get("params") else ([], node.expressions)
@@ -156,18 +158,20 @@ class Reader:
         if condition and name.conditional:
             raise Unsupported(f"{node.name} with FILTER")
         inner = replace(self, of_rows=not over)
-        arguments = [inner.read(each) for each in (*given, condition) if each and not isinstance(each, exp.Star)]
+        arguments = [
+            inner.read(operand) for operand in (*given, condition) if operand and not isinstance(operand, exp.Star)
+        ]
         if not over and any(argument.aggregated for argument in arguments):
             raise FlowletsError(f"{node.name} has another aggregate inside it", "compute that one in an earlier node")
         name = name._replace(conditional=name.conditional or condition is not None)
         levels = [self.read(level) for level in levels]
-        found = aggregates.Call(name, node.name, arguments, levels, distinct, over, self.names.grouped)
+        found = aggregates.AggregateCall(name, node.name, arguments, levels, distinct, over, self.names.grouped)
         return aggregates.aggregate(self.on, found)
 
-    def _apply(self, name: str, *nodes: exp.Expr | None) -> Value:
+    def _apply(self, name: str, *nodes: exp.Expr | None) -> ClickHouseValue:
         return call(self.on, name, *(self.read(node) for node in nodes if node))
 
-    def _call(self, node: exp.Expr) -> Value:
+    def _call(self, node: exp.Expr) -> ClickHouseValue:
         name, given = node.name.lower(), node.expressions
         if read_name(name) or node.args.get("params"):
             return self.aggregate(node)
@@ -179,14 +183,14 @@ class Reader:
             return call(self.on, node.name, literal(given[0].name), *map(self.read, given[1:]))
         return self._apply(node.name, *given)
 
-    def spread(self, array: Value) -> Value:
+    def spread(self, array: ClickHouseValue) -> ClickHouseValue:
         """A row for each item. The same array, named again, gives the same item."""
         if array.aggregated or self.variables:
             raise Unsupported("arrayJoin of an aggregate, or in a lambda", "compute the array in an earlier node")
         spreads = self.names.spreads
         return element(array, spreads.setdefault(array.sql, f"array_item_{len(spreads) + 1}"))
 
-    def _name(self, node: exp.Column | exp.Identifier) -> Value:
+    def _name(self, node: exp.Column | exp.Identifier) -> ClickHouseValue:
         name, table, names = node.name, node.text("table"), self.names
         if marked := PARAM.fullmatch(name):
             return names.outside.param(int(marked[1]))
@@ -196,12 +200,12 @@ class Reader:
         if not table and name in self.variables:
             return self.variables[name]
         if not table and name in names.aliases and name not in self.defining:
-            value = Reader(names, (*self.defining, name), of_rows=self.of_rows).read(names.aliases[name])
+            value = ExpressionTranslator(names, (*self.defining, name), of_rows=self.of_rows).read(names.aliases[name])
             if not (value.aggregated and self.of_rows and names.column(name)):
                 return value
         return names.require(name, table)
 
-    def _text(self, text: str) -> Value:
+    def _text(self, text: str) -> ClickHouseValue:
         pieces = PARAM.split(text)
         parts = [
             to_string(self.on, self.names.outside.param(int(piece))) if index % 2 else literal(piece)
@@ -210,26 +214,26 @@ class Reader:
         ]
         return parts[0] if len(parts) == 1 else self.on.make(slots(parts, " || "), *parts)
 
-    def _lambda(self, node: exp.Lambda) -> Value:
+    def _lambda(self, node: exp.Lambda) -> ClickHouseValue:
         if len(node.expressions) != 1:
             raise Unsupported("a lambda over several arrays")
         own = name = node.expressions[0].name
         while self.names.column(name):  # an alias that is read inside it may need that column
             name += "_"
 
-        def body(item: Value) -> Value:
+        def body(item: ClickHouseValue) -> ClickHouseValue:
             return replace(self, variables={**self.variables, own: item}).read(node.this)
 
-        return Value(self.on.name(name), "", function=body)
+        return ClickHouseValue(self.on.name(name), "", function=body)
 
-    def _case(self, node: exp.Case) -> Value:
+    def _case(self, node: exp.Case) -> ClickHouseValue:
         subject, arguments = node.this and self.read(node.this), []
         for branch in node.args["ifs"]:
             test = self.read(branch.this)
             arguments += [call(self.on, "equals", subject, test) if subject else test, self.read(branch.args["true"])]
         return call(self.on, "multiIf", *arguments, self.read(node.args.get("default") or exp.Null()))
 
-    def _in(self, node: exp.In) -> Value:
+    def _in(self, node: exp.In) -> ClickHouseValue:
         only(node, "this", "expressions", "query", "field", "is_global")
         subject, query, named = self.read(node.this), node.args.get("query"), node.args.get("field")
         is_value = named and (not isinstance(named, exp.Column) or PARAM.fullmatch(named.name))
@@ -237,9 +241,9 @@ class Reader:
             query = exp.select("*").from_(exp.Table(this=named.this.copy()))
         if query:
             return in_query(self.on, subject, self.names.outside.subquery(query))
-        return among(self.on, subject, [self.read(each) for each in ([named] if named else node.expressions)])
+        return among(self.on, subject, [self.read(member) for member in ([named] if named else node.expressions)])
 
-    def _scalar_query(self, node: exp.Subquery) -> Value:
+    def _scalar_query(self, node: exp.Subquery) -> ClickHouseValue:
         query = self.names.outside.subquery(node)
         if len(query.table.columns) != 1:
             raise Unsupported("a subquery of several columns as a value")
@@ -247,7 +251,7 @@ class Reader:
         return as_column(value, f"({query.inline})").but(nullable=True, fixed=True)
 
 
-def call(on: Engine, name: str, *arguments: Value) -> Value:
+def call(on: TypeResolver, name: str, *arguments: ClickHouseValue) -> ClickHouseValue:
     try:
         _signature(name.lower()).bind(on, *arguments)
     except TypeError:
@@ -263,11 +267,11 @@ def _signature(name: str) -> inspect.Signature:
     return inspect.signature(FUNCTIONS[name])
 
 
-def _types(arguments: Sequence[Value]) -> str:
+def _types(arguments: Sequence[ClickHouseValue]) -> str:
     return "(" + ", ".join(argument.type or "a lambda" for argument in arguments) + ")"
 
 
-def _number(text: str) -> Value:
+def _number(text: str) -> ClickHouseValue:
     if text.isdecimal() and len(text) <= 20 and int(text) < 2**64:
         return literal(int(text))
     if not math.isfinite(number := float(text)):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from flowlets.importers.airfold.clickhouse.values import Engine, Value
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
 
-Function = Callable[..., Value]  # takes the Engine, then one Value for each argument
+Function = Callable[..., ClickHouseValue]  # takes the Engine, then one Value for each argument
 _F = TypeVar("_F", bound=Function)
 
 FUNCTIONS: dict[str, Function] = {}
@@ -22,14 +22,16 @@ def function(names: str, **options: object) -> Callable[[_F], _F]:
     return register
 
 
-def templates(table: dict[str, str], prepare: Callable[[Engine, Value], Value] = Engine.number) -> None:
+def templates(
+    table: dict[str, str], prepare: Callable[[TypeResolver, ClickHouseValue], ClickHouseValue] = TypeResolver.number
+) -> None:
     """Functions that are one fixed piece of SQL round up to three arguments."""
     for names, template in table.items():
         function(names)(_filling(template, prepare))
 
 
-def _filling(template: str, prepare: Callable[[Engine, Value], Value]) -> Function:
-    def fill(on: Engine, *arguments: Value) -> Value:
+def _filling(template: str, prepare: Callable[[TypeResolver, ClickHouseValue], ClickHouseValue]) -> Function:
+    def fill(on: TypeResolver, *arguments: ClickHouseValue) -> ClickHouseValue:
         return on.make(template, *(prepare(on, argument) for argument in arguments))
 
     # Calls are checked against signatures, so each count of arguments needs its own.

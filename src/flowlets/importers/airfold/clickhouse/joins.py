@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from flowlets.importers.airfold.clickhouse.expressions import Reader
-from flowlets.importers.airfold.clickhouse.names import Joined, Names, Table, as_column
+from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Joined, Names, as_column
 from flowlets.importers.airfold.clickhouse.operators import compare
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import Value, element
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, element
 
 _KINDS = ("", "ALL", "INNER", "OUTER", "CROSS", "ASOF")
 
@@ -54,7 +54,7 @@ def _table(node: exp.Expr, names: Names, *, qualified: bool) -> list[str]:
         lines = [on.name(own) + (f" AS {on.name(alias)}" if alias else "")]
         table = outside.ctes.get(own.lower()) or outside.stream(own)
     elif isinstance(node.this, exp.Anonymous) and node.this.name.lower() == "numbers" and node.this.expressions[:3]:
-        alias, table = alias or "numbers", Table({"number": Value("", "BIGINT")})
+        alias, table = alias or "numbers", ClickHouseTable({"number": ClickHouseValue("", "BIGINT")})
         lines = [f"{_numbers(node.this.expressions, names)} AS {on.name(alias)}(number)"]
     else:
         raise Unsupported(f"the table {spelling(node)[:60]}", "read a source, a node or an endpoint by its name")
@@ -74,7 +74,7 @@ def _is_column(node: exp.Expr, name: str) -> bool:
 
 def _numbers(arguments: list[exp.Expr], names: Names) -> str:
     on = names.outside.on
-    bounds = [on.cast(Reader(names).read(argument), "BIGINT") for argument in arguments]
+    bounds = [on.cast(ExpressionTranslator(names).read(argument), "BIGINT") for argument in arguments]
     if len(bounds) > 2:
         raise Unsupported("numbers with a step")
     return on.make("range({0}, {0} + {1})" if bounds[1:] else "range({0})", *bounds).sql
@@ -88,7 +88,7 @@ def _join(join: exp.Join, names: Names) -> list[str]:
         raise Unsupported(" ".join(filter(None, (join.side, kind, "JOIN"))))
     lines = _table(join.this, names, qualified=True)
     *earlier, joined = names.tables
-    on, reader = names.outside.on, Reader(names, of_rows=True)
+    on, reader = names.outside.on, ExpressionTranslator(names, of_rows=True)
     keys = [key.name for key in join.args.get("using") or ()]
     if keys and kind == "ASOF":
         raise Unsupported("ASOF JOIN with USING", "write ON")
@@ -109,15 +109,15 @@ def _join(join: exp.Join, names: Names) -> list[str]:
     return lines
 
 
-def _left_key(names: Names, key: str) -> Value:
+def _left_key(names: Names, key: str) -> ClickHouseValue:
     joined = names.tables.pop()
     try:
-        return Reader(names, of_rows=True).read(exp.column(key))
+        return ExpressionTranslator(names, of_rows=True).read(exp.column(key))
     finally:
         names.tables.append(joined)
 
 
-def _or_missing(names: Names, table: Joined, value: Value) -> Value:
+def _or_missing(names: Names, table: Joined, value: ClickHouseValue) -> ClickHouseValue:
     if table.is_native:
         return value.but(nullable=True)
     return value if value.state or value.type.startswith("STRUCT") else names.outside.on.or_default(value)
@@ -127,7 +127,7 @@ def _array_join(join: exp.Join, names: Names) -> list[str]:
     if join.expressions:
         raise Unsupported("ARRAY JOIN of several arrays")
     on, node = names.outside.on, join.this
-    array = Reader(names, of_rows=True).read(node.unalias())
+    array = ExpressionTranslator(names, of_rows=True).read(node.unalias())
     item = element(array, f"joined_item_{len(names.merged) + 1}")
     if join.side:  # an empty array still gives a row
         array = on.make("CASE WHEN len({0}) > 0 THEN {0} ELSE [{1}] END", array, on.default(item), type=array.type)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from flowlets.importers.airfold.clickhouse.names import Translated
 from flowlets.importers.airfold.clickhouse.operators import alike, compare, connect
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, slots
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import is_list
 
 
-def among(on: Engine, subject: Value, members: list[Value]) -> Value:
+def among(on: TypeResolver, subject: ClickHouseValue, members: list[ClickHouseValue]) -> ClickHouseValue:
     width = len(subject.items) if subject.type.startswith(("STRUCT", "TUPLE")) else 0
     if len(members) == 1 and is_list(members[0].type) and not is_list(subject.type):
         if not members[0].items:
@@ -30,12 +30,12 @@ def among(on: Engine, subject: Value, members: list[Value]) -> Value:
     return on.make("coalesce({0}, false)", either, nullable=False)
 
 
-def in_query(on: Engine, subject: Value, query: Translated) -> Value:
+def in_query(on: TypeResolver, subject: ClickHouseValue, query: Translated) -> ClickHouseValue:
     names = [on.name(name) for name in query.table.columns]
     if len(names) != max(len(subject.items), 1):
         raise Unsupported(f"IN with a subquery of {len(names)} columns")
     present = " AND ".join(f"{name} IS NOT NULL" for name in names)
-    members = Value(f"SELECT * FROM ({query.inline}) WHERE {present}", "")
+    members = ClickHouseValue(f"SELECT * FROM ({query.inline}) WHERE {present}", "")
     if not subject.items:
         return on.make("{0} IN ({1})", subject, members, type="BOOLEAN", fixed=False)
     template = f"coalesce(({slots(subject.items, start=1)}) IN ({{0}}), false)"

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.importers.airfold.clickhouse.values import Engine, Value
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
 from flowlets.model.errors import FlowletsError, UnknownColumn, suggest
 
 
-class Table(NamedTuple):
-    columns: dict[str, Value]  # only their types and traits count
+class ClickHouseTable(NamedTuple):
+    columns: dict[str, ClickHouseValue]  # only their types and traits count
     is_native: bool = False  # it has no ClickHouse types, so an outer join leaves its NULLs
 
 
 class Translated(NamedTuple):
     lines: list[str]
-    table: Table
+    table: ClickHouseTable
 
     @property
     def inline(self) -> str:
@@ -30,11 +30,11 @@ class Translated(NamedTuple):
 class Outside:
     """What lies round a query."""
 
-    on: Engine
-    stream: Callable[[str], Table]
-    param: Callable[[int], Value]
+    on: TypeResolver
+    stream: Callable[[str], ClickHouseTable]
+    param: Callable[[int], ClickHouseValue]
     translate: Callable[[exp.Expr, Outside], Translated]
-    ctes: Mapping[str, Table] = field(default_factory=dict)
+    ctes: Mapping[str, ClickHouseTable] = field(default_factory=dict)
     aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # those of WITH
 
     def subquery(self, node: exp.Expr) -> Translated:
@@ -46,7 +46,7 @@ class Joined:
     """A table in FROM. Each column's SQL names the table."""
 
     names: tuple[str, ...]  # its alias, then its own name
-    columns: dict[str, Value]
+    columns: dict[str, ClickHouseValue]
     is_native: bool
     hidden: set[str] = field(default_factory=set)  # from `*`, as the second copy of a USING column is
 
@@ -65,36 +65,36 @@ class Names:
     windows: dict[str, exp.Window]
     grouped: bool
     tables: list[Joined] = field(default_factory=list)
-    merged: dict[str, Value] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
+    merged: dict[str, ClickHouseValue] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
     spreads: dict[str, str] = field(default_factory=dict)  # the SQL of each arrayJoin's array, and its item's name
 
-    def column(self, name: str, table: str = "") -> Value | None:
+    def column(self, name: str, table: str = "") -> ClickHouseValue | None:
         if not table and name in self.merged:
             return self.merged[name]
-        return next((each.columns[key] for each in self.tables_named(table) if (key := each.find(name))), None)
+        return next((joined.columns[key] for joined in self.tables_named(table) if (key := joined.find(name))), None)
 
-    def require(self, name: str, table: str = "") -> Value:
+    def require(self, name: str, table: str = "") -> ClickHouseValue:
         if found := self.column(name, table):
             return found
         if not (tables := self.tables_named(table)) and table:
-            raise FlowletsError(f"unknown table {table!r}", suggest(table, (each.names[0] for each in self.tables)))
-        raise UnknownColumn(name, [*(key for each in tables for key in each.columns), *self.aliases], table or None)
+            raise FlowletsError(f"unknown table {table!r}", suggest(table, (joined.names[0] for joined in self.tables)))
+        raise UnknownColumn(name, [*(key for joined in tables for key in joined.columns), *self.aliases], table or None)
 
     def tables_named(self, name: str) -> list[Joined]:
-        return [each for each in self.tables if not name or name.lower() in map(str.lower, each.names)]
+        return [joined for joined in self.tables if not name or name.lower() in map(str.lower, joined.names)]
 
-    def everything(self, table: str = "") -> Iterator[tuple[str, Value]]:
+    def everything(self, table: str = "") -> Iterator[tuple[str, ClickHouseValue]]:
         """What `*` stands for. A name that an earlier table has too is given with its table's."""
         seen: set[str] = set()
-        for each in self.tables_named(table):
-            for name, value in each.columns.items():
-                if table or name not in each.hidden:
-                    shown = f"{each.names[0]}.{name}" if name.lower() in seen else name
+        for joined in self.tables_named(table):
+            for name, value in joined.columns.items():
+                if table or name not in joined.hidden:
+                    shown = f"{joined.names[0]}.{name}" if name.lower() in seen else name
                     yield shown, value if table or shown != name else self.merged.get(name, value)
                     seen.add(name.lower())
 
 
-def as_column(value: Value, sql: str) -> Value:
+def as_column(value: ClickHouseValue, sql: str) -> ClickHouseValue:
     """`value` as another query sees it."""
     kept = {trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members")}
-    return Value(sql, value.type, **kept)
+    return ClickHouseValue(sql, value.type, **kept)

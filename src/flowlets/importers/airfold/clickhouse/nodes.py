@@ -8,12 +8,12 @@ from functools import partial
 
 from flowlets.importers.airfold.clickhouse import times, variants
 from flowlets.importers.airfold.clickhouse.conversions import convert
-from flowlets.importers.airfold.clickhouse.names import Outside, Table, Translated
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Outside, Translated
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
 from flowlets.importers.airfold.clickhouse.queries import Columns, translate
 from flowlets.importers.airfold.clickhouse.types import Type
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time
-from flowlets.importers.airfold.clickhouse.variants import Choice, Decisions
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time
+from flowlets.importers.airfold.clickhouse.variants import Decisions, Variant
 from flowlets.model.errors import FlowletsError, NotFound, TooLarge, suggest
 from flowlets.model.tables import decimal_scale, is_float
 from flowlets.plan.sql.templates import names_used
@@ -33,13 +33,17 @@ class Pipe:
     """Takes its nodes one by one."""
 
     def __init__(
-        self, on: Engine, params: Mapping[str, str], later: Sequence[str], stream: Callable[[str], Table]
+        self,
+        on: TypeResolver,
+        params: Mapping[str, str],
+        later: Sequence[str],
+        stream: Callable[[str], ClickHouseTable],
     ) -> None:
         """`params` has each one's type, `later` the names of the nodes, and `stream` whatever else a node can read."""
         self._on, self._params, self._later, self._stream = on, params, later, stream
-        self._nodes: dict[str, Choice | Translated] = {}
+        self._nodes: dict[str, Variant | Translated] = {}
 
-    def add(self, name: str, sql: str, target: Table | None = None) -> str:
+    def add(self, name: str, sql: str, target: ClickHouseTable | None = None) -> str:
         """The step's SQL. With a `target`, its columns take the target's types."""
         for unknown in sorted(names_used(sql) - self._params.keys()):
             raise FlowletsError(f"unknown param {unknown!r}", suggest(unknown, self._params) or "declare it in params")
@@ -56,13 +60,15 @@ class Pipe:
             raise TooLarge("the SQL is nested too deeply") from None
         return "\n".join(variants.merged(tree)) + "\n"
 
-    def result(self) -> Table:
+    def result(self) -> ClickHouseTable:
         """With the columns that it has whatever its params."""
-        first, *others = (each.table for each in variants.outcomes(list(self._nodes.values())[-1]))
-        shared = {name: value for name, value in first.columns.items() if all(name in each.columns for each in others)}
+        first, *others = (translated.table for translated in variants.outcomes(list(self._nodes.values())[-1]))
+        shared = {
+            name: value for name, value in first.columns.items() if all(name in table.columns for table in others)
+        }
         return first._replace(columns=shared)
 
-    def _read(self, decisions: Decisions, name: str) -> Table:
+    def _read(self, decisions: Decisions, name: str) -> ClickHouseTable:
         if (tree := self._nodes.get(name.lower())) is None:
             try:
                 return self._stream(name)
@@ -70,22 +76,24 @@ class Pipe:
                 if name.lower() in map(str.lower, self._later):
                     raise FlowletsError(f"the node {name!r} comes later", "a node reads only earlier ones") from None
                 raise
-        first, *others = (each.table for each in variants.outcomes(tree))
+        first, *others = (translated.table for translated in variants.outcomes(tree))
         return first if all(other == first for other in others) else variants.outcome(tree, decisions).table
 
-    def _param(self, expression: str) -> Value:
+    def _param(self, expression: str) -> ClickHouseValue:
         kinds = {self._params[name] for name in names_used(f"{{{{ {expression} }}}}")}
         if len(kinds) != 1 or not (expression.isidentifier() or _keeps_type(expression, *kinds)):
             raise Unsupported(f"{{{{ {expression} }}}}", "write {{ name }}, and compute the rest in the SQL")
         kind, form = PARAM_TYPES[kinds.pop()]
-        return Value(form % (expression if expression.isidentifier() else f"({expression})"), kind, fixed=True)
+        return ClickHouseValue(
+            form % (expression if expression.isidentifier() else f"({expression})"), kind, fixed=True
+        )
 
-    def _fitted(self, target: Table, columns: Columns) -> Columns:
+    def _fitted(self, target: ClickHouseTable, columns: Columns) -> Columns:
         """ClickHouse converts each column as it inserts it. One that the target lacks is reported with the others."""
         wanted = {name.lower(): value for name, value in target.columns.items()}
         return {name: self._as(value, wanted.get(name.lower(), value)) for name, value in columns.items()}
 
-    def _as(self, value: Value, wanted: Value) -> Value:
+    def _as(self, value: ClickHouseValue, wanted: ClickHouseValue) -> ClickHouseValue:
         on, value = self._on, self._on.shown(value)
         value = times.in_zone(on, value, None) if is_time(value) else value
         scales = decimal_scale(value.type), decimal_scale(wanted.type)

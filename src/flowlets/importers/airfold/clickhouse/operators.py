@@ -6,13 +6,13 @@ from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.conversions import from_units
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import NULL, Engine, Value, is_time, literal, slots
+from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, is_time, literal, slots
 from flowlets.ir.arithmetic import common_number_type
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import decimal_scale, is_float, is_integer, is_number
 
 
-def _wide(on: Engine, value: Value) -> Value:
+def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     """ClickHouse's arithmetic gives a wider, signed type, where DuckDB's would overflow."""
     if value.literal is not None and not isinstance(value.literal, str):
         return value
@@ -28,7 +28,7 @@ def _wide(on: Engine, value: Value) -> Value:
 @function("plus", sign="+")
 @function("minus", sign="-")
 @function("multiply", sign="*")
-def _arithmetic(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
+def _arithmetic(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, sign: str) -> ClickHouseValue:
     if sign == "+" and is_time(right):
         left, right = right, left
     if sign == "-" and is_time(left) and is_time(right):
@@ -46,7 +46,7 @@ def _arithmetic(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
 
 
 @function("negate")
-def _negate(on: Engine, value: Value) -> Value:
+def _negate(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     if isinstance(value.literal, int | float):
         return literal(-value.literal)
     if value.type == "INTERVAL" and value.items:
@@ -55,7 +55,7 @@ def _negate(on: Engine, value: Value) -> Value:
 
 
 @function("divide")
-def _divide(on: Engine, left: Value, right: Value) -> Value:
+def _divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
     left, right = on.number(left), on.number(right)
     scales = decimal_scale(left.type), decimal_scale(right.type)
     if scales[0] is not None and scales[1] is not None and "DECIMAL" in left.type + right.type:
@@ -69,20 +69,22 @@ def _divide(on: Engine, left: Value, right: Value) -> Value:
 
 
 @function("intDiv")
-def _whole_divide(on: Engine, left: Value, right: Value) -> Value:
+def _whole_divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
     left, right = _wide(on, left), _wide(on, right)
     whole = is_integer(left.type) and is_integer(right.type)
     return on.make("{0} // {1}" if whole else "CAST(trunc({0} / {1}) AS BIGINT)", left, right)
 
 
 @function("modulo mod")
-def _modulo(on: Engine, left: Value, right: Value) -> Value:
+def _modulo(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
     return on.make("{0} % {1}", _wide(on, left), _wide(on, right))
 
 
 @function("intDivOrZero", operation=_whole_divide)
 @function("moduloOrZero", operation=_modulo)
-def _or_zero(on: Engine, left: Value, right: Value, *, operation: Function) -> Value:
+def _or_zero(
+    on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, operation: Function
+) -> ClickHouseValue:
     return on.make("CASE WHEN {0} = 0 THEN 0 ELSE {1} END", right, operation(on, left, right))
 
 
@@ -91,7 +93,9 @@ def _or_zero(on: Engine, left: Value, right: Value, *, operation: Function) -> V
 @function("floor", how="floor")
 @function("ceil ceiling", how="ceil")
 @function("trunc truncate", how="trunc")
-def _round(on: Engine, value: Value, digits: Value | None = None, *, how: str) -> Value:
+def _round(
+    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue | None = None, *, how: str
+) -> ClickHouseValue:
     value, places = on.number(value), digits.whole("a number of digits") if digits else 0
     if abs(places) > 38:
         raise Unsupported(f"rounding to {places} digits")
@@ -139,24 +143,24 @@ templates(
 @function("log ln", name="ln", at_zero="-inf")
 @function("log2", name="log2", at_zero="-inf")
 @function("log10", name="log10", at_zero="-inf")
-def _of_positive(on: Engine, value: Value, *, name: str, at_zero: str) -> Value:
+def _of_positive(on: TypeResolver, value: ClickHouseValue, *, name: str, at_zero: str) -> ClickHouseValue:
     edges = f"WHEN {{0}} < 0 THEN CAST('nan' AS DOUBLE) WHEN {{0}} = 0 THEN CAST('{at_zero}' AS DOUBLE)"
     return on.make(f"CASE {edges} ELSE {name}({{0}}) END", on.number(value), nan=True)
 
 
-def alike(on: Engine, *values: Value) -> list[Value]:
+def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
     """Values that are compared or chosen between, each read as ClickHouse reads it beside the others."""
     model = next((value for value in values if value.type != "VARCHAR" and not value.is_null), None)
     if not model:
         return list(values)
     all_boolean = all(value.type == "BOOLEAN" or value.is_null for value in values)
 
-    def beside_model(value: Value) -> Value:
+    def beside_model(value: ClickHouseValue) -> ClickHouseValue:
         if value.members and is_number(model.type):
             raise Unsupported("an Enum's number")
         if value.type == "VARCHAR" and value.fixed:
             if model.type.startswith("TIMESTAMP") and is_time(model):
-                zone = Value(model.zone, "VARCHAR", fixed=True) if model.zone else None
+                zone = ClickHouseValue(model.zone, "VARCHAR", fixed=True) if model.zone else None
                 return times.to_datetime(on, value, zone, digits=6)
             return on.cast(value, "DOUBLE" if is_integer(model.type) and "." in value.sql else model.type)
         if is_time(model) and is_number(value.type):
@@ -168,7 +172,7 @@ def alike(on: Engine, *values: Value) -> list[Value]:
     return _at_one_scale(on, [beside_model(value) for value in values])
 
 
-def _at_one_scale(on: Engine, values: list[Value]) -> list[Value]:
+def _at_one_scale(on: TypeResolver, values: list[ClickHouseValue]) -> list[ClickHouseValue]:
     """Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
     types = [value.type for value in values if not value.is_null]
     scales = {decimal_scale(kind) for kind in types}
@@ -186,7 +190,7 @@ def _at_one_scale(on: Engine, values: list[Value]) -> list[Value]:
 @function("lessOrEquals", sign="<=")
 @function("greater", sign=">")
 @function("greaterOrEquals", sign=">=")
-def compare(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
+def compare(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, sign: str) -> ClickHouseValue:
     sides = alike(on, left, right)
     if sign not in ("=", "<>") and (members := left.members or right.members):
         sides = [on.sortable(side.but(members=members)) for side in sides]
@@ -199,35 +203,37 @@ def compare(on: Engine, left: Value, right: Value, *, sign: str) -> Value:
 
 @function("and", word="AND")
 @function("or", word="OR")
-def connect(on: Engine, first: Value, *others: Value, word: str) -> Value:
+def connect(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue, word: str) -> ClickHouseValue:
     values = [first, *others]
     flag = all(value.flag or value.type != "BOOLEAN" for value in values)
     return on.make(slots(values, f" {word} "), *map(on.condition, values), flag=flag)
 
 
 @function("not")
-def negation(on: Engine, value: Value) -> Value:
+def negation(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return on.make("NOT {0}", on.condition(value), flag=value.flag or value.type != "BOOLEAN")
 
 
 @function("isNull", test="IS NULL")
 @function("isNotNull", test="IS NOT NULL")
-def _is_null(on: Engine, value: Value, *, test: str) -> Value:
+def _is_null(on: TypeResolver, value: ClickHouseValue, *, test: str) -> ClickHouseValue:
     return on.make(f"{{0}} {test}", value, nullable=False)
 
 
 @function("isNotDistinctFrom")
-def _same(on: Engine, left: Value, right: Value) -> Value:
+def _same(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
     return on.make("{0} IS NOT DISTINCT FROM {1}", *alike(on, left, right), nullable=False)
 
 
-def _choice(on: Engine, template: str, results: list[Value], *others: Value, nullable: bool) -> Value:
+def _choice(
+    on: TypeResolver, template: str, results: list[ClickHouseValue], *others: ClickHouseValue, nullable: bool
+) -> ClickHouseValue:
     flag = all(value.flag or value.is_null for value in results)
     return on.make(template, *alike(on, *results), *others, nullable=nullable, flag=flag)
 
 
 @function("if multiIf")
-def choose(on: Engine, *arguments: Value) -> Value:
+def choose(on: TypeResolver, *arguments: ClickHouseValue) -> ClickHouseValue:
     if len(arguments) < 3 or len(arguments) % 2 == 0:
         raise FlowletsError("if and multiIf take pairs of a condition and a result, then one more result")
     tests, results = arguments[:-1:2], [*arguments[1::2], arguments[-1]]
@@ -237,31 +243,31 @@ def choose(on: Engine, *arguments: Value) -> Value:
 
 
 @function("coalesce ifNull")
-def _coalesce(on: Engine, first: Value, *others: Value) -> Value:
+def _coalesce(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
     values = [first, *others]
     return _choice(on, f"coalesce({slots(values)})", values, nullable=all(value.nullable for value in values))
 
 
 @function("nullIf")
-def _null_if(on: Engine, value: Value, other: Value) -> Value:
+def _null_if(on: TypeResolver, value: ClickHouseValue, other: ClickHouseValue) -> ClickHouseValue:
     return choose(on, compare(on, value, other, sign="="), NULL, value)
 
 
 @function("greatest", name="greatest")
 @function("least", name="least")
-def _extreme(on: Engine, first: Value, *others: Value, name: str) -> Value:
+def _extreme(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue, name: str) -> ClickHouseValue:
     values = [on.sortable(value) if value.nan else value for value in (first, *others)]
     return _choice(on, f"{name}({slots(values)})", values, nullable=any(value.nullable for value in values))
 
 
 @function("tuple")
-def as_tuple(on: Engine, first: Value, *others: Value) -> Value:
+def as_tuple(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
     values = (first, *others)
     return on.make(f"row({slots(values)})", *values, items=values, nullable=False)
 
 
 @function("tupleElement")
-def _tuple_element(on: Engine, value: Value, position: Value) -> Value:
+def _tuple_element(on: TypeResolver, value: ClickHouseValue, position: ClickHouseValue) -> ClickHouseValue:
     if isinstance(position.literal, int):
         return on.make("struct_extract_at({0}, {1})", value, position)
     return on.make("struct_extract({0}, {1})", value, position)

@@ -20,7 +20,7 @@ class Unsupported(FlowletsError):
         super().__init__(f"{what} cannot be carried over from ClickHouse", fix)
 
 
-class _Parser(ClickHouseParser):
+class _ClickHouseParser(ClickHouseParser):
     # sqlglot folds functions of different meanings into one node, so only those with a syntax of their own are its.
     FUNCTIONS = {}
     FUNCTION_PARSERS = {
@@ -44,7 +44,7 @@ class _Parser(ClickHouseParser):
 def parse(text: str) -> exp.Expr:
     dialect = ClickHouse()
     try:
-        trees = _Parser(dialect=dialect).parse(dialect.tokenize(text), text)
+        trees = _ClickHouseParser(dialect=dialect).parse(dialect.tokenize(text), text)
     except ParseError as error:
         if "depth" in str(error.errors[0].get("description") if error.errors else "").lower():
             raise TooLarge("the SQL is nested too deeply") from None

@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from flowlets.importers.airfold.clickhouse.expressions import Reader
+from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
-from flowlets.importers.airfold.clickhouse.names import Names, Outside, Table, Translated, as_column
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Names, Outside, Translated, as_column
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import Engine, Value
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
 from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.importers.airfold.clickhouse.windows import order_term
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import decimal_scale
 
-Columns = dict[str, Value]
+Columns = dict[str, ClickHouseValue]
 
 _CLAUSES = "with_ distinct expressions from_ joins prewhere where group having windows qualify order offset format"
 
@@ -62,12 +62,12 @@ def _union(node: exp.Expr, outside: Outside) -> Translated:
     columns = {name: _united(outside.on, name, ours, theirs) for (name, ours), theirs in pairs}
     word = "UNION" if node.args.get("distinct") else "UNION ALL"
     head = first.lines if isinstance(node.this, exp.Union) else ["(", *indented(first.lines), ")"]
-    return Translated([*head, word, "(", *indented(second.lines), ")"], Table(columns))
+    return Translated([*head, word, "(", *indented(second.lines), ")"], ClickHouseTable(columns))
 
 
-def _united(on: Engine, name: str, ours: Value, theirs: Value) -> Value:
+def _united(on: TypeResolver, name: str, ours: ClickHouseValue, theirs: ClickHouseValue) -> ClickHouseValue:
     both = on.make("coalesce({0}, {1})", ours, theirs)
-    scales = [scale for each in (both, ours, theirs) if (scale := decimal_scale(each.type)) is not None]
+    scales = [scale for value in (both, ours, theirs) if (scale := decimal_scale(value.type)) is not None]
     if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
         raise Unsupported(f"a UNION in which {name!r} differs in its zone or its decimal places", "give both one type")
     return as_column(both, "")
@@ -78,10 +78,10 @@ def _select(node: exp.Select, outside: Outside, fit: Callable[[Columns], Columns
     part, on = node.args.get, outside.on
     windows = {window.name: window for window in part("windows") or ()}
     names = Names(outside, {**outside.aliases, **_aliases(node)}, windows, grouped=_has_keys(node))
-    source, reader = from_lines(node, names), Reader(names)
+    source, reader = from_lines(node, names), ExpressionTranslator(names)
     given = _columns(node, reader)
     columns = {name: on.shown(value) for name, value in (fit(given) if fit else given).items()}
-    clauses = _conditions("WHERE", [part("prewhere"), part("where")], Reader(names, of_rows=True))
+    clauses = _conditions("WHERE", [part("prewhere"), part("where")], ExpressionTranslator(names, of_rows=True))
     clauses += _group_by(part("group"), reader, given)
     clauses += _conditions("HAVING", [part("having")], reader) + _conditions("QUALIFY", [part("qualify")], reader)
     order = _ordering(part("order"), reader, given)
@@ -93,8 +93,9 @@ def _select(node: exp.Select, outside: Outside, fit: Callable[[Columns], Columns
     items = [value.sql + f" AS {on.name(name)}" * (value.sql != on.name(name)) for name, value in columns.items()]
     distinct = part("distinct") and not node.args["distinct"].args.get("on")
     head = ["SELECT DISTINCT" if distinct else "SELECT", *indented([f"{item}," for item in items[:-1]] + items[-1:])]
-    table = Table(
-        {name: as_column(value, "") for name, value in columns.items()}, any(each.is_native for each in names.tables)
+    table = ClickHouseTable(
+        {name: as_column(value, "") for name, value in columns.items()},
+        any(joined.is_native for joined in names.tables),
     )
     return Translated([*head, *source, *spread_lines(names, first=not source), *clauses], table)
 
@@ -110,12 +111,12 @@ def _aliases(select: exp.Select) -> dict[str, exp.Expr]:
     return {node.alias: node.this for node in parts if isinstance(node, exp.Alias)}
 
 
-def _columns(select: exp.Select, reader: Reader) -> Columns:
+def _columns(select: exp.Select, reader: ExpressionTranslator) -> Columns:
     columns: Columns = {}
     for node in select.expressions:
         is_star = isinstance(node, exp.Star) or (isinstance(node, exp.Column) and isinstance(node.this, exp.Star))
         for name, value in _star(node, reader) if is_star else [(_name_of(node, reader.names), reader.read(node))]:
-            if name.lower() in map(str.lower, columns) and columns.get(name, Value("", "")).sql != value.sql:
+            if name.lower() in map(str.lower, columns) and columns.get(name, ClickHouseValue("", "")).sql != value.sql:
                 raise FlowletsError(f"two columns are named {name!r}, letter case aside", "give one another alias")
             columns[name] = value
     if not columns:
@@ -123,11 +124,11 @@ def _columns(select: exp.Select, reader: Reader) -> Columns:
     return columns
 
 
-def _star(node: exp.Expr, reader: Reader) -> Iterator[tuple[str, Value]]:
+def _star(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[tuple[str, ClickHouseValue]]:
     star, table = (node, "") if isinstance(node, exp.Star) else (node.this, node.text("table"))
     only(star, "except_", "replace")
-    left_out = {each.name for each in star.args.get("except_") or ()}
-    replaced = {each.alias: each for each in star.args.get("replace") or ()}
+    left_out = {column.name for column in star.args.get("except_") or ()}
+    replaced = {alias.alias: alias for alias in star.args.get("replace") or ()}
     for name, value in reader.names.everything(table):
         if name not in left_out:
             yield name, reader.read(replaced[name]) if name in replaced else value
@@ -143,7 +144,7 @@ def _name_of(node: exp.Expr, names: Names) -> str:
     return f"{node.table}.{node.name}" if is_second and names.tables_named(node.table) else node.name
 
 
-def _conditions(word: str, clauses: list[exp.Expr | None], reader: Reader) -> list[str]:
+def _conditions(word: str, clauses: list[exp.Expr | None], reader: ExpressionTranslator) -> list[str]:
     tops = [clause.this for clause in clauses if clause]
     nodes = [node for top in tops for node in (top.flatten() if isinstance(top, exp.And) else [top])]
     tests = [reader.on.condition(reader.read(node)) for node in nodes]
@@ -151,7 +152,7 @@ def _conditions(word: str, clauses: list[exp.Expr | None], reader: Reader) -> li
     return [f"{'  AND' if position else word} {text}" for position, text in enumerate(texts)]
 
 
-def _key(node: exp.Expr, reader: Reader, columns: Columns) -> Value:
+def _key(node: exp.Expr, reader: ExpressionTranslator, columns: Columns) -> ClickHouseValue:
     """A plain number stands for the column at that position."""
     if not (isinstance(node, exp.Literal) and node.is_int):
         return reader.read(node)
@@ -160,12 +161,12 @@ def _key(node: exp.Expr, reader: Reader, columns: Columns) -> Value:
     return list(columns.values())[int(node.name) - 1]
 
 
-def _not_a_position(key: Value) -> str:
+def _not_a_position(key: ClickHouseValue) -> str:
     is_constant = key.literal is not None or key.sql.startswith("{{")
     return f"CAST({key.sql} AS {key.type})" if is_constant else key.sql
 
 
-def _group_by(group: exp.Expr | None, reader: Reader, columns: Columns) -> list[str]:
+def _group_by(group: exp.Expr | None, reader: ExpressionTranslator, columns: Columns) -> list[str]:
     if not group:
         return []
     only(group, "expressions", "all")
@@ -176,7 +177,7 @@ def _group_by(group: exp.Expr | None, reader: Reader, columns: Columns) -> list[
     return [f"GROUP BY {', '.join(keys)}"] if keys else []
 
 
-def _ordering(order: exp.Expr | None, reader: Reader, columns: Columns) -> list[tuple[str, exp.Expr]]:
+def _ordering(order: exp.Expr | None, reader: ExpressionTranslator, columns: Columns) -> list[tuple[str, exp.Expr]]:
     keys = []
     for term in order.expressions if order else ():
         if PARAM.fullmatch(term.this.name):
@@ -187,7 +188,9 @@ def _ordering(order: exp.Expr | None, reader: Reader, columns: Columns) -> list[
     return keys
 
 
-def _limit_by(select: exp.Select, reader: Reader, columns: Columns, order: list[tuple[str, exp.Expr]]) -> list[str]:
+def _limit_by(
+    select: exp.Select, reader: ExpressionTranslator, columns: Columns, order: list[tuple[str, exp.Expr]]
+) -> list[str]:
     limit, distinct = select.args.get("limit_by"), select.args.get("distinct")
     if distinct and distinct.args.get("on") and not limit:
         limit, distinct = exp.Limit(expression=exp.Literal.number(1), expressions=distinct.args["on"].expressions), None
@@ -197,14 +200,14 @@ def _limit_by(select: exp.Select, reader: Reader, columns: Columns, order: list[
         raise Unsupported("LIMIT BY together with DISTINCT or QUALIFY", "move one of them to the next node")
     only(limit, "expression", "expressions", "offset")
     keys = ", ".join(_key(node, reader, columns).sql for node in limit.expressions)
-    by = f" ORDER BY {', '.join(order_term(*each) for each in order)}" if order else ""
+    by = f" ORDER BY {', '.join(order_term(*term) for term in order)}" if order else ""
     rank, count = f"row_number() OVER (PARTITION BY {keys}{by})", reader.read(limit.expression).operand
     if offset := limit.args.get("offset"):
         return [f"QUALIFY {rank} - {reader.read(offset).operand} BETWEEN 1 AND {count}"]
     return [f"QUALIFY {rank} <= {count}"]
 
 
-def _limit(select: exp.Select, reader: Reader) -> list[str]:
+def _limit(select: exp.Select, reader: ExpressionTranslator) -> list[str]:
     limit, offset = select.args.get("limit_rows"), select.args.get("offset")
     if limit:
         only(limit, "expression", "offset")

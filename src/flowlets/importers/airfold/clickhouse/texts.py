@@ -8,7 +8,7 @@ from string import ascii_lowercase, ascii_uppercase
 from flowlets.importers.airfold.clickhouse.conversions import to_string
 from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, literal, slots
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal, slots
 from flowlets.model.tables import is_list
 
 _LOWER = f"translate({{0}}, '{ascii_uppercase}', '{ascii_lowercase}')"
@@ -52,46 +52,50 @@ templates(
 
 @function("domain", skip="")
 @function("domainWithoutWWW", skip=r"(?:www\.)?")
-def _domain(on: Engine, url: Value, *, skip: str) -> Value:
+def _domain(on: TypeResolver, url: ClickHouseValue, *, skip: str) -> ClickHouseValue:
     host = rf"^(?:(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//)?(?:[^/?#@]*@)?{skip}([^/?#:\s]*\.[^/?#:\s.]+)(?:[/?#:]|$)"
     return on.make("regexp_extract({0}, {1}, 1)", url, literal(host))
 
 
 @function("length")
-def length(on: Engine, value: Value) -> Value:
+def length(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     name = "len" if is_list(value.type) else "cardinality" if value.type.startswith("MAP") else "strlen"
     return on.make(f"{name}({{0}})", value)
 
 
 @function("empty", test="= 0")
 @function("notEmpty", test="> 0")
-def _empty(on: Engine, value: Value, *, test: str) -> Value:
+def _empty(on: TypeResolver, value: ClickHouseValue, *, test: str) -> ClickHouseValue:
     return on.make(f"{{0}} {test}", length(on, value))
 
 
 @function("concat")
-def _concat(on: Engine, first: Value, *others: Value) -> Value:
+def _concat(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
     parts = [first, *others] if is_list(first.type) else [to_string(on, part) for part in (first, *others)]
     return on.make(slots(parts, " || "), *parts)
 
 
 @function("concatWithSeparator concat_ws")
-def _concat_with(on: Engine, separator: Value, first: Value, *others: Value) -> Value:
+def _concat_with(
+    on: TypeResolver, separator: ClickHouseValue, first: ClickHouseValue, *others: ClickHouseValue
+) -> ClickHouseValue:
     return _concat(on, first, *(part for other in others for part in (separator, other)))
 
 
 @function("position")
-def _position(on: Engine, text: Value, part: Value) -> Value:
+def _position(on: TypeResolver, text: ClickHouseValue, part: ClickHouseValue) -> ClickHouseValue:
     before = "strlen(left({0}, strpos({0}, {1}) - 1))"
     return on.make(f"CASE WHEN NOT contains({{0}}, {{1}}) THEN 0 ELSE {before} + 1 END", text, part)
 
 
 @function("positionCaseInsensitive")
-def _position_in_any_case(on: Engine, text: Value, part: Value) -> Value:
+def _position_in_any_case(on: TypeResolver, text: ClickHouseValue, part: ClickHouseValue) -> ClickHouseValue:
     return _position(on, on.make(_LOWER, text), on.make(_LOWER, part))
 
 
-def piece(on: Engine, value: Value, start: Value, size: Value | None) -> Value:
+def piece(
+    on: TypeResolver, value: ClickHouseValue, start: ClickHouseValue, size: ClickHouseValue | None
+) -> ClickHouseValue:
     """Part of a list, string or BLOB. A negative start counts from the end; a negative size leaves that many off."""
     start = on.cast(start, "BIGINT") if start.literal is None else start
     total = on.make("octet_length({0})" if value.type == "BLOB" else "len({0})", value)
@@ -109,22 +113,26 @@ def piece(on: Engine, value: Value, start: Value, size: Value | None) -> Value:
 
 
 @function("substringUTF8 arraySlice")
-def _slice(on: Engine, value: Value, start: Value, size: Value | None = None) -> Value:
+def _slice(
+    on: TypeResolver, value: ClickHouseValue, start: ClickHouseValue, size: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return piece(on, value, start, size)
 
 
 @function("substring substr mid")
-def _substring(on: Engine, text: Value, start: Value, size: Value | None = None) -> Value:
+def _substring(
+    on: TypeResolver, text: ClickHouseValue, start: ClickHouseValue, size: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return on.make("decode({0})", piece(on, on.make("encode({0})", text), start, size))
 
 
 @function("left")
-def _left(on: Engine, text: Value, size: Value) -> Value:
+def _left(on: TypeResolver, text: ClickHouseValue, size: ClickHouseValue) -> ClickHouseValue:
     return _substring(on, text, literal(1), size)
 
 
 @function("right")
-def _right(on: Engine, text: Value, size: Value) -> Value:
+def _right(on: TypeResolver, text: ClickHouseValue, size: ClickHouseValue) -> ClickHouseValue:
     start = on.make("CASE WHEN {0} < 0 THEN 1 - {0} ELSE -({0}) END", on.cast(size, "BIGINT"))
     return _substring(on, text, start)
 
@@ -132,7 +140,9 @@ def _right(on: Engine, text: Value, size: Value) -> Value:
 @function("trim trimBoth", name="trim")
 @function("trimLeft ltrim", name="ltrim")
 @function("trimRight rtrim", name="rtrim")
-def _trim(on: Engine, text: Value, characters: Value | None = None, *, name: str) -> Value:
+def _trim(
+    on: TypeResolver, text: ClickHouseValue, characters: ClickHouseValue | None = None, *, name: str
+) -> ClickHouseValue:
     return on.make(f"{name}({{0}}, {{1}})", text, characters or literal(" "))
 
 
@@ -140,7 +150,15 @@ def _trim(on: Engine, text: Value, characters: Value | None = None, *, name: str
 @function("rightPad rpad", name="rpad", in_bytes=True)
 @function("leftPadUTF8", name="lpad", in_bytes=False)
 @function("rightPadUTF8", name="rpad", in_bytes=False)
-def _pad(on: Engine, text: Value, size: Value, filler: Value | None = None, *, name: str, in_bytes: bool) -> Value:
+def _pad(
+    on: TypeResolver,
+    text: ClickHouseValue,
+    size: ClickHouseValue,
+    filler: ClickHouseValue | None = None,
+    *,
+    name: str,
+    in_bytes: bool,
+) -> ClickHouseValue:
     filler = filler or literal(" ")
     if in_bytes:
         if not filler.text("a padding").isascii():
@@ -152,7 +170,7 @@ def _pad(on: Engine, text: Value, size: Value, filler: Value | None = None, *, n
 
 @function("extract", name="regexp_extract")
 @function("extractAll", name="regexp_extract_all")
-def _extract(on: Engine, text: Value, pattern: Value, *, name: str) -> Value:
+def _extract(on: TypeResolver, text: ClickHouseValue, pattern: ClickHouseValue, *, name: str) -> ClickHouseValue:
     bare = re.sub(r"\\.|\[(?:\\.|[^]])*\]", "", pattern.text("a pattern"))
     group = int(bool(re.search(r"\((?!\?)|\(\?P?<", bare)))  # the first group, if there is one
     return on.make(f"{name}({{0}}, {{1}}, {group}, 's')", text, pattern)

@@ -6,7 +6,7 @@ import re
 
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import Engine, Value, is_time, literal
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
 from flowlets.model.tables import INSTANT, is_number
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
@@ -35,13 +35,13 @@ _FORMATS = {
 }
 
 
-def unit_of(word: Value) -> str:
+def unit_of(word: ClickHouseValue) -> str:
     if not (unit := _SPELLINGS.get(word.text("a unit of time").lower())):
         raise Unsupported(f"the unit {word.sql}")
     return unit
 
 
-def moment(on: Engine, value: Value, zone: Value | None = None) -> Value:
+def moment(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     """`value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
     if not is_time(value):
         return to_datetime(on, value, zone)
@@ -50,51 +50,60 @@ def moment(on: Engine, value: Value, zone: Value | None = None) -> Value:
     return in_zone(on, value, zone.sql) if zone else value
 
 
-def in_zone(on: Engine, value: Value, zone: str | None) -> Value:
+def in_zone(on: TypeResolver, value: ClickHouseValue, zone: str | None) -> ClickHouseValue:
     zone = None if zone == on.zone else zone
     if value.type == "DATE" or zone == value.zone:
         return value
     return _wall_clock(on, _instant(on, value), zone)
 
 
-def _instant(on: Engine, value: Value) -> Value:
+def _instant(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return on.make(
-        "timezone({0}, {1})", Value(value.zone or on.zone, "VARCHAR", fixed=True), on.cast(value, "TIMESTAMP")
+        "timezone({0}, {1})", ClickHouseValue(value.zone or on.zone, "VARCHAR", fixed=True), on.cast(value, "TIMESTAMP")
     )
 
 
-def _wall_clock(on: Engine, instant: Value, zone: str | None) -> Value:
-    return on.make("timezone({0}, {1})", Value(zone or on.zone, "VARCHAR", fixed=True), instant, zone=zone)
+def _wall_clock(on: TypeResolver, instant: ClickHouseValue, zone: str | None) -> ClickHouseValue:
+    return on.make("timezone({0}, {1})", ClickHouseValue(zone or on.zone, "VARCHAR", fixed=True), instant, zone=zone)
 
 
-def _is_utc(on: Engine, zone: str | None) -> bool:
+def _is_utc(on: TypeResolver, zone: str | None) -> bool:
     return (zone or on.zone) == "'UTC'"
 
 
 @function("toUnixTimestamp")
-def unix_time(on: Engine, value: Value, zone: Value | None = None) -> Value:
+def unix_time(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     return on.make("CAST(floor({0}) AS BIGINT)", seconds(on, moment(on, value, zone)))
 
 
-def seconds(on: Engine, value: Value) -> Value:
+def seconds(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
     return on.make("epoch({0})", value if _is_utc(on, value.zone) else _instant(on, value))
 
 
 @function("toUnixTimestamp64Milli", part="ms")
 @function("toUnixTimestamp64Micro", part="us")
-def _fine_unix_time(on: Engine, value: Value, *, part: str) -> Value:
+def _fine_unix_time(on: TypeResolver, value: ClickHouseValue, *, part: str) -> ClickHouseValue:
     return on.make(f"epoch_{part}({{0}})", _instant(on, moment(on, value)))
 
 
 @function("fromUnixTimestamp64Milli", digits=3)
 @function("fromUnixTimestamp64Micro", digits=6)
-def _from_fine_unix_time(on: Engine, count: Value, zone: Value | None = None, *, digits: int) -> Value:
+def _from_fine_unix_time(
+    on: TypeResolver, count: ClickHouseValue, zone: ClickHouseValue | None = None, *, digits: int
+) -> ClickHouseValue:
     utc = on.make(f"make_timestamp(CAST({{0}} AS BIGINT) * {10 ** (6 - digits)})", count, zone="'UTC'", digits=digits)
     return in_zone(on, utc, zone.sql if zone else None)
 
 
 @function("toDateTime parseDateTimeBestEffort parseDateTime32BestEffort")
-def to_datetime(on: Engine, value: Value, zone: Value | None = None, *, digits: int = 0, cast: str = "CAST") -> Value:
+def to_datetime(
+    on: TypeResolver,
+    value: ClickHouseValue,
+    zone: ClickHouseValue | None = None,
+    *,
+    digits: int = 0,
+    cast: str = "CAST",
+) -> ClickHouseValue:
     wanted = zone.sql if zone and zone.sql != on.zone else None
     if value.type == "DATE":
         return on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits)
@@ -116,17 +125,21 @@ def to_datetime(on: Engine, value: Value, zone: Value | None = None, *, digits: 
 
 
 @function("toDateTime64")
-def _to_datetime64(on: Engine, value: Value, digits: Value, zone: Value | None = None) -> Value:
+def _to_datetime64(
+    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return to_datetime(on, value, zone, digits=digits.whole("a precision"))
 
 
 @function("parseDateTime64BestEffort")
-def _parse_datetime64(on: Engine, value: Value, digits: Value | None = None, zone: Value | None = None) -> Value:
+def _parse_datetime64(
+    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return _to_datetime64(on, value, digits or literal(3), zone)
 
 
 @function("toDate toDate32 date")
-def to_date(on: Engine, value: Value, zone: Value | None = None) -> Value:
+def to_date(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     if is_number(value.type):  # a small number counts days, a large one seconds
         either = "CASE WHEN {0} < 65536 THEN DATE '1970-01-01' + CAST(floor({0}) AS INTEGER) ELSE {1} END"
         return on.make(either, value, on.cast(moment(on, value, zone), "DATE"))
@@ -134,27 +147,31 @@ def to_date(on: Engine, value: Value, zone: Value | None = None) -> Value:
 
 
 @function("toTimeZone")
-def _to_time_zone(on: Engine, value: Value, zone: Value) -> Value:
+def _to_time_zone(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue) -> ClickHouseValue:
     return moment(on, value, zone)
 
 
 @function("now current_timestamp")
-def _now(on: Engine, zone: Value | None = None) -> Value:
+def _now(on: TypeResolver, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     return to_datetime(on, on.make("now()"), zone)
 
 
 @function("now64")
-def _now64(on: Engine, digits: Value | None = None, zone: Value | None = None) -> Value:
+def _now64(
+    on: TypeResolver, digits: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return _parse_datetime64(on, on.make("now()"), digits, zone)
 
 
 @function("today current_date curdate", template="current_date")
 @function("yesterday", template="current_date - 1")
-def _today(on: Engine, *, template: str) -> Value:
+def _today(on: TypeResolver, *, template: str) -> ClickHouseValue:
     return on.make(template)
 
 
-def _part(on: Engine, value: Value, zone: Value | None = None, *, template: str) -> Value:
+def _part(
+    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, template: str
+) -> ClickHouseValue:
     return on.make(template, moment(on, value, zone))
 
 
@@ -179,13 +196,17 @@ for _names, _template in {
 
 
 @function("toDayOfWeek dayOfWeek")
-def _day_of_week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+def _day_of_week(
+    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     by_mode = ("isodow({0})", "isodow({0}) - 1", "dayofweek({0})", "dayofweek({0}) + 1")
     return on.make(by_mode[mode.whole("a mode") % 4 if mode else 0], moment(on, value, zone))
 
 
 @function("toWeek week")
-def _week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+def _week(
+    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     number = mode.whole("a mode") if mode else 0
     if not (code := {0: "%U", 3: "%V", 5: "%W"}.get(number)):
         raise Unsupported(f"toWeek's mode {number}", "use mode 0, 3 or 5")
@@ -193,7 +214,9 @@ def _week(on: Engine, value: Value, mode: Value | None = None, zone: Value | Non
 
 
 @function("toStartOfWeek")
-def _start_of_week(on: Engine, value: Value, mode: Value | None = None, zone: Value | None = None) -> Value:
+def _start_of_week(
+    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     if mode and mode.whole("a mode") % 2:
         return _start_of(on, value, zone, unit="week")
     return on.make("CAST({0} AS DATE) - CAST(dayofweek({0}) AS INTEGER)", moment(on, value, zone))
@@ -204,17 +227,23 @@ def _start_of_week(on: Engine, value: Value, mode: Value | None = None, zone: Va
 @function("toStartOfTenMinutes", unit="minute", count=10)
 @function("toStartOfFifteenMinutes", unit="minute", count=15)
 @function("timeSlot", unit="minute", count=30)
-def _start_of(on: Engine, value: Value, zone: Value | None = None, *, unit: str, count: int = 1) -> Value:
+def _start_of(
+    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, unit: str, count: int = 1
+) -> ClickHouseValue:
     return _start_of_interval(on, value, interval(on, literal(count), unit=unit), zone)
 
 
 @function("date_trunc dateTrunc")
-def _date_trunc(on: Engine, unit: Value, value: Value, zone: Value | None = None) -> Value:
+def _date_trunc(
+    on: TypeResolver, unit: ClickHouseValue, value: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return _start_of(on, value, zone, unit=unit_of(unit))
 
 
 @function("toStartOfInterval tumbleStart")
-def _start_of_interval(on: Engine, value: Value, step: Value, zone: Value | None = None) -> Value:
+def _start_of_interval(
+    on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     if step.type != "INTERVAL" or not step.items:
         raise Unsupported("a bucket size that is not a plain INTERVAL")
     if zone and is_time(zone):
@@ -238,11 +267,13 @@ def _start_of_interval(on: Engine, value: Value, step: Value, zone: Value | None
 
 
 @function("tumbleEnd")
-def _end_of_interval(on: Engine, value: Value, step: Value, zone: Value | None = None) -> Value:
+def _end_of_interval(
+    on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     return shift(on, _start_of_interval(on, value, step, zone), step, sign="+")
 
 
-def interval(on: Engine, count: Value, *, unit: str) -> Value:
+def interval(on: TypeResolver, count: ClickHouseValue, *, unit: str) -> ClickHouseValue:
     if isinstance(count.literal, str) and re.fullmatch(r"-?\d+", count.literal):
         count = literal(int(count.literal))
     if not isinstance(count.literal, int):
@@ -250,7 +281,7 @@ def interval(on: Engine, count: Value, *, unit: str) -> Value:
     return on.make(f"to_{unit}s({{0}})", count, items=(count, literal(unit)))
 
 
-def shift(on: Engine, value: Value, step: Value, *, sign: str) -> Value:
+def shift(on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, *, sign: str) -> ClickHouseValue:
     """`value` plus or minus an interval, or a number of its own units: days or seconds."""
     value = moment(on, value)
     if step.type != "INTERVAL":
@@ -264,7 +295,9 @@ def shift(on: Engine, value: Value, step: Value, *, sign: str) -> Value:
     return on.cast(moved, "DATE") if value.type == "DATE" and not elapsed else moved
 
 
-def _add_units(on: Engine, value: Value, count: Value, *, unit: str, sign: str) -> Value:
+def _add_units(
+    on: TypeResolver, value: ClickHouseValue, count: ClickHouseValue, *, unit: str, sign: str
+) -> ClickHouseValue:
     return shift(on, value, interval(on, count, unit=unit), sign=sign)
 
 
@@ -278,14 +311,27 @@ for _unit in _UNITS:
 
 @function("dateAdd date_add timestampAdd timestamp_add addDate", sign="+")
 @function("dateSub date_sub timestampSub timestamp_sub subDate", sign="-")
-def _date_add(on: Engine, first: Value, second: Value, value: Value | None = None, *, sign: str) -> Value:
+def _date_add(
+    on: TypeResolver,
+    first: ClickHouseValue,
+    second: ClickHouseValue,
+    value: ClickHouseValue | None = None,
+    *,
+    sign: str,
+) -> ClickHouseValue:
     return (
         _add_units(on, value, second, unit=unit_of(first), sign=sign) if value else shift(on, first, second, sign=sign)
     )
 
 
 @function("dateDiff date_diff timestampDiff timestamp_diff")
-def date_diff(on: Engine, word: Value, start: Value, end: Value, zone: Value | None = None) -> Value:
+def date_diff(
+    on: TypeResolver,
+    word: ClickHouseValue,
+    start: ClickHouseValue,
+    end: ClickHouseValue,
+    zone: ClickHouseValue | None = None,
+) -> ClickHouseValue:
     """The boundaries that lie between two times: 23:59 to 00:01 is a day."""
     unit, start, end = unit_of(word), moment(on, start, zone), moment(on, end, zone)
     if unit in _UNITS[:5] and not (_is_utc(on, start.zone) and _is_utc(on, end.zone)):
@@ -296,7 +342,7 @@ def date_diff(on: Engine, word: Value, start: Value, end: Value, zone: Value | N
 
 
 @function("age")
-def _age(on: Engine, word: Value, start: Value, end: Value) -> Value:
+def _age(on: TypeResolver, word: ClickHouseValue, start: ClickHouseValue, end: ClickHouseValue) -> ClickHouseValue:
     unit, start, end = unit_of(word), moment(on, start), moment(on, end)
     if unit in _UNITS[:5]:
         start, end = in_zone(on, start, "'UTC'"), in_zone(on, end, "'UTC'")
@@ -308,7 +354,9 @@ def _age(on: Engine, word: Value, start: Value, end: Value) -> Value:
 
 
 @function("formatDateTime date_format")
-def _format(on: Engine, value: Value, pattern: Value, zone: Value | None = None) -> Value:
+def _format(
+    on: TypeResolver, value: ClickHouseValue, pattern: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     def code(found: re.Match[str]) -> str:
         if found[1] not in _FORMATS:
             raise Unsupported(f"formatDateTime's {found[0]}")
@@ -319,12 +367,19 @@ def _format(on: Engine, value: Value, pattern: Value, zone: Value | None = None)
 
 
 @function("fromUnixTimestamp from_unixtime")
-def _from_unix_time(on: Engine, value: Value, pattern: Value | None = None, zone: Value | None = None) -> Value:
+def _from_unix_time(
+    on: TypeResolver,
+    value: ClickHouseValue,
+    pattern: ClickHouseValue | None = None,
+    zone: ClickHouseValue | None = None,
+) -> ClickHouseValue:
     return _format(on, value, pattern, zone) if pattern else to_datetime(on, value)
 
 
 @function("dateName")
-def _date_name(on: Engine, part: Value, value: Value, zone: Value | None = None) -> Value:
+def _date_name(
+    on: TypeResolver, part: ClickHouseValue, value: ClickHouseValue, zone: ClickHouseValue | None = None
+) -> ClickHouseValue:
     codes = {"weekday": "%A", "month": "%B", "year": "%Y", "day": "%-d", "hour": "%-H", "minute": "%-M"}
     if not (code := codes.get(part.text("a date part").lower())):
         raise Unsupported(f"dateName's part {part.sql}")
@@ -332,5 +387,7 @@ def _date_name(on: Engine, part: Value, value: Value, zone: Value | None = None)
 
 
 @function("makeDate")
-def _make_date(on: Engine, year: Value, month: Value, day: Value) -> Value:
+def _make_date(
+    on: TypeResolver, year: ClickHouseValue, month: ClickHouseValue, day: ClickHouseValue
+) -> ClickHouseValue:
     return on.make("make_date({0}, {1}, {2})", year, month, day)

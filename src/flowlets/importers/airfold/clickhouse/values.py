@@ -21,13 +21,13 @@ _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 
 @dataclass(frozen=True)
-class Value:
+class ClickHouseValue:
     sql: str
     type: str  # DuckDB's
     nullable: bool = False  # in ClickHouse, where it decides between NULL and 0 for a missing value
     nan: bool = False  # could be NaN, which DuckDB sorts and compares as the greatest number
     flag: bool = False  # a BOOLEAN here, but 0 or 1 in ClickHouse
-    loose: bool = False  # needs brackets beside an operator
+    scratch: bool = False  # needs brackets beside an operator
     fixed: bool = False  # the same in every row
     aggregated: bool = False
     literal: str | int | float | None = None
@@ -35,15 +35,15 @@ class Value:
     digits: int = 0
     zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
     members: tuple[str, ...] = ()
-    items: tuple[Value, ...] = ()  # of a tuple; for an interval, its amount and unit
-    function: Callable[..., Value] | None = field(default=None, compare=False)  # a lambda
+    items: tuple[ClickHouseValue, ...] = ()  # of a tuple; for an interval, its amount and unit
+    function: Callable[..., ClickHouseValue] | None = field(default=None, compare=False)  # a lambda
 
-    def but(self, **changes: Any) -> Value:
+    def but(self, **changes: Any) -> ClickHouseValue:
         return replace(self, **changes)
 
     @property
     def operand(self) -> str:
-        return f"({self.sql})" if self.loose else self.sql
+        return f"({self.sql})" if self.scratch else self.sql
 
     @property
     def is_null(self) -> bool:
@@ -60,26 +60,26 @@ class Value:
         return self.literal
 
 
-NULL = Value("NULL", '"NULL"', nullable=True, fixed=True)
+NULL = ClickHouseValue("NULL", '"NULL"', nullable=True, fixed=True)
 
 
-def literal(value: str | int | float) -> Value:
+def literal(value: str | int | float) -> ClickHouseValue:
     if isinstance(value, int):
-        return Value(str(value), "INTEGER" if abs(value) < 2**31 else "HUGEINT", fixed=True, literal=value)
+        return ClickHouseValue(str(value), "INTEGER" if abs(value) < 2**31 else "HUGEINT", fixed=True, literal=value)
     if isinstance(value, float):
         sql = repr(value) if "e" in repr(value) else f"{value!r}e0"  # without an exponent it would be a DECIMAL
-        return Value(sql, "DOUBLE", fixed=True, literal=value)
+        return ClickHouseValue(sql, "DOUBLE", fixed=True, literal=value)
     # The result is a Jinja template that is handled line by line, so neither tags nor line ends may show in it.
     sql, breaks = re.subn(r"[\r\n]|\{(?=[{%#])", lambda found: f"' || chr({ord(found[0])}) || '", quote_text(value))
-    return Value(sql, "VARCHAR", loose=bool(breaks), fixed=True, literal=value)
+    return ClickHouseValue(sql, "VARCHAR", scratch=bool(breaks), fixed=True, literal=value)
 
 
-def column(sql: str, declared: Type) -> Value:
+def column(sql: str, declared: Type) -> ClickHouseValue:
     more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members")}
-    return Value(sql, declared.name, **more)
+    return ClickHouseValue(sql, declared.name, **more)
 
 
-class Engine:
+class TypeResolver:
     """Builds values. DuckDB, behind `type_of`, knows each one's type and refuses what does not fit."""
 
     def __init__(self, type_of: Callable[[str], str], timezone: str) -> None:
@@ -104,7 +104,7 @@ class Engine:
         except FlowletsError:
             return False
 
-    def make(self, template: str, *arguments: Value, **traits: Any) -> Value:
+    def make(self, template: str, *arguments: ClickHouseValue, **traits: Any) -> ClickHouseValue:
         """Fill the {0}, {1} of `template`. The result has its arguments' traits, unless `traits` say otherwise."""
         if any(argument.function for argument in arguments):
             raise Unsupported("a lambda in this place")
@@ -115,7 +115,7 @@ class Engine:
         while nested:
             outline, nested = _BRACKETS.subn("", outline)
         inherited = {
-            "loose": " " in outline or (template == "{0}" and arguments[0].loose),
+            "loose": " " in outline or (template == "{0}" and arguments[0].scratch),
             "nullable": any(argument.nullable for argument in arguments),
             "nan": is_float(kind) and any(argument.nan for argument in arguments),
             "flag": kind == "BOOLEAN",
@@ -125,34 +125,36 @@ class Engine:
         if kind.startswith("TIMESTAMP"):
             inherited |= {"digits": max((argument.digits for argument in arguments), default=0)}
             inherited |= {"zone": next((argument.zone for argument in arguments if argument.zone), None)}
-        return Value(sql, kind, **{**inherited, **traits})
+        return ClickHouseValue(sql, kind, **{**inherited, **traits})
 
-    def like(self, model: Value, template: str, *arguments: Value, **traits: Any) -> Value:
+    def like(
+        self, model: ClickHouseValue, template: str, *arguments: ClickHouseValue, **traits: Any
+    ) -> ClickHouseValue:
         """For a result that is one of `model`'s values."""
         return self.make(template, *arguments, **{"flag": model.flag, "members": model.members, **traits})
 
-    def cast(self, value: Value, kind: str) -> Value:
+    def cast(self, value: ClickHouseValue, kind: str) -> ClickHouseValue:
         return value if value.type == kind else self.make(f"CAST({{0}} AS {kind})", value, flag=False)
 
-    def number(self, value: Value) -> Value:
+    def number(self, value: ClickHouseValue) -> ClickHouseValue:
         return self.cast(value, "UTINYINT") if value.type == "BOOLEAN" else value
 
-    def shown(self, value: Value) -> Value:
+    def shown(self, value: ClickHouseValue) -> ClickHouseValue:
         return self.number(value) if value.flag else value
 
-    def condition(self, value: Value) -> Value:
+    def condition(self, value: ClickHouseValue) -> ClickHouseValue:
         if value.type == "BOOLEAN" or value.is_null:
             return value
         if not is_number(value.type):
             raise Unsupported(f"a {value.type} as a condition")
         return self.make("{0} <> 0", value)
 
-    def sortable(self, value: Value) -> Value:
+    def sortable(self, value: ClickHouseValue) -> ClickHouseValue:
         if value.members:
             return self.make(f"list_position([{', '.join(literal(name).sql for name in value.members)}], {{0}})", value)
         return self.make("nullif({0}, CAST('nan' AS DOUBLE))", value, nan=False) if value.nan else value
 
-    def default(self, value: Value) -> Value:
+    def default(self, value: ClickHouseValue) -> ClickHouseValue:
         """What ClickHouse puts where a value of this type is missing."""
         kind = value.type
         if value.nullable:
@@ -165,23 +167,23 @@ class Engine:
             return self.cast(self.make(f"timezone({value.zone or self.zone}, to_timestamp(0))"), kind)
         empty = {"BOOLEAN": "false", "DATE": "DATE '1970-01-01'", "UUID": f"UUID '{'0' * 32}'", "JSON": "JSON '{}'"}
         if sql := "[]" if is_list(kind) else "MAP {}" if kind.startswith("MAP(") else empty.get(kind):
-            return self.make(sql, type=kind, loose=False)
+            return self.make(sql, type=kind, scratch=False)
         raise Unsupported(f"the default value of a {kind}")
 
-    def or_default(self, value: Value) -> Value:
+    def or_default(self, value: ClickHouseValue) -> ClickHouseValue:
         if value.nullable:
             return value
         return self.like(value, "coalesce({0}, {1})", value, self.default(value), type=value.type)
 
-    def unless_null(self, given: Value, result: Value) -> Value:
+    def unless_null(self, given: ClickHouseValue, result: ClickHouseValue) -> ClickHouseValue:
         """`result`, or NULL where `given` is. An array is never NULL."""
         if not given.nullable or is_list(result.type):
             return result
         return self.like(result, "CASE WHEN {0} IS NOT NULL THEN {1} END", given, result)
 
-    def _bind(self, template: str, arguments: Sequence[Value]) -> str:
+    def _bind(self, template: str, arguments: Sequence[ClickHouseValue]) -> str:
         constant = [argument.literal is not None or argument.is_null for argument in arguments]
-        probes = [given if constant[n] else Value(f"a{n}", given.type) for n, given in enumerate(arguments)]
+        probes = [given if constant[n] else ClickHouseValue(f"a{n}", given.type) for n, given in enumerate(arguments)]
         columns = [f"CAST(NULL AS {given.type}) AS a{n}" for n, given in enumerate(arguments) if not constant[n]]
         sql = f"SELECT {_fill(template, probes)} FROM (SELECT {', '.join(columns) or 1})"
         if sql not in self._types:
@@ -193,17 +195,17 @@ def slots(values: Iterable[object], joint: str = ", ", start: int = 0) -> str:
     return joint.join(f"{{{number}}}" for number, _ in enumerate(values, start))
 
 
-def element(array: Value, sql: str) -> Value:
+def element(array: ClickHouseValue, sql: str) -> ClickHouseValue:
     if not is_list(array.type):
         raise Unsupported(f"a {array.type} in place of an array")
-    return Value(sql, array.type[: array.type.rindex("[")])
+    return ClickHouseValue(sql, array.type[: array.type.rindex("[")])
 
 
-def is_time(value: Value) -> bool:
+def is_time(value: ClickHouseValue) -> bool:
     return is_temporal(value.type)
 
 
-def _fill(template: str, arguments: Sequence[Value]) -> str:
+def _fill(template: str, arguments: Sequence[ClickHouseValue]) -> str:
     def argument(slot: re.Match[str]) -> str:
         before, after = template[: slot.start()], template[slot.end() :]
         opened = not before or before.endswith(("(", "[", ", ", "WHEN ", "THEN ", "ELSE ", "WHERE ", "DISTINCT "))

@@ -33,10 +33,10 @@ class Undecided(Exception):
 
 
 @dataclass(frozen=True)
-class Choice:
+class Variant:
     condition: str
-    yes: Choice | Translated
-    no: Choice | Translated
+    yes: Variant | Translated
+    no: Variant | Translated
 
 
 class Template(NamedTuple):
@@ -87,39 +87,39 @@ def false_if_unset(text: str, optional: Collection[str]) -> str:
     return _TAG.sub(guarded, text)
 
 
-def explore(work: Callable[[Decisions], Translated]) -> Choice | Translated:
+def explore(work: Callable[[Decisions], Translated]) -> Variant | Translated:
     """The result of `work` for each way in which its conditions can turn out."""
     budget = iter(range(MOST_VARIANTS - 1))
 
-    def from_here(decisions: Decisions) -> Choice | Translated:
+    def from_here(decisions: Decisions) -> Variant | Translated:
         try:
             return work(decisions)
         except Undecided as undecided:
             (condition,) = undecided.args
         if next(budget, None) is None:
             raise TooLarge(f"its conditions give more than {MOST_VARIANTS:,} queries", "spread them over two nodes")
-        return Choice(condition, *(from_here({**decisions, condition: holds}) for holds in (True, False)))
+        return Variant(condition, *(from_here({**decisions, condition: holds}) for holds in (True, False)))
 
     return from_here({})
 
 
-def outcomes(tree: Choice | Translated) -> Iterator[Translated]:
-    if isinstance(tree, Choice):
+def outcomes(tree: Variant | Translated) -> Iterator[Translated]:
+    if isinstance(tree, Variant):
         yield from outcomes(tree.yes)
         yield from outcomes(tree.no)
     else:
         yield tree
 
 
-def outcome(tree: Choice | Translated, decisions: Decisions) -> Translated:
-    while isinstance(tree, Choice):
+def outcome(tree: Variant | Translated, decisions: Decisions) -> Translated:
+    while isinstance(tree, Variant):
         tree = tree.yes if _holds(tree.condition, decisions) else tree.no
     return tree
 
 
-def merged(tree: Choice | Translated) -> list[str]:
+def merged(tree: Variant | Translated) -> list[str]:
     """Each item is a line, or a whole `if`."""
-    if not isinstance(tree, Choice):
+    if not isinstance(tree, Variant):
         return tree.lines
     yes, no = merged(tree.yes), merged(tree.no)
     items = []

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only
-from flowlets.importers.airfold.clickhouse.values import Value, literal
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, literal
 from flowlets.model.errors import FlowletsError
 
 if TYPE_CHECKING:
-    from flowlets.importers.airfold.clickhouse.expressions import Reader
+    from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 
 _RANKS = {
     "row_number": "BIGINT",
@@ -28,7 +28,7 @@ _AROUND = re.compile(
 )
 
 
-def windowed(reader: Reader, node: exp.Window) -> Value:
+def windowed(reader: ExpressionTranslator, node: exp.Window) -> ClickHouseValue:
     function, parts = node.this, _parts(reader, node)
     if not isinstance(function.this, str):
         raise Unsupported(f"{function.key.upper()} in a window function")
@@ -39,11 +39,13 @@ def windowed(reader: Reader, node: exp.Window) -> Value:
     over = f" OVER ({' '.join(clause for clause in (*clauses, frame) if isinstance(clause, str) and clause)})"
     name = function.name.lower().replace("denserank", "dense_rank")
     if name in _RANKS and not function.expressions:
-        return Value(f"{name}(){over}", _RANKS[name])
+        return ClickHouseValue(f"{name}(){over}", _RANKS[name])
     if name == "ntile" and len(function.expressions) == 1:
-        return Value(f"ntile({reader.read(function.expressions[0]).whole('a number of tiles')}){over}", "BIGINT")
+        return ClickHouseValue(
+            f"ntile({reader.read(function.expressions[0]).whole('a number of tiles')}){over}", "BIGINT"
+        )
     if name.removesuffix("inframe") in ("lag", "lead") and 1 <= len(function.expressions) <= 3:
-        arguments = [reader.read(each) for each in function.expressions]
+        arguments = [reader.read(node) for node in function.expressions]
         if name.endswith("inframe") and not _reaches(frame, name, arguments[1].literal if arguments[1:] else 1):
             raise Unsupported(f"{function.name} in this frame", f"write ROWS {_WHOLE_FRAME}")
         return _shifted(reader, name.removesuffix("inframe"), arguments, over)
@@ -55,7 +57,7 @@ def order_term(sql: str, term: exp.Expr) -> str:
     return sql + " DESC" * bool(term.args.get("desc")) + " NULLS FIRST" * bool(term.args.get("nulls_first"))
 
 
-def _parts(reader: Reader, node: exp.Window) -> dict[str, list[exp.Expr]]:
+def _parts(reader: ExpressionTranslator, node: exp.Window) -> dict[str, list[exp.Expr]]:
     """Its own, over those of the window that it names."""
     windows = [node]
     while base := windows[0].args.get("alias"):
@@ -71,7 +73,7 @@ def _parts(reader: Reader, node: exp.Window) -> dict[str, list[exp.Expr]]:
     return parts
 
 
-def _frame(reader: Reader, spec: exp.Expr) -> str:
+def _frame(reader: ExpressionTranslator, spec: exp.Expr) -> str:
     def bound(key: str) -> str:
         edge = spec.args.get(key) or "CURRENT ROW"
         distance = edge if isinstance(edge, str) else reader.read(edge).sql
@@ -89,7 +91,7 @@ def _reaches(frame: str, name: str, offset: object) -> bool:
     return reach == "UNBOUNDED" or (frame.startswith("ROWS") and isinstance(offset, int) and 0 <= offset <= int(reach))
 
 
-def _shifted(reader: Reader, name: str, arguments: list[Value], over: str) -> Value:
+def _shifted(reader: ExpressionTranslator, name: str, arguments: list[ClickHouseValue], over: str) -> ClickHouseValue:
     on, value = reader.on, arguments[0]
     offset = arguments[1] if arguments[1:] else literal(1)
     missing = arguments[2] if arguments[2:] else on.default(value)

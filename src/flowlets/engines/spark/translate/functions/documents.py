@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from flowlets.engines.spark.translate.functions.rules import Call, rule
+from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule
 from flowlets.engines.spark.translate.reading import JSON_STRING, is_json, without_last_commas
 from flowlets.engines.spark.translate.rendering import shortest_float, text_of
 from flowlets.engines.spark.translate.types import change_leaves
-from flowlets.engines.spark.translate.values import NotPortable, Value, each, failure, let, matches, once, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, failure, let, matches, once, quoted
 from flowlets.model.tables import is_float, is_number
 
 _TOKEN = quoted(rf"{JSON_STRING}|([\w.+-]++)")
@@ -22,12 +22,12 @@ def marked(json: str) -> str:
 
 
 @rule("json_valid", "text")
-def _valid(_: Call, json: str) -> str:
+def _valid(_: FunctionCall, json: str) -> str:
     return is_json(json)
 
 
 @rule("json_extract_string json_extract_path_text", "text constant")
-def _extract_string(call: Call, json: str, path: str) -> str:
+def _extract_string(call: FunctionCall, json: str, path: str) -> str:
     def text(x: str) -> str:
         return f"CASE WHEN startswith({x}, '=') THEN substring({x}, 2) WHEN {x} <> 'null=' THEN {_as_json(x)} END"
 
@@ -35,7 +35,7 @@ def _extract_string(call: Call, json: str, path: str) -> str:
 
 
 @rule("json_extract json_extract_path", "text constant")
-def _extract(call: Call, json: str, path: str) -> str:
+def _extract(call: FunctionCall, json: str, path: str) -> str:
     def value(x: str) -> str:
         string = f"regexp_replace(to_json(array(substring({x}, 2))), '(?s)^.|.$', '')"
         return f"if(startswith({x}, '='), {string}, {_as_json(x)})"
@@ -44,7 +44,7 @@ def _extract(call: Call, json: str, path: str) -> str:
 
 
 @rule("json_type", "text constant?")
-def _type(call: Call, json: str, path: str = "$") -> str:
+def _type(call: FunctionCall, json: str, path: str = "$") -> str:
     kinds = {
         "(?s)=.*": "VARCHAR",
         r"(?s)\{.*": "OBJECT",
@@ -65,15 +65,15 @@ def _type(call: Call, json: str, path: str = "$") -> str:
 
 
 @rule("json_array_length", "text constant?")
-def _array_length(call: Call, json: str, path: str = "$") -> str:
+def _array_length(call: FunctionCall, json: str, path: str = "$") -> str:
     return once(
         _found(call, json, path), lambda x: f"if(startswith({x}, '['), json_array_length({x}), length({x}) * 0)"
     )
 
 
 @rule("to_json", "any")
-def _to_json(call: Call, _: str) -> str:
-    def leaf(value: Value) -> str:
+def _to_json(call: FunctionCall, _: str) -> str:
+    def leaf(value: SparkValue) -> str:
         if value.type == "JSON":
             raise NotPortable("to_json() of JSON")
         if re.match(r"DECIMAL\((1[6-9]|[23]\d),", value.type):  # too wide for a float, so its digits stay
@@ -84,14 +84,14 @@ def _to_json(call: Call, _: str) -> str:
         return f"concat({text}, '=')" if is_number(value.type) or value.type == "BOOLEAN" else f"concat('=', {text})"
 
     def json(x: str) -> str:
-        leaves = change_leaves(Value(x, call.arguments[0].type), leaf)
+        leaves = change_leaves(SparkValue(x, call.arguments[0].type), leaf)
         text = f"to_json(array({leaves}), map('ignoreNullFields', 'false'))"
         return f"if({x} IS NULL, NULL, regexp_replace({_unmarked(text)}, '(?s)^.|.$', ''))"
 
     return let(call.arguments[0].sql, json)
 
 
-def _found(call: Call, json: str, path: str) -> str:
+def _found(call: FunctionCall, json: str, path: str) -> str:
     """The marked value at `path`, with the quotes of a plain one taken off."""
     path = f"$[{path}]" if is_number(call.arguments[-1].type) else path
     steps = path[1:] if path.startswith("$") else f'."{path}"'

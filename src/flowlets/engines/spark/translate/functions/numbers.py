@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.engines.spark.translate.casts import half_away, keeping_sign
-from flowlets.engines.spark.translate.functions.rules import Call, rule, templates
+from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule, templates
 from flowlets.engines.spark.translate.types import is_nested
 from flowlets.engines.spark.translate.values import NotPortable, let, raising
 from flowlets.model.tables import decimal_scale
@@ -38,34 +38,34 @@ templates(
 
 
 @rule("coalesce", "same same*")
-def _coalesce(_: Call, *values: str) -> str:
+def _coalesce(_: FunctionCall, *values: str) -> str:
     return f"coalesce({', '.join(values)})"
 
 
 @rule("greatest least", "same same*")
-def _extreme(call: Call, *values: str) -> str:
+def _extreme(call: FunctionCall, *values: str) -> str:
     if is_nested(call.type) or call.type == "INTERVAL":
         raise NotPortable(f"{call.name}() of {call.type}")
     return f"{call.name}({', '.join(values)})" if len(values) > 1 else values[0]
 
 
 @rule("floor ceil ceiling", "exact")
-def _whole_exact(call: Call, number: str) -> str:
+def _whole_exact(call: FunctionCall, number: str) -> str:
     return f"{call.name}({number})" if decimal_scale(call.arguments[0].type) else number
 
 
 @rule("floor ceil ceiling", "double")
-def _whole_float(call: Call, number: str) -> str:
+def _whole_float(call: FunctionCall, number: str) -> str:
     return keeping_sign(number, lambda x: f"{call.name}({x})")
 
 
 @rule("round", "exact constant?")
-def _round_exact(_: Call, number: str, places: str = "0") -> str:
+def _round_exact(_: FunctionCall, number: str, places: str = "0") -> str:
     return f"round({number}, {int(places)})"
 
 
 @rule("round", "double int?")
-def _round_float(_: Call, number: str, places: str | None = None) -> str:
+def _round_float(_: FunctionCall, number: str, places: str | None = None) -> str:
     if places is None:
         return half_away(number)
 
@@ -79,10 +79,10 @@ def _round_float(_: Call, number: str, places: str | None = None) -> str:
 
 
 @rule("trunc", "exact")
-def _trunc_exact(_: Call, number: str) -> str:
+def _trunc_exact(_: FunctionCall, number: str) -> str:
     return let(number, lambda x: f"({x} - {x} % 1)")
 
 
 @rule("trunc", "double")
-def _trunc_float(_: Call, number: str) -> str:
+def _trunc_float(_: FunctionCall, number: str) -> str:
     return keeping_sign(number, lambda x: f"bigint({x})")

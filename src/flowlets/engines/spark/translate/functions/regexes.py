@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.engines.spark.translate.functions.rules import Call, rule
+from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule
 from flowlets.engines.spark.translate.patterns import Pattern, replacement, translate
 from flowlets.engines.spark.translate.values import NotPortable, let, matches, quoted, raising
 
@@ -13,17 +13,17 @@ _NOT_ADJACENT = r"(?:(?!\G)|\A)"
 
 
 @rule("regexp_matches", "text constant constant?")
-def _matches(_: Call, text: str, pattern: str, options: str = "") -> str:
+def _matches(_: FunctionCall, text: str, pattern: str, options: str = "") -> str:
     return f"regexp_like({text}, {quoted(translate(pattern, options).java())})"
 
 
 @rule("regexp_full_match", "text constant constant?")
-def _full_match(_: Call, text: str, pattern: str, options: str = "") -> str:
+def _full_match(_: FunctionCall, text: str, pattern: str, options: str = "") -> str:
     return matches(text, translate(pattern, options).java())
 
 
 @rule("regexp_replace", "text constant constant constant?")
-def _replace(_: Call, text: str, pattern: str, to: str, options: str = "") -> str:
+def _replace(_: FunctionCall, text: str, pattern: str, to: str, options: str = "") -> str:
     found = translate(pattern, options)
     java, to = f"{_WHOLE_CHARACTER}((?>{found.java()}))", replacement(to, found.groups)
     if "g" not in options:  # the match takes the rest of the text, and puts it back
@@ -32,13 +32,13 @@ def _replace(_: Call, text: str, pattern: str, to: str, options: str = "") -> st
 
 
 @rule("regexp_extract", "text constant constant? constant?")
-def _extract(call: Call, text: str, pattern: str, group: str = "0", options: str = "") -> str:
+def _extract(call: FunctionCall, text: str, pattern: str, group: str = "0", options: str = "") -> str:
     found = translate(pattern, options)
     return f"regexp_extract({text}, {quoted(found.java())}, {_group(call, found, group)})"
 
 
 @rule("regexp_extract_all", "text constant constant? constant?")
-def _extract_all(call: Call, text: str, pattern: str, group: str = "0", options: str = "") -> str:
+def _extract_all(call: FunctionCall, text: str, pattern: str, group: str = "0", options: str = "") -> str:
     found = translate(pattern, options)
     if _group(call, found, group) in found.optional:
         raise NotPortable("regexp_extract_all() of a group that a match may leave out", "use the extract op")
@@ -46,7 +46,7 @@ def _extract_all(call: Call, text: str, pattern: str, group: str = "0", options:
 
 
 @rule("regexp_split_to_array string_split_regex", "text constant")
-def _split(call: Call, text: str, pattern: str) -> str:
+def _split(call: FunctionCall, text: str, pattern: str) -> str:
     """The engines differ where a separator is empty, so that fails the run."""
     java = translate(pattern).java()
     fails = raising(quoted(f"on Spark, the pattern of {call.name}() must not match empty text"))
@@ -58,7 +58,7 @@ def _split(call: Call, text: str, pattern: str) -> str:
     return let(text, parts)
 
 
-def first_match(call: Call, pattern: str, number: str) -> str:
+def first_match(call: FunctionCall, pattern: str, number: str) -> str:
     """A group of the first match in the call's text; NULL if that group took no part in it."""
     found = translate(pattern)
     group = _group(call, found, number)
@@ -73,7 +73,7 @@ def first_match(call: Call, pattern: str, number: str) -> str:
     return let(call.cast(call.arguments[0], "VARCHAR"), first)
 
 
-def _group(call: Call, pattern: Pattern, group: str) -> int:
+def _group(call: FunctionCall, pattern: Pattern, group: str) -> int:
     if not group.isdigit() or int(group) > pattern.groups:
         raise NotPortable(f"{call.name}() of {group!r}, which is no group of the pattern,")
     return int(group)

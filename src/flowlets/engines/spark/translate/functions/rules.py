@@ -9,14 +9,14 @@ from typing import NamedTuple
 from flowlets.engines.spark.translate.casts import cast
 from flowlets.engines.spark.translate.ordering import Term
 from flowlets.engines.spark.translate.types import LOCAL_TIMESTAMPS, spark_type
-from flowlets.engines.spark.translate.values import NotPortable, Value, let
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let
 from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_integer, is_list, is_number
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     name: str
-    arguments: Sequence[Value]
+    arguments: Sequence[SparkValue]
     type: str  # of the result, as DuckDB binds it
     zone: str
     clock: str  # the instant at which the run began
@@ -27,7 +27,7 @@ class Call:
     distinct: bool = False
     ignore_nulls: bool = False
 
-    def cast(self, value: Value, to: str) -> str:
+    def cast(self, value: SparkValue, to: str) -> str:
         return cast(value, to, self.zone).sql
 
 
@@ -82,18 +82,18 @@ def templates(topic: str, table: dict[str, str]) -> None:
             SCALAR_RULES.setdefault(name, []).append(Rule(tuple(kinds.split()), _filling(template), topic))
 
 
-def apply(call: Call, table: dict[str, list[Rule]]) -> Value:
+def apply(call: FunctionCall, table: dict[str, list[Rule]]) -> SparkValue:
     for kinds, write, _ in table[call.name]:
         if (fitting := _fitted(kinds, call.arguments)) is not None:
             sql = write(call, *(_prepared(call, *pair) for pair in zip(fitting, call.arguments, strict=True)))
             if call.type == NULL_TYPE:
-                return Value("NULL", NULL_TYPE)
-            return Value(f"CAST({sql} AS {spark_type(call.type)})" if is_number(call.type) else sql, call.type)
-    raise NotPortable(f"{call.name}({', '.join(each.type for each in call.arguments)})")
+                return SparkValue("NULL", NULL_TYPE)
+            return SparkValue(f"CAST({sql} AS {spark_type(call.type)})" if is_number(call.type) else sql, call.type)
+    raise NotPortable(f"{call.name}({', '.join(value.type for value in call.arguments)})")
 
 
 def _filling(template: str) -> Writer:
-    def write(call: Call, *arguments: str, done: tuple[str, ...] = ()) -> str:
+    def write(call: FunctionCall, *arguments: str, done: tuple[str, ...] = ()) -> str:
         if not arguments:
             return template.format(*done)
         if template.count(f"{{{len(done)}}}") < 2:
@@ -103,7 +103,7 @@ def _filling(template: str) -> Writer:
     return write
 
 
-def _fitted(kinds: Sequence[str], arguments: Sequence[Value]) -> list[str] | None:
+def _fitted(kinds: Sequence[str], arguments: Sequence[SparkValue]) -> list[str] | None:
     required = sum(kind[-1] not in "?*" for kind in kinds)
     spread = [*kinds, *([kinds[-1]] * len(arguments) if kinds and kinds[-1].endswith("*") else ())]
     if not required <= len(arguments) <= len(spread):
@@ -112,12 +112,12 @@ def _fitted(kinds: Sequence[str], arguments: Sequence[Value]) -> list[str] | Non
     return bare if all(map(_takes, bare, arguments)) else None
 
 
-def _takes(kind: str, value: Value) -> bool:
+def _takes(kind: str, value: SparkValue) -> bool:
     accepts, to = _KINDS[kind]
     return accepts(value.type) or (to is not None and (value.type == NULL_TYPE or value.is_bare_text))
 
 
-def _prepared(call: Call, kind: str, value: Value) -> str:
+def _prepared(call: FunctionCall, kind: str, value: SparkValue) -> str:
     if kind == "constant":
         if value.constant is None:
             raise NotPortable(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from functools import cache
 
-from flowlets.engines.spark.translate.functions.rules import Call, rule, templates
+from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule, templates
 from flowlets.engines.spark.translate.values import NotPortable, each, let, quoted
 from flowlets.model.tables import is_list
 
@@ -49,9 +49,9 @@ templates(
 
 
 @rule("substr substring", "text int int")
-def _substring(call: Call, text: str, start: str, length: str) -> str:
+def _substring(call: FunctionCall, text: str, start: str, length: str) -> str:
     """DuckDB counts position 0 as one before the text, and a negative length backwards."""
-    if all((each.constant or "").isdigit() and int(each.constant or 0) for each in call.arguments[1:]):
+    if all((value.constant or "").isdigit() and int(value.constant or 0) for value in call.arguments[1:]):
         return f"substring({text}, {start}, {length})"
 
     def cut(x: str) -> str:
@@ -63,7 +63,7 @@ def _substring(call: Call, text: str, start: str, length: str) -> str:
 
 
 @rule("upper ucase", "text")
-def _upper(_: Call, text: str) -> str:
+def _upper(_: FunctionCall, text: str) -> str:
     """Spark turns ß into SS and ﬁ into FI; DuckDB gives one letter for one."""
 
     def letter(x: str) -> str:
@@ -77,30 +77,30 @@ def _upper(_: Call, text: str) -> str:
 
 
 @rule("strip_accents", "text")
-def _strip_accents(_: Call, text: str) -> str:
+def _strip_accents(_: FunctionCall, text: str) -> str:
     return rf"regexp_replace(translate({text}, {_bare_letters()}), '\\p{{M}}+', '')"
 
 
 @rule("concat", "any any*")
-def _concat(call: Call, *_: str) -> str:
+def _concat(call: FunctionCall, *_: str) -> str:
     if is_list(call.type):
         raise NotPortable("concat() of lists", "use list_concat()")
-    return f"concat_ws('', {', '.join(call.cast(each, 'VARCHAR') for each in call.arguments)})"
+    return f"concat_ws('', {', '.join(call.cast(value, 'VARCHAR') for value in call.arguments)})"
 
 
 @rule("concat_ws", "text as_text as_text*")
-def _concat_ws(_: Call, *texts: str) -> str:
+def _concat_ws(_: FunctionCall, *texts: str) -> str:
     return f"concat_ws({', '.join(texts)})"
 
 
 @rule("string_split str_split string_to_array split", "text constant")
-def _split(_: Call, text: str, separator: str) -> str:
+def _split(_: FunctionCall, text: str, separator: str) -> str:
     literal = "".join(rf"\x{{{ord(character):x}}}" for character in separator)
     return f"split({text}, {quoted(literal)})" if separator else f"array_remove(split({text}, ''), '')"
 
 
 @rule("split_part", "text constant int")
-def _split_part(call: Call, text: str, separator: str, position: str) -> str:
+def _split_part(call: FunctionCall, text: str, separator: str, position: str) -> str:
     def part(parts: str) -> str:
         found = f"coalesce(try_element_at({parts}, nullif({position}, 0)), '')"
         return f"if({parts} IS NULL OR {position} IS NULL, NULL, {found})"

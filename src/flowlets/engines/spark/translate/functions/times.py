@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from flowlets.engines.spark.translate import intervals
 from flowlets.engines.spark.translate.formats import formatted, parsed
-from flowlets.engines.spark.translate.functions.rules import SCALAR_RULES, Call, apply, rule, templates
+from flowlets.engines.spark.translate.functions.rules import SCALAR_RULES, FunctionCall, apply, rule, templates
 from flowlets.engines.spark.translate.ordering import comparable
-from flowlets.engines.spark.translate.values import NotPortable, Value, let, or_fail
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, or_fail
 from flowlets.engines.spark.translate.zones import (
     DAY,
     floored,
@@ -63,29 +63,29 @@ templates(
 
 
 @rule("now get_current_timestamp transaction_timestamp")
-def _now(call: Call) -> str:
+def _now(call: FunctionCall) -> str:
     return call.clock
 
 
 @rule("today current_date current_localtimestamp")
-def _today(call: Call) -> str:
-    return call.cast(Value(call.clock, INSTANT), call.type)
+def _today(call: FunctionCall) -> str:
+    return call.cast(SparkValue(call.clock, INSTANT), call.type)
 
 
 @rule("epoch epoch_ms epoch_us", "moment")
-def _epoch(call: Call, moment: str) -> str:
+def _epoch(call: FunctionCall, moment: str) -> str:
     count = micros(call.arguments[0].sql if call.arguments[0].type == INSTANT else moment)
     return {"epoch": f"({count} / 1e6)", "epoch_ms": f"round({count} * 0.001BD)", "epoch_us": count}[call.name]
 
 
 @rule("epoch", "interval")
-def _seconds(call: Call, interval: str) -> str:
+def _seconds(call: FunctionCall, interval: str) -> str:
     """A year counts as 365.25 days here."""
     return f"({comparable(call.arguments[0])} / 1e6 + ({interval}.months DIV 12) * 453600)"
 
 
 @rule("date_part datepart", "constant any")
-def _part(call: Call, part: str, _: str) -> str:
+def _part(call: FunctionCall, part: str, _: str) -> str:
     name = {"dow": "dayofweek", "doy": "dayofyear"}.get(part.lower(), intervals.unit(part))
     if name != "epoch" and not any(name in names.split() for names in _PARTS):
         raise NotPortable(f"the date part {part!r}")
@@ -93,19 +93,19 @@ def _part(call: Call, part: str, _: str) -> str:
 
 
 @rule("date_trunc datetrunc", "constant moment")
-def _truncated(call: Call, part: str, moment: str) -> str:
+def _truncated(call: FunctionCall, part: str, moment: str) -> str:
     unit = intervals.unit(part)
     if unit not in intervals.UNITS:
         raise NotPortable(f"date_trunc() to {part!r}")
     if call.type == INSTANT and unit != "hour" and (step := intervals.UNITS[unit].micros):  # the offset stays
         return f"timestamp_micros(unix_micros({call.arguments[1].sql}) - pmod({micros(moment)}, {step}L))"
-    return call.cast(Value(f"CAST(date_trunc('{unit}', {moment}) AS TIMESTAMP_NTZ)", "TIMESTAMP"), call.type)
+    return call.cast(SparkValue(f"CAST(date_trunc('{unit}', {moment}) AS TIMESTAMP_NTZ)", "TIMESTAMP"), call.type)
 
 
 @rule("date_diff datediff", "constant moment moment")
-def _difference(call: Call, part: str, start: str, end: str) -> str:
+def _difference(call: FunctionCall, part: str, start: str, end: str) -> str:
     """How many boundaries of the unit lie between the two."""
-    unit, instants = intervals.unit(part), any(each.type == INSTANT for each in call.arguments)
+    unit, instants = intervals.unit(part), any(value.type == INSTANT for value in call.arguments)
     if unit in _MONTHS:
         first, last = (f"((year({x}) * 12 + month({x}) - 1) DIV {_MONTHS[unit]})" for x in (start, end))
     elif unit == "day" or (unit == "week" and not instants):
@@ -114,8 +114,10 @@ def _difference(call: Call, part: str, start: str, end: str) -> str:
         if instants:
             cut = replace(call, type=INSTANT)
             start, end = (
-                _truncated(replace(cut, arguments=[each, Value(call.cast(each, INSTANT), INSTANT)]), unit, moment)
-                for each, moment in zip(call.arguments[1:], (start, end), strict=True)
+                _truncated(
+                    replace(cut, arguments=[value, SparkValue(call.cast(value, INSTANT), INSTANT)]), unit, moment
+                )
+                for value, moment in zip(call.arguments[1:], (start, end), strict=True)
             )
             return f"(({micros(end)} - {micros(start)}) DIV {step}L)"
         first, last = (floored(micros(x), step) for x in (start, end))
@@ -125,7 +127,7 @@ def _difference(call: Call, part: str, start: str, end: str) -> str:
 
 
 @rule("time_bucket", "any moment")
-def _bucket(call: Call, _: str, moment: str) -> str:
+def _bucket(call: FunctionCall, _: str, moment: str) -> str:
     if call.arguments[0].constant is None:
         raise NotPortable("time_bucket() of a width that is computed", "write it out")
     width = intervals.parse(call.arguments[0].constant)
@@ -133,11 +135,11 @@ def _bucket(call: Call, _: str, moment: str) -> str:
         raise NotPortable("time_bucket() by months", "use date_trunc()")
     count = micros(call.arguments[1].sql if call.type == INSTANT else moment)
     start = let(count, lambda n: f"timestamp_micros({n} - pmod({n} - {_MONDAY}L, {width.days * DAY + width.micros}L))")
-    return start if call.type == INSTANT else call.cast(Value(wall_clock(start, "UTC"), "TIMESTAMP"), call.type)
+    return start if call.type == INSTANT else call.cast(SparkValue(wall_clock(start, "UTC"), "TIMESTAMP"), call.type)
 
 
 @rule("timezone", "constant moment")
-def _in_zone(call: Call, zone: str, moment: str) -> str:
+def _in_zone(call: FunctionCall, zone: str, moment: str) -> str:
     if call.arguments[1].type == "DATE" or not ("/" in zone or zone.upper() == "UTC"):
         raise NotPortable(
             f"{call.arguments[1].type} AT TIME ZONE {zone!r}", "use a timestamp, and a zone like Asia/Tokyo"
@@ -147,17 +149,17 @@ def _in_zone(call: Call, zone: str, moment: str) -> str:
 
 
 @rule("strftime", "moment constant")
-def _strftime(call: Call, moment: str, format: str) -> str:
+def _strftime(call: FunctionCall, moment: str, format: str) -> str:
     zone = call.zone if call.arguments[0].type == INSTANT else "UTC"
     return formatted(moment, format, offset_text(call.arguments[0].sql, zone))
 
 
 @rule("strptime try_strptime", "text constant")
-def _strptime(call: Call, text: str, format: str) -> str:
+def _strptime(call: FunctionCall, text: str, format: str) -> str:
     moment = or_fail(text, lambda x: parsed(x, format), format) if call.name == "strptime" else parsed(text, format)
     return instant_of(moment, "UTC") if call.type == INSTANT else moment
 
 
 @rule("to_years to_months to_weeks to_days to_hours to_minutes to_seconds", "long")
-def _interval(call: Call, count: str) -> str:
+def _interval(call: FunctionCall, count: str) -> str:
     return intervals.times(intervals.spelt(intervals.UNITS[intervals.unit(call.name[3:])]), count)
