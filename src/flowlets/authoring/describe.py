@@ -12,8 +12,8 @@ from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.drawing.rows import draw_steps
 from flowlets.plan.op_tables import gist
 from flowlets.plan.wiring import WiredStep, outputs_of, wire_fragment
+from flowlets.project.badges import badge_of
 from flowlets.project.documents import inline
-from flowlets.project.listing import badge_of
 from flowlets.project.lookup import resolve
 from flowlets.project.pipelines import load_pipeline
 from flowlets.project.project import Project

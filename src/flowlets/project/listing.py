@@ -8,12 +8,10 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
-from flowlets.model.pipeline import Step
 from flowlets.project import history as recorded
 from flowlets.project.catalog import Kind, file_of
 from flowlets.project.index import Summary
 from flowlets.project.project import Project
-from flowlets.project.summaries import is_edited
 from flowlets.project.version_store import Meta, VersionStore, find_version_store, version_stores
 
 UseState = Literal["current", "outdated", "edited"]
@@ -168,27 +166,3 @@ def _entry(kind: Kind, name: str, version: int | None, state: str, summary: Summ
         summary.get("description", ""),
         error=error,
     )
-
-
-class Badge(NamedTuple):
-    id: str
-    title: str
-    version: int
-    newest: int | None  # None once it is deleted
-    state: UseState
-
-    def __str__(self) -> str:
-        if self.state == "edited":
-            return "edited"
-        return f"from {self.title} v{self.version}" + (f"  ↑ v{self.newest}" if self.state == "outdated" else "")
-
-
-def badge_of(project: Project, step: Step) -> Badge | None:
-    if not (use := step.flowlet or step.fragment):
-        return None
-    version_store = find_version_store(project.catalog, use.name)
-    newest = version_store.number(None) if version_store else None
-    files = [version_store.file(use.version), version_store.file(newest)] if version_store and newest else []
-    titles = [summary["name"] for summary in project.index.summaries(files) if "name" in summary]
-    state = use_state(use.version, newest or 0, edited=is_edited(step))
-    return Badge(version_store.id if version_store else use.name, [*titles, use.name][0], use.version, newest, state)

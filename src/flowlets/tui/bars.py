@@ -10,7 +10,7 @@ from flowlets.tui.kit.views import Dialog
 from flowlets.tui.upgrades.hints import hint_line
 
 if TYPE_CHECKING:
-    from flowlets.project.listing import Badge
+    from flowlets.project.badges import Badge
     from flowlets.tui.workbench import Workbench
 
 _GAP = ("  ", "")

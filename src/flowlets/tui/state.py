@@ -12,7 +12,8 @@ from flowlets.model.tables import Column
 from flowlets.tui.undo import UndoEntry, UndoStack
 
 if TYPE_CHECKING:
-    from flowlets.project.listing import Badge, Entry
+    from flowlets.project.badges import Badge
+    from flowlets.project.listing import Entry
 
 Point = tuple[str, int]  # a step, and the op after which the rows are taken; INPUT is before the first
 
@@ -71,7 +72,8 @@ class State:
         """From the listing, so that drawing it reads no file."""
         if not step or not (use := step.get("flowlet") or step.get("fragment")):
             return None
-        from flowlets.project.listing import Badge, use_state
+        from flowlets.project.badges import Badge
+        from flowlets.project.listing import use_state
 
         id = to_id(use["name"])
         entry = self.entries.get(Ref("flowlet" if "flowlet" in step else "fragment", id))

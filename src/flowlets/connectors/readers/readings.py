@@ -78,8 +78,8 @@ def by_cast(cell: str, held: str, wanted: str) -> Reading:
     fits = f"{value} IS NOT NULL"
     if held not in ("VARCHAR", "JSON"):
         fits += f" AND TRY(CAST(CAST({cell} AS {wanted}) AS {held})) IS NOT DISTINCT FROM {cell}"
-    elif (scratch := with_exact_numbers(wanted, lambda _: "DOUBLE")) != wanted:
-        fits += f" AND CAST({value} AS {scratch}) IS NOT DISTINCT FROM TRY(CAST({cell} AS {scratch}))"
+    elif (loose := with_exact_numbers(wanted, lambda _: "DOUBLE")) != wanted:
+        fits += f" AND CAST({value} AS {loose}) IS NOT DISTINCT FROM TRY(CAST({cell} AS {loose}))"
     elif wanted == "TIME":
         fits += " AND " + matching(cell, r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?")
     return Reading(wanted, value, fits)

@@ -9,7 +9,7 @@ from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.authoring.steps import nodes_of
 from flowlets.plan.drawing.lanes import cells
 from flowlets.plan.drawing.rows import DrawingRow, drawing
-from flowlets.project.listing import Badge, badge_of
+from flowlets.project.badges import Badge, badge_of
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
 
 if TYPE_CHECKING:

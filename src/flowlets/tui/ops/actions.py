@@ -76,7 +76,7 @@ def edit_shown(ui: Workbench) -> None:
 
 @action("ops.delete", "Delete the op or param", keys="d delete", panes="ops", hint="delete", needs=[_on("op", "param")])
 def delete(ui: Workbench) -> None:
-    from flowlets.authoring.drafts.draft import without_param
+    from flowlets.authoring.drafts.params import without_param
 
     row, draft = _row(ui), ui.draft
     if row.step is None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from flowlets.authoring.drafts.draft import Draft, Selection, Table, same, undeclared
+from flowlets.authoring.drafts.draft import Draft, Selection, Table, same
+from flowlets.authoring.drafts.params import undeclared
 from flowlets.model.errors import FlowletsError
 from flowlets.model.placeholders import names_in
 from flowlets.ops.registry import OPS, op_class

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from flowlets.authoring.drafts.draft import Draft, Table, changed, with_param
+from flowlets.authoring.drafts.draft import Draft, Table, changed
+from flowlets.authoring.drafts.params import with_param
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import NAME_TYPES, Param, ParamType

@@ -13,7 +13,7 @@ from flowlets.tui.kit.lines import Line
 
 if TYPE_CHECKING:
     from flowlets.authoring.adopt.adoption import Match
-    from flowlets.project.listing import Badge
+    from flowlets.project.badges import Badge
     from flowlets.tui.workbench import Workbench
 
 _MOST_PIPELINES = 200  # that are searched unasked

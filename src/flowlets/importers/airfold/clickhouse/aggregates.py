@@ -71,7 +71,7 @@ def _applied(
 ) -> ClickHouseValue:
     only_some = f" FILTER (WHERE {slots(tests, ' AND ', len(arguments))})" if tests else ""
     nullable = any(argument.nullable for argument in arguments)
-    value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, scratch=False)
+    value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, loose=False)
     return value.but(sql=value.sql + call.over, fixed=False, aggregated=value.aggregated or not call.over)
 
 

@@ -27,7 +27,7 @@ class ClickHouseValue:
     nullable: bool = False  # in ClickHouse, where it decides between NULL and 0 for a missing value
     nan: bool = False  # could be NaN, which DuckDB sorts and compares as the greatest number
     flag: bool = False  # a BOOLEAN here, but 0 or 1 in ClickHouse
-    scratch: bool = False  # needs brackets beside an operator
+    loose: bool = False  # needs brackets beside an operator
     fixed: bool = False  # the same in every row
     aggregated: bool = False
     literal: str | int | float | None = None
@@ -43,7 +43,7 @@ class ClickHouseValue:
 
     @property
     def operand(self) -> str:
-        return f"({self.sql})" if self.scratch else self.sql
+        return f"({self.sql})" if self.loose else self.sql
 
     @property
     def is_null(self) -> bool:
@@ -71,7 +71,7 @@ def literal(value: str | int | float) -> ClickHouseValue:
         return ClickHouseValue(sql, "DOUBLE", fixed=True, literal=value)
     # The result is a Jinja template that is handled line by line, so neither tags nor line ends may show in it.
     sql, breaks = re.subn(r"[\r\n]|\{(?=[{%#])", lambda found: f"' || chr({ord(found[0])}) || '", quote_text(value))
-    return ClickHouseValue(sql, "VARCHAR", scratch=bool(breaks), fixed=True, literal=value)
+    return ClickHouseValue(sql, "VARCHAR", loose=bool(breaks), fixed=True, literal=value)
 
 
 def column(sql: str, declared: Type) -> ClickHouseValue:
@@ -115,7 +115,7 @@ class TypeResolver:
         while nested:
             outline, nested = _BRACKETS.subn("", outline)
         inherited = {
-            "loose": " " in outline or (template == "{0}" and arguments[0].scratch),
+            "loose": " " in outline or (template == "{0}" and arguments[0].loose),
             "nullable": any(argument.nullable for argument in arguments),
             "nan": is_float(kind) and any(argument.nan for argument in arguments),
             "flag": kind == "BOOLEAN",
@@ -167,7 +167,7 @@ class TypeResolver:
             return self.cast(self.make(f"timezone({value.zone or self.zone}, to_timestamp(0))"), kind)
         empty = {"BOOLEAN": "false", "DATE": "DATE '1970-01-01'", "UUID": f"UUID '{'0' * 32}'", "JSON": "JSON '{}'"}
         if sql := "[]" if is_list(kind) else "MAP {}" if kind.startswith("MAP(") else empty.get(kind):
-            return self.make(sql, type=kind, scratch=False)
+            return self.make(sql, type=kind, loose=False)
         raise Unsupported(f"the default value of a {kind}")
 
     def or_default(self, value: ClickHouseValue) -> ClickHouseValue:
