@@ -1,4 +1,4 @@
-"""arg_max and arg_min with an ORDER BY for their ties, in a form that the engine runs without sorting every group."""
+"""Rewrites arg_max and arg_min with an ORDER BY for their ties, so that the engine need not sort every group."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ PICKS = (*HIGHEST, "arg_min", "argmin", "min_by")
 
 
 def quick_sql(query: Tree) -> str:
-    """The query's text. The tree keeps the plain form, which is what analysis and other engines know."""
+    """Write the query with the quick form. The tree keeps the plain one, which analysis and other engines know."""
     query = query.copy()
     for call in _ordered_picks(query):
         value, order = call.expressions

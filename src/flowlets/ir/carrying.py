@@ -15,6 +15,8 @@ from flowlets.ir.scope import Scope
 
 
 class Carried(NamedTuple):
+    """A relation that carries hidden columns, and where they came from."""
+
     rows: Relation  # with `hidden` after its other columns
     hidden: tuple[str, ...]
     start: Relation  # where they came from, as it was
@@ -22,7 +24,7 @@ class Carried(NamedTuple):
 
 
 class Carrier:
-    """Knows the relations of ops. `widened` gives a relation with the hidden columns, if it is where they start."""
+    """Carries hidden columns through ops. `widened` gives a relation with them, if it is where they start."""
 
     def __init__(self, scope: Scope, widened: Callable[[Relation], Relation | None]) -> None:
         self.scope, self._widened = scope, widened
@@ -66,7 +68,7 @@ class Carrier:
 def op_with(
     op: Relation, query: exp.Select, added: Mapping[str, exp.Expr], inputs: Sequence[Relation], scope: Scope
 ) -> Relation:
-    """An op's relation anew, from a copy of its query, with more columns before its order keys."""
+    """Build an op's relation again from a copy of its query, with more columns before its order keys."""
     visible = len(op.columns)
     query.set("expressions", [*query.expressions[:visible], *trees.aliased(added), *query.expressions[visible:]])
     scope.bound.update(op.values)

@@ -56,7 +56,10 @@ class _Parser(DuckDBParser):
     LAMBDAS = {token: parse for token, parse in DuckDBParser.LAMBDAS.items() if token != TokenType.ARROW}
 
     def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> Any:
-        """sqlglot knows no ORDER BY or LIMIT after a PIVOT statement, so they go on a SELECT around it."""
+        """Parse a PIVOT statement.
+
+        sqlglot knows no ORDER BY or LIMIT after a PIVOT statement, so they go on a SELECT around it.
+        """
         pivot = super()._parse_simplified_pivot(is_unpivot)
         if not self._match_set((TokenType.ORDER_BY, TokenType.LIMIT, TokenType.OFFSET), advance=False):
             return pivot
@@ -68,7 +71,10 @@ class _Generator(DuckDBGenerator):
     MULTI_ARG_DISTINCT = True  # as in string_agg(DISTINCT name, ', ')
 
     def interval_sql(self, expression: exp.Interval) -> str:
-        """The parser splits '5 mins' in two, but only a unit's full name may stand outside the quotes."""
+        """Write an INTERVAL.
+
+        The parser splits '5 mins' in two, but only a unit's full name may stand outside the quotes.
+        """
         amount, unit = expression.this, expression.text("unit").upper()
         if amount and amount.is_string and unit and unit.removesuffix("S") not in _UNIT_WORDS:
             return f"INTERVAL {quote_text(f'{amount.name} {unit}')}"
@@ -90,7 +96,7 @@ class _Generator(DuckDBGenerator):
 
 
 def parse(text: str) -> list[Tree]:
-    """The statements of `text`."""
+    """Parse `text` into its statements."""
     try:
         tokens = DIALECT.tokenize(text)
         _refuse_deep_nesting(tokens)
@@ -115,21 +121,24 @@ def to_sql(tree: Tree, *, pretty: bool = False) -> str:
 
 
 def select_sql(query: exp.Select) -> tuple[list[str], str]:
-    """The text of each projection, and of the clauses after them."""
+    """Write the text of each projection, and of the clauses after them."""
     clauses = exp.Select()
     clauses.args = {**query.args, "expressions": []}  # not through `set`, which would take the nodes from `query`
     return [_projection_sql(node) for node in query.expressions], to_sql(clauses).removeprefix("SELECT")
 
 
 def _projection_sql(projection: Tree) -> str:
-    """Most projections hand a column on, and with hundreds of them the generator would be most of the planning."""
+    """Write one projection.
+
+    Most projections hand a column on, and with hundreds of them the generator would be most of the planning.
+    """
     if type(projection) is exp.Column and not projection.args.get("table"):
         return quote_name(projection.args["this"].args["this"])
     return to_sql(projection)
 
 
 def _refuse_deep_trees(level: list[Tree]) -> None:
-    """A long sum has no brackets, but each of its terms is a level."""
+    """Refuse a tree with too many levels. A long sum has no brackets, but each of its terms is a level."""
     for _ in range(limits.EXPRESSION_DEPTH):
         if not (level := [child for node in level for child in node.iter_expressions()]):
             return

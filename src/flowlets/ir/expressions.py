@@ -20,7 +20,10 @@ _SESSION_WORDS = (exp.CurrentUser, exp.CurrentRole, exp.CurrentCatalog, exp.Sess
 
 
 def read_expression(text: str, rows: Relation, level: Level = "row") -> exp.Paren:
-    """The tree, in a Paren so that its top can be replaced like any other node."""
+    """Parse an expression and resolve its columns.
+
+    The tree comes in a Paren, so that its top can be replaced like any other node.
+    """
     holder = exp.Paren(this=parse_expression(text).copy())
     for call in holder.find_all(exp.Anonymous):
         _refuse_misplaced_call(call, level)
@@ -36,7 +39,7 @@ def read_expression(text: str, rows: Relation, level: Level = "row") -> exp.Pare
 
 @lru_cache(maxsize=2048)
 def parse_expression(text: str) -> Tree:
-    """The result is shared: copy it before changing it."""
+    """Parse and check one expression. The result is shared: copy it before changing it."""
     limits.at_most(len(text), limits.EXPRESSION_CHARACTERS, "characters in an expression")
     statements = parse(text)
     if len(statements) != 1:
@@ -63,7 +66,7 @@ _VALUES = (exp.Condition, exp.Interval, exp.Tuple, exp.Filter, exp.IgnoreNulls, 
 
 
 def window_calls(holder: Tree) -> list[tuple[str, Tree]]:
-    """Each aggregate or window function by name, with its FILTER or IGNORE NULLS: what an OVER goes after."""
+    """List each aggregate or window function by name, with its FILTER or IGNORE NULLS: what an OVER goes after."""
     calls = []
     for call in holder.find_all(exp.Anonymous):
         if (name := call.name.lower()) in functions.AGGREGATES or name in functions.WINDOWS:

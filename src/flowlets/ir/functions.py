@@ -1,4 +1,4 @@
-"""What the planner must know about DuckDB's functions. A test holds these lists against the engine."""
+"""Classifies DuckDB's functions for the planner. A test holds these lists against the engine."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _CLOCK_WORDS = (exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp, exp.Loca
 
 
 def called(node: Tree) -> str | None:
-    """The lower-case name of the function that `node` calls."""
+    """Return the lower-case name of the function that `node` calls."""
     return node.name.lower() if isinstance(node, exp.Anonymous) else None
 
 
@@ -72,7 +72,7 @@ def filtered(call: Tree, conditions: Iterable[Tree | None]) -> Tree:
 
 
 def with_filter(call: Tree) -> tuple[Tree, Tree | None]:
-    """The call with its FILTER, if it has one, and the condition."""
+    """Widen a call to its FILTER, if it has one. Also returns the condition."""
     if isinstance(call.parent, exp.Filter) and call.arg_key == "this":
         return call.parent, call.parent.expression.this
     return call, None

@@ -1,4 +1,4 @@
-"""merge(column): the rows of a target, combined from their partial states. Also its ClickHouse spellings."""
+"""Expands merge(column), which combines a target's rows from their partial states, and its ClickHouse spellings."""
 
 from __future__ import annotations
 
@@ -79,13 +79,13 @@ def merged_column(call: exp.Anonymous) -> exp.Column:
 
 
 def with_states(rows: Relation) -> Relation | None:
-    """A target, with its state columns."""
+    """Read a target with its state columns. None for any other relation."""
     states = rows.scan.states() if rows.scan and rows.scan.states else None
     return from_scan(states.scan, rows.label, rows.place, in_order=rows.in_order) if states else None
 
 
 def expand(call: exp.Anonymous, carried: Carried | None, scope: Scope, table: str | None = None) -> None:
-    """Put in its place an aggregate over the states, which `table` holds."""
+    """Replace a merge() call with an aggregate over the states, which `table` holds."""
     name = merged_column(call).name
     merge = _merge_of(name, carried, scope)
     spelling, allowed = call.meta.get(_MERGED, ("", None))

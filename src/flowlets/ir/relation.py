@@ -1,4 +1,4 @@
-"""A node of the plan: one SELECT over earlier nodes, which knows its columns and its order."""
+"""Defines the plan's node: one SELECT over earlier nodes, which knows its columns and its order."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class OrderKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """The run fails if `offenders` has a row. `explain` gets the first, with its cells as text."""
+    """A condition on a run: it fails if `offenders` has a row. `explain` gets the first, with its cells as text."""
 
     offenders: Relation
     explain: Callable[[Mapping[str, str | None]], FlowletsError]
@@ -52,6 +52,8 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Relation:
+    """One SELECT over earlier relations, keyed by its content."""
+
     key: str  # equal keys mean equal rows, unless `reads_clock`
     columns: tuple[Column, ...]
     order: tuple[OrderKey, ...]
@@ -120,7 +122,7 @@ def order_clause(sorts: Sequence[SortKey]) -> exp.Order | None:
 def upstream(
     roots: Iterable[Relation], *, stop: Callable[[Relation], bool] = lambda _: False, with_checks: bool = False
 ) -> Iterator[Relation]:
-    """`roots` and all that they read, each once, inputs first. It goes no further than a relation that is a `stop`."""
+    """Yield `roots` and all that they read, each once, inputs first. It goes no further than a `stop`."""
     seen: set[str] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:

@@ -1,4 +1,4 @@
-"""What an op builds its relations with."""
+"""Builds and binds relations for ops and SQL steps."""
 
 from __future__ import annotations
 
@@ -35,14 +35,16 @@ class Backend(Protocol):
         """Whether a scan, a filter and a projection leave rows in order."""
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
-        """The columns of a query that reads no table."""
+        """Find the columns of a query that reads no table."""
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
-        """The first rows, as text. Raises NeedsData where there are none to read."""
+        """Read the first rows, as text. Raises NeedsData where there are none to read."""
 
 
 @dataclass(frozen=True)
 class Scope:
+    """Builds the relations of one step or op, and gathers its bound values and rejects."""
+
     backend: Backend
     stream: Callable[[str], Relation]  # the other streams that may be read here
     salt: str = ""  # differs from plan to plan
@@ -55,11 +57,11 @@ class Scope:
         return replace(self, place=self.place.at(*keys, label=label))
 
     def identity(self) -> object:
-        """What sets a random relation apart from another of the same text."""
+        """Return what sets a random relation apart from another of the same text."""
         return self.salt, self.place.keys, self.place.labels
 
     def value(self, value: values.Scalar) -> Tree:
-        """`value` as a bound parameter. It travels as text, which the engine casts exactly."""
+        """Bind `value` as a parameter. It travels as text, which the engine casts exactly."""
         if value is None:
             return exp.Null()
         text, type_name = values.as_text(value), values.type_of(value)
@@ -75,11 +77,11 @@ class Scope:
         return f"({to_sql(self.value(value))})"
 
     def readable(self, sql: str) -> str:
-        """An expression with its bound values written out, for a message."""
+        """Write out the bound values of an expression, for a message."""
         return " ".join(VALUE_NAME.sub(lambda found: values.literal(self.bound[found[1]]), sql).split())
 
     def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:
-        """An author's expression, found at `keys` of the op."""
+        """Read an author's expression, found at `keys` of the op."""
         with error_context(Location(keys=keys)):
             holder = read_expression(text, rows, level)
             if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
@@ -92,7 +94,10 @@ class Scope:
         return tree
 
     def spell_type_sizes(self, tree: Tree) -> bool:
-        """The engine takes no parameter in DECIMAL(18, n), so a whole number is written out. Whether there was any."""
+        """Write out the params that are sizes of types, and return whether there were any.
+
+        The engine takes no parameter in DECIMAL(18, n).
+        """
         sizes = [size for size in tree.find_all(exp.DataTypeParam) if size.find(exp.Placeholder)]
         for size in sizes:
             if not re.fullmatch("[0-9]{1,9}", text := self._text_of(size.this) or ""):
@@ -109,7 +114,7 @@ class Scope:
         where: Tree | None = None,
         **clauses: object,
     ) -> Relation:
-        """A SELECT over `rows`: by default of the same columns, in the same order."""
+        """Build a SELECT over `rows`: by default of the same columns, in the same order."""
         query = self.query(
             trees.columns(rows.columns) if projections is None else projections,
             rows.sorts() if order is None else order,
@@ -168,7 +173,7 @@ class Scope:
     def checked(
         self, rows: Relation, offenders: Relation, explain: Callable[[Mapping[str, str | None]], FlowletsError]
     ) -> Relation:
-        """`rows`, but a run that reads them fails if there are `offenders`."""
+        """Add a check to `rows`: a run that reads them fails if there are `offenders`."""
         return replace(rows, key=content_key(rows.key, offenders.key), checks=(*rows.checks, Check(offenders, explain)))
 
     def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
@@ -182,7 +187,7 @@ class Scope:
         return {name: self.bound[name] for name in VALUE_NAME.findall(sql) if name in self.bound}
 
     def describe(self, sql: str, inputs: Iterable[Relation]) -> tuple[Column, ...]:
-        """The columns of `sql`, found by binding it over stand-ins of its inputs."""
+        """Find the columns of `sql` by binding it over stand-ins of its inputs."""
         stand_ins = []
         for index, relation in enumerate({node.name: node for node in inputs}.values()):
             sql = sql.replace(relation.name, f"input_{index}")  # the same shape over other rows is bound once
@@ -190,7 +195,10 @@ class Scope:
         return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
 
     def _bound(self, tree: Tree, nodes: Sequence[Tree], inputs: Sequence[Relation]) -> tuple[str, tuple[Column, ...]]:
-        """The SQL and its columns. Of a plain SELECT over one input, the engine binds only what is computed."""
+        """Write a tree's SQL and find its columns.
+
+        Of a plain SELECT over one input, the engine binds only what is computed.
+        """
         if not isinstance(tree, exp.Select) or len(inputs) != 1 or not tree.args.get("from_") or tree.args.get("joins"):
             return (sql := to_sql(tree)), self.describe(sql, inputs)
         (texts, clauses), rows = select_sql(tree), inputs[0]
@@ -234,12 +242,15 @@ class Scope:
 
 
 def value_name(text: str) -> str:
-    """Named by content, so that equal SQL means equal rows, and plans can be put together without clashes."""
+    """Name a bound value by its content.
+
+    So equal SQL means equal rows, and plans can be put together without clashes.
+    """
     return f"v_{content_key(text)}"
 
 
 def stand_in(columns: Iterable[Column]) -> str:
-    """One row of typed NULLs."""
+    """Write a query for one row of typed NULLs."""
     return "SELECT " + ", ".join(f"CAST(NULL AS {column.type}) AS {quote_name(column.name)}" for column in columns)
 
 
@@ -278,6 +289,6 @@ def _has_long_list(nodes: Iterable[Tree]) -> bool:
 
 
 def _working_nodes(query: Tree) -> list[Tree]:
-    """Every node but those of projections that only hand a column on."""
+    """List every node but those of projections that only hand a column on."""
     parts = (part for part in query.iter_expressions() if not isinstance(part.unalias(), exp.Column))
     return [node for part in parts for node in part.walk()]

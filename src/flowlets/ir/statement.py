@@ -1,4 +1,4 @@
-"""A relation, with all that it reads, as one SQL statement."""
+"""Writes a relation, with all that it reads, as one SQL statement."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_COPIES = 16
 def statement(
     select: str, reads: Sequence[Relation], columns: Sequence[Column] = (), held: Held | None = None
 ) -> Query:
-    """`select` may name any of `reads`."""
+    """Put the relations that `select` needs before it, as CTEs. It may name any of `reads`."""
     held = held or {}
     relations = list(upstream(reads, stop=lambda relation: relation.key in held))
     computed = [relation for relation in relations if relation.key not in held]
@@ -46,17 +46,17 @@ def statement(
 
 
 def select_rows(relation: Relation, held: Held | None = None, *, as_text: bool = False, tail: str = "") -> Query:
-    """The visible columns, in order. `tail` is a LIMIT or the like."""
+    """Select the visible columns, in order. `tail` is a LIMIT or the like."""
     return statement(_select(relation, as_text=as_text) + tail, [relation], relation.columns, held)
 
 
 def select_all(relation: Relation, held: Held | None = None) -> Query:
-    """Every column, the hidden ones too: what a held table is made of."""
+    """Select every column, the hidden ones too: what a held table is made of."""
     return statement(f"SELECT * FROM {relation.name}", [relation], relation.all_columns, held)
 
 
 def standalone(relation: Relation) -> str:
-    """One statement for people to read and for plain DuckDB to run. It fails where a run would."""
+    """Write one statement for people to read and for plain DuckDB to run. It fails where a run would."""
     everything = list(upstream([relation], with_checks=True))
     checks = {check.offenders.key: (relation, check.offenders) for relation in everything for check in relation.checks}
     guards = [_guard(checked, offenders) for checked, offenders in checks.values()]
@@ -79,7 +79,10 @@ def standalone(relation: Relation) -> str:
 
 
 def _overused(relations: Sequence[Relation], reads: Sequence[Relation], shared: set[str]) -> set[str]:
-    """The engine copies a relation into each reader, so steps that each read the last twice would double its plan."""
+    """Find the relations to compute once because they would be copied too often.
+
+    The engine copies a relation into each reader, so steps that each read the last twice would double its plan.
+    """
     copies, found = Counter(relation.key for relation in reads), set()
     for relation in reversed(relations):
         if relation.key not in shared and relation.inputs and copies[relation.key] > _MOST_COPIES:
@@ -103,7 +106,7 @@ def _select(relation: Relation, *, as_text: bool = False, source: str | None = N
 
 
 def _readable_names(relations: Sequence[Relation]) -> dict[str, str]:
-    """Numbered, so that none is the name of a stream that a SQL step reads."""
+    """Name the relations for people. They are numbered, so that none is the name of a stream that a SQL step reads."""
     return {
         relation.name: quote_name(f"{number}_{to_identifier(relation.label)}")
         for number, relation in enumerate(relations, 1)

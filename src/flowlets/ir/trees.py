@@ -1,4 +1,4 @@
-"""Short ways to build SQL trees."""
+"""Builds small SQL trees."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def call(function: str, *arguments: Tree) -> Tree:
 
 
 def data_type(spelling: str) -> exp.DataType:
-    """A type as the engine spelt it. The spelling is kept, since sqlglot does not know every type."""
+    """Make a type node that keeps the engine's spelling, since sqlglot does not know every type."""
     node = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=spelling)
     node.meta["spelling"] = spelling
     return node
@@ -78,7 +78,7 @@ def all_of(conditions: Iterable[Tree]) -> Tree:
 
 
 def truth(condition: Tree) -> Tree:
-    """True or false, never NULL."""
+    """Make a condition true or false, never NULL."""
     return call("coalesce", cast(condition, "BOOLEAN"), exp.Boolean(this=False))
 
 
@@ -87,7 +87,7 @@ def case(branches: Iterable[tuple[Tree, Tree]], otherwise: Tree | None = None) -
 
 
 def sql(template: str, **parts: Tree) -> Tree:
-    """The expression `template`, with a copy of each part in place of its $name."""
+    """Parse the expression `template`, and put a copy of each part in place of its $name."""
     holder = exp.Paren(this=_parsed(template).copy())
     for hole in list(holder.find_all(exp.Placeholder)):
         hole.replace(wrapped(parts[hole.name].copy()))

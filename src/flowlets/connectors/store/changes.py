@@ -1,4 +1,4 @@
-"""What can happen to a table of rows: more come, a batch goes, and small parts become one."""
+"""Changes a stored table: adds rows, retracts a batch, and compacts small parts."""
 
 from __future__ import annotations
 
@@ -20,23 +20,25 @@ _FULL_ROWS, _FULL_BYTES = 500_000, 32 * 2**20
 
 
 def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
-    """`manifest` with `rows` after its own. They are on disk, and yet to be committed."""
+    """Write `rows` as a new part, and return the manifest that lists it. The caller commits."""
     added = parts.write_new(writer, cursor, rows, manifest.next_row)
     return manifest._replace(parts=manifest.parts + added, next_row=added[0].end if added else manifest.next_row)
 
 
 def with_rejects(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
+    """Write rejected rows as a new part, and return the manifest that lists it."""
     added = with_rows(writer, cursor, manifest._replace(parts=manifest.rejects), rows)
     return added._replace(parts=manifest.parts, rejects=added.parts)
 
 
 def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
-    """`manifest` holds the batch's rows."""
+    """Log the batch and commit `manifest`, which holds its rows."""
     log_bytes = Log(writer.folder, writer.manifest).append("ingest", batch)
     writer.commit(manifest._replace(last_batch=batch.number, log_bytes=log_bytes))
 
 
 def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
+    """Remove a batch's rows and rejects, in one commit."""
     manifest, end = writer.manifest, batch.start + batch.rows
     manifest = manifest._replace(
         parts=_without(writer, cursor, manifest.parts, range(batch.start, end)),
@@ -47,7 +49,10 @@ def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
 
 
 def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column]) -> None:
-    """A commit of its own, which changes no row. `columns` hold every stored value. If it fails, nothing is lost."""
+    """Merge small parts, in a commit that changes no row.
+
+    `columns` hold every stored value. If it fails, nothing is lost.
+    """
     before = writer.manifest
     try:
         with translating():
@@ -64,7 +69,7 @@ def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column])
 
 
 def _without(writer: Writer, cursor: Cursor, held: Sequence[Part], numbers: range) -> tuple[Part, ...]:
-    """The rows of one batch are always in one part."""
+    """Rewrite the parts without the rows of these numbers. The rows of one batch are always in one part."""
     kept: list[Part] = []
     for part in held:
         if not (numbers and part.start <= numbers.start < part.end):
@@ -81,7 +86,10 @@ def _merged(writer: Writer, cursor: Cursor, held: tuple[Part, ...], columns: Seq
 
 
 def _worth_merging(all_parts: Sequence[Part]) -> int:
-    """How many of the last parts. Each row's part at least doubles, so a row is rewritten only a few times."""
+    """Count the last parts that should become one.
+
+    Each row's part at least doubles, so a row is rewritten only a few times.
+    """
     best = total = largest = 0
     for count, part in enumerate(reversed(all_parts), 1):
         if part.rows >= _FULL_ROWS or part.bytes >= _FULL_BYTES:

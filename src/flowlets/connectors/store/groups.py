@@ -22,7 +22,10 @@ _VALUES_PER_GROUP = 16  # so many values in a list state weigh as much as one mo
 def with_groups(
     writer: Writer, run: Run, manifest: Manifest, rollup: Rollup, columns: Sequence[Column], checked: Sequence[Relation]
 ) -> Manifest:
-    """`manifest` with the groups of `rollup` merged in. `columns` are the target's, then the hidden ones."""
+    """Merge the groups of `rollup` into the stored ones, and return the new manifest.
+
+    `columns` are the target's, then the hidden ones.
+    """
     run.prepare([rollup.groups])
     run.hold(rollup.groups)
     batch, keys = run.held[rollup.groups.key], [quote_name(key.name) for key in rollup.keys]
@@ -50,7 +53,7 @@ def with_groups(
 
 
 def _merged(run: Run, rollup: Rollup, batch: str, old: str) -> str:
-    """A table like `batch`, in which each group also holds what was stored of it."""
+    """Combine the batch's groups with their stored states, and return the name of the table that holds them."""
     hidden = ", ".join(quote_name(column.name) for column in rollup.groups.columns[len(rollup.aggregate.columns) :])
     values = {key.name: quote_name(key.name) for key in rollup.keys} | dict(rollup.combined)
     cells = ", ".join(

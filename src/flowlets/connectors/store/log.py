@@ -1,4 +1,4 @@
-"""The log of a table's batches: a line of JSON for each that came or went. The manifest says how much counts."""
+"""Logs a table's batches, one line of JSON for each ingest or retraction. The manifest says how much is committed."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _LOG = "batches.ndjson"
 
 
 class Batch(NamedTuple):
+    """One ingest, as the log records it."""
+
     number: int
     key: str | None
     rows: int
@@ -28,11 +30,13 @@ class Batch(NamedTuple):
 
 
 class Log:
+    """The committed part of a table's batch log."""
+
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._path, self._size = folder / _LOG, manifest.log_bytes
 
     def batches(self) -> list[Batch]:
-        """Those that stand, oldest first."""
+        """List the batches that were not retracted, oldest first."""
         standing: dict[int, Batch] = {}
         with self._content() as content:
             for entry in json.loads(b"[" + content[: self._size].rstrip().replace(b"\n", b",") + b"]"):
@@ -43,7 +47,10 @@ class Log:
         return list(standing.values())
 
     def with_key(self, key: str) -> Batch | None:
-        """Only the key's last line is parsed. Quotes in JSON text are escaped, so no value can pass for a key."""
+        """Find the batch with this idempotency key, unless it was retracted.
+
+        Only the key's last line is parsed. Quotes in JSON text are escaped, so no value can pass for a key.
+        """
         with self._content() as content:
             if (at := content.rfind(f'"key": {json.dumps(key)},'.encode(), 0, self._size)) < 0:
                 return None
@@ -51,7 +58,7 @@ class Log:
             return Batch(*(entry[field] for field in Batch._fields)) if entry["event"] == "ingest" else None
 
     def append(self, event: str, batch: Batch) -> int:
-        """Returns the `log_bytes` that commits the line."""
+        """Write a line, and return the `log_bytes` that commits it."""
         line = json.dumps({"event": event, **batch._asdict()}).encode() + b"\n"
         with explaining("write", self._path), open(self._path, "ab") as file:
             if file.tell() < self._size:

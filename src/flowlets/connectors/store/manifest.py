@@ -1,4 +1,7 @@
-"""The manifest: all that is true of a table after one commit. Users' stores hold it: a change needs a new FORMAT."""
+"""Reads and writes the manifest, which describes a table after one commit.
+
+Users' stores hold it: a change needs a new FORMAT.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,8 @@ class Part(NamedTuple):
 
 
 class Manifest(NamedTuple):
+    """The state of a table after one commit."""
+
     commit: str = ""  # random, and new with each commit
     lineage: str = ""  # random, and new whenever rows go; while it stays, rows are only added
     next_row: int = 0
@@ -48,7 +53,7 @@ class Manifest(NamedTuple):
 
     @property
     def inputs(self) -> dict[str, dict[str, Any]]:
-        """In a target, the mark of each source that its rows were made from."""
+        """The watermark of each source that a target's rows were made from."""
         return self.made_from["inputs"] if self.made_from else {}
 
     @property

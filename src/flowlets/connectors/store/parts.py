@@ -36,7 +36,7 @@ _OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GR
 
 
 def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
-    """The rows from number `since` on. A column that a part lacks is NULL."""
+    """Read a snapshot's rows from number `since` on. A column that a part lacks is NULL."""
     parts = [part for part in snapshot.manifest.parts if part.end > since]
     sql = select(snapshot.folder, parts, columns)
     whole = all(part.start >= since for part in parts)
@@ -53,7 +53,7 @@ def scan_rejects(snapshot: Snapshot) -> Scan | None:
 
 
 def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> str:
-    """`columns`, then each row's number."""
+    """Write the SQL that reads `columns` from the parts, then each row's number."""
     if not parts:
         nulls = [f"CAST(NULL AS {column.type})" for column in columns]
         return f"{selection(columns, nulls, 'CAST(0 AS BIGINT)')} WHERE false"
@@ -67,7 +67,10 @@ def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> st
 
 
 def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[Part, ...]:
-    """One part, or none for no rows. The rows are numbered from `start`, in the order in which they come."""
+    """Write rows as one part, or as none if there are no rows.
+
+    They are numbered from `start`, in the order in which they come.
+    """
     numbered = f"SELECT *, row_number() OVER () + {start - 1} AS {ROW} FROM ({rows.sql})"
     written = _write(writer, cursor, rows._replace(sql=numbered))
     return tuple(part._replace(start=start, end=start + part.rows) for part in written)
@@ -76,7 +79,7 @@ def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[
 def rewrite(
     writer: Writer, cursor: Cursor, parts: Sequence[Part], columns: Sequence[Column], where: str = "true"
 ) -> tuple[Part, ...]:
-    """Parts that follow each other as one, or as none. The rows keep their numbers."""
+    """Write consecutive parts again as one, or as none if no row is left. The rows keep their numbers."""
     rows = Query(f"SELECT * FROM ({select(writer.folder, parts, columns)}) WHERE {where}", tuple(columns))
     return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in _write(writer, cursor, rows))
 
@@ -96,7 +99,10 @@ def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
 
 
 def unchanged(column: Column) -> str:
-    """The value from the table `given`, in the column's type. A plain cast to DECIMAL or DOUBLE would round it."""
+    """Write the SQL that casts a value of the table `given` to the column's type, or fails if that loses digits.
+
+    A plain cast to DECIMAL or DOUBLE would round it.
+    """
     given = f"given.{quote_name(column.name)}"
     cast = f"CAST({given} AS {column.type})"
     if not re.fullmatch(r"DECIMAL\([0-9,]+\)|DOUBLE", column.type):
@@ -116,7 +122,10 @@ _proven: set[tuple[str, str, str | None, str]] = set()  # a part never changes, 
 
 
 def require_lossless(engine: Engine, job: Job, snapshot: Snapshot, columns: Sequence[Column]) -> None:
-    """Errors are placed at keys of the source's definition."""
+    """Refuse `columns` if they would change or drop a stored value.
+
+    Errors are placed at keys of the source's definition.
+    """
     declared = {name.lower(): type_name for name, type_name in columns}
     for part in snapshot.manifest.parts:
         for held in part.columns if part.columns != columns else ():
@@ -134,7 +143,7 @@ def require_lossless(engine: Engine, job: Job, snapshot: Snapshot, columns: Sequ
 def _first_loss(
     engine: Engine, job: Job, snapshot: Snapshot, part: Part, held: Column, wanted: str | None
 ) -> str | None:
-    """A value that does not come back from the type `wanted` as it was."""
+    """Find a value that does not come back from the type `wanted` as it was."""
     cell = quote_name(held.name)
     back = f"TRY_CAST(TRY_CAST({cell} AS {wanted}) AS {held.type})" if wanted else "NULL"
     rows = select(snapshot.folder, [part], [held])

@@ -37,13 +37,15 @@ _leases: weakref.WeakValueDictionary[tuple[Path, int, str], Snapshot] = weakref.
 
 
 class Table:
+    """The folder of one stored source or target."""
+
     def __init__(self, store: Path, name: str) -> None:
         self.name = name
         self.folder = (store / "sources" / name.lower()).absolute()
         self._manifest = self.folder / _MANIFEST
 
     def manifest(self) -> Manifest:
-        """With no lease on its parts."""
+        """Read the current manifest, with no lease on its parts."""
         with explaining("read", self._manifest):
             file = self._open()
             if not file:
@@ -52,7 +54,7 @@ class Table:
                 return decode(file.read(), self._manifest)
 
     def snapshot(self) -> Snapshot:
-        """It writes nothing, and does not wait for a writer."""
+        """Lease the current commit for reading. It writes nothing, and does not wait for a writer."""
         with explaining("read", self._manifest):
             while file := self._open():
                 with file:
@@ -63,7 +65,7 @@ class Table:
 
     @contextmanager
     def writing(self, job: Job) -> Iterator[Writer]:
-        """Wait for other writers. Whatever the block leaves uncommitted is removed."""
+        """Take the table's write lock, waiting for other writers. Whatever the block leaves uncommitted is removed."""
         with explaining("write", self.folder):
             self.folder.mkdir(0o770, parents=True, exist_ok=True)  # or any user of the host could do without a token
             lock = open(self.folder / "lock", "ab")  # noqa: SIM115 (the block's own errors are not about this file)
@@ -111,18 +113,19 @@ class Table:
 
 
 class Writer:
-    """The one who may add files to a table's folder, and commit."""
+    """Adds files to a table's folder and commits, while it holds the write lock."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
 
     def new_part(self) -> Path:
+        """Choose the path of a new part."""
         if not self.manifest.commit:  # so that parts with no manifest always mean damage, and are never swept
             self.commit(self.manifest)
         return self.folder / f"{_random()}.parquet"
 
     def commit(self, manifest: Manifest, *, rows_went: bool = False) -> None:
-        """All or nothing, and durable once it returns. The new parts have been synced."""
+        """Swap in `manifest`: all or nothing, and durable once it returns. The new parts have been synced."""
         lineage = _random() if rows_went or not self.manifest.lineage else self.manifest.lineage
         manifest = manifest._replace(commit=_random(), lineage=lineage)
         with explaining("write", self.folder):
@@ -137,7 +140,7 @@ class Writer:
 
 
 def _leased(folder: Path, manifest: Manifest, locked: int) -> Snapshot:
-    """A lease takes a file descriptor, so the readers of one commit share it."""
+    """Get the snapshot of a locked manifest. A lease takes a file descriptor, so the readers of one commit share it."""
     key = (folder, os.fstat(locked).st_ino, manifest.commit)
     if snapshot := _leases.get(key):
         return snapshot

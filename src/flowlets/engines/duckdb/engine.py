@@ -1,4 +1,4 @@
-"""The embedded DuckDB: one database that runs queries, and an empty, sandboxed one that finds their columns."""
+"""Opens the embedded DuckDB: one database that runs queries, and an empty, sandboxed one that finds their columns."""
 
 from __future__ import annotations
 
@@ -36,15 +36,17 @@ class EngineError(FlowletsError):
 
 
 class Engine:
+    """The database that runs a project's queries."""
+
     def __init__(self, timezone: str, scratch: Path, memory_limit: str | None = None) -> None:
-        """`scratch` is a folder that only the owner can read, for what does not fit in memory."""
+        """Open the database. `scratch` is a folder that only the owner can read, for what does not fit in memory."""
         self.timezone = timezone
         limit = {"memory_limit": memory_limit} if memory_limit else {}
         self._database = connect(timezone, temp_directory=str(scratch), **limit)
 
     @contextmanager
     def cursor(self, job: Job) -> Iterator[Cursor]:
-        """A cursor that `job` can cancel, and whose errors come out as ours. Its temp tables go with it."""
+        """Open a cursor that `job` can cancel, and whose errors come out as ours. Its temp tables go with it."""
         with self._database.cursor() as cursor, job.running(cursor.interrupt, cursor.query_progress), translating():
             if job.watched:
                 cursor.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
@@ -60,6 +62,7 @@ def connect(timezone: str, **settings: str | bool | int) -> Cursor:
 
 @contextmanager
 def translating() -> Iterator[None]:
+    """Turn DuckDB's errors in the block into ours."""
     try:
         yield
     except duckdb.InterruptException as error:
@@ -88,7 +91,10 @@ _NO_COLUMN = re.compile(
 
 
 class Binder:
-    """Whatever binds here reads nothing but its stand-ins, which makes this the second guard on SQL steps."""
+    """Finds the columns of queries, in an empty database.
+
+    Whatever binds here reads nothing but its stand-ins, which makes this the second guard on SQL steps.
+    """
 
     def __init__(self, timezone: str) -> None:
         self._sandbox = connect(timezone, enable_external_access=False, threads=1)
@@ -100,7 +106,7 @@ class Binder:
         return self._cached(sql, tuple(values.items()))
 
     def function_names(self) -> list[str]:
-        """For completion."""
+        """List the functions that completion offers."""
         with self._lock:
             found = self._sandbox.execute(
                 "SELECT DISTINCT function_name FROM duckdb_functions() "

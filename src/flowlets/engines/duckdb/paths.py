@@ -13,7 +13,7 @@ GLOB = re.compile(r"[*?\[]")
 
 
 def path_list(paths: Iterable[Path]) -> str:
-    """Paths as SQL, in which DuckDB finds no glob."""
+    """Write paths as a SQL list, in which DuckDB finds no glob."""
     texts = [GLOB.sub(r"[\g<0>]", str(path)) for path in paths]
     for text in texts:
         if re.search("[\ud800-\udfff]", text):

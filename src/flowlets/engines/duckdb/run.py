@@ -16,10 +16,12 @@ from flowlets.model.names import quote_name
 from flowlets.model.tables import Query
 
 _LONGEST_CHAIN = 120  # the optimizer's time grows faster than a statement's depth
-_OF_THE_DATA = ("Conversion", "Invalid Input", "Out of Range")
+_DATA_ERRORS = ("Conversion", "Invalid Input", "Out of Range")
 
 
 class Run:
+    """One run of relations on a cursor, with the tables that it has held and the checks that have passed."""
+
     def __init__(self, cursor: Cursor, job: Job) -> None:
         self.cursor, self.job = cursor, job
         self.held: dict[str, str] = {}  # may be given tables made elsewhere, whose checks have passed
@@ -50,7 +52,7 @@ class Run:
                 self.hold(relation)
 
     def query(self, relation: Relation) -> Query:
-        """The rows, checked and in order. Run it inside `explaining`."""
+        """Make the checks, and return the query for the rows in order. Run it inside `explaining`."""
         self.prepare([relation])
         return select_rows(relation, self.held)
 
@@ -60,12 +62,13 @@ class Run:
             return int(self.fetch(statement(f"SELECT count(*) FROM {relation.name}", [relation], held=self.held))[0][0])
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
-        """The first rows, as text."""
+        """Fetch the first rows, as text."""
         self.prepare([relation])
         with self.explaining(relation):
             return self.fetch(select_rows(relation, self.held, as_text=True, tail=f"\nLIMIT {most}"))
 
     def hold(self, relation: Relation) -> None:
+        """Compute a relation into a temp table, which its readers then use."""
         if relation.key not in self.held:
             query = select_all(relation, self.held)
             with self.explaining(relation):
@@ -84,10 +87,10 @@ class Run:
             with translating():
                 yield
         except EngineError as error:
-            raise (self._at_error(relation) if error.kind in _OF_THE_DATA else None) or error from None
+            raise (self._at_error(relation) if error.kind in _DATA_ERRORS else None) or error from None
 
     def check(self, relation: Relation) -> None:
-        """The checks of this one relation."""
+        """Make the checks of this one relation."""
         for check in relation.checks:
             offenders = check.offenders
             if offenders.key in self._checked:
@@ -115,7 +118,10 @@ class Run:
 
 
 def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: Container[str]) -> set[str]:
-    """Checks and counts read few columns, so for them it is quicker to do row-wise work again than to hold it."""
+    """Choose the relations to compute once into tables.
+
+    Checks and counts read few columns, so for them it is quicker to do row-wise work again than to hold it.
+    """
     branches = _readers(roots, _not_held(roots, held))
     everything = _not_held([*roots, *counted], held)
     readers = _readers([*roots, *counted], everything)

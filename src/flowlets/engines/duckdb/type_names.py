@@ -16,7 +16,7 @@ _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 @lru_cache(maxsize=1024)
 def canonical_type(text: str) -> str:
-    """DuckDB's own spelling of a type, which is safe to write in SQL."""
+    """Return DuckDB's own spelling of a type, which is safe to write in SQL."""
     plain = text.upper().replace(", ", ",")
     digits = _DECIMAL.fullmatch(plain)
     if plain in _COMMON or (digits and int(digits[2]) <= int(digits[1]) <= MOST_DIGITS):

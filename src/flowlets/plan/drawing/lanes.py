@@ -33,6 +33,7 @@ Cell = tuple[str, int]  # a character, and the lane whose colour it has
 
 
 def lay_out(nodes: Sequence[LaneNode]) -> list[Track]:
+    """Give each node a lane, and find the lanes that pass and join it."""
     last_read = {edge.row: row for row, node in enumerate(nodes) for edge in node.reads}
     last_solid = {edge.row: row for row, node in enumerate(nodes) for edge in node.reads if not edge.dashed}
     holders: list[int | None] = []
@@ -58,7 +59,7 @@ def lay_out(nodes: Sequence[LaneNode]) -> list[Track]:
 
 
 def cells(track: Track, lanes: int, width: int) -> list[Cell]:
-    """The row in at most `width` cells, for a drawing of `lanes` lanes. What does not fit folds into the last cell."""
+    """Draw one row in at most `width` cells, for `lanes` lanes. What does not fit folds into the last cell."""
     spaced = 2 * lanes - 1 <= width
     shown = min(lanes, width)
     left, right = min([track.lane, *track.joins]), max([track.lane, *track.joins])

@@ -40,24 +40,29 @@ class Drawing(NamedTuple):
 
 
 def drawing(steps: Sequence[WiredStep], expanded: Container[str] = (), inputs: Sequence[str] | None = None) -> Drawing:
-    """`expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own."""
-    sketch = _Sketch(numbered=inputs is None)
+    """Lay the steps out as rows and lanes.
+
+    `expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own.
+    """
+    builder = _DrawingBuilder(numbered=inputs is None)
     for number, name in enumerate(inputs or (), 1):
-        sketch.give(name, sketch.add(DrawingRow("input", name, None, f"in {number}. ", name), LaneNode(_SOURCE)))
+        builder.give(name, builder.add(DrawingRow("input", name, None, f"in {number}. ", name), LaneNode(_SOURCE)))
     for step in steps:
         if step.fragment and step.name in expanded:
-            sketch.opened(step)
+            builder.opened(step)
         else:
-            sketch.step(step)
+            builder.step(step)
     for number, stream in enumerate(() if inputs is None else stream_order(steps, inputs), 1):
         event = stream.kind == "event"
         prefix = f"out {number}. {'┄' if event else '─'}▶ "
-        sketch.add(DrawingRow("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
-    tracks = lay_out(sketch.nodes)
-    return Drawing(sketch.rows, tracks, max((track.lanes for track in tracks), default=1))
+        builder.add(DrawingRow("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
+    tracks = lay_out(builder.nodes)
+    return Drawing(builder.rows, tracks, max((track.lanes for track in tracks), default=1))
 
 
-class _Sketch:
+class _DrawingBuilder:
+    """Gathers the rows of a drawing and their nodes."""
+
     def __init__(self, *, numbered: bool) -> None:
         self.rows: list[DrawingRow] = []
         self.nodes: list[LaneNode] = []
@@ -73,7 +78,7 @@ class _Sketch:
         self._givers[stream.lower()] = Edge(row, dashed)
 
     def step(self, step: WiredStep, within: WiredStep | None = None, outer: Mapping[str, str] | None = None) -> int:
-        """`outer` has the full name of each stream that a step within a fragment reads."""
+        """Add a step's rows. `outer` has the full name of each stream that a step within a fragment reads."""
         owner, path, bar = (within.name, f"{within.name}.", _INSIDE) if within else (step.name, "", "")
         edges = tuple(self._edge((outer or {}).get(name.lower(), name), owner, bar) for name in step.reads)
         several = step.step.route is not None or (step.fragment is not None and len(step.gives) > 1)
@@ -112,7 +117,10 @@ class _Sketch:
         self._streams(step.gives, row, "", numbered=True, corners="┣┗")
 
     def _edge(self, stream: str, reader: str, bar: str) -> Edge:
-        """A source is drawn just before its first reader, so that it holds no lane until then."""
+        """Find the row that gives a stream, adding one for a source.
+
+        A source is drawn just before its first reader, so that it holds no lane until then.
+        """
         if edge := self._givers.get(stream.lower()):
             return edge
         step = self._givers.get(stream.partition(".")[0].lower())
@@ -170,7 +178,10 @@ def draw_steps(
     inputs: Sequence[str] | None = None,
     badges: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """`expanded` names the fragment steps to open; `inputs` are a fragment's own; `badges` go by step name."""
+    """Draw the steps as lines of text.
+
+    `expanded` names the fragment steps to open; `inputs` are a fragment's own; `badges` go by step name.
+    """
     rows, tracks, lanes = drawing(steps, expanded, inputs)
     name_width = min(max((len(row.prefix + row.name) for row in rows), default=0), _NAME_WIDTH)
     lines = []

@@ -1,4 +1,4 @@
-"""Whether a plan's rows for two batches together are its rows for one, and its rows for the other."""
+"""Decides whether a plan is linear: its rows for two batches together are its rows for one, and for the other."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _CLAUSES = {
 
 
 def first_source(rows: Relation) -> Relation:
-    """Where the chain of first inputs starts. In SQL that is the FROM, wherever the CTEs stand."""
+    """Follow first inputs down to a source. In SQL that is the FROM, wherever the CTEs stand."""
     while below := first_input(rows):
         rows = below
     return rows
@@ -71,7 +71,7 @@ class Linearity:
                 self.relations.append(rows)
 
     def obstacle(self, rows: Relation, *, but_for_grouping: bool = False) -> str | None:
-        """What in this one relation looks at more than a row of the driver, as "has ..." would go on."""
+        """Name what in this relation looks at more than one row of the driver, as "has ..." would go on."""
         assert rows.tree
         streams = {relation.name: relation for relation in rows.inputs} if rows.streams is None else rows.streams
         fed = {name.lower() for name, relation in streams.items() if relation.key in self._fed}
@@ -84,7 +84,7 @@ class _Query:
         self._fed, self._driver = fed, driver
 
     def obstacle(self, node: Tree, *, but_for_grouping: bool = False) -> str | None:
-        """`node` is a query or a table that reads the driver."""
+        """Name what is not linear in `node`, a query or a table that reads the driver."""
         clauses = clauses_of(node)
         if isinstance(node, exp.Select):
             return self._in_select(node, clauses - {"group"} if but_for_grouping else clauses, but_for_grouping)
@@ -125,7 +125,7 @@ class _Query:
         return self.obstacle(source.this)
 
     def _may_be_outer_aggregate(self, node: Tree) -> bool:
-        """An aggregate in a subquery belongs to the outer query if it names only that one's columns."""
+        """Whether an aggregate in a subquery may belong to the outer query, by naming only that one's columns."""
         select = node.find_ancestor(exp.Select) if functions.called(node) in functions.AGGREGATES else None
         if not select:
             return False

@@ -1,4 +1,4 @@
-"""A pipeline's last aggregate, with each group's keys and partial states beside its columns."""
+"""Finds a pipeline's last aggregate, and adds each group's keys and partial states to its columns."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ _SETS = (exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
 class Rollup(NamedTuple):
+    """An aggregate whose groups can be combined from stored states."""
+
     aggregate: Relation
     groups: Relation  # the aggregate, with the hidden columns
     rows: Relation  # the pipeline's result, with the hidden columns
@@ -44,11 +46,11 @@ class Rollup(NamedTuple):
 
 
 class _Unmergeable(Exception):
-    """Says what stands in the way."""
+    """A column cannot be combined from states. The message says why."""
 
 
 def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | None:
-    """None unless the result's rows are those of an aggregate for which states can be kept."""
+    """Add keys and states to the aggregate that gives the result's rows. None if there is no such aggregate."""
     if any(relation.tree and relation.tree.find(exp.Collate) for relation in upstream([result])):
         return None  # stored keys and states would forget the collation
     found: list[_Splitter] = []
@@ -78,6 +80,8 @@ def _takes_more_columns(select: exp.Select) -> bool:
 
 
 class _Splitter:
+    """Splits the columns of one aggregate into keys and partial states."""
+
     def __init__(self, aggregate: Relation, select: exp.Select, scope: Scope) -> None:
         self._aggregate, self._select, self._scope = aggregate, select, scope
         self._projections = select.expressions[: len(aggregate.columns)]
@@ -120,7 +124,7 @@ class _Splitter:
         )
 
     def _split_calls(self) -> dict[int, tuple[Tree, PartialAggregate | None]]:
-        """By the identity of each whole call."""
+        """Split each aggregate call into states. The result is keyed by the identity of the whole call."""
         asked = [probes(call) for call in self._calls]
         columns = {f"{HIDDEN}probe:{at}": tree for at, tree in enumerate(chain(*asked))}
         types = (column.type for column in self._with_columns(columns).columns[len(self._projections) :])
@@ -130,7 +134,10 @@ class _Splitter:
         }
 
     def _find_keys(self) -> None:
-        """A column without an aggregate is the same throughout a group, so it does no harm as one more key."""
+        """Collect the group's keys.
+
+        A column without an aggregate is the same throughout a group, so it does no harm as one more key.
+        """
         group = self._select.args.get("group")
         listed = [key for term in (group.expressions if group else ()) for key in _untupled(term)]
         plain = [projection.unalias() for projection in self._projections if not self._aggregates(projection)]
@@ -142,7 +149,7 @@ class _Splitter:
         return trees.column(name)
 
     def _aggregates(self, projection: Tree) -> bool:
-        """Whether its value may differ as the group grows."""
+        """Whether a projection's value may differ as the group grows."""
         return any(
             id(node) in self._splits
             or isinstance(node, exp.Window | exp.Query)
@@ -151,7 +158,7 @@ class _Splitter:
         )
 
     def _measure_named(self, node: Tree, projection: Tree) -> Tree | None:
-        """The measure whose alias `node` may be."""
+        """Find the measure whose alias `node` may be."""
         if not isinstance(node, exp.Column) or self._aggregate.streams is None:
             return None
         name = (node if node.table.lower() == "alias" else node.parts[0]).name.lower()
@@ -159,7 +166,7 @@ class _Splitter:
         return next((other for other in earlier if self._aggregates(other)), None)
 
     def _over_states(self, node: Tree, projection: Tree) -> Tree:
-        """`node` of a projection, as an aggregate over the keys and the states."""
+        """Rewrite `node` of a projection as an aggregate over the keys and the states."""
         if not self._aggregates(projection):
             return self._key(node)
         if found := self._splits.get(id(node)):

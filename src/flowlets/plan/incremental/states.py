@@ -1,4 +1,4 @@
-"""Each aggregate that can be computed in pieces: its partial states, how they combine, and its value from them.
+"""Splits aggregates into partial states, and says how those combine and give the aggregate's value.
 
 States are plain values, since the engine's own change their layout between releases. A NULL state adds nothing.
 """
@@ -54,13 +54,15 @@ _SPREADS = {
 
 
 class AggregateState(NamedTuple):
+    """One partial state of an aggregate."""
+
     name: str  # of its hidden column
     partial: Tree  # an aggregate over the rows of a group
     combined: Tree  # an aggregate over the states of several groups
 
 
 class PartialAggregate(NamedTuple):
-    """An aggregate, in pieces."""
+    """An aggregate, split into states."""
 
     function: str
     states: list[AggregateState]
@@ -68,7 +70,7 @@ class PartialAggregate(NamedTuple):
 
 
 def whole_call(call: Tree) -> Tree:
-    """With its WITHIN GROUP and its FILTER."""
+    """Widen a call to its WITHIN GROUP and its FILTER."""
     return with_filter(call.parent if isinstance(call.parent, exp.WithinGroup) else call)[0]
 
 
@@ -78,13 +80,13 @@ def function_of(call: Tree) -> str:
 
 
 def probes(call: Tree) -> list[Tree]:
-    """The aggregates whose types `split` needs: the call itself, and for an average, one of its argument's type."""
+    """List the aggregates whose types `split` needs: the call, and for an average, one of its argument's type."""
     averaged = call.expressions if function_of(call) == "avg" else []
     return [whole_call(call), *(trees.call("min", operand.copy()) for operand in averaged)]
 
 
 def split(call: Tree, types: Sequence[str]) -> PartialAggregate | None:
-    """`types` are those of its `probes`. None if it cannot be computed in pieces."""
+    """Split an aggregate call into states, or return None if it has none. `types` are those of its `probes`."""
     function, arguments, order = function_of(call), list(call.expressions), []
     if within := call.parent if isinstance(call.parent, exp.WithinGroup) else None:
         terms = within.expression.expressions
@@ -95,7 +97,7 @@ def split(call: Tree, types: Sequence[str]) -> PartialAggregate | None:
         order, arguments[-1] = arguments[-1].expressions, arguments[-1].this
     if isinstance(call.parent, exp.IgnoreNulls | exp.RespectNulls) or call.find(exp.IgnoreNulls, exp.Query):
         return None
-    pieces = _Pieces(with_filter(within or call)[1])
+    pieces = _StateBuilder(with_filter(within or call)[1])
     if function in ("arg_min", "arg_max") and len(arguments) == 2 and order and not call.find(exp.Distinct):
         value: Tree | None = pieces.best(function, arguments[0], arguments[1], order)
     elif function == "list" and _is_hidden(arguments[0]):  # merge() over another target, where order does not count
@@ -112,7 +114,7 @@ def split(call: Tree, types: Sequence[str]) -> PartialAggregate | None:
     return PartialAggregate(function, pieces.states, value if function in QUANTILES else trees.cast(value, types[0]))
 
 
-class _Pieces:
+class _StateBuilder:
     """Gathers the states of one aggregate. Each method gives its value, as an aggregate over them."""
 
     def __init__(self, condition: Tree | None) -> None:
@@ -120,7 +122,7 @@ class _Pieces:
         self.states: list[AggregateState] = []
 
     def over(self, function: str, *arguments: Tree, known: tuple[Tree, ...] = ()) -> Tree:
-        """An aggregate over the rows that pass the FILTER, and in which each of `known` is not NULL."""
+        """Call an aggregate on the rows that pass the FILTER, and in which each of `known` is not NULL."""
         present = [trees.sql("$x IS NOT NULL", x=node) for node in known]
         return filtered(trees.call(function, *(node.copy() for node in arguments)), [self._condition, *present])
 
@@ -164,7 +166,10 @@ class _Pieces:
         return trees.call("list_aggregate", values, exp.Literal.string(function))
 
     def best(self, function: str, value: Tree, score: Tree, order: list[exp.Ordered]) -> Tree:
-        """The author's own ordering breaks a tie, then the batch, then the place in it."""
+        """Keep the winning row of an arg_min or arg_max.
+
+        The author's own ordering breaks a tie, then the batch, then the place in it.
+        """
         terms = [[term.this.copy(), exp.Literal.string(_direction(term))] for term in order]
         own = next((at for at, term in enumerate(order) if _is_hidden(term.this)), len(order))
         generation = trees.cast(exp.Placeholder(this=GENERATION), "BIGINT")
@@ -179,7 +184,10 @@ class _Pieces:
         return trees.sql("$best['value']", best=best)
 
     def _average(self, value: Tree, scale: int) -> Tree:
-        """One division of whole numbers, as in the engine. Two roundings could move round(avg(price), 2) by a cent."""
+        """Compute an average by one division of whole numbers, as the engine does.
+
+        Two roundings could move round(avg(price), 2) by a cent.
+        """
         total, count = (self.state("sum($s)", self.over(function, value)) for function in ("sum", "count"))
         units = trees.sql("replace(CAST($total AS VARCHAR), '.', '')", total=total) if scale else total
         return trees.sql(f"CAST($units AS DOUBLE) / (nullif($count, 0) * 1e{scale})", units=units, count=count)

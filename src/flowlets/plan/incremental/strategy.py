@@ -19,7 +19,7 @@ from flowlets.plan.sql.relation import clauses_of, is_grouped, rewritten
 
 
 def without_wrapper(step: Relation, scope: Scope) -> Relation:
-    """The same rows, order aside, with the aggregate as the outer SELECT. Any other step comes back as it is."""
+    """Remove a `SELECT *` around an aggregate, which changes only the order. Any other step comes back as it is."""
     if step.streams is None or not isinstance(step.tree, exp.Select) or not _is_bare_star(step.tree):
         return step
     query = step.tree.copy()
@@ -50,6 +50,8 @@ _ONE_FOR_ONE = {"expressions", "from_", "order"}
 
 
 class Strategy(NamedTuple):
+    """How a target is updated, and why."""
+
     name: Name
     reason: str
     driver: str | None  # the source whose new rows are all that an update reads
@@ -62,8 +64,9 @@ class Strategy(NamedTuple):
 def choose(
     result: Relation, streams: Sequence[Relation], sources: Mapping[str, Relation], scope: Scope, generation: int
 ) -> Strategy:
-    """`streams` are all those of the pipeline, since their checks must pass too. `sources` are those that they read.
+    """Choose the strategy for a pipeline's result.
 
+    `streams` are all those of the pipeline, since their checks must pass too. `sources` are those that they read.
     `generation` is higher for each update of the target.
     """
     refuse_volatile([result, *streams])
@@ -86,6 +89,7 @@ def choose(
 
 
 def refuse_volatile(roots: Sequence[Relation]) -> None:
+    """Refuse a plan that reads the clock or draws random values."""
     for rows in upstream(roots, with_checks=True):
         for node in rows.tree.walk() if rows.tree and (rows.random or rows.reads_clock) else ():
             if functions.is_random(node) or functions.reads_clock(node):
@@ -95,7 +99,7 @@ def refuse_volatile(roots: Sequence[Relation]) -> None:
 
 
 def fingerprint(roots: Sequence[Relation], sources: Mapping[str, Relation]) -> str:
-    """Equal for plans that do the same, whatever rows their sources hold."""
+    """Digest a plan's logic. It is equal for plans that do the same, whatever rows their sources hold."""
     names = {rows.key: name for name, rows in sources.items()}
     numbers: dict[str, str] = {}
     shape: list[object] = []

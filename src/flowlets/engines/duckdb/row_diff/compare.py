@@ -1,4 +1,4 @@
-"""Which rows appear and disappear between two queries, and whether their order differs."""
+"""Finds the rows that appear and disappear between two queries, and whether their order differs."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class ColumnDiff(NamedTuple):
 
 
 def diff_columns(old: Sequence[Column], new: Sequence[Column]) -> ColumnDiff:
-    """Letter case counts, as it does for whoever reads the result."""
+    """Compare two lists of columns. Letter case counts, as it does for whoever reads the result."""
     before, after = ({column.name: column for column in side} for side in (old, new))
     shared = [name for name in after if name in before]
     return ColumnDiff(
@@ -49,7 +49,10 @@ class CellChange(NamedTuple):
 
 @dataclass
 class RowDiff:
-    """Rows are compared on the columns that both sides have. Duplicates count, and NULL equals NULL."""
+    """The rows in which two queries differ.
+
+    Rows are compared on the columns that both sides have. Duplicates count, and NULL equals NULL.
+    """
 
     cursor: Cursor
     table: str  # the rows that differ: `cells`, `id` (in order), and `net`, how many more of it the new side has
@@ -77,19 +80,19 @@ class RowDiff:
         return self.first_rows("net < 0", most)
 
     def first_rows(self, where: str, most: int) -> list[TextRow]:
-        """Of those that differ, as text, each as often as it does."""
+        """Fetch the first rows that differ, as text, each as often as it does."""
         if not self.added and not self.removed:
             return []
         found = self.fetch(f"SELECT abs(net), {self.texts} FROM {self.table} WHERE {where} ORDER BY id LIMIT {most}")
         return [row[1 : len(self.cells) + 1] for row in found for _ in range(min(row[0], most))][:most]
 
     def first_values(self, most: int) -> list[TextRow]:
-        """Those of the columns that only the new side has."""
+        """Fetch the first values of the columns that only the new side has."""
         extras = "CAST(COLUMNS('^extra') AS VARCHAR)"
         return self.fetch(f"SELECT {extras} FROM {self.table}_new LIMIT {most}")
 
     def cells_at(self, position: int) -> list[CellChange]:
-        """What differs between the old and the new row at a position."""
+        """List the cells that differ between the old and the new row at a position."""
         if position >= min(self.old_rows, self.new_rows):
             return []
         [changes] = self.fetch(f"SELECT {self.changes} FROM {self.side_by_side} LIMIT 1 OFFSET {position}")
@@ -128,7 +131,10 @@ class RowDiff:
 
 @contextmanager
 def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
-    """Each query is run once, the new one in full. The diff's counts outlast the block; its rows do not."""
+    """Compare the rows of two queries.
+
+    Each query is run once, the new one in full. The diff's counts outlast the block; its rows do not.
+    """
     before = {column.name.lower(): Cell(f"given{at}", column.type) for at, column in enumerate(old.columns)}
     shared = [
         (column, before[column.name.lower()], Cell(f"given{at}", column.type))
@@ -153,7 +159,10 @@ def diff_rows(cursor: Cursor, old: Query, new: Query) -> Iterator[RowDiff]:
 
 
 def _hold(cursor: Cursor, table: str, query: Query, cells: Sequence[Cell], extras: Sequence[str] = ()) -> int:
-    """With no column in common, no row of one side is a row of the other."""
+    """Store one side in a temp table, and count its rows.
+
+    With no column in common, no row of one side is a row of the other.
+    """
     given = ", ".join(f"given{at}" for at in range(len(query.columns)))
     held = ", ".join(f"{cell.sql} AS cell{at}" for at, cell in enumerate(cells)) or f"'{table}' AS cell0"
     held += "".join(f", {name} AS extra{at}" for at, name in enumerate(extras))  # an error in them must show too
@@ -173,7 +182,10 @@ def _first_difference(diff: RowDiff) -> int | None:
 
 
 def _count_differences(diff: RowDiff) -> None:
-    """Rows pair off in place, then with identical ones anywhere, then with those whose floats are near."""
+    """Count the added and removed rows.
+
+    Rows pair off in place, then with identical ones anywhere, then with those whose floats are near.
+    """
     table, names = diff.table, ", ".join(cell.sql for cell in diff.cells) or "cell0"
     old, new = (f"SELECT {names}, rowid AS position FROM {table}_{side}" for side in ("old", "new"))
     if steady := _steady_cells(diff):
@@ -196,7 +208,7 @@ def _count_differences(diff: RowDiff) -> None:
 
 
 def _steady_cells(diff: RowDiff) -> list[Cell]:
-    """The columns without floats that are the same at every position. A short table gains nothing by knowing."""
+    """Find the columns without floats that are the same at every position. A short table gains nothing by knowing."""
     exact = [cell for cell in diff.cells if not floats(cell)]
     if diff.old_rows != diff.new_rows or diff.new_rows < _LONG or not exact:
         return []

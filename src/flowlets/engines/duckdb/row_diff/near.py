@@ -39,30 +39,30 @@ def pair_off(cursor: Cursor, table: str, cells: Sequence[Cell]) -> None:
         CREATE TEMP TABLE {table}_near AS
         WITH placed AS NOT MATERIALIZED (
             SELECT *, {_SPOT} AS spot, {_REACH} AS reach FROM (SELECT *, {sizes} AS sizes FROM {table})
-        ), hopeful AS (
+        ), candidates AS (
             SELECT hash({shapes}) FROM placed GROUP BY ALL
             HAVING min(net) < 0 AND max(net) > 0 AND (count(*) > 2 OR max(spot) - min(spot) <= max(reach))
         ), walked AS (
-            SELECT id, net, spot, reach, sizes, min(id) OVER (PARTITION BY {shapes}) AS kin,
+            SELECT id, net, spot, reach, sizes, min(id) OVER (PARTITION BY {shapes}) AS same_shape,
                 coalesce(spot - lag(spot) OVER (PARTITION BY {shapes} ORDER BY spot, id) > reach, true) AS starts
-            FROM placed WHERE hash({shapes}) IN (FROM hopeful)
+            FROM placed WHERE hash({shapes}) IN (FROM candidates)
         )
-        SELECT id, net, spot, reach, sizes, sum(CAST(starts AS INTEGER)) OVER (ORDER BY kin, spot, id) AS huddle
+        SELECT id, net, spot, reach, sizes, sum(CAST(starts AS INTEGER)) OVER (ORDER BY same_shape, spot, id) AS cluster
         FROM walked""")
-    huddles = f"SELECT huddle FROM {table}_near GROUP BY huddle HAVING min(net) < 0 AND max(net) > 0 AND count(*)"
+    clusters = f"SELECT cluster FROM {table}_near GROUP BY cluster HAVING min(net) < 0 AND max(net) > 0 AND count(*)"
     cursor.execute(f"""
         UPDATE {table} SET net = paired.net FROM (
             SELECT own.id, sign(own.net) * greatest(abs(own.net) - abs(other.net), 0) AS net
-            FROM {table}_near AS own JOIN {table}_near AS other ON own.huddle = other.huddle AND own.id <> other.id
-            WHERE own.huddle IN ({huddles} = 2) AND other.huddle IN ({huddles} = 2)
+            FROM {table}_near AS own JOIN {table}_near AS other ON own.cluster = other.cluster AND own.id <> other.id
+            WHERE own.cluster IN ({clusters} = 2) AND other.cluster IN ({clusters} = 2)
                 AND {all_near("own.sizes", "other.sizes")}
         ) AS paired WHERE {table}.id = paired.id""")
     crowded = cursor.execute(f"""
-        SELECT huddle, id, net, spot, reach, sizes FROM {table}_near
-        WHERE huddle IN ({huddles} > 2) ORDER BY huddle, spot, id""").fetchall()
+        SELECT cluster, id, net, spot, reach, sizes FROM {table}_near
+        WHERE cluster IN ({clusters} > 2) ORDER BY cluster, spot, id""").fetchall()
     nets: dict[int, int] = {}
-    for _, huddle in groupby(crowded, key=lambda row: row[0]):
-        nets |= _swept(_Row(*row[1:]) for row in huddle)
+    for _, cluster in groupby(crowded, key=lambda row: row[0]):
+        nets |= _swept(_Row(*row[1:]) for row in cluster)
     cursor.execute(
         f"""UPDATE {table} SET net = swept.pair[2]
         FROM (SELECT unnest(CAST(CAST(? AS JSON) AS BIGINT[][])) AS pair) AS swept WHERE id = swept.pair[1]""",
@@ -72,7 +72,10 @@ def pair_off(cursor: Cursor, table: str, cells: Sequence[Cell]) -> None:
 
 
 def _swept(rows: Iterable[_Row]) -> dict[int, int]:
-    """The new nets. Each row takes the earliest equals that still wait, which leaves the later ones for later rows."""
+    """Pair off the rows of one cluster, and return their new nets.
+
+    Each row takes the earliest equals that still wait, which leaves the later ones for later rows.
+    """
     waiting: dict[bool, deque[_Row]] = {False: deque(), True: deque()}
     nets = {}
     for row in rows:

@@ -10,7 +10,7 @@ from flowlets.engines.duckdb.row_diff.cells import Cell, equal, floats
 from flowlets.engines.duckdb.row_diff.compare import CellChange, RowDiff, TextRow
 from flowlets.model.tables import Column
 
-_GLANCE = 10_000  # rows; what repeats among these is no key
+_SAMPLE_ROWS = 10_000  # rows; what repeats among these is no key
 _MOST_COLUMNS = 24
 _MOST_LEADING = 4
 _MOST_TRIES = 4
@@ -36,6 +36,7 @@ class Sample(NamedTuple):
 
 
 def sample_of(diff: RowDiff, most: int, known_keys: Sequence[Sequence[str]] = ()) -> Sample:
+    """Take the first changed, added and removed rows of a diff."""
     if diff.identity:
         steady = (key for key in _candidates(diff, known_keys) if all(diff.cells[at] in diff.identity for at in key))
         unique = (key for key in islice(steady, _MOST_TRIES) if diff.is_unique([diff.cells[at] for at in key], "new"))
@@ -80,7 +81,7 @@ def _changes(diff: RowDiff, pairs: str, key: Key, order: str, most: int) -> Samp
 
 
 def _find_key(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Key | None:
-    """The likeliest key that pairs any rows. Once one is found to pair none, another must pair them all."""
+    """Find the likeliest key that pairs any rows. Once one is found to pair none, another must pair them all."""
     least = 1
     for key in islice(_candidates(diff, known_keys), _MOST_TRIES):
         if not all(diff.is_unique([diff.cells[at] for at in key], side) for side in ("old", "new")):
@@ -92,7 +93,7 @@ def _find_key(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Key | None:
 
 
 def _candidates(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Iterator[Key]:
-    """Those that the pipeline names, then one column or the leading few, as after an aggregate, from the left."""
+    """Yield possible keys: those that the pipeline names, then one column or the leading few, from the left."""
     usable = {column.name.lower(): at for at, column in enumerate(diff.columns) if not floats(diff.cells[at])}
     known = [[name.lower() for name in names] for names in known_keys if names]
     keys = [tuple(usable[name] for name in names) for names in known if usable.keys() >= set(names)]
@@ -100,7 +101,7 @@ def _candidates(diff: RowDiff, known_keys: Sequence[Sequence[str]]) -> Iterator[
     for count, at in enumerate(leftmost, 1):
         keys += [tuple(leftmost[:count])] * (count <= _MOST_LEADING) + [(at,)]
     if keys := [key for key in dict.fromkeys(keys) if len(key) < len(diff.cells)]:
-        old, new = (_repeats(diff, f"(FROM {diff.table}_{side} LIMIT {_GLANCE})", keys) for side in ("old", "new"))
+        old, new = (_repeats(diff, f"(FROM {diff.table}_{side} LIMIT {_SAMPLE_ROWS})", keys) for side in ("old", "new"))
         found: list[Key] = []
         for key, *repeats in zip(keys, old, new, strict=True):
             if not any(repeats) and not any(set(key) > set(narrower) for narrower in found):
