@@ -1,4 +1,4 @@
-"""The one plan: steps become relations, on demand. A broken step stops only those that read it."""
+"""Plans pipelines and fragments: steps become relations, on demand. A broken step stops only those that read it."""
 
 from __future__ import annotations
 
@@ -38,10 +38,10 @@ class Published(NamedTuple):
 
 
 class PlanContext(Protocol):
-    """What lies outside the steps."""
+    """Finds what steps refer to: sources, published pipelines and fragments."""
 
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
-        """A source, not read yet, or a published pipeline. Raises for a pipeline that may not be read."""
+        """Find a source, not read yet, or a published pipeline. Raises for a pipeline that may not be read."""
 
     def names(self) -> list[str]: ...
 
@@ -61,6 +61,8 @@ class BuiltStep:
 
 
 class Planner:
+    """Makes plans, and those of the published pipelines that they read."""
+
     def __init__(self, world: PlanContext, backend: Backend) -> None:
         self.world, self.backend = world, backend
         self.salt = os.urandom(8).hex()
@@ -79,7 +81,7 @@ class Planner:
         return Plan(self, wire_fragment(fragment), place, arguments, fragment.engine, inputs)
 
     def outside(self, name: str, arguments: Arguments) -> Relation | None:
-        """A source, or the result of a published pipeline, which takes the caller's params of the same name."""
+        """Read a source, or the result of a published pipeline, which takes the caller's params of the same name."""
         found = self.world.find(name)
         if not isinstance(found, Published):
             return found() if found else None
@@ -101,6 +103,8 @@ class Planner:
 
 
 class Plan:
+    """The steps of one pipeline or fragment with its arguments, each built when it is first needed."""
+
     def __init__(
         self,
         planner: Planner,
@@ -117,13 +121,13 @@ class Plan:
         self._built: dict[int, BuiltStep] = {}
 
     def step(self, name: str) -> BuiltStep:
-        """The step, with its error if it has one: the stages before the error are good."""
+        """Build a step. It holds its error if it has one: the stages before the error are good."""
         if (index := self._positions.get(name.lower())) is None:
             raise NotFound(f"there is no step {name!r}", suggest(name, [node.name for node in self.nodes]), self.place)
         return self._build_with_inputs(index)
 
     def stream(self, name: str) -> Relation:
-        """Any stream, inside a fragment too. A step's name stands for its first stream."""
+        """Build any stream, inside a fragment too. A step's name stands for its first stream."""
         head, _, rest = name.partition(".")
         if head.lower() not in self._positions and name.lower() in self._inputs:
             return self._inputs[name.lower()]
@@ -146,7 +150,7 @@ class Plan:
         return [output for built in self.all_steps() for output in built.outputs]
 
     def all_streams(self) -> dict[str, Relation]:
-        """By name, those inside fragments too."""
+        """Build every stream, those inside fragments too, and return them by name."""
         streams: dict[str, Relation] = {}
         for node, built in zip(self.nodes, self.all_steps(), strict=True):
             inner = built.inner.all_streams() if built.inner else {}
@@ -154,13 +158,13 @@ class Plan:
         return streams
 
     def all_steps(self) -> list[BuiltStep]:
-        """Raises the first error. Those of wiring come before any source is read."""
+        """Build every step, and raise the first error. Those of wiring come before any source is read."""
         for error in chain(self.wiring_errors(), self.errors()):
             raise error
         return [self._built[index] for index in range(len(self.nodes))]
 
     def errors(self) -> Iterator[FlowletsError]:
-        """Each error once, though it stops every step downstream."""
+        """Yield each error once, though it stops every step downstream."""
         seen: set[int] = set()
         for index in range(len(self.nodes)):
             if (error := self._build_with_inputs(index).error) and id(error) not in seen:
@@ -185,15 +189,15 @@ class Plan:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise FlowletsError(f"two streams are named {twice!r}", "rename the branch or step, or turn events off")
         for name in node.reads if node.step.sql is None else ():
-            known = names_in(name) or self._giver(name, index) is not None or name.lower() in self._inputs
+            known = names_in(name) or self._producer(name, index) is not None or name.lower() in self._inputs
             if not known and not self.planner.world.find(name):
                 raise self._unknown(name, index)
 
     def _place_of(self, index: int) -> Location:
         return self.place.at("steps", index, label=f"step {self.nodes[index].name!r}")
 
-    def _giver(self, name: str, reader: int) -> int | None:
-        """The earlier step that gives the stream `name`."""
+    def _producer(self, name: str, reader: int) -> int | None:
+        """Find the earlier step that gives the stream `name`."""
         index = self._positions.get(name.partition(".")[0].lower())
         if index is None or index >= reader:
             return None
@@ -210,7 +214,7 @@ class Plan:
         return unreadable(name, self.nodes, reader, [*self._inputs, *self.planner.world.names()])
 
     def _read(self, name: str, reader: int) -> Relation:
-        if (index := self._giver(name, reader)) is not None:
+        if (index := self._producer(name, reader)) is not None:
             return self.stream(name if "." in name else self.nodes[index].sole_output or name)
         earlier = self._positions.get(name.lower(), reader) < reader  # it hides a source of its name
         if not earlier and (found := self._inputs.get(name.lower()) or self.planner.outside(name, self.caller)):
@@ -218,12 +222,17 @@ class Plan:
         raise self._unknown(name, reader)
 
     def _build_with_inputs(self, index: int) -> BuiltStep:
-        """Upstream steps go first, in a loop: a chain of hundreds would be too deep for recursion."""
+        """Build a step and those upstream of it.
+
+        It loops, since a chain of hundreds would be too deep for recursion.
+        """
         needed, waiting = set(), [index]
         while waiting:
             if (at := waiting.pop()) not in needed and at not in self._built:
                 needed.add(at)
-                waiting += [giver for name in self.nodes[at].reads if (giver := self._giver(name, at)) is not None]
+                waiting += [
+                    producer for name in self.nodes[at].reads if (producer := self._producer(name, at)) is not None
+                ]
         for at in sorted(needed):
             built = BuiltStep()
             try:

@@ -1,4 +1,4 @@
-"""The relations of one step of ops, a route or a write."""
+"""Builds the relations of one step of ops, a route or a write."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
 
 def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope: Scope) -> Iterator[Relation]:
-    """The rows after each op. Rejected rows gather in `scope.rejects`."""
+    """Yield the rows after each op. Rejected rows gather in `scope.rejects`."""
     substitution = Substitution(arguments, scope.value_sql)
     for index, table in enumerate(ops):
         place = scope.place.around(op_place(index, table))
@@ -44,7 +44,7 @@ def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope:
 
 
 def build_rejects(rows: Relation, scope: Scope) -> Relation:
-    """What the ops rejected, united by name, with the reason last."""
+    """Unite what the ops rejected, by name, with the reason last."""
     if not scope.rejects:  # on_error came from a param
         scope.reject(rows, rows.columns, exp.Boolean(this=False), trees.cast(exp.Null(), "VARCHAR"))
     if len(scope.rejects) == 1:
@@ -54,7 +54,10 @@ def build_rejects(rows: Relation, scope: Scope) -> Relation:
 
 
 def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope) -> dict[str, Relation]:
-    """Each condition is computed once, so that a row takes the same turn in every branch."""
+    """Build the stream of each branch.
+
+    Each condition is computed once, so that a row takes the same turn in every branch.
+    """
     substitution = Substitution(arguments, scope.value_sql)
     flags: list[tuple[str, Tree]] = []
     for branch, text in route.branches.items():
@@ -75,7 +78,7 @@ def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope
 
 
 def build_event(step: str, streams: Sequence[Relation], path: str | None, scope: Scope) -> Relation:
-    """One row: the step, how many rows left it, and the file that it wrote."""
+    """Build a step's event row: its name, how many rows left it, and the file that it wrote."""
     scope = replace(scope, label=f"{scope.label}_events")
     counts = [
         exp.Subquery(
@@ -95,7 +98,10 @@ def build_event(step: str, streams: Sequence[Relation], path: str | None, scope:
 
 
 def output_path(template: str, arguments: Arguments) -> str:
-    """An author may write anywhere; an argument may not lead anywhere else."""
+    """Fill the params into a write step's path.
+
+    An author may write anywhere; an argument may not lead anywhere else.
+    """
     path = Substitution(arguments, str).text(template)
     climbs = path.split("/").count("..") > template.split("/").count("..")
     rooted = (path.startswith(("/", "~")) and template.startswith("${")) or ("://" in path and "://" not in template)

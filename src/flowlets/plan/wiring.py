@@ -21,26 +21,28 @@ class Stream(NamedTuple):
 
 @dataclass(frozen=True)
 class StepNode:
+    """A step, as the streams that it reads and gives."""
+
     name: str
     reads: tuple[str, ...]
     gives: tuple[Stream, ...]
 
     @property
     def sole_output(self) -> str | None:
-        """What the next step reads if it does not say. Rejects and events are side streams, and do not count."""
+        """The stream that the next step reads by default. Rejects and events are side streams, and do not count."""
         data = [stream.name for stream in self.gives if stream.kind == "data"]
         return data[0] if len(data) == 1 else None
 
 
 def stream_order(nodes: Sequence[StepNode], inputs: Sequence[str] = ()) -> list[Stream]:
-    """The streams that no step reads: data first, then events, each in the order in which the steps are walked."""
+    """List the streams that no step reads: data first, then events, each in the order of `walk`."""
     read = {stream.lower() for node in nodes for stream in node.reads}
     unread = [stream for node in walk(nodes, inputs) for stream in node.gives if stream.name.lower() not in read]
     return sorted(unread, key=lambda stream: stream.kind == "event")
 
 
 def walk(nodes: Sequence[StepNode], inputs: Sequence[str] = ()) -> list[StepNode]:
-    """The primary branch, then the branch of the earliest step that is left, until none is."""
+    """Order the steps by branch: the primary one, then that of the earliest step that is left, until none is."""
     readers: dict[str, list[int]] = {}
     for index, node in enumerate(nodes):
         for stream in node.reads:
@@ -72,7 +74,7 @@ class WiredStep(StepNode):
 def wire(
     steps: Sequence[Step], find_fragment: FindFragment | None = None, first_input: str | None = None
 ) -> list[WiredStep]:
-    """`first_input` is what the first step reads if it does not say."""
+    """Find what each step reads and gives. `first_input` is what the first step reads if it does not say."""
     wired: list[WiredStep] = []
     sole: dict[str, str] = {}  # a fragment with one output also goes by its step's name
     for step in steps:
@@ -172,7 +174,7 @@ def fragment_inputs(node: WiredStep, fragment: Fragment, engine: EngineName) -> 
 
 
 def fragment_arguments(fragment: Fragment, use: FragmentUse, outer: Arguments) -> tuple[Arguments, dict[str, str]]:
-    """The fragment's arguments, and for each table among them its name inside the fragment and outside."""
+    """Bind a fragment's arguments. Also returns, for each table among them, its name inside and outside."""
     arguments = bind_arguments(fragment.params, use.args)
     inner_names = {name.lower() for name in (*fragment.inputs, *(step.name for step in fragment.steps))}
     tables = {}
@@ -192,7 +194,7 @@ def fragment_arguments(fragment: Fragment, use: FragmentUse, outer: Arguments) -
 
 
 def unreadable(name: str, nodes: Sequence[WiredStep], reader: int, outside: Sequence[str]) -> FlowletsError:
-    """Why the step at `reader` cannot read `name`."""
+    """Explain why the step at `reader` cannot read `name`."""
     positions = {node.name.lower(): index for index, node in enumerate(nodes)}
     index = positions.get(name.partition(".")[0].lower())
     if index is None:
@@ -220,7 +222,7 @@ def _path_back(nodes: Sequence[WiredStep], positions: dict[str, int], start: int
     queue = [start]
     for at in queue:
         for name in nodes[at].reads:
-            if (giver := positions.get(name.partition(".")[0].lower())) is not None and giver not in paths:
-                paths[giver] = [*paths[at], giver]
-                queue.append(giver)
+            if (producer := positions.get(name.partition(".")[0].lower())) is not None and producer not in paths:
+                paths[producer] = [*paths[at], producer]
+                queue.append(producer)
     return paths.get(goal)

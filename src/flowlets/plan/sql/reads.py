@@ -31,14 +31,14 @@ def has_jinja(sql: str) -> bool:
 
 
 def without_terminator(sql: str) -> str:
-    """The query without the semicolon and comments after it, so that it can stand in brackets."""
+    """Cut the semicolon and comments off the end of a query, so that it can stand in brackets."""
     parts = [part for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment") and part[0] != ";"]
     return sql[: parts[-1].end()] if parts else ""
 
 
 @lru_cache(maxsize=512)
 def read_only_query(sql: str) -> Tree:
-    """The tree of `sql`, if it is one SELECT over named streams. It is shared: copy it before changing it."""
+    """Parse `sql`, which must be one SELECT over named streams. The tree is shared: copy it before changing it."""
     limits.at_most(len(sql), limits.SQL_CHARACTERS, "characters of SQL")
     statements = parse(sql)
     if len(statements) != 1:
@@ -53,19 +53,22 @@ def read_only_query(sql: str) -> Tree:
 
 
 def stream_tables(query: Tree) -> list[exp.Table]:
-    """The tables that are streams, not the query's own CTEs, in the order of the text."""
+    """List the tables that are streams, not the query's own CTEs, in the order of the text."""
     named = [table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier)]
     return sorted((table for table in named if not cte_of(table)), key=lambda table: table.this.meta.get("start", 0))
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:
-    """The CTE that `table` names."""
+    """Find the CTE that `table` names."""
     nearest_first = (cte for ctes in visible_ctes(table) for cte in reversed(ctes))
     return None if table.db else next((cte for cte in nearest_first if cte.alias.lower() == table.name.lower()), None)
 
 
 def visible_ctes(inside: Tree) -> Iterator[list[exp.CTE]]:
-    """Those of each WITH, from the inside out. A CTE sees those before it, and itself only if it is recursive."""
+    """Yield the CTEs that a node can read, WITH by WITH from the inside out.
+
+    A CTE sees those before it, and itself only if it is recursive.
+    """
     while outer := inside.parent:
         visible = []
         if isinstance(outer, exp.With):
@@ -88,7 +91,7 @@ class Mention(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def mentions(template: str) -> tuple[Mention, ...]:
-    """The streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
+    """Find the streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
     sql = _JINJA.sub(lambda tag: ("(1)" if tag[0].startswith("{{") else "").ljust(len(tag[0])), template)
     try:
         tables = [(table, table.this.meta) for table in stream_tables(read_only_query(sql))]
@@ -127,6 +130,7 @@ def _refuse_reach(node: Tree) -> None:
 
 @contextmanager
 def pointing_into(template: str) -> Iterator[None]:
+    """Locate the block's errors in the text of a SQL step."""
     try:
         yield
     except FlowletsError as error:
@@ -137,7 +141,7 @@ def pointing_into(template: str) -> Iterator[None]:
 
 
 def _spot(template: str, rest: str) -> tuple[int, int] | None:
-    """Where the longest start of `rest` stands in `template`."""
+    """Find the line and column where the longest start of `rest` stands in `template`."""
     length = bisect_left(range(1, len(rest) + 1), True, key=lambda length: rest[:length] not in template)
     if not length:
         return None

@@ -29,7 +29,10 @@ _REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "p
 def sql_relation(
     text: str, query: Tree, streams: Mapping[str, Relation], scope: Scope, names: Sequence[str] = ()
 ) -> Relation:
-    """`query` is the tree of `text`, which reads `streams` by name. Its first columns take `names`."""
+    """Make the relation of a query.
+
+    `query` is the tree of `text`, which reads `streams` by name. Its first columns take `names`.
+    """
     inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
     ordered = keeps_order(query)
     sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
@@ -66,7 +69,10 @@ def sql_relation(
 
 
 def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scope: Scope) -> Relation:
-    """A SQL step anew, from a changed tree. Its columns keep their names, which the engine made from the old text."""
+    """Build a SQL step again from a changed tree.
+
+    Its columns keep their names, which the engine made from the old text.
+    """
     scope.bound.update(step.values)
     scope = replace(scope, place=step.place, label=step.label)
     return sql_relation(
@@ -80,13 +86,13 @@ def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]
 
 
 def aggregate_calls(select: Tree) -> list[exp.Anonymous]:
-    """The aggregates of this very SELECT: not those of a subquery, nor those with an OVER."""
+    """List the aggregates of this very SELECT: not those of a subquery, nor those with an OVER."""
     calls = [call for call in select.find_all(exp.Anonymous) if functions.called(call) in functions.AGGREGATES]
     return [call for call in calls if call.find_ancestor(exp.Select) is select and not _is_windowed(call)]
 
 
 def clauses_of(node: Tree) -> set[str]:
-    """The parts that it has, by sqlglot's names for them."""
+    """Name the clauses that a node has, as sqlglot does."""
     return {key for key, value in node.args.items() if value}
 
 
@@ -142,7 +148,7 @@ def _depends_on_order(query: Tree) -> bool:
 
 
 def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
-    """In a subquery DuckDB calls a second `id` by the name `id_1`."""
+    """Refuse two columns of one name. In a subquery DuckDB calls a second `id` by the name `id_1`."""
     names = {column.name.lower() for column in columns}
     for col in columns:
         if not (copy := re.fullmatch(r"(.+)_[0-9]+", col.name)) or copy[1].lower() not in names:
@@ -155,6 +161,8 @@ _PLAIN_TABLE = {"this", "alias"}
 
 
 class SqlCarrier(Carrier):
+    """Carries hidden columns through SQL steps as well as ops."""
+
     def through_sql(self, step: Relation) -> Carried | None:
         if step.streams is None or step.tree is None:
             return None
@@ -189,7 +197,10 @@ class SqlCarrier(Carrier):
         return carried, alias
 
     def _out_of_cte(self, cte: exp.CTE, table: Tree, alias: Tree, streams: dict[str, Relation]) -> Carried | None:
-        """Others may read the CTE too, so a copy of it, right before it, gets the columns."""
+        """Carry the hidden columns out of a CTE.
+
+        Others may read the CTE too, so a copy of it, right before it, gets the columns.
+        """
         clause = cte.parent
         if cte.alias_column_names or not isinstance(clause, exp.With) or clause.recursive:
             return None

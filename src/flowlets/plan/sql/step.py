@@ -23,12 +23,13 @@ from flowlets.plan.sql.ties import with_ties_broken
 
 
 def unlisted(query: Tree) -> list[Tree]:
-    """What its PIVOTs are ON without saying which values."""
+    """Find what the query's PIVOTs are ON without saying which values."""
     pivots = [pivot for pivot in query.find_all(exp.Pivot) if pivot.this and not pivot.unpivot]
     return [on for pivot in pivots for on in pivot.expressions if not isinstance(on, exp.In)]
 
 
 def with_values_listed(original: Tree, streams: Mapping[str, Relation], scope: Scope) -> Tree:
+    """Read the values of each PIVOT that lists none, and write them into the query."""
     query = original.copy()
     while waiting := unlisted(query):
         ready = [(on, probe) for on in waiting if not unlisted(probe := _values_query(on))]
@@ -53,7 +54,7 @@ def _values_query(on: Tree) -> Tree:
 
 
 def _texts(rows: Relation, spelt: str, scope: Scope) -> list[str]:
-    """In the order of text and without NULL, as DuckDB lists them."""
+    """Read a pivot's values, in the order of text and without NULL, as DuckDB lists them."""
     texts = [text for (text,) in scope.backend.peek(rows, limits.PIVOT_COLUMNS + 1) if text is not None]
     if len(texts) > limits.PIVOT_COLUMNS:
         cause = f"{spelt} has more than {limits.PIVOT_COLUMNS:,} values, which is a pivot's limit"
@@ -68,7 +69,10 @@ _COUNTING = (*COUNTS, "sum", "length")
 
 
 def with_exact_values(step: Relation, scope: Scope) -> Relation:
-    """Each change is kept only if the query still binds: a date, for one, takes an INTEGER but no BIGINT."""
+    """Cast a step's params so that none is rounded or overflows.
+
+    Each change is kept only if the query still binds: a date, for one, takes an INTEGER but no BIGINT.
+    """
     if not step.values:
         return step
     for change in (_read_texts, _widen_factors, _widen_terms):
@@ -82,7 +86,7 @@ def with_exact_values(step: Relation, scope: Scope) -> Relation:
 
 
 def _read_texts(query: Tree, step: Relation) -> None:
-    """Left alone, the text '1.4' equals the integer 1."""
+    """Read quoted params as the type of what they meet. Left alone, the text '1.4' equals the integer 1."""
     coined = {alias.alias.lower() for alias in query.find_all(exp.Alias) if not _hands_on(alias)}
     coined |= {name.name.lower() for alias in query.find_all(exp.TableAlias) for name in alias.columns}
 
@@ -125,6 +129,7 @@ def _widen_operands(operators: Iterable[Tree]) -> None:
 
 
 def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
+    """Build the relation of a SQL step from its template."""
     text = without_terminator(_rendered(template, arguments, scope))
     query = read_only_query(text)
     if any(hole.name not in scope.bound for hole in query.find_all(exp.Placeholder, exp.Parameter)):
@@ -155,7 +160,10 @@ def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
 
 
 def _refuse_missing_namesakes(query: Tree, streams: Mapping[str, Relation]) -> None:
-    """For a missing column `user`, DuckDB would call the function of that name."""
+    """Refuse a missing column that has a function's name.
+
+    For a missing column `user`, DuckDB would call the function of that name.
+    """
     known = [column.name for rows in streams.values() for column in rows.columns]
     for column in query.find_all(exp.Column):
         if column.name.lower() in functions.BARE and not column.table:

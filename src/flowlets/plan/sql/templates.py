@@ -57,7 +57,7 @@ def mark(number: int) -> str:
 
 
 def with_values(text: str, printed: Sequence[object], bind: Bind) -> str:
-    """`text` has a mark for each of `printed`."""
+    """Put a bound value in place of each mark. `text` has a mark for each of `printed`."""
     return "".join(piece if isinstance(piece, str) else _filled(piece, printed, bind) for piece in _layout(text))
 
 
@@ -156,7 +156,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return attr in _METHODS
 
     def wrap_str_format(self, value: Any) -> None:
-        """Jinja would let str.format past the check above, and a width in it can ask for any amount of memory."""
+        """Refuse str.format.
+
+        Jinja would let str.format past the check above, and a width in it can ask for any amount of memory.
+        """
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "**" or not all(isinstance(side, int | Decimal) for side in (left, right)):

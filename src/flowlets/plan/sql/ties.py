@@ -23,7 +23,10 @@ _WAITING = "has ties"  # in a query's meta, which its copies inherit
 
 
 def with_ties_broken(step: Relation, scope: Scope) -> Relation:
-    """The step as it is if it has no ties, or if it does not bind to the same columns once rewritten."""
+    """Rewrite a step so that its ties fall the same way in every run.
+
+    It stays as it is if it has no ties, or if it does not bind to the same columns once rewritten.
+    """
     assert step.tree and step.streams is not None
     if step.random or not any(map(_has_ties, step.tree.find_all(exp.Query))):
         return step
@@ -59,7 +62,10 @@ def _next_waiting(root: Tree) -> Tree | None:
 
 
 def _with_next_broken(root: Tree, streams: dict[str, Relation], width: int, scope: Scope) -> Tree:
-    """Ties fall by place in the input where rows have one, and else by their values."""
+    """Break the ties of the innermost query that still has some.
+
+    Ties fall by place in the input where rows have one, and else by their values.
+    """
     attempt = root.copy()
     placed, unplaced = _next_waiting(attempt), _next_waiting(root)
     assert placed and unplaced
@@ -125,7 +131,7 @@ def _keeps_rows(query: Tree) -> bool:
 
 
 def _tied_order(query: Tree) -> Tree | None:
-    """Its ORDER BY, unless that is plainly total."""
+    """Return the query's ORDER BY, unless that is plainly total."""
     order: Tree | None = query.args.get("order")
     if not order:
         return None
