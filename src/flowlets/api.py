@@ -10,7 +10,7 @@ from typing import Any
 from flowlets.authoring import insert, save
 from flowlets.build import batches, check, ingest, materialize
 from flowlets.build.running import export, running, standalone_sql
-from flowlets.model.job import Job
+from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
 from flowlets.project import listing
 from flowlets.project.project import open_project
@@ -101,4 +101,4 @@ class Workspace:
         return materialize.statuses(self.project, self._job())
 
     def _job(self) -> Job:
-        return Job(self.notices.append)
+        return Job(each_message(self.notices.append))

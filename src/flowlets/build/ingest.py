@@ -27,8 +27,9 @@ from flowlets.disk import explaining, write_file
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.model import limits
-from flowlets.model.display import counted, printable, shown
+from flowlets.model.display import printable, shown
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
+from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, quote_name
 from flowlets.model.source import Source
@@ -74,7 +75,7 @@ def ingest(
         done = _repeated(name, Log(table.folder, manifest), given)
         done = done or _add(project, job, table, definition, given)
     if done.batch.rejected:
-        job.notice(f"{counted(done.batch.rejected, 'row')} of {given.label} rejected: see {name}.rejects")
+        job.emit(RowsRejected(done.batch.rejected, f"{name}.rejects", origin=given.label))
     if update:
         update_readers(project, job, name)
     return done

@@ -18,6 +18,7 @@ from flowlets.ir.scope import Scope
 from flowlets.ir.statement import standalone
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
+from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.names import split_version
 from flowlets.model.params import bind_all_arguments, explaining_defaults
@@ -94,7 +95,7 @@ def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Rela
     session.run.prepare([result, *(output.rows for output in outputs)], list(rejects.values()), list(streams.values()))
     for name, rows in rejects.items():
         if count := session.run.count(rows):
-            session.job.notice(f"{counted(count, 'row')} rejected: see --step {name}")
+            session.job.emit(RowsRejected(count, name))
     if outputs:
         session.run.hold(result)  # it may fail too, and then no file may change
         write()
@@ -122,7 +123,7 @@ def applying(
         rejects = [build_rejects(result, scope)] if scope.rejects else []
         session.run.prepare([result], rejects)
         if count := sum(map(session.run.count, rejects)):
-            job.notice(f"{counted(count, 'row')} rejected; insert the flowlet in a pipeline to read them")
+            job.emit(RowsRejected(count, None))
         yield from _rows(session, result)
 
 
@@ -174,7 +175,7 @@ def _planning(project: Project, job: Job, engine: EngineName | None) -> Abstract
 def _rows(session: Session, result: Relation) -> Iterator[RunResult]:
     for name, source in session.sources.items():
         if source.scan and source.scan.rejects and source.scan.rejects.rows:
-            session.job.notice(f"{counted(source.scan.rejects.rows, 'row')} of {name} rejected: see {name}.rejects")
+            session.job.emit(RowsRejected(source.scan.rejects.rows, f"{name}.rejects", origin=name))
     query = session.run.query(result)
     with session.run.explaining(result):
         yield RunResult(session.run.cursor, query)

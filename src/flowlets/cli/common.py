@@ -104,9 +104,9 @@ def print_bytes(chunks: Iterable[bytes], job: Job | None = None) -> None:
 @contextmanager
 def working() -> Iterator[Job]:
     """A job whose notices go to stderr, and whose progress shows there if it is a terminal and the work is long."""
-    from flowlets.model.job import Job
+    from flowlets.model.job import Job, each_message
 
-    job = Job(notice, watched=sys.stderr.isatty())
+    job = Job(each_message(notice), watched=sys.stderr.isatty())
     with stopping_on_signals(job), showing_progress(job):
         yield job
 

@@ -51,7 +51,7 @@ class SingleFlight:
             job.raise_if_cancelled()
             with self._lock:
                 first = key not in self._pieces
-                piece = self._pieces.setdefault(key, _Piece(Job(job.notice, watched=job.watched)))
+                piece = self._pieces.setdefault(key, _Piece(Job(job.emit, watched=job.watched)))
                 piece.wanted_by.append(job)
             if first:
                 break

@@ -14,8 +14,8 @@ from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Writer
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.digest import digest
-from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
+from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
@@ -111,7 +111,7 @@ def _report_rejects(work: RefreshPlan) -> None:
     session, pipeline = work.session, work.made_from["pipeline"]
     for name, rows in session.sources.items():
         if rows.scan and rows.scan.rejects and rows.scan.rejects.rows:
-            session.job.notice(f"{counted(rows.scan.rejects.rows, 'row')} of {name} rejected: see {name}.rejects")
+            session.job.emit(RowsRejected(rows.scan.rejects.rows, f"{name}.rejects", origin=name))
     for name, rows in work.plan.named_streams.items():
         if name.endswith(".rejects") and (count := session.run.count(rows)):
-            session.job.notice(f"{counted(count, 'row')} rejected: see `flowlets run {pipeline} --step {name}`")
+            session.job.emit(RowsRejected(count, name, pipeline=pipeline))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from flowlets.authoring.drafts.draft import Draft
 from flowlets.build.running import export, running
 from flowlets.connectors.writers.table import table_text
 from flowlets.model.display import counted
+from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.params import Param
 from flowlets.model.pipeline import EngineName
@@ -82,5 +82,10 @@ def _run(
 
 
 def _notices(job: Job) -> list[str]:
-    """A stream that the command line reaches with an option is a row of the graph here."""
-    return [re.sub(r"see --step (\S+)$", r"see \1 in the Graph", text) for text in job.notices]
+    """The job's messages. A stream that the command line reaches with an option is a row of the graph here."""
+    return [
+        f"{counted(message.rows, 'row')} rejected: see {message.stream} in the Graph"
+        if isinstance(message, RowsRejected) and not (message.origin or message.pipeline)
+        else str(message)
+        for message in job.messages
+    ]

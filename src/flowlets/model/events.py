@@ -1,0 +1,88 @@
+"""What work reports as it goes. A `Job` carries it to the command line, the app, HTTP, Python and the run history."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from flowlets.model.display import counted
+
+NodeState = Literal["built", "unchanged", "failed", "skipped", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened. `Job.emit` fills in `node`: the pipeline or source that was being worked on."""
+
+    node: str = field(default="", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Message(Event):
+    """An event that the user must see. Every front shows its `str`, so a new kind needs no change there."""
+
+
+@dataclass(frozen=True)
+class Notice(Message):
+    """A decision that lost nothing, or a fact worth knowing."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class RowsRejected(Message):
+    """Rows that were set aside, and the stream that has them."""
+
+    rows: int
+    stream: str | None  # None if nothing keeps them, as when one flowlet is applied to a file
+    origin: str | None = None  # the source or file that they come from, if no step rejected them
+    pipeline: str | None = None  # which has the stream, if it is not the one that the user ran
+
+    def __str__(self) -> str:
+        rows = counted(self.rows, "row")
+        if self.stream is None:
+            return f"{rows} rejected; insert the flowlet in a pipeline to read them"
+        if self.origin:
+            return f"{rows} of {self.origin} rejected: see {self.stream}"
+        if self.pipeline:
+            return f"{rows} rejected: see `flowlets run {self.pipeline} --step {self.stream}`"
+        return f"{rows} rejected: see --step {self.stream}"
+
+
+@dataclass(frozen=True)
+class RowsWarned(Message):
+    """Rows that failed a check and were kept."""
+
+    rows: int
+    check: str  # where the check is, and what it asks
+
+    def __str__(self) -> str:
+        return f"warning: {counted(self.rows, 'row')} failed {self.check}"
+
+
+@dataclass(frozen=True)
+class StageChanged(Event):
+    """The work turned to something else, such as "reading orders.csv". `Job.percent` says how far that is."""
+
+    stage: str
+
+
+@dataclass(frozen=True)
+class NodeStarted(Event):
+    """Work on a pipeline or source began."""
+
+
+@dataclass(frozen=True)
+class NodeFinished(Event):
+    """Work on a pipeline or source ended, with all that the run history keeps of it."""
+
+    state: NodeState
+    seconds: float = 0
+    rows: int | None = None
+    rejected: int = 0
+    warnings: int = 0
+    detail: str = ""
+    notices: tuple[str, ...] = ()
