@@ -19,7 +19,8 @@ from flowlets.model.errors import NOWHERE, FlowletsError, Location, NeedsData, N
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
-from flowlets.model.tables import NULL_TYPE, Column, Scan
+from flowlets.model.tables import Column, Scan
+from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import file_of
 from flowlets.project.documents import inline, pair, within_limit
 from flowlets.project.editing import edited

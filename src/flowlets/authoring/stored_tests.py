@@ -16,7 +16,8 @@ from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, UnknownColumn, error_context
 from flowlets.model.job import Job
 from flowlets.model.params import Arguments, bind_all_arguments
-from flowlets.model.tables import NULL_TYPE, Column
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE
 from flowlets.model.versioned import Flowlet, FlowletTest
 from flowlets.plan.steps import build_ops, build_rejects
 from flowlets.project.project import Project

@@ -15,7 +15,8 @@ from flowlets.ir.statement import select_rows
 from flowlets.model.base import Table
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import suggest
-from flowlets.model.tables import NULL_TYPE, Column, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE, is_list, is_number, is_struct, is_temporal, item_type
 
 _MOST_ROWS = 8
 _MOST_CELLS = 3
@@ -59,7 +60,7 @@ def _told(diff: RowDiff, position: int, noun: str) -> str:
 def _may_be_equal(expected: str, actual: str) -> bool:
     """7 is not "7". Text may stand for what cannot be written otherwise, such as a UUID or an interval."""
     if is_list(expected) and is_list(actual):
-        return _may_be_equal(expected[: expected.rindex("[")], actual[: actual.rindex("[")])
+        return _may_be_equal(item_type(expected), item_type(actual))
     spelt = expected == "VARCHAR" and _kind(actual) not in ("numbers", "true or false")
     return spelt or actual == NULL_TYPE or _kind(expected) == _kind(actual)
 

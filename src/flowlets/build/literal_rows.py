@@ -10,13 +10,24 @@ from typing import Any
 from flowlets.build.session import literal_scan
 from flowlets.ir.relation import Relation, from_scan
 from flowlets.ir.scope import Backend
-from flowlets.ir.types import adapted, checked_type, common_type, struct_fields
+from flowlets.ir.types import adapted, checked_type
 from flowlets.model import values
 from flowlets.model.base import Table
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import NULL_TYPE, Column, decimal_scale, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import (
+    NULL_TYPE,
+    common_type,
+    decimal_scale,
+    is_list,
+    is_number,
+    is_struct,
+    is_temporal,
+    item_type,
+    struct_fields,
+)
 
 _EVERYDAY_DIGITS = 18
 
@@ -51,7 +62,7 @@ def type_for(cells: Sequence[Any], backend: Backend, like: str = NULL_TYPE) -> s
     if not cells:
         return like
     if all(isinstance(cell, list) for cell in cells):
-        item = like[: like.rindex("[")] if is_list(like) else NULL_TYPE
+        item = item_type(like) if is_list(like) else NULL_TYPE
         return type_for([element for cell in cells for element in cell], backend, item) + "[]"
     if all(isinstance(cell, dict) and cell for cell in cells):
         return _struct_type(cells, backend, struct_fields(like) if is_struct(like) else [])
@@ -59,9 +70,9 @@ def type_for(cells: Sequence[Any], backend: Backend, like: str = NULL_TYPE) -> s
         raise FlowletsError(f"{shown(odd[0])} is not of the same kind as the other values of its column")
     if is_temporal(like):
         cells = [adapted(cell, like) for cell in cells]
-    found = common_type(map(_scalar_type, cells), backend)
+    found = common_type(map(_scalar_type, cells), checked=True)
     if found.startswith("DECIMAL"):
-        return common_type([found, f"DECIMAL({_EVERYDAY_DIGITS},{min(decimal_scale(found) or 0, 9)})"], backend)
+        return common_type([found, f"DECIMAL({_EVERYDAY_DIGITS},{min(decimal_scale(found) or 0, 9)})"], checked=True)
     return found
 
 
@@ -86,7 +97,7 @@ def _sql(value: Any, column: Column) -> str:
         return "NULL"
     name, type_name = column
     if isinstance(value, list) and is_list(type_name):
-        item = Column(name, type_name[: type_name.rindex("[")])
+        item = Column(name, item_type(type_name))
         return f"[{', '.join(_typed(element, item) for element in value)}]"
     if isinstance(value, dict) and is_struct(type_name):
         fields, given = struct_fields(type_name), _lowered(value)

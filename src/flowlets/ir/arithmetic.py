@@ -14,7 +14,15 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.functions import called
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError, WrongType
-from flowlets.model.tables import NULL_TYPE, decimal_scale, is_float, is_integer, is_number
+from flowlets.model.types import (
+    NULL_TYPE,
+    common_number_type,
+    decimal_scale,
+    is_float,
+    is_integer,
+    is_number,
+    whole_digits,
+)
 
 _FLOAT_SCALE = 10  # how much of a float it keeps, at least
 
@@ -106,22 +114,6 @@ def _alternatives(node: Tree) -> list[Tree | None]:
     return list(arguments[1:] if name == "if" else arguments[::2] if name in _SHIFTS else ())
 
 
-def common_number_type(types: Sequence[str]) -> str:
-    """A type that keeps every digit after the point. DuckDB's own choice keeps those before it, and rounds."""
-    if any(map(is_float, types)):
-        return "DOUBLE"
-    if all(map(is_integer, types)) and not {"HUGEINT", "UHUGEINT", "UBIGINT"} & set(types):
-        return "BIGINT"
-    scale = max(decimal_scale(type_name) or 0 for type_name in types)
-    return f"DECIMAL({min(38, max(map(_whole_digits, types)) + scale)},{scale})"
-
-
-def _whole_digits(type_name: str) -> int:
-    if is_integer(type_name):
-        return 38 if "HUGE" in type_name else 20
-    return int(type_name.removeprefix("DECIMAL(").partition(",")[0]) - (decimal_scale(type_name) or 0)
-
-
 def _recast(node: Tree, to: str) -> None:
     node.replace(trees.cast(node.copy(), to))
 
@@ -135,12 +127,12 @@ def _widen_factor(product: exp.Mul, type_of: TypeOf, text_of: TextOf) -> None:
     """A product of narrow numbers stays narrow in DuckDB, and overflows."""
     type_name = type_of(product) or ""
     scale = decimal_scale(type_name)
-    if scale is None or (is_integer(type_name) and "BIGINT" in type_name) or _whole_digits(type_name) + scale > 20:
+    if scale is None or "BIGINT" in type_name or whole_digits(type_name) + scale > 20:
         return
     if is_integer(type_name):
         if _size(product, text_of) >= 2**31:  # a small constant stays INTEGER, which is what date arithmetic takes
             _recast(product.this, "BIGINT")
-    elif _whole_digits(type_name) + scale == 18 and (own := decimal_scale(type_of(product.this) or "")) is not None:
+    elif whole_digits(type_name) + scale == 18 and (own := decimal_scale(type_of(product.this) or "")) is not None:
         _recast(product.this, f"DECIMAL({19 + own},{own})")
 
 
@@ -229,7 +221,7 @@ def _interpolate_exactly(call: Tree, type_of: TypeOf) -> None:
         value = value.this or value.expressions[0]
     type_name = type_of(value) or ""
     if type_name.startswith("DECIMAL") and (scale := decimal_scale(type_name)) is not None:
-        halves = f"DECIMAL({min(_whole_digits(type_name) + scale + 1, 38)},{scale + 1})"
+        halves = f"DECIMAL({min(whole_digits(type_name) + scale + 1, 38)},{scale + 1})"
         _recast(value, halves if called(call) == "median" and scale < 37 else "DOUBLE")
 
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from flowlets.ir import trees
-from flowlets.ir.arithmetic import common_number_type
 from flowlets.ir.dialect import Tree, parse, to_sql
 from flowlets.ir.scope import Backend, Scope
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError, WrongType, suggest
 from flowlets.model.placeholders import SQL_PARTS
 from flowlets.model.tables import INSTANT, NULL_TYPE, Column, is_list, is_number, is_struct, is_temporal
+from flowlets.model.types import common_number_type
 
 COMMON_TYPES = (
     *("VARCHAR", "BIGINT", "INTEGER", "DECIMAL(18,2)", "DOUBLE", "BOOLEAN"),

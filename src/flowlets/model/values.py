@@ -9,7 +9,7 @@ from decimal import Decimal
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_text
-from flowlets.model.tables import INSTANT, NULL_TYPE
+from flowlets.model.types import INSTANT, NULL_TYPE
 
 Scalar = str | bool | int | Decimal | datetime | date | time | None
 

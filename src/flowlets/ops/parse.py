@@ -13,7 +13,8 @@ from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Location
-from flowlets.model.tables import HIDDEN, is_list, is_struct
+from flowlets.model.tables import HIDDEN
+from flowlets.model.types import is_nested
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
 
 _PARTS = f"{HIDDEN}parts"
@@ -102,7 +103,7 @@ class Json(Op):
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         source = column_at(rows, self.column, "column")
-        nested = is_list(source.type) or is_struct(source.type) or source.type.startswith("MAP(")
+        nested = is_nested(source.type)
         text = (
             trees.cast(trees.call("to_json", trees.column(source.name)), "VARCHAR") if nested else trees.text_of(source)
         )

@@ -10,8 +10,8 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
-from flowlets.ir.types import united_columns
 from flowlets.model.errors import Location, error_context
+from flowlets.model.types import united_columns
 from flowlets.ops.base import Example, Names, Op, Role, about
 
 
@@ -30,7 +30,7 @@ class Union(Op):
 
 
 def unite(parts: Sequence[Relation], scope: Scope) -> Relation:
-    columns = united_columns((part.columns for part in parts), scope.backend)
+    columns = united_columns((part.columns for part in parts), checked=True)
     # Parts that are ordered in the same way share their keys, as the part's number comes first.
     slots = list(dict.fromkeys(key for part in parts for key in part.order))
     selects: list[Tree] = []

@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from flowlets.ir.expressions import parse_expression
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import Column, decimal_scale, is_number, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import decimal_scale, is_number, is_temporal
 from flowlets.preview.errors import catching
 
 _TYPED_LITERALS = {"DATE": "DATE", "TIME": "TIME", "TIMESTAMP": "TIMESTAMP", "TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ"}

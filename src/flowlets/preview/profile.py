@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from flowlets.ir.relation import Relation
 from flowlets.model.names import quote_name
-from flowlets.model.tables import Column, is_float, is_number, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import is_float, is_number, is_temporal
 from flowlets.preview.reader import PreviewReader
 
 BARS = 12

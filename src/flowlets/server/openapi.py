@@ -15,7 +15,8 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.params import NAME_TYPES, Param
 from flowlets.model.pipeline import Pipeline
-from flowlets.model.tables import Column, is_integer, is_list, is_number
+from flowlets.model.tables import Column
+from flowlets.model.types import is_integer, is_list, is_number
 from flowlets.project.addresses import FORMATS
 from flowlets.project.project import Project
 from flowlets.server import bodies, replies

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowlets.build.session import Session
-from flowlets.connectors.readers.declared import declared_columns, widens
+from flowlets.connectors.readers.declared import declared_columns
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Snapshot
@@ -15,7 +15,8 @@ from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
-from flowlets.model.tables import Column, States, decimal_scale
+from flowlets.model.tables import Column, States
+from flowlets.model.types import decimal_scale, widens
 from flowlets.plan.incremental.strategy import Strategy, choose
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flowlets.connectors.readers import conventions
-from flowlets.connectors.readers.declared import decimal_type, whole_digits
+from flowlets.connectors.readers.declared import decimal_type
 from flowlets.connectors.readers.inference import ColumnInference, doubt, sample, survey
 from flowlets.connectors.readers.reader import FileGroup, Reader, without_nulls
 from flowlets.connectors.readers.readings import Reading, Style, as_it_is
-from flowlets.engines.duckdb.type_names import MOST_DIGITS
-from flowlets.model.tables import decimal_scale, is_number
+from flowlets.model.types import common_type, decimal_scale, is_decimal, whole_digits
 
 
 class Typed(NamedTuple):
@@ -99,18 +98,15 @@ def _typed(decided: Sequence[tuple[ColumnInference, Style | None]], groups: Sequ
 
 
 def _common_type(readings: Sequence[Reading]) -> str | None:
+    """The type for a column that groups of files read differently; None where only its text holds every value."""
     types = {reading.type for reading in readings}
     if len(types) == 1:
         return types.pop()
-    if types == {"DATE", "TIMESTAMP"}:
-        return "TIMESTAMP"
-    if all(map(is_number, types)) and "DOUBLE" not in types:
-        scale = max(decimal_scale(type_name) or 0 for type_name in types)
-        # whole_digits counts those that are all held; BIGINT has some values with one more.
-        whole = max(whole_digits(reading.stored or reading.type) + (reading.type == "BIGINT") for reading in readings)
-        if whole + scale <= MOST_DIGITS:
-            return decimal_type(whole, scale)
-    return None
+    common = common_type(reading.stored or reading.type for reading in readings)
+    if is_decimal(common):
+        whole = max(whole_digits(reading.stored or reading.type) for reading in readings)
+        return decimal_type(whole, decimal_scale(common) or 0)
+    return common if common == "TIMESTAMP" else None
 
 
 def _by_group(expressions: Sequence[str], groups: Sequence[FileGroup]) -> str:

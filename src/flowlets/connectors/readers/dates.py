@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from flowlets.connectors.readers.readings import Reading, Style, matching
 from flowlets.model.names import quote_text
-from flowlets.model.tables import INSTANT
+from flowlets.model.types import INSTANT
 
 FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
 

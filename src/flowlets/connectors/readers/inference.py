@@ -11,7 +11,7 @@ from flowlets.connectors.readers.numbers import LENIENT_NOTATIONS, NOTATIONS, No
 from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.connectors.readers.readings import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.model.tables import is_number
+from flowlets.model.types import is_number
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source

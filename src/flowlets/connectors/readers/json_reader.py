@@ -14,7 +14,7 @@ from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, JsonSha
 from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange, Unreadable, fetched
 from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.names import quote_text
-from flowlets.model.tables import is_list
+from flowlets.model.types import is_nested
 
 
 class JsonReader(Reader):
@@ -93,7 +93,7 @@ class JsonReader(Reader):
 
     def _structure(self, at: int, shape: JsonShape) -> object:
         declared = self._declared(at)
-        if declared and _is_nested(declared):
+        if declared and is_nested(declared):
             shape.expect(self.context.cursor.sqltype(declared))
             return shape.as_text()
         if shape.is_scalar:
@@ -118,7 +118,7 @@ class JsonReader(Reader):
 
     def _typed(self, name: str, shape: JsonShape, structure: object, cell: str) -> tuple[FileColumn, str]:
         declared = self.context.declared.get(name.lower())
-        if structure == "JSON" and declared and declared != "JSON" and not _is_nested(declared):
+        if structure == "JSON" and declared and declared != "JSON" and not is_nested(declared):
             text = json_shapes.json_text(cell)
             return FileColumn(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
         if structure == "JSON":
@@ -149,10 +149,6 @@ def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[st
     for key in row.fields:
         columns.setdefault(key if key.lower() in apart else key.lower(), []).append(key)
     return [(keys, JsonShape.union([row.fields[key] for key in keys])) for keys in columns.values()]
-
-
-def _is_nested(type_name: str) -> bool:
-    return is_list(type_name) or type_name.startswith(("STRUCT(", "MAP("))
 
 
 def _by_pointer(keys: list[str], structure: object) -> str:

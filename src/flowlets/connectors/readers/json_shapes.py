@@ -13,7 +13,7 @@ from flowlets.connectors.readers.inference import ColumnInference, survey
 from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.connectors.readers.readings import Reading, as_it_is
 from flowlets.model.names import quote_name
-from flowlets.model.tables import is_temporal
+from flowlets.model.types import is_temporal
 
 MOST_DEPTH = 100
 _TYPED_DEPTH = 6  # deeper values stay JSON: binding takes twice as long with each list

@@ -7,11 +7,10 @@ import re
 from collections.abc import Collection
 from decimal import Decimal
 
-from flowlets.connectors.readers.declared import decimal_type, whole_digits
+from flowlets.connectors.readers.declared import decimal_type
 from flowlets.connectors.readers.readings import Reading, Style, matching
-from flowlets.engines.duckdb.type_names import MOST_DIGITS
 from flowlets.model.names import quote_text
-from flowlets.model.tables import decimal_scale, is_integer
+from flowlets.model.types import MOST_DIGITS, decimal_scale, is_integer, safe_digits
 
 _QUICK_DIGITS = 18  # up to here DuckDB keeps a decimal in 64 bits
 _FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
@@ -96,9 +95,9 @@ class Notation(Style):
     def _exact(self, type_name: str, cell: str, values: Collection[str], whole: int, padding: str) -> Reading:
         """`padding` is a pattern for what may follow the type's last decimal place."""
         scale, text, stored = decimal_scale(type_name) or 0, self._cleaned(cell), type_name
-        if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < whole_digits(type_name) + scale:
+        if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < safe_digits(type_name) + scale:
             stored = f"DECIMAL({_QUICK_DIGITS},{scale})"
-        value, room = f"TRY_CAST({text} AS {stored})", whole_digits(stored)
+        value, room = f"TRY_CAST({text} AS {stored})", safe_digits(stored)
         fraction = rf"(?:\.\d{{{int(not padding)},{scale}}}{padding})?" if scale or padding else ""
         if self._is_plain and whole <= room > 0 and not stored.startswith("U"):
             # The usual case takes one match, and no trial cast.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 
-from flowlets.connectors.readers.declared import ORIGIN, widens
+from flowlets.connectors.readers.declared import ORIGIN
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.parsed import MOST_UNITED, selection
 from flowlets.engines.duckdb.engine import Cursor
@@ -16,6 +16,7 @@ from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import HIDDEN, Column, Scan
+from flowlets.model.types import widens
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source

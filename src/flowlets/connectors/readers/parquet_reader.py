@@ -14,7 +14,8 @@ from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRang
 from flowlets.connectors.readers.readings import by_cast
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name
-from flowlets.model.tables import NULL_TYPE, Column, is_float, is_list, is_number, is_struct
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE, is_float, is_nested, is_number
 
 
 class ParquetReader(Reader):
@@ -53,9 +54,7 @@ class ParquetReader(Reader):
             return FileColumn(name, Kind.STRING)
         if holder := holding_type(held, declared):
             return FileColumn(name, Kind.TYPED, holder)
-        if declared != "VARCHAR" and all(
-            is_list(type_name) or is_struct(type_name) or type_name.startswith("MAP(") for type_name in types
-        ):
+        if declared != "VARCHAR" and all(map(is_nested, types)):
             return FileColumn(name, Kind.TYPED, self._merged(name, types))
         if all(map(is_number, types)):
             return FileColumn(name, Kind.FLOAT if any(map(is_float, types)) else Kind.NUMBER)

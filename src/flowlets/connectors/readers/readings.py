@@ -8,8 +8,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
-from flowlets.connectors.readers.declared import with_exact_numbers
 from flowlets.model.names import quote_text
+from flowlets.model.types import decimal_scale, with_leaves
 
 
 class Reading(NamedTuple):
@@ -78,7 +78,7 @@ def by_cast(cell: str, held: str, wanted: str) -> Reading:
     fits = f"{value} IS NOT NULL"
     if held not in ("VARCHAR", "JSON"):
         fits += f" AND TRY(CAST(CAST({cell} AS {wanted}) AS {held})) IS NOT DISTINCT FROM {cell}"
-    elif (loose := with_exact_numbers(wanted, lambda _: "DOUBLE")) != wanted:
+    elif (loose := with_leaves(wanted, lambda leaf: "DOUBLE" if decimal_scale(leaf) is not None else leaf)) != wanted:
         fits += f" AND CAST({value} AS {loose}) IS NOT DISTINCT FROM TRY(CAST({cell} AS {loose}))"
     elif wanted == "TIME":
         fits += " AND " + matching(cell, r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?")

@@ -11,7 +11,7 @@ from flowlets.connectors.readers.numbers import Notation
 from flowlets.connectors.readers.reader import Kind, Reader
 from flowlets.connectors.readers.readings import Style
 from flowlets.model.display import counted, shown
-from flowlets.model.tables import is_number
+from flowlets.model.types import is_number
 
 _NEAR = 500_000  # rows; finding the line of a later one takes longer than a notice is worth
 _MOST_EXPLAINED = 12  # columns

@@ -14,7 +14,8 @@ from flowlets.connectors.readers.reader import Reader
 from flowlets.connectors.writers.formats import parquet_type
 from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.names import quote_text
-from flowlets.model.tables import NULL_TYPE, Column
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE
 
 _SURPRISE = "a row is unlike the first ones"
 

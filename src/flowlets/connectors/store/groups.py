@@ -12,7 +12,8 @@ from flowlets.engines.duckdb.run import Run
 from flowlets.ir.relation import Relation
 from flowlets.ir.statement import select_all
 from flowlets.model.names import quote_name
-from flowlets.model.tables import HIDDEN, Column, Query, is_list
+from flowlets.model.tables import HIDDEN, Column, Query
+from flowlets.model.types import is_list
 from flowlets.plan.incremental.rollup import Rollup
 
 _PART_GROUPS = 100_000

@@ -8,7 +8,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowlets.connectors.readers.declared import widens
 from flowlets.connectors.readers.parsed import REJECTS, selection
 from flowlets.connectors.store.manifest import Part
 from flowlets.connectors.store.table import Snapshot
@@ -20,6 +19,7 @@ from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Query, Scan
+from flowlets.model.types import widens
 
 if TYPE_CHECKING:
     from flowlets.connectors.store.table import Writer

@@ -7,7 +7,18 @@ from collections.abc import Iterable, Sequence
 
 from flowlets.connectors.writers.framing import json_text, needs_quotes
 from flowlets.model.names import quote_text
-from flowlets.model.tables import INSTANT, Column, decimal_scale, is_float, is_list, is_number, is_struct, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import (
+    INSTANT,
+    decimal_scale,
+    is_float,
+    is_list,
+    is_number,
+    is_struct,
+    is_temporal,
+    item_type,
+    struct_fields,
+)
 
 _ALL_FRACTION = re.compile(r"DECIMAL\((\d+),\1\)")
 _HOLDS_JSON = re.compile(r"\bJSON[,)\[]")
@@ -84,13 +95,11 @@ def _json_value(value: str, type_name: str) -> str:
 
 
 def _json_by_parts(value: str, type_name: str) -> str | None:
-    from duckdb import sqltype
-
     if is_list(type_name):
         item = f"item{len(type_name)}"
-        text = f"coalesce({_json_value(item, type_name[: type_name.rindex('[')])}, 'null')"
+        text = f"coalesce({_json_value(item, item_type(type_name))}, 'null')"
         return f"concat('[', list_aggregate(list_transform({value}, lambda {item}: {text}), 'string_agg', ','), ']')"
     if is_struct(type_name):
-        fields = enumerate(sqltype(type_name).children, 1)
-        return _json_object((name, f"struct_extract_at({value}, {at})", str(inner)) for at, (name, inner) in fields)
+        fields = enumerate(struct_fields(type_name), 1)
+        return _json_object((name, f"struct_extract_at({value}, {at})", inner) for at, (name, inner) in fields)
     return None

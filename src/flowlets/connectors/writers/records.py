@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from flowlets.connectors.writers.framing import DELIMITERS, csv_field, framed, json_text
 from flowlets.connectors.writers.table import table_text, terminal_width
-from flowlets.model.tables import Column, Query, is_list
+from flowlets.model.tables import Column, Query
+from flowlets.model.types import is_list
 
 _LINES_PER_CELL = 12  # these cells are messages, to be read in full
 

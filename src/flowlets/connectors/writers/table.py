@@ -9,7 +9,8 @@ from itertools import chain, zip_longest
 from unicodedata import category, east_asian_width
 
 from flowlets.model.display import cell_text, counted, printable
-from flowlets.model.tables import Column, is_number, is_temporal
+from flowlets.model.tables import Column
+from flowlets.model.types import is_number, is_temporal
 
 Row = Sequence[str | None]
 

@@ -11,7 +11,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from flowlets.connectors.writers.encoders import plain
 from flowlets.model.errors import TooLarge
 from flowlets.model.names import quote_text
-from flowlets.model.tables import Column, decimal_scale, is_float
+from flowlets.model.tables import Column
+from flowlets.model.types import decimal_scale, is_float
 
 MOST_ROWS = 1_048_575  # below the header
 MOST_COLUMNS = 16_384

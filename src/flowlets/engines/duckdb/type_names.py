@@ -6,11 +6,8 @@ import re
 from functools import lru_cache
 
 from flowlets.model.errors import FlowletsError, suggest
-from flowlets.model.tables import NULL_TYPE
+from flowlets.model.types import COMMON_TYPES, INSTANT, MOST_DIGITS, NULL_TYPE, decimal_scale, is_decimal, whole_digits
 
-MOST_DIGITS = 38
-_COMMON = ("VARCHAR", "BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "DATE", "TIMESTAMP", "TIME", "UUID", "JSON")
-_DECIMAL = re.compile(r"DECIMAL\(([1-9][0-9]?),([1-9]?[0-9])\)")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 
@@ -18,12 +15,15 @@ _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 def canonical_type(text: str) -> str:
     """Return DuckDB's own spelling of a type, which is safe to write in SQL."""
     plain = text.upper().replace(", ", ",")
-    digits = _DECIMAL.fullmatch(plain)
-    if plain in _COMMON or (digits and int(digits[2]) <= int(digits[1]) <= MOST_DIGITS):
-        return plain
+    if plain in COMMON_TYPES:
+        return INSTANT if plain == "TIMESTAMPTZ" else plain
+    if is_decimal(plain):
+        whole, scale = whole_digits(plain), decimal_scale(plain) or 0
+        if whole >= 0 and 0 < whole + scale <= MOST_DIGITS:
+            return f"DECIMAL({whole + scale},{scale})"
     import duckdb
 
-    unknown = FlowletsError(f"{text!r} is not a DuckDB type", suggest(text, (*_COMMON, "DECIMAL(38,2)", "TIMESTAMPTZ")))
+    unknown = FlowletsError(f"{text!r} is not a DuckDB type", suggest(text, COMMON_TYPES))
     if len(text) > 100_000 or "\0" in text or not re.fullmatch(r"[\w\s(),\[\]]+", _QUOTED.sub("", text)):
         raise unknown
     try:

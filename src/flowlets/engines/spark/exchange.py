@@ -16,13 +16,14 @@ from flowlets.engines.spark.translate.rendering import text_of
 from flowlets.engines.spark.translate.sources import HadoopPath, without_globs
 from flowlets.engines.spark.translate.statement import Statement, rows_of
 from flowlets.engines.spark.translate.tables import select_list
-from flowlets.engines.spark.translate.types import change_leaves, leaf_types, spark_type, stored_as, with_leaves
+from flowlets.engines.spark.translate.types import change_leaves, spark_type, stored_as
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name, quoted
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import TooLarge
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import Column, Query
+from flowlets.model.types import leaf_types, with_leaves
 
 _MOST_SENT = 16 * 2**20  # characters of a table that is sent inside a statement
 

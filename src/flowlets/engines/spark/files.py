@@ -10,7 +10,8 @@ from flowlets.engines.spark.translate.sources import HadoopPath
 from flowlets.engines.spark.translate.values import NotPortable
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.names import quote_name
-from flowlets.model.tables import INSTANT, Column
+from flowlets.model.tables import Column
+from flowlets.model.types import INSTANT
 
 _TYPES = {
     "byte": "TINYINT",

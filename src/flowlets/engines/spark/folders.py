@@ -19,7 +19,7 @@ from flowlets.engines.spark.translate.types import change_leaves, spark_type
 from flowlets.engines.spark.translate.values import SparkValue
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
-from flowlets.model.tables import is_float, is_temporal
+from flowlets.model.types import is_float, is_temporal
 
 # Left alone, Spark trims text, escapes with a backslash and leaves out NULLs.
 _CSV = {"header": "true", "escape": '"', "ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}

@@ -15,7 +15,8 @@ from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import filtered, with_filter
 from flowlets.ir.merging import QUANTILES
 from flowlets.ir.relation import content_key
-from flowlets.model.tables import HIDDEN, decimal_scale, is_number
+from flowlets.model.tables import HIDDEN
+from flowlets.model.types import decimal_scale, is_number
 
 # A parameter that rises from one update of a target to the next, so that a tie goes to the earlier batch.
 GENERATION = "v_" + "0" * 20

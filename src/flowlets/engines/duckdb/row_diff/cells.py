@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import duckdb
-
 from flowlets.model.names import quote_name
-from flowlets.model.tables import INSTANT, decimal_scale, is_float, is_list, is_number, is_temporal
+from flowlets.model.types import (
+    NULL_TYPE,
+    common_type,
+    decimal_scale,
+    is_float,
+    is_list,
+    is_map,
+    is_nested,
+    is_number,
+    is_struct,
+    item_type,
+    struct_fields,
+    type_arguments,
+)
 
 TOLERANCE = 1e-9
-
-_INTEGER_DIGITS = {"HUGEINT": 39, "UHUGEINT": 39}
 
 
 class Cell(NamedTuple):
@@ -26,18 +35,19 @@ class Cell(NamedTuple):
         """For a list or a map: itself as a list, and an item of it as a lambda would name it."""
         name = f"item{len(self.type)}"  # an inner type's name is shorter, so nested lambdas differ
         if is_list(self.type):
-            return self.sql, Cell(name, self.type[: self.type.rindex("[")])
-        if self.type.startswith("MAP("):
-            key, value = (inner for _, inner in _children(self.type))
+            return self.sql, Cell(name, item_type(self.type))
+        if is_map(self.type):
+            key, value = type_arguments(self.type)
             return f"map_entries({self.sql})", Cell(name, f'STRUCT("key" {key}, "value" {value})')
         return None
 
     def fields(self) -> dict[str, Cell]:
-        if is_list(self.type) or not self.type.startswith(("STRUCT(", "TUPLE(")):
-            return {}
+        fields = dict(struct_fields(self.type)) if is_struct(self.type) else {}
+        if self.type.startswith("TUPLE(") and not is_list(self.type):
+            fields = {f"field{at}": inner for at, inner in enumerate(type_arguments(self.type), 1)}
         return {
-            name or f"field{at}": Cell(f"struct_extract_at({self.sql}, {at})", inner)
-            for at, (name, inner) in enumerate(_children(self.type), 1)
+            name: Cell(f"struct_extract_at({self.sql}, {at})", inner)
+            for at, (name, inner) in enumerate(fields.items(), 1)
         }
 
 
@@ -51,7 +61,10 @@ def comparable(cell: Cell, other_type: str) -> Cell:
         return Cell(_each(items, inner.sql), f"{inner.type}[]")
     if (fields := cell.fields()) and list(fields) == list(other_fields := other.fields()):
         return _struct(cell, {name: comparable(cell, other_fields[name].type) for name, cell in fields.items()})
-    shared = _shared_type(cell.type, other_type)
+    both = cell.type, other_type
+    shared = common_type(both, checked=any(map(is_float, both)))
+    if "INTERVAL" in shared or (NULL_TYPE not in both and is_nested(shared)):
+        shared = "VARCHAR"
     if shared == "VARCHAR" and is_number(other_type) and decimal_scale(cell.type):
         padded = rf"regexp_replace(CAST({cell.sql} AS VARCHAR), '^(-?)\.', '\10.')"
         return Cell(f"rtrim(rtrim({padded}, '0'), '.')", shared)
@@ -124,30 +137,3 @@ def _struct(whole: Cell, fields: dict[str, Cell]) -> Cell:
 
     packed = f"struct_pack({listed(lambda cell: cell.sql, ':=')})"
     return Cell(f"CASE WHEN {whole.sql} IS NOT NULL THEN {packed} END", f"STRUCT({listed(lambda cell: cell.type, '')})")
-
-
-def _shared_type(one: str, other: str) -> str:
-    """Text, where no other type holds the values of both."""
-    both = {one, other}
-    if len(typed := both - {'"NULL"'}) == 1 < len(both) and "INTERVAL" not in one + other:
-        return typed.pop()
-    if all(map(is_number, both)) and any(map(is_float, both)):
-        return "DOUBLE"
-    if all(map(is_number, both)):
-        scale = max(decimal_scale(type_name) or 0 for type_name in both)
-        width = max(map(_whole_digits, both)) + scale
-        return f"DECIMAL({width},{scale})" if width <= 38 else "VARCHAR"
-    if all(map(is_temporal, both)):
-        return next((type_name for type_name in (INSTANT, "TIMESTAMP_NS") if type_name in both), "TIMESTAMP")
-    return "VARCHAR"
-
-
-def _whole_digits(type_name: str) -> int:
-    if type_name.startswith("DECIMAL("):
-        width, scale = type_name[len("DECIMAL(") : -1].split(",")
-        return int(width) - int(scale)
-    return _INTEGER_DIGITS.get(type_name, 20)
-
-
-def _children(type_name: str) -> list[tuple[str, str]]:
-    return [(name, str(inner)) for name, inner in duckdb.sqltype(type_name).children]

@@ -18,14 +18,13 @@ from flowlets.engines.spark.translate.expressions import (
 )
 from flowlets.engines.spark.translate.functions.regexes import first_match
 from flowlets.engines.spark.translate.functions.rules import SCALAR_RULES, FunctionCall, apply
-from flowlets.engines.spark.translate.types import item_type, struct_of
+from flowlets.engines.spark.translate.types import struct_of
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each
 from flowlets.engines.spark.translate.windows import aggregate
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree, parse, to_sql
-from flowlets.ir.types import struct_fields
 from flowlets.model.names import quote_name
-from flowlets.model.tables import is_list, is_struct
+from flowlets.model.types import is_list, is_struct, item_type, struct_fields
 
 # Syntax that is another spelling of a function: its name, and the parts that are its arguments.
 _SPELLINGS: dict[type[Tree], tuple[str, tuple[str, ...]]] = {

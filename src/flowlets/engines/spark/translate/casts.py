@@ -7,12 +7,22 @@ from collections.abc import Callable
 
 from flowlets.engines.spark.translate.reading import read_text, time_of, within
 from flowlets.engines.spark.translate.rendering import text_of
-from flowlets.engines.spark.translate.types import LOCAL_TIMESTAMPS, fields_of, item_type, spark_type, struct_of
+from flowlets.engines.spark.translate.types import LOCAL_TIMESTAMPS, fields_of, spark_type, struct_of
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, failure, let, or_fail, quoted
 from flowlets.engines.spark.translate.zones import instant_of, wall_clock
-from flowlets.ir.types import struct_fields
 from flowlets.model.names import quote_text
-from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_float, is_integer, is_list, is_number, is_struct
+from flowlets.model.types import (
+    INSTANT,
+    NULL_TYPE,
+    decimal_scale,
+    is_float,
+    is_integer,
+    is_list,
+    is_number,
+    is_struct,
+    item_type,
+    struct_fields,
+)
 
 _DAY = r"\d{4}-\d\d-\d\d"
 # Spellings that both engines read alike.

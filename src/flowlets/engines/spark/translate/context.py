@@ -11,11 +11,11 @@ from sqlglot import exp
 from flowlets.engines.spark.translate.casts import cast
 from flowlets.engines.spark.translate.ordering import Term
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue
-from flowlets.ir.arithmetic import common_number_type
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.scope import Backend, stand_in
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import NULL_TYPE, Column, is_float, is_number
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE, common_number_type, is_float, is_number
 
 
 class RunSettings(NamedTuple):

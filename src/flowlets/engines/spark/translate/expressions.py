@@ -11,13 +11,13 @@ from sqlglot import exp
 from flowlets.engines.spark.translate import intervals
 from flowlets.engines.spark.translate.casts import cast
 from flowlets.engines.spark.translate.context import TranslationContext, refusal
-from flowlets.engines.spark.translate.types import fields_of, item_type, spark_type, struct_of
+from flowlets.engines.spark.translate.types import fields_of, spark_type, struct_of
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, quoted
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import NULL_TYPE, is_struct
+from flowlets.model.types import NULL_TYPE, is_struct, item_type
 
 Translator = Callable[[Any, TranslationContext], SparkValue]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, once
 from flowlets.engines.spark.translate.zones import DAY, from_micros, instant_of, micros, wall_clock
-from flowlets.model.tables import INSTANT
+from flowlets.model.types import INSTANT
 
 
 class Interval(NamedTuple):

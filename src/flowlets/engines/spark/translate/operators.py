@@ -16,18 +16,19 @@ from flowlets.engines.spark.translate.expressions import (
     translates,
 )
 from flowlets.engines.spark.translate.ordering import comparable
-from flowlets.engines.spark.translate.types import is_nested, spark_type
+from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, quoted
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.functions import called
-from flowlets.model.tables import (
+from flowlets.model.types import (
     INSTANT,
     NULL_TYPE,
     decimal_scale,
     is_float,
     is_integer,
     is_list,
+    is_nested,
     is_number,
     is_temporal,
 )

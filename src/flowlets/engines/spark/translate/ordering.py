@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowlets.engines.spark.translate.types import fields_of, is_nested, item_type
+from flowlets.engines.spark.translate.types import fields_of
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let
 from flowlets.engines.spark.translate.zones import DAY, micros
-from flowlets.model.tables import is_float, is_list, is_number, is_struct, is_temporal
+from flowlets.model.types import is_float, is_list, is_nested, is_number, is_struct, is_temporal, item_type
 
 
 class Term(NamedTuple):

@@ -18,12 +18,13 @@ from flowlets.engines.spark.translate.joins import joined
 from flowlets.engines.spark.translate.ordering import Term
 from flowlets.engines.spark.translate.selects import CLAUSES, SelectTranslator
 from flowlets.engines.spark.translate.tables import SparkRows, SparkTable, select_list
-from flowlets.engines.spark.translate.types import item_type, spark_type
+from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import OrderKey
-from flowlets.model.tables import HIDDEN, Column, is_list
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import is_list, item_type
 
 Tables = Mapping[str, SparkTable]  # by lower-case name
 

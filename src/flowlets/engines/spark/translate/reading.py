@@ -5,7 +5,7 @@ from __future__ import annotations
 from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, failure, let, matches, quoted, whole
 from flowlets.engines.spark.translate.zones import from_micros, instant_in, instant_of, micros
-from flowlets.model.tables import INSTANT, is_float, is_integer, is_number
+from flowlets.model.types import INSTANT, is_float, is_integer, is_number
 
 JSON_STRING = r'"((?:[^"\\]++|\\.)*+)"'
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from flowlets.engines.spark.translate.types import AS_TEXT, fields_of, is_nested, item_type
+from flowlets.engines.spark.translate.types import AS_TEXT, fields_of
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let, once, quoted
 from flowlets.engines.spark.translate.zones import offset_text, wall_clock
-from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_float, is_list, is_struct
+from flowlets.model.types import INSTANT, NULL_TYPE, decimal_scale, is_float, is_list, is_nested, is_struct, item_type
 
 _NEEDS_QUOTES = quoted(r"""(?i)\A\z|\A\s|\s\z|\Anull\z|[\[\]{}(),'"=:\\]""")
 _TO_ESCAPE = quoted(r"['\\]")

@@ -11,13 +11,13 @@ from flowlets.engines.spark.translate.context import TranslationContext, only, r
 from flowlets.engines.spark.translate.expressions import condition, translate
 from flowlets.engines.spark.translate.ordering import Term, order_by
 from flowlets.engines.spark.translate.tables import SparkRows, SparkTable, numbered, select_list
-from flowlets.engines.spark.translate.types import item_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, name
 from flowlets.engines.spark.translate.windows import term
 from flowlets.ir import functions
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.relation import OrderKey
 from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import item_type
 
 CLAUSES = ("with_", "order", "limit", "offset")
 

@@ -11,9 +11,10 @@ from flowlets.engines.spark.translate.formats import parsed
 from flowlets.engines.spark.translate.reading import read_text, within
 from flowlets.engines.spark.translate.rendering import text_of
 from flowlets.engines.spark.translate.tables import select_list
-from flowlets.engines.spark.translate.types import is_nested, spark_type
+from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, matches, name, or_fail
-from flowlets.model.tables import INSTANT, ORDINAL, Column, decimal_scale, is_integer, is_number, is_temporal
+from flowlets.model.tables import ORDINAL, Column
+from flowlets.model.types import INSTANT, decimal_scale, is_integer, is_nested, is_number, is_temporal
 
 FILE = "url_decode(replace(f._metadata.file_path, '+', '%2B'))"
 

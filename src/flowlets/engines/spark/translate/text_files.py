@@ -11,12 +11,12 @@ from flowlets.engines.spark.translate.functions.documents import marked
 from flowlets.engines.spark.translate.reading import is_json
 from flowlets.engines.spark.translate.sources import FILE, HadoopPath, read_exactly
 from flowlets.engines.spark.translate.tables import select_list
-from flowlets.engines.spark.translate.types import is_nested, item_type, spark_type, struct_of
+from flowlets.engines.spark.translate.types import spark_type, struct_of
 from flowlets.engines.spark.translate.values import NotPortable, each, matches, name, once, quoted
 from flowlets.ir.relation import OrderKey
-from flowlets.ir.types import struct_fields
 from flowlets.model.source import Source
-from flowlets.model.tables import HIDDEN, ORDINAL, Column, is_list
+from flowlets.model.tables import HIDDEN, ORDINAL, Column
+from flowlets.model.types import is_list, is_nested, item_type, struct_fields
 
 # Text has no row numbers, so its rows are ordered by their file and block, then within the block.
 ORDER = (OrderKey(f"{HIDDEN}block", "BIGINT"), OrderKey(ORDINAL, "BIGINT"))

@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, let, name, quoted
-from flowlets.ir.types import struct_fields
-from flowlets.model.names import quote_name
-from flowlets.model.tables import INSTANT, NULL_TYPE, is_list, is_struct
+from flowlets.model.types import (
+    INSTANT,
+    NULL_TYPE,
+    is_list,
+    is_struct,
+    item_type,
+    leaf_types,
+    struct_fields,
+    with_leaves,
+)
 
+__all__ = ["leaf_types"]
 LOCAL_TIMESTAMPS = ("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS")
 # Spark has no such types, so they travel as the text that DuckDB prints, which sorts as they do.
 AS_TEXT = ("TIME", "UUID", "JSON")
@@ -55,32 +63,6 @@ def spark_type(type_name: str) -> str:
         "TIMESTAMP_NS": "declare the column as TIMESTAMP under the source's [columns]",
     }
     raise UnknownType(f"the type {type_name}", fixes.get(type_name))
-
-
-def item_type(list_type: str) -> str:
-    return list_type[: list_type.rindex("[")]
-
-
-def is_nested(type_name: str) -> bool:
-    return is_list(type_name) or is_struct(type_name)
-
-
-def leaf_types(type_name: str) -> set[str]:
-    if is_list(type_name):
-        return leaf_types(item_type(type_name))
-    if is_struct(type_name):
-        return {leaf for field in struct_fields(type_name) for leaf in leaf_types(field.type)}
-    return {type_name}
-
-
-def with_leaves(type_name: str, change: Callable[[str], str]) -> str:
-    """The same lists and structs, with `change` applied to every other type in them."""
-    if is_list(type_name):
-        return with_leaves(item_type(type_name), change) + "[]"
-    if is_struct(type_name):
-        fields = (f"{quote_name(key)} {with_leaves(held, change)}" for key, held in struct_fields(type_name))
-        return f"STRUCT({', '.join(fields)})"
-    return change(type_name)
 
 
 def stored_as(type_name: str) -> str:

@@ -14,7 +14,7 @@ from flowlets.engines.spark.translate.ordering import Term, order_by
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
-from flowlets.model.tables import is_integer
+from flowlets.model.types import is_integer
 
 _UNFRAMED = functions.WINDOWS - {"first_value", "last_value", "nth_value"}
 _AS_WINDOWS = {"first": "first_value", "last": "last_value"}

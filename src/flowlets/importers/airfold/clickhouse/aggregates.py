@@ -13,7 +13,7 @@ from flowlets.importers.airfold.clickhouse.aggregate_names import PLAIN, QUANTIL
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import is_float, is_list
+from flowlets.model.types import is_float, is_list
 
 _PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")

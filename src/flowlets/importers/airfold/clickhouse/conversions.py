@@ -7,7 +7,7 @@ from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_BITS, Type, parse_type
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
-from flowlets.model.tables import decimal_scale, is_float, is_integer, is_list
+from flowlets.model.types import decimal_scale, is_float, is_integer, is_list
 
 
 def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str = "") -> ClickHouseValue:

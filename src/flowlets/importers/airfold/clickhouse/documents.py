@@ -7,7 +7,7 @@ from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
-from flowlets.model.tables import is_integer, is_list, is_number, is_temporal
+from flowlets.model.types import is_integer, is_list, is_number, is_temporal
 
 _NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
 

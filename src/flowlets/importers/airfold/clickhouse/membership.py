@@ -7,7 +7,7 @@ from flowlets.importers.airfold.clickhouse.operators import alike, compare, conn
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, slots
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import is_list
+from flowlets.model.types import is_list
 
 
 def among(on: TypeResolver, subject: ClickHouseValue, members: list[ClickHouseValue]) -> ClickHouseValue:

@@ -15,7 +15,7 @@ from flowlets.importers.airfold.clickhouse.types import Type
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time
 from flowlets.importers.airfold.clickhouse.variants import Decisions, Variant
 from flowlets.model.errors import FlowletsError, NotFound, TooLarge, suggest
-from flowlets.model.tables import decimal_scale, is_float
+from flowlets.model.types import decimal_scale, is_float
 from flowlets.plan.sql.templates import names_used
 
 # For each type of param: DuckDB's, and how a value of it is written.

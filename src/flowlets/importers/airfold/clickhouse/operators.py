@@ -7,9 +7,8 @@ from flowlets.importers.airfold.clickhouse.conversions import from_units
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, is_time, literal, slots
-from flowlets.ir.arithmetic import common_number_type
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import decimal_scale, is_float, is_integer, is_number
+from flowlets.model.types import common_number_type, decimal_scale, is_float, is_integer, is_number
 
 
 def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:

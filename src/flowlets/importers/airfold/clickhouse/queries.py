@@ -15,7 +15,7 @@ from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeRe
 from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.importers.airfold.clickhouse.windows import order_term
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import decimal_scale
+from flowlets.model.types import decimal_scale
 
 Columns = dict[str, ClickHouseValue]
 

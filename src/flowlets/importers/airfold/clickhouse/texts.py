@@ -9,7 +9,7 @@ from flowlets.importers.airfold.clickhouse.conversions import to_string
 from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal, slots
-from flowlets.model.tables import is_list
+from flowlets.model.types import is_list
 
 _LOWER = f"translate({{0}}, '{ascii_uppercase}', '{ascii_lowercase}')"
 _AFTER_HOST = r"^[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*"

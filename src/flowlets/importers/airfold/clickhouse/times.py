@@ -7,7 +7,7 @@ import re
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
-from flowlets.model.tables import INSTANT, is_number
+from flowlets.model.types import INSTANT, is_number
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}

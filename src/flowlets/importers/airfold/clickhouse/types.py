@@ -9,7 +9,7 @@ from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
-from flowlets.model.tables import decimal_scale, is_float, is_integer
+from flowlets.model.types import decimal_scale, is_float, is_integer
 
 INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 DECIMAL_DIGITS = {"32": 9, "64": 18, "128": 38}

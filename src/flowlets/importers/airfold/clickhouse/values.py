@@ -14,7 +14,7 @@ from flowlets.ir.dialect import DIALECT
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import is_float, is_list, is_number, is_temporal
+from flowlets.model.types import is_float, is_list, is_number, is_temporal
 
 _SLOT = re.compile(r"\{(\d+)\}")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")

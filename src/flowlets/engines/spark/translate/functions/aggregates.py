@@ -8,9 +8,8 @@ from functools import partial
 from flowlets.engines.spark.translate.functions import rules
 from flowlets.engines.spark.translate.functions.rules import AGGREGATE_RULES, FunctionCall
 from flowlets.engines.spark.translate.ordering import Term, comparable, sort_key
-from flowlets.engines.spark.translate.types import is_nested
 from flowlets.engines.spark.translate.values import NotPortable, each, once, quoted
-from flowlets.model.tables import decimal_scale, is_integer
+from flowlets.model.types import decimal_scale, is_integer, is_nested, whole_digits
 
 rule = partial(rules.rule, table=AGGREGATE_RULES)
 
@@ -108,7 +107,7 @@ def _interpolated(call: FunctionCall, number: str, fraction: str = "0.5") -> str
     source = call.arguments[0]
     if is_integer(source.type) or (scale := decimal_scale(source.type)) is None:
         return _aggregate(call, "percentile", number, setting=f", {float(fraction)}D")
-    is_wide = int(source.type.removeprefix("DECIMAL(").partition(",")[0]) > 18
+    is_wide = whole_digits(source.type) + scale > 18
 
     def between(x: str) -> str:
         """DuckDB works in units of the last digit, and cuts off what is left over."""

@@ -9,7 +9,7 @@ from flowlets.engines.spark.translate.reading import JSON_STRING, is_json, witho
 from flowlets.engines.spark.translate.rendering import shortest_float, text_of
 from flowlets.engines.spark.translate.types import change_leaves
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, each, failure, let, matches, once, quoted
-from flowlets.model.tables import is_float, is_number
+from flowlets.model.types import is_float, is_number
 
 _TOKEN = quoted(rf"{JSON_STRING}|([\w.+-]++)")
 _STEP = re.compile(r"""\.(?:"([^"'?\\]+)"|([^.\["'?*]+))|\[(\d+)\]""")

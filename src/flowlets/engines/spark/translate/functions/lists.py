@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule, templates
-from flowlets.engines.spark.translate.types import is_nested, item_type, spark_type
+from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, let
+from flowlets.model.types import is_nested, item_type
 
 templates(
     "lists",

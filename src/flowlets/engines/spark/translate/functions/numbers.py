@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from flowlets.engines.spark.translate.casts import half_away, keeping_sign
 from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule, templates
-from flowlets.engines.spark.translate.types import is_nested
 from flowlets.engines.spark.translate.values import NotPortable, let, raising
-from flowlets.model.tables import decimal_scale
+from flowlets.model.types import decimal_scale, is_nested
 
 _POSITIVE = "if({0} <= 0, " + raising("'cannot take the logarithm of zero or less'") + ", {0})"
 

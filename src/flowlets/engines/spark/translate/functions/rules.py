@@ -10,7 +10,7 @@ from flowlets.engines.spark.translate.casts import cast
 from flowlets.engines.spark.translate.ordering import Term
 from flowlets.engines.spark.translate.types import LOCAL_TIMESTAMPS, spark_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let
-from flowlets.model.tables import INSTANT, NULL_TYPE, decimal_scale, is_integer, is_list, is_number
+from flowlets.model.types import INSTANT, NULL_TYPE, decimal_scale, is_integer, is_list, is_number
 
 
 @dataclass(frozen=True)

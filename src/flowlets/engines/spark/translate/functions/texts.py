@@ -7,7 +7,7 @@ from functools import cache
 
 from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule, templates
 from flowlets.engines.spark.translate.values import NotPortable, each, let, quoted
-from flowlets.model.tables import is_list
+from flowlets.model.types import is_list
 
 _SPACES = quoted(" \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000")
 _LAST_DECOMPOSED = 0x2FA1D

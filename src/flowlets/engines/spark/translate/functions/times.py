@@ -18,7 +18,7 @@ from flowlets.engines.spark.translate.zones import (
     offset_text,
     wall_clock,
 )
-from flowlets.model.tables import INSTANT
+from flowlets.model.types import INSTANT
 
 _MONDAY = 946_857_600_000_000  # 2000-01-03, where DuckDB starts its buckets
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
