@@ -4,7 +4,7 @@ from flowlets.authoring.drafts.draft import INPUT, Draft
 from flowlets.connectors.readers import scan
 from flowlets.model.errors import Ambiguous, MissingArgument
 from flowlets.preview.conditions import conditions_for
-from flowlets.preview.outcome import NoSteps
+from flowlets.preview.errors import NoSteps
 
 POSITIVE = '{ op = "filter", where = "total > 0" }'
 DEDUPE = '{ op = "dedupe", columns = ["id"] }'

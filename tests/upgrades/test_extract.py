@@ -5,7 +5,7 @@ import pytest
 
 from flowlets.authoring.adopt.adoption import find_matches
 from flowlets.authoring.extract.extraction import extract, ops_of
-from flowlets.authoring.extract.slots import slots_in
+from flowlets.authoring.slots import slots_in
 from flowlets.build.running import running
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job

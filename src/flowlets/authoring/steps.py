@@ -1,22 +1,31 @@
-"""Edits of a draft's steps. Each gives a new draft, and changes no key that it need not."""
+"""Edits the steps of a pipeline or a fragment, for the app, the commands and Python alike.
+
+Each edit gives a new draft, and changes no key that it need not.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
-from flowlets.authoring.insert import instantiate, table_params
-from flowlets.authoring.rewiring import rewired
 from flowlets.build.session import wired
-from flowlets.model.errors import FlowletsError, NotFound
-from flowlets.model.names import identifier, to_identifier
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
+from flowlets.model.names import identifier, quote_name, to_id, to_identifier
+from flowlets.model.params import Argument, Param, Passed, bind_all_arguments
 from flowlets.model.pipeline import Pipeline, Route, Step
-from flowlets.plan.wiring import WiredStep, wire
+from flowlets.model.placeholders import Substitution
+from flowlets.model.versioned import Flowlet, Fragment
+from flowlets.ops.base import Role
+from flowlets.plan.op_tables import ops_digest, rewrite, streams_read, substitute_all
+from flowlets.plan.sql.reads import mentions
+from flowlets.plan.wiring import WiredStep, outputs_of, wire
+from flowlets.project.listing import Entry
 from flowlets.project.project import Project
-from flowlets.project.version_store import version_stores
-from flowlets.project.versions import Version
+from flowlets.project.summaries import is_edited
+from flowlets.project.version_store import VersionStore, find_version_store, version_stores
+from flowlets.project.versions import Version, load_version
 
 
 class Offer(NamedTuple):
@@ -56,22 +65,19 @@ def is_read(nodes: Sequence[WiredStep], stream: str) -> bool:
 
 def with_step_added(project: Project, draft: Draft, step: Table, stream: str | None, *, splice: bool = False) -> Draft:
     """`step` reads `stream`. Spliced in, it takes over the readers of that stream; else it starts a branch."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     heads = [node.name.lower() for node in edit.nodes]
     head = (stream or "").partition(".")[0].lower()
     after = heads.index(head) + 1 if head in heads else 0
     # A new last step would become the result, on which others may rely.
     keeps_result = "publish" in draft.data or "to" in draft.data or (draft.kind == "pipeline" and "write" in step)
     position = after if (splice and is_read(edit.nodes, stream or "")) or keeps_result else len(heads)
-    edit.require_free(step["name"], position)
-    if splice and stream:
-        edit.redirect({stream: step["name"]}, start=position)
-    edit.steps.insert(position, step)
+    edit.add(step, position, taking_over=stream if splice else None)
     return edit.draft()
 
 
 def with_step_renamed(project: Project, draft: Draft, name: str, new: str) -> Draft:
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     index = edit.index(name)
     if identifier(new).lower() != name.lower():
         edit.require_free(new, index + 1)
@@ -83,7 +89,7 @@ def with_step_renamed(project: Project, draft: Draft, name: str, new: str) -> Dr
 
 def without_step(project: Project, draft: Draft, name: str) -> Draft:
     """The readers of its data then read what it read."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     node = edit.nodes[index := edit.index(name)]
     if node.reads:
         edit.redirect({stream.name: node.reads[0] for stream in node.gives if stream.kind == "data"}, start=index + 1)
@@ -93,7 +99,7 @@ def without_step(project: Project, draft: Draft, name: str) -> Draft:
 
 def with_step_moved(project: Project, draft: Draft, name: str, by: int) -> Draft:
     """Past the nearest step of another branch: down (1) with the steps that read it, or up (-1) with those it reads."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     index = edit.index(name)
     moving = [edit.nodes[index]]
     for other in range(index + by, len(edit.nodes) if by > 0 else -1, by):
@@ -123,7 +129,7 @@ def readable_streams(project: Project, draft: Draft, name: str | None = None) ->
 
 def with_input(project: Project, draft: Draft, name: str, stream: str, key: str = "") -> Draft:
     """The step's `from` is `stream`; `key` names one of a fragment's inputs."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     node = edit.nodes[index := edit.index(name)]
     several = node.fragment and len(node.fragment.inputs) > 1
     reads = {**{own: read for own, read in node.inputs.items() if own}, key: stream} if several else stream
@@ -133,14 +139,14 @@ def with_input(project: Project, draft: Draft, name: str, stream: str, key: str 
 
 def with_read_changed(project: Project, draft: Draft, name: str, old: str, new: str) -> Draft:
     """The step reads `new` wherever it read `old`: in a join, a union or its SQL."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     index = edit.index(name)
     edit.redirect({old: new}, start=index, stop=index + 1)
     return _after_its_inputs(project, edit.draft(), name, new)
 
 
 def with_events_toggled(project: Project, draft: Draft, name: str) -> Draft:
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     step = edit.steps[index := edit.index(name)]
     reader = next((node for node in edit.nodes if is_read([node], f"{name}.events")), None)
     if reader and step.get("events"):
@@ -151,7 +157,7 @@ def with_events_toggled(project: Project, draft: Draft, name: str) -> Draft:
 
 def with_route(project: Project, draft: Draft, name: str, route: Table) -> Draft:
     """A branch that got another name in its place keeps its readers."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     index = edit.index(name)
     old, new = edit.nodes[index].step.route, Route.parse(route)
     assert old
@@ -162,16 +168,6 @@ def with_route(project: Project, draft: Draft, name: str, route: Table) -> Draft
     edit.redirect(renames, start=index + 1)
     edit.steps[index] = {**edit.steps[index], "route": route}
     return edit.draft()
-
-
-def with_version(draft: Draft, name: str, version: Version) -> Draft:
-    """The fragment step on `version`, with those of its arguments that the version takes."""
-    step = draft.step(name) or {}
-    taken = {param.name.lower() for param in version.definition.params}
-    args = {key: value for key, value in step["fragment"].get("args", {}).items() if key.lower() in taken}
-    new = instantiate(version, name, args, Pipeline.parse({"params": draft.params}).params)
-    use = changed(step["fragment"], {"args": None, **new.table()["fragment"]})
-    return draft.with_step(name, {**step, "fragment": use})
 
 
 def fitting_fragments(project: Project, draft: Draft) -> list[Offer]:
@@ -201,7 +197,7 @@ def with_branch_moved(draft: Draft, name: str, branch: str, by: int) -> Draft:
 
 def with_inputs(project: Project, draft: Draft, inputs: Sequence[str]) -> Draft:
     """Of a fragment. An input that got another name in its place keeps its readers and its trial source."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     names = [name.lower() for name in (*map(identifier, inputs), *(node.name for node in edit.nodes))]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise FlowletsError(f"the name {twice!r} is taken")
@@ -215,8 +211,111 @@ def with_inputs(project: Project, draft: Draft, inputs: Sequence[str]) -> Draft:
     return edit.draft()
 
 
-class _Edit:
-    """While it lasts, every step says what it reads, so that moving steps about rewires none."""
+def offered(project: Project, draft: Draft, entries: Iterable[Entry]) -> list[Entry]:
+    """Every flowlet; and for a pipeline, the fragments of its engine."""
+
+    def fits(entry: Entry) -> bool:
+        if entry.kind != "fragment" or draft.kind == "fragment":
+            return entry.kind == "flowlet"
+        file = VersionStore(project.catalog, "fragment", entry.name).file(entry.version or 0)
+        return bool(project.index.summaries([file])[0].get("engine") == draft.data.get("engine", "duckdb"))
+
+    return [entry for entry in entries if entry.state not in ("archived", "broken") and fits(entry)]
+
+
+def selected_stream(project: Project, draft: Draft, selection: Selection) -> str | None:
+    """What a step that is put in at `selection` would read."""
+    if draft.steps != without_empty_step(draft).steps:
+        return str(draft.steps[0]["from"])
+    return stream_at(project, draft, draft.nearest(selection)._replace(stream=selection.stream)) or None
+
+
+def without_empty_step(draft: Draft) -> Draft:
+    """A new pipeline has one step with no ops, which only says what it reads."""
+    empty = len(draft.steps) == 1 and draft.steps[0].get("ops") == [] and "from" in draft.steps[0]
+    return draft.with_steps([]) if empty else draft
+
+
+def with_inserted(
+    project: Project,
+    draft: Draft,
+    version: Version,
+    name: str,
+    args: Table,
+    reads: Mapping[str, str],
+    *,
+    splice: bool,
+    located: str,
+) -> Draft:
+    """`reads` has a stream for each input. An error of `name` has the key `located`."""
+    with error_context(Location(keys=(located,))):
+        identifier(name)
+    step = _step(draft, version, name, args, reads)
+    definition = version.definition
+    one_output = (
+        not isinstance(definition, Fragment) or sum(stream.kind == "data" for stream in outputs_of(definition)) == 1
+    )
+    order = {table["name"].lower(): index for index, table in enumerate(draft.steps)}
+    last = max(reads.values(), key=lambda stream: order.get(stream.lower().partition(".")[0], -1), default=None)
+    with error_context(Location(keys=(located,))):
+        return with_step_added(project, draft, step, last, splice=splice and one_output)
+
+
+def with_replaced(draft: Draft, name: str, version: Version, args: Table, reads: Mapping[str, str]) -> Draft:
+    """The step made anew, with its other keys as they were."""
+    return draft.with_step(name, {**(draft.step(name) or {}), **_step(draft, version, name, args, reads)})
+
+
+def _step(draft: Draft, version: Version, name: str, args: Table, reads: Mapping[str, str]) -> Table:
+    step = instantiate(version, name, args, [Param.parse(param) for param in draft.params]).table()
+    several = isinstance(version.definition, Fragment) and len(version.definition.inputs) > 1
+    return changed({"name": name, "from": dict(reads) if several else next(iter(reads.values()), None)}, step)
+
+
+def instantiate(version: Version, name: str, args: Mapping[str, object], outer: Sequence[Param] = ()) -> Step:
+    """A step on `version`. It records the arguments given, not the defaults. `outer` are the pipeline's params."""
+    definition = version.definition
+    arguments = bind_all_arguments(definition.params, args)
+    for param in definition.params:
+        _check_passed(param, arguments[param.name], outer)
+    given = {key: argument.written() for key, argument in arguments.items() if key.lower() in map(str.lower, args)}
+    use = {"name": definition.id, "version": version.number, "digest": version.stamp.digest, "args": given}
+    if isinstance(definition, Fragment):
+        return Step.parse({"name": name, "fragment": use})
+    ops = substitute_all(definition.ops, Substitution(arguments))
+    return Step.parse({"name": name, "ops": ops, "flowlet": {**use, "ops_digest": ops_digest(ops)}})
+
+
+def with_step_replaced(
+    pipeline: Pipeline,
+    name: str,
+    version: Version,
+    args: Mapping[str, object],
+    reads: str | dict[str, str] | None = None,
+) -> Pipeline:
+    """Make the step anew from `version`, edited or not, with its recorded arguments as defaults."""
+    index = pipeline.index_of(name)
+    if index is None:
+        raise NotFound(f"there is no step {name!r}", suggest(name, [step.name for step in pipeline.steps]))
+    old = pipeline.steps[index]
+    wanted = {param.name.lower() for param in version.definition.params} - set(map(str.lower, args))
+    use = old.flowlet or old.fragment
+    kept = {key: value for key, value in (use.args if use else {}).items() if key.lower() in wanted}
+    new = instantiate(version, old.name, {**kept, **args}, pipeline.params)
+    new = new.but(description=old.description, events=old.events, from_=reads or old.from_)
+    return pipeline.but(steps=[*pipeline.steps[:index], new, *pipeline.steps[index + 1 :]])
+
+
+def with_version(draft: Draft, name: str, version: Version) -> Draft:
+    """Put the fragment step on `version`, with those of its arguments that the version takes."""
+    step = draft.step(name) or {}
+    [new] = with_step_replaced(Pipeline.parse({"params": draft.params, "steps": [step]}), name, version, {}).steps
+    use = changed(step["fragment"], {"args": None, **new.table()["fragment"]})
+    return draft.with_step(name, {**step, "fragment": use})
+
+
+class StepEditor:
+    """Makes one edit. While it lasts, every step says what it reads, so that moving steps about rewires none."""
 
     def __init__(self, project: Project, draft: Draft) -> None:
         self.project, self.base = project, draft
@@ -225,9 +324,19 @@ class _Edit:
         self._implicit = {table["name"] for table in draft.steps if "from" not in table}
 
     def index(self, name: str) -> int:
-        if (index := next((index for index, node in enumerate(self.nodes) if node.name == name), None)) is None:
-            raise NotFound(f"there is no step {name!r}")
-        return index
+        names = [node.name.lower() for node in self.nodes]
+        if name.lower() not in names:
+            raise NotFound(f"there is no step {name!r}", suggest(name, [node.name for node in self.nodes]))
+        return names.index(name.lower())
+
+    def add(self, step: Table, position: int, taking_over: str | None = None) -> None:
+        """Put `step` in. The later steps that read the stream `taking_over` then read its data."""
+        self.require_free(step["name"], position)
+        gives = _wired(self.project, self.base, [*self.steps[:position], step])[-1].gives
+        output = next((stream.name for stream in gives if stream.kind == "data"), None)
+        if taking_over and output:
+            self.redirect({taking_over: output}, start=position)
+        self.steps.insert(position, step)
 
     def require_free(self, name: str, position: int) -> None:
         if identifier(name).lower() in map(str.lower, [*(node.name for node in self.nodes), *self.base.inputs]):
@@ -246,7 +355,7 @@ class _Edit:
             if heads & _heads(node):
                 before = after = Step.parse(self.steps[index])
                 for old, new in moves.items():
-                    after = rewired(after, old, new, table_params(self.project, after))
+                    after = _rewired(self.project, after, old, new)
                 was = before.table()
                 self.steps[index] = changed(
                     self.steps[index], {key: value for key, value in after.table().items() if was.get(key) != value}
@@ -291,7 +400,7 @@ def _are_tied(one: WiredStep, other: WiredStep) -> bool:
 
 def _after_its_inputs(project: Project, draft: Draft, name: str, stream: str) -> Draft:
     """If `stream` comes from a later step, `name` and the steps that read it move below that one."""
-    edit = _Edit(project, draft)
+    edit = StepEditor(project, draft)
     index = edit.index(name)
     heads = [node.name.lower() for node in edit.nodes]
     giver = heads.index(head) if (head := stream.partition(".")[0].lower()) in heads else -1
@@ -304,3 +413,69 @@ def _after_its_inputs(project: Project, draft: Draft, name: str, stream: str) ->
     if giver > index:
         edit.steps[index : giver + 1] = sorted(edit.steps[index : giver + 1], key=lambda t: t["name"].lower() in moving)
     return edit.draft()
+
+
+def _rewired(project: Project, step: Step, old: str, new: str) -> Step:
+    """Make the step read `new` wherever it names `old`. A step that has a badge keeps it."""
+    table_params = _table_params(project, step)
+
+    def moved(name: object) -> object:
+        return new if isinstance(name, str) and name.lower() == old.lower() else name
+
+    def moved_args(args: Table) -> Table:
+        return {
+            key: moved(value) if key.lower() in map(str.lower, table_params) else value for key, value in args.items()
+        }
+
+    reads = (
+        {key: moved(name) for key, name in step.from_.items()} if isinstance(step.from_, dict) else moved(step.from_)
+    )
+    changes: dict[str, object] = {"from_": reads}
+    if step.sql is not None:
+        changes["sql"] = _rewired_sql(step.sql, old, new)
+    if step.fragment:
+        changes["fragment"] = step.fragment.but(args=moved_args(step.fragment.args))
+    if step.ops is not None:
+        ops = changes["ops"] = [
+            rewrite(op, lambda text, role: moved(text) if role is Role.STREAM else text)
+            if old.lower() in map(str.lower, streams_read(op))
+            else op
+            for op in step.ops
+        ]
+        if step.flowlet and not is_edited(step) and (args := moved_args(step.flowlet.args)) != step.flowlet.args:
+            changes["flowlet"] = step.flowlet.but(args=args, ops_digest=ops_digest(ops))
+    return step.but(**changes)
+
+
+def _rewired_sql(sql: str, old: str, new: str) -> str:
+    """The old name stays as the alias, since columns may be qualified with it."""
+    for mention in reversed(mentions(sql)):
+        if mention.name.lower() == old.lower():
+            alias = "" if mention.aliased else f" AS {sql[mention.start : mention.end]}"
+            sql = f"{sql[: mention.start]}{quote_name(new)}{alias}{sql[mention.end :]}"
+    return sql
+
+
+def _table_params(project: Project, step: Step) -> tuple[str, ...]:
+    use = step.flowlet or step.fragment
+    version_store = find_version_store(project.catalog, to_id(use.name)) if use else None
+    if not use or not version_store or use.version not in version_store.numbers():
+        return ()
+    definition: Flowlet | Fragment = load_version(version_store, use.version).definition
+    return tuple(param.name for param in definition.params if param.type == "table")
+
+
+def _check_passed(param: Param, argument: Argument, outer: Sequence[Param]) -> None:
+    if not isinstance(argument.value, Passed):
+        return
+    name = argument.value.name
+    passed = next((param for param in outer if param.name.lower() == name.lower()), None)
+    if passed is None:
+        fix = f'declare it in the pipeline: params = [{{ name = "{name}", type = "{param.type}" }}]'
+        raise FlowletsError(f"unknown param {name!r}", fix)
+    if passed.type != param.type and (passed.type, param.type) not in (("column", "columns"), ("date", "timestamp")):
+        raise FlowletsError(
+            f"{param.name!r} takes a {param.type}, and the pipeline's param {name!r} is a {passed.type}"
+        )
+    if param.choices and not (passed.choices and all(choice in param.choices for choice in passed.choices)):
+        raise FlowletsError(f"{param.name!r} has choices, so the pipeline's param {name!r} needs some of the same")

@@ -21,6 +21,7 @@ from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.ops.base import Role
+from flowlets.ops.registry import traits
 from flowlets.plan.op_tables import op_place, rewrite, substitute
 from flowlets.plan.planner import Plan
 from flowlets.plan.steps import build_ops
@@ -35,7 +36,7 @@ def may_be_the_guess(
     if isinstance(error, UnknownColumn):
         # A param may be meant for a column that earlier ops kept or made, unless they removed that very param.
         named = {param.name for param in synthetic_input if param.name in error.name or param.type == "string"}
-        removed = names_in([earlier.get("columns") for earlier in before if earlier.get("op") in ("drop", "rename")])
+        removed = names_in([earlier.get(traits(earlier).removes_field or "") for earlier in before])
         return bool(named) and named.isdisjoint(removed)
     if isinstance(error, WrongType):
         expressions = _expressions(op, arguments)
@@ -91,9 +92,6 @@ def _is_plain(call: exp.Anonymous) -> bool:
     return not call.find(exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order)
 
 
-_OPEN_ENDED = ("pivot", "unnest")  # which columns they give depends on the data
-
-
 class SyntheticTrial(NamedTuple):
     """Input on which a definition runs, as far as any was found. A flowlet's own input is the stream ""."""
 
@@ -141,7 +139,9 @@ def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param
     """After an op whose result cannot be guessed, the rest is tried on input of its own."""
     start = 0
     while start < len(ops):
-        end = next((index + 1 for index in range(start, len(ops)) if _is_open_ended(ops[index])), len(ops))
+        end = next(
+            (index + 1 for index in range(start, len(ops)) if traits(ops[index]).is_open_ended(ops[index])), len(ops)
+        )
         part = ops[start:end]
         try:
             start += _validate_part(session, part, params, arguments)
@@ -161,10 +161,6 @@ def _validate_part(session: Session, ops: Sequence[Table], params: Sequence[Para
         if not may_be_the_guess(session, outcome.error, ops[: outcome.progress + 1], params, arguments):
             raise outcome.error from None
     return outcome.progress + 1
-
-
-def _is_open_ended(op: Table) -> bool:
-    return op.get("op") in _OPEN_ENDED and not (op.get("values") and not names_in(op["values"]))
 
 
 def _try_ops(
@@ -269,6 +265,6 @@ def _fails_on_any_input(error: FlowletsError, fragment: Fragment) -> bool:
     if isinstance(error, EngineError) and error.kind == "Binder":  # most are about which columns there are
         return "ops" not in error.place.keys and any(word in error.cause for word in ("GROUP BY", "aggregate"))
     if isinstance(error, UnknownColumn):
-        open_ended = any(_is_open_ended(op) for step in fragment.steps for op in step.ops or ())
+        open_ended = any(traits(op).is_open_ended(op) for step in fragment.steps for op in step.ops or ())
         return error.name not in guessed and not open_ended
     return "ops" not in error.place.keys  # those were tried alone

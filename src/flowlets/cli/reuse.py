@@ -47,7 +47,7 @@ def extract(
     """
     from flowlets.authoring.adopt.adoption import find_matches
     from flowlets.authoring.extract import extraction
-    from flowlets.authoring.extract.slots import find_slot
+    from flowlets.authoring.slots import find_slot
 
     if twice := params.keys() & values.keys():
         raise click.UsageError(f"{twice.pop()!r} is given twice")

@@ -1,4 +1,4 @@
-"""The aggregate op."""
+"""Groups rows and computes measures: the aggregate op, and the ordering of aggregates that others share."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ class Aggregate(Op):
 
     kind = "aggregate"
     gist = ("{measures}", "by {group_by}")
+    synonyms = "count sum total"
+    menu_rank = 6
+    key_field = "group_by"
     example = Example(
         'group_by = ["shop"], measures = { orders = "count(*)", total = "sum(total)" }',
         "shop,total\nsouth,5\nnorth,7\nsouth,1",
@@ -99,7 +102,7 @@ def order_input(call: Tree, sorts: Sequence[SortKey]) -> None:
 
 
 def unfold_json_aggregates(holder: Tree) -> None:
-    """These are macros over list(), and a macro takes no ORDER BY and no OVER."""
+    """Spell JSON aggregates with list(): they are macros over it, and a macro takes no ORDER BY and no OVER."""
     for node in list(holder.find_all(exp.Anonymous)):
         name, arguments = functions.called(node), node.expressions
         if name == "json_group_array" and len(arguments) == 1:

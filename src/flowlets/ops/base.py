@@ -1,4 +1,4 @@
-"""What every op is made of. Forms, completion, substitution, JSON Schema and the reference all read it from here."""
+"""Declares what every op is made of. Forms, completion, substitution, JSON Schema and the reference read it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from flowlets.ir import trees
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
 from flowlets.model import values
-from flowlets.model.base import Invalid, Model
+from flowlets.model.base import Invalid, Model, Table
 from flowlets.model.errors import FlowletsError, Key, Location, error_context
 from flowlets.model.tables import Column
 
@@ -41,7 +41,7 @@ def about(
 
 
 class Example(NamedTuple):
-    """Shown in the op reference, and run by the tests. Tables are CSV."""
+    """An op with its input and result as CSV. The op reference shows it, and the tests run it."""
 
     op: str
     given: str
@@ -52,7 +52,14 @@ class Example(NamedTuple):
 class Op(Model):
     kind: ClassVar[str]
     example: ClassVar[Example]
-    gist: ClassVar[tuple[str, ...]]  # a line about the op; a part whose field is left out is left out
+    gist: ClassVar[tuple[str, ...]] = ()  # a line about the op; a part whose field is left out is left out
+    bare_gist: ClassVar[str] = ""  # that line, when no field is given
+    synonyms: ClassVar[str] = ""  # other words that people search for it by
+    menu_rank: ClassVar[int] = 100  # the most used ops come first in a menu
+    key_field: ClassVar[str | None] = None  # lists the columns that tell the rows of its result apart
+    removes_field: ClassVar[str | None] = None  # lists the columns that are gone after it
+    picks_rows: ClassVar[bool] = False  # whether a row stays depends on the other rows
+    sorts: ClassVar[bool] = False
 
     op: str
     note: str = about(Role.TEXT, "Why this op is here.", "")
@@ -60,9 +67,26 @@ class Op(Model):
     def build(self, rows: Relation, scope: Scope) -> Relation:
         raise NotImplementedError
 
+    # These traits take the op as it is written, so they also answer for one that holds placeholders.
+
+    @classmethod
+    def groups_by(cls, table: Table) -> list[str] | None:
+        """The columns whose equal values make the rows that it looks at together; None if it takes each row alone."""
+        return names_at(table, cls.key_field) if cls.key_field else None
+
+    @classmethod
+    def reads_every_column(cls, table: Table) -> bool:
+        """Whether columns that it does not name can change what it does."""
+        return False
+
+    @classmethod
+    def is_open_ended(cls, table: Table) -> bool:
+        """Whether the data decides which columns it gives."""
+        return False
+
     @classmethod
     def roles(cls) -> dict[str, tuple[Role, Role | None]]:
-        """For each key as it is written, in order: the role of its values, and of its keys if it is a table."""
+        """Map each key as it is written, in order, to the role of its values, and of its keys if it is a table."""
         extras = {field.alias or name: field.json_schema_extra for name, field in cls.model_fields.items()}
         return {
             key: (Role(str(extra["role"])), Role(str(extra["keys"])) if extra["keys"] else None)
@@ -89,6 +113,12 @@ def _text(raw: object) -> object:
 
 def listed(raw: object) -> object:
     return [raw] if isinstance(raw, str) else raw
+
+
+def names_at(table: Table, key: str) -> list[str]:
+    """The names in a field of an op as it is written, which may be one name or a list."""
+    names = table.get(key, [])
+    return [names] if isinstance(names, str) else list(names)
 
 
 class Order(Model):

@@ -1,4 +1,4 @@
-"""The cast op. DuckDB's own casts round text, read 24 as a year and drop offsets; these do not."""
+"""Changes a column's type. DuckDB's own casts round text, read 24 as a year and drop offsets; these do not."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Cast(Op):
 
     kind = "cast"
     gist = ("{column} to {to}", "as {format}", "else {on_error}")
+    synonyms = "convert parse date number"
+    menu_rank = 10
     example = Example(
         'column = "qty", to = "INTEGER", on_error = "null"', "id,qty\n1,4\n2,1.7\n3,lots", "id,qty\n1,4\n2,\n3,"
     )

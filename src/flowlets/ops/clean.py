@@ -36,6 +36,7 @@ class TextOp(Op):
 
     kind = "text"
     gist = ("{actions}: {columns}",)
+    synonyms = "clean strip whitespace"
     example = Example(
         'columns = ["city"], actions = ["collapse_spaces", "strip_accents", "title"]',
         "city\nSÃO   PAULO",
@@ -132,7 +133,7 @@ class Hash(Op):
 
 
 def _stable_text(column: Column) -> Tree:
-    """The same text when next month's file has more decimals, or the project another time zone."""
+    """Spell a value alike when next month's file has more decimals, or the project another time zone."""
     if decimal_scale(column.type):
         return trees.sql("rtrim(rtrim($x, '0'), '.')", x=trees.text_of(column))
     if column.type == INSTANT:

@@ -14,6 +14,7 @@ class Select(Op):
 
     kind = "select"
     gist = ("{columns}",)
+    menu_rank = 3
     example = Example('columns = ["total", "id"]', "id,shop,total\n1,north,5", "total,id\n5,1")
 
     columns: Names = about(Role.COLUMN, "The columns to keep.", min_length=1)
@@ -27,6 +28,8 @@ class Drop(Op):
 
     kind = "drop"
     gist = ("{columns}",)
+    menu_rank = 9
+    removes_field = "columns"
     example = Example('columns = ["shop"]', "id,shop,total\n1,north,5", "id,total\n1,5")
 
     columns: Names = about(Role.COLUMN, "The columns to remove.")
@@ -43,6 +46,8 @@ class Rename(Op):
 
     kind = "rename"
     gist = ("{columns}",)
+    menu_rank = 8
+    removes_field = "columns"
     example = Example('columns = { amt = "amount" }', "id,amt\n1,5", "id,amount\n1,5")
 
     columns: dict[str, Text] = about(Role.NEW_NAME, "Each old name, and its new one.", keys=Role.COLUMN, min_length=1)
@@ -59,6 +64,8 @@ class Derive(Op):
 
     kind = "derive"
     gist = ("{column} = {expr}",)
+    synonyms = "add calculate formula"
+    menu_rank = 2
     example = Example(
         'column = "net", expr = "total - tax"', "total,tax\n12.50,2.00", "total,tax,net\n12.50,2.00,10.50"
     )

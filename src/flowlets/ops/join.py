@@ -1,4 +1,4 @@
-"""The join op."""
+"""Joins another stream by key."""
 
 from __future__ import annotations
 
@@ -51,6 +51,8 @@ class Join(Op):
 
     kind = "join"
     gist = ("{how}", "{with} on {on}", "expect {expect}")
+    synonyms = "lookup merge"
+    menu_rank = 7
     example = Example(
         'with = "other", on = { shop = "code" }, prefix = "shop_", expect = "at_most_one"',
         "id,shop\n1,n\n2,x",

@@ -14,9 +14,12 @@ for _module in pkgutil.iter_modules(ops.__path__):
     if _module.name != "registry":
         import_module(f"{ops.__name__}.{_module.name}")
 
-OPS: Mapping[str, type[Op]] = {
-    subclasse.kind: subclasse for subclasse in sorted(Op.__subclasses__(), key=lambda op: op.kind)
-}
+OPS: Mapping[str, type[Op]] = {op.kind: op for op in sorted(Op.__subclasses__(), key=lambda op: op.kind)}
+
+
+def traits(table: Mapping[str, object]) -> type[Op]:
+    """The class of an op as it is written. An unknown op has the default traits."""
+    return OPS.get(str(table.get("op")), Op)
 
 
 def op_class(table: Mapping[str, object]) -> type[Op]:

@@ -14,8 +14,9 @@ from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.ir.types import common_type, equals, struct_fields
 from flowlets.model import limits
-from flowlets.model.base import Invalid
+from flowlets.model.base import Invalid, Table
 from flowlets.model.errors import FlowletsError, Location, TooLarge, WrongType
+from flowlets.model.placeholders import names_in
 from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_list, is_struct
 from flowlets.model.values import Scalar, as_text
 from flowlets.ops.aggregate import following_input, grouped
@@ -29,6 +30,7 @@ class Pivot(Op):
 
     kind = "pivot"
     gist = ("{value} by {column}", "per {group_by}")
+    key_field = "group_by"
     example = Example(
         'column = "month", value = "sum(n)", group_by = ["shop"], values = ["jan", "feb"]',
         "shop,month,n\na,jan,2\na,feb,3\nb,feb,4",
@@ -39,6 +41,10 @@ class Pivot(Op):
     value: str = about(Role.EXPRESSION, "The aggregate in each cell.")
     group_by: Names = about(Role.COLUMN, "The keys of the rows.")
     values: list[Value] = about(Role.VALUE, "The values to keep, in order; by default all, ascending.", [])
+
+    @classmethod
+    def is_open_ended(cls, table: Table) -> bool:
+        return not table.get("values") or bool(names_in(table["values"]))
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         keys, spread = columns_at(rows, self.group_by, "group_by"), column_at(rows, self.column, "column")
@@ -80,6 +86,7 @@ class Unpivot(Op):
 
     kind = "unpivot"
     gist = ("{columns}", "all but {keep}", "into {name}, {value}")
+    synonyms = "melt"
     example = Example('keep = ["id"], name = "month", value = "n"', "id,jan,feb\n1,5,", "id,month,n\n1,jan,5\n1,feb,")
 
     columns: Names | None = about(Role.COLUMN, "The columns to turn into rows. Give these or keep.", None)
@@ -93,6 +100,10 @@ class Unpivot(Op):
         if (self.columns is None) == (self.keep is None):
             raise Invalid("unpivot takes columns or keep: one of the two")
         return self
+
+    @classmethod
+    def reads_every_column(cls, table: Table) -> bool:
+        return "keep" in table
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         kept = columns_at(rows, self.keep or [], "keep")
@@ -123,11 +134,16 @@ class Unnest(Op):
 
     kind = "unnest"
     gist = ("{column}",)
+    synonyms = "explode flatten"
     example = Example(
         'column = "tags"', '{"id": 1, "tags": ["a", "b"]}\n{"id": 2, "tags": []}', "id,tags\n1,a\n1,b\n2,"
     )
 
     column: Text = about(Role.COLUMN, "A list or struct column.")
+
+    @classmethod
+    def is_open_ended(cls, table: Table) -> bool:
+        return True
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         nested = column_at(rows, self.column, "column")
@@ -162,6 +178,6 @@ def _spread(items: list[Tree]) -> Tree:
 
 
 def _multiplied(rows: Relation, projections: dict[str, Tree], position: Tree, scope: Scope) -> Relation:
-    """Several unnest() in one SELECT advance together, and leave the rows in order."""
+    """Give several rows for each row. Several unnest() in one SELECT advance together, and leave the rows in order."""
     multiplied = scope.select(rows, projections, order=[*rows.sorts(), SortKey(position)])
     return replace(multiplied, in_order=rows.in_order and multiplied.row_wise)

@@ -13,6 +13,7 @@ from flowlets.ir.dialect import select_sql, to_sql
 from flowlets.ir.relation import Relation, order_clause, upstream
 from flowlets.ir.relation import SortKey as Term
 from flowlets.ir.scope import Scope, over
+from flowlets.model.base import Table
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
@@ -28,6 +29,7 @@ class Filter(Op):
 
     kind = "filter"
     gist = ("{where}",)
+    menu_rank = 1
     example = Example('where = "total > 0"', "id,total\n1,5\n2,0\n3,", "id,total\n1,5")
 
     where: str = about(Role.EXPRESSION, "The condition.")
@@ -71,6 +73,11 @@ class Dedupe(Op):
 
     kind = "dedupe"
     gist = ("{columns}", "by {order_by}", "ties {ties}")
+    synonyms = "distinct unique duplicates latest"
+    menu_rank = 4
+    bare_gist = "whole rows"
+    key_field = "columns"
+    picks_rows = True
     example = Example(
         'columns = ["id"], order_by = [{ column = "rev", direction = "desc" }]',
         "id,rev\n1,1\n2,1\n1,2",
@@ -80,6 +87,10 @@ class Dedupe(Op):
     columns: Names = about(Role.COLUMN, "The key; by default the whole row.", [])
     order_by: Ordering = about(Role.ORDERING, "Which row of a key comes first.", [])
     ties: Literal["first", "last"] = about(Role.SETTING, "Of rows that tie, keep the earlier or the later.", "first")
+
+    @classmethod
+    def reads_every_column(cls, table: Table) -> bool:
+        return not table.get("columns")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         key = columns_at(rows, self.columns, "columns") or rows.columns
@@ -94,6 +105,8 @@ class Sort(Op):
 
     kind = "sort"
     gist = ("{order_by}",)
+    menu_rank = 5
+    sorts = True
     example = Example('order_by = [{ column = "v", direction = "desc" }]', "id,v\n1,\n2,5\n3,9", "id,v\n3,9\n2,5\n1,")
 
     order_by: Ordering = about(Role.ORDERING, "The columns to sort by.", min_length=1)
@@ -107,6 +120,8 @@ class Limit(Op):
 
     kind = "limit"
     gist = ("{rows}", "after {offset}")
+    synonyms = "head top"
+    picks_rows = True
     example = Example("rows = 1, offset = 1", "id\n1\n2\n3", "id\n2")
 
     rows: Count = about(Role.SETTING, "How many rows to keep.")
@@ -138,7 +153,7 @@ def _is_cheap_to_read_twice(rows: Relation) -> bool:
 
 
 def _without_the_others(firsts: Relation, rows: Relation) -> Relation:
-    """The same rows, by sorting only their keys: a fifth quicker, in half the memory. The tree keeps the plain form."""
+    """Find the same rows by sorting only their keys: a fifth quicker, in half the memory. The tree stays plain."""
     assert isinstance(firsts.tree, exp.Select)
     projections, _ = select_sql(firsts.tree)
     place, is_first = quote_name(rows.order[0].name), to_sql(firsts.tree.args["qualify"].this)

@@ -14,11 +14,11 @@ from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, over
 from flowlets.ir.types import adapted, common_type, typed_value
 from flowlets.model import values
-from flowlets.model.base import Invalid
+from flowlets.model.base import Invalid, Table
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 from flowlets.ops.aggregate import unfold_json_aggregates
-from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, sorts_at
+from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, names_at, sorts_at
 
 _Bound = Annotated[
     StrictInt | None,
@@ -36,6 +36,7 @@ class Window(Op):
 
     kind = "window"
     gist = ("{column} = {expr}", "per {partition_by}", "by {order_by}", "rows {frame}")
+    synonyms = "rank lag running"
     example = Example(
         'column = "so_far", expr = "sum(v)", partition_by = ["g"], order_by = ["day"]',
         "g,day,v\na,2,10\nb,1,7\na,1,1",
@@ -55,6 +56,10 @@ class Window(Op):
         if self.frame and self.frame[0] is not None and self.frame[1] is not None and self.frame[0] > self.frame[1]:
             raise Invalid(f"the frame {self.frame} ends before it starts", place=Location(keys=("frame",)))
         return self
+
+    @classmethod
+    def groups_by(cls, table: Table) -> list[str] | None:
+        return names_at(table, "partition_by")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         partition = list(trees.columns(columns_at(rows, self.partition_by, "partition_by")).values())
@@ -90,6 +95,7 @@ class Fill(Op):
 
     kind = "fill"
     gist = ("{columns}", "with {value}", "{direction}", "per {partition_by}")
+    synonyms = "coalesce default"
     example = Example(
         'columns = ["shop"], direction = "down"', "shop,v\nnorth,1\n,2\nsouth,3", "shop,v\nnorth,1\nnorth,2\nsouth,3"
     )
@@ -106,6 +112,10 @@ class Fill(Op):
         if self.given("value") == bool(self.direction):
             raise Invalid("fill takes a value or a direction: one of the two")
         return self
+
+    @classmethod
+    def groups_by(cls, table: Table) -> list[str] | None:
+        return None if "value" in table else names_at(table, "partition_by")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         filled = columns_at(rows, self.columns, "columns")

@@ -13,7 +13,7 @@ from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.placeholders import SQL_PARTS, Substitution, names_in
 from flowlets.model.values import NULL_TABLE, as_text
 from flowlets.ops.base import Op, Role
-from flowlets.ops.registry import OPS, op_class
+from flowlets.ops.registry import OPS, op_class, traits
 
 _ORDER_DEFAULTS = {"direction": "asc", "nulls": "last"}
 
@@ -55,7 +55,7 @@ def parse_op(table: Table) -> Op:
 
 
 def streams_read(table: Table) -> list[str]:
-    roles = _roles(OPS[kind]) if (kind := str(table.get("op"))) in OPS else {}
+    roles = _roles(traits(table))
     fields = [table.get(key) for key, (role, _) in roles.items() if role is Role.STREAM]
     return [name for raw in fields for name in (raw if isinstance(raw, list) else [raw]) if isinstance(name, str)]
 
@@ -86,10 +86,10 @@ def sql_words(text: str) -> list[str]:
 
 def gist(table: Table) -> str:
     """One line about an op, without its name."""
-    kind = OPS.get(str(table.get("op")))
-    parts = kind.gist if kind else ()
+    kind = traits(table)
     texts = {key: _brief(raw) for key, raw in table.items() if raw not in ([], {})}
-    return " ".join(part.format_map(texts) for part in parts if set(re.findall(r"\{(\w+)\}", part)) <= set(texts))
+    parts = [part.format_map(texts) for part in kind.gist if set(re.findall(r"\{(\w+)\}", part)) <= set(texts)]
+    return " ".join(parts) or kind.bare_gist
 
 
 @cache

@@ -44,7 +44,7 @@ class LruCache:
 
 
 class Cache:
-    """Any thread may use it. The least recently used goes first, but never a table that a query is reading."""
+    """Keeps tables and answers for any thread. The least recently used goes first, but never a table being read."""
 
     def __init__(self, most_cells: int = MOST_CELLS) -> None:
         self.most_cells = most_cells
@@ -65,7 +65,7 @@ class Cache:
         return self._tables.get(key)
 
     def keep(self, key: str, table: CachedTable) -> list[str]:
-        """Returns the tables to drop. The newest always stays, however large."""
+        """Keep a table, and return those to drop. The newest always stays, however large."""
         with self._lock:
             if key in self._tables:
                 return [table.name]

@@ -33,7 +33,7 @@ class Diff(NamedTuple):
     anew: bool = False  # the rows cannot be compared
 
     def values(self, row: int, column: int) -> tuple[str | None, str | None]:
-        """Of a fetched cell, before and after."""
+        """Give the values of a fetched cell, before and after."""
         assert self.rows
         value = self.rows.value(row, column)
         old, new = json.loads(value) if value and self.rows.columns[column].name in self.paired else (value, value)
@@ -71,7 +71,7 @@ def diff_of(reader: PreviewReader, before: Relation, after: Relation) -> Diff:
 
 
 def _keeps_every_row(reader: PreviewReader, before: Relation, after: Relation) -> bool:
-    """Told from counts alone, which spares comparing the rows."""
+    """Tell whether no row was lost, from counts alone, which spares comparing the rows."""
     while after.key != before.key and len(after.inputs) == 1 and reader.count(after) == reader.count(before):
         after = after.inputs[0]
     return after.key == before.key

@@ -1,4 +1,4 @@
-"""A preview goes on past an error, but never past a cancellation."""
+"""Lets a preview go on past an error, but never past a cancellation."""
 
 from __future__ import annotations
 
@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from flowlets.model.errors import FlowletsError
+
+
+class NoSteps(FlowletsError):
+    """Says that there is nothing to preview, which is no mistake."""
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from flowlets.project.project import Project
 
 
 def export(project: Project, reader: PreviewReader, rows: Relation, path: Path) -> int:
-    """All of them, in the format of the file's extension, and never over a source's file. Returns their number."""
+    """Write all rows in the format of the file's extension, never over a source's file. Returns their number."""
     format = format_of(path)
     require_writable(project, path)
     with reader.reading(rows) as run, replacing(path) as temporary:

@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 Point = tuple[str, int]  # a step, and the op after which its rows are taken
 
 
-class NoSteps(FlowletsError):
-    """There is nothing to preview, which is no fault."""
-
-
 class RowCount(NamedTuple):
     rows: int
     exact: bool = True  # False where a sample stands in for a source

@@ -30,7 +30,7 @@ def is_slow(reader: PreviewReader, relation: Relation) -> bool:
 
 
 def sampled(reader: PreviewReader, relation: Relation) -> Relation | None:
-    """None if no source is big. A sample makes no checks: a row that it lacks could fail one."""
+    """Sample the rows; None if no source is big. A sample makes no checks: a row that it lacks could fail one."""
     main = relation
     while main.inputs:
         main = main.inputs[0]
@@ -64,7 +64,7 @@ class Phases:
         self._started = self._reported = started
 
     def plan(self, *, hastily: bool) -> PreviewPoint | None:
-        """`hastily`, it does not wait for a big text file to be parsed."""
+        """Plan the selected point. `hastily`, it does not wait for a big text file to be parsed."""
         with catching() as caught, self._subject.planning(self._reader, hasty=hastily):
             if step := self.state.step:
                 error = self._stats.bind(self._reader, step).error
@@ -74,7 +74,7 @@ class Phases:
         return self.state.spot
 
     def show_heads(self) -> None:
-        """The types of a file's head may not be those of the whole, so no fault found here is told."""
+        """Show rows from the head of each file. Its types may not be the whole's, so no error found here is told."""
         self.state = replace(self.state, error=None, step_error=None)
         with catching():
             if spot := self.state.spot:
@@ -112,7 +112,7 @@ class Phases:
                 self._show(PreviewRows.fetched(self._reader, PreviewPoint(spot.label, sample), "sample"))
 
     def _show_last_good(self, error: FlowletsError) -> None:
-        """The rows that enter the op at fault. On the way there, an earlier error may turn up."""
+        """Show the rows that enter the op that failed. On the way there, an earlier error may turn up."""
         tried = set()
         while True:
             step, op, _ = self.state.draft.locate(error.place.keys)

@@ -29,7 +29,7 @@ _WORTH_KEEPING = 0.4  # seconds that an edit took; after a slower one, the input
 
 
 class Previewer:
-    """One for each open project. It writes no output file and ingests nothing.
+    """Previews the drafts of one open project. It writes no output file and ingests nothing.
 
     `generation` must change when a definition that a draft reads does; the sources' rows are looked at every time.
     """
@@ -48,7 +48,7 @@ class Previewer:
         report: Callable[[Preview], object] = lambda _: None,
         generation: int = 0,
     ) -> Preview:
-        """`report` gets each state on the way, in the calling thread. An error is part of the result."""
+        """Preview a point, errors included. `report` gets each state on the way, in the calling thread."""
         try:
             return self._preview(job, draft, selection, report, generation)
         except Cancelled:
@@ -82,13 +82,13 @@ class Previewer:
 
     @contextmanager
     def reading(self, job: Job, rows: PreviewRows) -> Iterator[PreviewReader]:
-        """To ask more about rows that a preview gave."""
+        """Lend a reader, to ask more about rows that a preview gave."""
         with engine_of(self.project).cursor(job) as cursor:
             yield self._reader(cursor, job, rows.clock)
 
     @contextmanager
     def looking(self, job: Job, draft: Draft) -> Iterator[tuple[DraftPlan, PreviewReader]]:
-        """To ask about any points of a draft, beside the preview and with its cache."""
+        """Lend a plan, to ask about any points of a draft, beside the preview and with its cache."""
         with engine_of(self.project).cursor(job) as cursor:
             reader = self._reader(cursor, job)
             yield DraftPlan(draft, PreviewSession(self.project, self._single_flight, reader, cursor)), reader
@@ -99,7 +99,7 @@ class Previewer:
         )
 
     def _reusable(self, draft: Draft, generation: int, job: Job) -> PreviewStats | None:
-        """Moving about in one draft plans nothing twice."""
+        """Find the plan to use again, so that moving about in one draft plans nothing twice."""
         if self._last is None:
             return None
         stats, known = self._last
@@ -118,7 +118,7 @@ class Previewer:
 
 
 def _keep_for_the_next_edit(reader: PreviewReader, previous: PreviewPoint, spot: PreviewPoint) -> None:
-    """The last relation that an edit left as it was will be read again by the next."""
+    """Keep the last relation that an edit left as it was, since the next edit will read it again."""
     unchanged = {relation.key for relation in upstream([previous.rows])}
     shared = spot.rows
     while shared.inputs and shared.key not in unchanged:

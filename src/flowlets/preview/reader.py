@@ -94,7 +94,7 @@ class PreviewReader:
             self.remember("computes", relation, True)
 
     def page(self, relation: Relation, rows: range, columns: Sequence[Column]) -> Cells:
-        """Those cells, as text."""
+        """Fetch those cells as text."""
         cells = ", ".join(f"CAST({quote_name(column.name)} AS VARCHAR)" for column in columns)
         is_deep = rows.start >= _NEAR and not relation.scan
         from_end = self.count(relation) - rows.stop if is_deep else 0

@@ -31,7 +31,7 @@ class PreviewRows:
 
     @classmethod
     def fetched(cls, reader: PreviewReader, spot: PreviewPoint, basis: Basis) -> PreviewRows:
-        """Counted, and with the first page."""
+        """Count the rows, and fetch their first page."""
         if spot.rows.reads_clock:
             reader.keep(spot.rows)  # so that every page is of one moment
         rows = cls(spot, basis, reader.count(spot.rows), reader.clock, reader.key(spot.rows))

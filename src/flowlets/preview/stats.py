@@ -20,7 +20,7 @@ from flowlets.preview.subject import DraftPlan
 
 
 def note_on(reader: PreviewReader, rows: Relation) -> str:
-    """`rows` are those that an op gives."""
+    """Say which rows an op lost to a NULL condition or a join. `rows` are those that it gives."""
     if (note := reader.known("note", rows)) is None:
         note = _about_nulls(reader, rows) or _about_matches(reader, rows)
         reader.remember("note", rows, note)
@@ -90,7 +90,7 @@ class PreviewStats:
                 self.op_counts[step, index] = RowCount(count, self.subject.basis(rows) != "sample", note or "")
 
     def count_ops(self, reader: PreviewReader, step: str) -> Iterator[None]:
-        """Of a bound step. Pauses after each op."""
+        """Count the rows after the ops of a bound step. Pauses after each op."""
         try:
             for index, rows in enumerate(self._stages.get(step, ()), INPUT):
                 reader.count(rows)
@@ -101,7 +101,7 @@ class PreviewStats:
             self.recall(reader, step)
 
     def count(self, reader: PreviewReader) -> Iterator[None]:
-        """Pauses after each step."""
+        """Count the rows of every stream. Pauses after each step."""
         nodes = self.subject.nodes(reader)
         for name in self.subject.draft.inputs:
             self._count(reader, name)
@@ -134,6 +134,6 @@ class PreviewStats:
 
 
 def _own(node: WiredStep) -> list[str]:
-    """A write is counted by the rows that it would write, and a fragment with one output also by its step's name."""
+    """List what a step is counted by: a write by the rows it would write, a one-output fragment by its name too."""
     by_step = node.step.write or (node.fragment and len(node.gives) == 1)
     return [stream.name for stream in node.gives] + [node.name] * bool(by_step)

@@ -15,7 +15,7 @@ from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import Substitution
 from flowlets.plan.planner import BuiltStep, Plan
 from flowlets.plan.wiring import WiredStep, wire
-from flowlets.preview.outcome import NoSteps
+from flowlets.preview.errors import NoSteps
 from flowlets.preview.reader import PreviewReader
 from flowlets.preview.session import PreviewSession
 from flowlets.preview.trial import synthetic_input_for
@@ -32,7 +32,7 @@ class PreviewPoint(NamedTuple):
 
 
 class DraftPlan:
-    """Planning is lazy, and one thread at a time does it, inside `planning`."""
+    """Plans a draft lazily. One thread at a time does it, inside `planning`."""
 
     def __init__(self, draft: Draft, session: PreviewSession) -> None:
         self.draft, self.session = draft, session

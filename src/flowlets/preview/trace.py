@@ -1,4 +1,4 @@
-"""Where did these rows go? Follows the rows that match a condition through every op and step of a draft."""
+"""Follows the rows that match a condition through every op and step of a draft."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def trace(subject: DraftPlan, reader: PreviewReader, condition: str) -> list[Finding]:
-    """A row stays followed when its cells change or their columns go. After SQL or an aggregate it must match anew."""
+    """Follow the matching rows, also when their cells change. After SQL or an aggregate they must match anew."""
     tracer = _Tracer(subject, reader, condition)
     with subject.planning(reader) as plan:
         points = list({point.selection: point for point in _points(subject, reader, plan)}.values())
@@ -84,7 +84,7 @@ class _Tracer:
         return None
 
     def _condition_at(self, rows: Relation) -> str:
-        """As SQL. It raises where the columns are gone, or their values do not suit it."""
+        """Spell the condition as SQL. It raises where the columns are gone, or their values do not suit it."""
         scope = Scope(self._subject.session, lambda name: rows)
         condition = scope.expression(self._condition, rows)
         self._reader.count(scope.select(rows, where=condition.copy()))

@@ -26,7 +26,7 @@ class SyntheticInput(NamedTuple):
 def synthetic_input_for(
     session: Session, draft: Draft, params: Sequence[Param], steps: Sequence[Step], args: Mapping[str, object]
 ) -> SyntheticInput:
-    """A flowlet's first stored test tells most about it, for as long as the ops can run on that."""
+    """Make input for a draft: a flowlet's first stored test while the ops can run on that, else synthetic rows."""
     is_flowlet = draft.kind == "flowlet"
     ops = draft.ops(steps[0].name) if is_flowlet else []
     if is_flowlet and not args and (tested := _from_test(session, draft, params, ops)):

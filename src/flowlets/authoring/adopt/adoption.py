@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.authoring.adopt.matching import arguments_for, kinds_of
-from flowlets.authoring.insert import with_step_replaced
+from flowlets.authoring.steps import with_step_replaced
 from flowlets.disk import stamp_if_any
 from flowlets.model.base import Table
 from flowlets.model.display import counted

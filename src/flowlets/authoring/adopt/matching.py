@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from flowlets.authoring.extract.slots import same_ops
-from flowlets.authoring.insert import instantiate
+from flowlets.authoring.slots import same_ops
+from flowlets.authoring.steps import instantiate
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError
 from flowlets.model.params import Param

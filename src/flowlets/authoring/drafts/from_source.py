@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Ref, Table, Trial, changed
-from flowlets.authoring.extract.slots import find_slot, slots_in, with_placeholders
+from flowlets.authoring.slots import find_slot, slots_in, with_placeholders
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import to_identifier
 

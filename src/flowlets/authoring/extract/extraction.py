@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from flowlets.authoring.adopt.adoption import with_step_marked
-from flowlets.authoring.extract.slots import Slot, same_ops, with_placeholders
 from flowlets.authoring.extract.splitting import free_name, split_pipeline
-from flowlets.authoring.insert import instantiate
 from flowlets.authoring.save import next_version, require_valid
+from flowlets.authoring.slots import Slot, same_ops, with_placeholders
+from flowlets.authoring.steps import instantiate
 from flowlets.build.binding import require_no_new_error
 from flowlets.build.session import wired
 from flowlets.model.base import Table

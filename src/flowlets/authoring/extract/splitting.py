@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from flowlets.authoring.insert import table_params
-from flowlets.authoring.rewiring import rewired
+from flowlets.authoring.drafts.draft import Draft
+from flowlets.authoring.steps import StepEditor
 from flowlets.build.session import wired
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_identifier
@@ -118,16 +118,9 @@ def _dependents(
 
 def _reading(project: Project, nodes: Sequence[WiredStep], at: int, moved: Mapping[str, str]) -> Step:
     """The step, saying what it reads, with the streams of `moved` under their new names."""
-    node = nodes[at]
-    step = node.step.but(from_=node.step.from_ or next(iter(node.inputs.values()), None))
-    # A fragment's only output also goes by its step's name.
-    short = {step.sole_output: step.name for step in nodes[:at] if step.fragment}
-    for old, new in moved.items():
-        for spelling in filter(None, (old, short.get(old))):
-            step = (
-                step if spelling.lower() == new.lower() else rewired(step, spelling, new, table_params(project, step))
-            )
-    return step
+    editor = StepEditor(project, Draft("pipeline", "", {"steps": [node.step.table() for node in nodes[: at + 1]]}))
+    editor.redirect({old: new for old, new in moved.items() if old.lower() != new.lower()}, start=at)
+    return Step.parse(editor.steps[at])
 
 
 def _result_step(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 
-from flowlets.authoring.extract.slots import slots_in
 from flowlets.authoring.keep_test.selection import partners, select_test_rows
+from flowlets.authoring.slots import slots_in
 from flowlets.authoring.stored_tests import failure_of, produce
 from flowlets.build.literal_rows import column_values, type_for
 from flowlets.build.session import Session
@@ -22,6 +22,7 @@ from flowlets.model.params import bind_all_arguments
 from flowlets.model.placeholders import Substitution
 from flowlets.model.tables import ORDINAL, Column, Scan, is_float
 from flowlets.model.versioned import Flowlet, FlowletTest
+from flowlets.ops.registry import traits
 from flowlets.plan.op_tables import streams_read, substitute_all
 from flowlets.plan.steps import build_ops
 
@@ -89,7 +90,7 @@ def _with_expectations(session: Session, flowlet: Flowlet, test: FlowletTest) ->
 
 def _columns_that_matter(ops: Sequence[Table], rows: Relation) -> Sequence[Column]:
     """Those that the ops name, and the first other one, which tells the rows apart."""
-    if any("keep" in op or (op["op"] == "dedupe" and not op.get("columns")) for op in ops):
+    if any(traits(op).reads_every_column(op) for op in ops):
         return rows.columns
     named = {slot.text.lower() for slot in slots_in(ops) if slot.type == "column"}
     other = next((column for column in rows.columns if column.name.lower() not in named), None)

@@ -13,14 +13,14 @@ from flowlets.ir.statement import statement
 from flowlets.model.base import Table
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, ORDINAL
+from flowlets.ops.base import names_at
+from flowlets.ops.registry import traits
 
 MOST_ROWS = 10
 
 _MOST_FATES = 4
 _MOST_COLUMNS = 12
 _MOST_PEERS = 3
-_GROUPED_BY = {"dedupe": "columns", "aggregate": "group_by", "pivot": "group_by"}
-_PARTITIONED = ("window", "fill")
 
 
 class Stage(NamedTuple):
@@ -37,7 +37,7 @@ def select_test_rows(run: Run, ops: Sequence[Table], stages: Sequence[Relation])
         if before.origin:
             found = [*_peers(run, op, before, after, last, chosen), *_fates(run, op, before, after, last, chosen)]
             chosen = list(dict.fromkeys([*chosen, *found]))
-    if len(chosen) < 2 or any(op["op"] == "sort" for op in ops):  # an order shows only between two rows
+    if len(chosen) < 2 or any(traits(op).sorts for op in ops):  # an order shows only between two rows
         ends = f"SELECT min({last.origin}), max({last.origin}) FROM {last.rows.name}"
         chosen += [number for number in _ask(run, ends, last.rows)[0] if number is not None]
     return sorted(list(dict.fromkeys(chosen))[:MOST_ROWS])
@@ -48,7 +48,7 @@ def partners(run: Run, op: Table, left: Relation, right: Relation) -> list[int]:
     number = f"theirs.{quote_name(ORDINAL)}"
     source = f"{right.name} AS theirs"
     if on := op.get("on"):
-        pairs = on.items() if isinstance(on, dict) else [(name, name) for name in _listed(on)]
+        pairs = on.items() if isinstance(on, dict) else [(name, name) for name in names_at(op, "on")]
         signs = ["="] * (len(pairs) - 1) + [">=" if op.get("how") == "asof" else "="]
         tests = (
             f"ours.{quote_name(a)} {sign} theirs.{quote_name(b)}" for (a, b), sign in zip(pairs, signs, strict=True)
@@ -60,7 +60,7 @@ def partners(run: Run, op: Table, left: Relation, right: Relation) -> list[int]:
 
 def _fates(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen: Sequence[int]) -> list[int]:
     """A row for each fate: dropped, kept or multiplied, and each cell that the op sets changed, NULL or not."""
-    if not after.origin or op["op"] in ("dedupe", "limit"):  # there, a row's fate hangs on other rows
+    if not after.origin or traits(op).picks_rows:
         return []
     number = f"was.{before.origin}"
     marks = ", ".join([f"least(count(now.{after.origin}), 2)", *_marks(before, after)])
@@ -85,11 +85,11 @@ def _marks(before: Stage, after: Stage) -> Iterator[str]:
 
 def _peers(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen: Sequence[int]) -> list[int]:
     """For an op that looks across rows: some that share a key, and one that does not."""
-    kind = op["op"]
-    if kind not in _GROUPED_BY and (kind not in _PARTITIONED or "value" in op):
+    keys = traits(op).groups_by(op)
+    if keys is None:
         return []
-    keys = _listed(op.get(_GROUPED_BY.get(kind, "partition_by"), []))
-    keys = keys or ([column.name for column in before.rows.columns] if kind == "dedupe" else [])
+    if traits(op).reads_every_column(op):
+        keys = [column.name for column in before.rows.columns]
     origin, rank = before.origin, quote_name(f"{HIDDEN}rank")
     # A group whose first row does not win tells most.
     overtaken = f"min({origin}) NOT IN (SELECT {after.origin} FROM {after.rows.name})" if after.origin else "true"
@@ -116,10 +116,6 @@ def _origin(rows: Relation, given: Relation) -> str | None:
         return None
     plain = [node for node in rows.tree.expressions if isinstance(node.unalias(), exp.Column)]
     return next((projection.alias_or_name for projection in plain if projection.unalias().name == name), None)
-
-
-def _listed(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _ask(run: Run, sql: str, *reads: Relation) -> list[tuple[Any, ...]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from flowlets.authoring.insert import with_step_replaced
+from flowlets.authoring.steps import with_step_replaced
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.plan.op_tables import meaning

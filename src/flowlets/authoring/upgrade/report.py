@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from flowlets.authoring.insert import instantiate
+from flowlets.authoring.steps import instantiate
 from flowlets.authoring.upgrade.moves import Held, Move
 from flowlets.authoring.upgrade.review import UpgradeResult
 from flowlets.build.impact.effects import RESULT, Effect

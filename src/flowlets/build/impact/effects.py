@@ -13,13 +13,14 @@ from flowlets.engines.duckdb.row_diff.pairing import Sample, sample_of
 from flowlets.ir.relation import Relation
 from flowlets.ir.statement import select_rows
 from flowlets.model.tables import Query
+from flowlets.ops.base import names_at
+from flowlets.ops.registry import traits
 from flowlets.plan.planner import Plan
 from flowlets.plan.wiring import stream_order
 
 RESULT = "result"
 
 _FIRST_VALUES = 4
-_KEY_FIELDS = {"dedupe": "columns", "aggregate": "group_by", "pivot": "group_by"}
 
 
 class PipelineOutput(NamedTuple):
@@ -75,8 +76,8 @@ def outputs_of_plan(session: Session, plan: Plan) -> PlanOutputs:
     # A step may be called "result" too.
     exits |= {PipelineOutput(f"stream {name}"): rows for name, rows in unread.items() if rows is not result}
     ops = [op for node in plan.nodes for op in node.step.ops or ()]
-    keys = [op.get(_KEY_FIELDS[op["op"]], []) for op in reversed(ops) if op["op"] in _KEY_FIELDS]
-    return PlanOutputs(exits, list(streams.values()), [[key] if isinstance(key, str) else key for key in keys])
+    keys = [names_at(op, field) for op in reversed(ops) if (field := traits(op).key_field)]
+    return PlanOutputs(exits, list(streams.values()), keys)
 
 
 def effects_of(session: Session, old: PlanOutputs, new: PlanOutputs, most_rows: int) -> list[Effect]:

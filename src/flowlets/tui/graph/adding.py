@@ -6,8 +6,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Selection, Table
-from flowlets.authoring.drafts.inserting import without_empty_step
-from flowlets.authoring.steps import fitting_fragments, free_name, is_read, nodes_of, stream_at, with_step_added
+from flowlets.authoring.steps import (
+    fitting_fragments,
+    free_name,
+    is_read,
+    nodes_of,
+    stream_at,
+    with_step_added,
+    without_empty_step,
+)
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.preview.conditions import column_sql

@@ -38,7 +38,7 @@ def _insert_command(ui: Workbench) -> list[str] | None:
 @action("insert.here", "Insert a flowlet or fragment here", keys="i", hint="insert", needs=[_takes_steps])
 def insert_here(ui: Workbench) -> None:
     from flowlets.authoring.drafts.from_source import as_pipeline
-    from flowlets.authoring.drafts.inserting import offered
+    from flowlets.authoring.steps import offered
     from flowlets.tui.inserting.dialog import open_insert
 
     draft = ui.draft

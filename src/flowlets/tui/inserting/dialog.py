@@ -7,9 +7,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table
-from flowlets.authoring.drafts.inserting import selected_stream, with_inserted, with_replaced, without_empty_step
 from flowlets.authoring.insert import insertable
-from flowlets.authoring.steps import free_name, is_read, nodes_of
+from flowlets.authoring.steps import (
+    free_name,
+    is_read,
+    nodes_of,
+    selected_stream,
+    with_inserted,
+    with_replaced,
+    without_empty_step,
+)
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Fragment

@@ -22,31 +22,16 @@ from flowlets.tui.undo import UndoEntry
 if TYPE_CHECKING:
     from flowlets.tui.workbench import Workbench
 
-_FIRST = ("filter", "derive", "select", "dedupe", "sort", "aggregate", "join", "rename", "drop", "cast")
-_ALSO_KNOWN_AS = {
-    "aggregate": "count sum total",
-    "cast": "convert parse date number",
-    "dedupe": "distinct unique duplicates latest",
-    "derive": "add calculate formula",
-    "fill": "coalesce default",
-    "join": "lookup merge",
-    "limit": "head top",
-    "text": "clean strip whitespace",
-    "unnest": "explode flatten",
-    "unpivot": "melt",
-    "window": "rank lag running",
-}
-
 
 def pick_op(ui: Workbench) -> None:
     def item(kind: str) -> Item:
-        words = [_ALSO_KNOWN_AS.get(kind, ""), *words_of(OPS[kind])]
+        words = [OPS[kind].synonyms, *words_of(OPS[kind])]
         return Item(kind, kind, _summary(kind), words=" ".join(words))
 
     def choose(kind: str) -> None:
         open_op_form(ui, {"op": kind})
 
-    items = [item(kind) for kind in dict.fromkeys([*_FIRST, *OPS])]
+    items = [item(kind) for kind in sorted(OPS, key=lambda kind: OPS[kind].menu_rank)]
     empty = "Nothing matches. derive computes any SQL expression."
     ui.show(Picker("Add an op", items, choose, verb="add", empty=empty, width=100))
 

@@ -83,7 +83,7 @@ def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
 
 def _op(step: Table, index: int, results: Results, width: int) -> Line:
     op, name = step["ops"][index], step["name"]
-    left = [(f"{index + 1:>2} ", "faint"), (f"{op.get('op')!s:<6} ", "keyword"), *coloured(_gist(op)[:_MOST])]
+    left = [(f"{index + 1:>2} ", "faint"), (f"{op.get('op')!s:<6} ", "keyword"), *coloured(gist(op)[:_MOST])]
     before, after = (results.counts.get((name, at)) for at in (index - 1, index))
     right, change = _rows(after), _column_change(results, name, index)
     if before and after and before.rows != after.rows and before.exact == after.exact:
@@ -95,10 +95,6 @@ def _op(step: Table, index: int, results: Results, width: int) -> Line:
     if (note := op.get("note")) and (room := width - width_of([*left, *right]) - 1) > 12:
         left += crop([(f"  # {note}", "faint")], room)
     return spread(left, right, width)
-
-
-def _gist(op: Table) -> str:
-    return gist(op) or ("whole rows" if op.get("op") == "dedupe" else "")
 
 
 def _with_change(rows: Line, change: Line, width: int) -> Line:

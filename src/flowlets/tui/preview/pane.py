@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
-from flowlets.preview.outcome import NoSteps
+from flowlets.preview.errors import NoSteps
 from flowlets.tui.kit.lines import Line, empty_state, joined, width_of, wrap
 from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.diff_tab import DiffTab

@@ -14,7 +14,8 @@ from flowlets.authoring.adopt.adoption import (
     with_step_marked,
 )
 from flowlets.authoring.drafts.draft import Draft
-from flowlets.authoring.insert import insertable, with_step_replaced
+from flowlets.authoring.insert import insertable
+from flowlets.authoring.steps import with_step_replaced
 from flowlets.authoring.upgrade.report import edits_of
 from flowlets.model.display import counted
 from flowlets.model.errors import Location

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.adopt.adoption import Match, find_matches
 from flowlets.authoring.drafts.draft import Ref, Selection
 from flowlets.authoring.extract.extraction import Extracted, extract, makes_fragment, ops_of
-from flowlets.authoring.extract.slots import Slot, slots_in, with_placeholders
+from flowlets.authoring.slots import Slot, slots_in, with_placeholders
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
