@@ -1,4 +1,4 @@
-"""From a reader's fields to typed columns."""
+"""Turns a reader's fields into typed columns."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Typed(NamedTuple):
 
     @property
     def is_blank(self) -> bool:
-        """It holds nothing but NULLs, empty text and spaces, and has no declared type."""
+        """Whether it holds nothing but NULLs, empty text and spaces, and has no declared type."""
         return all(guess.styles and not (guess.values or guess.declared) for guess in self.guesses)
 
     def doubt(self, value: str) -> str | None:

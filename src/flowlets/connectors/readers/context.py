@@ -1,4 +1,4 @@
-"""What one reading of a source works with, and what it has to tell: notices, progress and bad rows."""
+"""Holds what one reading of a source works with, and collects its notices and bad rows."""
 
 from __future__ import annotations
 

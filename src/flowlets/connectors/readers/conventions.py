@@ -16,7 +16,7 @@ from flowlets.model.errors import Ambiguous, Location
 
 
 def settle(guesses: Sequence[ColumnInference], delimiter: str | None, context: ReadContext) -> list[Style | None]:
-    """The style of each column; None where it has none."""
+    """Choose the style of each column; None where it has none."""
     if delimiter == "," and not context.source.decimal:
         _doubt_decimal_commas(guesses, context)
     marks, orders = _shown(guesses)
@@ -59,7 +59,7 @@ def _shows_mark(guess: ColumnInference, style: Notation) -> bool:
 
 
 def _doubt_decimal_commas(guesses: Sequence[ColumnInference], context: ReadContext) -> None:
-    """Between commas, "1,5" may well be a list."""
+    """Keep "1,5" as text in a comma-separated file that has decimal points: it may well be a list."""
     has_points = "." in _shown(guesses)[0]
     for guess in guesses:
         style = next(iter(guess.options), None)

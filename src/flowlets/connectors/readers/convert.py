@@ -43,7 +43,7 @@ def convert(
     *,
     partial: bool,
 ) -> Parsed:
-    """With `partial`, a declared column that the files lack is NULL."""
+    """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL."""
     _check_date_format(cursor, source)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         types = {column.name.lower(): column.type for column in declared}

@@ -1,4 +1,4 @@
-"""CSV and its kin. DuckDB reads the files as they are where it can, and a mended copy where it cannot."""
+"""Reads CSV and its kin. DuckDB reads the files as they are where it can, and a mended copy where it cannot."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ class CsvReader(Reader):
                 yield piece
 
     def _uses_backslashes(self, part: _Part) -> bool:
-        """Only if some row makes no sense otherwise, and all of them do then."""
+        """Whether backslashes escape quotes: only if some row makes no sense otherwise, and all of them do then."""
 
         def first_bad(backslash: bool) -> Record | None:
             pieces = self._pieces(replace(part, backslash=backslash))
@@ -180,7 +180,7 @@ class CsvReader(Reader):
 
 
 def _is_row(record: Record, dialect: Dialect) -> bool:
-    """In a file of one column an empty line is an empty cell, as it is to DuckDB."""
+    """Whether a record is a row. In a file of one column an empty line is an empty cell, as it is to DuckDB."""
     if record.cells is None:
         return False
     if not record.text.strip(" ") and len(dialect.header) > 1:
@@ -189,7 +189,7 @@ def _is_row(record: Record, dialect: Dialect) -> bool:
 
 
 def _is_bad(record: Record, dialect: Dialect) -> bool:
-    """Neither a row nor blank. Some programs pad a file with NULs, or end it with Ctrl+Z."""
+    """Whether a record is neither a row nor blank. Some programs pad a file with NULs, or end it with Ctrl+Z."""
     is_blank = record.cells is not None and not "".join(filled(record.cells)).strip("\0\x1a")
     return not (is_blank or _is_row(record, dialect))
 
@@ -202,7 +202,7 @@ def _error(record: Record, dialect: Dialect) -> str:
 
 
 def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
-    """Files that follow each other and can be read as one."""
+    """Group the files that follow each other and can be read as one."""
 
     def likeness(ranked: tuple[int, _Part]) -> object:
         rank, part = ranked
@@ -213,7 +213,7 @@ def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
 
 
 def _holds(path: Path, pair: bytes) -> bool:
-    """Looking for one byte first is ten times as quick."""
+    """Whether a file has two bytes in a row. Looking for one byte first is ten times as quick."""
     last = b""
     with open(path, "rb") as file:
         while data := file.read(1 << 18):

@@ -1,4 +1,4 @@
-"""Dates and times as people and programs spell them."""
+"""Reads dates and times as people and programs spell them."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ class TimestampFormat(Style):
 
 
 def _pattern(format: str) -> str:
-    """Stricter than strptime, whose %Y takes 24 for a year."""
+    """A pattern for a format. It is stricter than strptime, whose %Y takes 24 for a year."""
     parts = re.findall("%-?.|[^%]", format, re.DOTALL)
     packed = bool(re.search("%[Yymd]%[Yymd]", format))
     patterns = (
@@ -155,7 +155,7 @@ def _pattern(format: str) -> str:
 
 
 def _usual(type_name: str) -> str:
-    """ISO 8601 as DuckDB's cast reads it."""
+    """A pattern for ISO 8601 as DuckDB's cast reads it."""
     digits = FRACTION_DIGITS[type_name]
     fraction = rf"(?:\.\d{{1,{digits}}})?" if digits else ""
     time = rf"[T ](?:[01]\d|2[0-3]){_SIXTY}{_SIXTY}{fraction}"
@@ -164,7 +164,7 @@ def _usual(type_name: str) -> str:
 
 
 def _either_way(separator: str) -> tuple[DateFormat, ...]:
-    """Dates such as 05/05/2024 come first: they leave nothing to settle."""
+    """The formats with day and month in either order. Dates such as 05/05/2024 come first: they settle nothing."""
     twins = "|".join(f"0?{number}[{separator}]0?{number}" for number in range(1, 13))
     day_first, month_first = (separator.join(parts) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y")))
     return DateFormat(day_first, rf"(?:{twins})[{separator}]\d{{4}}"), DateFormat(day_first), DateFormat(month_first)
@@ -188,7 +188,7 @@ _STAMPS = (
 
 @lru_cache
 def spellings(date_format: str | None) -> tuple[Style, ...]:
-    """A source's own format comes first, and rules out the opposite order of day and month."""
+    """The styles of dates to try. A source's own format comes first, and rules out the opposite order."""
     if not date_format:
         return (*_SPELLINGS, *_STAMPS)
     own = TimestampFormat(date_format) if _TIME_DIRECTIVE.search(date_format) else DateFormat(date_format)

@@ -1,4 +1,4 @@
-"""The columns that a source declares, and the types to record for it."""
+"""Checks the columns that a source declares, and picks the types to record for it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
 
 
 def decimal_type(whole: int, scale: int) -> str:
-    """Not all 38 digits unless they are needed: DuckDB rounds such a type where it meets one with more places."""
+    """A DECIMAL for so many digits. Not 38 unless needed: DuckDB rounds that where it meets more places."""
     return f"DECIMAL({MOST_DIGITS if whole > _WHOLE_DIGITS else min(_WHOLE_DIGITS + scale, MOST_DIGITS)},{scale})"
 
 

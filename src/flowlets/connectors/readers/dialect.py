@@ -62,7 +62,7 @@ class _Reading(NamedTuple):
 
 
 def dialect_of(file: DataFile, encoding: str, source: Source) -> Dialect | None:
-    """None for a file with no rows and no header."""
+    """Work out a file's layout. None for a file with no rows and no header."""
     text = chunks(file, encoding)
     start = next(text, "")
     announced = _SEPARATOR_LINE.match(start)

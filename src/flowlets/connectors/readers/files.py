@@ -1,4 +1,4 @@
-"""Which files a source means, and what format each is in."""
+"""Finds the files that a source means, and the format of each."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class DataFile(NamedTuple):
 
 
 def source_files(source: Source, root: Path) -> list[Path]:
-    """In name order. An existing file whose name looks like a glob is that file."""
+    """The source's files, in name order. An existing file whose name looks like a glob is that file."""
     if source.path is None:
         return []
     pattern = os.path.expanduser(source.path)
@@ -129,7 +129,7 @@ def name_of(path: Path, root: Path) -> str:
 
 
 def identify(path: Path, name: str) -> DataFile:
-    """The content decides where it is unmistakable, then the extension."""
+    """Tell a file's format: by its content where that is unmistakable, then by its extension."""
     with DataFile(path, name, "", False).open() as stream:
         gzipped = stream.read(2) == b"\x1f\x8b"
     file = DataFile(path.absolute(), name, "", gzipped)

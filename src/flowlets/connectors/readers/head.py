@@ -1,4 +1,4 @@
-"""The start of a large text file, as a small file, to show while the whole is being read."""
+"""Copies the start of a large text file, to show while the whole is being read."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _CHUNKS, _ITEMS = 2, 2_000  # about 1 MB
 
 
 def head_of(file: DataFile, encoding: str | None, folder: Path) -> DataFile:
-    """A copy in UTF-8. It may end in the middle of a row that has several lines."""
+    """Copy a file's start as UTF-8. The copy may end in the middle of a row that has several lines."""
     text, path = chunks(file, encoding_of(file, encoding)), folder / "head"
     with open(path, "w", encoding=UTF_8, newline="") as copy:
         copy.writelines(_values(Scanner(text, file)) if file.format == "json" else _lines(text))

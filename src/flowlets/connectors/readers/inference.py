@@ -50,13 +50,13 @@ class ColumnInference:
 
     @property
     def options(self) -> dict[Style, Reading]:
-        """The best reading first. Any others would give some value another meaning."""
+        """The readings that hold so far, the best first. Any others would give some value another meaning."""
         if self._options is None:
             self._options = self._declared_options(self.declared) if self.declared else self._inferred_options()
         return self._options
 
     def plain_reading(self) -> Reading:
-        """For a column that no style applies to."""
+        """The reading of a column that no style applies to."""
         if self.declared in (None, self.field.type):
             return as_it_is(self.raw, self.field.type)
         return by_cast(self.raw, self.field.type, self.declared or "")
@@ -92,7 +92,7 @@ class ColumnInference:
         return options
 
     def _declared_options(self, declared: str) -> dict[Style, Reading]:
-        """Values that no style reads are bad rows, so the styles that read the most are left."""
+        """Keep the styles that read the most values. Values that no style reads are bad rows."""
         counts: dict[Style, int] = {}
         for style in self.styles:
             counts[style] = sum(map(style.matches, self.values))

@@ -23,7 +23,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class Layout(Enum):
-    """The values are DuckDB's names."""
+    """How the rows of a file follow each other. The values are DuckDB's names."""
 
     LINES = "newline_delimited"
     ARRAY = "array"
@@ -40,7 +40,7 @@ class _Repeated(ValueError):
 
 
 class Scanner:
-    """A place in a stream of text."""
+    """Takes JSON values from a stream of text, and counts its lines."""
 
     def __init__(self, chunks: Iterable[str], file: DataFile) -> None:
         self._chunks, self._file = iter(chunks), file

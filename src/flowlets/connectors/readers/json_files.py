@@ -1,4 +1,4 @@
-"""One JSON file: how its rows are laid out, and a mended copy where DuckDB cannot read it."""
+"""Finds how one JSON file's rows are laid out, and mends a copy where DuckDB cannot read it."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class JsonFile:
         return key if holds_rows.get(key) else None
 
     def _is_closed(self) -> bool:
-        """DuckDB takes a list that is cut short after a comma for a whole one."""
+        """Whether the list ends. DuckDB takes one that is cut short after a comma for a whole one."""
         with self._file.open() as stream:
             stream.seek(max(0, stream.seek(0, 2) - 64))
             return stream.read().rstrip().endswith(b"]")

@@ -1,4 +1,4 @@
-"""JSON and NDJSON. One pass finds every key and what it holds, and a second takes the values out as text."""
+"""Reads JSON and NDJSON. One pass finds every key and what it holds, and a second takes the values out as text."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ class JsonReader(Reader):
         return self.context.declared.get(self.fields[at].name.lower())
 
     def _refuse_repeated_keys(self, structure: dict[str, object], *, all_plain: bool) -> None:
-        """from_json would keep one of the two values. read_json fails, at any depth."""
+        """Fail on an object with a key twice. from_json would keep one value; read_json fails, at any depth."""
         cursor = self.context.cursor
         if structure:
             query = f"SELECT from_json('{{}}', {quote_text(json.dumps(structure))}) LIMIT 0"
@@ -152,7 +152,7 @@ def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[st
 
 
 def _by_pointer(keys: list[str], structure: object) -> str:
-    """For the keys that from_json cannot name."""
+    """SQL for the value of a key that from_json cannot name."""
     pointers = (quote_text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     values = f"coalesce({', '.join(f'json_extract(document, {pointer})' for pointer in pointers)})"
     return f"from_json({values}, {quote_text(json.dumps(structure))})"

@@ -84,7 +84,7 @@ class JsonShape:
 
     @property
     def kind(self) -> str:
-        """ANYTHING where no one type holds the values."""
+        """The one kind of the values, or ANYTHING where no one type holds them."""
         if self.declared == "VARCHAR":
             return TEXT
         if len(self.kinds) > 1 or (OBJECT in self.kinds and not self._is_struct()):

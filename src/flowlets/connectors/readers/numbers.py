@@ -1,4 +1,4 @@
-"""Numbers as people and programs write them, read without losing a digit."""
+"""Reads numbers as people and programs write them, without losing a digit."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SPACES = " \u00a0\u202f\u2009"
 
 
 class Notation(Style):
-    """`mark` comes before the fraction, and any of `separators` between thousands.
+    """One way to write numbers: `mark` comes before the fraction, and any of `separators` between thousands.
 
     A `lenient` one is for text that is known to be numbers. Otherwise 007 and 1E5 are codes, and so is +49 in a
     column with no negative number.
@@ -67,7 +67,7 @@ class Notation(Style):
         return self._exact("BIGINT" if is_bigint else decimal_type(whole, scale), cell, values, whole, "")
 
     def floating(self, cell: str, values: Collection[str]) -> Reading | None:
-        """As DOUBLE, if each value would be printed again with the same digits."""
+        """Read as DOUBLE, if each value would be printed again with the same digits."""
         if not all(not number.is_finite() or _survives_double(number) for number in map(self.number, values)):
             return None
         value, _ = self._float("DOUBLE", cell)
@@ -93,7 +93,7 @@ class Notation(Style):
         return value, f"{self.belongs(cell)} AND (isfinite({value}) OR {matching(cell, _NOT_FINITE)})"
 
     def _exact(self, type_name: str, cell: str, values: Collection[str], whole: int, padding: str) -> Reading:
-        """`padding` is a pattern for what may follow the type's last decimal place."""
+        """Read as an integer or a DECIMAL. `padding` is a pattern for what may follow its last decimal place."""
         scale, text, stored = decimal_scale(type_name) or 0, self._cleaned(cell), type_name
         if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < safe_digits(type_name) + scale:
             stored = f"DECIMAL({_QUICK_DIGITS},{scale})"
@@ -115,7 +115,7 @@ class Notation(Style):
         return cell if self._is_plain else f"translate({cell}, {quote_text(f'{self.mark}−{self.separators}')}, '.-')"
 
     def are_codes(self, values: Collection[str]) -> bool:
-        """Such as phone numbers and IP addresses."""
+        """Whether the values only look like numbers, as phone numbers and IP addresses do."""
         signed = [value for value in values if value.startswith("+") and not self._lenient]
         if signed and not any(value.startswith("-") for value in values):
             return any(self.mark not in value or len(value) > _LONGEST_SIGNED for value in signed)

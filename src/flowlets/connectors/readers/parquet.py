@@ -1,4 +1,4 @@
-"""Parquet files, read where they are."""
+"""Reads Parquet files where they are."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def holding_type(held: Sequence[Column], declared: str | None) -> str | None:
 def scan_in_place(
     cursor: Cursor, source: Source, files: Sequence[DataFile], declared: Sequence[Column], key: str
 ) -> Scan | None:
-    """None if values have to be checked, names mended or many layouts united first."""
+    """Read the files with no copy. None if values have to be checked, names mended or many layouts united."""
     runs = runs_of(cursor, files)
     held, wanted = types_by_name(runs), {column.name.lower(): column.type for column in declared}
     types = {name: holding_type(columns, wanted.get(name)) for name, columns in held.items()}

@@ -1,4 +1,4 @@
-"""Parquet files whose values must be checked: their types differ from each other, or from the declared ones."""
+"""Reads Parquet files whose types differ from each other, or from the declared ones, and checks their values."""
 
 from __future__ import annotations
 

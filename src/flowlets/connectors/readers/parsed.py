@@ -1,4 +1,4 @@
-"""What parsing leaves behind: Parquet files in a folder, and how to read them."""
+"""Describes the Parquet files that parsing leaves behind, and how to read them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every format's reader provides: the cells of its files as SQL, and the way back from a row to its line."""
+"""Defines what a format's reader provides: the cells of its files as SQL, and the way back from a row to its line."""
 
 from __future__ import annotations
 
@@ -126,7 +126,7 @@ class Reader(ABC):
         return f"SELECT file, {cells} FROM (SELECT *, {self._blanking} AS blank FROM ({select}))"
 
     def mend(self) -> bool:
-        """DuckDB refused a file: make a copy that it can read, or say what is wrong. False if neither is left."""
+        """Make a readable copy of the files that DuckDB refused, or say what is wrong. False if neither is left."""
         return False
 
     def mending(self, read: Callable[[], Payload]) -> Payload:
@@ -149,7 +149,7 @@ class Reader(ABC):
         return positions
 
     def place_header(self, header: Cells) -> tuple[int, ...]:
-        """In a file with no header, [columns] may name all of the columns, in order."""
+        """Place a header's columns. In a file with no header, [columns] may name all of them, in order."""
         self._limit_columns(len(header))
         source, names = self.context.source, column_names(header, self.context.notice)
         if looks_like_data(header) and not source.columns:
@@ -200,7 +200,7 @@ def fetched(cursor: Cursor) -> Iterator[tuple[Any, ...]]:
 
 
 def one_of(value: str, constants: Sequence[str]) -> str:
-    """DuckDB makes a join of a long IN, which loses the order of the rows."""
+    """SQL: whether `value` is listed. DuckDB makes a join of a long IN, which loses the order of the rows."""
     return f"list_contains([{', '.join(constants)}], {value})"
 
 

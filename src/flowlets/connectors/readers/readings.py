@@ -1,4 +1,4 @@
-"""The ways in which a column of text can be read as a type."""
+"""Defines the ways in which a column of text can be read as a type."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def as_it_is(cell: str, type_name: str = "VARCHAR") -> Reading:
 
 
 def by_cast(cell: str, held: str, wanted: str) -> Reading:
-    """For types with no style of their own. DuckDB rounds inside lists and structs, so the way back is checked."""
+    """Read a type that has no style of its own. DuckDB rounds inside lists and structs, so the way back is checked."""
     value = f"TRY(CAST({cell} AS {wanted}))"
     fits = f"{value} IS NOT NULL"
     if held not in ("VARCHAR", "JSON"):

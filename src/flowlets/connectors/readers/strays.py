@@ -31,7 +31,7 @@ _VERSION = re.compile(r"\d\.\d\d?\.\d\d")
 
 
 def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> None:
-    """`numbered` is the reader's rows, with their number as `n`."""
+    """Tell which values keep a column as text. `numbered` is the reader's rows, with their number as `n`."""
     context, nearly = reader.context, []
     for column in columns:
         _notice_lost_zeros(reader, column)

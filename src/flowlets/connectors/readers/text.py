@@ -21,7 +21,7 @@ _SET_IT = 'set encoding, for example encoding = "cp1251" or "shift_jis"'
 
 
 def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) -> str:
-    """Judged by the file's start or, with `whole`, by the first part of it that is not UTF-8."""
+    """Find a file's encoding, from its start or, with `whole`, from the first part of it that is not UTF-8."""
     if declared:
         try:
             "".encode(declared)
@@ -83,7 +83,7 @@ def row_too_long(place: Location) -> TooLarge:
 
 
 def _is_wide(start: bytes) -> bool:
-    """UTF-16 and UTF-32 have NULs between their letters, not just after the last."""
+    """Whether text is UTF-16 or UTF-32, which have NULs between their letters, not just after the last."""
     return start.rstrip(b"\0").count(0) > len(start.rstrip(b"\0")) // 4
 
 

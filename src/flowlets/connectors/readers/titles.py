@@ -34,7 +34,7 @@ def header_position(rows: Sequence[Cells], *, may_be_lists: bool = True) -> int 
 
 
 def _starts_a_table(rows: Sequence[Cells]) -> bool:
-    """As in most files: a name for every column, and a row of that width right below."""
+    """Whether the first row has a name for every column, and a row of that width right below."""
     first, second = rows[0], rows[:2][-1]
     if _is_caption(first) or _is_dated_prose(first) or (first[0] or "").startswith("# "):
         return False
@@ -68,7 +68,7 @@ class _Split(NamedTuple):
         return self._titles_stand_out() and self._names_values()
 
     def _has_numbers_for_names(self) -> bool:
-        """Such as days above amounts, or `size,38,40` below a heading and an empty line."""
+        """Whether numbers are names here: days above amounts, or `size,38,40` below a heading and a gap."""
         if self.set_apart and not is_value(filled(self.header)[0]) and all(len(title) == 1 for title in self.titles):
             return True
         numbered = [at for at, cell in enumerate(self.header) if is_value((cell or "").strip())]
@@ -78,7 +78,7 @@ class _Split(NamedTuple):
         return bool(below) and not any(map(_DAY.fullmatch, below))
 
     def _is_ragged_end(self) -> bool:
-        """Lines of bare words, and fewer rows of another width among or below them."""
+        """Whether these are lines of bare words, with fewer rows of another width among or below them."""
         width = len(self.titles[0])
         if len(self.rows) >= len(self.titles) or width == len(self.header):
             return False
@@ -106,7 +106,7 @@ class _Split(NamedTuple):
         return bool(is_sparse or (groups and len(self.rows) > 1)) and self._names_values()
 
     def _heads_text(self) -> bool:
-        """Below titles of one cell each, where no column of numbers or dates bears the header out."""
+        """Whether this is a header below titles of one cell each, with no numbers or dates to bear it out."""
         first = self.titles[0]
         if len(first) == len(self.header) and filled(first[-1:]) and not looks_like_data(first):
             return False  # names, such as those of pandas, which leaves an index unnamed
@@ -118,7 +118,7 @@ class _Split(NamedTuple):
         return is_plain and len(self.rows) >= (len(self.titles) if len(first) == 1 else 1)
 
     def _titles_stand_out(self) -> bool:
-        """They are no table of their own, and no part of the one below."""
+        """Whether the titles are no table of their own, and no part of the one below."""
         first, *others = self.titles
         if any(len(row) == len(first) > 1 and looks_like_data(row) for row in others) and not looks_like_data(first):
             return False
@@ -140,17 +140,17 @@ class _Split(NamedTuple):
 
 
 def _is_prose(row: Cells) -> bool:
-    """Such as `Sales report, final`."""
+    """Whether a row is a sentence, such as `Sales report, final`."""
     return all((cell or "").startswith(" ") for cell in row[1:]) and " " in "".join(cell or "" for cell in row)
 
 
 def _is_dated_prose(row: Cells) -> bool:
-    """Such as `Sales report, March 2024`."""
+    """Whether a row is a sentence with a date, such as `Sales report, March 2024`."""
     return len(row) > 1 and _is_prose(row) and PERIOD.search(row[-1] or "") is not None
 
 
 def _is_caption(row: Cells) -> bool:
-    """Such as `Exported:,2024-01-05`."""
+    """Whether a row is a label and its value, such as `Exported:,2024-01-05`."""
     cells = filled(row)
     return len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")
 

@@ -1,4 +1,4 @@
-"""The total that a spreadsheet has under its rows. Read as one more row, it would double every sum."""
+"""Finds the total that a spreadsheet has under its rows. Read as one more row, it would double every sum."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ _SURPRISE = "a row is unlike the first ones"
 
 
 def write_rows(reader: Reader, typing: Typing, path: Path) -> Parsed:
-    """For types that hold for all rows. Blank rows, and those that were set aside, are left out."""
+    """Write rows whose types hold for all of them. Blank rows, and those that were set aside, are left out."""
     return _write(reader, typing, _typed_rows(reader, typing, reader.rows()), path)
 
 

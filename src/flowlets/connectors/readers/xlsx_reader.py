@@ -1,4 +1,4 @@
-"""Workbooks. Their cells are copied out as text, and then typed like those of any other file."""
+"""Reads workbooks. Their cells are copied out as text, and then typed like those of any other file."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The rows of a workbook's sheet, as text."""
+"""Reads the rows of a workbook's sheet, as text."""
 
 from __future__ import annotations
 
@@ -119,7 +119,7 @@ def _has_values(sheet: Any) -> bool:
 
 
 def _is_notes(sheet: Any) -> bool:
-    """Such as a cover or a read-me: a few lines, each in one cell."""
+    """Whether a sheet is a cover or a read-me: a few lines, each in one cell."""
     rows = list(islice(sheet.iter_rows(values_only=True), _MOST_NOTES + 1))
     values = [[value for value in row if value is not None] for row in rows]
     return len(rows) <= _MOST_NOTES and all(
@@ -155,7 +155,7 @@ def _text(cell: Any) -> str | None:
 
 
 def _digits(number: float) -> str:
-    """0.1 + 0.2 is stored as 0.30000000000000004, where the spreadsheet shows and means 0.3."""
+    """A number as the sheet shows it: 0.1 + 0.2 is stored as 0.30000000000000004, and means 0.3."""
     if isinstance(number, int):
         return str(number)
     shown = f"{number:.15g}"
@@ -164,5 +164,5 @@ def _digits(number: float) -> str:
 
 @lru_cache(maxsize=256)
 def _padding(number_format: str) -> int:
-    """The format 00000 is how a spreadsheet keeps the zero of a postal code."""
+    """The width that a number's format pads it to: 00000 keeps the zero of a postal code."""
     return len(found[1]) if (found := _ZERO_PADDED.fullmatch(number_format)) else 0
