@@ -1,4 +1,4 @@
-"""A definition as text to read."""
+"""Shows a definition as text to read."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def describe(project: Project, reference: str, *, expand: bool = False) -> list[
 
 
 def stream_table(fragment: Fragment) -> list[tuple[str, int, str, str]]:
-    """The direction, position, name and kind of each of a fragment's streams."""
+    """Lists the direction, position, name and kind of each of a fragment's streams."""
     inputs = [("in", position, name, "data") for position, name in enumerate(fragment.inputs, 1)]
     outputs = enumerate(outputs_of(fragment), 1)
     return inputs + [
@@ -81,7 +81,7 @@ def _param_lines(params: Sequence[Param]) -> Iterator[str]:
 def _graph_lines(
     project: Project, nodes: Sequence[WiredStep], expand: bool, inputs: Sequence[str] | None = None
 ) -> list[str]:
-    """The drawing, then what each step does."""
+    """Returns the drawing, then what each step does."""
     badges = {node.name: str(badge) for node in nodes if (badge := badge_of(project, node.step))}
     expanded = [node.name for node in nodes if expand]
     return [*draw_steps(nodes, expanded=expanded, inputs=inputs, badges=badges), "", *_step_lines(nodes, expand)]

@@ -43,7 +43,10 @@ class Mending:
 
 
 def mend(project: Project, name: str) -> Mending:
-    """One version keeps the number, and the other gets the next free one, with its steps and its tags."""
+    """Separates versions with one number.
+
+    One version keeps the number, and the other gets the next free one, with its steps and its tags.
+    """
     with project.lock():
         mending = _planned(project, require_version_store(project.catalog, name))
         texts = {}
@@ -59,7 +62,7 @@ def mend(project: Project, name: str) -> Mending:
 
 def _planned(project: Project, version_store: VersionStore) -> Mending:
     mending, users = Mending(version_store), uses(project, version_store.id)
-    kept, rivals = _standing(version_store, mending.files)
+    kept, rivals = _versions_by_number(version_store, mending.files)
     needed = {(use.version, use.digest) for use in users}
     rivals += _in_git(version_store, _MERGED, kept)
     rivals += [
@@ -67,7 +70,7 @@ def _planned(project: Project, version_store: VersionStore) -> Mending:
         for version in _in_git(version_store, _ANYWHERE, kept)
         if (version.number, version.stamp.digest) in needed
     ]
-    meta = _united_meta(version_store)
+    meta = _merged_meta(version_store)
     contents = {content_of(version.definition) for version in kept.values()}
     for rival in sorted(rivals, key=lambda version: (version.number, version.stamp.saved_at)):
         if (content := content_of(rival.definition)) not in contents:
@@ -94,8 +97,8 @@ def _place(use: Use, kept: Mapping[int, Version], mending: Mending) -> None:
             mending.lost.append(use)
 
 
-def _standing(version_store: VersionStore, files: dict[str, str]) -> tuple[dict[int, Version], list[Version]]:
-    """The version under each number, and the other sides of the files that are in conflict."""
+def _versions_by_number(version_store: VersionStore, files: dict[str, str]) -> tuple[dict[int, Version], list[Version]]:
+    """Returns the version under each number, and the other sides of the files that are in conflict."""
     kept, rivals = {}, []
     for number in version_store.numbers():
         ours, *theirs = (
@@ -112,7 +115,7 @@ def _standing(version_store: VersionStore, files: dict[str, str]) -> tuple[dict[
 
 
 def _original_of(version_store: VersionStore, blend: Version, kept: Mapping[int, Version]) -> Version:
-    """A conflict that was resolved by hand is neither side's version. It is someone's work too, so it must be saved."""
+    """Finds the version behind a conflict that was resolved by hand. The result is someone's work, and is saved too."""
     if all(
         content_of(version.definition) != content_of(blend.definition) for version in kept.values() if version.intact
     ):
@@ -122,13 +125,13 @@ def _original_of(version_store: VersionStore, blend: Version, kept: Mapping[int,
 
 
 def _sides(version_store: VersionStore, file: str) -> list[str]:
-    """The file's text; if git left a conflict in it, ours and theirs."""
+    """Returns the file's text; if git left a conflict in it, ours and theirs."""
     text = version_store.catalog.open(file).text if version_store.catalog.exists(file) else ""
     return [_CONFLICT.sub(rf"\g<{side}>", text) for side in ("ours", "theirs")] if _CONFLICT.search(text) else [text]
 
 
 def _in_git(version_store: VersionStore, revisions: Sequence[str], kept: Mapping[int, Version]) -> Iterator[Version]:
-    """Every version that has stood under one of the numbers that there are now."""
+    """Yields every version that has stood under one of the numbers that there are now."""
     options = ("--full-history", "-m", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--format=")
     log = (
         git(version_store.catalog.root, "log", "--ignore-missing", *options, *revisions, "--", version_store.folder)
@@ -142,13 +145,13 @@ def _in_git(version_store: VersionStore, revisions: Sequence[str], kept: Mapping
 
 
 def _is_blob(blob: str, text: str) -> bool:
-    """Saves asking git for each of a thousand versions that never changed."""
+    """Tells whether `text` is that git blob. It saves asking git for each of a thousand versions."""
     content = text.encode()
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest() == blob
 
 
-def _united_meta(version_store: VersionStore) -> Meta:
-    """Where both sides moved one tag, ours stands."""
+def _merged_meta(version_store: VersionStore) -> Meta:
+    """Merges both sides' tags. Where both sides moved one tag, ours stands."""
     ours, *others = (
         _with_file(version_store, version_store.meta_file, text).meta()
         for text in _sides(version_store, version_store.meta_file)
@@ -158,7 +161,7 @@ def _united_meta(version_store: VersionStore) -> Meta:
 
 
 def _tagged(version_store: VersionStore, tag: str, number: int, renumbered: Sequence[Renumbered]) -> int:
-    """A tag follows the version that stood under its number in the commit that set it."""
+    """Returns a tag's new number. A tag follows the version that stood under its number in the commit that set it."""
     moved = [entry for entry in renumbered if entry.version.number == number]
     root, options = version_store.catalog.root, ("--ignore-missing", "--full-history", "--no-merges", "--reverse")
     for commit in (

@@ -1,4 +1,4 @@
-"""Making a draft an endpoint."""
+"""Makes a draft an endpoint."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from flowlets.project.project import Project
 
 
 def publish(project: Project, job: Job, name: str, endpoint: str | None = None) -> str:
-    """Returns the endpoint's name."""
+    """Publishes a pipeline, and returns the endpoint's name."""
     name = project.catalog.require("pipeline", name)
 
     def change(before: Loaded[Pipeline]) -> Pipeline:

@@ -1,4 +1,4 @@
-"""Tagging, archiving and deleting. None of it changes what a pipeline does."""
+"""Tags, archives and deletes. None of it changes what a pipeline does."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from flowlets.project.version_store import Meta, VersionStore, meta_text, requir
 
 
 def tag(project: Project, reference: str, name: str) -> int:
-    """Set or move a tag, and return the version that it is on."""
+    """Sets or moves a tag, and returns the version that it is on."""
     if not re.fullmatch(r"\w[\w.-]{0,59}", name) or version_number(name) is not None:
         raise FlowletsError(
             f"{name!r} cannot be a tag", "use letters, digits, dots and hyphens, and not a version number"
@@ -34,7 +34,7 @@ def set_archived(project: Project, name: str, *, archived: bool) -> VersionStore
 
 
 def delete(project: Project, name: str) -> VersionStore:
-    """Remove every version. The highest number stays, so that none is used twice."""
+    """Removes every version. The highest number stays, so that none is used twice."""
     version_store = require_version_store(project.catalog, name)
     with project.lock():
         if version_store.kind == "fragment" and (users := _fragment_users(project, version_store)):

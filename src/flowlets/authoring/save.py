@@ -1,4 +1,4 @@
-"""Saving a flowlet or fragment as its next version."""
+"""Saves a flowlet or fragment as its next version."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Saved(NamedTuple):
 
 
 def read_definition(path: Path) -> tuple[Definition, Location]:
-    """A flowlet or fragment from a TOML or JSON file."""
+    """Reads a flowlet or fragment from a TOML or JSON file."""
     place = Location(str(path), text=read_text(path, str(path)))
     return definition_in(place, is_json=path.suffix.lower() == ".json"), place
 
@@ -42,7 +42,7 @@ def definition_in(place: Location, *, is_json: bool = False) -> Definition:
 
 
 def save(project: Project, job: Job, definition: Definition, message: str = "", place: Location = NOWHERE) -> Saved:
-    """Validate, run its tests, and write the next version, unless the newest is just the same."""
+    """Validates it, runs its tests, and writes the next version, unless the newest is just the same."""
     version_store = _version_store_for(project, definition)
     require_valid(project, job, definition, place)
     return write_version(project, definition, message, version_store)
@@ -66,7 +66,7 @@ def write_version(project: Project, definition: Definition, message: str, versio
 
 
 def next_version(project: Project, definition: Definition, message: str) -> tuple[int, dict[str, str]]:
-    """Its number, and the files that would save it, by their path in the project. Hold the project's lock."""
+    """Returns the next number, and the files that would save it, by path. Hold the project's lock."""
     version_store = _version_store_for(project, definition)
     # A deleted flowlet's id may come back as a fragment.
     used = [VersionStore(project.catalog, kind, version_store.id).meta().highest for kind in SHELF_KINDS]
@@ -111,7 +111,9 @@ def _parse_json(place: Location) -> dict[str, Any]:
 
 
 def _as_toml(data: Any, *, is_structure: bool) -> Any:
-    """camelCase keys of the format become snake_case, and null becomes TOML's stand-in."""
+    """Converts JSON to what TOML would read. camelCase keys of the format become snake_case, and null becomes TOML's
+    stand-in.
+    """
     if isinstance(data, list):
         return [_as_toml(item, is_structure=is_structure) for item in data]
     if not isinstance(data, dict):

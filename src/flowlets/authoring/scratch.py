@@ -1,4 +1,4 @@
-"""A data file that is opened with no project. A stand-in project lasts until the work is kept in a real one."""
+"""Opens a data file that has no project. A scratch project lasts until the work is kept in a real one."""
 
 from __future__ import annotations
 
@@ -42,18 +42,18 @@ class ScratchProject:
 
     @property
     def home(self) -> Path:
-        """Where the work would most likely be kept."""
+        """The folder where the work would most likely be kept."""
         return self._near.root if self._near else Path.cwd()
 
     @property
     def journal_folder(self) -> Path:
-        """It outlives the stand-in, so that opening the file again offers what was not saved."""
+        """The folder of unsaved work. It outlives the scratch project, so opening the file again offers that work."""
         from platformdirs import user_state_path
 
         return user_state_path("flowlets") / "unsaved" / hashlib.sha256(os.fsencode(self.file)).hexdigest()[:16]
 
     def stock(self) -> None:
-        """Give it flowlets to insert."""
+        """Gives the scratch project flowlets to insert."""
         from flowlets.authoring.starters import add_starters
 
         if self._near is None:
@@ -64,7 +64,7 @@ class ScratchProject:
         return None
 
     def keep_in(self, root: Path, job: Job) -> Project:
-        """The project in `root`, new if need be, with the stand-in's sources added under the same names."""
+        """Adds the scratch project's sources to the project in `root`, new if need be, under the same names."""
         from flowlets.authoring.sources import add_source, describe_file
         from flowlets.authoring.starters import init
 
@@ -84,7 +84,7 @@ class ScratchProject:
 
 
 def source_of(project: Project, file: Path) -> str | None:
-    """The source that reads just this file."""
+    """Finds the source that reads just this file."""
     for name, summary in project.index.of_kind("source").items():
         with suppress(OSError):
             if summary.get("path") and file.samefile(project.root / os.path.expanduser(summary["path"])):
@@ -93,7 +93,7 @@ def source_of(project: Project, file: Path) -> str | None:
 
 
 def what_to_open(path: Path) -> tuple[Project, Ref | None, ScratchProject | None]:
-    """For a project's folder, one of its definitions, or a data file."""
+    """Returns what the app opens for a project's folder, one of its definitions, or a data file."""
     path = Path(os.path.abspath(path))
     if path.is_dir() or path.suffix == ".toml":
         from flowlets.project.project import open_project

@@ -1,4 +1,4 @@
-"""New projects, and the starter flowlets that they begin with."""
+"""Makes new projects, and the starter flowlets that they begin with."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def add_starters(project: Project) -> None:
 
 
 def flowlet_to_apply(project: Project, reference: str) -> tuple[Flowlet, Location]:
-    """A saved version, else a starter, else a definition in a file."""
+    """Finds a saved version, else a starter, else a definition in a file."""
     name, _ = split_version(reference)
     starter = STARTERS / f"{to_id(name)[:100]}.toml"
     if find_version_store(project.catalog, name):

@@ -44,7 +44,7 @@ class BadTest(FlowletsError):
 
 
 def run_stored_tests(project: Project, job: Job, reference: str | None = None) -> Iterator[TestResult]:
-    """Those of one version, or of the newest of every flowlet. A version that cannot be read is one failure."""
+    """Runs the tests of one version, or of the newest of every flowlet. An unreadable version is one failure."""
     with planning(project, job, binding_only=True) as session:
         for version_store, number in _versions_to_test(project, reference):
             try:
@@ -83,7 +83,7 @@ def failure_of(session: Session, flowlet: Flowlet, index: int, place: Location) 
 
 
 def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequence[str] = ()) -> Produced:
-    """What the ops make of the test's rows. Every cell is computed, so an error shows here or never."""
+    """Computes what the ops make of the test's rows. Every cell is computed, so an error shows here or never."""
     try:
         arguments = bind_all_arguments(flowlet.params, test.args)
     except MissingArgument as error:
@@ -136,7 +136,10 @@ def _run(session: Session, flowlet: Flowlet, test: FlowletTest) -> None:
 def given_rows(
     session: Session, test: FlowletTest, table: str, rows: Sequence[Table], implied: Sequence[str] = ()
 ) -> Relation:
-    """In `types`, a column of another table is `table.column`; a bare name counts wherever it is given."""
+    """Loads a test's rows.
+
+    In `types`, a column of another table is `table.column`; a bare name counts wherever it is given.
+    """
     try:
         names = {name.lower(): name for name in (*names_in_rows(rows), *implied)}
         declared = {name.lower(): kind for name, kind in test.types.items() if name.lower() in names}
@@ -171,7 +174,7 @@ def _types_of(test: FlowletTest, table: str) -> dict[str, str]:
 
 
 def _is_implied(column: str, test: FlowletTest, arguments: Arguments) -> bool:
-    """Whether a column that no row has is meant to be there, all NULL. Any other is more likely misspelt."""
+    """Tells whether a column that no row has is meant to be there, all NULL. Any other is more likely misspelt."""
     chosen = [argument.value for argument in arguments.values() if argument and argument.type in ("column", "columns")]
     named = [name for value in chosen for name in (value if isinstance(value, tuple) else [value])]
     return not any(test.given) or column in named

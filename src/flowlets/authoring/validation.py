@@ -30,7 +30,7 @@ from flowlets.plan.steps import build_ops
 def may_be_the_guess(
     backend: Backend, error: FlowletsError, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments
 ) -> bool:
-    """Whether other input might mend `error`, which the last of `ops` raised."""
+    """Tells whether other input might mend `error`, which the last of `ops` raised."""
     *before, op = ops
     synthetic_input = guessed_params(op, params)
     if isinstance(error, UnknownColumn):
@@ -54,7 +54,7 @@ def may_be_the_guess(
 
 
 def guessed_params(template: object, params: Sequence[Param]) -> list[Param]:
-    """Those that `template` uses, and that had to be given a value out of thin air."""
+    """Returns the params that `template` uses, and that had to be given a made-up value."""
     used = {name.lower() for name in names_in(template)}
     return [param for param in params if param.default is None and not param.choices and param.name.lower() in used]
 
@@ -72,7 +72,7 @@ def _expressions(op: Table, arguments: Arguments) -> list[exp.Expr]:
 
 
 def _require_known_calls(backend: Backend, expressions: Sequence[exp.Expr]) -> None:
-    """NULL suits every type, so a call that refuses NULLs has the wrong name or the wrong number of arguments."""
+    """Refuses a call with the wrong name or number of arguments. It tries NULLs, which suit every type."""
     for call in (call for tree in expressions for call in tree.find_all(exp.Anonymous)):
         if not _is_plain(call):
             continue
@@ -86,7 +86,7 @@ def _require_known_calls(backend: Backend, expressions: Sequence[exp.Expr]) -> N
 
 
 def _is_plain(call: exp.Anonymous) -> bool:
-    """Whether the engine has a function of that name, and each argument is a value."""
+    """Tells whether the engine has a function of that name, and each argument is a value."""
     if call.name.lower() == "divide" or not call.name.isidentifier() or isinstance(call.parent, exp.WithinGroup):
         return False
     return not call.find(exp.Lambda, exp.PropertyEQ, exp.Kwarg, exp.Distinct, exp.Order)
@@ -136,7 +136,7 @@ def _validate(session: Session, definition: Flowlet | Fragment, place: Location,
 
 
 def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> None:
-    """After an op whose result cannot be guessed, the rest is tried on input of its own."""
+    """Tries a chain of ops. After an op whose result cannot be guessed, the rest is tried on input of its own."""
     start = 0
     while start < len(ops):
         end = next(
@@ -152,7 +152,7 @@ def _validate_ops(session: Session, ops: Sequence[Table], params: Sequence[Param
 
 
 def _validate_part(session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments) -> int:
-    """How many of the ops are done with."""
+    """Tries the first ops, and returns how many are done with."""
     guess, outcome = settle(lambda guess: _try_ops(session, ops, arguments, guess)[0], SyntheticSchema())
     if outcome.error is None:
         _run(session, ops, params, arguments, guess)
@@ -197,7 +197,7 @@ class _Unchecked:
 def _run(
     session: Session, ops: Sequence[Table], params: Sequence[Param], arguments: Arguments, guess: SyntheticSchema
 ) -> None:
-    """An op that fails in the same way on synthetic rows and on NULLs fails on anything, as with a bad pattern."""
+    """Runs the ops. One that fails in the same way on synthetic rows and on NULLs fails on anything."""
     failure, on_nulls = (
         _first_failure(session, _try_ops(session, ops, arguments, guess, blank=blank)[1]) for blank in (False, True)
     )
@@ -240,7 +240,7 @@ def _validate_fragment(session: Session, fragment: Fragment, place: Location, ar
     plan = _try_fragment(session, fragment, place, arguments, guess)[1]
 
     def is_on_another_input(error: FlowletsError) -> bool:
-        """After a join, a column may have been guessed for the wrong side."""
+        """Tells whether the error goes away on other input: a column may have been guessed for a join's wrong side."""
         if not isinstance(error, UnknownColumn):
             return False
         others = [guess.with_types({(stream, error.name): "VARCHAR"}) for stream in outcome.streams]

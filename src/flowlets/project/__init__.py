@@ -1,1 +1,1 @@
-"""The definitions on disk, their versions, and who reads whom."""
+"""Reads and writes the definitions on disk and their versions, and knows who reads whom."""

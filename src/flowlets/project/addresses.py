@@ -1,4 +1,4 @@
-"""Where a project's endpoints are, and the command that calls one."""
+"""Finds where a project's endpoints are served, and writes the command that calls one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ FORMATS = {
 def curl_line(
     project: Project, pipeline: Pipeline, params: Mapping[str, object] | None = None, format: str = "json"
 ) -> str:
-    """For a shell in the project. It asks `flowlets token` for the secret, so it is safe to show and to share."""
+    """Returns a curl command for an endpoint. It asks `flowlets token` for the secret, so it is safe to share."""
     if not pipeline.publish:
         raise FlowletsError(f"a {pipeline.mode} pipeline has no endpoint", "publish it first")
     url = f"{served_at(project)}/v1/pipes/{quote(pipeline.publish)}.{format}"
@@ -47,7 +47,7 @@ def url_of(host: str, port: int) -> str:
 
 
 def served_at(project: Project) -> str:
-    """The address of the server that is running, else the default one."""
+    """Returns the address of the server that is running, else the default one."""
     try:
         with _note(project).open(encoding="utf-8") as note:
             try:
@@ -61,7 +61,10 @@ def served_at(project: Project) -> str:
 
 @contextmanager
 def announcing(project: Project, url: str) -> Iterator[None]:
-    """The note counts only while it is locked, so one that a killed server left behind sends no token astray."""
+    """Notes the server's address while it runs.
+
+    The note counts only while it is locked, so one that a killed server left behind sends no token astray.
+    """
     with explaining("write", _note(project)):
         _note(project).unlink(missing_ok=True)
         _note(project).write_text(url, encoding="utf-8")

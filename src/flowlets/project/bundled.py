@@ -1,4 +1,4 @@
-"""Files that ship with the package."""
+"""Finds the files that ship with the package."""
 
 from __future__ import annotations
 
@@ -11,6 +11,6 @@ STARTERS = _PACKAGE / "starters"
 
 
 def folder(name: Literal["themes", "sample_projects"]) -> Path:
-    """A wheel carries these inside the package; a checkout keeps them at its top."""
+    """Returns a bundled folder. A wheel carries these inside the package; a checkout keeps them at its top."""
     packed = _PACKAGE / "bundled" / name
     return packed if packed.is_dir() else _PACKAGE.parent.parent / name

@@ -1,4 +1,4 @@
-"""The definitions of a project, by name. A file is read each time it is asked for, so nothing here goes stale."""
+"""Reads the definitions of a project, by name. A file is read each time it is asked for, so nothing here goes stale."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Catalog:
         self.root, self.overlay = root, dict(overlay or {})
 
     def entries(self, folder: str) -> list[str]:
-        """What a folder holds, without hidden files. A missing folder is empty."""
+        """Lists what a folder holds, without hidden files. A missing folder is empty."""
         try:
             names = set(os.listdir(self.root / folder))
         except (FileNotFoundError, NotADirectoryError):
@@ -51,7 +51,7 @@ class Catalog:
         )
 
     def find(self, kind: FileKind, name: str) -> str | None:
-        """The name as its file spells it."""
+        """Returns the name as its file spells it."""
         if name.isidentifier() and self.exists(file_of(kind, name)):
             return name
         return next((known for known in self.names(kind) if known.lower() == name.lower()), None)

@@ -1,4 +1,4 @@
-"""Copies of the sample projects."""
+"""Makes copies of the sample projects."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ def samples() -> list[str]:
 
 
 def demo_project(sample: str, root: Path | None = None) -> Project:
-    """A copy of `sample` in `root`, by default in the user's data folder. A copy that is there keeps its edits."""
+    """Makes a copy of `sample` in `root`, by default in the user's data folder.
+
+    A copy that is there keeps its edits.
+    """
     if sample not in samples():
         raise NotFound(f"there is no sample {sample!r}", suggest(sample, samples()))
     if root is None:

@@ -1,4 +1,4 @@
-"""Two versions of a definition, op by op."""
+"""Compares two versions of a definition, op by op."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Line(NamedTuple):
 
 
 def definition_at(project: Project, reference: str) -> Model:
-    """A flowlet, fragment or pipeline, at the version that `reference` names."""
+    """Loads a flowlet, fragment or pipeline, at the version that `reference` names."""
     name, version = split_version(reference)
     kind, found = resolve(project, name, ("flowlet", "fragment", "pipeline"))
     exact = f"{found}@{version}" if version else found
@@ -42,7 +42,7 @@ def diff(old: Model, new: Model) -> list[DiffLine]:
 
 
 def diff_tables(old: Table, new: Table) -> list[DiffLine]:
-    """For definitions as TOML reads them, which need not be valid."""
+    """Compares two definitions as TOML reads them, which need not be valid."""
     return _diff(list(_lines(old)), list(_lines(new)))
 
 

@@ -34,13 +34,13 @@ def decoded(content: bytes, shown_as: str) -> str:
 
 
 def within_limit(text: str) -> str:
-    """A definition that is about to be written: past the limit, it could never be read again."""
+    """Returns `text`, or refuses it if it is too long ever to be read again."""
     limits.at_most(len(text.encode(errors="replace")), limits.DEFINITION_BYTES, "bytes in the definition")
     return text
 
 
 def parse_toml(place: Location) -> dict[str, Any]:
-    """The table in `place.text`. Numbers are exact."""
+    """Returns the table in `place.text`. Numbers are exact."""
     if _ENDLESS_KEY.search(place.text):
         raise TooLarge("a key is nested too deeply", place=place)
     try:
@@ -61,7 +61,7 @@ def parse_toml(place: Location) -> dict[str, Any]:
 
 
 def exact(number: str) -> Decimal:
-    """Written out, 1e999999999 would take a gigabyte."""
+    """Reads a number as a Decimal, and refuses a huge exponent: written out, 1e999999999 would take a gigabyte."""
     if re.search(r"[eE][+-]?[0_]*[1-9](_?[0-9]){3}", number):
         raise TooLarge(f"the number {number[:40]} has too many digits")
     return Decimal(number)
@@ -80,7 +80,7 @@ def refuse_deep(data: object) -> None:
 
 
 def document(table: dict[str, Any]) -> str:
-    """Steps and tests as [[tables]], and everything else inline: one op a line makes small diffs."""
+    """Writes a definition as TOML. Steps and tests are [[tables]], and the rest is inline, for small diffs."""
     sections = [key for key in ("steps", "tests") if table.get(key)]
     head = "".join(pair(key, value) for key, value in table.items() if key not in sections)
     return "\n".join(filter(None, [head, *(section(key, item) for key in sections for item in table[key])]))

@@ -23,7 +23,7 @@ def rearranged(
     edit: Callable[[str, Any, Any], str],
     write: Callable[[Any], str],
 ) -> list[str]:
-    """The text of each new item: that of the old item that it comes from, wherever that stood."""
+    """Returns the text of each new item: that of the old item that it comes from, wherever that stood."""
     return [
         write(item)
         if origin is None
@@ -60,7 +60,7 @@ Names = tuple[str, ...]  # as in the header [[steps.ops]]
 
 
 def edited(text: str, old: Table, new: Table) -> str:
-    """`text`, which means `old`, changed as little as makes it mean `new`.
+    """Returns `text`, which means `old`, changed as little as makes it mean `new`.
 
     Both may leave out what is at its default: a key that neither has stays as it is written.
     """
@@ -74,7 +74,7 @@ def edited(text: str, old: Table, new: Table) -> str:
 
 
 def _edited_table(text: str, names: Names, old: Table, new: Table) -> str:
-    """`text` is the table at `names`. Its [[sections]] move as text, as tomlkit would leave their comments behind."""
+    """Edits the table at `names`. Its [[sections]] move as text, as tomlkit would leave their comments behind."""
     blocks: dict[str, str] = {}
     for key in {**old, **new}:
         inner = (*names, key)
@@ -94,7 +94,7 @@ def _edited_table(text: str, names: Names, old: Table, new: Table) -> str:
 
 
 def _cut_sections(text: str, names: Names) -> tuple[str, list[str]]:
-    """`text` with a marker in place of its [[names]] sections, and each of those with the comments above it."""
+    """Returns `text` with a marker in place of its [[names]] sections, and each of those with the comments above it."""
     headers = headers_in(text)
     # Comments at the very top are about the file, and stay there.
     cuts = [_comments_start(text, offset) or text.rfind("\n", 0, offset) + 1 for offset in headers]
@@ -110,7 +110,7 @@ def _cut_sections(text: str, names: Names) -> tuple[str, list[str]]:
 
 
 def _index_at(path: Path, names: Names) -> int | None:
-    """Which item of the list at `names` holds `path`."""
+    """Finds which item of the list at `names` holds `path`."""
     for depth, key in enumerate(path):
         if isinstance(key, int) and tuple(name for name in path[:depth] if isinstance(name, str)) == names:
             return key
@@ -130,7 +130,7 @@ def _edited_section(names: Names, text: str, old: Table, new: Table) -> str:
 
 
 def _comments_start(text: str, offset: int) -> int:
-    """The start of the line at `offset`, of the comments right above it, and of the blank lines above those."""
+    """Finds the start of the line at `offset`, of the comments right above it, and of the blank lines above those."""
     lines = text[: text.rfind("\n", 0, offset) + 1].splitlines(keepends=True)
     while lines and lines[-1].lstrip().startswith("#") and not lines[-1].rstrip().endswith(("'''", '"""')):
         lines.pop()
@@ -177,14 +177,17 @@ def _update(table: Any, old: Table, new: Table) -> None:
 
 
 def _can_update(written: Any, old: Table, new: Table) -> bool:
-    """New keys go last, and tomlkit spaces them badly in an inline table."""
+    """Tells whether tomlkit can update the table in place.
+
+    New keys go last, and tomlkit spaces them badly in an inline table.
+    """
     if isinstance(written, InlineTable) and "#" not in written.as_string():
         return list(old) == list(new)
     return [key for key in old if key in new] == list(new)[: len(old.keys() & new.keys())] or "op" in new
 
 
 def _edited_lines(written: Array, old: list[Any], new: list[Any]) -> str | None:
-    """A list with an item on each line, changed line by line. None for any other layout."""
+    """Edits a list with an item on each line, line by line. None for any other layout."""
     text = f"v = {written.as_string()}"
     offsets = offsets_in(text)
     starts = [offsets["v", index] for index in range(len(old))] + [len(text) - 1]
@@ -208,7 +211,7 @@ def _edited_lines(written: Array, old: list[Any], new: list[Any]) -> str | None:
 
 
 def _with_comma(lines: str) -> str:
-    """The last item of a list may have had none."""
+    """Ends an item with a comma. The last item of a list may have had none."""
     item: Any = tomlkit.value(f"[\n{lines}]")
     end = lines.index(value := item[0].as_string()) + len(value)
     return lines if lines[end:].lstrip().startswith(",") else f"{lines[:end]},{lines[end:]}"

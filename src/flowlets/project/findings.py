@@ -1,4 +1,4 @@
-"""What was found out about each pipeline, kept in the cache until its file or anything else behind it changes."""
+"""Caches what was found out about each pipeline, until its file or anything else behind it changes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Findings:
         self.unknown = [name for name in names if name not in self.known]
 
     def save(self) -> None:
-        """Call it after adding to `known`. On a full disk, the findings are only made again."""
+        """Writes `known` to the cache. On a full disk, the findings are only made again."""
         if self.unknown:
             entries = {name: (self._stamps[name], found) for name, found in self.known.items()}
             with suppress(FlowletsError):

@@ -1,4 +1,4 @@
-"""A pipeline's past: the texts recorded in the store, and the file's git commits."""
+"""Keeps a pipeline's past: the texts recorded in the store, and the file's git commits."""
 
 from __future__ import annotations
 
@@ -43,18 +43,18 @@ class History:
         return bool(numbers) and self.text(numbers[-1]) == text
 
     def record(self, text: str, author: str, message: str) -> None:
-        """Hold the project's lock."""
+        """Records `text` as the newest version. Hold the project's lock."""
         write_files(self.next_record(text, author, message))
 
     def next_record(self, text: str, author: str, message: str) -> dict[Path, str]:
-        """The file that would record `text`; none if it is the newest already."""
+        """Returns the file that would record `text`; none if it is the newest already."""
         if self.is_newest(text):
             return {}
         record = {"saved_at": now().isoformat(), "author": author, "message": message, "text": text}
         return {self.folder / f"v{max(self.numbers(), default=0) + 1}.json": json.dumps(record, indent=1)}
 
     def record_found(self, text: str, author: str) -> None:
-        """A text that no command wrote."""
+        """Records a text that no command wrote."""
         self.record(text, author, "edited by hand" if self.numbers() else "as first found")
 
     def _read(self, number: int) -> dict[str, str]:
@@ -97,7 +97,7 @@ def committed_text(root: Path, file: str, commit: str) -> str | None:
 
 
 def git(root: Path, *arguments: str) -> str | None:
-    """None where there is no git, no repository or no answer."""
+    """Runs git, and returns its output. None where there is no git, no repository or no answer."""
     import subprocess
 
     try:

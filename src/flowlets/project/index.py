@@ -1,4 +1,4 @@
-"""Short summaries of definition files, kept by each file's stamp, so that listing needs no parser."""
+"""Keeps short summaries of definition files, kept by each file's stamp, so that listing needs no parser."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Index:
         return dict(zip(names, self.summaries([file_of(kind, name) for name in names]), strict=True))
 
     def summaries(self, files: Sequence[str]) -> list[Summary]:
-        """`files` are all under one of the project's top folders."""
+        """Returns the summary of each file. `files` are all under one of the project's top folders."""
         if not files:
             return []
         folder, root = files[0].partition("/")[0], str(self._catalog.root)

@@ -73,7 +73,7 @@ def entries(project: Project, *, archived: bool = False) -> list[Entry]:
 
 
 def uses(project: Project, id: str) -> list[Use]:
-    """Every step of a pipeline that is on a version of the flowlet or fragment, by pipeline."""
+    """Lists every step of a pipeline that is on a version of the flowlet or fragment, by pipeline."""
     version_store = find_version_store(project.catalog, id)
     newest = version_store.number(None) if version_store else 0
     return [
@@ -91,7 +91,7 @@ def uses(project: Project, id: str) -> list[Use]:
 
 
 def unreadable_users(project: Project, id: str) -> dict[str, str]:
-    """The broken pipelines that name `id`, each with its error."""
+    """Finds the broken pipelines that name `id`, each with its error."""
     broken = {
         name: summary["error"] for name, summary in project.index.of_kind("pipeline").items() if "error" in summary
     }
@@ -127,7 +127,7 @@ def version_history(project: Project, version_store: VersionStore) -> list[Histo
 
 
 def pipeline_history(project: Project, name: str) -> list[HistoryEntry]:
-    """Its recorded versions, newest first, then its git commits."""
+    """Lists a pipeline's recorded versions, newest first, then its git commits."""
     history = recorded.History(project.store_folder, name)
     revisions = [
         *map(history.revision, history.numbers()[::-1]),

@@ -13,7 +13,7 @@ KINDS: tuple[Kind, ...] = ("flowlet", "fragment", "pipeline", "source")
 
 
 def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple[Kind, str]:
-    """The kind, and the name or id as the files spell it. `pipelines/NAME` and the like settle a tie."""
+    """Returns the kind, and the name or id as the files spell it. `pipelines/NAME` and the like settle a tie."""
     folder, slash, bare = name.partition("/")
     if slash and (named := [kind for kind in KINDS if folder == f"{kind}s"]):
         kinds, name = [kind for kind in named if kind in kinds], bare.removesuffix(".toml")

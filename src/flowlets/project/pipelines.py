@@ -1,4 +1,4 @@
-"""Changing pipelines on disk, and their versions."""
+"""Loads and saves pipelines, and their versions."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Conflict(FlowletsError):
 
 
 def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
-    """NAME as it is now, or NAME@2 or NAME@<commit> as it was."""
+    """Loads NAME as it is now, or NAME@2 or NAME@<commit> as it was."""
     name, version = split_version(reference)
     if version is None:
         return project.catalog.pipeline(project.catalog.require("pipeline", name))
@@ -40,7 +40,7 @@ def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
 
 
 def _deleted(project: Project, name: str) -> str | None:
-    """The name of a pipeline that has lost its file, and still has its history."""
+    """Returns the name of a pipeline that has lost its file, and still has its history."""
     name = name.removeprefix("pipelines/")
     is_gone = name.isidentifier() and not project.catalog.find("pipeline", name)
     return name if is_gone and History(project.store_folder, name).numbers() else None
@@ -54,7 +54,7 @@ def load_or_new(project: Project, name: str) -> Loaded[Pipeline]:
 
 
 def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
-    """`after`, in the text of `before` with the smallest change. Nothing is written."""
+    """Returns `after`, in the text of `before` with the smallest change. Nothing is written."""
     from flowlets.project.editing import edited
 
     place = before.place._replace(text=edited(before.place.text, before.value.table(), after.table()))
@@ -70,7 +70,7 @@ def save_texts(
     message: str,
     beside: Mapping[Path, str] | None = None,
 ) -> None:
-    """Replace pipelines, and any files `beside` them, all or none.
+    """Replaces pipelines, and any files `beside` them, all or none.
 
     Each name has the text that it must still have (None: any), and its new one.
     """
@@ -101,7 +101,7 @@ def save_pipeline(project: Project, before: Loaded[Pipeline], after: Pipeline, m
 def update_pipeline(
     project: Project, name: str, change: Callable[[Loaded[Pipeline]], Pipeline], message: str
 ) -> Loaded[Pipeline]:
-    """Save what `change` makes of the pipeline; it sees all that others have saved."""
+    """Saves what `change` makes of the pipeline; it sees all that others have saved."""
     change(load_or_new(project, name))  # a first read of a source is slow, and must keep no one else waiting
     with project.lock():
         before = load_or_new(project, name)
@@ -109,7 +109,7 @@ def update_pipeline(
 
 
 def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
-    """In a read-only project there is nothing to record in, and the run goes on."""
+    """Records a text that was edited by hand. In a read-only project it does nothing, and the run goes on."""
     past = History(project.store_folder, loaded.name)
     with suppress(FlowletsError):
         if loaded.place.file == file_of("pipeline", loaded.name) and not past.is_newest(loaded.place.text):
@@ -118,7 +118,7 @@ def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
 
 
 def revert(project: Project, reference: str) -> int:
-    """Make an old version the newest, and return its number."""
+    """Makes an old version the newest, and returns its number."""
     if (version := split_version(reference)[1]) is None:
         raise FlowletsError("revert needs a version", f"say {reference}@2; `flowlets history {reference}` lists them")
     old = load_pipeline(project, reference)

@@ -1,4 +1,4 @@
-"""An open project. Opening one is quick: the models load when first used."""
+"""Opens a project. That is quick: the models load when first used."""
 
 from __future__ import annotations
 
@@ -69,7 +69,10 @@ class Project:
 
     @property
     def cache_folder(self) -> Path:
-        """Only its owner can read it. Where the project is read-only, it is elsewhere."""
+        """The folder of what can be made again.
+
+        Only its owner can read it. Where the project is read-only, it is elsewhere.
+        """
         with suppress(OSError):
             return ignored_folder(self.root / ".flowlets", private=True)
         with suppress(OSError):
@@ -87,7 +90,7 @@ class Project:
 
     @property
     def store_folder(self) -> Path:
-        """It may not exist yet: call `writable_store` before writing."""
+        """The folder of stored rows and histories. It may not exist yet: call `writable_store` before writing."""
         return self.root / os.path.expanduser(str(self._table.get("store", "store")))
 
     def writable_store(self) -> Path:
@@ -96,12 +99,12 @@ class Project:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Held while definitions change, against other people and processes."""
+        """Locks the definitions against other people and processes, while they change."""
         with locked(self.writable_store() / "definitions.lock"):
             yield
 
     def with_files(self, texts: Mapping[str, str]) -> Project:
-        """The project as it would be with these files, by their path in it. For planning only."""
+        """Returns the project as it would be with these files, by their path in it. For planning only."""
         overlaid = copy(self)
         overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts})
         overlaid.index = Index(overlaid.catalog, lambda: self.cache_folder)
@@ -121,7 +124,7 @@ def open_project(start: Path) -> Project:
 
 
 def scratch_project() -> Project:
-    """An empty project that lasts as long as the process, for work on a bare file."""
+    """Makes an empty project that lasts as long as the process, for work on a bare file."""
     root = temporary_folder()
     (root / SETTINGS_FILE).write_text(f"format = {limits.FORMAT}\n", encoding="utf-8")
     return Project(root)

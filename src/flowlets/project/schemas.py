@@ -1,4 +1,4 @@
-"""JSON Schemas of the TOML files, for editors. They come from the models that read those files."""
+"""Makes JSON Schemas of the TOML files, for editors. They come from the models that read those files."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def schema_of(kind: str) -> Schema:
 
 
 def _any_op(definitions: Schema) -> Schema:
-    """An editor that knows the op's name offers that op's fields alone."""
+    """Returns the schema of any op. An editor that knows the op's name offers that op's fields alone."""
     for kind, op in OPS.items():
         definitions[kind] = _op_schema(op)
         definitions |= definitions[kind].pop("$defs", {})
@@ -65,7 +65,7 @@ def _op_schema(op: type[Op]) -> Schema:
 
 
 def _tidied(node: Any, *, is_names: bool = False) -> Any:
-    """Without pydantic's titles, and without null, which TOML does not have."""
+    """Removes pydantic's titles, and null, which TOML does not have."""
     if isinstance(node, list):
         return [_tidied(item) for item in node if item != {"type": "null"}]
     if not isinstance(node, dict):

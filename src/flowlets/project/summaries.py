@@ -1,4 +1,4 @@
-"""What the index keeps about each file."""
+"""Summarizes each definition file for the index."""
 
 from __future__ import annotations
 

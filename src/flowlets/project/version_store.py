@@ -1,4 +1,4 @@
-"""The folder of one flowlet or fragment: its version numbers, its tags and whether it is archived."""
+"""Reads the folder of one flowlet or fragment: its version numbers, its tags and whether it is archived."""
 
 from __future__ import annotations
 
@@ -45,7 +45,10 @@ class VersionStore:
         return sorted(int(match[1]) for match in found if match)
 
     def meta(self) -> Meta:
-        """Checked by hand: listing the library must not wait for pydantic."""
+        """The highest number, the tags, and whether it is archived.
+
+        Checked by hand: listing the library must not wait for pydantic.
+        """
         if not self.catalog.exists(self.meta_file):
             return Meta()
         place = self.catalog.open(self.meta_file)
@@ -60,7 +63,7 @@ class VersionStore:
         return Meta(**table)
 
     def number(self, version: str | None) -> int:
-        """The number of "2", "v2" or a tag; by default the newest."""
+        """Returns the number of "2", "v2" or a tag; by default the newest."""
         numbers = self.numbers()
         if version is None:
             return numbers[-1]
@@ -87,7 +90,7 @@ def version_stores(catalog: Catalog) -> list[VersionStore]:
 
 
 def find_version_store(catalog: Catalog, name: str) -> VersionStore | None:
-    """By name or id. One whose versions were deleted is not there."""
+    """Finds a flowlet or fragment. By name or id. One whose versions were deleted is not there."""
     bare = re.sub(r"^(flowlets|fragments)/", "", name)
     candidates = (VersionStore(catalog, kind, to_id(bare)) for kind in SHELF_KINDS if to_id(bare) and len(bare) < 200)
     return next((version_store for version_store in candidates if version_store.numbers()), None)
@@ -103,7 +106,7 @@ def require_version_store(catalog: Catalog, name: str) -> VersionStore:
 
 
 def require_version(catalog: Catalog, reference: str) -> tuple[VersionStore, int]:
-    """NAME, NAME@2, NAME@v2 or NAME@tag."""
+    """Finds the version that NAME, NAME@2, NAME@v2 or NAME@tag stands for."""
     name, version = split_version(reference)
     version_store = require_version_store(catalog, name)
     return version_store, version_store.number(version)

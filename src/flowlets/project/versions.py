@@ -1,4 +1,4 @@
-"""Immutable versions of flowlets and fragments."""
+"""Loads the immutable versions of flowlets and fragments."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Version(NamedTuple):
 
 
 def parse_definition(table: Table, place: Location, kind: VersionedKind | None = None) -> Definition:
-    """A flowlet or fragment, from a file that may be a copy of a saved version."""
+    """Parses a flowlet or fragment, from a file that may be a copy of a saved version."""
     body = {key: value for key, value in table.items() if key not in STAMP_KEYS}
     is_fragment = kind == "fragment" if kind else "ops" not in body and bool(body.keys() & {"steps", "inputs"})
     return (Fragment if is_fragment else Flowlet).parse(body, place)
@@ -70,7 +70,7 @@ def version_text(definition: Definition, saved_at: datetime, author: str, messag
 
 
 def meaning_digest(definition: Definition) -> str:
-    """Covers what it does: no name, description, note, test or layout."""
+    """Digests what a definition does: no name, description, note, test or layout."""
     params = [
         {key: value for key, value in param.table().items() if key != "description"} for param in definition.params
     ]
@@ -81,7 +81,7 @@ def meaning_digest(definition: Definition) -> str:
 
 
 def content_of(definition: Definition) -> str:
-    """What makes a save a change: its meaning, its words and its tests, but not its layout."""
+    """Digests what makes a save a change: its meaning, its words and its tests, but not its layout."""
     table = definition.table()
     chains = [table.pop("ops", []), *(step.pop("ops", []) for step in table.get("steps", ()))]
     return digest([meaning_digest(definition), table, [[op.get("note", "") for op in ops] for ops in chains]])

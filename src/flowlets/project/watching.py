@@ -16,12 +16,12 @@ _FOLDERS = ("sources", "pipelines", "flowlets", "fragments")
 
 
 def watch(project: Project, changed: Callable[[], object], stop: threading.Event) -> None:
-    """Call `changed` after each burst of changes, until `stop` is set."""
+    """Calls `changed` after each burst of changes, until `stop` is set."""
     import watchfiles
 
     polling: bool | None = None
     while not stop.is_set():
-        places = _Places(project)
+        places = _WatchedFolders(project)
         try:
             bursts = watchfiles.watch(
                 *places.folders,
@@ -36,7 +36,7 @@ def watch(project: Project, changed: Callable[[], object], stop: threading.Event
             )
             for _ in bursts:
                 changed()
-                if _Places(project).key != places.key:
+                if _WatchedFolders(project).key != places.key:
                     stop.wait(0.2)  # a folder that is new is still being filled
                     changed()
                     break
@@ -48,8 +48,8 @@ def watch(project: Project, changed: Callable[[], object], stop: threading.Event
             polling = True
 
 
-class _Places:
-    """Only these folders: a project may sit beside a huge tree that is none of its business."""
+class _WatchedFolders:
+    """The folders to watch, and no others: a project may sit beside a huge tree."""
 
     def __init__(self, project: Project) -> None:
         root, store = project.root, project.store_folder

@@ -1,1 +1,1 @@
-"""Definitions that are being edited."""
+"""Holds the definitions that are being edited."""

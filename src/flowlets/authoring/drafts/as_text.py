@@ -1,4 +1,4 @@
-"""A draft as the text of its file, and back: for editors, and for copying."""
+"""Converts a draft to the text of its file, and back: for editors, and for copying."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def text_of(project: Project, draft: Draft) -> str:
 
 
 def data_in(draft: Draft, text: str) -> Table:
-    """What `text` says, if it has the shape of the draft's kind. Its ops may still be wrong."""
+    """Returns what `text` says, if it has the shape of the draft's kind. Its ops may still be wrong."""
     place = Location(draft.title, text=text)
     data = {key: value for key, value in parse_toml(place).items() if key not in STAMP_KEYS}
     if draft.kind == "pipeline":

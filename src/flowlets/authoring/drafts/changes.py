@@ -1,4 +1,4 @@
-"""How two states of a draft differ, and how two people's edits of one state combine."""
+"""Compares two states of a draft, and merges two people's edits of one state."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ class _Clash(Exception):
 
 
 def changes(old: Table, new: Table) -> list[DiffLine]:
-    """Key by key, and op by op. A test shows only by its name, since its rows would drown the rest."""
+    """Lists the differences, key by key, and op by op.
+
+    A test shows only by its name, since its rows would drown the rest.
+    """
     lines: list[DiffLine] = []
     for key in sorted({**new, **old}, key=lambda key: _ORDER.get(key, 0)):
         found = diff_tables(*({key: table[key]} if key in table else {} for table in (old, new)))
@@ -24,7 +27,7 @@ def changes(old: Table, new: Table) -> list[DiffLine]:
 
 
 def merged(base: Table, mine: Table, theirs: Table) -> Table | None:
-    """Both edits of `base`; None if they changed the same key or step, or the list of steps."""
+    """Merges both edits of `base`; None if they changed the same key or step, or the list of steps."""
     try:
         keys = {**mine, **theirs}
         table = {key: _either(base.get(key), mine.get(key), theirs.get(key), inside=key == "steps") for key in keys}

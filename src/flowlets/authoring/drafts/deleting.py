@@ -1,4 +1,4 @@
-"""Deleting a definition of any kind, or a tag. Rows are never deleted with it."""
+"""Deletes a definition of any kind, or a tag. Rows are never deleted with it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from flowlets.project.version_store import meta_text, require_version_store
 
 
 def consequences(project: Project, ref: Ref) -> str:
-    """What to know before deleting it. Raises if it cannot be deleted."""
+    """Says what to know before deleting it. Raises if it cannot be deleted."""
     if ref.kind == "source":
         _require_unneeded(project, ref)
         return "Its definition goes. Its data files stay."

@@ -1,4 +1,4 @@
-"""One state of a definition that is being edited. It is plain tables, so it may be invalid for a while."""
+"""Defines one state of a definition that is being edited. It is plain tables, so it may be invalid for a while."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Draft:
-    """`data` is the definition as TOML reads it, and is never changed in place.
+    """A definition that is being edited. `data` is the definition as TOML reads it, and is never changed in place.
 
     A source's draft does not hold the source's settings: it holds the `ops` that someone is trying on its rows.
     """
@@ -69,7 +69,7 @@ class Draft:
 
     @property
     def has_steps(self) -> bool:
-        """False for the kinds that are one chain of ops."""
+        """Tells whether the draft has steps of its own, and is not one chain of ops."""
         return self.kind in ("pipeline", "fragment")
 
     @cached_property
@@ -86,7 +86,7 @@ class Draft:
 
     @property
     def steps(self) -> list[Table]:
-        """Every kind as steps: a flowlet or a source has one, which holds its ops."""
+        """Returns the draft as steps: a flowlet or a source has one, which holds its ops."""
         if self.has_steps or self.broken:
             return list(self.data.get("steps", []))
         name, source = (FLOWLET_STEP, FLOWLET_INPUT) if self.kind == "flowlet" else (f"{self.name}_ops", self.name)
@@ -99,7 +99,7 @@ class Draft:
         return list((self.step(step) or {}).get("ops", []))
 
     def locate(self, keys: Sequence[Key]) -> tuple[str | None, int | None, tuple[Key, ...]]:
-        """The step and the op that an error's keys point at, and the keys that are left."""
+        """Finds the step and the op that an error's keys point at, and the keys that are left."""
         steps, rest = self.steps, tuple(keys)
         step = steps[0]["name"] if steps and not self.has_steps and rest[:1] == ("ops",) else None
         match rest:
@@ -111,7 +111,7 @@ class Draft:
         return step, None, rest
 
     def nearest(self, selection: Selection) -> Selection:
-        """`selection`, or the closest point that this draft has."""
+        """Returns `selection`, or the closest point that this draft has."""
         steps = self.steps
         if self.step(selection.step) is None:
             selection = Selection(steps[-1]["name"] if steps else None)
@@ -120,7 +120,7 @@ class Draft:
         return selection._replace(op=min(selection.op, len(self.ops(selection.step)) - 1))
 
     def with_keys(self, **changes: object) -> Draft:
-        """Set keys at the top of the definition; None removes one."""
+        """Sets keys at the top of the definition; None removes one."""
         return replace(self, data=changed(self.data, changes))
 
     def with_steps(self, steps: Sequence[Table]) -> Draft:
@@ -145,19 +145,19 @@ class Draft:
 
 
 def changed(table: Table, changes: Mapping[str, object]) -> Table:
-    """A copy of `table` with these keys set, in place where they were there already; None removes one."""
+    """Returns a copy of `table` with these keys set, in place where they were there already; None removes one."""
     return {key: value for key, value in {**table, **changes}.items() if value is not None}
 
 
 def same(one: Table | None, other: Table | None) -> bool:
-    """By repr, since 1 == True and 1.0 == 1.00, and each is another definition."""
+    """Tells whether two values are the same definition. It goes by repr, since 1 == True and 1.0 == 1.00."""
     if one is other or one is None or other is None:
         return one is other
     return one == other and _spelling(one) == _spelling(other)
 
 
 def _spelling(value: object, *, ordered: bool = False) -> object:
-    """The order of keys counts only in the fields of an op or a route, where it is that of columns or streams."""
+    """Returns a value in a form to compare. Keys have an order only in the fields of an op or a route."""
     if isinstance(value, dict):
         inner = ordered or "op" in value or "branches" in value
         items = [(key, _spelling(item, ordered=inner)) for key, item in value.items()]

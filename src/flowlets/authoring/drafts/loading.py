@@ -1,4 +1,4 @@
-"""A definition on disk, as a draft."""
+"""Loads a definition on disk as a draft."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from flowlets.project.version_store import VersionStore
 
 
 def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
-    """The newest state, or an old version, read-only. A file that cannot be read gives a draft that says why."""
+    """Loads the newest state, or an old version, read-only. A file that cannot be read gives a draft that says why."""
     try:
         if ref.kind == "source":
             project.catalog.source(ref.name)
@@ -27,7 +27,7 @@ def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
 
 
 def file_for(project: Project, draft: Draft) -> str | None:
-    """The draft's file in the project, if it has one."""
+    """Returns the draft's file in the project, if it has one."""
     if draft.kind == "source" or draft.kind == "pipeline":
         file = file_of(draft.kind, draft.name)
     else:

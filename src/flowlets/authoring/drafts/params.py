@@ -15,7 +15,7 @@ _TYPES = {Role.COLUMN: "column", Role.OTHER_COLUMN: "column", Role.STREAM: "tabl
 
 
 def undeclared(draft: Draft, op: Table) -> list[Table]:
-    """A param for each ${name} in `op` that the draft lacks, of the type that its place suggests."""
+    """Returns a param for each ${name} in `op` that the draft lacks, of the type that its place suggests."""
     known = {str(param["name"]).lower() for param in draft.params}
     found: dict[str, Table] = {}
 
@@ -31,7 +31,7 @@ def undeclared(draft: Draft, op: Table) -> list[Table]:
 
 
 def with_param(draft: Draft, index: int, param: Table) -> Draft:
-    """Replace the param at `index`, or add it there if that is the end. A new name reaches every use of the old."""
+    """Replaces the param at `index`, or adds it there if that is the end. A new name reaches every use of the old."""
     params = draft.params
     old = params[index]["name"] if index < len(params) else param["name"]
     params[index : index + 1] = [param]

@@ -29,7 +29,7 @@ def model_of(kind: str, data: Table, place: Location = NOWHERE) -> Model:
 
 
 def save_draft(project: Project, job: Job, draft: Draft, message: str) -> Draft:
-    """Returns what is then on disk. Raises Conflict if the disk no longer holds what the draft began from."""
+    """Saves the draft, and returns what is then on disk. Raises Conflict if that changed since the draft began."""
     if draft.kind == "pipeline":
         return _save_pipeline(project, job, draft, message)
     definition = parse_definition(draft.data, NOWHERE, "fragment" if draft.kind == "fragment" else "flowlet")
@@ -53,7 +53,7 @@ def require_free_name(project: Project, name: str) -> None:
 
 
 def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], Loaded[Pipeline]]:
-    """The pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
+    """Returns the pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
     place, pipeline = Location(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
     if found := project.catalog.find("pipeline", draft.name):
         place = project.catalog.open(file_of("pipeline", found))
@@ -73,7 +73,7 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
 
 
 def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
-    """The pipelines downstream of a published or materialized one, each with what saving the draft would break."""
+    """Finds the pipelines downstream of this one, each with what saving the draft would break."""
     before, after = pipeline_change(project, draft)
     _require_sound(project, job, before, after)
     readers = Readers(project).downstream_of(before)
@@ -81,7 +81,7 @@ def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsEr
 
 
 def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
-    """A draft may be saved half done, but others depend on an endpoint or a target."""
+    """Refuses a new error in an endpoint or a target, which others depend on. A draft may be saved half done."""
     try:
         if after.value.mode != "draft":
             require_no_new_error(project, job, before, after)
@@ -100,7 +100,7 @@ def _save_pipeline(project: Project, job: Job, draft: Draft, message: str) -> Dr
 
 
 def rename_pipeline(project: Project, old: str, new: str) -> None:
-    """Its recorded versions go with it."""
+    """Renames a pipeline. Its recorded versions go with it."""
     with project.lock():
         require_free_name(project, new)
         if project.catalog.pipeline(old).value.to:

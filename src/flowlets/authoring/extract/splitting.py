@@ -1,4 +1,4 @@
-"""Parts some steps from a pipeline, and wires the rest to the fragment that takes their place."""
+"""Splits some steps off a pipeline, and wires the rest to the fragment that takes their place."""
 
 from __future__ import annotations
 
@@ -25,9 +25,12 @@ class SplitPipeline(NamedTuple):
 
 
 def split_pipeline(project: Project, pipeline: Pipeline, chosen: Collection[int], name: str) -> SplitPipeline:
-    """`chosen` are positions of steps, and `name` is that of the step that will stand for them."""
+    """Splits off the steps.
+
+    `chosen` are positions of steps, and `name` is that of the step that will stand for them.
+    """
     nodes = wired(project, pipeline.steps)
-    givers = _givers(nodes)
+    givers = _producers(nodes)
     later = _dependents(nodes, givers, chosen)
     _refuse_hiding(nodes, givers, chosen)
     outside = {
@@ -42,7 +45,7 @@ def split_pipeline(project: Project, pipeline: Pipeline, chosen: Collection[int]
     read_inside = {stream.lower() for at in chosen for stream in nodes[at].reads if givers[at][stream] in chosen}
 
     def output(stream: str) -> str:
-        """Only what no step of a fragment reads leaves it, so a stream that one reads gets a step that passes it on."""
+        """Names a stream outside the fragment. One that the fragment itself reads gets a step that passes it on."""
         if stream.lower() in read_inside:
             if not (tap := next((step for step in inner[len(chosen) :] if step.from_ == stream.lower()), None)):
                 taken = [*inputs.values(), *(step.name for step in inner)]
@@ -69,7 +72,7 @@ def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:
 
 
 def _input_names(streams: Sequence[str], inner: Sequence[WiredStep]) -> dict[str, str]:
-    """By the lower-case name of each stream. None is the name of another stream, so renaming one leaves the rest."""
+    """Names the fragment's inputs, by the lower-case name of each stream. None is the name of another stream."""
     known = list(dict.fromkeys(map(str.lower, streams)))
     inputs: dict[str, str] = {}
     for stream in known:
@@ -81,7 +84,7 @@ def _input_names(streams: Sequence[str], inner: Sequence[WiredStep]) -> dict[str
 def _refuse_hiding(
     nodes: Sequence[WiredStep], givers: Sequence[Mapping[str, int | None]], chosen: Collection[int]
 ) -> None:
-    """The steps between the chosen ones move, and one may not come to stand before a reader of its namesake."""
+    """Refuses a split that would move a step in front of a reader of its namesake, and so hide that."""
     sources: set[str] = set()
     for at in range(min(chosen), max(chosen)):
         if at not in chosen and nodes[at].name.lower() in sources:
@@ -90,8 +93,8 @@ def _refuse_hiding(
         sources |= {stream.partition(".")[0].lower() for stream, giver in givers[at].items() if giver is None}
 
 
-def _givers(nodes: Sequence[WiredStep]) -> list[dict[str, int | None]]:
-    """For each step, the position of the step behind each stream that it reads; None for a source."""
+def _producers(nodes: Sequence[WiredStep]) -> list[dict[str, int | None]]:
+    """Returns, for each step, the position of the step behind each stream that it reads; None for a source."""
     earlier: dict[str, int] = {}
     found = []
     for at, node in enumerate(nodes):
@@ -117,7 +120,7 @@ def _dependents(
 
 
 def _reading(project: Project, nodes: Sequence[WiredStep], at: int, moved: Mapping[str, str]) -> Step:
-    """The step, saying what it reads, with the streams of `moved` under their new names."""
+    """Returns the step, saying what it reads, with the streams of `moved` under their new names."""
     editor = StepEditor(project, Draft("pipeline", "", {"steps": [node.step.table() for node in nodes[: at + 1]]}))
     editor.redirect({old: new for old, new in moved.items() if old.lower() != new.lower()}, start=at)
     return Step.parse(editor.steps[at])
@@ -126,7 +129,7 @@ def _reading(project: Project, nodes: Sequence[WiredStep], at: int, moved: Mappi
 def _result_step(
     last: WiredStep, name: str, inner: list[Step], inputs: list[str], *, others_follow: bool
 ) -> list[Step]:
-    """A step that keeps the pipeline's result what it was, unless the fragment's first output is that anyway."""
+    """Returns a step that keeps the pipeline's result, unless the fragment's first output is that anyway."""
     at = next(index for index, step in enumerate(inner) if step.name == last.name)
     outputs = [stream.name for stream in outputs_of(Fragment(name=name, inputs=inputs, steps=inner))]
     result = last.gives[0].name if last.gives else None

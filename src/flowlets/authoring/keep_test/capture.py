@@ -38,7 +38,7 @@ def capture_test(
     stream: Callable[[str], Relation],
     name: str,
 ) -> FlowletTest:
-    """`rows` are the flowlet's input, and `stream` gives the others that its ops read."""
+    """Makes a test. `rows` are the flowlet's input, and `stream` gives the others that its ops read."""
     arguments = bind_all_arguments(flowlet.params, args)
     ops = substitute_all(flowlet.ops, Substitution(arguments, values.literal))
     others = {read.lower(): _numbered(session, stream(read)) for op in ops for read in streams_read(op)}
@@ -65,7 +65,7 @@ def capture_test(
 def _written(
     session: Session, name: str, args: Mapping[str, object], tables: Mapping[str, tuple[Relation, Sequence[Column]]]
 ) -> FlowletTest:
-    """A type is written only where the values do not show it."""
+    """Writes rows out as a test. A type is written only where the values do not show it."""
     written, types = {}, {}
     for table, (rows, columns) in tables.items():
         written[table] = _as_tables(session, rows, columns)
@@ -89,7 +89,7 @@ def _with_expectations(session: Session, flowlet: Flowlet, test: FlowletTest) ->
 
 
 def _columns_that_matter(ops: Sequence[Table], rows: Relation) -> Sequence[Column]:
-    """Those that the ops name, and the first other one, which tells the rows apart."""
+    """Picks the columns that the ops name, and the first other one, which tells the rows apart."""
     if any(traits(op).reads_every_column(op) for op in ops):
         return rows.columns
     named = {slot.text.lower() for slot in slots_in(ops) if slot.type == "column"}
@@ -98,7 +98,7 @@ def _columns_that_matter(ops: Sequence[Table], rows: Relation) -> Sequence[Colum
 
 
 def _numbered(session: Session, rows: Relation, most: int | None = None) -> Relation:
-    """The rows in a table of their own, so that each has a number."""
+    """Puts the rows in a table of their own, so that each has a number."""
     session.run.prepare([rows])
     query = select_rows(rows, session.run.held, tail=f"\nLIMIT {most}" if most else "")
     table = f"numbered_{content_key(rows.key, most)}"

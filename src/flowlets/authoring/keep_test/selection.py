@@ -1,4 +1,4 @@
-"""Picks input rows that between them meet every fate that the ops have for a row."""
+"""Picks input rows that between them meet every outcome that the ops have for a row."""
 
 from __future__ import annotations
 
@@ -29,13 +29,19 @@ class Stage(NamedTuple):
 
 
 def select_test_rows(run: Run, ops: Sequence[Table], stages: Sequence[Relation]) -> list[int]:
-    """The numbers of rows of `stages[0]`. Later ops choose first, since their rows pass through the earlier ones."""
+    """Picks the numbers of rows of `stages[0]`.
+
+    Later ops choose first, since their rows pass through the earlier ones.
+    """
     traced = [Stage(rows, (name := _origin(rows, stages[0])) and quote_name(name)) for rows in stages]
     last = next(stage for stage in reversed(traced) if stage.origin)
     chosen: list[int] = []
     for op, before, after in reversed(list(zip(ops, traced, traced[1:], strict=False))):
         if before.origin:
-            found = [*_peers(run, op, before, after, last, chosen), *_fates(run, op, before, after, last, chosen)]
+            found = [
+                *_peers(run, op, before, after, last, chosen),
+                *_outcome_rows(run, op, before, after, last, chosen),
+            ]
             chosen = list(dict.fromkeys([*chosen, *found]))
     if len(chosen) < 2 or any(traits(op).sorts for op in ops):  # an order shows only between two rows
         ends = f"SELECT min({last.origin}), max({last.origin}) FROM {last.rows.name}"
@@ -44,7 +50,7 @@ def select_test_rows(run: Run, ops: Sequence[Table], stages: Sequence[Relation])
 
 
 def partners(run: Run, op: Table, left: Relation, right: Relation) -> list[int]:
-    """The numbers of the rows of `right` that a join finds for `left`; for a union, the first."""
+    """Returns the numbers of the rows of `right` that a join finds for `left`; for a union, the first."""
     number = f"theirs.{quote_name(ORDINAL)}"
     source = f"{right.name} AS theirs"
     if on := op.get("on"):
@@ -58,8 +64,8 @@ def partners(run: Run, op: Table, left: Relation, right: Relation) -> list[int]:
     return [row[0] for row in found]
 
 
-def _fates(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen: Sequence[int]) -> list[int]:
-    """A row for each fate: dropped, kept or multiplied, and each cell that the op sets changed, NULL or not."""
+def _outcome_rows(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen: Sequence[int]) -> list[int]:
+    """Picks a row for each outcome: dropped, kept or multiplied, and each cell that the op sets changed or NULL."""
     if not after.origin or traits(op).picks_rows:
         return []
     number = f"was.{before.origin}"
@@ -84,7 +90,7 @@ def _marks(before: Stage, after: Stage) -> Iterator[str]:
 
 
 def _peers(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen: Sequence[int]) -> list[int]:
-    """For an op that looks across rows: some that share a key, and one that does not."""
+    """Picks rows for an op that looks across rows: some that share a key, and one that does not."""
     keys = traits(op).groups_by(op)
     if keys is None:
         return []
@@ -102,13 +108,13 @@ def _peers(run: Run, op: Table, before: Stage, after: Stage, last: Stage, chosen
 
 
 def _rank(number: str, last: Stage, chosen: Sequence[int]) -> str:
-    """Rows that are chosen already come first, then those that reach the end."""
+    """Returns the SQL that ranks rows. Rows that are chosen already come first, then those that reach the end."""
     survives = f"{number} IN (SELECT {last.origin} FROM {last.rows.name} WHERE {last.origin} IS NOT NULL)"
     return f"[CAST(NOT list_contains({list(chosen)}, {number}) AS BIGINT), CAST(NOT {survives} AS BIGINT), {number}]"
 
 
 def _origin(rows: Relation, given: Relation) -> str | None:
-    """The hidden column of `rows` that still holds the row numbers of `given`."""
+    """Finds the hidden column of `rows` that still holds the row numbers of `given`."""
     if rows.key == given.key:
         return ORDINAL
     name = _origin(rows.inputs[0], given) if rows.inputs and isinstance(rows.tree, exp.Select) else None

@@ -1,4 +1,4 @@
-"""The pipelines that are on other versions, and their text as it would be. No row is read here."""
+"""Finds the pipelines that are on other versions, and their text as it would be. No row is read here."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Move(NamedTuple):
 def find_moves(
     project: Project, version: Version, args: Callable[[str], Mapping[str, object]], only: Sequence[str] = ()
 ) -> list[Move | Held]:
-    """By pipeline. The `args` for a pipeline come before those that its steps recorded."""
+    """Finds each pipeline's move. The `args` for a pipeline come before those that its steps recorded."""
     id = version.definition.id
     by_pipeline: dict[str, list[Use]] = {}
     for use in uses(project, id):
@@ -98,7 +98,7 @@ def _with_step_moved(
 
 
 def _with_own_notes(project: Project, old: Step, new: Step) -> Step:
-    """A note is no edit, so one that the pipeline's author wrote stays on an op that stays."""
+    """Keeps the notes that the pipeline's author wrote, on the ops that stay. A note is no edit."""
     own = [op for op in old.ops or () if op.get("note")]
     if not own or not old.flowlet:
         return new

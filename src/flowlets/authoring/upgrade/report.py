@@ -1,4 +1,4 @@
-"""An outcome in words: one line for a list, and blocks that the command line and the app each draw."""
+"""Puts an outcome in words: one line for a list, and blocks that the command line and the app each draw."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def summary(outcome: UpgradeResult, *, with_place: bool = True) -> str:
 
 
 def findings(outcome: UpgradeResult) -> Iterator[Block]:
-    """What the review found: the error, or the columns and rows that differ."""
+    """Yields what the review found: the error, or the columns and rows that differ."""
     if outcome.error and outcome.verdict != "edited":
         whose = f"{outcome.broken}, downstream," if outcome.broken else "It"
         yield Heading(f"{whose} would not run" if outcome.verdict == "breaks" else "It could not be compared")
@@ -85,7 +85,7 @@ def findings(outcome: UpgradeResult) -> Iterator[Block]:
 
 
 def definition_changes(project: Project, user: Move | Held, version: Version) -> Iterator[Block]:
-    """How each step's ops would change; for an edited step, how they differ from its version."""
+    """Yields how each step's ops would change; for an edited step, how they differ from its version."""
     with suppress(FlowletsError):  # its file is broken, or its version is gone: the verdict says all there is
         pipeline = user.before.value if isinstance(user, Move) else project.catalog.pipeline(user.pipeline).value
         for use in user.steps:
@@ -105,14 +105,14 @@ def definition_changes(project: Project, user: Move | Held, version: Version) ->
 
 
 def edits_of(project: Project, step: Step, outer: Sequence[Param]) -> list[DiffLine]:
-    """From the ops that its version and arguments give, to those that the step has."""
+    """Compares the ops that a step's version and arguments give with those that the step has."""
     assert step.flowlet
     made = instantiate(_version_of(project, step), step.name, step.flowlet.args, outer)
     return diff_ops(_bare_ops(made), _bare_ops(step))
 
 
 def suspect_param(outcome: UpgradeResult, version: Version) -> str | None:
-    """The param whose argument is missing, or names a column that is not there."""
+    """Finds the param whose argument is missing, or names a column that is not there."""
     error, user = outcome.error, outcome.user
     if isinstance(user, Held):
         return next(
@@ -129,7 +129,7 @@ def suspect_param(outcome: UpgradeResult, version: Version) -> str | None:
 
 
 def _just_changes(lines: Sequence[DiffLine]) -> list[DiffLine]:
-    """Each under the name of its step, and without tests."""
+    """Keeps the changed lines, each under the name of its step, and without tests."""
     kept: list[DiffLine] = []
     step = None
     for line in lines:

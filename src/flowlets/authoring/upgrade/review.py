@@ -1,4 +1,4 @@
-"""The verdict on each user of a flowlet or fragment, and moving the chosen ones."""
+"""Gives a verdict on each user of a flowlet or fragment, and moves the chosen ones."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ class UpgradeResult(NamedTuple):
 
 
 class Review:
-    """Making one reads no row. `args` go to the version, and `params` to each pipeline that has them."""
+    """The review of one version.
+
+    Making one reads no row. `args` go to the version, and `params` to each pipeline that has them.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Review:
         self._check_params()
 
     def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[UpgradeResult]:
-        """One for each user, in order. With `most_rows`, each has the first rows that differ."""
+        """Yields a result for each user, in order. With `most_rows`, each has the first rows that differ."""
         accepted: list[Move] = []
         for user in self.users:
             job.raise_if_cancelled()
@@ -81,7 +84,7 @@ class Review:
             yield outcome
 
     def apply(self, job: Job, chosen: Sequence[Move]) -> None:
-        """Move them all, or none. A file that changed since the review is refused."""
+        """Moves them all, or none. A file that changed since the review is refused."""
         for count, move in enumerate(chosen):
             if clash := self._clash(job, move, chosen[:count]):
                 raise FlowletsError(f"{clash[0]} would break: {clash[1].cause}", clash[1].fix)
@@ -89,12 +92,12 @@ class Review:
         save_texts(self.project, texts, f"move to {self.version.title}")
 
     def take_back(self, applied: Sequence[Move]) -> None:
-        """Put back the very files that `apply` replaced, unless one has changed again."""
+        """Puts back the very files that `apply` replaced, unless one has changed again."""
         texts = {move.pipeline: (move.after.place.text, move.before.place.text) for move in applied}
         save_texts(self.project, texts, f"roll back the move to {self.version.title}")
 
     def _compared(self, job: Job, move: Move, most_rows: int) -> UpgradeResult:
-        """Both ways at once. Only if that fails is each tried alone, to see whose error it is."""
+        """Runs both versions at once. Only if that fails is each tried alone, to see whose error it is."""
         try:
             effects = self._effects(job, move.before, move.after, most_rows)
             return UpgradeResult(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
@@ -140,7 +143,7 @@ class Review:
         return outcome
 
     def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
-        """Two moves that are each harmless may together break a pipeline that both of them reach."""
+        """Finds a pipeline that two moves break together, though each is harmless alone."""
         reach = self._reach(move)
         near = [other for other in others if not reach.keys().isdisjoint(self._reach(other))]
         theirs = {name: pipeline for other in near for name, pipeline in self._reach(other).items()}
