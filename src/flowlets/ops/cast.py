@@ -14,10 +14,9 @@ from flowlets.ir.scope import Scope
 from flowlets.ir.types import checked_type
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Location, WrongType, error_context
-from flowlets.model.tables import (
-    HIDDEN,
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import (
     INSTANT,
-    Column,
     decimal_scale,
     is_float,
     is_integer,

@@ -11,8 +11,9 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
-from flowlets.ir.types import adapted, common_type, equals, typed_value
-from flowlets.model.tables import INSTANT, Column, decimal_scale, is_temporal
+from flowlets.ir.types import adapted, equals, typed_value
+from flowlets.model.tables import Column
+from flowlets.model.types import INSTANT, common_type, decimal_scale, is_temporal
 from flowlets.model.values import type_of
 from flowlets.ops.base import Example, Names, Op, Role, Text, Value, about, column_at, columns_at, listed
 
@@ -97,7 +98,7 @@ class Map(Op):
             adapted(value, source.type) if staying and is_temporal(source.type) else value
             for value in self.values.values()
         ]
-        shared = common_type([*map(type_of, results), source.type if staying else type_of(self.default)], scope.backend)
+        shared = common_type([*map(type_of, results), source.type if staying else type_of(self.default)], checked=True)
         mapped = trees.case(
             (
                 (equals(source, key, scope), typed_value(value, shared, scope))

@@ -12,10 +12,10 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
-from flowlets.ir.types import common_type
 from flowlets.model.base import Invalid
 from flowlets.model.errors import FlowletsError, Location, WrongType, error_context
-from flowlets.model.tables import HIDDEN, NULL_TYPE, Column, is_float, is_integer, is_number
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import NULL_TYPE, common_type, is_float, is_integer, is_number
 from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
 from flowlets.ops.rows import cells, first_per_key
@@ -93,7 +93,7 @@ class Join(Op):
             with error_context(Location(keys=("on",))):
                 right = other.column(right_name, self.with_)
             types = {left.type, right.type} - {NULL_TYPE}
-            shared = common_type(types, scope.backend)
+            shared = common_type(types, checked=True)
             # A whole number or a date has one spelling, so it can match text; 1.5 and 1.50 cannot.
             spellings = any(
                 is_float(type_name) or (is_number(type_name) and not is_integer(type_name)) for type_name in types

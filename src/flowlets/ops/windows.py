@@ -12,11 +12,12 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.expressions import window_calls
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, over
-from flowlets.ir.types import adapted, common_type, typed_value
+from flowlets.ir.types import adapted, typed_value
 from flowlets.model import values
 from flowlets.model.base import Invalid, Table
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
+from flowlets.model.types import common_type
 from flowlets.ops.aggregate import unfold_json_aggregates
 from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, names_at, sorts_at
 
@@ -132,7 +133,7 @@ class Fill(Op):
 
     def _or_value(self, column: Column, scope: Scope) -> Tree:
         value = adapted(self.value, column.type)
-        shared = common_type([column.type, values.type_of(value)], scope.backend)
+        shared = common_type([column.type, values.type_of(value)], checked=True)
         return trees.call(
             "coalesce", trees.cast(trees.column(column.name), shared, column.type), typed_value(value, shared, scope)
         )

@@ -20,7 +20,8 @@ from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name
 from flowlets.model.params import bind_all_arguments
 from flowlets.model.placeholders import Substitution
-from flowlets.model.tables import ORDINAL, Column, Scan, is_float
+from flowlets.model.tables import ORDINAL, Column, Scan
+from flowlets.model.types import is_float
 from flowlets.model.versioned import Flowlet, FlowletTest
 from flowlets.ops.registry import traits
 from flowlets.plan.op_tables import streams_read, substitute_all

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from flowlets.authoring.drafts.draft import Table
-from flowlets.ir.types import COMMON_TYPES
 from flowlets.model.tables import Column
+from flowlets.model.types import COMMON_TYPES
 from flowlets.ops.base import Op, Role
 from flowlets.tui.kit.fields import Choice, Completer, Field, Number, Pairs, Suggestion, Text
 from flowlets.tui.ops import completion, spelling

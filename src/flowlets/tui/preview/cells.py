@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.model.display import NULL
-from flowlets.model.tables import is_integer, is_list, is_struct
+from flowlets.model.types import is_integer, is_list, is_struct
 from flowlets.tui.kit.lines import Line
 
 _SHORT = {

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from flowlets.model.tables import Column, is_number
+from flowlets.model.tables import Column
+from flowlets.model.types import is_number
 from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.lines import Line, crop, fit, styled, width_of
 from flowlets.tui.preview.cells import short_type

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
-from flowlets.model.tables import Column, is_number
+from flowlets.model.tables import Column
+from flowlets.model.types import is_number
 from flowlets.preview.rows import PAGE_ROWS, Page, PreviewRows
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.preview.cells import value_line

@@ -7,7 +7,8 @@ from itertools import takewhile
 from operator import eq
 
 from flowlets.model.display import NULL
-from flowlets.model.tables import Column, is_number
+from flowlets.model.tables import Column
+from flowlets.model.types import is_number
 from flowlets.tui.kit.lines import Line, fit, joined, width_of
 
 Row = Sequence[str | None]
