@@ -44,7 +44,7 @@ class Slot(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """1.5 is not 1.50, which has another type; a name is the same in any letter case."""
+        """What tells slots apart. 1.5 is not 1.50, which has another type; a name is the same in any letter case."""
         return self.type, self.text.lower() if self.type in ("column", "table") else self.text
 
 
@@ -52,14 +52,14 @@ Visit = Callable[[Slot], str | None]  # gives the placeholder for a slot, or Non
 
 
 def slots_in(ops: Sequence[Table]) -> list[Slot]:
-    """Each once: columns first, then streams, then values."""
+    """Lists what could become a param, each once: columns first, then streams, then values."""
     found: dict[tuple[str, str], Slot] = {}
 
     def note(slot: Slot) -> None:
         found.setdefault(slot.identity, slot)
 
     def spell_as_made(text: str, role: Role) -> str:
-        """Letter case counts only where a column is made."""
+        """Returns a name in the spelling to compare. Letter case counts only where a column is made."""
         if role is Role.NEW_NAME and (slot := Slot("column", text)).identity in found:
             found[slot.identity] = slot
         return text
@@ -71,7 +71,7 @@ def slots_in(ops: Sequence[Table]) -> list[Slot]:
 
 
 def find_slot(ops: Sequence[Table], text: str, *, is_value: bool = False) -> Slot:
-    """The column that `text` names, else the stream, else the value."""
+    """Finds the column that `text` names, else the stream, else the value."""
     slots = [slot for slot in slots_in(ops) if not (is_value and slot.type in ("column", "table"))]
     if found := next((slot for slot in slots if slot.identity == Slot(slot.type, text).identity), None):
         return found
@@ -85,7 +85,7 @@ def with_placeholders(ops: Sequence[Table], params: Mapping[str, Slot]) -> list[
 
 
 def parseable(expression: str) -> str:
-    """With each bare ${param} as a name of the same length, and of the same text where it can be."""
+    """Writes each bare ${param} as a name of the same length, and of the same text where it can be."""
     return SQL_PARTS.sub(
         lambda part: f'"{part[0][1:-1]}"' if part.lastgroup == "word" and "${" in part[0] else part[0], expression
     )
@@ -137,7 +137,7 @@ def _columns(sql: str) -> Iterator[tuple[int, int, Slot]]:
 
 
 def _literals(sql: str) -> Iterator[tuple[int, int, Slot]]:
-    """Only those that an argument would spell in just the same way, and that are no part of a type."""
+    """Yields the literals that an argument would spell in just the same way, and that are no part of a type."""
     tokens, in_type = DIALECT.tokenize(sql), False
     for before, token in zip([Token.var(""), *tokens], tokens, strict=False):
         kind, end, written = token.token_type, token.end + 1, sql[token.start : token.end + 1]
@@ -164,7 +164,10 @@ _CASELESS = (Role.COLUMN, Role.OTHER_COLUMN, Role.STREAM, Role.TYPE)
 
 
 def same_ops(one: Sequence[Table], other: Sequence[Table]) -> bool:
-    """Quotes, spacing, notes, defaults and the letter case of what is read do not count."""
+    """Tells whether two chains of ops do the same.
+
+    Quotes, spacing, notes, defaults and the letter case of what is read do not count.
+    """
     try:
         return ops_digest(list(map(_plainly, one))) == ops_digest(list(map(_plainly, other)))
     except FlowletsError:

@@ -1,4 +1,4 @@
-"""The tags of a dbt model that only say what it reads and how it is stored."""
+"""Removes the tags of a dbt model that only say what it reads and how it is stored."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CTE = re.compile(r"""(\w+)"?\s+as\s+(?:(?:not\s+)?materialized\s*)?\(""", re.IG
 
 
 def without_dbt(place: Location, job: Job) -> str:
-    """The query with a stream's name for each `ref` and `source`. Its lines keep their numbers."""
+    """Returns the query with a stream's name for each `ref` and `source`. Its lines keep their numbers."""
     if not (_READ.search(place.text) or _CONFIG.search(place.text)):
         return place.text
     text, configs = _CONFIG.subn(lambda tag: "\n" * tag[0].count("\n"), place.text)
@@ -27,7 +27,7 @@ def without_dbt(place: Location, job: Job) -> str:
 
 
 def _stream(tag: re.Match[str], place: Location) -> str:
-    """In dbt it is never a CTE, which here would hide the stream of its name."""
+    """Returns the name that a `ref` reads. In dbt it is never a CTE, which here would hide the stream of its name."""
     name, before = tag[1], tag.string[: tag.start()]
     for cte in _CTE.finditer(before):
         if cte[1].lower() == name.lower() and _closes(before[cte.end() :]):

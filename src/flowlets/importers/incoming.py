@@ -1,4 +1,4 @@
-"""The files of a push, and the definitions that they become."""
+"""Reads the files of a push, and names the definitions that they become."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Incoming(NamedTuple):
 
 
 def read_files(paths: Iterable[Path]) -> list[Location]:
-    """A folder stands for the definitions in it, hidden ones aside."""
+    """Reads the files. A folder stands for the definitions in it, hidden ones aside."""
     files: list[Path] = []
     for path in paths:
         found = [file for file in sorted(path.rglob("*")) if _is_definition(file, path)] if path.is_dir() else [path]
@@ -46,7 +46,7 @@ def extension_of(place: Location) -> str:
 
 
 def name_for(given: object, place: Location, job: Job) -> str:
-    """The definition's own `name`, else its file's stem."""
+    """Returns the definition's own `name`, else its file's stem."""
     with error_context(place):
         if given is not None:
             return identifier(str(given))

@@ -1,4 +1,4 @@
-"""The steps of a push: read, translate, validate, write."""
+"""Runs a push: reads, translates, validates and writes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Pushed(NamedTuple):
 
 
 def push(project: Project, job: Job, files: Sequence[Location], *, dry_run: bool = False) -> list[Pushed]:
-    """Each of `files` has its name and its text."""
+    """Adds or replaces the definitions in `files`, all or none. Each of `files` has its name and its text."""
     if not files:
         raise FlowletsError("there is nothing to push")
     with nullcontext() if dry_run else project.lock():
@@ -61,7 +61,7 @@ def _definitions(project: Project, job: Job, files: Sequence[Location]) -> list[
 
 
 def _distinct(project: Project, incoming: Sequence[Incoming]) -> list[Incoming]:
-    """Each takes the spelling of the file that it replaces, since names match in any letter case."""
+    """Refuses a name that is pushed twice. Each takes the letter case of the file that it replaces."""
     by_name: dict[tuple[str, str], Incoming] = {}
     for definition in incoming:
         if other := by_name.get((definition.kind, definition.name.lower())):
@@ -74,7 +74,7 @@ def _distinct(project: Project, incoming: Sequence[Incoming]) -> list[Incoming]:
 
 
 def _targets(project: Project, job: Job, incoming: Sequence[Incoming]) -> list[Incoming]:
-    """The sources that pushed pipelines write to, where nobody has declared them."""
+    """Returns the sources that pushed pipelines write to, where nobody has declared them."""
     overlaid = _with(project, incoming)
     pipelines = [
         (overlaid.catalog.pipeline(definition.name).value, definition)

@@ -31,7 +31,7 @@ class _Cte(NamedTuple):
 
 
 def cte_steps(text: str) -> list[tuple[str, str]]:
-    """Each step's name and SQL. The last is the query itself."""
+    """Splits a query into a step for each CTE. Each step's name and SQL. The last is the query itself."""
     text = without_terminator(text.replace("\r\n", "\n"))
     if not has_jinja(text):
         try:
@@ -51,7 +51,7 @@ def cte_steps(text: str) -> list[tuple[str, str]]:
 
 
 def _split(text: str) -> tuple[list[_Cte], str] | None:
-    """None unless the text is WITH, its CTEs and a query, with no template tag between them."""
+    """Splits off the CTEs. None unless the text is WITH, its CTEs and a query, with no template tag between them."""
     tokens = [part for part in SQL_PARTS.finditer(text) if part.lastgroup not in ("space", "comment")]
     words = [*(token[0].lower() for token in tokens), ""]
     if words[0] != "with":
@@ -77,7 +77,7 @@ def _split(text: str) -> tuple[list[_Cte], str] | None:
 
 
 def _body(tokens: list[_Token], words: list[str], start: int) -> tuple[int, int] | None:
-    """The brackets round the query of the CTE that is named at `start`."""
+    """Finds the brackets round the query of the CTE that is named at `start`."""
     if start >= len(tokens) or tokens[start].lastgroup not in ("word", "name"):
         return None
     depth, opening = 0, start
@@ -91,7 +91,7 @@ def _body(tokens: list[_Token], words: list[str], start: int) -> tuple[int, int]
 
 
 def _tidy(sql: str) -> str:
-    """Without the margin that all its lines share, unless a line break is part of a string or a name."""
+    """Removes the margin that all lines share, unless a line break is part of a string or a name."""
     if any("\n" in part[0] for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment")):
         return sql.strip()
     first, _, others = sql.partition("\n")
@@ -110,7 +110,7 @@ def _free(name: str, taken: set[str]) -> str:
 
 
 def _reading(sql: str, renamed: dict[str, str]) -> str:
-    """A step's name is an identifier, where a CTE's could be any text."""
+    """Makes `sql` read the renamed steps. A step's name is an identifier, where a CTE's could be any text."""
     for mention in reversed(mentions(sql) if renamed else ()):
         if step := renamed.get(mention.name.lower()):
             alias = "" if mention.aliased else f" AS {quote_name(mention.name)}"
@@ -131,7 +131,7 @@ def from_toml(place: Location, job: Job) -> Incoming:
 
 
 def from_sql(project: Project, place: Location, job: Job) -> Incoming:
-    """A query cannot say who may read it, so a pipeline that it replaces keeps its mode and its params."""
+    """Makes a pipeline of a query. One that it replaces keeps its mode and its params, which a query cannot say."""
     name, origin = name_for(None, place, job), Location(place.file)
     with error_context(origin):
         steps = [{"name": step, "sql": sql} for step, sql in cte_steps(without_dbt(place, job))]

@@ -43,7 +43,7 @@ def require_writes_inside(project: Project, steps: Sequence[Step], place: Locati
 
 
 def require_inside(project: Project, path: str, named: str | None = None) -> None:
-    """Links are followed."""
+    """Refuses a path that leaves the project, or reaches its own files. Links are followed."""
     outside = FlowletsError(
         f"the path {named or path!r} leads outside the project",
         "put the file in the project, or edit the definition there",
@@ -64,7 +64,7 @@ def _own(path: str) -> FlowletsError:
 
 
 def require_confined(overlaid: Project, incoming: Sequence[Incoming]) -> None:
-    """Comes before anything is bound, since binding reads files."""
+    """Refuses definitions that read or write outside the project. Call it before binding, which reads files."""
     for definition in incoming:
         if definition.kind == "source":
             require_reads_inside(overlaid, overlaid.catalog.source(definition.name).value, definition.origin)
@@ -85,7 +85,7 @@ def validate(project: Project, overlaid: Project, job: Job, incoming: Sequence[I
 
 @contextmanager
 def locating_origins(incoming: Sequence[Incoming]) -> Iterator[None]:
-    """An error names the file that was pushed, and not the one that it would have become."""
+    """Makes an error name the file that was pushed, and not the one that it would have become."""
     try:
         yield
     except FlowletsError as error:
@@ -124,7 +124,7 @@ def _check_pipeline(session: Session, name: str) -> None:
 
 
 def _readers(project: Project, overlaid: Project, incoming: Sequence[Incoming]) -> list[str]:
-    """The other pipelines that the push could touch: those that hold one of its names, and so on downstream."""
+    """Finds the other pipelines that the push could touch: those that hold one of its names, and so on downstream."""
     before, after = project.index.of_kind("pipeline"), overlaid.index.of_kind("pipeline")
 
     def names_of(pipeline: str) -> set[str]:

@@ -34,7 +34,7 @@ class Match(NamedTuple):
 
 
 def find_matches(project: Project, job: Job, version: Version, pipelines: Sequence[str] = ()) -> list[Match]:
-    """In these pipelines; by default in all that can be read."""
+    """Finds the steps that match `version`, in these pipelines; by default in all that can be read."""
     if not isinstance(version.definition, Flowlet):
         raise FlowletsError(f"{version.definition.id!r} is a fragment, and only a flowlet can be adopted")
     loaded = [project.catalog.pipeline(name) for name in pipelines]
@@ -49,7 +49,7 @@ def find_matches(project: Project, job: Job, version: Version, pipelines: Sequen
 
 
 def matches_in(pipeline: Loaded[Pipeline], versions: Sequence[Version]) -> Iterator[Match]:
-    """Of the steps that have no badge."""
+    """Yields the matches among the steps that have no badge."""
     for step in pipeline.value.steps:
         for version in versions if step.ops and (not step.flowlet or is_edited(step)) else ():
             if (args := arguments_for(version, step, pipeline.value.params)) is not None:
@@ -57,7 +57,7 @@ def matches_in(pipeline: Loaded[Pipeline], versions: Sequence[Version]) -> Itera
 
 
 def adopt(project: Project, matches: Sequence[Match]) -> None:
-    """All or none. A file that changed since it was matched is refused."""
+    """Marks the matched steps as users. All or none. A file that changed since it was matched is refused."""
     before = {match.pipeline.name: match.pipeline for match in matches}
     after = {name: loaded.value for name, loaded in before.items()}
     for match in matches:
@@ -68,7 +68,7 @@ def adopt(project: Project, matches: Sequence[Match]) -> None:
 
 
 def with_step_marked(pipeline: Pipeline, name: str, version: Version, args: Table) -> Pipeline:
-    """The step as an instance of `version`, whose ops must do the same as its own. Its notes stay."""
+    """Marks the step as an instance of `version`, whose ops must do the same as its own. Its notes stay."""
     bare = pipeline.but(steps=[step.but(flowlet=None) if step.name == name else step for step in pipeline.steps])
     steps = list(with_step_replaced(bare, name, version, args).steps)
     at = [step.name for step in steps].index(name)
@@ -87,7 +87,7 @@ class Adoptable(NamedTuple):
 
 
 def hints(project: Project) -> list[str]:
-    """A line for each flowlet that some step could adopt."""
+    """Returns a line for each flowlet that some step could adopt."""
     by_flowlet: dict[str, list[str]] = {}
     for pipeline, step, flowlet in adoptable(project):
         by_flowlet.setdefault(flowlet, []).append(f"{pipeline}.{step}")
@@ -111,7 +111,7 @@ def adoptable(project: Project) -> list[Adoptable]:
 
 
 def adoptable_versions(project: Project) -> list[Version]:
-    """The newest of each flowlet that can be inserted."""
+    """Returns the newest of each flowlet that can be inserted."""
     return _loaded(_offered(project))
 
 

@@ -32,7 +32,7 @@ _SPELLINGS = {
 
 
 def arguments_for(version: Version, step: Step, outer: Sequence[Param]) -> Table | None:
-    """None unless the step does just what the version would with them. `outer` are the pipeline's params."""
+    """Finds the arguments with which `version` does just what the step does. `outer` are the pipeline's params."""
     flowlet, ops = version.definition, step.ops or []
     if not isinstance(flowlet, Flowlet) or kinds_of(flowlet.ops) != kinds_of(ops):
         return None
@@ -56,7 +56,7 @@ class _Guess:
         self._found: dict[str, Any] = {}
 
     def arguments(self) -> Table:
-        """Without those that are at their default."""
+        """Returns the arguments, without those that are at their default."""
         given = [(self._params[name], self._params[name].argument(raw)) for name, raw in self._found.items()]
         return {
             param.name: argument.written()
@@ -136,14 +136,14 @@ class _Guess:
 
 
 def _as_words(text: str, role: Role) -> object:
-    """An expression becomes a tuple of its words, with the quotes taken off its names."""
+    """Turns an expression into a tuple of its words, with the quotes taken off its names."""
     if role is not Role.EXPRESSION:
         return text
     return tuple(word[1:-1].replace('""', '"') if word.startswith('"') else word for word in sql_words(text))
 
 
 def _inside(template: str, character: str = r"[^\0]") -> str:
-    """A pattern for a text that has placeholders in it."""
+    """Returns a pattern for a text that has placeholders in it."""
     return f"({character}*?)".join(map(re.escape, _PLACEHOLDER.split(template)[::2]))
 
 

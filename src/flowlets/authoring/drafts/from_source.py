@@ -1,4 +1,4 @@
-"""The ops that were tried on a source, as a new flowlet or pipeline."""
+"""Makes a new flowlet or pipeline of the ops that were tried on a source."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ def as_pipeline(source: Draft, ref: Ref, words: Table) -> Draft:
 
 
 def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> Draft:
-    """Each of `chosen`, a column or a value in the ops, becomes a param with that as its default."""
+    """Makes a flowlet of the ops.
+
+    Each of `chosen`, a column or a value in the ops, becomes a param with that as its default.
+    """
     ops = source.data["ops"]
     with error_context(Location(keys=("params",))):
         slots = {to_identifier(text): find_slot(ops, text) for text in chosen}

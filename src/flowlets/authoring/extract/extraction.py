@@ -50,7 +50,7 @@ def extract(
     description: str = "",
     as_fragment: bool = False,
 ) -> Extracted:
-    """One step of ops makes a flowlet, and anything else a fragment. All is checked before anything is written."""
+    """Saves one step of ops as a flowlet, and anything else as a fragment. All is checked before it is written."""
     chosen = _positions(pipeline.value, steps)
     head = {"name": name, "description": description}
     first = pipeline.value.steps[chosen[0]]
@@ -89,7 +89,7 @@ def makes_fragment(pipeline: Pipeline, steps: Sequence[str]) -> bool:
 
 
 def ops_of(pipeline: Pipeline, steps: Sequence[str]) -> list[Table]:
-    """All that can take params: the steps' ops, and each branch of a route as a filter."""
+    """Returns all that can take params: the steps' ops, and each branch of a route as a filter."""
     return [op for at in _positions(pipeline, steps) for op in _chain(pipeline.steps[at])]
 
 
@@ -131,7 +131,9 @@ def _as_fragment(
 
 
 def _declared(pipeline: Pipeline, used: Sequence[str], params: Mapping[str, Slot]) -> tuple[list[Table], Table]:
-    """The new params, then those of the pipeline that are `used`; and the arguments that keep the rows the same."""
+    """Returns the new params, then those of the pipeline that are `used`; and the arguments that keep the rows the
+    same.
+    """
     passed = [param for param in pipeline.params if param.name.lower() in map(str.lower, used)]
     slots = [slot.identity for slot in params.values()]
     for name, slot in params.items():

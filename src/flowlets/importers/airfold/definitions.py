@@ -1,4 +1,4 @@
-"""Airfold's definitions as ours. Each pipe is translated after whatever it reads, so files can come in any order."""
+"""Turns Airfold's definitions into ours. Each pipe is translated after whatever it reads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from flowlets.build.binding import bound
 from flowlets.build.session import planning
 from flowlets.engines.instances import binder_of
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable
-from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, Pipe
+from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, PipeTranslator
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
 from flowlets.importers.airfold.clickhouse.values import TypeResolver, column
@@ -81,7 +81,7 @@ class _Translation:
                 f"{spec.place.file}: `refresh` was left out, as a target is up to date whenever it is read"
             )
         types = {param.name: _type_of(param) for param in source.params or ()}
-        pipe, steps = Pipe(self._on, types, [node.name for node in source.nodes], self._stream), []
+        pipe, steps = PipeTranslator(self._on, types, [node.name for node in source.nodes], self._stream), []
         target = self._stream(source.to) if source.to and self._project.catalog.find("source", source.to) else None
         optional, last = {param.name for param in source.params or () if param.default is None}, source.nodes[-1]
         for node in source.nodes:

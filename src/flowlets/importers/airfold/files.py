@@ -60,7 +60,7 @@ class Spec(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
-    """Every scalar but null is text: YAML would make `no` false, `010` eight and `1.10` a float."""
+    """Loads YAML. Every scalar but null is text: YAML would make `no` false, `010` eight and `1.10` a float."""
 
     yaml_implicit_resolvers = {
         start: [resolver for resolver in resolvers if resolver[0].endswith(":null")]
@@ -114,7 +114,7 @@ def _documents(file: Location) -> list[Any]:
 
 
 def _with_names(pipe: dict[str, Any]) -> dict[str, Any]:
-    """A node is written `name: {sql, description}`."""
+    """Moves each node's name into its table. A node is written `name: {sql, description}`."""
     nodes = pipe["nodes"]
     nodes = [{name: node} for name, node in nodes.items()] if isinstance(nodes, dict) else nodes
     return {**pipe, "nodes": [_named(node) for node in nodes] if isinstance(nodes, list) else nodes}
@@ -155,7 +155,10 @@ def source_text(spec: Spec, source: AirfoldSource, job: Job, timezone: str, *, i
 
 
 def _check_settings(source: AirfoldSource, *, is_target: bool) -> None:
-    """They are a table, or the text of ClickHouse's ENGINE clause, or a list of such lines."""
+    """Refuses settings that change a source's rows.
+
+    They are a table, or the text of ClickHouse's ENGINE clause, or a list of such lines.
+    """
     settings = source.settings
     if isinstance(settings, dict):
         engine, words = str(settings.get("engine") or ""), " ".join(f"{key} {part}" for key, part in settings.items())

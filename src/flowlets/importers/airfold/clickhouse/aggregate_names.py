@@ -1,4 +1,4 @@
-"""The aggregates that carry over, and what the endings of a name such as sumIfState add."""
+"""Reads the name of an aggregate: which one it is, and what endings such as those of sumIfState add."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Aggregates and their combinators.
+"""Translates aggregates and their combinators.
 
 A State form is the plain aggregate, whose state a target keeps by itself, and a Merge form is merge(). Over no rows,
 ClickHouse gives 0, NaN or the type's default where DuckDB gives NULL.

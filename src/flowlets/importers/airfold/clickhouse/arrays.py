@@ -1,4 +1,4 @@
-"""Arrays and maps. Past an array's end, ClickHouse has the type's default and not NULL."""
+"""Translates functions of arrays and maps. Past an array's end, ClickHouse has the type's default and not NULL."""
 
 from __future__ import annotations
 

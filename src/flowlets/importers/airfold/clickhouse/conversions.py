@@ -1,4 +1,7 @@
-"""CAST and the toType functions. ClickHouse cuts digits off and wraps round where DuckDB rounds and refuses."""
+"""Translates CAST and the toType functions.
+
+ClickHouse cuts digits off and wraps round where DuckDB rounds and refuses.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,10 @@ from flowlets.model.types import decimal_scale, is_float, is_integer, is_list
 
 
 def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str = "") -> ClickHouseValue:
-    """`failure` is what unreadable text gives: an error, or with "OrNull" and "OrZero" what they say."""
+    """Converts `value` as CAST does.
+
+    `failure` is what unreadable text gives: an error, or with "OrNull" and "OrZero" what they say.
+    """
     cast = "TRY_CAST" if failure else "CAST"
     if value.members and to.name != "VARCHAR":
         raise Unsupported("an Enum's number")
@@ -81,7 +87,7 @@ def _to_decimal(on: TypeResolver, value: ClickHouseValue, kind: str, scale: int,
 
 
 def from_units(on: TypeResolver, units: ClickHouseValue, kind: str) -> ClickHouseValue:
-    """The DECIMAL that is `units` of its last digit."""
+    """Returns the DECIMAL that is `units` of its last digit."""
     scale = decimal_scale(kind) or 0
     return on.make(f"CAST(CAST({{0}} AS DECIMAL({38 - scale},0)) * {10**-scale:.{scale}f} AS {kind})", units)
 

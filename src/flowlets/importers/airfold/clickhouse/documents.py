@@ -1,4 +1,7 @@
-"""JSON in strings. What is missing, malformed or of another type gives the type's default, and never an error."""
+"""Translates functions that read JSON in strings.
+
+What is missing, malformed or of another type gives the type's default, and never an error.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ def _find(on: TypeResolver, document: ClickHouseValue, path: tuple[ClickHouseVal
 
 
 def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseValue:
-    """The JSON value `found` as `kind`, or NULL."""
+    """Reads the JSON value `found` as `kind`, or NULL."""
     text = on.make("json_extract_string({0}, '$')", found)
     if is_list(kind.name):
         item = on.or_default(_read(on, ClickHouseValue("item", "JSON"), Type(kind.name[:-2])))

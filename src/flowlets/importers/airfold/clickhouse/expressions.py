@@ -23,11 +23,10 @@ from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
 from flowlets.importers.airfold.clickhouse.conversions import convert, to_string
 from flowlets.importers.airfold.clickhouse.functions import FUNCTIONS
 from flowlets.importers.airfold.clickhouse.membership import among, in_query
-from flowlets.importers.airfold.clickhouse.names import Names, as_column
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
+from flowlets.importers.airfold.clickhouse.names import SelectScope, as_column
+from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.types import parse_type
 from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, element, literal, slots
-from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.model.errors import FlowletsError, WrongType
 
 _BINARY: dict[type[exp.Expr], str] = {
@@ -54,7 +53,7 @@ _CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 
 @dataclass(frozen=True)
 class ExpressionTranslator:
-    names: Names
+    names: SelectScope
     defining: tuple[str, ...] = ()  # the aliases being read: inside its own expression, a name is the column
     variables: Mapping[str, ClickHouseValue] = field(default_factory=dict)  # of the lambdas round it
     of_rows: bool = False  # no aggregate can stand here
@@ -98,7 +97,7 @@ class ExpressionTranslator:
         return self._sugar(node)
 
     def _sugar(self, node: exp.Expr) -> ClickHouseValue:
-        """Syntax that stands for a call."""
+        """Translates syntax that stands for a call."""
         on, part = self.on, node.args.get
         match node:
             case exp.And() | exp.Or():
@@ -184,7 +183,7 @@ class ExpressionTranslator:
         return self._apply(node.name, *given)
 
     def spread(self, array: ClickHouseValue) -> ClickHouseValue:
-        """A row for each item. The same array, named again, gives the same item."""
+        """Translates arrayJoin, which gives a row for each item. The same array, named again, gives the same item."""
         if array.aggregated or self.variables:
             raise Unsupported("arrayJoin of an aggregate, or in a lambda", "compute the array in an earlier node")
         spreads = self.names.spreads

@@ -1,4 +1,4 @@
-"""The allow-list of scalar functions. The modules beside this one fill it."""
+"""Holds the allow-list of scalar functions. The modules beside this one fill it."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def function(names: str, **options: object) -> Callable[[_F], _F]:
 def templates(
     table: dict[str, str], prepare: Callable[[TypeResolver, ClickHouseValue], ClickHouseValue] = TypeResolver.number
 ) -> None:
-    """Functions that are one fixed piece of SQL round up to three arguments."""
+    """Registers functions that are one fixed piece of SQL round up to three arguments."""
     for names, template in table.items():
         function(names)(_filling(template, prepare))
 

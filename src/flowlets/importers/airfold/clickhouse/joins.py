@@ -1,11 +1,14 @@
-"""FROM and its joins. Where an outer join finds no row, ClickHouse has each column's default and not NULL."""
+"""Translates FROM and its joins.
+
+Where an outer join finds no row, ClickHouse has each column's default and not NULL.
+"""
 
 from __future__ import annotations
 
 from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
-from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Joined, Names, as_column
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, SelectScope, as_column
 from flowlets.importers.airfold.clickhouse.operators import compare
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, element
@@ -13,8 +16,8 @@ from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, elemen
 _KINDS = ("", "ALL", "INNER", "OUTER", "CROSS", "ASOF")
 
 
-def from_lines(select: exp.Select, names: Names) -> list[str]:
-    """Adds each table to `names`."""
+def from_lines(select: exp.Select, names: SelectScope) -> list[str]:
+    """Returns the lines of the FROM clause, and adds each table to `names`."""
     if not (source := select.args.get("from_")):
         return []
     joins = select.args.get("joins") or []
@@ -25,8 +28,8 @@ def from_lines(select: exp.Select, names: Names) -> list[str]:
     return lines
 
 
-def spread_lines(names: Names, *, first: bool) -> list[str]:
-    """The arrayJoins that were met in the query's expressions."""
+def spread_lines(names: SelectScope, *, first: bool) -> list[str]:
+    """Returns the joins for the arrayJoins that were met in the query's expressions."""
     return [
         f"{'FROM' if first and not position else 'CROSS JOIN'} unnest({array}) AS {item}s({item})"
         for position, (array, item) in enumerate(names.spreads.items())
@@ -37,7 +40,7 @@ def indented(lines: list[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _table(node: exp.Expr, names: Names, *, qualified: bool) -> list[str]:
+def _table(node: exp.Expr, names: SelectScope, *, qualified: bool) -> list[str]:
     outside, on = names.outside, names.outside.on
     if isinstance(node, exp.Final):
         raise Unsupported("FINAL", "leave it out: a target's rows are always merged")
@@ -64,7 +67,7 @@ def _table(node: exp.Expr, names: Names, *, qualified: bool) -> list[str]:
         name: as_column(value, f"{on.name(alias or own)}." * (qualified or name.lower() in hiding) + on.name(name))
         for name, value in table.columns.items()
     }
-    names.tables.append(Joined(tuple(filter(None, (alias, own))), columns, table.is_native))
+    names.tables.append(JoinedTable(tuple(filter(None, (alias, own))), columns, table.is_native))
     return lines
 
 
@@ -72,7 +75,7 @@ def _is_column(node: exp.Expr, name: str) -> bool:
     return isinstance(node, exp.Column) and node.name == name
 
 
-def _numbers(arguments: list[exp.Expr], names: Names) -> str:
+def _numbers(arguments: list[exp.Expr], names: SelectScope) -> str:
     on = names.outside.on
     bounds = [on.cast(ExpressionTranslator(names).read(argument), "BIGINT") for argument in arguments]
     if len(bounds) > 2:
@@ -80,7 +83,7 @@ def _numbers(arguments: list[exp.Expr], names: Names) -> str:
     return on.make("range({0}, {0} + {1})" if bounds[1:] else "range({0})", *bounds).sql
 
 
-def _join(join: exp.Join, names: Names) -> list[str]:
+def _join(join: exp.Join, names: SelectScope) -> list[str]:
     only(join, "this", "side", "kind", "method", "on", "using", "global_")
     kind = join.kind if join.method in ("", "GLOBAL") else join.method
     filters = kind in ("SEMI", "ANTI") and join.side in ("", "LEFT")
@@ -109,7 +112,7 @@ def _join(join: exp.Join, names: Names) -> list[str]:
     return lines
 
 
-def _left_key(names: Names, key: str) -> ClickHouseValue:
+def _left_key(names: SelectScope, key: str) -> ClickHouseValue:
     joined = names.tables.pop()
     try:
         return ExpressionTranslator(names, of_rows=True).read(exp.column(key))
@@ -117,13 +120,13 @@ def _left_key(names: Names, key: str) -> ClickHouseValue:
         names.tables.append(joined)
 
 
-def _or_missing(names: Names, table: Joined, value: ClickHouseValue) -> ClickHouseValue:
+def _or_missing(names: SelectScope, table: JoinedTable, value: ClickHouseValue) -> ClickHouseValue:
     if table.is_native:
         return value.but(nullable=True)
     return value if value.state or value.type.startswith("STRUCT") else names.outside.on.or_default(value)
 
 
-def _array_join(join: exp.Join, names: Names) -> list[str]:
+def _array_join(join: exp.Join, names: SelectScope) -> list[str]:
     if join.expressions:
         raise Unsupported("ARRAY JOIN of several arrays")
     on, node = names.outside.on, join.this

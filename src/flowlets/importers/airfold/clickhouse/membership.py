@@ -1,4 +1,4 @@
-"""IN. ClickHouse passes over the NULLs of a set, where one would make every NOT IN of DuckDB's unknown."""
+"""Translates IN. ClickHouse passes over the NULLs of a set, where one would make every NOT IN of DuckDB's unknown."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What a name means in a query. In ClickHouse an alias is seen in every clause, and hides a column of its name."""
+"""Resolves what a name means in a query.
+
+In ClickHouse an alias is seen in every clause, and hides a column of its name.
+"""
 
 from __future__ import annotations
 
@@ -27,13 +30,13 @@ class Translated(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outside:
-    """What lies round a query."""
+class OuterScope:
+    """The scope round a query: the streams, params, CTEs and aliases that it can read."""
 
     on: TypeResolver
     stream: Callable[[str], ClickHouseTable]
     param: Callable[[int], ClickHouseValue]
-    translate: Callable[[exp.Expr, Outside], Translated]
+    translate: Callable[[exp.Expr, OuterScope], Translated]
     ctes: Mapping[str, ClickHouseTable] = field(default_factory=dict)
     aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # those of WITH
 
@@ -42,7 +45,7 @@ class Outside:
 
 
 @dataclass
-class Joined:
+class JoinedTable:
     """A table in FROM. Each column's SQL names the table."""
 
     names: tuple[str, ...]  # its alias, then its own name
@@ -57,14 +60,14 @@ class Joined:
 
 
 @dataclass
-class Names:
+class SelectScope:
     """The names of one SELECT."""
 
-    outside: Outside
+    outside: OuterScope
     aliases: dict[str, exp.Expr]
     windows: dict[str, exp.Window]
     grouped: bool
-    tables: list[Joined] = field(default_factory=list)
+    tables: list[JoinedTable] = field(default_factory=list)
     merged: dict[str, ClickHouseValue] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
     spreads: dict[str, str] = field(default_factory=dict)  # the SQL of each arrayJoin's array, and its item's name
 
@@ -80,11 +83,11 @@ class Names:
             raise FlowletsError(f"unknown table {table!r}", suggest(table, (joined.names[0] for joined in self.tables)))
         raise UnknownColumn(name, [*(key for joined in tables for key in joined.columns), *self.aliases], table or None)
 
-    def tables_named(self, name: str) -> list[Joined]:
+    def tables_named(self, name: str) -> list[JoinedTable]:
         return [joined for joined in self.tables if not name or name.lower() in map(str.lower, joined.names)]
 
     def everything(self, table: str = "") -> Iterator[tuple[str, ClickHouseValue]]:
-        """What `*` stands for. A name that an earlier table has too is given with its table's."""
+        """Yields what `*` stands for. A name that an earlier table has too is given with its table's."""
         seen: set[str] = set()
         for joined in self.tables_named(table):
             for name, value in joined.columns.items():
@@ -95,6 +98,6 @@ class Names:
 
 
 def as_column(value: ClickHouseValue, sql: str) -> ClickHouseValue:
-    """`value` as another query sees it."""
+    """Returns `value` as another query sees it."""
     kept = {trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members")}
     return ClickHouseValue(sql, value.type, **kept)

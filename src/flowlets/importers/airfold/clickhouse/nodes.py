@@ -1,4 +1,4 @@
-"""The nodes of an Airfold pipe as SQL steps."""
+"""Translates the nodes of an Airfold pipe as SQL steps."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 
 from flowlets.importers.airfold.clickhouse import times, variants
 from flowlets.importers.airfold.clickhouse.conversions import convert
-from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Outside, Translated
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, Translated
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
 from flowlets.importers.airfold.clickhouse.queries import Columns, translate
 from flowlets.importers.airfold.clickhouse.types import Type
@@ -29,8 +29,8 @@ PARAM_TYPES = {
 }
 
 
-class Pipe:
-    """Takes its nodes one by one."""
+class PipeTranslator:
+    """Translates the nodes of one pipe, in order."""
 
     def __init__(
         self,
@@ -44,14 +44,14 @@ class Pipe:
         self._nodes: dict[str, Variant | Translated] = {}
 
     def add(self, name: str, sql: str, target: ClickHouseTable | None = None) -> str:
-        """The step's SQL. With a `target`, its columns take the target's types."""
+        """Translates a node, and returns the step's SQL. With a `target`, its columns take the target's types."""
         for unknown in sorted(names_used(sql) - self._params.keys()):
             raise FlowletsError(f"unknown param {unknown!r}", suggest(unknown, self._params) or "declare it in params")
         template = variants.template_of(sql)
         values = [self._param(expression) for expression in template.values]
 
         def variant(decisions: Decisions) -> Translated:
-            outside = Outside(self._on, partial(self._read, decisions), values.__getitem__, translate)
+            outside = OuterScope(self._on, partial(self._read, decisions), values.__getitem__, translate)
             return translate(parse(template.sql(decisions)), outside, target and partial(self._fitted, target))
 
         try:
@@ -61,7 +61,7 @@ class Pipe:
         return "\n".join(variants.merged(tree)) + "\n"
 
     def result(self) -> ClickHouseTable:
-        """With the columns that it has whatever its params."""
+        """Returns the pipe's result, with the columns that it has whatever its params."""
         first, *others = (translated.table for translated in variants.outcomes(list(self._nodes.values())[-1]))
         shared = {
             name: value for name, value in first.columns.items() if all(name in table.columns for table in others)
@@ -89,7 +89,10 @@ class Pipe:
         )
 
     def _fitted(self, target: ClickHouseTable, columns: Columns) -> Columns:
-        """ClickHouse converts each column as it inserts it. One that the target lacks is reported with the others."""
+        """Converts the columns to the target's types.
+
+        ClickHouse converts each column as it inserts it. One that the target lacks is reported with the others.
+        """
         wanted = {name.lower(): value for name, value in target.columns.items()}
         return {name: self._as(value, wanted.get(name.lower(), value)) for name, value in columns.items()}
 
@@ -107,6 +110,6 @@ class Pipe:
 
 
 def _keeps_type(expression: str, kind: str) -> bool:
-    """Whether it is a param with a default, or simple sums of a number."""
+    """Tells whether a Jinja expression has its param's type: a param with a default, or simple sums of a number."""
     with_default = re.fullmatch(r"\w+\s*\|\s*(default|d)\([^()]*\)", expression)
     return bool(with_default or (kind in ("int", "float") and re.fullmatch(r"[\w\s()*+-]+", expression)))

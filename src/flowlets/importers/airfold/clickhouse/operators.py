@@ -1,4 +1,4 @@
-"""Arithmetic, comparison, logic and choice."""
+"""Translates arithmetic, comparison, logic and choice."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from flowlets.model.types import common_number_type, decimal_scale, is_float, is
 
 
 def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
-    """ClickHouse's arithmetic gives a wider, signed type, where DuckDB's would overflow."""
+    """Widens an operand. ClickHouse's arithmetic gives a wider, signed type, where DuckDB's would overflow."""
     if value.literal is not None and not isinstance(value.literal, str):
         return value
     if value.type == "BOOLEAN" or is_integer(value.type):
@@ -148,7 +148,7 @@ def _of_positive(on: TypeResolver, value: ClickHouseValue, *, name: str, at_zero
 
 
 def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
-    """Values that are compared or chosen between, each read as ClickHouse reads it beside the others."""
+    """Converts values that are compared or chosen between, each as ClickHouse reads it beside the others."""
     model = next((value for value in values if value.type != "VARCHAR" and not value.is_null), None)
     if not model:
         return list(values)
@@ -172,7 +172,7 @@ def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
 
 
 def _at_one_scale(on: TypeResolver, values: list[ClickHouseValue]) -> list[ClickHouseValue]:
-    """Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
+    """Gives decimals one scale. Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
     types = [value.type for value in values if not value.is_null]
     scales = {decimal_scale(kind) for kind in types}
     if None in scales or len(scales) == 1:

@@ -1,4 +1,4 @@
-"""ClickHouse text to sqlglot trees in which every call keeps its own name and arguments."""
+"""Parses ClickHouse text to sqlglot trees in which every call keeps its own name and arguments."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from sqlglot.tokenizer_core import TokenType
 
 from flowlets.model.errors import FlowletsError, TooLarge
 
+PARAM = re.compile(r"__param_(\d+)__")  # stands in the SQL for each {{ }}
+
 
 class Unsupported(FlowletsError):
-    """Valid in ClickHouse, perhaps, but its meaning cannot be kept."""
+    """SQL whose meaning cannot be kept, though it may be valid in ClickHouse."""
 
     def __init__(self, what: str, fix: str | None = None) -> None:
         super().__init__(f"{what} cannot be carried over from ClickHouse", fix)
@@ -33,7 +35,7 @@ class _ClickHouseParser(ClickHouseParser):
     }
 
     def _parse_either_limit(self) -> tuple[str, exp.Expr | None]:
-        """A query can have both LIMIT BY and LIMIT, each with an offset of its own."""
+        """Parses LIMIT or LIMIT BY. A query can have both LIMIT BY and LIMIT, each with an offset of its own."""
         limit = self._parse_limit()
         if limit and (offset := self._parse_offset()):
             limit.set("offset", offset.expression)
@@ -63,7 +65,7 @@ def spelling(node: exp.Expr) -> str:
 
 
 def only(node: exp.Expr, *understood: str) -> None:
-    """Refuse any part of `node` that the caller would otherwise overlook."""
+    """Refuses any part of `node` that the caller would otherwise overlook."""
     for key, part in node.args.items():
         if part and key not in understood:
             first = part[0] if isinstance(part, list) else part

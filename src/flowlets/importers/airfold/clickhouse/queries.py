@@ -1,4 +1,4 @@
-"""A SELECT, a clause or a column to a line, so that a template's variants differ in few lines."""
+"""Translates a SELECT. Each clause or column gets a line, so that a template's variants differ in few lines."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
-from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, Names, Outside, Translated, as_column
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated, as_column
+from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
-from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.importers.airfold.clickhouse.windows import order_term
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import decimal_scale
@@ -22,8 +21,8 @@ Columns = dict[str, ClickHouseValue]
 _CLAUSES = "with_ distinct expressions from_ joins prewhere where group having windows qualify order offset format"
 
 
-def translate(node: exp.Expr, outside: Outside, fit: Callable[[Columns], Columns] | None = None) -> Translated:
-    """`fit` changes the columns to what their target takes."""
+def translate(node: exp.Expr, outside: OuterScope, fit: Callable[[Columns], Columns] | None = None) -> Translated:
+    """Translates a query. `fit` changes the columns to what their target takes."""
     if isinstance(node, exp.Subquery):
         only(node, "this")
         return translate(node.this, outside, fit)
@@ -38,7 +37,7 @@ def translate(node: exp.Expr, outside: Outside, fit: Callable[[Columns], Columns
     return body._replace(lines=head + body.lines)
 
 
-def _with(node: exp.Expr, outside: Outside) -> tuple[list[str], Outside]:
+def _with(node: exp.Expr, outside: OuterScope) -> tuple[list[str], OuterScope]:
     lines: list[str] = []
     if clause := node.args.get("with_"):
         only(clause, "expressions")
@@ -53,7 +52,7 @@ def _with(node: exp.Expr, outside: Outside) -> tuple[list[str], Outside]:
     return [*lines, ")"] if lines else [], outside
 
 
-def _union(node: exp.Expr, outside: Outside) -> Translated:
+def _union(node: exp.Expr, outside: OuterScope) -> Translated:
     only(node, "this", "expression", "distinct", "with_", "format")
     first, second = outside.subquery(node.this), outside.subquery(node.expression)
     if len(first.table.columns) != len(second.table.columns):
@@ -73,11 +72,11 @@ def _united(on: TypeResolver, name: str, ours: ClickHouseValue, theirs: ClickHou
     return as_column(both, "")
 
 
-def _select(node: exp.Select, outside: Outside, fit: Callable[[Columns], Columns] | None) -> Translated:
+def _select(node: exp.Select, outside: OuterScope, fit: Callable[[Columns], Columns] | None) -> Translated:
     only(node, *_CLAUSES.split(), "limit_by", "limit_rows")
     part, on = node.args.get, outside.on
     windows = {window.name: window for window in part("windows") or ()}
-    names = Names(outside, {**outside.aliases, **_aliases(node)}, windows, grouped=_has_keys(node))
+    names = SelectScope(outside, {**outside.aliases, **_aliases(node)}, windows, grouped=_has_keys(node))
     source, reader = from_lines(node, names), ExpressionTranslator(names)
     given = _columns(node, reader)
     columns = {name: on.shown(value) for name, value in (fit(given) if fit else given).items()}
@@ -106,7 +105,7 @@ def _has_keys(node: exp.Select) -> bool:
 
 
 def _aliases(select: exp.Select) -> dict[str, exp.Expr]:
-    """Any expression can name itself, anywhere in the query."""
+    """Collects a query's aliases. Any expression can name itself, anywhere in the query."""
     parts = select.walk(prune=lambda node: node is not select and isinstance(node, exp.Query | exp.Join | exp.Star))
     return {node.alias: node.this for node in parts if isinstance(node, exp.Alias)}
 
@@ -134,7 +133,7 @@ def _star(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[tuple[str, C
             yield name, reader.read(replaced[name]) if name in replaced else value
 
 
-def _name_of(node: exp.Expr, names: Names) -> str:
+def _name_of(node: exp.Expr, names: SelectScope) -> str:
     if isinstance(node, exp.Alias):
         return node.alias
     text = spelling(node)
@@ -153,7 +152,7 @@ def _conditions(word: str, clauses: list[exp.Expr | None], reader: ExpressionTra
 
 
 def _key(node: exp.Expr, reader: ExpressionTranslator, columns: Columns) -> ClickHouseValue:
-    """A plain number stands for the column at that position."""
+    """Translates a key of GROUP BY or ORDER BY. A plain number stands for the column at that position."""
     if not (isinstance(node, exp.Literal) and node.is_int):
         return reader.read(node)
     if not 1 <= int(node.name) <= len(columns):

@@ -1,4 +1,7 @@
-"""Strings. ClickHouse's plain functions count bytes and know only ASCII letters; the UTF8 ones are DuckDB's."""
+"""Translates functions of strings.
+
+ClickHouse's plain functions count bytes and know only ASCII letters; the UTF8 ones are DuckDB's.
+"""
 
 from __future__ import annotations
 
@@ -96,7 +99,10 @@ def _position_in_any_case(on: TypeResolver, text: ClickHouseValue, part: ClickHo
 def piece(
     on: TypeResolver, value: ClickHouseValue, start: ClickHouseValue, size: ClickHouseValue | None
 ) -> ClickHouseValue:
-    """Part of a list, string or BLOB. A negative start counts from the end; a negative size leaves that many off."""
+    """Returns part of a list, string or BLOB.
+
+    A negative start counts from the end; a negative size leaves that many off.
+    """
     start = on.cast(start, "BIGINT") if start.literal is None else start
     total = on.make("octet_length({0})" if value.type == "BLOB" else "len({0})", value)
     if isinstance(start.literal, int) and start.literal > 0:

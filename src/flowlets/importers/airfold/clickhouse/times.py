@@ -1,4 +1,7 @@
-"""Dates and times. A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `Value.zone`."""
+"""Translates functions of dates and times.
+
+A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `ClickHouseValue.zone`.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ def unit_of(word: ClickHouseValue) -> str:
 
 
 def moment(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
-    """`value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
+    """Returns `value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
     if not is_time(value):
         return to_datetime(on, value, zone)
     if value.type == INSTANT:
@@ -282,7 +285,7 @@ def interval(on: TypeResolver, count: ClickHouseValue, *, unit: str) -> ClickHou
 
 
 def shift(on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, *, sign: str) -> ClickHouseValue:
-    """`value` plus or minus an interval, or a number of its own units: days or seconds."""
+    """Returns `value` plus or minus an interval, or a number of its own units: days or seconds."""
     value = moment(on, value)
     if step.type != "INTERVAL":
         step = interval(on, step, unit="day" if value.type == "DATE" else "second")
@@ -332,7 +335,7 @@ def date_diff(
     end: ClickHouseValue,
     zone: ClickHouseValue | None = None,
 ) -> ClickHouseValue:
-    """The boundaries that lie between two times: 23:59 to 00:01 is a day."""
+    """Counts the boundaries that lie between two times: 23:59 to 00:01 is a day."""
     unit, start, end = unit_of(word), moment(on, start, zone), moment(on, end, zone)
     if unit in _UNITS[:5] and not (_is_utc(on, start.zone) and _is_utc(on, end.zone)):
         start, end = (in_zone(on, _start_of(on, value, unit=unit), "'UTC'") for value in (start, end))

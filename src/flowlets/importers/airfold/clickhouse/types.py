@@ -1,4 +1,4 @@
-"""ClickHouse's types as DuckDB's, with what DuckDB's cannot say."""
+"""Maps ClickHouse's types to DuckDB's, and keeps what DuckDB's cannot say."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def _members(entries: list[str]) -> tuple[str, ...]:
 
 
 def _state(function: str, arguments: list[Type]) -> Type:
-    """A state's column shows the aggregate's final value, so it has that value's type."""
+    """Returns the type of an aggregate's state. Its column shows the final value, so it has that value's type."""
     name = function.partition("(")[0]
     if not (call := read_name(name.strip())) or not (arguments or call.function == "count"):
         raise Unsupported(f"AggregateFunction({function})")

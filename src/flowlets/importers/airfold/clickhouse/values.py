@@ -1,4 +1,4 @@
-"""A translated expression, and the few moves from which every function's translation is made."""
+"""Defines a translated expression, and the few moves from which every function's translation is made."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type
-from flowlets.importers.airfold.clickhouse.variants import PARAM
 from flowlets.ir.dialect import DIALECT
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError
@@ -89,7 +88,7 @@ class TypeResolver:
         self._names: dict[str, str] = {}
 
     def name(self, name: str) -> str:
-        """In quotes only if it needs them."""
+        """Spells a name, in quotes only if it needs them."""
         if re.search(r"[\r\n\0]|\{[{%#]", name) or PARAM.search(name):
             raise Unsupported(f"the name {name!r}", "a param is always a value, never a name")
         if name not in self._names:
@@ -105,7 +104,7 @@ class TypeResolver:
             return False
 
     def make(self, template: str, *arguments: ClickHouseValue, **traits: Any) -> ClickHouseValue:
-        """Fill the {0}, {1} of `template`. The result has its arguments' traits, unless `traits` say otherwise."""
+        """Fills the {0}, {1} of `template`. The result has its arguments' traits, unless `traits` say otherwise."""
         if any(argument.function for argument in arguments):
             raise Unsupported("a lambda in this place")
         sql = _fill(template, arguments)
@@ -130,7 +129,7 @@ class TypeResolver:
     def like(
         self, model: ClickHouseValue, template: str, *arguments: ClickHouseValue, **traits: Any
     ) -> ClickHouseValue:
-        """For a result that is one of `model`'s values."""
+        """Builds a result that is one of `model`'s values, and so has its traits."""
         return self.make(template, *arguments, **{"flag": model.flag, "members": model.members, **traits})
 
     def cast(self, value: ClickHouseValue, kind: str) -> ClickHouseValue:
@@ -155,7 +154,7 @@ class TypeResolver:
         return self.make("nullif({0}, CAST('nan' AS DOUBLE))", value, nan=False) if value.nan else value
 
     def default(self, value: ClickHouseValue) -> ClickHouseValue:
-        """What ClickHouse puts where a value of this type is missing."""
+        """Returns what ClickHouse puts where a value of this type is missing."""
         kind = value.type
         if value.nullable:
             return NULL
@@ -176,7 +175,7 @@ class TypeResolver:
         return self.like(value, "coalesce({0}, {1})", value, self.default(value), type=value.type)
 
     def unless_null(self, given: ClickHouseValue, result: ClickHouseValue) -> ClickHouseValue:
-        """`result`, or NULL where `given` is. An array is never NULL."""
+        """Returns `result`, or NULL where `given` is. An array is never NULL."""
         if not given.nullable or is_list(result.type):
             return result
         return self.like(result, "CASE WHEN {0} IS NOT NULL THEN {1} END", given, result)

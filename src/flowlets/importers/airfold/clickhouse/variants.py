@@ -1,4 +1,4 @@
-"""Jinja round ClickHouse SQL.
+"""Translates the Jinja round ClickHouse SQL.
 
 An arm of an `if` is no SQL by itself, so each way through the template is translated whole. The results are then put
 together as one template again, sharing the lines that they have in common.
@@ -10,17 +10,14 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.names import Translated
+from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported
 from flowlets.model.errors import FlowletsError, TooLarge
-
-if TYPE_CHECKING:
-    from flowlets.importers.airfold.clickhouse.names import Translated
 
 Decisions = Mapping[str, bool]  # by the text of the condition
 
-PARAM = re.compile(r"__param_(\d+)__")  # stands in the SQL for each {{ }}
 MOST_VARIANTS = 1024
 
 _TAG = re.compile(r"\{\{[-+]?(?P<value>.*?)-?\}\}|\{%[-+]?\s*(?P<word>\w+)(?P<rest>.*?)[-+]?%\}|\{#.*?#\}", re.DOTALL)
@@ -62,7 +59,7 @@ class Template(NamedTuple):
 
 
 def template_of(text: str) -> Template:
-    """`text` is valid Jinja."""
+    """Finds the params of `text`, which is valid Jinja, and refuses tags other than `if`."""
     if PARAM.search(text):
         raise FlowletsError("a name such as __param_1__ is kept for the translation", "rename it")
     tags = list(_TAG.finditer(text))
@@ -73,7 +70,10 @@ def template_of(text: str) -> Template:
 
 
 def false_if_unset(text: str, optional: Collection[str]) -> str:
-    """In Airfold, `{% if name %}` is false for a param with no value. Here it would be an error."""
+    """Guards tests of optional params.
+
+    In Airfold, `{% if name %}` is false for a param with no value. Here it would be an error.
+    """
 
     def guarded(tag: re.Match[str]) -> str:
         if tag["word"] not in ("if", "elif") or re.search(r"\bis\b", tag["rest"]):
@@ -88,7 +88,7 @@ def false_if_unset(text: str, optional: Collection[str]) -> str:
 
 
 def explore(work: Callable[[Decisions], Translated]) -> Variant | Translated:
-    """The result of `work` for each way in which its conditions can turn out."""
+    """Returns the result of `work` for each way in which its conditions can turn out."""
     budget = iter(range(MOST_VARIANTS - 1))
 
     def from_here(decisions: Decisions) -> Variant | Translated:
@@ -118,7 +118,7 @@ def outcome(tree: Variant | Translated, decisions: Decisions) -> Translated:
 
 
 def merged(tree: Variant | Translated) -> list[str]:
-    """Each item is a line, or a whole `if`."""
+    """Joins the variants into one template. Each item is a line, or a whole `if`."""
     if not isinstance(tree, Variant):
         return tree.lines
     yes, no = merged(tree.yes), merged(tree.no)

@@ -1,18 +1,16 @@
-"""Window functions, and the terms of an ORDER BY."""
+"""Translates window functions, and the terms of an ORDER BY."""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from sqlglot import exp
 
+from flowlets.importers.airfold.clickhouse.names import SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, literal
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
 from flowlets.model.errors import FlowletsError
-
-if TYPE_CHECKING:
-    from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 
 _RANKS = {
     "row_number": "BIGINT",
@@ -28,7 +26,21 @@ _AROUND = re.compile(
 )
 
 
-def windowed(reader: ExpressionTranslator, node: exp.Window) -> ClickHouseValue:
+class ExpressionReader(Protocol):
+    """Translates the expressions inside a window."""
+
+    @property
+    def names(self) -> SelectScope: ...
+
+    @property
+    def on(self) -> TypeResolver: ...
+
+    def read(self, node: exp.Expr) -> ClickHouseValue: ...
+
+    def aggregate(self, node: exp.Expr, over: str = "") -> ClickHouseValue: ...
+
+
+def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
     function, parts = node.this, _parts(reader, node)
     if not isinstance(function.this, str):
         raise Unsupported(f"{function.key.upper()} in a window function")
@@ -57,8 +69,8 @@ def order_term(sql: str, term: exp.Expr) -> str:
     return sql + " DESC" * bool(term.args.get("desc")) + " NULLS FIRST" * bool(term.args.get("nulls_first"))
 
 
-def _parts(reader: ExpressionTranslator, node: exp.Window) -> dict[str, list[exp.Expr]]:
-    """Its own, over those of the window that it names."""
+def _parts(reader: ExpressionReader, node: exp.Window) -> dict[str, list[exp.Expr]]:
+    """Returns a window's clauses: its own, over those of the window that it names."""
     windows = [node]
     while base := windows[0].args.get("alias"):
         if base.name not in reader.names.windows or len(windows) > len(reader.names.windows):
@@ -73,7 +85,7 @@ def _parts(reader: ExpressionTranslator, node: exp.Window) -> dict[str, list[exp
     return parts
 
 
-def _frame(reader: ExpressionTranslator, spec: exp.Expr) -> str:
+def _frame(reader: ExpressionReader, spec: exp.Expr) -> str:
     def bound(key: str) -> str:
         edge = spec.args.get(key) or "CURRENT ROW"
         distance = edge if isinstance(edge, str) else reader.read(edge).sql
@@ -84,14 +96,14 @@ def _frame(reader: ExpressionTranslator, spec: exp.Expr) -> str:
 
 
 def _reaches(frame: str, name: str, offset: object) -> bool:
-    """DuckDB's lag and lead look past the frame, so they serve only where the row that they want is in it."""
+    """Tells whether the frame holds the row that lag or lead wants. DuckDB's look past the frame."""
     edges = _AROUND.fullmatch(frame or "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW")
     if not edges or not (reach := edges["before" if name.startswith("lag") else "after"]):
         return False
     return reach == "UNBOUNDED" or (frame.startswith("ROWS") and isinstance(offset, int) and 0 <= offset <= int(reach))
 
 
-def _shifted(reader: ExpressionTranslator, name: str, arguments: list[ClickHouseValue], over: str) -> ClickHouseValue:
+def _shifted(reader: ExpressionReader, name: str, arguments: list[ClickHouseValue], over: str) -> ClickHouseValue:
     on, value = reader.on, arguments[0]
     offset = arguments[1] if arguments[1:] else literal(1)
     missing = arguments[2] if arguments[2:] else on.default(value)
