@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from flowlets.cli.main import SECTIONS, flowlets
+from flowlets.cli.main import flowlets, headings
 from flowlets.ops.registry import OPS
 from flowlets.tui.shell.help import key_reference
 
@@ -85,11 +85,9 @@ def command_reference():
         "in the project, the data or an argument's value, 2 for a malformed command line, and 130 if interrupted. "
         "Commands that print rows take [`--format` and `--out`](output.md).",
     ]
-    for heading, modules in SECTIONS.items():
+    for heading, names in headings().items():
         parts.append(f"## {heading}")
-        parts += [
-            command_section(flowlets.get_command(None, name), name) for names in modules.values() for name in names
-        ]
+        parts += [command_section(flowlets.get_command(None, name), name) for name in names]
     return "\n\n".join(parts) + "\n"
 
 

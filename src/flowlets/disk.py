@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from flowlets.model.errors import FlowletsError, Location
+
+T = TypeVar("T")
 
 _HOST = f"{zlib.crc32(os.uname().nodename.encode()):08x}"
 _TICK = 0.02  # file times on Linux move in steps of up to 10 ms
@@ -98,22 +102,40 @@ def ignored_folder(path: Path, *, private: bool = False) -> Path:
     return path
 
 
-def stamp(path: Path | str) -> str:
-    """Text that differs after any change to the file. Raises OSError if there is none."""
+def stamp(path: Path | str, *, wait: bool = True) -> str:
+    """Return text that differs after any change to the file. Raises OSError if there is none.
+
+    Without `wait` it is only fit to be compared with an earlier stamp, not to be kept.
+    """
     status = os.stat(path)
     # A second write within one tick of the file clock would leave the same times, so let that tick pass.
     tick = _TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
-    if 0 <= (age := time.time() - status.st_ctime) < tick:
+    if wait and 0 <= (age := time.time() - status.st_ctime) < tick:
         time.sleep(tick - age)
         status = os.stat(path)
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
-def stamp_if_any(path: Path | str) -> str:
+def stamp_if_any(path: Path | str, *, wait: bool = True) -> str:
     try:
-        return stamp(path)
+        return stamp(path, wait=wait)
     except OSError:
         return ""
+
+
+class FileCache(Generic[T]):
+    """Keeps what `load` made of some files until one of them changes, appears or goes."""
+
+    def __init__(self, paths: Sequence[Path], load: Callable[[], T]) -> None:
+        self._paths, self._load = [str(path) for path in paths], load
+        self._kept: tuple[list[str], T] | None = None
+        self._lock = threading.Lock()
+
+    def get(self) -> T:
+        with self._lock:
+            if not self._kept or self._kept[0] != [stamp_if_any(path, wait=False) for path in self._paths]:
+                self._kept = [stamp_if_any(path) for path in self._paths], self._load()
+            return self._kept[1]
 
 
 def sync(path: Path) -> None:

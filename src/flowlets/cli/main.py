@@ -1,4 +1,7 @@
-"""The `flowlets` command. Each subcommand is imported when it is asked for."""
+"""The `flowlets` command. Each subcommand is imported when it is asked for.
+
+A new command is one module here, of its own name, that says under which `HEADING` of --help it goes.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,10 @@ from typing import Any
 import click
 
 from flowlets.model.display import printable
-from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.errors import Cancelled, FlowletsError, suggest
+from flowlets.model.version import VERSION
 
-# Each heading of --help, with its modules and the commands in them.
+# Each heading of --help, with the modules that hold several commands, or one of another name.
 SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Start": {"app": ("demo", "open"), "project": ("init",), "add": ("add",)},
     "Run": {"rows": ("run", "count", "apply", "sql"), "project": ("check",), "testing": ("test",)},
@@ -35,19 +39,38 @@ SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
 _MODULES = {name: module for section in SECTIONS.values() for module, names in section.items() for name in names}
 
 
+def headings() -> dict[str, list[str]]:
+    """List the names of all commands, under the headings of --help."""
+    found = {heading: [name for names in modules.values() for name in names] for heading, modules in SECTIONS.items()}
+    for name in _module_names():
+        if name not in _MODULES and _command(name):
+            found.setdefault(import_module(f"{__package__}.{name}").HEADING, []).append(name)
+    return found
+
+
+def _module_names() -> list[str]:
+    from pkgutil import iter_modules
+
+    return [module.name for module in iter_modules(import_module(__package__).__path__)]
+
+
+def _command(name: str) -> click.Command | None:
+    if name not in _MODULES and name not in _module_names():
+        return None
+    members = vars(import_module(f"{__package__}.{_MODULES.get(name, name)}")).values()
+    return next((member for member in members if isinstance(member, click.Command) and member.name == name), None)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [name for names in headings().values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        members = vars(import_module(f"flowlets.cli.{_MODULES[cmd_name]}")).values() if cmd_name in _MODULES else ()
-        return next(
-            (member for member in members if isinstance(member, click.Command) and member.name == cmd_name), None
-        )
+        return _command(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, modules in SECTIONS.items():
-            commands = [(name, self.get_command(ctx, name)) for names in modules.values() for name in names]
+        for heading, names in headings().items():
+            commands = [(name, _command(name)) for name in names]
             with formatter.section(heading):
                 formatter.write_dl(
                     [(name.ljust(11), command.get_short_help_str(64)) for name, command in commands if command]
@@ -56,10 +79,12 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from flowlets.model.errors import suggest
-
-            fix = f"try `flowlets open {args[0]}`" if os.path.exists(args[0]) else suggest(args[0], _MODULES)
+        if not _command(args[0]) and not args[0].startswith("-") and not ctx.resilient_parsing:
+            fix = (
+                f"try `flowlets open {args[0]}`"
+                if os.path.exists(args[0])
+                else suggest(args[0], self.list_commands(ctx))
+            )
             ctx.fail(printable(f"no such command {args[0]!r}; {fix}"))
         return super().resolve_command(ctx, args)
 
@@ -78,7 +103,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "folder", metavar="DIR", help="Work as if started in DIR.")
-@click.version_option(package_name="flowlets", message="flowlets %(version)s")
+@click.version_option(VERSION, message="flowlets %(version)s")
 @click.pass_context
 def flowlets(ctx: click.Context, folder: str | None) -> None:
     """Write a data transform once, version it, and reuse it.
@@ -88,7 +113,7 @@ def flowlets(ctx: click.Context, folder: str | None) -> None:
     if folder:
         os.chdir(folder)
     if ctx.invoked_subcommand is None:
-        ctx.invoke(_Commands().get_command(ctx, "open") or flowlets)
+        ctx.invoke(_command("open") or flowlets)
 
 
 def main() -> None:

@@ -51,6 +51,8 @@ class FlowletsError(Exception):
     """An error in the project, the data or an argument."""
 
     sql_from_here = ""  # for an error in SQL: the text from the error on
+    param: str | None = None  # the param whose argument is missing or wrong
+    failed_target: str | None = None  # the target that could not be brought up to date because of it
 
     def __init__(self, cause: str, fix: str | None = None, place: Location = NOWHERE) -> None:
         super().__init__(cause)
@@ -76,9 +78,22 @@ class NeedsData(FlowletsError):
 class MissingArgument(FlowletsError):
     """A param that is used has no value."""
 
+    def __init__(self, param: str, cause: str | None = None, fix: str | None = None) -> None:
+        fix = fix or f"give {param}=… as a param, or set its default"
+        super().__init__(cause or f"the param {param!r} has no value", fix)
+        self.param = param
+
 
 class WrongType(FlowletsError):
     """A column's type does not suit what is done with it."""
+
+
+class WrongArguments(WrongType):
+    """A function exists, but not for these arguments."""
+
+
+class UnknownFunction(FlowletsError):
+    """The engine has no function of that name."""
 
 
 class TooLarge(FlowletsError):
@@ -103,8 +118,9 @@ class Ambiguous(FlowletsError):
 
 class UnknownColumn(FlowletsError):
     def __init__(self, name: str, known: Iterable[str], stream: str | None = None) -> None:
+        known = list(known)
         super().__init__(f"unknown column {name!r}" + (f" in {stream!r}" if stream else ""), suggest(name, known))
-        self.name, self.stream = name, stream
+        self.name, self.stream, self.known = name, stream, known
 
 
 @contextmanager
@@ -117,15 +133,21 @@ def error_context(place: Location) -> Iterator[None]:
         raise
 
 
-def suggest(word: str, known: Iterable[str], most: int = 12) -> str | None:
-    """The fix for a misspelt name: the nearest one, else those that exist."""
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Find the name that `word` is likely a misspelling of."""
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}
-    if nearest := get_close_matches(word.lower()[:200], by_lower, n=1):
-        return f"did you mean {by_lower[nearest[0]]!r}?"
-    if not by_lower:
+    matches = get_close_matches(word.lower()[:200], by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str], most: int = 12) -> str | None:
+    """Return the fix for a misspelt name: the nearest one, else those that exist."""
+    names = list({name.lower(): name for name in known}.values())
+    if near := nearest(word, names):
+        return f"did you mean {near!r}?"
+    if not names:
         return None
-    names = list(by_lower.values())
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return f"use one of: {', '.join(names[:most])}{rest}"

@@ -43,7 +43,7 @@ class Argument:
     value: Value
 
     def written(self) -> object:
-        """As a file records it."""
+        """Return the argument as a file records it."""
         if isinstance(self.value, Passed):
             return {"param": self.value.name}
         if isinstance(self.value, tuple):
@@ -74,7 +74,7 @@ class Param(Model):
         return self
 
     def argument(self, raw: object) -> Argument:
-        """`raw` is a TOML value, or text as a command line or a URL gives it."""
+        """Read an argument of this param from a TOML value, or text as a command line or a URL gives it."""
         if isinstance(raw, dict) and list(raw) == ["param"]:
             return Argument(self.type, Passed(str(raw["param"])))
         value = self._typed(raw)
@@ -136,7 +136,7 @@ Params = Annotated[list[Param], AfterValidator(_distinct_and_few)]
 
 
 def bind_arguments(params: Sequence[Param], given: Mapping[str, object]) -> dict[str, Argument | None]:
-    """The arguments for `params`: those given, else the defaults."""
+    """Bind an argument to each of `params`: those given, else the defaults."""
     by_name = {param.name.lower(): param for param in params}
     for name in given:
         if name.lower() not in by_name:
@@ -150,6 +150,7 @@ def bind_all_arguments(params: Sequence[Param], given: Mapping[str, object]) -> 
     arguments = bind_arguments(params, given)
     if missing := [name for name, argument in arguments.items() if argument is None]:
         raise MissingArgument(
+            missing[0],
             f"no argument for the param {', '.join(map(repr, missing))}",
             "give " + " ".join(f"--arg {name}=…" for name in missing),
         )
@@ -174,7 +175,5 @@ def argument_for(name: str, arguments: Arguments) -> Argument:
     if declared is None:
         raise FlowletsError(f"unknown param {name!r}", suggest(name, arguments) or "declare it in params")
     if (argument := arguments[declared]) is None:
-        raise MissingArgument(
-            f"the param {declared!r} has no value", f"give {declared}=… as a param, or set its default"
-        )
+        raise MissingArgument(declared)
     return argument

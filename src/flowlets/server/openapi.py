@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 from starlette.requests import Request
@@ -17,6 +16,7 @@ from flowlets.model.params import NAME_TYPES, Param
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Column
 from flowlets.model.types import is_integer, is_list, is_number
+from flowlets.model.version import VERSION
 from flowlets.project.addresses import FORMATS
 from flowlets.project.project import Project
 from flowlets.server import bodies, replies
@@ -48,7 +48,7 @@ def _api(project: Project, job: Job) -> Node:
     content = {"application/json": {"schema": error}}
     return {
         "openapi": "3.1.0",
-        "info": {"title": project.name, "version": version("flowlets")},
+        "info": {"title": project.name, "version": VERSION},
         "security": [{"token": []}],
         "paths": {**_endpoint_paths(project, job), **_fixed_paths()},
         "components": {

@@ -20,6 +20,7 @@ from flowlets.engines.duckdb.engine import Engine
 from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Scan
+from flowlets.model.version import VERSION
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -145,7 +146,7 @@ class _Request:
         return caching.digest(definition, self._partial and list(self._names))
 
     def _key(self, stamps: list[str]) -> str:
-        return caching.digest(_CODE, self._slot(), self._engine.timezone, self._names, stamps)
+        return caching.digest(VERSION, duckdb.__version__, self._slot(), self._engine.timezone, self._names, stamps)
 
     def _stamps(self) -> list[str]:
         stamps = []
@@ -185,13 +186,3 @@ def _no_file(pattern: str, root: Path) -> NeedsData:
     elif os.path.exists(root / pattern):
         fix = "that is a pipe or a device, which can be read only once: save it as a file, or use `flowlets ingest`"
     return NeedsData(f"no file matches {pattern!r}", fix, Location(keys=("path",)))
-
-
-def _code_version() -> str:
-    """What another release parsed is not trusted."""
-    with os.scandir(Path(__file__).parent) as modules:
-        marks = sorted((module.name, module.stat().st_mtime_ns) for module in modules if module.is_file())
-    return caching.digest(duckdb.__version__, marks)
-
-
-_CODE = _code_version()

@@ -27,12 +27,12 @@ _UP_TO_NAN = r'(?is)((?:"(?:[^"\\]|\\.)*"|[^"])*?)-?(?:nan|inf(?:inity)?)'
 
 
 def cells(columns: Sequence[Column]) -> list[tuple[str, Column]]:
-    """Each column with the name that it has in this module's SQL."""
+    """Pair each column with the name that it has in this module's SQL."""
     return [(f"c{position}", column) for position, column in enumerate(columns)]
 
 
 def plain(columns: Sequence[Column]) -> list[str]:
-    """Each column, ready to be cast to text."""
+    """Return the SQL of each column, ready to be cast to text."""
     return [_with_leading_zero(cell, column.type) for cell, column in cells(columns)]
 
 
@@ -62,7 +62,7 @@ def _wall_clock(instant: str) -> str:
 
 
 def _json_object(members: Iterable[tuple[str, str, str]]) -> str:
-    """Each member is a name, its SQL and its type."""
+    """Return the SQL of an object. Each member is a name, its SQL and its type."""
     parts: list[str] = []
     for name, value, type_name in members:
         key = ("," if parts else "{") + json_text(name) + ":"
@@ -71,7 +71,7 @@ def _json_object(members: Iterable[tuple[str, str, str]]) -> str:
 
 
 def _with_leading_zero(cell: str, type_name: str) -> str:
-    """DuckDB writes 0.5 as .5 when its type has no room for a whole part."""
+    """Put the zero back: DuckDB writes 0.5 as .5 when its type has no room for a whole part."""
     if not _ALL_FRACTION.fullmatch(type_name):
         return cell
     return f"regexp_replace(CAST({cell} AS VARCHAR), '0?\\.', '0.')"

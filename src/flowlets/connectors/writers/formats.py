@@ -31,7 +31,7 @@ _CHANGED_BY_PARQUET = re.compile(
 
 
 def format_of(path: Path | str) -> str:
-    """The format that a file's name asks for: "csv", or "csv.gz" if it is to be compressed."""
+    """Return the format that a file's name asks for: "csv", or "csv.gz" if it is to be compressed."""
     name = Path(path).name.lower()
     extension = Path(name.removesuffix(".gz")).suffix[1:]
     format = _EXTENSIONS.get(extension)
@@ -46,7 +46,7 @@ def format_of(path: Path | str) -> str:
 
 
 def stream_rows(cursor: Cursor, query: Query, format: str) -> Iterator[bytes]:
-    """Nothing comes out before the first rows are there, so an early error leaves no half-written header."""
+    """Yield the rows as bytes. Nothing comes before the first rows, so an early error leaves no half-written header."""
     if format in _BINARY:
         # These formats end in an index, so they are built whole, on disk.
         with tempfile.TemporaryDirectory(prefix="flowlets-") as folder:
@@ -81,7 +81,7 @@ def write_rows(cursor: Cursor, query: Query, format: str, path: Path) -> int:
 
 
 def parquet_type(type_name: str) -> str:
-    """The type to write in place of `type_name`: Parquet would round wide integers and intervals, and drop offsets."""
+    """Choose the type to write in place of one. Parquet would round wide integers and intervals, and drop offsets."""
     return _CHANGED_BY_PARQUET.sub(lambda found: found[1] or ("DECIMAL(38,0)" if found[2] else "VARCHAR"), type_name)
 
 

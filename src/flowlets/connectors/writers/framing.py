@@ -12,7 +12,7 @@ DELIMITERS = {"csv": ",", "tsv": "\t"}
 
 
 def framed(columns: Sequence[Column], batches: Iterable[list[str]], format: str) -> Iterator[bytes]:
-    """One chunk for each batch of lines; the first also holds the head, and the last the end."""
+    """Yield one chunk for each batch of lines; the first also holds the head, and the last the end."""
     pending, count = _head(columns, format), 0
     for lines in batches:
         if count:
@@ -27,7 +27,7 @@ def framed(columns: Sequence[Column], batches: Iterable[list[str]], format: str)
 
 
 def needs_quotes(delimiter: str) -> str:
-    """A pattern for CSV fields. Quotes keep empty text apart from NULL, and # from being taken for a comment."""
+    """Return a pattern for the CSV fields to quote. Quotes keep empty text apart from NULL, and # from a comment."""
     return f'^$|["#\r\n{delimiter}]'
 
 

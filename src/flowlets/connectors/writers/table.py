@@ -19,7 +19,7 @@ _NARROWEST = 10
 
 
 def terminal_width() -> int | None:
-    """None where the output is not a terminal: nothing is cut there."""
+    """Return the width of stdout, or None where it is no terminal: nothing is cut there."""
     try:
         return os.get_terminal_size(sys.stdout.fileno()).columns or None
     except (OSError, ValueError):
@@ -29,7 +29,7 @@ def terminal_width() -> int | None:
 def table_text(
     columns: Sequence[Column], batches: Iterable[Sequence[Row]], width: int | None, lines_per_cell: int = 1
 ) -> Iterator[str]:
-    """The first batch sets the columns' widths. Text is cut to fit `width`; a number or a date never is."""
+    """Draw a table. The first batch sets the widths. Text is cut to fit `width`; a number or a date never is."""
     batches = iter(batches)
     first = next(batches, [])
     layout = _Layout(columns, first, width, lines_per_cell)
@@ -69,7 +69,7 @@ class _Layout:
 
 
 def _shared_out(width: int, least: list[int], wanted: list[int]) -> list[int]:
-    """Widths for the columns that fit. The widest give way first."""
+    """Share out widths to the columns that fit. The widest give way first."""
     count, used = 1, least[0]
     while count < len(least) and (used := used + len(_GAP) + least[count]) <= width:
         count += 1

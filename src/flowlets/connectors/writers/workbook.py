@@ -93,7 +93,7 @@ def _width(column: Column) -> int:
 
 
 def _cell(value: str, column: Column) -> str:
-    """A value that a spreadsheet would change is written as text."""
+    """Return the SQL of a cell's XML. A value that a spreadsheet would change is written as text."""
     text = f"CAST({value} AS VARCHAR)"
     if column.type == "BOOLEAN":
         return f"""'<c t="b"><v>' || CAST({value} AS INTEGER) || '</v></c>'"""

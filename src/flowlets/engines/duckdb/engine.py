@@ -12,7 +12,15 @@ from pathlib import Path
 
 import duckdb
 
-from flowlets.model.errors import Cancelled, FlowletsError, TimedOut, UnknownColumn, WrongType
+from flowlets.model.errors import (
+    Cancelled,
+    FlowletsError,
+    TimedOut,
+    UnknownColumn,
+    UnknownFunction,
+    WrongArguments,
+    WrongType,
+)
 from flowlets.model.job import Job
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
@@ -33,6 +41,10 @@ class EngineError(FlowletsError):
     def __init__(self, kind: str, cause: str, fix: str | None = None) -> None:
         super().__init__(cause, fix)
         self.kind = kind
+
+
+class GroupingError(EngineError):
+    """A query mixes aggregates and plain columns in a way that no input can mend."""
 
 
 class Engine:
@@ -139,14 +151,19 @@ def _error(message: str, sql: str) -> FlowletsError:
 
 
 def _reworded(error: EngineError) -> FlowletsError:
+    """Give DuckDB's error a class of ours. Its wording is read here, so that no other code has to."""
     if error.kind == "Permission":
         return FlowletsError("a SQL step cannot read files", "add the file as a source, and read that by name")
     if unknown := re.match(r"\w+ Function with name \"?(.+?)\"? does not exist", error.cause):
-        return FlowletsError(f"unknown function {unknown[1]}()", error.fix)
+        return UnknownFunction(f"unknown function {unknown[1]}()", error.fix)
     if missing := _NO_COLUMN.match(error.cause):
         unknown_column = UnknownColumn(missing[1], re.findall(r'"(?:[^".]+\.)?([^",]+)"', error.fix or ""))
         unknown_column.cause = unknown_column.cause if error.cause.startswith("Referenced") else error.cause
         return unknown_column
     if unfit := re.match(r"No function matches the given name and argument types '(.+)'\. You", error.cause):
-        return WrongType(f"there is no {unfit[1]}", "check the arguments, or cast the one that has the wrong type")
-    return WrongType(error.cause, error.fix) if _ABOUT_TYPES.search(error.cause) else error
+        return WrongArguments(f"there is no {unfit[1]}", "check the arguments, or cast the one that has the wrong type")
+    if _ABOUT_TYPES.search(error.cause):
+        return WrongType(error.cause, error.fix)
+    if error.kind == "Binder" and re.search("GROUP BY|aggregate", error.cause):
+        return GroupingError(error.kind, error.cause, error.fix)
+    return error

@@ -143,7 +143,7 @@ class _Missing(jinja2.StrictUndefined):
         name = self._undefined_name
         if self._undefined_hint or self._undefined_obj is not jinja2.utils.missing:
             raise FlowletsError(f"the template cannot use {name!r}")
-        raise MissingArgument(f"the param {name!r} has no value", f"give {name}=… as a param, or set its default")
+        raise MissingArgument(str(name))
 
     __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _fail_with_undefined_error
     __str__ = __iter__ = __len__ = __add__ = __radd__ = __sub__ = __rsub__ = __call__ = _fail_with_undefined_error

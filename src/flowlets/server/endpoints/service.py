@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from flowlets.build.session import pipeline_named
+from flowlets.disk import FileCache
 from flowlets.engines.duckdb.engine import EngineError
 from flowlets.engines.instances import engine_of
 from flowlets.model.errors import FlowletsError, NotFound, suggest
@@ -56,20 +56,14 @@ class EndpointState:
 
 class Endpoints:
     def __init__(self, project: Project) -> None:
-        self._settings = Watch(frozenset([str(project.root / SETTINGS_FILE)]))
-        self._project, self._settings_seen = project, Look()
+        self._project = FileCache([project.root / SETTINGS_FILE], lambda: Project(project.root))
         self._known: dict[str, EndpointState] = {}
         self._cache = AnswerCache()
-        self._lock = threading.Lock()
 
     @property
     def project(self) -> Project:
-        """With its settings as they are now."""
-        with self._lock:
-            if self._settings.look(self._project) != self._settings_seen:
-                seen = self._settings.settled_look(self._project)
-                self._project, self._settings_seen = Project(self._project.root), seen
-            return self._project
+        """The project, with its settings as they are now."""
+        return self._project.get()
 
     def current(self, endpoint: str) -> EndpointState | None:
         """What is known of the endpoint, if all of it still holds. It never waits."""
