@@ -10,13 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from flowlets.disk import stamp, stamp_if_any, write_file
+from flowlets.disk import stamp_if_any, write_file
 from flowlets.model.errors import FlowletsError
+from flowlets.model.version import VERSION
 from flowlets.project.catalog import Catalog, FileKind, file_of
 
 Summary = dict[str, Any]  # summaries.py says what each holds; that of a broken file is {"error": text}
-
-_MAKER = Path(__file__).with_name("summaries.py")
 
 
 class Index:
@@ -57,12 +56,12 @@ class Index:
             self._folders[folder] = {}
             with suppress(OSError, ValueError, KeyError):
                 saved = json.loads((self._cache_folder() / f"index-{folder}.json").read_bytes())
-                self._folders[folder] = saved["files"] if saved["made_by"] == stamp(_MAKER) else {}
+                self._folders[folder] = saved["files"] if saved["made_by"] == VERSION else {}
         return self._folders[folder]
 
     def _save(self, folder: str, known: dict[str, tuple[str, Summary]]) -> None:
         if not self._catalog.overlay:
             files = {file: entry for file, entry in known.items() if os.path.exists(f"{self._catalog.root}/{file}")}
             with suppress(FlowletsError):  # on a full disk, listing still works
-                text = json.dumps({"made_by": stamp(_MAKER), "files": files})
+                text = json.dumps({"made_by": VERSION, "files": files})
                 write_file(self._cache_folder() / f"index-{folder}.json", text)

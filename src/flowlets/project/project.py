@@ -17,6 +17,7 @@ from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.project.catalog import Catalog, parsed
 from flowlets.project.documents import parse_toml
+from flowlets.project.graph import Graph
 from flowlets.project.index import Index
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ class Project:
                 f"unknown timezone {settings.timezone!r}", fix, self.settings_file.at("timezone")
             ) from None
         return settings
+
+    def graph(self) -> Graph:
+        """Who reads whom, as the files are now."""
+        return Graph(self.catalog, self.index)
 
     def shared(self, kind: type[_T], start: Callable[[], _T]) -> _T:
         """Returns the project's one instance of `kind`, such as its engine. The first caller starts it."""

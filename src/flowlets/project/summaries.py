@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_id
-from flowlets.model.pipeline import Step
+from flowlets.model.params import Param
+from flowlets.model.pipeline import Pipeline, Step
 from flowlets.model.versioned import Fragment
 from flowlets.plan.op_tables import ops_digest
+from flowlets.plan.wiring import WiredStep, wire, wire_fragment
 from flowlets.project.catalog import Catalog
-from flowlets.project.index import Summary
 from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
 
+_TO = re.compile(r"""^[ \t]*+["']?to["']?\s*+=\s*+["']++(\w+)""", re.MULTILINE)
+_PARAM = re.compile(r"\$\{\s*([^{}]*?)\s*\}")
 
-def summarize(catalog: Catalog, file: str) -> Summary:
+
+def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
     folder, *inside = file.removesuffix(".toml").split("/")
     try:
         if folder == "sources":
@@ -24,23 +31,81 @@ def summarize(catalog: Catalog, file: str) -> Summary:
         if folder == "pipelines":
             pipeline = catalog.pipeline(inside[0]).value
             facts = {key: getattr(pipeline, key) for key in ("description", "mode", "publish", "to", "engine")}
-            return {**facts, "uses": uses_in(pipeline.steps)}
+            return {**facts, "uses": uses_in(pipeline.steps), **_pipeline_reads(pipeline)}
         version = load_version(
             VersionStore(catalog, "flowlet" if folder == "flowlets" else "fragment", inside[0]), int(inside[1][1:])
         )
     except FlowletsError as error:
-        return {"error": str(error)}
+        return {"error": str(error), "broken_to": _target_named_in(catalog, file)}
     definition = version.definition
     return {
         "name": definition.name,
         "description": definition.description,
         "engine": definition.engine if isinstance(definition, Fragment) else None,
         "intact": version.intact,
+        **(_fragment_reads(definition) if isinstance(definition, Fragment) else {}),
         **version.stamp.model_dump(mode="json", exclude={"seal"}),
     }
 
 
-def uses_in(steps: Sequence[Step]) -> list[Summary]:
+def _target_named_in(catalog: Catalog, file: str) -> str | None:
+    with suppress(FlowletsError):
+        if named := _TO.search(catalog.open(file).text):
+            return named[1]
+    return None
+
+
+def _pipeline_reads(pipeline: Pipeline) -> dict[str, Any]:
+    """Which of a fragment's arguments are tables is in the fragment's own summary, so all of them are kept."""
+    reads = [str(choice).lower() for param in pipeline.params if param.type == "table" for choice in param.choices]
+    fragments, wired = [], wire(pipeline.steps)
+    for index, step in enumerate(pipeline.steps):
+        if use := step.fragment:
+            texts = {name.lower(): value for name, value in use.args.items() if isinstance(value, str)}
+            earlier = _streams_of(wired[:index])
+            args = {name: _outside(text, earlier, pipeline.params) for name, text in texts.items()}
+            fragments.append({"id": to_id(use.name), "version": use.version, "args": args})
+    return {"reads": _reads(wired, set(), pipeline.params) + reads, "fragments": fragments}
+
+
+def _fragment_reads(fragment: Fragment) -> dict[str, Any]:
+    tables = {
+        param.name.lower(): [param.default.lower()] if isinstance(param.default, str) else []
+        for param in fragment.params
+        if param.type == "table"
+    }
+    inputs = {name.lower() for name in fragment.inputs}
+    return {"reads": _reads(wire_fragment(fragment), inputs, fragment.params), "tables": tables}
+
+
+def _reads(steps: Sequence[WiredStep], inside: set[str], params: Sequence[Param]) -> list[str]:
+    names = []
+    for step in steps:
+        names += [name for stream in step.reads for name in _outside(stream, inside, params)]
+        inside |= _streams_of([step])
+    return list(dict.fromkeys(names))
+
+
+def _streams_of(steps: Sequence[WiredStep]) -> set[str]:
+    """`step.` stands for every stream of a fragment."""
+    names = [name for step in steps for name in (step.name, *(stream.name for stream in step.gives))]
+    return {name.lower() for name in (*names, *(f"{step.name}." for step in steps if step.step.fragment))}
+
+
+def _outside(stream: str, inside: set[str], params: Sequence[Param]) -> list[str]:
+    """The names outside the steps that `stream` may stand for, with `*` for a param that can have any value."""
+    if found := _PARAM.search(stream):
+        param = next((param for param in params if param.name.lower() == found[1].lower()), None)
+        if param and param.type == "table" and found[0] == stream:
+            return []  # its choices, or the fragment's argument, count anyway
+        values = [str(choice).replace("$", "") for choice in param.choices] if param and param.choices else ["*"]
+        filled = (stream.replace(found[0], value) for value in values)
+        return [name for text in filled for name in _outside(text, inside, params)]
+    name = stream.lower()
+    return [] if name in inside or name[: name.find(".") + 1] in inside else [name]
+
+
+def uses_in(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return [
         {
             "step": step.name,
