@@ -10,13 +10,22 @@ from sqlglot import exp
 
 from flowlets.build.session import Session
 from flowlets.build.synthetic_input import Attempt, SyntheticSchema, settle, synthetic_arguments
-from flowlets.engines.duckdb.engine import EngineError
+from flowlets.engines.duckdb.engine import EngineError, GroupingError
 from flowlets.ir.expressions import parse_expression
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Backend, Scope
 from flowlets.ir.statement import select_all
 from flowlets.model.base import Table
-from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, WrongType, error_context
+from flowlets.model.errors import (
+    FlowletsError,
+    Location,
+    NeedsData,
+    UnknownColumn,
+    UnknownFunction,
+    WrongArguments,
+    WrongType,
+    error_context,
+)
 from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
 from flowlets.model.versioned import Flowlet, Fragment
@@ -50,7 +59,7 @@ def may_be_the_guess(
         return False
     field = op.get(str(error.place.keys[2])) if len(error.place.keys) > 2 else None
     has_guessed_text = any(param.type == "string" for param in guessed_params(field, params))
-    return has_guessed_text and "unknown function" not in error.cause
+    return has_guessed_text and not isinstance(error, UnknownFunction)
 
 
 def guessed_params(template: object, params: Sequence[Param]) -> list[Param]:
@@ -78,11 +87,12 @@ def _require_known_calls(backend: Backend, expressions: Sequence[exp.Expr]) -> N
             continue
         try:
             backend.describe(f"SELECT {call.name}({', '.join('NULL' for _ in call.expressions)})", {})
-        except FlowletsError as error:
-            if error.cause.startswith("unknown function"):
-                raise
-            if error.cause.startswith("there is no"):
-                raise FlowletsError(f"{call.name}() does not take {len(call.expressions)} arguments") from None
+        except UnknownFunction:
+            raise
+        except WrongArguments:
+            raise FlowletsError(f"{call.name}() does not take {len(call.expressions)} arguments") from None
+        except FlowletsError:
+            continue
 
 
 def _is_plain(call: exp.Anonymous) -> bool:
@@ -263,7 +273,7 @@ def _fails_on_any_input(error: FlowletsError, fragment: Fragment) -> bool:
     if isinstance(error, NeedsData | WrongType) or (isinstance(error, EngineError) and guessed):
         return False
     if isinstance(error, EngineError) and error.kind == "Binder":  # most are about which columns there are
-        return "ops" not in error.place.keys and any(word in error.cause for word in ("GROUP BY", "aggregate"))
+        return "ops" not in error.place.keys and isinstance(error, GroupingError)
     if isinstance(error, UnknownColumn):
         open_ended = any(traits(op).is_open_ended(op) for step in fragment.steps for op in step.ops or ())
         return error.name not in guessed and not open_ended

@@ -58,6 +58,6 @@ def add(files: tuple[Path, ...], name: str | None, replace: bool, **keys: Any) -
 
 
 def _as_options(fix: str) -> str:
-    """There is no file yet in which to set a key."""
+    """Reword advice about keys as options, since there is no file yet in which to set one."""
     options = [f"--{key.replace('_', '-')} {shlex.quote(value.strip(chr(34)))}" for key, value in _SETTING.findall(fix)]
     return f"\n  with add: {' or '.join(options)}" if options else ""

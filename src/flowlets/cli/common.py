@@ -33,7 +33,7 @@ def current_project() -> Project:
 
 
 def output_options(command: Command) -> Command:
-    """Adds `format` and `out`."""
+    """Add `format` and `out`."""
     format_help = "By default a table on a terminal, CSV in a pipe, or as --out ends."
     command = click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write to FILE, atomically.")(
         command
@@ -42,7 +42,7 @@ def output_options(command: Command) -> Command:
 
 
 def pairs_option(flag: str, name: str, help: str, metavar: str = "NAME=VALUE") -> Callable[[Command], Command]:
-    """A repeatable NAME=VALUE option, which arrives as a dict."""
+    """Add a repeatable NAME=VALUE option, which arrives as a dict."""
 
     def parse(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -59,7 +59,7 @@ def pairs_option(flag: str, name: str, help: str, metavar: str = "NAME=VALUE") -
 
 
 def name_argument(*kinds: str, name: str = "name", required: bool = True) -> Callable[[Command], Command]:
-    """An argument that the shell completes from the project's definitions of these kinds."""
+    """Add an argument that the shell completes from the project's definitions of these kinds."""
 
     def complete(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
         from flowlets.project.lookup import names_of
@@ -79,7 +79,7 @@ def name_argument(*kinds: str, name: str = "name", required: bool = True) -> Cal
 
 
 def say(text: str) -> None:
-    """A result, on stdout."""
+    """Print a result on stdout."""
     with _while_read(sys.stdout):
         click.echo(printable(text, keep_lines=True))
 
@@ -103,7 +103,7 @@ def print_bytes(chunks: Iterable[bytes], job: Job | None = None) -> None:
 
 @contextmanager
 def working() -> Iterator[Job]:
-    """A job whose notices go to stderr, and whose progress shows there if it is a terminal and the work is long."""
+    """Yield a job whose messages go to stderr. On a terminal, the progress of long work shows there too."""
     from flowlets.model.job import Job, each_message
 
     job = Job(each_message(notice), watched=sys.stderr.isatty())
@@ -126,7 +126,7 @@ def print_rows(rows: RunResult, format: str | None, out: Path | None, job: Job) 
 def print_records(
     columns: dict[str, str], records: Iterable[Sequence[object]], format: str | None, out: Path | None
 ) -> None:
-    """A short list of Python values; `columns` has each name and its DuckDB type."""
+    """Print a short list of Python values; `columns` has each name and its DuckDB type."""
     from flowlets.connectors.writers.records import stream_records
 
     format = output_format(format, out)
@@ -155,7 +155,7 @@ def output_format(format: str | None, out: Path | None) -> str:
 
 @contextmanager
 def _while_read(stream: TextIO) -> Iterator[None]:
-    """A reader that has had enough, as `| head` does, ends the printing. The command goes on to its own exit status."""
+    """Stop printing once the reader has had enough, as `| head` does. The command goes on to its own exit status."""
     try:
         yield
     except BrokenPipeError:

@@ -121,7 +121,7 @@ def _fix(review: Review, outcome: UpgradeResult) -> str:
 
 
 def _tell_breaks(review: Review, outcomes: Sequence[UpgradeResult]) -> None:
-    """A narrow terminal has no room for the detail."""
+    """Print why each one breaks, since a table in a narrow terminal has no room for it."""
     from flowlets.authoring.upgrade.report import summary
 
     for result in outcomes:

@@ -20,7 +20,7 @@ CLEAR_LINE = "\r\x1b[K"
 
 @contextmanager
 def stopping_on_signals(job: Job) -> Iterator[None]:
-    """A hang-up or a plain `kill` is like Ctrl+C, so that half-written files are removed. `nohup` still holds."""
+    """Treat a hang-up or a `kill` like Ctrl+C, so that half-written files are removed. `nohup` still holds."""
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for stop in (signal.SIGTERM, signal.SIGHUP):

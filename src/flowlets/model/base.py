@@ -45,7 +45,7 @@ class Model(BaseModel):
         return data
 
     def table(self) -> Table:
-        """The definition as it is written, without what is at its default."""
+        """Return the definition as it is written, without what is at its default."""
         return self.model_dump(by_alias=True, exclude_defaults=True)
 
     def but(self, **changes: object) -> Self:
@@ -103,7 +103,7 @@ def _complaint(details: ErrorDetails) -> str:
 
 
 def _keys_in(data: Any, location: tuple[Key, ...]) -> tuple[Key, ...]:
-    """The part of pydantic's location that is in the data: it also holds the names of union members."""
+    """Find the part of pydantic's location that is in the data: it also holds the names of union members."""
     keys = []
     for key in location:
         in_list = isinstance(data, list | tuple) and isinstance(key, int) and key < len(data)

@@ -9,6 +9,6 @@ from flowlets.model.values import as_text, scalar
 
 
 def digest(data: object) -> str:
-    """The order of a table's keys does not count; where it means something, pass a list of pairs."""
+    """Hash a value. The order of a table's keys does not count; where it means something, pass a list of pairs."""
     text = json.dumps(data, sort_keys=True, default=lambda value: {"=": as_text(scalar(value))})
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -11,7 +11,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 
 
 def printable(text: str, *, keep_lines: bool = False) -> str:
-    """`text` with every character that a terminal would act on made visible."""
+    """Make visible every character that a terminal would act on."""
     return _UNSAFE.sub(lambda found: found[0] if keep_lines and found[0] in "\n\t" else _picture(found[0]), text)
 
 
@@ -20,7 +20,7 @@ def cell_text(value: str | None) -> str:
 
 
 def shown(value: object, most: int = 80) -> str:
-    """A value as a message quotes it."""
+    """Quote a value for a message."""
     if value is None:
         return "NULL"
     text = str(value).lower() if isinstance(value, bool) else str(value)

@@ -16,7 +16,7 @@ _LONG_STRING = re.compile(r"""[^=\n]+=\s*(?:'{3}|"{3})(?P<skipped>\r?\n)?""")
 
 
 def line_of(text: str, keys: Path, within: int | None = None) -> int | None:
-    """The line of the deepest part of `keys` that the text holds. `within` is a line of its string, from 0."""
+    """Find the line of the deepest part of `keys` that the text holds. `within` is a line of its string, from 0."""
     offsets = offsets_in(text)
     for depth in range(len(keys), 0, -1):
         if (offset := offsets.get(keys[:depth])) is not None:
@@ -28,12 +28,12 @@ def line_of(text: str, keys: Path, within: int | None = None) -> int | None:
 
 
 def offsets_in(text: str) -> dict[Path, int]:
-    """Where each key, table and list item starts."""
+    """Find where each key, table and list item starts."""
     return _Scanner(text).scan().offsets
 
 
 def headers_in(text: str) -> dict[int, Path]:
-    """Each [table] and [[table]] line, by where it starts."""
+    """List each [table] and [[table]] line, by where it starts."""
     return _Scanner(text).scan().headers
 
 

@@ -11,7 +11,7 @@ _IDENTIFIER = re.compile(r"[^\W\d]\w{0,119}")
 
 
 def identifier(name: str) -> str:
-    """`name`, if a source, pipeline, step, endpoint or param can be called that."""
+    """Return `name`, if a source, pipeline, step, endpoint or param can be called that."""
     if not _IDENTIFIER.fullmatch(name):
         raise FlowletsError(
             f"{name!r} is not an identifier: up to 120 letters, digits and _, with no digit first",
@@ -26,18 +26,18 @@ def to_identifier(text: str) -> str:
 
 
 def to_id(name: str) -> str:
-    """The id of a flowlet or fragment: "Dedupe by key" is dedupe-by-key."""
+    """Make the id of a flowlet or fragment: "Dedupe by key" is dedupe-by-key."""
     return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
 
 
 def split_version(reference: str) -> tuple[str, str | None]:
-    """NAME@2 as its name and its version, tag or commit."""
+    """Split NAME@2 into its name and its version, tag or commit."""
     name, at, version = reference.rpartition("@")
     return (name, version) if at else (reference, None)
 
 
 def version_number(version: str) -> int | None:
-    """2 for "2" or "v2"; None for a tag or a commit."""
+    """Return 2 for "2" or "v2"; None for a tag or a commit."""
     number = re.fullmatch(r"[vV]?([0-9]{1,6})", version)
     return int(number[1]) if number else None
 

@@ -91,7 +91,7 @@ class Param(Model):
             if self._typed(choice) == value:
                 return value
         choices = ", ".join(shown(choice) for choice in self.choices)
-        raise FlowletsError(
+        raise self._error(
             f"{shown(value)} is not one of the choices of the param {self.name!r}", f"use one of: {choices}"
         )
 
@@ -119,7 +119,12 @@ class Param(Model):
 
     def _misfit(self, raw: object, example: str) -> FlowletsError:
         wanted = "a list of columns" if self.type == "columns" else f"a {self.type}"
-        return FlowletsError(f"the param {self.name!r} takes {wanted}, not {shown(raw)}", f"write {example}")
+        return self._error(f"the param {self.name!r} takes {wanted}, not {shown(raw)}", f"write {example}")
+
+    def _error(self, cause: str, fix: str) -> FlowletsError:
+        error = FlowletsError(cause, fix)
+        error.param = self.name
+        return error
 
 
 def _distinct_and_few(params: list[Param]) -> list[Param]:

@@ -43,7 +43,7 @@ class Substitution:
     bind: Callable[[values.Scalar], str] | None = None
 
     def value(self, text: str) -> object:
-        """A placeholder that is the whole of `text` becomes its typed value."""
+        """Fill in `text`. A placeholder that is the whole of it becomes its typed value."""
         whole = self._whole(text)
         if whole is None or isinstance(whole.value, Passed):
             return self.text(text)
@@ -120,7 +120,7 @@ class Substitution:
 
 
 def _with_typed_literals_cast(text: str) -> str:
-    """After DATE the engine takes only quoted text, so `DATE ${day}` is written as a cast."""
+    """Write `DATE ${day}` as a cast, since after DATE the engine takes only quoted text."""
     words = {part.start() for part in SQL_PARTS.finditer(text) if part.lastgroup == "word"}
     return _TYPED_LITERAL.sub(lambda at: f"CAST({at[2]} AS {at[1]})" if at.start() in words else at[0], text)
 
@@ -130,7 +130,7 @@ def escaped(text: str) -> str:
 
 
 def names_in(value: object) -> list[str]:
-    """The params that a text, or any text in a list or table, refers to."""
+    """List the params that a text, or any text in a list or table, refers to."""
     if isinstance(value, dict):
         return names_in([*value, *value.values()])
     if isinstance(value, list):

@@ -58,7 +58,7 @@ def read_date(text: str) -> date | None:
 
 
 def type_of(value: Scalar) -> str:
-    """The DuckDB type that holds `value` exactly."""
+    """Return the DuckDB type that holds `value` exactly."""
     match value:
         case None:
             return NULL_TYPE
@@ -84,7 +84,7 @@ def as_text(value: Scalar) -> str:
 
 
 def literal(value: Scalar) -> str:
-    """`value` as SQL that means the same wherever an expression may stand."""
+    """Write `value` as SQL that means the same wherever an expression may stand."""
     if isinstance(value, str):
         return quote_text(value)
     text, type_name = as_text(value), type_of(value)

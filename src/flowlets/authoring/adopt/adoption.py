@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.authoring.adopt.matching import arguments_for, kinds_of
@@ -16,6 +15,7 @@ from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
+from flowlets.model.version import VERSION
 from flowlets.model.versioned import Flowlet
 from flowlets.project.catalog import Loaded, file_of
 from flowlets.project.findings import Findings
@@ -102,8 +102,8 @@ def adoptable(project: Project) -> list[Adoptable]:
     if not (offered := _offered(project)):
         return []
     files = [project.root / version_store.file(number) for version_store, number in offered]
-    stamps = [(str(file), stamp_if_any(file)) for file in (*files, Path(__file__).with_name("matching.py"))]
-    found = Findings(project, "adoptable", stamps)
+    stamps = [(str(file), stamp_if_any(file)) for file in files]
+    found = Findings(project, "adoptable", [VERSION, stamps])
     versions = _loaded(offered) if found.unknown else []
     found.known |= {name: _in(project, name, versions) for name in found.unknown}
     found.save()

@@ -115,9 +115,7 @@ def suspect_param(outcome: UpgradeResult, version: Version) -> str | None:
     """Finds the param whose argument is missing, or names a column that is not there."""
     error, user = outcome.error, outcome.user
     if isinstance(user, Held):
-        return next(
-            (param.name for param in version.definition.params if error and repr(param.name) in error.cause), None
-        )
+        return error.param if error else None
     if not isinstance(error, UnknownColumn) or outcome.broken:
         return None
     moved = [step for step in user.after.value.steps if any(use.step == step.name for use in user.steps)]
