@@ -8,8 +8,7 @@ from pathlib import Path
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.project.demo import demo_project
 from flowlets.tui.app import FlowletsApp
-from flowlets.tui.picture import svg
-from flowlets.tui.themes import load_theme
+from flowlets.tui.kit.themes import load_theme, svg
 
 
 async def picture(folder: Path) -> str:

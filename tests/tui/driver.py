@@ -11,9 +11,8 @@ from flowlets.authoring.drafts.draft import Ref
 from flowlets.authoring.scratch import what_to_open
 from flowlets.project.project import Project
 from flowlets.tui.app import FlowletsApp
-from flowlets.tui.frame import cells
-from flowlets.tui.kit.lines import plain
-from flowlets.tui.picture import svg
+from flowlets.tui.kit.lines import cells, plain
+from flowlets.tui.kit.themes import svg
 
 
 class Driver:

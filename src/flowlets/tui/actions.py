@@ -1,30 +1,15 @@
-"""The action record. One table of these feeds the keys, the footer, the palette, the help and the key reference."""
+"""Declares actions. One table of them feeds the keys, the footer, the palette, the help and the key reference."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.keymap import Action
+from flowlets.tui.workbench import Workbench
 
 Handler = Callable[["Workbench"], object]
 Reason = Callable[["Workbench"], str | None]
 Shell = Callable[["Workbench"], Sequence[str] | None]
-
-
-class Action(NamedTuple):
-    id: str
-    text: str
-    handler: Handler
-    keys: tuple[str, ...]
-    scopes: tuple[str, ...]  # the panes and dialogs in which the keys work; none means every pane
-    hint: str  # its word in the footer; none keeps it out
-    needs: tuple[Reason, ...]
-    shell: Shell | None  # the arguments of the `flowlets` command that does the same
-
-    def why_disabled(self, ui: Workbench) -> str | None:
-        return next((reason for need in self.needs if (reason := need(ui))), None)
 
 
 class Actions(list[Action]):

@@ -1,4 +1,4 @@
-"""The Textual application: it feeds the workbench keys and results, and paints what comes out."""
+"""Adapts Textual: feeds the workbench keys and results, and paints what comes out. Only this module imports it."""
 
 from __future__ import annotations
 
@@ -7,30 +7,78 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
+from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
 
+from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError, Location, suggest
-from flowlets.tui.features import all_actions
-from flowlets.tui.frame import Frame, compose
+from flowlets.project.project import Project
+from flowlets.tui.disk.autosave import Autosaver
+from flowlets.tui.frame import compose
 from flowlets.tui.keyboard import Keyboard, keys_in
-from flowlets.tui.keymap import Keymap
-from flowlets.tui.preferences import config_file, read_preferences
-from flowlets.tui.startup import start
-from flowlets.tui.surface import Surface
-from flowlets.tui.tasks import SHOWN_AFTER
-from flowlets.tui.themes import default_theme, load_theme
+from flowlets.tui.kit.keymap import Keymap
+from flowlets.tui.kit.layout import Frame
+from flowlets.tui.kit.lines import Line, width_of
+from flowlets.tui.kit.preferences import config_file, read_preferences
+from flowlets.tui.kit.tasks import SHOWN_AFTER
+from flowlets.tui.kit.themes import Theme, default_theme, for_terminal, load_theme
+from flowlets.tui.kit.wire import Pen, pen_of, update
+from flowlets.tui.startup import all_actions, new_workbench, start
 from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
-    from flowlets.authoring.drafts.draft import Ref
     from flowlets.authoring.scratch import ScratchProject
-    from flowlets.project.project import Project
+
+
+class Surface(Widget):
+    """The one widget. Textual paints it whole after a resize or a suspend; between those it sends its own changes."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Surface { width: 100%; height: 100%; }"
+
+    def __init__(self, send: Callable[[str], None], colour_system: str | None) -> None:
+        super().__init__()
+        self._send, self._colour_system = send, colour_system
+        self._rows: list[Line] = []
+        self._theme: Theme | None = None
+        self._style_for: Callable[[str], Style] = lambda _: Style()
+        self._pen_for: Callable[[str], Pen] = lambda _: Pen()
+
+    def show(self, rows: list[Line], theme: Theme) -> None:
+        before, self._rows = self._rows, rows
+        if theme is not self._theme:
+            self._theme = theme
+            self._style_for = cache(lambda names: for_terminal(theme.style(names), self._colour_system))
+            self._pen_for = cache(lambda names: pen_of(self._style_for(names)))
+            self.refresh()
+        elif _size(rows) != _size(before):
+            self.refresh()
+        elif changes := update(before, rows, self._pen_for):
+            self._send(changes)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Past Textual's cache of lines, which does not know what `show` has sent."""
+        return [self.render_line(y).crop_extend(crop.x, crop.right, None) for y in crop.line_range]
+
+    def render_line(self, y: int) -> Strip:
+        row = self._rows[y] if y < len(self._rows) else []
+        return Strip(Segment(text, self._style_for(names)) for text, names in row).simplify()
+
+
+def _size(rows: list[Line]) -> tuple[int, int]:
+    return (width_of(rows[0]) if rows else 0), len(rows)
+
 
 _TICK = 1.0  # seconds between two reports of progress
 
@@ -44,7 +92,7 @@ class FlowletsApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=True)
         self.animation_level = "none"
         self.look = load_theme(default_theme(self.console.color_system), bundled=True)
-        self.ui = Workbench(self, project, scratch)
+        self.ui = new_workbench(self, project, scratch)
         self.keyboard = Keyboard(lambda: self.ui, self._act)
         self.frame = Frame([], [])
         self._surface = Surface(self._send, self.console.color_system)
@@ -96,10 +144,20 @@ class FlowletsApp(App[None], inherit_bindings=False):
 
     def move_to(self, project: Project) -> Workbench:
         """Go on in another project, with the same drafts."""
-        old, self.ui = self.ui, Workbench(self, project)
+        old, self.ui = self.ui, new_workbench(self, project)
         self.ui.take_over(old)
+        self.ui.part(Autosaver).save_now()  # they are in the new journal before they leave the old
+        old.state.timelines, old.state.tentative = {}, None
+        old.part(Autosaver).sync()
         old.shut_down()
         return self.ui
+
+    def lent(self) -> AbstractContextManager[None]:
+        """Give the terminal to another program for a while."""
+        return nullcontext() if self.is_headless else self.suspend()
+
+    def redraw(self) -> None:
+        self.screen.refresh()
 
     def post(self, change: Callable[[], object]) -> None:
         """From any thread: make a change on the interface's, then take the keys that waited for it."""

@@ -1,16 +1,13 @@
-"""Keys and clicks, taken strictly in the order in which they came."""
+"""Takes keys and clicks strictly in the order in which they came."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from flowlets.tui.frame import Frame
+from flowlets.tui.kit.layout import Frame
 from flowlets.tui.kit.views import Dialog
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 CANCEL = ("escape", "ctrl+g", "ctrl+c")
 

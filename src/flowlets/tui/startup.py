@@ -1,23 +1,54 @@
-"""From the first frame, which needs no engine, to an open definition."""
+"""Puts the workbench together, and takes it from the first frame, which needs no engine, to an open definition."""
 
 from __future__ import annotations
 
 import threading
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.project.listing import entries
-from flowlets.tui.disk.memory import recall
-from flowlets.tui.disk.recovery import offer_leftovers
+from flowlets.project.project import Project
+from flowlets.tui.disk.autosave import Autosaver, offer_leftovers, recall
+from flowlets.tui.disk.following import Follower, Watcher
+from flowlets.tui.feed import Feed
+from flowlets.tui.graph.pane import GraphPane
+from flowlets.tui.kit.keymap import Action
 from flowlets.tui.library.pane import LibraryPane
+from flowlets.tui.ops.pane import OpsPane
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.sources.ambiguity import Asker
+from flowlets.tui.versions.pane import VersionsPane
+from flowlets.tui.workbench import Terminal, Workbench
 
 if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+    from flowlets.authoring.scratch import ScratchProject
+
+
+_PANES = (LibraryPane, VersionsPane, OpsPane, GraphPane, PreviewPane)
+PANES = tuple(pane.scope for pane in _PANES)  # in the order of their numbers
+_HERE = Path(__file__).parent
+
+
+def new_workbench(app: Terminal, project: Project, scratch: ScratchProject | None = None) -> Workbench:
+    """Its parts catch up with a change in the order in which they stand here."""
+    parts = (Follower, *_PANES[:-1], Feed, PreviewPane, Asker, Autosaver, Watcher)
+    return Workbench(app, project, scratch, parts, all_actions())
+
+
+@cache
+def all_actions() -> tuple[Action, ...]:
+    """Gather the one table of actions from every module of a feature whose name ends in `actions`."""
+    folders = map(Path, import_module("flowlets.tui").__path__)
+    files = sorted(file for folder in folders for file in folder.glob("*/*actions.py"))
+    modules = (import_module(f"flowlets.tui.{file.parent.name}.{file.stem}") for file in files)
+    return tuple(action for module in modules for action in module.action)
+
 
 _SMALL_LIBRARY = 200  # is listed in full before the engine loads; a larger one could keep the keys waiting
 
@@ -29,14 +60,14 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
         painted.wait(2)
         if len(ui.state.entries) <= _SMALL_LIBRARY:
             with suppress(FlowletsError):  # the pane lists it again, and says what is wrong
-                ui.post(partial(ui.pane(LibraryPane).take, entries(ui.project, archived=True)))
+                ui.post(partial(ui.part(LibraryPane).take, entries(ui.project, archived=True)))
         import_module("flowlets.build.session")  # in this thread alone: imports must not race
 
     def loaded(_: None) -> None:
         memory = recall(ui.memory_file)
         ui.state.trials.update(memory.trials)
         ui.begin()
-        open_any(ui, wanted, memory.last)
+        ui.open_any(wanted, memory.last)
         if wanted and ui.state.draft:
             ui.focus_on("preview" if wanted.kind == "source" else "ops")
         offer_leftovers(ui)
@@ -44,16 +75,3 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
             ui.run(lambda _: scratch.stock(), lambda _: ui.reload())
 
     ui.run(load, loaded, hold=True)
-
-
-def open_any(ui: Workbench, *wanted: Ref | None) -> None:
-    """The first of `wanted` that is there, else the first pipeline, else the first source."""
-    catalog = ui.project.catalog
-    firsts = [Ref(kind, name) for kind in ("pipeline", "source") for name in catalog.names(kind)[:1]]
-    for ref in filter(None, [*wanted, *firsts]):
-        try:
-            return ui.open(ref)
-        except FlowletsError:
-            continue
-    ui.state.timeline = None
-    return None

@@ -1,58 +1,109 @@
-"""What panes, dialogs and actions work through: the open draft, the focus, the dialogs and the tasks."""
+"""Holds what panes, dialogs and actions work through: the open draft, the focus, the dialogs and the tasks."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Trial
+from flowlets.authoring.drafts.loading import load
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
-from flowlets.tui.disk.autosave import Autosaver
-from flowlets.tui.disk.following import Follower
-from flowlets.tui.disk.watcher import Watcher
-from flowlets.tui.features import all_actions, pane_classes
-from flowlets.tui.keymap import Keymap, key_label
+from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import error_view
+from flowlets.tui.kit.keymap import Action, Keymap, key_label
+from flowlets.tui.kit.layout import WIDE, Frame
 from flowlets.tui.kit.lines import Line
-from flowlets.tui.kit.views import Dialog, Pane, View
-from flowlets.tui.layout import WIDE
-from flowlets.tui.sources.ambiguity import Asker
-from flowlets.tui.state import State
-from flowlets.tui.tasks import Task, Tasks
-from flowlets.tui.undo import UndoEntry, UndoStack
+from flowlets.tui.kit.tasks import Task, Tasks
+from flowlets.tui.kit.themes import Theme
+from flowlets.tui.kit.views import Dialog, View
+from flowlets.tui.state import State, UndoEntry, UndoStack
 
 if TYPE_CHECKING:
     from flowlets.authoring.scratch import ScratchProject
-    from flowlets.project.project import Project
-    from flowlets.tui.app import FlowletsApp
+
 
 T = TypeVar("T")
-P = TypeVar("P", bound=Pane)
+P = TypeVar("P", bound="Part")
 
 
-class _Syncing(Protocol):
-    def sync(self) -> None: ...
+class Terminal(Protocol):
+    """What the workbench needs of the application around it."""
+
+    look: Theme
+    frame: Frame
+
+    @property
+    def size(self) -> tuple[int, int]: ...
+    def post(self, change: Callable[[], object]) -> None: ...
+    def copy_to_clipboard(self, text: str) -> None: ...
+    def read_preferences(self) -> None: ...
+    def move_to(self, project: Project) -> Workbench: ...
+    def lent(self) -> AbstractContextManager[None]: ...
+    def redraw(self) -> None: ...
+    def action_suspend_process(self) -> None: ...
+    def exit(self) -> None: ...
+
+
+class Part:
+    """Something that lives as long as the workbench: a pane, or a service such as the autosaver."""
+
+    def __init__(self, ui: Workbench) -> None:
+        self.ui = ui
+
+    def begin(self) -> None:
+        """Called once the engine is loaded."""
+
+    def sync(self) -> None:
+        """Called after every key and every finished task, seen or not: the place to notice changes and start work."""
+
+    def shut_down(self) -> None:
+        """Called when the app ends, or leaves the project."""
+
+
+class Pane(Part, View):
+    name = ""
+    ui: Workbench
+
+    @property
+    def focused(self) -> bool:
+        return self.ui.focus == self.scope and all(dialog.place == "footer" for dialog in self.ui.dialogs)
+
+    def title(self) -> Line:
+        return [(self.name, "title")]
+
+    def wanted_height(self) -> int:
+        """How many rows it could fill, for the panes that share the screen with the preview."""
+        return 0
 
 
 class Workbench:
-    def __init__(self, app: FlowletsApp, project: Project, scratch: ScratchProject | None = None) -> None:
+    def __init__(
+        self,
+        app: Terminal,
+        project: Project,
+        scratch: ScratchProject | None,
+        parts: Sequence[type[Part]],
+        actions: Sequence[Action],
+    ) -> None:
         self.app, self.project, self.scratch = app, project, scratch
         self.ready = False  # the engine is loaded; until then views only draw
         self.state = State()
-        self.keys = Keymap(all_actions())
+        self.keys = Keymap(actions)
         self.tasks = Tasks(app.post)
         self.dialogs: list[Dialog] = []
         self.focus, self.upper, self.zoomed = "library", "ops", False
         self.message: Line = []  # in the footer, until the next key
         self.trail: list[tuple[UndoStack, str]] = []  # where each jump came from
-        self.panes = {pane.scope: pane(self) for pane in pane_classes()}
-        self.autosaver, self.follower = Autosaver(self), Follower(self)
-        self._watcher, self._asker = Watcher(self), Asker(self)
+        self.parts: list[Part] = []
+        for part in parts:  # one may ask for those before it
+            self.parts.append(part(self))
+        self.panes = {part.scope: part for part in self.parts if isinstance(part, Pane)}
         self._errors: set[str] = set()
 
     @property
@@ -89,10 +140,10 @@ class Workbench:
 
     @property
     def side_by_side(self) -> bool:
-        return self.app.size.width >= WIDE and not self.zoomed
+        return self.app.size[0] >= WIDE and not self.zoomed
 
-    def pane(self, kind: type[P]) -> P:
-        return next(pane for pane in self.panes.values() if isinstance(pane, kind))
+    def part(self, kind: type[P]) -> P:
+        return next(part for part in self.parts if isinstance(part, kind))
 
     def focus_on(self, scope: str) -> None:
         self.focus = scope
@@ -101,7 +152,6 @@ class Workbench:
 
     def open(self, ref: Ref, version: str | None = None, select: Selection | None = None, jump: bool = False) -> None:
         """Show a definition with its unsaved edits, or an old version of it, read-only."""
-        from flowlets.authoring.drafts.loading import load
 
         timeline = None if version else self.state.timelines.get(ref)
         if timeline is None:
@@ -110,6 +160,18 @@ class Workbench:
         self.enter(timeline, jump=jump)
         if select:
             self.select(select)
+
+    def open_any(self, *wanted: Ref | None) -> None:
+        """Open the first of `wanted` that is there, else the first pipeline, else the first source."""
+        catalog = self.project.catalog
+        firsts = [Ref(kind, name) for kind in ("pipeline", "source") for name in catalog.names(kind)[:1]]
+        for ref in filter(None, [*wanted, *firsts]):
+            try:
+                return self.open(ref)
+            except FlowletsError:
+                continue
+        self.state.timeline = None
+        return None
 
     def enter(self, timeline: UndoStack, *, jump: bool = False) -> None:
         state = self.state
@@ -204,7 +266,7 @@ class Workbench:
 
     def sync(self) -> None:
         """Let everything catch up with the state. An error here would recur at every key, so each shows once."""
-        parts: list[_Syncing] = [self.follower, *self.dialogs, *self.panes.values(), self._asker, self.autosaver]
+        parts: list[Dialog | Part] = [*self.dialogs, *self.parts]
         for part in parts if self.ready else ():
             try:
                 part.sync()
@@ -216,20 +278,17 @@ class Workbench:
     def begin(self) -> None:
         """Once the engine is loaded."""
         self.ready = True
-        self._watcher.start()
+        for part in self.parts:
+            part.begin()
 
     def take_over(self, other: Workbench) -> None:
-        """Go on with the drafts of `other`, which is left with none."""
+        """Go on with the drafts of `other`."""
         self.keys, self.focus, self.upper = other.keys, other.focus, other.upper
         self.state.timeline, self.state.timelines = other.state.timeline, other.state.timelines
         self.state.trials = other.state.trials
         self.begin()
-        self.autosaver.sync()
-        self.autosaver.flush()
-        other.state.timelines, other.state.tentative = {}, None
-        other.autosaver.sync()
 
     def shut_down(self) -> None:
-        self.autosaver.close()
         self.tasks.close()
-        self._watcher.close()
+        for part in self.parts:
+            part.shut_down()

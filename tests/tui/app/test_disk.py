@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from flowlets.tui.disk.autosave import Autosaver
+
 STEPS = (
     '[[steps]]\nname = "a"\nfrom = "t"\nops = [{ op = "filter", where = "id > 0" }]\n[[steps]]\nname = "b"\nops = []\n'
 )
@@ -112,7 +114,7 @@ async def test_text_that_cannot_be_read_is_offered_again(two, drive, editor):
 async def test_each_app_keeps_its_own_edits_and_offers_only_those_of_ended_ones(two, drive):
     async with drive(two.root, open="pipeline/p") as first:
         await first.keys(LIMIT + "a sort<enter>id<enter>")
-        first.ui.autosaver.flush()
+        first.ui.part(Autosaver).flush()
         async with drive(two.root, open="source/t") as second:
             assert "Unsaved edits" not in second.text
             await second.keys("a<enter>id = 2")

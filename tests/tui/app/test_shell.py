@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from flowlets.tui.features import PANES, all_actions
-from flowlets.tui.keymap import Keymap
+from flowlets.tui.kit.keymap import Keymap
 from flowlets.tui.kit.lines import width_of
-from flowlets.tui.preferences import config_file, config_folder
+from flowlets.tui.kit.preferences import config_file, config_folder
+from flowlets.tui.kit.themes import load_theme, theme_files
 from flowlets.tui.shell.help import key_reference
-from flowlets.tui.themes import load_theme, theme_files
+from flowlets.tui.startup import PANES, all_actions
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowlets.tui.kit.lines import fit
-from flowlets.tui.themes import for_terminal, load_theme
-from flowlets.tui.wire import pen_of, update
+from flowlets.tui.kit.themes import for_terminal, load_theme
+from flowlets.tui.kit.wire import pen_of, update
 
 THEME = load_theme("dark", bundled=True)
 STYLES = st.sampled_from(["", "bold", "accent", "key cursor", "caret", "muted underline", "field"])

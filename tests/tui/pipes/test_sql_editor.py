@@ -1,6 +1,6 @@
 import pytest
 
-from flowlets.tui.pipes.buffer import Buffer
+from flowlets.tui.kit.entry import Buffer
 
 PIPELINE = """params = [{ name = "least", type = "number", default = 2 }]
 

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Ref, same
 from flowlets.authoring.drafts.loading import load
 from flowlets.model.errors import NotFound
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.kit.dialogs import Answer, Question
-from flowlets.tui.kit.diffs import diff_lines
+from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.kit.lines import Line, error_lines, wrap
-from flowlets.tui.startup import open_any
-from flowlets.tui.undo import UndoStack
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.state import UndoStack
+from flowlets.tui.workbench import Part, Workbench
 
 
-class Follower:
+class Follower(Part):
     def __init__(self, ui: Workbench) -> None:
-        self._ui = ui
+        super().__init__(ui)
         self._generation = 0
         self._settings = ui.project.catalog.open(SETTINGS_FILE).text
         self._asked: dict[Ref, Draft] = {}  # what was on disk when a question was last put
 
     def sync(self) -> None:
         # An open form edits the draft that it began with, so the disk waits until it closes.
-        if self._generation != self._ui.state.generation and not self._ui.dialogs and not self._ui.tasks.holding:
-            generation = self._ui.state.generation
-            if all(self._follow(timeline) for timeline in list(self._ui.state.timelines.values())):
+        if self._generation != self.ui.state.generation and not self.ui.dialogs and not self.ui.tasks.holding:
+            generation = self.ui.state.generation
+            if all(self._follow(timeline) for timeline in list(self.ui.state.timelines.values())):
                 self._generation = generation
                 self._follow_settings()
 
@@ -41,14 +38,14 @@ class Follower:
 
     def _follow_settings(self) -> None:
         """The engine is set up by them, time zone and all, so the project is opened anew."""
-        ui = self._ui
+        ui = self.ui
         if ui.project.catalog.open(SETTINGS_FILE).text != self._settings:
             ui.app.move_to(Project(ui.root)).sync()
 
     def _follow(self, timeline: UndoStack) -> bool:
         draft = timeline.now.draft
         try:
-            on_disk = load(self._ui.project, draft.ref)
+            on_disk = load(self.ui.project, draft.ref)
         except NotFound:
             self._gone(timeline)
             return True
@@ -61,12 +58,12 @@ class Follower:
             timeline.moments, timeline.at = UndoStack.starting(replace(on_disk, trial=draft.trial)).moments, 0
         else:
             timeline.take(on_disk, "the change on disk")
-        if timeline is self._ui.state.timeline and (on_disk.broken or not self._ui.message):
-            self._ui.say(f"{draft.title} changed on disk, and {'is broken' if on_disk.broken else 'was reloaded'}.")
+        if timeline is self.ui.state.timeline and (on_disk.broken or not self.ui.message):
+            self.ui.say(f"{draft.title} changed on disk, and {'is broken' if on_disk.broken else 'was reloaded'}.")
         return True
 
     def _gone(self, timeline: UndoStack) -> None:
-        ui, draft = self._ui, timeline.now.draft
+        ui, draft = self.ui, timeline.now.draft
         if draft.unsaved:
             if draft.saved is not None and draft.kind != "source":
                 timeline.rebase(replace(draft, saved=None, version=None))
@@ -74,12 +71,12 @@ class Follower:
             return
         del ui.state.timelines[draft.ref]
         if ui.state.timeline is timeline:
-            open_any(ui)
+            ui.open_any()
 
     def _ask(self, timeline: UndoStack, on_disk: Draft) -> None:
         from flowlets.authoring.drafts.changes import changes
 
-        ui, draft = self._ui, timeline.now.draft
+        ui, draft = self.ui, timeline.now.draft
         self._asked[draft.ref] = on_disk
 
         def body(width: int) -> list[Line]:
@@ -111,3 +108,23 @@ class Follower:
 def _alike(draft: Draft, on_disk: Draft) -> bool:
     unchanged = draft.version == on_disk.version and same(draft.saved, on_disk.saved)
     return unchanged and (draft.unsaved or str(draft.broken) == str(on_disk.broken))
+
+
+class Watcher(Part):
+    def __init__(self, ui: Workbench) -> None:
+        super().__init__(ui)
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="watcher", daemon=True)
+
+    def begin(self) -> None:
+        self._thread.start()
+
+    def shut_down(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join(1)
+
+    def _watch(self) -> None:
+        from flowlets.project.watching import watch
+
+        watch(self.ui.project, lambda: self.ui.post(self.ui.reload), self._stop)

@@ -1,4 +1,4 @@
-"""Unsaved edits on disk, with their undo: a file for each running app, which holds a lock on it while it lives."""
+"""Keeps unsaved edits and their undo on disk: a file for each running app, which locks it while it lives."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, Trial, changed
 from flowlets.disk import explaining, write_file
-from flowlets.tui.undo import UndoEntry, UndoStack
+from flowlets.tui.state import UndoEntry, UndoStack
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

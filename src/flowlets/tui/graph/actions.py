@@ -1,16 +1,15 @@
-"""Adding, changing and looking into the steps of the graph."""
+"""Adds, changes and opens the steps of the graph."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.authoring.drafts.draft import Ref, Selection, Table
+from flowlets.model.errors import FlowletsError
+from flowlets.project.lookup import resolve
+from flowlets.project.version_store import require_version_store
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.dialogs import Item, Picker
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -20,7 +19,7 @@ has_steps = kind_is("pipeline", "fragment")
 def a_step(ui: Workbench) -> str | None:
     if reason := has_steps(ui):
         return reason
-    row = ui.pane(GraphPane).row() if ui.focus == "graph" else None
+    row = ui.part(GraphPane).row() if ui.focus == "graph" else None
     if row and row.inside:
         return f"a fragment is read-only here; {ui.key_for('graph.definition')} opens its definition"
     is_read = row and (row.kind == "source" or row.step is None)
@@ -32,7 +31,7 @@ def a_fragment(ui: Workbench) -> str | None:
 
 
 def _a_definition(ui: Workbench) -> str | None:
-    row = None if a_draft(ui) else ui.pane(GraphPane).row()
+    row = None if a_draft(ui) else ui.part(GraphPane).row()
     found = row and ("${" not in row.stream if row.kind == "source" else row.step and _use(ui))
     return None if found else "put the cursor on a fragment, a flowlet's step or a source"
 
@@ -55,7 +54,7 @@ _CHANGES = [editable, a_step]
 
 @action("graph.add", "Add a step", keys="a", panes="graph", hint="add", needs=[editable, has_steps])
 def add(ui: Workbench) -> None:
-    from flowlets.tui.graph.adding import offer_steps
+    from flowlets.tui.graph.menus import offer_steps
 
     offer_steps(ui)
 
@@ -82,24 +81,24 @@ def edit(ui: Workbench) -> None:
 
 @action("graph.fold", "Expand or collapse the fragment", keys="z", panes="graph", hint="expand", needs=[a_fragment])
 def fold(ui: Workbench) -> None:
-    ui.pane(GraphPane).expanded.symmetric_difference_update([_step(ui)])
+    ui.part(GraphPane).expanded.symmetric_difference_update([_step(ui)])
     ui.select(Selection(_step(ui)))
 
 
 @action("graph.expand", "Expand the fragment", keys="l right", panes="graph", needs=[a_fragment])
 def expand(ui: Workbench) -> None:
-    ui.pane(GraphPane).expanded.add(_step(ui))
+    ui.part(GraphPane).expanded.add(_step(ui))
 
 
 @action("graph.collapse", "Collapse the fragment", keys="h left", panes="graph", needs=[a_fragment])
 def collapse(ui: Workbench) -> None:
-    ui.pane(GraphPane).expanded.discard(_step(ui))
+    ui.part(GraphPane).expanded.discard(_step(ui))
     ui.select(Selection(_step(ui)))
 
 
 @action("graph.fold_all", "Expand or collapse all fragments", keys="Z", panes="graph", needs=[_some_fragment])
 def fold_all(ui: Workbench) -> None:
-    expanded = ui.pane(GraphPane).expanded
+    expanded = ui.part(GraphPane).expanded
     fragments = {step["name"] for step in ui.draft.steps if "fragment" in step}
     if fragments <= expanded:
         expanded.clear()
@@ -112,10 +111,7 @@ def fold_all(ui: Workbench) -> None:
     "graph.definition", "Open its definition", keys="o enter", panes="graph", hint="definition", needs=[_a_definition]
 )
 def definition(ui: Workbench) -> None:
-    from flowlets.project.lookup import resolve
-    from flowlets.project.version_store import require_version_store
-
-    row, use = ui.pane(GraphPane).row(), _use(ui)
+    row, use = ui.part(GraphPane).row(), _use(ui)
     assert row
     if row.kind == "source":
         kind, name = resolve(ui.project, row.stream.removesuffix(".rejects"), ("source", "pipeline"))
@@ -137,14 +133,14 @@ def definition(ui: Workbench) -> None:
     needs=[editable, a_fragment],
 )
 def version(ui: Workbench) -> None:
-    from flowlets.tui.graph.versions import offer_versions
+    from flowlets.tui.graph.menus import offer_versions
 
     offer_versions(ui, _step(ui))
 
 
 @action("graph.connect", "Connect the step to another stream", keys="c", panes="graph", hint="connect", needs=_CHANGES)
 def connect(ui: Workbench) -> None:
-    from flowlets.tui.graph.connecting import offer_inputs
+    from flowlets.tui.graph.menus import offer_inputs
 
     offer_inputs(ui, _step(ui))
 
@@ -199,23 +195,22 @@ def inputs(ui: Workbench) -> None:
 
 @action("graph.mark", "Mark the step, to extract several as a fragment", keys="space", panes="graph", needs=[a_step])
 def mark(ui: Workbench) -> None:
-    pane, names = ui.pane(GraphPane), [step["name"] for step in ui.draft.steps]
+    pane, names = ui.part(GraphPane), [step["name"] for step in ui.draft.steps]
     pane.toggle_mark(name := _step(ui))
     ui.select(Selection(names[min(names.index(name) + 1, len(names) - 1)]))
 
 
 @action("graph.find", "Find a step or stream", keys="/", panes="graph", needs=[a_draft])
 def find(ui: Workbench) -> None:
-    if picture := ui.pane(GraphPane).picture():
+    if picture := ui.part(GraphPane).picture():
         found = {row.stream: Item(row.stream, picture.selection(at), row.detail) for at, row in enumerate(picture.rows)}
         ui.show(Picker("Steps and streams", list(found.values()), ui.select, verb="go there"))
 
 
 def _move(ui: Workbench, by: int) -> None:
     from flowlets.authoring.steps import with_branch_moved, with_step_moved
-    from flowlets.model.errors import FlowletsError
 
-    row, name = ui.pane(GraphPane).row(), _step(ui)
+    row, name = ui.part(GraphPane).row(), _step(ui)
     route = (ui.state.step or {}).get("route")
     try:
         if route and row and row.kind != "step" and not row.event:

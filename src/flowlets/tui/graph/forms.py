@@ -1,9 +1,8 @@
-"""The forms of route and write steps, and of names."""
+"""Makes the forms of route and write steps, and of names."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from flowlets.authoring import steps
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
@@ -17,11 +16,8 @@ from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Text, yes_
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.ops.completion import expression
-from flowlets.tui.ops.context import FormContext
-from flowlets.tui.ops.previewed import PreviewedForm
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.ops.context import FormContext, PreviewedForm
+from flowlets.tui.workbench import Workbench
 
 _MATCHES = {"every branch that matches": "all", "the first that matches": "first"}
 

@@ -1,4 +1,4 @@
-"""The Graph pane: the steps in lanes, with a cursor on a step or a stream."""
+"""Draws pane 4: the steps in lanes, with a cursor on a step or a stream."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.model.errors import FlowletsError
-from flowlets.tui.kit.cursor import Cursor
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
-from flowlets.tui.kit.views import Pane
-from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.kit.views import Cursor
+from flowlets.tui.workbench import Pane, Workbench
 
 if TYPE_CHECKING:
     from flowlets.plan.drawing.rows import DrawingRow
     from flowlets.tui.graph.picture import Picture
-    from flowlets.tui.workbench import Workbench
 
 
 class GraphPane(Pane):
@@ -97,7 +96,7 @@ class GraphPane(Pane):
             return []
         if not picture.rows:
             return empty_state(width, height, "No steps yet.", (self.ui.key_for("graph.add"), "add one"))
-        preview, marked = self.ui.pane(PreviewPane).feed.current(), set(self.marked())
+        preview, marked = self.ui.part(Feed).current(), set(self.marked())
         lanes = picture.lane_width(self.cursor.window(len(picture.rows), height), width)
 
         def line(index: int) -> Line:

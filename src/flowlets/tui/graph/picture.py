@@ -1,20 +1,17 @@
-"""One state of a draft as the lines of the Graph pane."""
+"""Lays out one state of a draft as the lines of the Graph pane."""
 
 from __future__ import annotations
 
 from collections.abc import Container
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.authoring.steps import nodes_of
 from flowlets.plan.drawing.lanes import cells
 from flowlets.plan.drawing.rows import DrawingRow, drawing
+from flowlets.preview.outcome import Preview
 from flowlets.project.badges import Badge, badge_of
+from flowlets.project.project import Project
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
-
-if TYPE_CHECKING:
-    from flowlets.preview.outcome import Preview
-    from flowlets.project.project import Project
 
 _LANE_COLOURS = 6
 _USUAL_COUNT = 5  # cells; so that the notes of most rows end in one place

@@ -1,15 +1,11 @@
-"""Inserting, from either end: the pipeline's, or the flowlet's."""
+"""Starts an insert from either end: the pipeline's, or the flowlet's."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.tui.actions import Actions, editable, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 

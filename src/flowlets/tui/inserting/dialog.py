@@ -1,10 +1,9 @@
-"""The insert dialog: a version, one typed control for each param, and the rows that would result."""
+"""Shows the insert dialog: a version, one typed control for each param, and the rows that would result."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table
 from flowlets.authoring.insert import insertable
@@ -26,15 +25,13 @@ from flowlets.project.versions import Version
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
-from flowlets.tui.library.making import free_ref, name_field, nearest_source
+from flowlets.tui.library.making import nearest_source
 from flowlets.tui.ops import completion
 from flowlets.tui.ops.arguments import argument_fields
-from flowlets.tui.ops.context import FormContext
-from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.tui.undo import UndoStack
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.ops.context import FormContext, PreviewedForm
+from flowlets.tui.saving.flow import free_ref, name_field
+from flowlets.tui.state import UndoStack
+from flowlets.tui.workbench import Workbench
 
 # The dialog's own fields have keys that no param can have.
 _VERSION, _STEP, _PIPELINE, _PLACE, _FROM = ".version", ".step", ".pipeline", ".place", ".from "

@@ -1,1 +1,1 @@
-"""Building blocks: styled lines, panes, lists, forms and dialogs. They know nothing of pipelines."""
+"""The toolkit: styled lines, lists, grids, forms, dialogs and themes. It imports nothing else of the app."""

@@ -1,4 +1,4 @@
-"""The ready-made dialogs: pick one of many, answer a question, read a text."""
+"""Provides the usual dialogs: pick one of many, filter a list, answer a question, read a text."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
-from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, error_lines, fit, plain, spread, width_of, wrap
-from flowlets.tui.kit.views import FAR, Dialog
+from flowlets.tui.kit.views import FAR, Cursor, Dialog, View
 
 Body = str | Sequence[Line] | Callable[[int], Sequence[Line]]  # text to wrap, lines, or lines for a width
 
@@ -221,3 +220,37 @@ def error_view(error: FlowletsError, title: str = "That did not work") -> TextVi
     view = TextView(title, lambda width: error_lines(error, width), text=str(error))
     view.wanted_width = 76
     return view
+
+
+class ListFilter(Dialog):
+    place = "footer"
+
+    def __init__(self, view: View) -> None:
+        self._view, self._entry = view, TextInput(view.query, selected=True)
+
+    def press(self, key: str) -> bool:
+        if key in ("enter", "ctrl+s") or (key == "backspace" and not self._entry.text):
+            self.close()
+        elif key in _STEPS:
+            self._view.move(_STEPS[key])
+        elif self._entry.press(key):
+            self._view.filter(self._entry.text)
+        return True
+
+    def paste(self, text: str) -> None:
+        self._entry.insert(text)
+        self._view.filter(self._entry.text)
+
+    def cancel(self) -> None:
+        self._view.filter("")
+        self.close()
+
+    def hints(self) -> list[tuple[str, str]]:
+        return [("enter", "keep"), ("↓↑", "move"), ("esc", "clear")]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [[("/", "key"), *self._entry.draw(width - 1, focused=True)[0]]]
+
+
+def filtered_title(title: Line, query: str) -> Line:
+    return [*title, (f" /{query}", "warn")] if query else title

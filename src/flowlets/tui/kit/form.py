@@ -1,18 +1,15 @@
-"""A dialog of fields, with suggestions beside them and each error under its field."""
+"""Shows a dialog of fields, with suggestions beside them and each error under its field."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from flowlets.model.errors import FlowletsError, Location, error_context
-from flowlets.tui.kit.cursor import Cursor, marked
+from flowlets.model.job import Job
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
 from flowlets.tui.kit.lines import Line, error_lines, fit, spread, width_of, wrap
-from flowlets.tui.kit.views import Dialog
-
-if TYPE_CHECKING:
-    from flowlets.model.job import Job
+from flowlets.tui.kit.views import Cursor, Dialog, marked
 
 T = TypeVar("T")
 _SIDE = 24  # the least width of the list of suggestions

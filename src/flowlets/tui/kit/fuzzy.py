@@ -1,4 +1,4 @@
-"""Fuzzy matching, for filters, pickers and completion."""
+"""Ranks names by how well they match, for filters, pickers and completion."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Styled lines of text. A span's text is always plain text, never markup; its style is names from the theme."""
+"""Measures, cuts and wraps styled lines. A span's text is never markup; its style is names from the theme."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.segment import Segment
 
 from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError
@@ -135,4 +136,20 @@ def _first_cells(line: Line, width: int) -> Line:
             return [*kept, (set_cell_size(text, width), style)]
         kept.append((text, style))
         width -= size
+    return kept
+
+
+def cells(line: Line, start: int, end: int) -> Line:
+    """The cells of `line` from `start` up to `end`. Half of a wide character becomes a space."""
+    kept: Line = []
+    at = 0
+    for text, style in line:
+        size = cell_len(text)
+        if at + size > start and at < end:
+            if at + size > end:
+                text = Segment(text).split_cells(end - at)[0].text
+            if at < start:
+                text = Segment(text).split_cells(start - at)[1].text
+            kept.append((text, style))
+        at += size
     return kept

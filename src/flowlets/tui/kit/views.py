@@ -1,4 +1,4 @@
-"""What fills a frame on the screen: a pane or a dialog.
+"""Defines what fills a frame on the screen, and a cursor for its rows.
 
 A view is drawn anew after every key, and only the cells that changed are sent. So it holds no picture of its own and
 never asks for a repaint, and `draw` must cost no more than the rows that it shows.
@@ -6,20 +6,41 @@ never asks for a repaint, and `draw` must cost no more than the rows that it sho
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable
+from typing import Literal, Protocol, TypeVar
 
-from flowlets.tui.kit.lines import Line
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.model.errors import FlowletsError
+from flowlets.model.job import Job
+from flowlets.tui.kit.lines import Line, fit, styled
 
 FAR = 10**15  # a move that reaches either end of anything
+
+
+T = TypeVar("T")
+
+
+class Host(Protocol):
+    """What a view needs of the app. A view that needs more declares `ui: Workbench`."""
+
+    def close(self, dialog: Dialog) -> None: ...
+
+    def key_for(self, id: str) -> str: ...
+
+    def run(
+        self,
+        work: Callable[[Job], T],
+        done: Callable[[T], object] | None = None,
+        *,
+        failed: Callable[[FlowletsError], object] | None = None,
+        label: str = "",
+        hold: bool = False,
+    ) -> Job: ...
 
 
 class View:
     scope = ""  # the name by which actions choose this view
     query = ""  # of its filter
-    ui: Workbench
+    ui: Host
 
     def title(self) -> Line:
         """At the left of the top edge."""
@@ -51,27 +72,6 @@ class View:
         return None
 
 
-class Pane(View):
-    name = ""
-
-    def __init__(self, ui: Workbench) -> None:
-        self.ui = ui
-
-    @property
-    def focused(self) -> bool:
-        return self.ui.focus == self.scope and all(dialog.place == "footer" for dialog in self.ui.dialogs)
-
-    def title(self) -> Line:
-        return [(self.name, "title")]
-
-    def sync(self) -> None:
-        """Called after every key and every finished task, seen or not: the place to notice changes and start work."""
-
-    def wanted_height(self) -> int:
-        """How many rows it could fill, for the panes that share the screen with the preview."""
-        return 0
-
-
 class Dialog(View):
     """It takes all keys while it is on top. With a `scope`, those that `press` leaves go to that scope's actions."""
 
@@ -101,3 +101,35 @@ class Dialog(View):
 
     def close(self) -> None:
         self.ui.close(self)
+
+
+class Cursor:
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+        self.top = 0
+
+    def move(self, rows: int, count: int) -> None:
+        self.index = max(0, min(self.index + rows, count - 1))
+
+    def window(self, count: int, height: int) -> range:
+        """The rows to show. It jumps by half a page: scrolling by one would send the whole pane for each key."""
+        self.move(0, count)
+        if not self.top <= self.index < self.top + height:
+            self.top = self.index - height // 2
+        self.top = max(0, min(self.top, count - height))
+        return range(self.top, min(count, self.top + height))
+
+    def draw(self, count: int, row: Callable[[int], Line], width: int, height: int, focused: bool) -> list[Line]:
+        """`row` gives one row, for `width - 1` cells: the first cell is the cursor's mark."""
+        return [marked(row(index), width, index == self.index, focused) for index in self.window(count, height)]
+
+    def position(self, count: int) -> Line:
+        return [(f"{self.index + 1:,} of {count:,}", "muted")] if count else []
+
+
+def marked(line: Line, width: int, chosen: bool, focused: bool) -> Line:
+    if not chosen:
+        return [(" ", ""), *line]
+    if focused:  # quiet colours cannot be read on the cursor's
+        line = [(text, "" if style in ("muted", "faint") else style) for text, style in line]
+    return styled(fit([("▸", "accent"), *line], width), "cursor" if focused else "chosen")

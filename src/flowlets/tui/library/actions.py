@@ -1,24 +1,26 @@
-"""Making, copying, retiring and deleting what the library holds."""
+"""Makes, copies, retires, deletes and checks what the library holds."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flowlets.authoring.drafts.draft import Kind
 from flowlets.model.display import counted
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk, something_open
-from flowlets.tui.kit.dialogs import Answer, Question, confirm
+from flowlets.tui.kit.dialogs import Answer, Question, TextView, confirm
+from flowlets.tui.kit.lines import Line, error_lines, wrap
 from flowlets.tui.library.pane import LibraryPane
-from flowlets.tui.startup import open_any
+from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
-    from flowlets.authoring.drafts.draft import Kind
-    from flowlets.tui.workbench import Workbench
+    from flowlets.build.check import Report
+
 
 action = Actions()
 
 
 def _archived(ui: Workbench) -> bool:
-    entry = ui.pane(LibraryPane).current
+    entry = ui.part(LibraryPane).current
     return entry is not None and entry.state == "archived"
 
 
@@ -120,7 +122,7 @@ def _set_archived(ui: Workbench, archived: bool, said: str) -> None:
 
 @action("library.archived", "Show or hide what is archived", keys="z", panes="library")
 def show_archived(ui: Workbench) -> None:
-    pane = ui.pane(LibraryPane)
+    pane = ui.part(LibraryPane)
     pane.with_archived = not pane.with_archived
     count = sum(entry.state == "archived" for entry in ui.state.entries.values())
     ui.say(f"{'Showing' if pane.with_archived else 'Hiding'} {count} archived.")
@@ -140,12 +142,12 @@ def delete(ui: Workbench) -> None:
     draft = ui.draft
 
     def forget(_: object = None) -> None:
-        ui.pane(LibraryPane).move(1)
+        ui.part(LibraryPane).move(1)
         if ui.draft.ref == draft.ref:
-            ui.pane(LibraryPane).move(-1)
+            ui.part(LibraryPane).move(-1)
         ui.state.timelines.pop(draft.ref, None)
         if ui.draft.ref == draft.ref:
-            open_any(ui)
+            ui.open_any()
         ui.reload()
         ui.say(f"Deleted {draft.title}.")
 
@@ -163,19 +165,18 @@ def delete(ui: Workbench) -> None:
 
 @action("library.next_kind", "Go to the next heading", keys="]", panes="library")
 def next_kind(ui: Workbench) -> None:
-    ui.pane(LibraryPane).move_to_kind(1)
+    ui.part(LibraryPane).move_to_kind(1)
 
 
 @action("library.previous_kind", "Go to the previous heading", keys="[", panes="library")
 def previous_kind(ui: Workbench) -> None:
-    ui.pane(LibraryPane).move_to_kind(-1)
+    ui.part(LibraryPane).move_to_kind(-1)
 
 
 @action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])
 def check(ui: Workbench) -> None:
     from flowlets.authoring.adopt.adoption import hints
     from flowlets.build import check as checking
-    from flowlets.tui.library.report import report_view
 
     ui.run(
         lambda job: (checking.check(ui.project, job), hints(ui.project)),
@@ -183,3 +184,16 @@ def check(ui: Workbench) -> None:
         label="checking",
         hold=True,
     )
+
+
+def report_view(report: Report, hints: list[str]) -> TextView:
+    def body(width: int) -> list[Line]:
+        total = f"{counted(report.files, 'file')}, {counted(len(report.faults), 'fault')}"
+        lines: list[Line] = [[(f"✗ {total}", "error") if report.faults else (f"✓ {total}", "good")]]
+        for error in report.faults:
+            lines += [[], *error_lines(error, width)]
+        for label, notes in (("skipped", report.skipped), ("note", report.outdated), ("hint", hints)):
+            lines += [line for note in notes for line in ([], *wrap(f"{label}: {note}", width, "muted"))]
+        return lines
+
+    return TextView("Check", body)

@@ -1,40 +1,16 @@
-"""New definitions, and copies of old ones. Each begins as an unsaved draft."""
+"""Makes new definitions, and copies of old ones. Each begins as an unsaved draft."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, Draft, Kind, Ref, Table, Trial, changed
-from flowlets.authoring.drafts.saving import rename_pipeline, require_free_id, require_free_name
-from flowlets.model.errors import FlowletsError, Location, error_context
-from flowlets.model.versioned import Versioned
+from flowlets.authoring.drafts.saving import rename_pipeline
+from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.trial_form import MADE_UP, source_choice
-from flowlets.tui.undo import UndoStack
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
-
-_NAMES = {"pipeline": "Letters, digits and _, such as paid_orders."}
-
-
-def name_field(kind: Kind, text: str = "", key: str = "name") -> Text:
-    help = _NAMES.get(kind, "Any words, such as Latest row per key.")
-    return Text(key, None, help, text=text, proposed=True, required=True)
-
-
-def free_ref(ui: Workbench, kind: Kind, name: str, key: str = "name") -> Ref:
-    """Refuses a name that is taken, on disk or by another new draft."""
-    with error_context(Location(keys=(key,))):
-        if kind == "pipeline":
-            require_free_name(ui.project, name)
-        else:
-            require_free_id(ui.project, name)
-        ref = Ref(kind, name if kind == "pipeline" else Versioned.parse({"name": name}).id)
-        if ref.name.lower() in (other.name.lower() for other in ui.state.timelines if other.kind == kind):
-            raise FlowletsError(f"there is an unsaved {kind} of that name", "choose another name")
-    return ref
+from flowlets.tui.saving.flow import free_ref, name_field
+from flowlets.tui.state import UndoStack
+from flowlets.tui.workbench import Workbench
 
 
 def nearest_source(ui: Workbench) -> str | None:

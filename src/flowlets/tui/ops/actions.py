@@ -1,17 +1,13 @@
-"""Adding, editing, moving and deleting ops and params."""
+"""Adds, edits, moves and deletes ops and params."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Selection
 from flowlets.tui.actions import Actions, Reason, a_draft, editable, kind_is
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
 from flowlets.tui.ops.outline import OutlineRow
 from flowlets.tui.ops.pane import OpsPane
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -19,7 +15,7 @@ _STEP_EDITORS = {"sql": "pipes.edit_sql", "flowlet": "ops.reinsert", "ops": "gra
 
 
 def _row(ui: Workbench) -> OutlineRow:
-    return ui.pane(OpsPane).current or OutlineRow("hint")
+    return ui.part(OpsPane).current or OutlineRow("hint")
 
 
 def _on(*kinds: str) -> Reason:
@@ -51,7 +47,7 @@ def edit(ui: Workbench) -> None:
     if row.kind == "step" and not draft.has_steps:
         ui.do("ops.trial")
     elif draft.read_only:
-        ui.show(TextView(f"{draft.title}, read-only", ui.pane(OpsPane).copy() or draft.data.get("description", "")))
+        ui.show(TextView(f"{draft.title}, read-only", ui.part(OpsPane).copy() or draft.data.get("description", "")))
     elif row.kind == "op" and row.step:
         from flowlets.tui.ops.op_form import edit_op
 
@@ -132,7 +128,7 @@ def _move(ui: Workbench, by: int) -> None:
         ui.edit(draft.with_ops(name, listed), f"move {listed[to].get('op')}", Selection(name, to))
     else:
         ui.edit(draft.with_keys(params=listed), f"move the param {listed[to]['name']}")
-        ui.pane(OpsPane).move(by)
+        ui.part(OpsPane).move(by)
 
 
 @action("ops.copy", "Duplicate the op", keys="c", panes="ops", needs=[_on("op")])
@@ -209,4 +205,4 @@ def find(ui: Workbench) -> None:
         label = f"{op.get('op')} {gist(op)}" if op else step["name"]
         return Item(label, row.selection, aside=step["name"] if op and ui.draft.has_steps else "")
 
-    ui.show(Picker("Find", [item(row) for row in ui.pane(OpsPane).rows if row.selection], ui.select, verb="go"))
+    ui.show(Picker("Find", [item(row) for row in ui.part(OpsPane).rows if row.selection], ui.select, verb="go"))

@@ -1,4 +1,4 @@
-"""One typed control for each param."""
+"""Makes one typed control for each param."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from flowlets.authoring.drafts.draft import Table
 from flowlets.model import values
 from flowlets.model.params import Param
 from flowlets.tui.kit.fields import Choice, Completer, Field, Incomplete, Number, Suggestion, Text
+from flowlets.tui.kit.grid import short_type
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.ops.completion import Columns, Options, param_options
-from flowlets.tui.preview.cells import short_type
 
 _HINTS = {"columns": "column, …", "date": "2024-01-05", "timestamp": "2024-01-05 10:00:00", "string": "text"}
 _ALSO_FITS = {"columns": "column", "timestamp": "date"}

@@ -1,4 +1,4 @@
-"""What a field suggests: columns, ${params}, streams and functions."""
+"""Suggests columns, ${params}, streams and functions while a field is typed."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from flowlets.model.names import quote_name
 from flowlets.model.placeholders import SQL_PARTS, escaped
 from flowlets.model.tables import Column
 from flowlets.tui.kit.fields import Completer, Completion, Suggestion, matching
+from flowlets.tui.kit.grid import short_type
 from flowlets.tui.ops.spelling import last_item_start, spell_name
-from flowlets.tui.preview.cells import short_type
 
 Columns = Callable[[], Sequence[Column]]
 Options = Callable[[], Iterable[Suggestion]]

@@ -1,22 +1,22 @@
-"""What a form's fields can refer to at one point of a draft. What is slow to find arrives while the form is open."""
+"""Ties a form to one point of a draft: what its fields can refer to there, and what the preview finds wrong."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.authoring.steps import nodes_of
 from flowlets.engines.instances import binder_of
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.tables import Column
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.fields import Suggestion
-from flowlets.tui.preview.pane import PreviewPane
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.form import Form
+from flowlets.tui.workbench import Workbench
 
 
 class FormContext:
@@ -40,7 +40,7 @@ class FormContext:
         return self.columns_at(Selection(stream=name))
 
     def columns_at(self, point: Selection) -> Sequence[Column]:
-        previewer = self.ui.pane(PreviewPane).feed.previewer
+        previewer = self.ui.part(Feed).previewer
 
         def find(job: Job) -> Sequence[Column]:
             with previewer.looking(job, self.draft) as (subject, reader):
@@ -71,3 +71,43 @@ class FormContext:
             self._found[key] = ()
             self.ui.run(find, lambda found: self._found.update({key: found}), failed=lambda _: None, patience=patience)
         return self._found[key]
+
+
+class PreviewedForm(Form):
+    """Its `change` calls `ui.try_out`. What the preview finds wrong with that shows at its field."""
+
+    ui: Workbench
+    _excused: str | None = None  # an error that the user has chosen to live with
+
+    def problem(self) -> FlowletsError | None:
+        return self.error or self._found()
+
+    def submit(self) -> None:
+        self.sync()
+        if not self.error and (found := self.problem()) and found.cause != self._excused:
+            self._excused = found.cause
+            self.ui.say("That does not work on these rows. Enter again keeps it anyway.", "warn")
+        else:
+            super().submit()
+
+    def _found(self) -> FlowletsError | None:
+        tried = self.ui.state.tentative
+        if not (tried and self.complete and (error := self.ui.state.results_for(tried.draft).error)):
+            return None
+        step, op, keys = tried.draft.locate(error.place.keys)
+        if step not in (None, tried.selection.step) or (op is not None and tried.selection.op not in (None, op)):
+            return None  # it is not this form's error
+        return FlowletsError(
+            error.cause, error.fix, Location(keys=self._located(error, keys if tried.selection.op is not None else ()))
+        )
+
+    def _located(self, error: FlowletsError, keys: tuple[str | int, ...]) -> tuple[str | int, ...]:
+        """The field to blame. Where the error names none, it is the one that holds the text at fault."""
+        if any(field.key in keys for field in self.fields):
+            return keys
+        named = (
+            field.key
+            for field in self.fields
+            if any(stop.text and f"'{stop.text}'" in error.cause for stop in field.stops())
+        )
+        return (key,) if (key := next(named, None)) else ()

@@ -1,4 +1,4 @@
-"""The controls of an op's form, made from its model: each field's role says what it holds, and its type how many."""
+"""Makes an op's controls from its model: each field's role says what it holds, and its type how many."""
 
 from __future__ import annotations
 

@@ -1,11 +1,12 @@
-"""The form that adds or edits one op."""
+"""Finds the place of a new op, and opens the form that adds or edits one."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, same
 from flowlets.authoring.drafts.params import undeclared
+from flowlets.authoring.steps import free_name, stream_at, with_step_added
 from flowlets.model.errors import FlowletsError
 from flowlets.model.placeholders import names_in
 from flowlets.ops.registry import OPS, op_class
@@ -13,14 +14,46 @@ from flowlets.plan.op_tables import parse_op
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.ops.context import FormContext
+from flowlets.tui.ops.context import FormContext, PreviewedForm
 from flowlets.tui.ops.op_fields import OpFields, words_of
-from flowlets.tui.ops.placing import OpPosition, is_intact_flowlet, next_slot
-from flowlets.tui.ops.previewed import PreviewedForm
-from flowlets.tui.undo import UndoEntry
+from flowlets.tui.state import UndoEntry
+from flowlets.tui.workbench import Workbench
 
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+
+class OpPosition(NamedTuple):
+    draft: Draft  # the open one, with a step for the op if that takes a new one
+    step: str
+    position: int
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.step, self.position)
+
+    def filled(self, op: Table, *, replacing: bool = False) -> Draft:
+        return self.draft.with_op(self.step, self.position, op, replacing=replacing)
+
+
+def next_slot(ui: Workbench) -> OpPosition:
+    """After the selected rows. Going on from a flowlet starts a new step, so that the flowlet can still be upgraded."""
+    draft, selection, step = ui.draft, ui.state.selection, ui.state.step or {}
+    if "ops" in step and not (selection.stream and draft.has_steps):
+        position = len(step["ops"]) if selection.op is None else selection.op + 1
+        if position < len(step["ops"]) or not is_intact_flowlet(ui, step):
+            return OpPosition(draft, step["name"], position)
+    stream = stream_at(ui.project, draft, selection)
+    name = free_name(ui.project, draft, f"{stream.rpartition('.')[2].removesuffix('_ops')}_ops")
+    new = {"name": name, "from": stream, "ops": []}
+    return OpPosition(with_step_added(ui.project, draft, new, stream, splice=True), name, 0)
+
+
+def add_op(ui: Workbench, op: Table) -> None:
+    slot = next_slot(ui)
+    ui.edit(slot.filled(op), f"add {op['op']}", slot.selection)
+
+
+def is_intact_flowlet(ui: Workbench, step: Table | None) -> bool:
+    badge = ui.state.badge(step)
+    return badge is not None and badge.state != "edited"
 
 
 def pick_op(ui: Workbench) -> None:

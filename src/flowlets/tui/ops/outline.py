@@ -1,4 +1,4 @@
-"""The rows of the Ops pane: a draft's words, its params, and each step with its ops."""
+"""Lists the rows of the Ops pane: a draft's words, its params, and each step with its ops."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from flowlets.authoring.drafts.draft import INPUT, Draft, Selection, Table
+from flowlets.project.documents import inline
 from flowlets.tui.state import Results
 
 _MOST_DETAILS = 12
@@ -54,8 +55,6 @@ def outline(draft: Draft, results: Results) -> list[OutlineRow]:
 
 
 def _details(step: Table) -> Iterator[str]:
-    from flowlets.project.documents import inline
-
     if "sql" in step:
         yield from step["sql"].strip("\n").expandtabs(2).splitlines()
     elif route := step.get("route"):

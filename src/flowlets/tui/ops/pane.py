@@ -1,19 +1,14 @@
-"""Pane 3. Its cursor is the selection, so the preview shows the rows at whatever op it is on."""
+"""Draws pane 3. Its cursor is the selection, so the preview shows the rows at whatever op it is on."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Selection
 from flowlets.model.display import counted
 from flowlets.project.documents import inline, section
-from flowlets.tui.kit.cursor import Cursor, marked
 from flowlets.tui.kit.lines import Line, empty_state, error_lines
-from flowlets.tui.kit.views import Pane
+from flowlets.tui.kit.views import Cursor, marked
 from flowlets.tui.ops.outline import OutlineRow, outline
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Pane, Workbench
 
 
 class OpsPane(Pane):

@@ -1,9 +1,9 @@
-"""The form for one param."""
+"""Opens the form for one param."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from flowlets.authoring.drafts.draft import Draft, Table, changed
 from flowlets.authoring.drafts.params import with_param
@@ -16,9 +16,7 @@ from flowlets.tui.kit.form import Form
 from flowlets.tui.ops import spelling
 from flowlets.tui.ops.arguments import argument_completer, read_argument, spell_argument
 from flowlets.tui.ops.context import FormContext
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _TRIED = "try with"
 _TYPES = {

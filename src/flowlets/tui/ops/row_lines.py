@@ -1,21 +1,16 @@
-"""How each row of the Ops pane looks."""
+"""Draws each row of the Ops pane."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import FLOWLET_INPUT, INPUT, Table
 from flowlets.plan.op_tables import gist
 from flowlets.project.documents import inline
-from flowlets.tui.bars import badge_line
+from flowlets.tui.kit.highlight import coloured
 from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
-from flowlets.tui.kit.sql_styles import coloured
 from flowlets.tui.ops.arguments import spell_argument
 from flowlets.tui.ops.outline import OutlineRow
-from flowlets.tui.state import Count, Results
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.state import Count, Results, badge_line
+from flowlets.tui.workbench import Workbench
 
 _MOST = 400  # characters of a row that could ever show
 

@@ -1,4 +1,4 @@
-"""How an op's lists, orderings and values are typed in one line, and read back."""
+"""Writes an op's lists, orderings and values as one line of text, and reads them back."""
 
 from __future__ import annotations
 

@@ -1,9 +1,8 @@
-"""The form for what a flowlet or fragment is tried on, and the one for a draft's words."""
+"""Opens the form for what a flowlet or fragment is tried on, and the one for a draft's words."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft
 from flowlets.model.params import Param
@@ -12,11 +11,8 @@ from flowlets.model.versioned import Versioned
 from flowlets.tui.kit.fields import Choice, Field, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops.arguments import argument_fields
-from flowlets.tui.ops.context import FormContext
-from flowlets.tui.ops.previewed import PreviewedForm
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.ops.context import FormContext, PreviewedForm
+from flowlets.tui.workbench import Workbench
 
 MADE_UP = "made-up rows"
 

@@ -1,13 +1,9 @@
-"""What is done with a pipeline as a whole, with its SQL steps, and with stored sources."""
+"""Binds what is done with a pipeline as a whole, with its SQL steps, and with stored sources."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.tui.actions import Actions, Reason, editable, kind_is, on_disk
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 

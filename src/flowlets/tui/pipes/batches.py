@@ -1,21 +1,17 @@
-"""Putting a file into a stored source, and taking a batch out again."""
+"""Puts a file into a stored source, and takes a batch out again."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from flowlets.build.batches import batches, retract
 from flowlets.build.ingest import Ingested, ingest
 from flowlets.connectors.store.log import Batch
 from flowlets.model.display import counted
 from flowlets.tui.kit.dialogs import Item, Picker, confirm
-from flowlets.tui.kit.fields import Suggestion, Text, one_of
+from flowlets.tui.kit.fields import Suggestion, Text, as_path, file_path, one_of
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import as_path, file_path
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def open_ingest_form(ui: Workbench, source: str) -> None:

@@ -1,8 +1,6 @@
-"""Publishing and materializing the open pipeline, and choosing its engine."""
+"""Publishes and materializes the open pipeline, and switches its engine."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.publish import publish
 from flowlets.build.materialize import materialize
@@ -15,9 +13,7 @@ from flowlets.tui.kit.fields import Field, Text, yes_no
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.pipes.targets import Targets
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def open_publish_form(ui: Workbench) -> None:

@@ -1,10 +1,9 @@
-"""A whole run from the app: on either engine, writing the pipeline's files, with progress and a way to stop it."""
+"""Runs a whole pipeline on either engine, writing its files, with progress and a way to stop it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft
 from flowlets.build.running import export, running
@@ -16,14 +15,11 @@ from flowlets.model.params import Param
 from flowlets.model.pipeline import EngineName
 from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import Body, TextView
-from flowlets.tui.kit.fields import Choice, Field, Text
+from flowlets.tui.kit.fields import Choice, Field, Text, as_path, file_path
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.ops.arguments import argument_fields, argument_options
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _ROWS_SHOWN = 100
 _ENGINE, _FILE = "run on", "result to"  # with a space, so that no param has these keys

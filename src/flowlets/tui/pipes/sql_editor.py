@@ -1,31 +1,30 @@
-"""The editor of a SQL step. The preview follows the typing, and an error is marked where it lies."""
+"""Edits a SQL step, with suggestions. The preview follows the typing, and an error is marked where it lies."""
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.model.errors import FlowletsError
-from flowlets.tui.frame import cells
-from flowlets.tui.kit.cursor import Cursor, marked
-from flowlets.tui.kit.fields import Completion
-from flowlets.tui.kit.lines import Line, crop, error_lines, fit, plain, spread, width_of
-from flowlets.tui.kit.sql_styles import coloured
-from flowlets.tui.kit.views import Dialog
+from flowlets.model.tables import Column
+from flowlets.plan.sql.reads import mentions
+from flowlets.preview.conditions import column_sql
+from flowlets.tui.kit.entry import Buffer
+from flowlets.tui.kit.fields import Completion, Suggestion, matching
+from flowlets.tui.kit.highlight import CLAUSES, coloured
+from flowlets.tui.kit.lines import Line, cells, crop, error_lines, fit, plain, spread, width_of
+from flowlets.tui.kit.views import Cursor, Dialog, marked
+from flowlets.tui.ops.completion import expression
 from flowlets.tui.ops.context import FormContext
-from flowlets.tui.pipes.buffer import Buffer
-from flowlets.tui.pipes.sql_completion import complete_sql
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _CHOOSING = {"ctrl+n": 1, "down": 1, "ctrl+p": -1, "up": -1}
 _LEAST_ROWS = 7
 
 
 class SqlEditor(Dialog):
+    ui: Workbench
     place = "top"
 
     def __init__(self, ui: Workbench, step: str) -> None:
@@ -178,3 +177,40 @@ def _restyled(line: Line, start: int, end: int, style: str) -> Line:
         spans += [(text[:first], own), (text[first:last], style), (text[last:], own)]
         at += len(text)
     return spans
+
+
+_PARAM = re.compile(r"\{\{\s*(\w*)$")
+_STREAM = re.compile(r"""\b(?:from|join)\s+("[^"]*|[\w.]*)$""", re.IGNORECASE)
+
+
+def complete_sql(context: FormContext, sql: str, caret: int) -> Completion:
+    typed = sql[:caret]
+    if begun := _PARAM.search(typed):
+        params = [
+            Suggestion(f"{{{{ {param['name']} }}}}", param["type"], param["name"]) for param in context.draft.params
+        ]
+        return Completion(begun.start(), matching(begun[1], params))
+    if not typed or coloured(typed)[-1][1] in ("faint", "string"):
+        return Completion(0, [])
+    if begun := _STREAM.search(typed):
+        streams = [
+            suggestion._replace(text=column_sql(suggestion.text), label=suggestion.text)
+            for suggestion in context.streams()
+        ]
+        return Completion(begun.start(1), matching(begun[1].lstrip('"'), streams))
+    line = "".join(text if style != "faint" else " " * len(text) for text, style in coloured(typed)).rpartition("\n")[2]
+    found = expression(lambda: columns_read(context, sql), (), context.functions)(line)
+    word = line[found.start :].upper()
+    clauses = [Suggestion(clause, "keyword") for clause in CLAUSES if word and clause.startswith(word)]
+    exact = [
+        suggestion
+        for suggestion in found.suggestions
+        if suggestion.label.upper().startswith(word) and suggestion.detail != "function"
+    ]
+    rest = [suggestion for suggestion in found.suggestions if suggestion not in exact]
+    return Completion(caret - len(word), [*exact, *clauses, *rest])
+
+
+def columns_read(context: FormContext, sql: str) -> list[Column]:
+    streams = dict.fromkeys(mention.name for mention in mentions(sql))
+    return list(dict.fromkeys(column for stream in streams for column in context.columns_of(stream)))

@@ -1,4 +1,4 @@
-"""The keys of the list of targets."""
+"""Binds the keys of the list of targets."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, cast
 
 from flowlets.tui.actions import Actions, Shell
 from flowlets.tui.kit.dialogs import confirm
+from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
     from flowlets.tui.pipes.targets import Targets
-    from flowlets.tui.workbench import Workbench
+
 
 action = Actions()
 

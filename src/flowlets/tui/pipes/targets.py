@@ -1,25 +1,22 @@
-"""Every materialized pipeline: how its target is kept, and whether it is up to date."""
+"""Lists every materialized pipeline: how its target is kept, and whether it is up to date."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.build.materialize import Status, refresh, statuses, verify
 from flowlets.model.job import Job
-from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.lines import Line, fit, spread, wrap
-from flowlets.tui.kit.views import Dialog
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.views import Cursor, Dialog
+from flowlets.tui.workbench import Workbench
 
 _STATES = {"current": ("✓ current", "good"), "behind": ("↓ behind", "warn"), "failed": ("✗ failed", "error")}
 _DETAIL_ROWS = 5
 
 
 class Targets(Dialog):
+    ui: Workbench
     scope = "targets"
     wanted_width = 96
 

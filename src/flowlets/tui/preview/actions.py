@@ -1,38 +1,33 @@
-"""Looking at the rows."""
+"""Moves through the rows, and opens a cell or a row."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.tui.actions import Actions
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
+from flowlets.tui.kit.grid import short_type
 from flowlets.tui.kit.views import FAR
-from flowlets.tui.preview.cells import short_type
-from flowlets.tui.preview.needs import a_cell, some_rows
-from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.preview.pane import PreviewPane, a_cell, some_rows
 from flowlets.tui.preview.profile_tab import profile_lines
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
 
 def _sideways(name: str, text: str, keys: str, columns: int) -> None:
-    action(f"preview.{name}", text, keys=keys, panes="preview")(lambda ui: ui.pane(PreviewPane).tab.move(0, columns))
+    action(f"preview.{name}", text, keys=keys, panes="preview")(lambda ui: ui.part(PreviewPane).tab.move(0, columns))
 
 
 def _turn(name: str, keys: str, by: int) -> None:
     @action(f"preview.{name}_tab", f"Show the {name} tab", keys=keys, panes="preview", hint="tabs")
     def turn(ui: Workbench) -> None:
-        pane = ui.pane(PreviewPane)
+        pane = ui.part(PreviewPane)
         pane.switch(pane.tabs[(pane.tabs.index(pane.tab) + by) % len(pane.tabs)])
 
 
 def _tab(index: int, name: str, text: str, keys: str) -> None:
     @action(f"preview.{name}", f"Show {text}, or the rows again", keys=keys, panes="preview")
     def show(ui: Workbench) -> None:
-        pane = ui.pane(PreviewPane)
+        pane = ui.part(PreviewPane)
         pane.switch(pane.rows if pane.tab is pane.tabs[index] else pane.tabs[index])
 
 
@@ -51,17 +46,17 @@ _tab(3, "diff", "what the op changed", "~")
 def open_cell(ui: Workbench) -> None:
     from flowlets.tui.preview.details import cell_view
 
-    ui.show(cell_view(ui.pane(PreviewPane).rows))
+    ui.show(cell_view(ui.part(PreviewPane).rows))
 
 
 def _a_profile(ui: Workbench) -> str | None:
-    pane = ui.pane(PreviewPane)
+    pane = ui.part(PreviewPane)
     return None if pane.tab is pane.profile and pane.profile.profile() else "show the profile first"
 
 
 @action("preview.histogram", "Open the column's histogram", keys="enter", panes="preview", needs=[_a_profile])
 def open_histogram(ui: Workbench) -> None:
-    pane = ui.pane(PreviewPane)
+    pane = ui.part(PreviewPane)
     if (profile := pane.profile.profile()) and (column := pane.profile.column()) and pane.feed.rows:
         basis = "" if pane.feed.rows.basis == "exact" else f"  ({pane.feed.rows.basis})"
         ui.show(TextView(f"{column.name}  {column.type}{basis}", lambda width: profile_lines(profile, width)))
@@ -71,12 +66,12 @@ def open_histogram(ui: Workbench) -> None:
 def open_row(ui: Workbench) -> None:
     from flowlets.tui.preview.details import show_row
 
-    show_row(ui.pane(PreviewPane))
+    show_row(ui.part(PreviewPane))
 
 
 @action("preview.find", "Find a column", keys="/", panes="preview", needs=[some_rows])
 def find_column(ui: Workbench) -> None:
-    pane = ui.pane(PreviewPane)
+    pane = ui.part(PreviewPane)
     columns = pane.feed.rows.columns if pane.feed.rows else ()
 
     def go(name: str) -> None:
@@ -91,4 +86,4 @@ def find_column(ui: Workbench) -> None:
 def go_to_row(ui: Workbench) -> None:
     from flowlets.tui.preview.details import row_number_form
 
-    ui.show(row_number_form(ui.pane(PreviewPane).rows))
+    ui.show(row_number_form(ui.part(PreviewPane).rows))

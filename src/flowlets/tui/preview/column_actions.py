@@ -1,19 +1,17 @@
-"""Making an op from the column under the cursor."""
+"""Makes an op from the column under the cursor."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Table
-from flowlets.tui.actions import Actions, editable
+from flowlets.model.errors import FlowletsError, Location
+from flowlets.tui.actions import Actions, Handler, editable
 from flowlets.tui.kit.dialogs import Item, Picker
-from flowlets.tui.preview.needs import a_column, the_selected_rows
-from flowlets.tui.preview.pane import PreviewPane
-
-if TYPE_CHECKING:
-    from flowlets.tui.actions import Handler
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.form import Form
+from flowlets.tui.preview.pane import PreviewPane, a_column, the_selected_rows
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -33,7 +31,7 @@ def filter_rows(ui: Workbench) -> None:
     from flowlets.model.placeholders import escaped
     from flowlets.preview.conditions import column_sql, conditions_for
 
-    pane = ui.pane(PreviewPane)
+    pane = ui.part(PreviewPane)
     column = pane.tab.column()
     assert column
     value = pane.rows.value() if pane.tab is pane.rows and pane.rows.has_cell() else None
@@ -74,12 +72,9 @@ def dedupe(ui: Workbench) -> None:
 
 @_on_a_column("rename", "Rename the column", "r", "rename")
 def rename(ui: Workbench) -> None:
-    from flowlets.model.errors import FlowletsError, Location
     from flowlets.model.placeholders import escaped
-    from flowlets.tui.kit.fields import Text
-    from flowlets.tui.kit.form import Form
 
-    pane, old = ui.pane(PreviewPane), _name(ui)
+    pane, old = ui.part(PreviewPane), _name(ui)
     column, rows = pane.tab.column(), pane.feed.rows
     assert column and rows
 
@@ -108,7 +103,7 @@ def derive(ui: Workbench) -> None:
 def _name(ui: Workbench) -> str:
     from flowlets.model.placeholders import escaped
 
-    column = ui.pane(PreviewPane).tab.column()
+    column = ui.part(PreviewPane).tab.column()
     assert column
     return escaped(column.name)
 
@@ -124,7 +119,7 @@ def _sort(ui: Workbench, term: object) -> None:
 
 def _selected_op(ui: Workbench) -> Table:
     """If a column key may change it, which it may not in a flowlet's step."""
-    from flowlets.tui.ops.placing import is_intact_flowlet
+    from flowlets.tui.ops.op_form import is_intact_flowlet
 
     step, op, stream = ui.state.selection
     if stream or op is None or op < 0 or is_intact_flowlet(ui, ui.state.step):
@@ -139,7 +134,7 @@ def _replace(ui: Workbench, op: Table) -> None:
 
 
 def _add(ui: Workbench, op: Table, remark: str = "") -> None:
-    from flowlets.tui.ops.placing import add_op
+    from flowlets.tui.ops.op_form import add_op
 
     add_op(ui, op)
     ui.say(f"Added {op['op']}. {remark or ui.key_for('draft.undo') + ' undoes it.'}")

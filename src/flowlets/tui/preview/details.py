@@ -1,23 +1,20 @@
-"""A closer look at one cell or one row."""
+"""Shows one cell or one row in full."""
 
 from __future__ import annotations
 
 import json
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.grid import value_line
 from flowlets.tui.kit.lines import Line, folded, plain
-from flowlets.tui.preview.cells import value_line
-
-if TYPE_CHECKING:
-    from flowlets.tui.preview.pane import PreviewPane
-    from flowlets.tui.preview.tabs import RowsTab
+from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.preview.tabs import RowsTab
 
 _MOST_SHOWN = 200_000  # characters; copying takes them all
 _JSON_PARTS = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s"{}\[\],:]+')

@@ -1,19 +1,20 @@
-"""The Diff tab: what the selected op, or the whole step, did to its input."""
+"""Shows what the selected op, or the whole step, did to its input."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
+from flowlets.preview.rows import Page, PreviewRows
+from flowlets.tui.feed import Feed
+from flowlets.tui.kit.grid import value_line
 from flowlets.tui.kit.lines import Line, folded, joined
-from flowlets.tui.preview.cells import value_line
 from flowlets.tui.preview.tabs import GridTab, RowCells
 
 if TYPE_CHECKING:
     from flowlets.preview.diff import Diff
     from flowlets.preview.reader import PreviewReader
-    from flowlets.preview.rows import Page, PreviewRows
-    from flowlets.tui.preview.feed import Feed
+
 
 _MARKS = {"-": "removed", "+": "added", "~": "changed"}  # each is also the name of its style
 _GAP = ("  ", "")

@@ -1,4 +1,4 @@
-"""Taking rows out of the preview: into a file, or onto the clipboard."""
+"""Takes rows out of the preview: into a file, or onto the clipboard."""
 
 from __future__ import annotations
 
@@ -6,25 +6,22 @@ import csv
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.job import Job
 from flowlets.model.names import to_identifier
 from flowlets.preview.export import export
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import confirm
-from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.fields import Text, as_path, file_path
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import as_path, file_path
 from flowlets.tui.preview.pane import PreviewPane
-
-if TYPE_CHECKING:
-    from flowlets.model.job import Job
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def export_form(ui: Workbench) -> Form:
-    feed, draft, selection = ui.pane(PreviewPane).feed, ui.draft, ui.state.selection
+    feed, draft, selection = ui.part(Feed), ui.draft, ui.state.selection
 
     def write(path: Path, job: Job) -> str:
         with feed.previewer.looking(job, draft) as (subject, reader):

@@ -1,22 +1,16 @@
-"""The Preview pane: its tabs, and what it says about the rows that they show."""
+"""Draws pane 5: its tabs, and what it says about the rows that they show."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
 from flowlets.preview.errors import NoSteps
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.lines import Line, empty_state, joined, width_of, wrap
-from flowlets.tui.kit.views import Pane
 from flowlets.tui.preview.diff_tab import DiffTab
-from flowlets.tui.preview.feed import Feed
 from flowlets.tui.preview.profile_tab import ProfileTab
-from flowlets.tui.preview.sql_tab import SqlTab
-from flowlets.tui.preview.tabs import RowsTab, Tab
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.preview.tabs import RowsTab, SqlTab, Tab
+from flowlets.tui.workbench import Pane, Workbench
 
 _DOT = (" · ", "muted")
 _ROOM_FOR_TABS = 50  # cells; a narrower pane names only the tab in view
@@ -28,7 +22,7 @@ class PreviewPane(Pane):
 
     def __init__(self, ui: Workbench) -> None:
         super().__init__(ui)
-        self.feed = Feed(ui)
+        self.feed = ui.part(Feed)
         self.rows = RowsTab(self.feed)
         self.profile = ProfileTab(self.feed)
         self.tabs: list[Tab] = [self.rows, SqlTab(self.feed), self.profile, DiffTab(self.feed)]
@@ -44,7 +38,6 @@ class PreviewPane(Pane):
             tab.go_to(column.name)
 
     def sync(self) -> None:
-        self.feed.sync()
         self.rows.sync()
         if self.tab is not self.rows:
             self.tab.sync()
@@ -125,3 +118,21 @@ class PreviewPane(Pane):
         lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
         lines += wrap(f"fix: {fix}", width - 2) if fix else []
         return [[(" ", ""), *line] for line in lines[:most]]
+
+
+def some_rows(ui: Workbench) -> str | None:
+    return None if ui.part(Feed).rows else "no rows are shown"
+
+
+def a_column(ui: Workbench) -> str | None:
+    return some_rows(ui) or (None if ui.part(PreviewPane).tab.column() else "put the cursor on a column")
+
+
+def a_cell(ui: Workbench) -> str | None:
+    pane = ui.part(PreviewPane)
+    return None if pane.tab is pane.rows and pane.rows.has_cell() else "put the cursor on a cell of the rows"
+
+
+def the_selected_rows(ui: Workbench) -> str | None:
+    feed = ui.part(Feed)
+    return "mend the error first" if feed.error else "the rows are on their way" if feed.pending else some_rows(ui)

@@ -1,4 +1,4 @@
-"""The Profile tab: one line for each column, and for one column its whole histogram."""
+"""Shows one line of figures for each column, and for one column its whole histogram."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
+from flowlets.model.job import Job
 from flowlets.model.tables import Column
-from flowlets.tui.kit.cursor import Cursor, marked
+from flowlets.preview.rows import PreviewRows
+from flowlets.tui.feed import Feed
+from flowlets.tui.kit.grid import short_type, value_line
 from flowlets.tui.kit.lines import Line, crop, fit, joined, width_of
-from flowlets.tui.preview.cells import short_type, value_line
+from flowlets.tui.kit.views import Cursor, marked
 from flowlets.tui.preview.tabs import Tab
 
 if TYPE_CHECKING:
-    from flowlets.model.job import Job
     from flowlets.preview.profile import Bar, Profile
     from flowlets.preview.reader import PreviewReader
-    from flowlets.preview.rows import PreviewRows
-    from flowlets.tui.preview.feed import Feed
+
 
 _HEIGHTS = " ▁▂▃▄▅▆▇"  # no full block, which would run into the line above
 _SPARK = 12
@@ -49,7 +50,7 @@ class ProfileTab(Tab):
             self.go_to(column.name if column else "")
         if rows is None or self._measuring:
             return
-        reach, at = self.feed.ui.app.size.height, self.cursor.index
+        reach, at = self.feed.ui.app.size[1], self.cursor.index
         near = sorted(range(max(at - reach, 0), min(at + reach, len(rows.columns))), key=lambda index: abs(index - at))
         if column := next((column for index in near if (column := rows.columns[index]) not in self._profiles), None):
             self._measuring = self.feed.ask(

@@ -1,16 +1,12 @@
-"""Asking where rows went, and taking them out."""
+"""Asks where rows went, and takes them out."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.tui.actions import Actions, a_draft
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import TextView
-from flowlets.tui.preview.needs import a_cell, the_selected_rows
-from flowlets.tui.preview.pane import PreviewPane
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.preview.pane import PreviewPane, a_cell, the_selected_rows
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -48,10 +44,10 @@ def export_rows(ui: Workbench) -> None:
 def copy_rows(ui: Workbench) -> None:
     from flowlets.tui.preview.exporting import copy_in_view
 
-    copy_in_view(ui.pane(PreviewPane))
+    copy_in_view(ui.part(PreviewPane))
 
 
 @action("preview.notices", "Show what reading the sources noticed", keys="N", panes="preview")
 def notices(ui: Workbench) -> None:
-    preview = ui.pane(PreviewPane).feed.preview
+    preview = ui.part(Feed).preview
     ui.show(TextView("Notices", "\n\n".join(preview.notices if preview else ()) or "There are none."))

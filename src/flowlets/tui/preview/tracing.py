@@ -1,28 +1,23 @@
-"""The question "Where did this row go?", and its answer."""
+"""Asks "Where did this row go?", and shows the answer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.model.errors import Location, error_context
+from flowlets.model.job import Job
+from flowlets.model.tables import Column
 from flowlets.preview.conditions import conditions_for
 from flowlets.preview.trace import Finding, trace
-from flowlets.tui.kit.cursor import Cursor
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, fit, plain, spread, wrap
-from flowlets.tui.kit.views import Dialog
+from flowlets.tui.kit.views import Cursor, Dialog
 from flowlets.tui.ops.completion import expression
 from flowlets.tui.preview.pane import PreviewPane
-
-if TYPE_CHECKING:
-    from flowlets.model.job import Job
-    from flowlets.model.tables import Column
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def trace_form(ui: Workbench) -> Form:
-    pane, draft = ui.pane(PreviewPane), ui.draft
+    pane, draft = ui.part(PreviewPane), ui.draft
     on_a_cell = ui.focus == "preview" and pane.tab is pane.rows and pane.rows.has_cell()
     column = pane.rows.column() if on_a_cell else None
     proposal = conditions_for(column, pane.rows.value())[0][1] if column else pane.traced
@@ -51,6 +46,7 @@ def trace_form(ui: Workbench) -> Form:
 
 
 class Trail(Dialog):
+    ui: Workbench
     scope = "trail"
     wanted_width = 110
 

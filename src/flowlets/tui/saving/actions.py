@@ -1,15 +1,13 @@
-"""Save, undo, redo, and the editor."""
+"""Binds save, undo, redo and the editor to keys."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from flowlets.tui.actions import Actions, editable, on_disk, something_open
 from flowlets.tui.kit.dialogs import TextView
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.highlight import diff_lines
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -59,7 +57,6 @@ def editor(ui: Workbench) -> None:
 @action("draft.changes", "Show the unsaved changes", keys="%", needs=[_unsaved])
 def show_changes(ui: Workbench) -> None:
     from flowlets.authoring.drafts.changes import changes
-    from flowlets.tui.kit.diffs import diff_lines
 
     found = changes(ui.draft.saved or {}, ui.draft.data)
     ui.show(TextView(f"Unsaved changes of {ui.draft.title}", lambda width: diff_lines(found, width)))

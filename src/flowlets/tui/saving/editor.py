@@ -1,4 +1,4 @@
-"""The round trip through $EDITOR."""
+"""Edits a definition as text, in $EDITOR."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ import shlex
 import shutil
 import signal
 import subprocess
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.as_text import data_in, text_of
 from flowlets.authoring.drafts.loading import file_for
@@ -19,9 +17,7 @@ from flowlets.model.errors import FlowletsError, Key, Location
 from flowlets.project.documents import read_text
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.lines import error_lines
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "joe")
 
@@ -49,7 +45,7 @@ def run_editor(ui: Workbench, path: Path, line: int | None = None) -> None:
         raise FlowletsError(f"cannot start the editor {command!r}", "set EDITOR in your shell")
     at = [f"+{line}"] if line and Path(words[0]).name in _TAKE_A_LINE else []
     with explaining("start", words[0]):
-        with nullcontext() if ui.app.is_headless else ui.app.suspend():
+        with ui.app.lent():
             ended = _run([*words, *at, str(path.absolute())])
         if isinstance(ended, OSError):
             raise ended

@@ -1,27 +1,31 @@
-"""Saving the open draft: what is asked before, and what is offered after."""
+"""Saves the open draft: names it, finds it a project, asks what must be asked before, and offers what follows."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from flowlets.authoring.drafts.changes import changes
-from flowlets.authoring.drafts.draft import Draft
-from flowlets.authoring.drafts.saving import readers_of, save_draft
+from flowlets.authoring.drafts.draft import Draft, Kind, Ref, changed
+from flowlets.authoring.drafts.from_source import as_flowlet, as_pipeline, columns_named
+from flowlets.authoring.drafts.saving import readers_of, require_free_id, require_free_name, save_draft
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
+from flowlets.model.versioned import Versioned
 from flowlets.project.listing import uses
+from flowlets.project.project import SETTINGS_FILE, Project
+from flowlets.tui.disk.following import Follower
 from flowlets.tui.kit.dialogs import Answer, Question
-from flowlets.tui.kit.diffs import diff_lines
-from flowlets.tui.kit.fields import Field, Text
+from flowlets.tui.kit.fields import Field, Suggestion, Text, as_path, file_path
 from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.undo import UndoStack
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.ops import completion, spelling
+from flowlets.tui.state import UndoStack
+from flowlets.tui.workbench import Workbench
 
 Then = Callable[["Workbench"], object] | None
 _MOST_CHANGES = 8
@@ -44,17 +48,13 @@ def save(ui: Workbench, then: Then = None) -> None:
     timeline, draft = ui.state.timeline, ui.draft
     assert timeline
     if ui.scratch:
-        from flowlets.tui.sources.keeping import open_keep_form
-
         open_keep_form(ui, lambda ui: save(ui, then))
     elif ui.read_only:
         keep = f"to keep your edits, use `{ui.key_for('draft.text')}`, then {ui.key_for('app.write')}"
         raise FlowletsError(f"you may not write to {ui.root}", keep)
     elif draft.kind == "source":
-        from flowlets.tui.sources.keeping import ask_how_to_keep
-
         ask_how_to_keep(ui, then)
-    elif not ui.follower.settled(timeline):
+    elif not ui.part(Follower).settled(timeline):
         return
     elif draft.is_versioned:
         _ask_for_message(ui, timeline, then)
@@ -160,3 +160,95 @@ def _review(ui: Workbench, timeline: UndoStack, readers: Mapping[str, FlowletsEr
 
     answers = [Answer("s", "save", lambda: _write(ui, timeline, then)), Answer("n", "not now")]
     ui.show(Question(f"Save {draft.name}?", body, answers))
+
+
+_NAMES = {"pipeline": "Letters, digits and _, such as paid_orders."}
+
+
+def name_field(kind: Kind, text: str = "", key: str = "name") -> Text:
+    help = _NAMES.get(kind, "Any words, such as Latest row per key.")
+    return Text(key, None, help, text=text, proposed=True, required=True)
+
+
+def free_ref(ui: Workbench, kind: Kind, name: str, key: str = "name") -> Ref:
+    """Refuses a name that is taken, on disk or by another new draft."""
+    with error_context(Location(keys=(key,))):
+        if kind == "pipeline":
+            require_free_name(ui.project, name)
+        else:
+            require_free_id(ui.project, name)
+        ref = Ref(kind, name if kind == "pipeline" else Versioned.parse({"name": name}).id)
+        if ref.name.lower() in (other.name.lower() for other in ui.state.timelines if other.kind == kind):
+            raise FlowletsError(f"there is an unsaved {kind} of that name", "choose another name")
+    return ref
+
+
+def ask_how_to_keep(ui: Workbench, then: Then) -> None:
+    answers = [
+        Answer("f", "a flowlet, to use on any rows", lambda: _open_form(ui, "flowlet", then)),
+        Answer("p", f"a pipeline that reads {ui.draft.name}", lambda: _open_form(ui, "pipeline", then)),
+    ]
+    ui.show(Question("Keep these ops as", [], answers))
+
+
+def open_keep_form(ui: Workbench, then: Callable[[Workbench], object]) -> None:
+    """Leaves the stand-in project of a bare file for a real one."""
+    scratch = ui.scratch
+    assert scratch
+
+    def folder(form: Form) -> Path:
+        return as_path(form["folder"])
+
+    def change(form: Form) -> None:
+        exists = os.path.isfile(folder(form) / SETTINGS_FILE)
+        field.help = (
+            "The file is added to the project there."
+            if exists
+            else f"A new project: this writes {SETTINGS_FILE} and a few folders there."
+        )
+
+    def done(project: Project) -> None:
+        moved = ui.app.move_to(project)
+        moved.say(f"The project is in {project.root}.", "good")
+        then(moved)
+
+    def accept(form: Form) -> None:
+        root = folder(form)
+        form.run("making the project", lambda job: scratch.keep_in(root, job), done)
+
+    field = Text("folder", text=str(scratch.home), required=True, complete=file_path(lambda _: False))
+    ui.show(Form("Saving needs a project", [field], accept, change=change, verb="go on"))
+
+
+def _open_form(ui: Workbench, kind: Kind, then: Then) -> None:
+    source, old = ui.draft, ui.state.timeline
+    assert old
+    fields: list[Field] = [name_field(kind), Text("description", None, "One line for the library.")]
+    if kind == "flowlet" and (named := columns_named(source)):
+        help = "Columns or values that become params, so that it fits other tables. Each is its own default."
+        complete = completion.listing(lambda: map(Suggestion, named))
+        fields.append(
+            Text("params", None, help, text=spelling.spell_keys(named), parse=spelling.read_names, complete=complete)
+        )
+
+    def accept(form: Form) -> None:
+        name = form["name"].strip()
+        ref = free_ref(ui, kind, name)
+        words = changed({}, {"description": form["description"]})
+        columns = form.values().get("params", [])
+        new = (
+            as_flowlet(source, ref, {"name": name, **words}, columns)
+            if kind == "flowlet"
+            else as_pipeline(source, ref, words)
+        )
+
+        def done(on_disk: Draft) -> None:
+            ui.state.timelines.pop(source.ref, None)
+            saved(ui, UndoStack.starting(new), on_disk)
+            ui.focus_on("ops")
+            if then:
+                then(ui)
+
+        form.run("saving", lambda job: save_draft(ui.project, job, new, "first version"), done)
+
+    ui.show(Form(f"Save as a {kind}", fields, accept, verb="save"))

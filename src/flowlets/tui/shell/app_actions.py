@@ -1,25 +1,23 @@
-"""The palette, help, copying, themes and quitting."""
+"""Provides the palette, help, copying, themes and quitting."""
 
 from __future__ import annotations
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.disk import write_file
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.tui.actions import Actions
-from flowlets.tui.keymap import EVERYWHERE, key_label
-from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
-from flowlets.tui.kit.fields import Text
-from flowlets.tui.kit.filter import ListFilter
+from flowlets.tui.frame import compose
+from flowlets.tui.kit.dialogs import Answer, Item, ListFilter, Picker, Question, TextView
+from flowlets.tui.kit.fields import Text, as_path, file_path
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import as_path, file_path
-
-if TYPE_CHECKING:
-    from flowlets.tui.actions import Action
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.kit.keymap import EVERYWHERE, Action, key_label
+from flowlets.tui.kit.preferences import config_folder, remember_theme, starting_config
+from flowlets.tui.kit.themes import load_theme, svg, theme_files
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -86,9 +84,6 @@ def write(ui: Workbench) -> None:
 
 @action("app.picture", "Take a picture of the screen, as SVG")
 def picture(ui: Workbench) -> None:
-    from flowlets.tui.frame import compose
-    from flowlets.tui.picture import svg
-
     _ask_for_file(ui, svg(compose(ui, *ui.app.size).rows, ui.app.look), "flowlets.svg")
 
 
@@ -133,14 +128,11 @@ def shell_commands(ui: Workbench) -> None:
 
 @action("app.theme", "Choose a theme")
 def choose_theme(ui: Workbench) -> None:
-    from flowlets.tui.shell.themes import ThemePicker
-
     ui.show(ThemePicker(ui))
 
 
 @action("app.configure", "Rebind keys, in $EDITOR")
 def configure(ui: Workbench) -> None:
-    from flowlets.tui.preferences import starting_config
     from flowlets.tui.saving.editor import run_editor
 
     run_editor(ui, starting_config())
@@ -150,7 +142,7 @@ def configure(ui: Workbench) -> None:
 @action("app.reload", "Reload the files, and draw the screen anew", keys="ctrl+l")
 def reload(ui: Workbench) -> None:
     ui.reload()
-    ui.app.screen.refresh()
+    ui.app.redraw()
 
 
 @action("app.suspend", "Suspend to the shell", keys="ctrl+z")
@@ -190,3 +182,27 @@ def quit_app(ui: Workbench) -> None:
         Answer("D", "discard them, and quit", discard),
     ]
     ui.show(Question("Unsaved edits", body, answers))
+
+
+class ThemePicker(Picker):
+    ui: Workbench
+
+    def __init__(self, ui: Workbench) -> None:
+        self._before, files = ui.app.look, theme_files()
+        items = [Item(name, name, "yours" * path.is_relative_to(config_folder())) for name, path in files.items()]
+        start = next((index for index, name in enumerate(files) if name == self._before.name), 0)
+        super().__init__("Theme", items, self._keep, start=start, verb="keep", width=40)
+
+    def sync(self) -> None:
+        if self.current and self.current.value != self.ui.app.look.name:
+            with suppress(FlowletsError):  # choosing it says what is wrong
+                self.ui.app.look = load_theme(self.current.value)
+
+    def cancel(self) -> None:
+        self.ui.app.look = self._before
+        self.close()
+
+    def _keep(self, name: str) -> None:
+        self.ui.app.look = self._before
+        self.ui.app.look = load_theme(name)
+        remember_theme(name)

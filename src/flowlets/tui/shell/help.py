@@ -1,20 +1,15 @@
-"""The keys, as help on the screen and as the reference page. Both come from the table of actions."""
+"""Lists the keys, as help on the screen and as the reference page. Both come from the table of actions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from flowlets.tui.actions import Action
-from flowlets.tui.features import PANES, all_actions
-from flowlets.tui.keymap import EVERYWHERE, key_label
-from flowlets.tui.kit.dialogs import TextView
-from flowlets.tui.kit.filter import filtered_title
+from flowlets.tui.kit.dialogs import TextView, filtered_title
 from flowlets.tui.kit.fuzzy import ranked
+from flowlets.tui.kit.keymap import EVERYWHERE, Action, key_label
 from flowlets.tui.kit.lines import Line, fit, folded
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.startup import PANES, all_actions
+from flowlets.tui.workbench import Workbench
 
 FORM_KEYS = (
     ("enter ctrl+s", "Accept; or go to the next field that is needed"),

@@ -1,16 +1,12 @@
-"""Moving about: between panes, and within one."""
+"""Moves between panes, and within one."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.tui.actions import Actions
-from flowlets.tui.features import PANES
-from flowlets.tui.keymap import EVERYWHERE
+from flowlets.tui.kit.keymap import EVERYWHERE
 from flowlets.tui.kit.views import FAR
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.startup import PANES
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 

@@ -1,11 +1,10 @@
-"""The form that makes a source of a file."""
+"""Opens the form that makes a source of a file."""
 
 from __future__ import annotations
 
 import glob
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.authoring.sources import Added, add_source, suggested_name
@@ -13,13 +12,10 @@ from flowlets.connectors.readers.files import EXTENSIONS
 from flowlets.model.display import counted
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.model.source import Source
-from flowlets.tui.kit.fields import Text
+from flowlets.tui.kit.fields import Text, file_path
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.paths import file_path
 from flowlets.tui.sources.ambiguity import question
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def open_add_form(ui: Workbench) -> None:
@@ -27,6 +23,8 @@ def open_add_form(ui: Workbench) -> None:
 
 
 class _AddForm(Form):
+    ui: Workbench
+
     def __init__(self, ui: Workbench) -> None:
         self._answers: dict[tuple[str, str], str] = {}  # by file and key
         start = "" if Path.cwd().is_relative_to(ui.root) or ui.scratch else f"{ui.root}/"

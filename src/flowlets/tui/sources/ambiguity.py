@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.tui.kit.dialogs import Answer, Question
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Part, Workbench
 
 
 def question(error: Ambiguous, choose: Callable[[str], object]) -> Question:
@@ -23,15 +20,15 @@ def question(error: Ambiguous, choose: Callable[[str], object]) -> Question:
     return Question("Which is right?", body, answers)
 
 
-class Asker:
+class Asker(Part):
     """Puts the question once for each time that the preview meets it."""
 
     def __init__(self, ui: Workbench) -> None:
-        self._ui = ui
+        super().__init__(ui)
         self._asked: FlowletsError | None = None
 
     def sync(self) -> None:
-        ui = self._ui
+        ui = self.ui
         error = ui.state.results_for(ui.state.draft).error
         if ui.focus == "library":  # someone only passes by; it asks, or asks again, when they come in
             self._asked = None

@@ -1,14 +1,11 @@
-"""Reviewing upgrades, keeping tests, extracting and adopting: the keys that start them."""
+"""Starts an upgrade review, a stored test, an extraction or an adoption."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk
+from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.upgrades import hints
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
@@ -42,9 +39,7 @@ def _is_not_edited(ui: Workbench) -> str | None:
 
 
 def _steps(ui: Workbench) -> list[str]:
-    from flowlets.tui.graph.pane import GraphPane
-
-    return ui.pane(GraphPane).marked() or [name for name in [ui.state.selection.step] if name]
+    return ui.part(GraphPane).marked() or [name for name in [ui.state.selection.step] if name]
 
 
 def _has_a_step(ui: Workbench) -> str | None:

@@ -1,9 +1,8 @@
-"""Giving a step the badge of a flowlet whose ops it holds, and making an edited step anew."""
+"""Gives a step the badge of a flowlet whose ops it holds, and makes an edited step anew."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.adopt.adoption import (
     Match,
@@ -26,11 +25,9 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.documents import inline
 from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question
-from flowlets.tui.kit.diffs import diff_lines
+from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 
 def matches_for(project: Project, job: Job, draft: Draft) -> list[Match]:

@@ -1,9 +1,8 @@
-"""The form that makes a flowlet of a step, or a fragment of the marked steps."""
+"""Opens the form that makes a flowlet of a step, or a fragment of the marked steps."""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.adopt.adoption import Match, find_matches
 from flowlets.authoring.drafts.draft import Ref, Selection
@@ -19,9 +18,7 @@ from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line
 from flowlets.tui.upgrades.adopting import offer_to_others
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _MOST_OPS_SHOWN = 5
 
@@ -55,7 +52,7 @@ def open_extract(ui: Workbench, steps: list[str]) -> None:
         form.run("extracting", work, lambda result: done(*result))
 
     def done(made: Extracted, matches: list[Match]) -> None:
-        ui.pane(GraphPane).unmark()
+        ui.part(GraphPane).unmark()
         ui.state.timelines.pop(ref := Ref("pipeline", pipeline.name), None)
         ui.open(ref, select=Selection(made.step))
         ui.reload()

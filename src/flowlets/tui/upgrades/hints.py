@@ -1,4 +1,4 @@
-"""Which flowlet the open draft could adopt. It is looked up off the interface's thread, once for each state."""
+"""Looks up which flowlet the open draft could adopt: off the interface's thread, once for each state."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from flowlets.authoring.drafts.draft import Table
 from flowlets.model.display import counted
 from flowlets.model.job import Job
 from flowlets.tui.kit.lines import Line
+from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
     from flowlets.authoring.adopt.adoption import Match
     from flowlets.project.badges import Badge
-    from flowlets.tui.workbench import Workbench
+
 
 _MOST_PIPELINES = 200  # that are searched unasked
 

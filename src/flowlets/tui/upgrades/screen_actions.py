@@ -1,4 +1,4 @@
-"""The keys of the review screen and of the list of tests."""
+"""Binds the keys of the review screen and of the list of tests."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, cast
 
 from flowlets.authoring.drafts.draft import Ref, Selection
 from flowlets.tui.actions import Actions, editable
+from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
-    from flowlets.tui.upgrades.browser import Browser
+    from flowlets.tui.kit.browser import Browser
     from flowlets.tui.upgrades.review import ReviewScreen
     from flowlets.tui.upgrades.tests_screen import TestsScreen
-    from flowlets.tui.workbench import Workbench
+
 
 action = Actions()
 
@@ -156,7 +157,7 @@ def read(ui: Workbench) -> None:
     "review.version", "Choose another version to move to", keys="v", panes="review", hint="version", needs=[_reviewing]
 )
 def version(ui: Workbench) -> None:
-    from flowlets.tui.upgrades.review_forms import choose_version
+    from flowlets.tui.upgrades.review import choose_version
 
     choose_version(ui, _review(ui))
 
@@ -170,7 +171,7 @@ def version(ui: Workbench) -> None:
     needs=[_reviewing, _takes_arguments],
 )
 def arguments(ui: Workbench) -> None:
-    from flowlets.tui.upgrades.review_forms import ask_for_arguments
+    from flowlets.tui.upgrades.review import ask_for_arguments
 
     ask_for_arguments(ui, _review(ui))
 

@@ -1,9 +1,9 @@
-"""A flowlet's tests: their rows, whether they pass on the ops as they are now, and keeping a new one."""
+"""Lists a flowlet's tests, runs them on the ops as they are now, and keeps new ones."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowlets.authoring.drafts.draft import Draft, Ref, Table
 from flowlets.authoring.drafts.loading import load
@@ -19,20 +19,18 @@ from flowlets.model.tables import Column
 from flowlets.model.versioned import Flowlet
 from flowlets.preview.keep_test import previewed_test
 from flowlets.project.documents import inline
+from flowlets.tui.feed import Feed
+from flowlets.tui.kit.browser import Browser, table_lines
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, empty_state, spread, wrap
-from flowlets.tui.preview.pane import PreviewPane
-from flowlets.tui.upgrades.browser import Browser
-from flowlets.tui.upgrades.tables import table_lines
-
-if TYPE_CHECKING:
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.workbench import Workbench
 
 _SIGNS = {"- ": "removed", "+ ": "added"}
 
 
 class TestsScreen(Browser):
+    ui: Workbench
     scope = "tests"
 
     def __init__(self) -> None:
@@ -119,7 +117,7 @@ class TestsScreen(Browser):
 
 def keep_test(ui: Workbench) -> None:
     """Add a test to the open flowlet, or to that of the selected step, and show it."""
-    draft, step, feed = ui.draft, ui.state.step or ui.draft.steps[0], ui.pane(PreviewPane).feed
+    draft, step, feed = ui.draft, ui.state.step or ui.draft.steps[0], ui.part(Feed)
     target = draft if draft.kind == "flowlet" else _flowlet_draft(ui, step["flowlet"]["name"])
     tests = target.data.get("tests", [])
 

@@ -1,34 +1,32 @@
-"""Comparing, tagging and going back to versions, and jumping between a version and its users."""
+"""Compares, tags and goes back to versions, and jumps between a version and its users."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Ref, Selection, Table
 from flowlets.authoring.drafts.loading import load
+from flowlets.project.listing import Use
 from flowlets.tui.actions import Actions, a_draft, kind_is
 from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
-from flowlets.tui.kit.diffs import diff_lines
+from flowlets.tui.kit.fields import Suggestion, Text, one_of
+from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
-from flowlets.tui.versions.pane import VersionsPane
-from flowlets.tui.versions.rows import Pinned, Users, VersionRow
-
-if TYPE_CHECKING:
-    from flowlets.project.listing import Use
-    from flowlets.tui.workbench import Workbench
+from flowlets.tui.versions.pane import Pinned, Users, VersionRow, VersionsPane
+from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
 
 def _version(ui: Workbench) -> VersionRow:
-    row = ui.pane(VersionsPane).current
+    row = ui.part(VersionsPane).current
     assert isinstance(row, VersionRow)
     return row
 
 
 def _on_a_version(ui: Workbench) -> str | None:
-    return None if isinstance(ui.pane(VersionsPane).current, VersionRow) else "the cursor is not on a version"
+    return None if isinstance(ui.part(VersionsPane).current, VersionRow) else "the cursor is not on a version"
 
 
 def _on_an_old_one(ui: Workbench) -> str | None:
@@ -36,12 +34,12 @@ def _on_an_old_one(ui: Workbench) -> str | None:
 
 
 def _on_a_use(ui: Workbench) -> str | None:
-    return None if isinstance(ui.pane(VersionsPane).current, Users | Pinned) else "the cursor is not on a step"
+    return None if isinstance(ui.part(VersionsPane).current, Users | Pinned) else "the cursor is not on a step"
 
 
 def _pair(ui: Workbench) -> tuple[VersionRow | None, VersionRow]:
     """The older and the newer: the one under the cursor, and the marked one or else the one before."""
-    pane, here = ui.pane(VersionsPane), _version(ui)
+    pane, here = ui.part(VersionsPane), _version(ui)
     versions = pane.versions
     if pane.marked in versions and pane.marked != here:
         new, old = sorted((here, pane.marked), key=versions.index)
@@ -101,7 +99,7 @@ def jump(ui: Workbench) -> None:
         ui.open(Ref("pipeline", use.pipeline), select=Selection(use.step), jump=True)
         ui.focus_on("ops")
 
-    match ui.pane(VersionsPane).current:
+    match ui.part(VersionsPane).current:
         case Users([use]):
             go(use)
         case Users(uses):
@@ -121,7 +119,7 @@ def jump(ui: Workbench) -> None:
     shell=lambda ui: ["history", f"{ui.draft.kind}s/{ui.draft.name}"],
 )
 def mark(ui: Workbench) -> None:
-    pane, here = ui.pane(VersionsPane), _version(ui)
+    pane, here = ui.part(VersionsPane), _version(ui)
     pane.marked = None if pane.marked == here else here
     if pane.marked:
         ui.say(f"Marked {here.label}. Go to another, and {ui.key_for('versions.diff')} compares the two.")
@@ -150,11 +148,9 @@ def edit_from(ui: Workbench) -> None:
 )
 def tag(ui: Workbench) -> None:
     from flowlets.authoring import retire
-    from flowlets.tui.kit.fields import Suggestion, Text, one_of
-    from flowlets.tui.kit.form import Form
 
     here = _version(ui)
-    tags = [Suggestion(name, f"on {row.label}") for row in ui.pane(VersionsPane).versions for name in row.past.tags]
+    tags = [Suggestion(name, f"on {row.label}") for row in ui.part(VersionsPane).versions for name in row.past.tags]
 
     def accept(form: Form) -> None:
         retire.tag(ui.project, f"{ui.draft.name}@{here.key}", form["tag"])

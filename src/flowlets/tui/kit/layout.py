@@ -1,9 +1,12 @@
-"""Where each pane goes, for any size of terminal."""
+"""Places each pane, for any size of terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
+
+from flowlets.tui.kit.lines import Line
+from flowlets.tui.kit.views import View
 
 NARROW = 64  # below this many columns, or SHORT rows, one pane shows at a time
 SHORT = 14
@@ -45,3 +48,8 @@ def arrange(area: Box, focus: str, upper: str, zoomed: bool, wanted: Mapping[str
     top, preview = right.cut_top(min(max(rows, area.height * 38 // 100), area.height * 60 // 100))
     tops = top.cut_left(top.width * 55 // 100) if len(uppers) == 2 else (top,)
     return {"library": library, "versions": versions, **dict(zip(uppers, tops, strict=True)), "preview": preview}
+
+
+class Frame(NamedTuple):
+    rows: list[Line]  # each exactly as wide as the screen, and safe to print
+    boxes: list[tuple[View, Box]]  # from the bottom up

@@ -6,26 +6,27 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from flowlets.authoring.drafts.draft import Draft, Selection
+from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
+from flowlets.preview.rows import PreviewRows
 from flowlets.tui.state import Count, Results
+from flowlets.tui.workbench import Part, Workbench
 
 if TYPE_CHECKING:
-    from flowlets.authoring.drafts.draft import Draft, Selection
-    from flowlets.model.errors import FlowletsError
     from flowlets.preview.outcome import Preview
     from flowlets.preview.previewer import Previewer
     from flowlets.preview.reader import PreviewReader
-    from flowlets.preview.rows import PreviewRows
-    from flowlets.tui.workbench import Workbench
+
 
 T = TypeVar("T")
 
 _TYPE_AHEAD = 0.3  # seconds for which keys in the preview wait for the rows that they are meant for
 
 
-class Feed:
+class Feed(Part):
     def __init__(self, ui: Workbench) -> None:
-        self.ui = ui
+        super().__init__(ui)
         self.preview: Preview | None = None  # the newest word, which is about an earlier state while `pending`
         self.rows: PreviewRows | None = None  # those on the screen
         self.error: FlowletsError | None = None

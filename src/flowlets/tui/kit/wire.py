@@ -1,4 +1,4 @@
-"""The fewest bytes that turn one frame into the next.
+"""Finds the fewest bytes that turn one frame into the next.
 
 Textual sends whole spans, each with both of its colours and a reset. This sends only the cells that differ, and only
 the part of a style that changes, which is several times less over a slow link.

@@ -1,4 +1,4 @@
-"""One person's choices, in their config folder: the theme, and the keys that they rebound."""
+"""Reads and writes one person's choices: the theme, and the keys that they rebound."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Work that runs off the interface's thread. Its result comes back on that thread."""
+"""Runs work off the interface's thread, and brings its result back to it."""
 
 from __future__ import annotations
 

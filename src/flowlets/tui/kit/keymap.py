@@ -1,10 +1,9 @@
-"""Which action a key runs in each pane, after the user's own bindings."""
+"""Finds the action that a key runs in each pane, after the user's own bindings."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
-from flowlets.tui.actions import Action
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 EVERYWHERE = "*"  # as a scope: in every pane, and in every dialog that has a scope
 
@@ -19,6 +18,20 @@ _SHOWN = {
     "pageup": "pgup",
     "pagedown": "pgdn",
 }
+
+
+class Action(NamedTuple):
+    id: str
+    text: str
+    handler: Callable[[Any], object]
+    keys: tuple[str, ...]
+    scopes: tuple[str, ...]  # the panes and dialogs in which the keys work; none means every pane
+    hint: str  # its word in the footer; none keeps it out
+    needs: tuple[Callable[[Any], str | None], ...]  # each says why it cannot run, or gives None
+    shell: Callable[[Any], Sequence[str] | None] | None  # the arguments of the `flowlets` command that does the same
+
+    def why_disabled(self, ui: object) -> str | None:
+        return next((reason for need in self.needs if (reason := need(ui))), None)
 
 
 class Keymap:
