@@ -1,4 +1,4 @@
-"""Ops as they are written: plain tables that may hold placeholders."""
+"""Reads and rewrites ops as they are written: plain tables that may hold placeholders."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def op_place(index: int, table: Table) -> Location:
 
 
 def rewrite(table: Table, change: Callable[[str, Role], object]) -> Table:
-    """`table` with `change` applied to each text in it. Where that gives a list inside a list, it spreads."""
+    """Apply `change` to each text in an op's table. Where that gives a list inside a list, it spreads."""
     kind = op_class(table)
     kind.refuse_unknown_keys(table)
     roles, rewritten = _roles(kind), {}
@@ -50,7 +50,7 @@ def substitute_all(ops: Sequence[Table], substitution: Substitution) -> list[Tab
 
 
 def parse_op(table: Table) -> Op:
-    """The op of a table that holds no placeholder."""
+    """Make the op of a table that holds no placeholder."""
     return op_class(table).parse(table)
 
 
@@ -65,7 +65,7 @@ def may_reject(table: Table) -> bool:
 
 
 def meaning(table: Table) -> Table:
-    """An op without its layout, its note and its defaults."""
+    """Strip an op of its layout, its note and its defaults."""
     kind = OPS.get(str(table.get("op")))
     if kind is None:
         return table
@@ -80,12 +80,12 @@ def ops_digest(ops: Sequence[Table]) -> str:
 
 
 def sql_words(text: str) -> list[str]:
-    """SQL without its spacing and comments."""
+    """Split SQL into tokens, without its spacing and comments."""
     return [part[0] for part in SQL_PARTS.finditer(text) if part.lastgroup not in ("space", "comment")]
 
 
 def gist(table: Table) -> str:
-    """One line about an op, without its name."""
+    """Summarize an op in one line, without its name."""
     kind = traits(table)
     texts = {key: _brief(raw) for key, raw in table.items() if raw not in ([], {})}
     parts = [part.format_map(texts) for part in kind.gist if set(re.findall(r"\{(\w+)\}", part)) <= set(texts)]
