@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
 from flowlets.build.session import wired
@@ -24,15 +23,8 @@ from flowlets.plan.wiring import WiredStep, outputs_of, wire
 from flowlets.project.listing import Entry
 from flowlets.project.project import Project
 from flowlets.project.summaries import is_edited
-from flowlets.project.version_store import VersionStore, find_version_store, version_stores
+from flowlets.project.version_store import VersionStore, find_version_store
 from flowlets.project.versions import Version, load_version
-
-
-class Offer(NamedTuple):
-    id: str
-    title: str
-    version: int
-    description: str
 
 
 def nodes_of(project: Project, draft: Draft) -> list[WiredStep]:
@@ -168,21 +160,6 @@ def with_route(project: Project, draft: Draft, name: str, route: Table) -> Draft
     edit.redirect(renames, start=index + 1)
     edit.steps[index] = {**edit.steps[index], "route": route}
     return edit.draft()
-
-
-def fitting_fragments(project: Project, draft: Draft) -> list[Offer]:
-    """The newest version of each fragment of the draft's engine. A fragment can hold none."""
-    usable = [
-        version_store
-        for version_store in version_stores(project.catalog)
-        if version_store.kind == "fragment" and not version_store.meta().archived
-    ]
-    summaries = project.index.summaries([version_store.file(version_store.number(None)) for version_store in usable])
-    return [
-        Offer(version_store.id, summary["name"], version_store.number(None), summary["description"])
-        for version_store, summary in zip(usable, summaries, strict=True)
-        if draft.kind == "pipeline" and summary.get("engine") == draft.data.get("engine", "duckdb")
-    ]
 
 
 def with_branch_moved(draft: Draft, name: str, branch: str, by: int) -> Draft:
