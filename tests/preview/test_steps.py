@@ -6,6 +6,7 @@ from flowlets.authoring import steps
 from flowlets.authoring.drafts.draft import Selection
 from flowlets.model.errors import FlowletsError
 from flowlets.plan.wiring import stream_order
+from flowlets.project.listing import entries
 
 STEPS = """
 [[steps]]
@@ -141,5 +142,7 @@ def test_a_new_step_goes_on_from_the_selected_rows(bench, draft):
 def test_only_fragments_of_the_same_engine_fit(bench, draft):
     for name, engine in (("Near", "duckdb"), ("Far", "spark")):
         bench.lab.save(f'name = "{name}"\nengine = "{engine}"\ninputs = ["raw"]\n[[steps]]\nname = "a"\nops = []')
-    fitting = [steps.fitting_fragments(bench.project, each) for each in (draft, draft.with_keys(engine="spark"))]
-    assert [[offer.id for offer in offers] for offers in fitting] == [["near"], ["far"]]
+    fitting = [
+        steps.offered(bench.project, each, entries(bench.project)) for each in (draft, draft.with_keys(engine="spark"))
+    ]
+    assert [[offer.name for offer in offers] for offers in fitting] == [["near"], ["far"]]

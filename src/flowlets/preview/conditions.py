@@ -16,7 +16,7 @@ _TYPED_LITERALS = {"DATE": "DATE", "TIME": "TIME", "TIMESTAMP": "TIMESTAMP", "TI
 
 
 def conditions_for(column: Column, value: str | None) -> list[tuple[str, str]]:
-    """Each in words and as SQL. The first matches the cell, and the second every other row, NULLs too."""
+    """List conditions in words and as SQL. The first matches the cell, the second every other row, NULLs too."""
     name = column_sql(column.name)
     by_null = [("is NULL", f"{name} IS NULL"), ("is not NULL", f"{name} IS NOT NULL")]
     if value is None:
@@ -33,7 +33,7 @@ def conditions_for(column: Column, value: str | None) -> list[tuple[str, str]]:
 
 
 def column_sql(name: str) -> str:
-    """Quoted only where it has to be."""
+    """Spell a column's name in SQL, quoted only where it has to be."""
     with catching():
         if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and isinstance(parse_expression(name), exp.Column):
             return name

@@ -8,10 +8,10 @@ from functools import partial
 from flowlets.authoring import steps
 from flowlets.authoring.drafts.draft import Draft, Selection, Table
 from flowlets.authoring.steps import (
-    fitting_fragments,
     free_name,
     is_read,
     nodes_of,
+    offered,
     stream_at,
     with_step_added,
     with_version,
@@ -51,8 +51,11 @@ def _offer_for(ui: Workbench, stream: str) -> None:
             Item("branch of sql", partial(_add_sql, ui, stream, splice=False), "beside its readers"),
         ]
     items += [
-        Item(entry.title, partial(_add_fragment, ui, entry.id, stream), entry.description, f"fragment v{entry.version}")
-        for entry in fitting_fragments(ui.project, ui.draft)
+        Item(
+            entry.title, partial(_add_fragment, ui, entry.name, stream), entry.description, f"fragment v{entry.version}"
+        )
+        for entry in offered(ui.project, ui.draft, ui.state.entries.values())
+        if entry.kind == "fragment"
     ]
     items.append(Item("from elsewhere", partial(_offer_streams, ui), "start from a source or another stream"))
     ui.show(Picker(f"Add a step that reads {stream}", items, lambda add: add(), verb="add"))
