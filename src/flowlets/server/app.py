@@ -65,7 +65,7 @@ def application(context: ServerContext) -> Starlette:
 
 
 def _explained(error: FlowletsError, request: Request, token: Token | None) -> Response:
-    """An error in the project can quote its files and rows, which only an admin may see."""
+    """Turn an error into a reply. One in the project can quote its files and rows, which only an admin may see."""
     is_admin = token is not None and token.allows("admin")
     if isinstance(error, EndpointNotFound | BadCall | TimedOut):
         return replies.error(

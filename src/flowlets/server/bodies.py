@@ -24,7 +24,7 @@ def query_pairs(request: Request) -> tuple[tuple[str, str], ...]:
 
 
 def options(request: Request, known: Collection[str]) -> dict[str, str]:
-    """A misspelt option must not pass for none: `?dryrun=1` would push."""
+    """Read the query string, and refuse a misspelt option: `?dryrun=1` would push."""
     given = dict(query_pairs(request))
     for name in given.keys() - known:
         raise HTTPException(400, f"unknown option {name!r}; {suggest(name, known) or 'this route takes none'}")
@@ -39,14 +39,14 @@ def flag(given: dict[str, str], name: str) -> bool:
 
 
 def content_type(request: Request) -> Message:
-    """With its parameters, such as the charset."""
+    """Read the Content-Type with its parameters, such as the charset."""
     header = Message()
     header["content-type"] = request.headers.get("content-type", "application/octet-stream")
     return header
 
 
 async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """The limit holds for the body as it is sent, and as it unpacks."""
+    """Yield the body. The limit holds for it as it is sent, and as it unpacks."""
     declared = request.headers.get("content-length", "")
     _refuse_over(int(declared) if declared.isdecimal() else 0, limit)
     encoding = request.headers.get("content-encoding", "identity").lower()

@@ -36,7 +36,7 @@ class Token(NamedTuple):
 
 
 def admin_secret(project: Project) -> str:
-    """That of the environment, else the project's own, which is made if need be."""
+    """Return the admin token of the environment, else the project's own, which is made if need be."""
     if secret := _from_environment() or _private_text(admin_file(project)):
         return secret
     with locked(_lock_file(project)):
@@ -46,7 +46,7 @@ def admin_secret(project: Project) -> str:
 
 
 def create(project: Project, name: str, scopes: Iterable[Scope]) -> str:
-    """Returns the secret, which cannot be had again."""
+    """Make a token and return its secret, which cannot be had again."""
     if to_id(name) != name.lower().replace("_", "-") or not 0 < len(name) <= 60:
         raise FlowletsError(f"{name!r} cannot name a token", "use up to 60 letters, digits, - and _")
     secret, now = _new_secret(), datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S")
@@ -79,7 +79,7 @@ def tokens(project: Project) -> list[Token]:
 
 
 def holder(known: Iterable[Token], secret: str) -> Token | None:
-    """Takes as long whichever token matches, and however nearly."""
+    """Find the token of a secret. It takes as long whichever token matches, and however nearly."""
     given = _hashed(secret)
     matches = [token for token in known if hmac.compare_digest(token.hash, given)]
     return matches[0] if matches else None

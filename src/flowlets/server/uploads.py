@@ -52,7 +52,7 @@ def _form(header: str, body: bytes) -> list[Location]:
 
 
 def _listed(text: str) -> list[Location] | None:
-    """None for any other JSON, which may be Airfold's definitions."""
+    """Read `{"files": …}`. None for any other JSON, which may be Airfold's definitions."""
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):

@@ -19,7 +19,7 @@ _GLANCE = 0.1  # seconds between looks at the clock and the connection
 
 
 class Workers:
-    """Reads and writes have threads of their own, so that neither can keep the other waiting."""
+    """Gives reads and writes threads of their own, so that neither can keep the other waiting."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -28,7 +28,7 @@ class Workers:
         self._jobs: set[Job] = set()
 
     async def read(self, request: Request, work: Callable[[Job], T]) -> T:
-        """It is called off when it runs out of time, or its client leaves."""
+        """Run a read, which is called off when it runs out of time, or its client leaves."""
         job, loop = Job(), asyncio.get_running_loop()
         deadline, result = loop.time() + self._seconds, loop.run_in_executor(self._readers, work, job)
         self._jobs.add(job)
@@ -47,7 +47,7 @@ class Workers:
                 result.cancel()  # nobody is waiting for it
 
     async def write(self, work: Callable[[Job], T]) -> T:
-        """Once it has started it runs to its end, whether or not the client stays."""
+        """Run a write. Once it has started it runs to its end, whether or not the client stays."""
         return await asyncio.get_running_loop().run_in_executor(self._writers, work, Job())
 
     def cancel_reads(self) -> None:

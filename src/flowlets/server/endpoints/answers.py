@@ -24,7 +24,7 @@ _ENTRY_BYTES = 500  # what an entry costs beside its key and its answer
 
 
 def answer_to(project: Project, job: Job, cursor: Cursor, query: Query, format: str) -> Answer:
-    """It is whole before any of it is sent, so a failure at the last row is still an error and not a short answer."""
+    """Encode all rows before any is sent, so that a failure at the last one is an error and not a short answer."""
     chunks, head, size = stream_rows(cursor, query, format), [], 0
     for chunk in chunks:
         head.append(chunk)
@@ -45,7 +45,7 @@ def _spooled(project: Project, job: Job, chunks: Iterator[bytes]) -> IO[bytes]:
 
 
 class AnswerCache:
-    """Drops what was used longest ago."""
+    """Keeps small answers, and drops what was used longest ago."""
 
     def __init__(self, most_bytes: int = _CACHE_BYTES) -> None:
         self._room = most_bytes
