@@ -1,6 +1,6 @@
 import pytest
 
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.engines.instances import engine_of
 from flowlets.model.errors import Cancelled
 from flowlets.model.job import Job

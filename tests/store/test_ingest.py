@@ -7,9 +7,9 @@ import duckdb
 import pytest
 
 from flowlets.build.batches import batches, retract
+from flowlets.build.following import stored_stamp
 from flowlets.build.ingest import ingest
-from flowlets.build.session import planning
-from flowlets.build.stored import stored_stamp
+from flowlets.build.planning import planning
 from flowlets.model.errors import FlowletsError
 
 

@@ -7,9 +7,9 @@ import duckdb
 import pytest
 
 from flowlets.build.batches import retract
+from flowlets.build.following import stored_stamp
 from flowlets.build.materialize import missing_targets, statuses
-from flowlets.build.session import planning
-from flowlets.build.stored import stored_stamp
+from flowlets.build.planning import planning
 from flowlets.connectors.store import groups
 
 TOTALS = "SELECT g, sum(v) AS v FROM events GROUP BY g"

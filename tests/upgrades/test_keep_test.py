@@ -3,7 +3,7 @@ import pytest
 from flowlets.authoring.keep_test.capture import capture_test
 from flowlets.authoring.save import definition_in, save
 from flowlets.authoring.stored_tests import failure_of
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 

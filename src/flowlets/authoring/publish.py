@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.build.binding import errors_of
-from flowlets.build.session import pipeline_named, planning
+from flowlets.build.planning import planning
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
@@ -21,7 +21,7 @@ def publish(project: Project, job: Job, name: str, endpoint: str | None = None) 
             fix = f"publish another pipeline that reads {before.value.to!r}"
             raise FlowletsError(f"{name!r} is materialized, and only a draft can be published", fix)
         after = Pipeline.parse({**before.value.table(), "publish": endpoint or before.value.publish or name})
-        if (other := pipeline_named(project, str(after.publish))) not in (None, name):
+        if (other := project.graph().pipeline_named(str(after.publish))) not in (None, name):
             raise FlowletsError(
                 f"the name {after.publish!r} is taken by the pipeline {other!r}", "choose another with --as"
             )

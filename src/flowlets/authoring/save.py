@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from flowlets.authoring.stored_tests import require_passing
 from flowlets.authoring.validation import validate
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.disk import write_files
 from flowlets.model.errors import NOWHERE, FlowletsError, Location, error_context
 from flowlets.model.job import Job

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.build.source_names import require_free_source_name
 from flowlets.connectors.readers.declared import ORIGIN, wide_type
 from flowlets.connectors.readers.files import EXTENSIONS
 from flowlets.connectors.readers.scan import scan_files, scan_with_settings
@@ -113,7 +112,7 @@ def _no_file(file: Path) -> FlowletsError:
 
 
 def _definition_file(project: Project, name: str, replace: bool) -> str:
-    require_free_source_name(project, name)
+    project.graph().require_free_source_name(name)
     existing = project.catalog.find("source", name)
     file = file_of("source", existing or name)
     if existing and not replace:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from flowlets.build.expectations import mismatch
 from flowlets.build.literal_rows import column_values, literal_rows, names_in_rows, type_for
-from flowlets.build.session import Session, planning
+from flowlets.build.planning import planning
+from flowlets.build.session import Session
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import REASON, Scope
 from flowlets.ir.types import checked_type

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from flowlets.build.targets.following import update_readers
-from flowlets.build.targets.writers import writer_of
+from flowlets.build.following import update_readers
 from flowlets.connectors.store.log import Batch, Log
 from flowlets.connectors.store.table import Table
 from flowlets.engines.instances import engine_of
@@ -40,7 +39,7 @@ def _table(project: Project, source: str) -> Table:
         return table
     if path := project.catalog.source(name).value.path:
         raise FlowletsError(f"the source {name!r} reads {path}, and only a stored source has batches")
-    if pipeline := writer_of(project, name):
+    if pipeline := project.graph().writer_of(name):
         cause = f"{name!r} is the target of the pipeline {pipeline!r}, and has no batches of its own"
         raise FlowletsError(cause, "use the source that the pipeline reads")
     return table

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from flowlets.build.session import Session, planning
+from flowlets.build.planning import Targets, cycle_error, planning
+from flowlets.build.session import Session
+from flowlets.build.stored import lossy_columns
 from flowlets.build.synthetic_input import synthetic_arguments
-from flowlets.model.errors import FlowletsError, NeedsData
+from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.plan.planner import Plan
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
 
 def bound(session: Session, pipeline: Loaded[Pipeline]) -> Plan:
-    """The plan, with values made up for the params that have no default."""
+    """Plan a pipeline, with values made up for the params that have no default."""
     return session.pipeline(pipeline, synthetic_arguments(pipeline.value.params))
 
 
 def errors_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[FlowletsError]:
-    """Those that are NeedsData only say what could not be bound."""
+    """Yield a pipeline's errors. Those that are NeedsData only say what could not be bound."""
     if not pipeline.value.steps:
         yield FlowletsError("the pipeline has no steps", "add a [[steps]] table", pipeline.place)
     guessed = synthetic_arguments(pipeline.value.params)
@@ -34,8 +37,24 @@ def errors_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[Flowlets
             yield NeedsData(f"it depends on the value of {', '.join(guessed)}", "give the param a default", error.place)
 
 
+def check_targets(project: Project, job: Job) -> Iterator[FlowletsError]:
+    """Yield the errors of materialized pipelines, and of [columns] that would lose stored values. It writes nothing."""
+    targets = Targets(project, job)
+    for pipeline in targets.graph.materialized():
+        try:
+            targets.bind(pipeline)
+        except NeedsData:
+            continue  # binding the pipeline says what it had to skip
+        except FlowletsError as error:
+            yield error
+    if cycle := [node.name for node in targets.graph.cycle()[1:] if node.kind == "source"]:
+        writer = Node("pipeline", str(targets.graph.writer_of(cycle[0])))
+        yield cycle_error([*cycle, cycle[0]], Location(targets.graph.file(writer)))
+    yield from lossy_columns(project, job)
+
+
 def require_no_new_error(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
-    """A change must not break anything, though it may leave old errors as they were."""
+    """Refuse a change that breaks anything, though it may leave old errors as they were."""
     with planning(project, job, binding_only=True) as session:
         errors = list(errors_of(session, after))
         old = {(error.cause, error.place.labels) for error in errors_of(session, before)} if errors else set()

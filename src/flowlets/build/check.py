@@ -12,11 +12,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowlets.build.binding import bound, errors_of
+from flowlets.build.binding import bound, check_targets, errors_of
 from flowlets.build.outputs import destinations
-from flowlets.build.session import Session, digest_clash, planning
+from flowlets.build.planning import planning
+from flowlets.build.session import Session, digest_clash
 from flowlets.disk import stamp_if_any
-from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, error_context
+from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, error_context, nearest
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.project.catalog import file_of
@@ -27,7 +28,6 @@ from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.project.version_store import VersionStore, version_stores
 from flowlets.project.versions import load_version
 
-_CODE = Path(__file__).parent.parent
 _WHILE_ONE_STARTS = 100  # pipelines that can be bound in the time that another process takes to start
 
 
@@ -76,13 +76,13 @@ def _malformed_steps(project: Project, name: str) -> Iterator[FlowletsError]:
 def _explained(error: FlowletsError, file: str, *, has_all_data: bool) -> FlowletsError:
     if isinstance(error, NeedsData) and error.place.file != file:
         return NeedsData(f"its columns were not bound, since {error.place.file} has no data here", place=Location(file))
-    if isinstance(error, UnknownColumn) and not has_all_data and not (error.fix or "").startswith("did you"):
+    if isinstance(error, UnknownColumn) and not has_all_data and not nearest(error.name, error.known):
         error.fix = "; ".join(filter(None, [error.fix, "where there is no data, a source has only its [columns]"]))
     return error
 
 
 def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
-    """Those that have no fault. The caller binds the others again, so no fault has to cross between processes."""
+    """Find the pipelines with no error. The caller binds the others again, so no error crosses between processes."""
     shares = min(os.cpu_count() or 1, len(names) // (2 * _WHILE_ONE_STARTS), 8)
     if shares < 2 or session.project.catalog.overlay:
         return set()
@@ -103,9 +103,8 @@ def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
 
 
 def _surroundings(session: Session, kept: Sequence[VersionStore]) -> object:
-    """All that binding a pipeline depends on, beside its own file."""
+    """Gather all that binding a pipeline depends on, beside its own file."""
     project = session.project
-    code = [path for folder in ("model", "ir", "ops", "plan", "build") for path in (_CODE / folder).rglob("*.py")]
     files = [SETTINGS_FILE, *(file_of("source", name) for name in project.catalog.names("source"))]
     files += [
         version_store.file(number)
@@ -115,7 +114,7 @@ def _surroundings(session: Session, kept: Sequence[VersionStore]) -> object:
     ]
     summaries = project.index.of_kind("pipeline")
     files += [file_of("pipeline", name) for name, summary in summaries.items() if summary.get("mode") != "draft"]
-    stamps = [(file, stamp_if_any(project.root / file)) for file in (*sorted(map(str, code)), *files)]
+    stamps = [(file, stamp_if_any(project.root / file)) for file in files]
     return stamps, sorted(rows.key for rows in session.sources.values())
 
 
@@ -163,8 +162,6 @@ def check(project: Project, job: Job) -> Report:
             report.add(error)
     has_stored = any(summary.get("path", "") is None for summary in project.index.of_kind("source").values())
     if has_stored or any(summary.get("to") for summary in project.index.of_kind("pipeline").values()):
-        from flowlets.build.stored import check_targets
-
         for error in check_targets(project, job):
             report.add(error)
     return report

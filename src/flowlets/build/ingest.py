@@ -12,10 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.build.source_names import require_free_source_name
+from flowlets.build.following import update_readers
 from flowlets.build.stored import definition_text, readable_columns
-from flowlets.build.targets.following import update_readers
-from flowlets.build.targets.writers import writer_of
 from flowlets.connectors.readers.declared import ORIGIN, declared_columns, wide_type
 from flowlets.connectors.readers.files import name_of
 from flowlets.connectors.readers.scan import scan_with_settings
@@ -170,7 +168,7 @@ def _parse(
 
 def _definition(project: Project, name: str) -> Loaded[Source]:
     if not project.catalog.find("source", name):
-        require_free_source_name(project, name)
+        project.graph().require_free_source_name(name)
         return Loaded(name, Source(), Location(file_of("source", name)))
     definition = project.catalog.source(name)
     if definition.value.path is not None:
@@ -182,7 +180,7 @@ def _definition(project: Project, name: str) -> Loaded[Source]:
 def _refuse_target(project: Project, name: str, manifest: Manifest) -> None:
     if manifest.holds_ingested_rows:
         return
-    if pipeline := writer_of(project, name):
+    if pipeline := project.graph().writer_of(name):
         cause = f"{name!r} is the target of the pipeline {pipeline!r}, and a target takes no ingest"
         raise FlowletsError(cause, "ingest into the source that the pipeline reads")
     if manifest.made_from:

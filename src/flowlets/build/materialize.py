@@ -6,15 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from flowlets.build.session import planning
-from flowlets.build.source_names import require_free_source_name
+from flowlets.build.planning import Targets, planning
 from flowlets.build.stored import definition_text
-from flowlets.build.targets.checking import bind_target
 from flowlets.build.targets.inputs import TargetSession
-from flowlets.build.targets.update import Updated, update
-from flowlets.build.targets.update import update as update_target
+from flowlets.build.targets.update import Updated
 from flowlets.build.targets.work import Action
-from flowlets.build.targets.writers import in_order, targets_by_pipeline, writer_of
 from flowlets.connectors.store import parts
 from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.engines.instances import engine_of
@@ -55,19 +51,19 @@ class Status(NamedTuple):
 
 
 def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> RefreshResult:
-    """Backfills the target first, so that a failure changes no definition. `replace` gives it the result's columns."""
+    """Give a pipeline a target, and with `replace` give that the result's columns. A failure changes nothing."""
     before = project.catalog.pipeline(pipeline)
     if before.value.publish:
         fix = "remove `publish` from it, and publish another pipeline that reads the target"
         raise FlowletsError(f"{before.name!r} is published, and only a draft can be materialized", fix)
     target = project.catalog.find("source", target := target.removeprefix("sources/")) or identifier(target)
-    require_free_source_name(project, target)
+    project.graph().require_free_source_name(target)
     after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
     overlaid = project.with_files({**sources, str(after.place.file): after.place.text})
-    updated = update_target(overlaid, job, before.name, "write", full=before.value.to != target)
+    updated = Targets(overlaid, job).update(before.name, "write", full=before.value.to != target)
     with project.lock():
-        writer_of(overlaid, target)
+        overlaid.graph().writer_of(target)
         beside = {project.root / file: text for file, text in sources.items()}
         save_texts(project, {before.name: (before.place.text, after.place.text)}, f"materialize to {target}", beside)
     strategy = updated.plan.strategy
@@ -76,9 +72,9 @@ def materialize(project: Project, job: Job, pipeline: str, target: str, *, repla
 
 
 def missing_targets(project: Project, job: Job) -> dict[str, str]:
-    """The text of a source for each target that has none, by its path in the project."""
+    """Write the text of a source for each target that has none, by its path in the project."""
     texts: dict[str, str] = {}
-    waiting = [name for name, to in targets_by_pipeline(project).items() if not project.catalog.find("source", to)]
+    waiting = [name for name, to in project.graph().targets.items() if not project.catalog.find("source", to)]
     while waiting:  # one may read the target of another
         count = len(waiting)
         for name in list(waiting):
@@ -92,28 +88,29 @@ def missing_targets(project: Project, job: Job) -> dict[str, str]:
 
 
 def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[RefreshResult]:
-    """`names` are pipelines or targets; by default all. One failure does not stop the others."""
-    outcomes = []
-    for pipeline, target in in_order(project, names).items():
+    """Update the named pipelines or targets, by default all. One failure does not stop the others."""
+    outcomes, targets = [], Targets(project, job)
+    for pipeline, target in targets.graph.materialized(names).items():
         try:
-            outcomes.append(_outcome(pipeline, target, update_target(project, job, pipeline, "write", full=full)))
+            outcomes.append(_outcome(pipeline, target, targets.update(pipeline, "write", full=full)))
         except FlowletsError as error:
             outcomes.append(RefreshResult(pipeline, target, error=error))
     return outcomes
 
 
 def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]:
-    """Without `update`, a target that is behind stays so, unless another target reads it."""
-    return [_status(project, job, *pair, update=update) for pair in targets_by_pipeline(project).items()]
+    """Report on each target. Without `update`, a target that is behind stays so, unless another target reads it."""
+    targets = Targets(project, job)
+    return [_status(targets, *pair, update=update) for pair in targets.graph.targets.items()]
 
 
-def _status(project: Project, job: Job, pipeline: str, target: str, *, update: bool) -> Status:
+def _status(targets: Targets, pipeline: str, target: str, *, update: bool) -> Status:
     try:
-        snapshot, plan, action, _ = update_target(project, job, pipeline, "read" if update else "look")
+        snapshot, plan, action, _ = targets.update(pipeline, "read" if update else "look")
     except FlowletsError as error:
         strategy = None
         with suppress(FlowletsError):
-            strategy = bind_target(project, job, pipeline)[0].strategy.name
+            strategy = targets.bind(pipeline).strategy.name
         return Status(pipeline, target, strategy, f"failed: {error}", None, "failed")
     state: Literal["current", "behind"] = "current" if update or action == "none" else "behind"
     return Status(pipeline, target, plan.strategy.name, plan.strategy.reason, snapshot.manifest.rows, state)
@@ -157,9 +154,9 @@ class Verdict(NamedTuple):
 
 
 def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdict]:
-    """`names` are pipelines or targets; by default all. Each is first brought up to date, as for any reader."""
+    """Compare the named targets, by default all, with a recompute. Each is first brought up to date."""
     verdicts = []
-    for pipeline, target in in_order(project, names).items():
+    for pipeline, target in project.graph().materialized(names).items():
         try:
             while not (verdict := _compare(project, job, pipeline, target)):
                 job.raise_if_cancelled()
@@ -170,10 +167,11 @@ def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdic
 
 
 def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict | None:
-    """None if a file changed between the update and the recompute."""
-    snapshot, plan, _, inputs = update(project, job, pipeline, "read")
+    """Compare one target. None if a file changed between the update and the recompute."""
+    targets = Targets(project, job)
+    snapshot, plan, _, inputs = targets.update(pipeline, "read")
     with engine_of(project).cursor(job) as cursor:
-        session = TargetSession(project, job, cursor, {})
+        session = TargetSession(project, job, cursor, targets, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
         marks = snapshot.manifest.inputs

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.build.outputs import destinations, require_writable
-from flowlets.build.session import Session, planning
+from flowlets.build.planning import planning
+from flowlets.build.session import Session
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import replacing, replacing_all
 from flowlets.engines.duckdb.engine import Cursor

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
+from flowlets.build.stored import scan_stored
 from flowlets.connectors.readers.scan import declared_columns, scan_files
+from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.run import Run
 from flowlets.engines.instances import binder_of, engine_of
@@ -23,6 +25,7 @@ from flowlets.model.versioned import Fragment
 from flowlets.plan.planner import Plan, Planner, Published
 from flowlets.plan.wiring import WiredStep, wire
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Graph
 from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
@@ -36,10 +39,16 @@ _REJECT_COLUMNS = (
 )
 
 
-@contextmanager
-def planning(project: Project, job: Job, *, binding_only: bool = False) -> Iterator[Session]:
-    with engine_of(project).cursor(job) as cursor:
-        yield Session(project, job, cursor, binding_only=binding_only)
+class TargetReader(Protocol):
+    """Gives a session the targets, by the name of the pipeline that writes each. See `planning.Targets`."""
+
+    graph: Graph
+
+    def scan(self, pipeline: str) -> Scan: ...
+
+    def empty_states(self, pipeline: str) -> States | None: ...
+
+    def forget(self) -> None: ...
 
 
 class Session:
@@ -51,19 +60,23 @@ class Session:
     keeps_order = True
     samples = False  # whether a remote source's local sample may stand in for it
 
-    def __init__(self, project: Project, job: Job, cursor: Cursor, *, binding_only: bool = False) -> None:
+    def __init__(
+        self, project: Project, job: Job, cursor: Cursor, targets: TargetReader, *, binding_only: bool = False
+    ) -> None:
+        self.targets, self.graph = targets, targets.graph
         self.project, self.job, self.binding_only = project, job, binding_only
         self.run = Run(cursor, job)
         self.planner = Planner(self, self)
         self.sources: dict[str, Relation] = {}  # by lower-case name; fill it beforehand to read other rows
         self.published: dict[str, Published] = {}  # the pipelines that were read
         self.without_data: set[str] = set()  # the keys of stand-ins
+        self.peeked: list[Relation] = []  # the rows that planning itself looked at, as a pivot does
 
     def pipeline(self, pipeline: Loaded[Pipeline], params: Mapping[str, object] | None = None) -> Plan:
         return self.planner.pipeline(pipeline.value, pipeline.place, params)
 
     def source(self, name: str) -> Relation:
-        """A source, or `<source>.rejects`."""
+        """Read a source, or `<source>.rejects`."""
         if name.lower() not in self.sources:
             if name.lower().endswith(_REJECTS):
                 self.sources[name.lower()] = self._rejects(name[: -len(_REJECTS)])
@@ -72,7 +85,7 @@ class Session:
         return self.sources[name.lower()]
 
     def file(self, path: Path, source: Source | None = None) -> Relation:
-        """A data file that is no source of the project."""
+        """Read a data file that is no source of the project."""
         settings = (source or Source()).but(path=str(path.absolute()))
         return self.read(Loaded(to_identifier(path.name.partition(".")[0]), settings, Location(str(path))))
 
@@ -107,8 +120,9 @@ class Session:
             )
         if self.binding_only:
             raise NeedsData(f"the stored source {source.name!r} has no [columns]")
-        from flowlets.build.stored import scan_stored
-
+        pipeline = self.graph.writer_of(source.name)
+        if pipeline and not Table(project.store_folder, source.name).manifest().holds_ingested_rows:
+            return self.targets.scan(pipeline)
         return scan_stored(project, source.name, source.value, self.job)
 
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
@@ -117,15 +131,13 @@ class Session:
         if bare.lower() in self.sources or catalog.find("source", stem):
             return lambda: self.source(bare)
         if name.lower() not in self.published:
-            if not (own := pipeline_named(self.project, name.removeprefix("pipelines/"))):
+            if not (own := self.graph.pipeline_named(name.removeprefix("pipelines/"))):
                 return None
             self.published[name.lower()] = _readable(catalog.pipeline(own))
         return self.published[name.lower()]
 
     def names(self) -> list[str]:
-        endpoints = [
-            summary["publish"] for summary in self.project.index.of_kind("pipeline").values() if summary.get("publish")
-        ]
+        endpoints = [summary["publish"] for summary in self.graph.pipelines.values() if summary.get("publish")]
         return [*self.project.catalog.names("source"), *endpoints]
 
     def fragment(self, use: FragmentUse) -> tuple[Fragment, Location]:
@@ -137,6 +149,7 @@ class Session:
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         if any(node.key in self.without_data for node in upstream([relation])):
             raise NeedsData("the pivot's columns depend on rows that are not here", "list its values")
+        self.peeked.append(relation)
         return self.run.peek(relation, most)
 
     def _rejects(self, name: str) -> Relation:
@@ -148,23 +161,13 @@ class Session:
         raise NotFound(f"the source {name!r} has no rejects", 'set on_error = "reject" in it', source.place)
 
     def _bound_states(self, name: str) -> States | None:
-        from flowlets.build.stored import bind_states
-
-        return bind_states(self.project, name, self.job)
+        pipeline = self.graph.writer_of(name)
+        return self.targets.empty_states(pipeline) if pipeline else None
 
     def _stand_in(self, scan: Scan, label: str, place: Location) -> Relation:
         empty = from_scan(scan, label, place, in_order=self.keeps_order)
         self.without_data.add(empty.key)
         return empty
-
-
-def pipeline_named(project: Project, name: str) -> str | None:
-    """The pipeline that publishes the endpoint `name`, else the one of that name."""
-    summaries = project.index.of_kind("pipeline").items()
-    publishers = [own for own, summary in summaries if (summary.get("publish") or "").lower() == name.lower()]
-    if len(publishers) > 1:
-        raise FlowletsError(f"the pipelines {' and '.join(publishers)} both publish {name!r}", "rename one endpoint")
-    return publishers[0] if publishers else project.catalog.find("pipeline", name)
 
 
 def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Location]:
@@ -201,7 +204,7 @@ def digest_clash(version_store: VersionStore, number: int, key: str) -> Flowlets
 
 
 def literal_scan(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> Scan:
-    """Rows that are written out; each cell is SQL."""
+    """Make a scan of rows that are written out; each cell is SQL."""
     types = [*(column.type for column in columns), "BIGINT"]
     numbered = [[*row, values.literal(number)] for number, row in enumerate(rows)] or [["NULL"] * len(types)]
     lines = ", ".join(

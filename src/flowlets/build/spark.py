@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from flowlets.build.outputs import destinations, require_writable
+from flowlets.build.planning import Targets
 from flowlets.build.session import Session
 from flowlets.connectors.readers.parsed import no_rejects
 from flowlets.connectors.spark_sources import Sources, remote_format
@@ -97,7 +98,7 @@ class SparkSession(Session):
     def __init__(
         self, project: Project, job: Job, cursor: Cursor, cluster: Cluster, scratch: Path, *, offline: bool
     ) -> None:
-        super().__init__(project, job, cursor)
+        super().__init__(project, job, cursor, Targets(project, job))
         zone, is_local = project.settings.timezone, cluster.settings.is_local
         clock = "current_timestamp()" if offline else f"TIMESTAMP_LTZ '{datetime.now(UTC)}'"
         self.run = SparkRun(cursor, job, cluster, Translation(RunSettings(self, zone, clock), self._select), scratch)

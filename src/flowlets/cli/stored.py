@@ -25,7 +25,7 @@ def ingest(source: str, file: Path, key: str | None) -> None:
       zcat today.ndjson.gz | flowlets ingest events -
     """
     from flowlets.build import ingest as ingesting
-    from flowlets.build.targets.following import update_readers
+    from flowlets.build.following import update_readers
     from flowlets.connectors.readers.files import rereadable, spool
 
     project, label = current_project(), str(file)

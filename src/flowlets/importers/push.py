@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from flowlets.build.materialize import missing_targets
-from flowlets.build.source_names import require_free_source_name
 from flowlets.importers.incoming import Incoming, extension_of
 from flowlets.importers.sql import from_sql, from_toml
 from flowlets.importers.validation import locating_origins, require_confined, validate
@@ -36,7 +35,7 @@ def push(project: Project, job: Job, files: Sequence[Location], *, dry_run: bool
             incoming += _targets(project, job, incoming)
             for source in (definition for definition in incoming if definition.kind == "source"):
                 with error_context(source.origin):
-                    require_free_source_name(project, source.name)
+                    project.graph().require_free_source_name(source.name)
             validate(project, _with(project, incoming), job, incoming)
         pushed = [
             Pushed(definition.kind, definition.name, definition.file, _change(project, definition))

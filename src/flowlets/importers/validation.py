@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from flowlets.build.binding import bound, errors_of
+from flowlets.build.binding import bound, check_targets, errors_of
 from flowlets.build.outputs import destinations
-from flowlets.build.session import Session, pipeline_named, planning
-from flowlets.build.stored import check_targets
+from flowlets.build.planning import planning
+from flowlets.build.session import Session
 from flowlets.connectors.readers.scan import source_files, would_read
 from flowlets.connectors.store.table import Table
 from flowlets.importers.incoming import Incoming
@@ -20,7 +19,7 @@ from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.model.source import Source
 from flowlets.project.addresses import admin_file, hashes_file
-from flowlets.project.catalog import file_of
+from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
 
@@ -109,7 +108,7 @@ def _check_pipeline(session: Session, name: str) -> None:
     loaded = session.project.catalog.pipeline(name)
     with error_context(loaded.place):
         if loaded.value.publish:
-            pipeline_named(session.project, loaded.value.publish)
+            session.project.graph().pipeline_named(loaded.value.publish)
     errors = list(errors_of(session, loaded))
     if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
         errors += [error for error in session.pipeline(loaded).errors() if not isinstance(error, MissingArgument)]
@@ -124,27 +123,11 @@ def _check_pipeline(session: Session, name: str) -> None:
 
 
 def _readers(project: Project, overlaid: Project, incoming: Sequence[Incoming]) -> list[str]:
-    """Finds the other pipelines that the push could touch: those that hold one of its names, and so on downstream."""
-    before, after = project.index.of_kind("pipeline"), overlaid.index.of_kind("pipeline")
-
-    def names_of(pipeline: str) -> set[str]:
-        given = (summaries.get(pipeline, {}).get(key) for summaries in (before, after) for key in ("publish", "to"))
-        return {name.lower() for name in (pipeline, *given) if name}
-
-    pushed = {definition.file for definition in incoming}
-    others = {
-        name: project.catalog.open(file).text.lower()
-        for name, summary in before.items()
-        if (file := file_of("pipeline", name)) not in pushed and "error" not in summary
-    }
-    changed, found = {name for definition in incoming for name in names_of(definition.name)}, list[str]()
-    while changed:
-        # A fragment, or a name that holds a param, can read anything.
-        mention = re.compile("|".join([*map(re.escape, changed), "fragment", r"\$\{"]))
-        reached = [name for name, text in others.items() if mention.search(text)]
-        others = {name: others[name] for name in others.keys() - reached}
-        changed, found = {name for pipeline in reached for name in names_of(pipeline)}, found + reached
-    return sorted(found)
+    """Find the other pipelines that the push could touch, as the project is and as it would be."""
+    pushed = [Node(definition.kind, definition.name) for definition in incoming]
+    before, after = project.graph(), overlaid.graph()
+    found = {*before.pipelines_downstream(*pushed), *after.pipelines_downstream(*pushed)}
+    return sorted(name for name in found if "error" not in before.pipelines[name])
 
 
 def _other_errors(session: Session, readers: list[str]) -> list[FlowletsError]:

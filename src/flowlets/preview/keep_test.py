@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from flowlets.authoring.drafts.draft import Draft, Table
 from flowlets.authoring.keep_test.capture import capture_test
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import NotFound
 from flowlets.model.job import Job

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from flowlets.build.session import Session, planning
+from flowlets.build.planning import Targets, planning
+from flowlets.build.session import Session
 from flowlets.connectors.readers.scan import scan_head
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
@@ -24,7 +25,7 @@ READING = "reading"  # starts the key under which a source is handed over
 
 class PreviewSession(Session):
     def __init__(self, project: Project, single_flight: SingleFlight, reader: PreviewReader, cursor: Cursor) -> None:
-        super().__init__(project, reader.job, cursor)
+        super().__init__(project, reader.job, cursor, Targets(project, reader.job))
         self.reader = reader
         self.hasty = False  # the head of a big text file may stand in for it, if the whole is not parsed yet
         self.has_heads = False

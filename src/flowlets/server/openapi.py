@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from flowlets.build.binding import bound
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.params import NAME_TYPES, Param

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.authoring.retire import delete
-from flowlets.build.impact.downstream import Readers
 from flowlets.disk import explaining, write_file
 from flowlets.model.display import counted
-from flowlets.model.errors import NOWHERE, FlowletsError
-from flowlets.model.pipeline import Pipeline
+from flowlets.model.errors import FlowletsError
 from flowlets.project import history
-from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.catalog import file_of
+from flowlets.project.graph import Node
 from flowlets.project.listing import uses
 from flowlets.project.project import Project
 from flowlets.project.version_store import meta_text, require_version_store
@@ -59,8 +58,6 @@ def _require_unneeded(project: Project, ref: Ref) -> None:
         raise FlowletsError(
             f"{ref.name!r} {what} stored rows, which only its definition can read", "delete its file yourself"
         )
-    # A source's readers are those of a pipeline that would write it.
-    name = ref.name if ref.kind == "pipeline" else ""
-    stand_in = Pipeline(to=ref.name) if ref.kind == "source" else Pipeline(publish=summary.get("publish"))
-    if readers := [pipeline.name for pipeline in Readers(project).downstream_of(Loaded(name, stand_in, NOWHERE))]:
+    node = Node("source" if ref.kind == "source" else "pipeline", ref.name)
+    if not summary.get("to") and (readers := project.graph().pipelines_downstream(node)):
         raise FlowletsError(f"{ref.name!r} is needed by: {', '.join(readers[:12])}", "change or delete those first")

@@ -6,7 +6,7 @@ from flowlets.authoring.drafts.draft import Draft, Ref, Table, same
 from flowlets.authoring.drafts.loading import load
 from flowlets.authoring.save import save
 from flowlets.build.binding import require_no_new_error
-from flowlets.build.impact.downstream import Readers, binding_error, target_error
+from flowlets.build.impact.downstream import binding_error, pipelines_below, target_error
 from flowlets.disk import explaining
 from flowlets.model.base import Model
 from flowlets.model.errors import NOWHERE, FlowletsError, Location
@@ -76,7 +76,7 @@ def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsEr
     """Finds the pipelines downstream of this one, each with what saving the draft would break."""
     before, after = pipeline_change(project, draft)
     _require_sound(project, job, before, after)
-    readers = Readers(project).downstream_of(before)
+    readers = pipelines_below(project, project.graph(), before.name)
     return {reader.name: binding_error(project, job, [after], reader.name) for reader in readers}
 
 

@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.upgrade.moves import Held, Move, Verdict, find_moves
-from flowlets.build.impact.downstream import Readers, binding_error, first_break, own_params, run_error, target_error
+from flowlets.build.impact.downstream import (
+    binding_error,
+    first_break,
+    own_params,
+    pipelines_below,
+    run_error,
+    target_error,
+)
 from flowlets.build.impact.effects import NOTHING, Effect, effects_of, outputs_of_plan
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, suggest
 from flowlets.model.job import Job
 from flowlets.model.params import bind_arguments
@@ -62,7 +69,7 @@ class Review:
         for_all, own = args or {}, args_by_pipeline or {}
         bind_arguments(self.version.definition.params, for_all)
         self.users = find_moves(project, self.version, lambda name: {**for_all, **own.get(name, {})}, pipelines)
-        self._readers = Readers(project)
+        self._graph = project.graph()
         self._reaches: dict[str, dict[str, Loaded[Pipeline]]] = {}
         self._check_params()
 
@@ -129,7 +136,7 @@ class Review:
             return effects_of(session, old, new, most_rows)
 
     def _with_readers(self, job: Job, move: Move, outcome: UpgradeResult) -> UpgradeResult:
-        readers = self._readers.downstream_of(move.before)
+        readers = pipelines_below(self.project, self._graph, move.pipeline)
         outcome = outcome._replace(readers=[reader.name for reader in readers])
         if outcome.verdict == "breaks":
             return outcome
@@ -156,7 +163,7 @@ class Review:
 
     def _reach(self, move: Move) -> dict[str, Loaded[Pipeline]]:
         if move.pipeline not in self._reaches:
-            reached = (move.before, *self._readers.downstream_of(move.before))
+            reached = (move.before, *pipelines_below(self.project, self._graph, move.pipeline))
             self._reaches[move.pipeline] = {pipeline.name: pipeline for pipeline in reached}
         return self._reaches[move.pipeline]
 

@@ -3,68 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
 
-from flowlets.build.binding import errors_of
+from flowlets.build.binding import check_targets, errors_of
 from flowlets.build.impact.effects import outputs_of_plan
-from flowlets.build.session import Session, planning, wired
+from flowlets.build.planning import Targets, planning
+from flowlets.build.session import Session
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.plan.planner import Published
-from flowlets.plan.wiring import wire_fragment
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
 
 Params = Mapping[str, object]
 
 
-class Readers:
-    """Who reads whom. The pipelines are parsed once, and only if one that can be read is asked about."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-
-    def downstream_of(self, pipeline: Loaded[Pipeline]) -> list[Loaded[Pipeline]]:
-        """Nearest first, through endpoints and targets alike."""
-        found = {pipeline.name: pipeline}
-        queue = [pipeline]
-        for name, value, _ in queue:
-            streams = [name, value.publish] if value.publish else [value.to] if value.to else []
-            for reader in (pipeline for stream in streams for pipeline in self.of_stream(stream)):
-                if reader.name not in found:
-                    found[reader.name] = reader
-                    queue.append(reader)
-        return queue[1:]
-
-    def of_stream(self, name: str) -> list[Loaded[Pipeline]]:
-        return self._by_stream.get(name.lower(), [])
-
-    @cached_property
-    def _by_stream(self) -> dict[str, list[Loaded[Pipeline]]]:
-        readers: dict[str, list[Loaded[Pipeline]]] = {}
-        for name in self._project.catalog.names("pipeline"):
-            with suppress(FlowletsError):
-                loaded = self._project.catalog.pipeline(name)
-                for stream in _outside_reads(self._project, loaded.value):
-                    readers.setdefault(stream, []).append(loaded)
-        return readers
-
-
-def _outside_reads(project: Project, pipeline: Pipeline) -> set[str]:
-    names = [str(choice) for param in pipeline.params if param.type == "table" for choice in param.choices]
-    earlier: set[str] = set()
-    for node in wired(project, pipeline.steps):
-        names += [stream for stream in node.reads if stream.lower() not in earlier]
-        earlier.add(node.name.lower())
-        if node.fragment:
-            inner = wire_fragment(node.fragment)
-            own = {name.lower() for name in (*node.fragment.inputs, *(step.name for step in inner))}
-            names += [stream for step in inner for stream in step.reads if stream.lower() not in own]
-    return {name.lower().rpartition("/")[2] for name in names}
+def pipelines_below(project: Project, graph: Graph, pipeline: str) -> list[Loaded[Pipeline]]:
+    """Load the pipelines downstream, nearest first, through endpoints and targets alike."""
+    names = graph.pipelines_downstream(Node("pipeline", pipeline))
+    return [project.catalog.pipeline(name) for name in names if "error" not in graph.pipelines[name]]
 
 
 class OverlaySession(Session):
@@ -99,7 +59,7 @@ def run_error(
     """What would stop a full run of `pipeline`, if `others` were as given. Nothing is written."""
     try:
         with engine_of(project).cursor(job) as cursor:
-            session = OverlaySession(project, job, cursor)
+            session = OverlaySession(project, job, cursor, Targets(project, job))
             session.replaced = {pipeline.name: pipeline for pipeline in others}
             session.writers = {
                 loaded.value.to.lower(): loaded
@@ -149,8 +109,6 @@ def binding_error(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]],
 
 def target_error(project: Project, job: Job, moved: Sequence[Loaded[Pipeline]]) -> FlowletsError | None:
     """A materialized pipeline that would no longer fit its target."""
-    from flowlets.build.stored import check_targets
-
     return _first_new(lambda within: list(check_targets(within, job)), project, moved)
 
 

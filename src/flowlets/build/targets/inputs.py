@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from flowlets.build.session import Session, literal_scan
+from flowlets.build.session import Session, TargetReader, literal_scan
 from flowlets.connectors.readers.files import name_of
 from flowlets.connectors.readers.scan import scan_with_settings, source_files
 from flowlets.connectors.store import parts
@@ -29,9 +29,15 @@ class TargetSession(Session):
     """Notes a mark for each source that it reads. Of `driver`, it reads only the new rows if it can."""
 
     def __init__(
-        self, project: Project, job: Job, cursor: Cursor, before: dict[str, Watermark], driver: str | None = None
+        self,
+        project: Project,
+        job: Job,
+        cursor: Cursor,
+        targets: TargetReader,
+        before: dict[str, Watermark],
+        driver: str | None = None,
     ) -> None:
-        super().__init__(project, job, cursor)
+        super().__init__(project, job, cursor, targets)
         self._before, self._driver = before, driver
         self.marks: dict[str, Watermark] = {}
         self.snapshots: dict[str, Snapshot] = {}  # of the stored sources

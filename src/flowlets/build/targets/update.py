@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from typing import Literal, NamedTuple
 
+from flowlets.build.session import TargetReader
+from flowlets.build.stored import cached_copy
 from flowlets.build.targets.plan import TargetPlan, target_of
 from flowlets.build.targets.work import Action, RefreshPlan, RefreshPlanner, perform
-from flowlets.build.targets.writers import cached_copy, visiting, writer_of
+from flowlets.connectors.store import parts
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
 from flowlets.model.job import Job
@@ -25,14 +27,20 @@ class Updated(NamedTuple):
     action: Action  # that it took, or that it would take
     inputs: dict[str, Scan]  # the stored sources, as they were read
 
+    def scan(self) -> Scan:
+        states = self.plan.states(self.snapshot)  # now, so that the scan holds no lease on the target's inputs
+        return parts.scan(self.snapshot, self.plan.columns)._replace(states=lambda: states)
 
-def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full: bool = False) -> Updated:
+
+def update(
+    project: Project, job: Job, targets: TargetReader, pipeline: str, purpose: Purpose, *, full: bool = False
+) -> Updated:
     loaded = project.catalog.pipeline(pipeline)
     target = target_of(project, loaded)
-    writer_of(project, target.name)
+    targets.graph.writer_of(target.name)
     table = Table(project.store_folder, target.name)
-    with visiting(target.name), engine_of(project).cursor(job) as cursor:
-        refresh_planner, snapshot = RefreshPlanner(project, job, cursor, loaded, target), table.snapshot()
+    with engine_of(project).cursor(job) as cursor:
+        refresh_planner, snapshot = RefreshPlanner(project, job, cursor, targets, loaded, target), table.snapshot()
         work = refresh_planner.plan_refresh(snapshot.manifest, full=full)
         if work.action == "none" or purpose == "look":
             return Updated(snapshot, work.plan, work.action, work.session.stored)
@@ -45,6 +53,8 @@ def update(project: Project, job: Job, pipeline: str, purpose: Purpose, *, full:
         stage, job.stage = job.stage, f"updating {target.name}"
         with table.writing(job) as writer:
             if aside or writer.manifest.commit != surveyed:
+                if not aside:
+                    targets.forget()
                 work = refresh_planner.plan_refresh(writer.manifest, full=full, guard_files=not aside)
             if work.action != "none":
                 perform(work, writer)

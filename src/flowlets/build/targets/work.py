@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import duckdb
 
+from flowlets.build.session import TargetReader
 from flowlets.build.targets.inputs import TargetSession, Watermark
 from flowlets.build.targets.plan import TargetPlan, plan_target, refuse_ingested
 from flowlets.connectors.store.changes import compact, with_rows
@@ -37,6 +38,7 @@ class RefreshPlanner(NamedTuple):
     project: Project
     job: Job
     cursor: Cursor
+    targets: TargetReader
     pipeline: Loaded[Pipeline]
     target: Loaded[Source]
 
@@ -63,7 +65,7 @@ class RefreshPlanner(NamedTuple):
         return work._replace(action="none") if work.made_from == before else work
 
     def _planned(self, manifest: Manifest, marks: dict[str, Watermark], driver: str | None) -> RefreshPlan:
-        session = TargetSession(self.project, self.job, self.cursor, marks, driver)
+        session = TargetSession(self.project, self.job, self.cursor, self.targets, marks, driver)
         planned = plan_target(session, self.pipeline, self.target, manifest.next_row)
         strategy = planned.strategy
         upstream = session.snapshots.get(strategy.driver or "")

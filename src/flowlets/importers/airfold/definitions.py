@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowlets.build.binding import bound
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.engines.instances import binder_of
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable
 from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, PipeTranslator

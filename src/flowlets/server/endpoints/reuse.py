@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.build.session import Session
 from flowlets.ir.arithmetic import fraction_or_moment
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, upstream
@@ -113,16 +112,6 @@ def sites_of(pipeline: Pipeline, published: Iterable[Pipeline]) -> ParamUses:
             else:
                 elsewhere += names_in(op)
     return ParamUses(templates, conditions, frozenset(name.lower() for name in elsewhere))
-
-
-class RecordingSession(Session):
-    """Notes the rows that planning itself looked at, as a pivot does to find its columns."""
-
-    peeked: tuple[Relation, ...] = ()
-
-    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
-        self.peeked += (relation,)
-        return super().peek(relation, most)
 
 
 def planned(plan: Plan, peeked: Iterable[Relation], sites: ParamUses, shape: RequestShape) -> CachedPlan | None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from flowlets.build.session import pipeline_named
+from flowlets.build.planning import planning
 from flowlets.disk import FileCache
 from flowlets.engines.duckdb.engine import EngineError
 from flowlets.engines.instances import engine_of
@@ -20,7 +20,7 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.server.endpoints.answers import Answer, AnswerCache, answer_to
 from flowlets.server.endpoints.resident import Resident
-from flowlets.server.endpoints.reuse import CachedPlan, ParamUses, RecordingSession, planned, sites_of
+from flowlets.server.endpoints.reuse import CachedPlan, ParamUses, planned, sites_of
 from flowlets.server.endpoints.watch import Look, Watch, watch_for
 
 _MOST_PLANS = 200  # for each endpoint
@@ -102,8 +102,8 @@ class Endpoints:
         project = self.project
         loaded = published(project, call.endpoint)
         arguments = _arguments(loaded.value, call)
-        with engine_of(project).cursor(job) as cursor:
-            session = RecordingSession(project, job, cursor)
+        with planning(project, job) as session:
+            cursor = session.run.cursor
             plan = session.pipeline(loaded, dict(call.params))
             result = plan.result()
             session.run.prepare([result], checked=list(plan.all_streams().values()))
@@ -140,7 +140,7 @@ def _merged(before: EndpointState | None, now: EndpointState) -> EndpointState:
 
 
 def published(project: Project, endpoint: str) -> Loaded[Pipeline]:
-    if (name := pipeline_named(project, endpoint)) and (loaded := project.catalog.pipeline(name)).value.publish:
+    if (name := project.graph().pipeline_named(endpoint)) and (loaded := project.catalog.pipeline(name)).value.publish:
         return loaded
     raise EndpointNotFound(f"there is no endpoint {endpoint!r}", suggest(endpoint, endpoint_names(project).values()))
 

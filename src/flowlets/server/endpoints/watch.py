@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from flowlets.build.following import stored_stamp
 from flowlets.build.session import Session
-from flowlets.build.stored import stored_stamp
 from flowlets.connectors.readers.scan import source_files
 from flowlets.disk import stamp
 from flowlets.model.errors import FlowletsError

@@ -11,7 +11,7 @@ from flowlets.authoring.upgrade.moves import Held, Move, Verdict
 from flowlets.authoring.upgrade.report import suspect_param
 from flowlets.authoring.upgrade.review import Review, UpgradeResult
 from flowlets.build.binding import bound
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job

@@ -9,7 +9,7 @@ from flowlets.authoring.drafts.draft import Draft, Ref, Table
 from flowlets.authoring.drafts.loading import load
 from flowlets.authoring.stored_tests import failure_of
 from flowlets.build.literal_rows import column_values, names_in_rows
-from flowlets.build.session import planning
+from flowlets.build.planning import planning
 from flowlets.model import values
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location

@@ -1,0 +1,45 @@
+"""Follows changes to stored rows: tells that there was one, and updates the targets downstream."""
+
+from __future__ import annotations
+
+from flowlets.build.stored import cached_copy
+from flowlets.connectors.store.table import Table
+from flowlets.model.errors import Cancelled, FlowletsError
+from flowlets.model.job import Job
+from flowlets.project.graph import Node
+from flowlets.project.project import Project
+
+
+def update_readers(project: Project, job: Job, source: str) -> None:
+    """Update the targets downstream of a source. A failure is only a notice, since the change stands."""
+    graph = project.graph()
+    below = graph.in_order(graph.downstream(graph.source(source) or Node("source", source)))
+    pipelines = [node.name for node in below if node.kind == "pipeline" and node.name in graph.targets]
+    if not pipelines:
+        return
+    from flowlets.build.planning import Targets
+
+    targets = Targets(project, job, graph)
+    for pipeline in pipelines:
+        try:
+            targets.update(pipeline, "write")
+        except Cancelled:
+            return  # a target catches up when it is read
+        except FlowletsError as error:
+            job.notice(f"the change to {source!r} stands, but the target {graph.targets[pipeline]!r} failed: {error}")
+
+
+def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:
+    """Return text that changes whenever the source's rows could, while no definition does. It starts no engine."""
+    manifests = [Table(project.store_folder, name).manifest()]
+    if not manifests[0].holds_ingested_rows:
+        manifests.append(cached_copy(project, name).manifest())
+    stamps = [manifest.commit for manifest in manifests]
+    for read, mark in (pair for manifest in manifests for pair in manifest.inputs.items()):
+        if "files" in mark:
+            from flowlets.build.targets.inputs import file_stamps
+
+            stamps.append(str(file_stamps(project, mark["path"])))
+        elif read not in seen:
+            stamps.append(stored_stamp(project, read, (*seen, read)))
+    return " ".join(stamps)
