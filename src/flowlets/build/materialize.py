@@ -21,7 +21,8 @@ from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
-from flowlets.model.tables import NULL_TYPE, Column, Query
+from flowlets.model.tables import Column, Query
+from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded, file_of
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project

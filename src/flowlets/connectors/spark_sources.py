@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from flowlets.connectors.readers.declared import declared_columns, widens
+from flowlets.connectors.readers.declared import declared_columns
 from flowlets.connectors.readers.files import EXTENSIONS, DataFile, identify, name_of, source_files
 from flowlets.connectors.readers.parquet import runs_of
 from flowlets.engines.duckdb.engine import Cursor
@@ -18,12 +18,12 @@ from flowlets.engines.spark.files import parquet_columns, require_all_read
 from flowlets.engines.spark.translate.sources import HadoopPath, parquet_rows
 from flowlets.engines.spark.translate.statement import Statement
 from flowlets.engines.spark.translate.text_files import ORDER, TextFiles
-from flowlets.engines.spark.translate.types import leaf_types
 from flowlets.engines.spark.translate.values import NotPortable, name
 from flowlets.ir.relation import OrderKey
 from flowlets.model.errors import FlowletsError, Location, NeedsData, suggest
 from flowlets.model.source import Source
-from flowlets.model.tables import HIDDEN, NULL_TYPE, ORDINAL, Column
+from flowlets.model.tables import HIDDEN, ORDINAL, Column
+from flowlets.model.types import NULL_TYPE, leaf_types, widens
 
 _COLUMNS = Location(keys=("columns",))
 

@@ -8,12 +8,6 @@ from typing import NamedTuple
 
 HIDDEN = "flowlets:"  # starts the name of every column that users do not see
 ORDINAL = f"{HIDDEN}row"
-INSTANT = "TIMESTAMP WITH TIME ZONE"
-NULL_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
-
-_INTEGERS = frozenset(
-    sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
-)
 
 
 class Column(NamedTuple):
@@ -54,34 +48,3 @@ class Query(NamedTuple):
     sql: str
     columns: tuple[Column, ...]
     values: Mapping[str, str | None] = MappingProxyType({})  # for its $parameters
-
-
-def is_integer(type_name: str) -> bool:
-    return type_name in _INTEGERS
-
-
-def decimal_scale(type_name: str) -> int | None:
-    """The digits after the point of an exact number type; None for any other type."""
-    if type_name.startswith("DECIMAL(") and type_name.endswith(")"):
-        return int(type_name[:-1].partition(",")[2])
-    return 0 if is_integer(type_name) else None
-
-
-def is_float(type_name: str) -> bool:
-    return type_name in ("DOUBLE", "FLOAT")
-
-
-def is_number(type_name: str) -> bool:
-    return is_float(type_name) or decimal_scale(type_name) is not None
-
-
-def is_temporal(type_name: str) -> bool:
-    return type_name.startswith(("DATE", "TIMESTAMP")) and not is_list(type_name)
-
-
-def is_list(type_name: str) -> bool:
-    return type_name.endswith("]")
-
-
-def is_struct(type_name: str) -> bool:
-    return type_name.startswith("STRUCT(") and not is_list(type_name)

@@ -12,7 +12,6 @@ from flowlets.model.types import MOST_DIGITS, NULL_TYPE, decimal_scale, is_integ
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
-__all__ = ["ORIGIN", "widens"]
 ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
 
 _WHOLE_DIGITS = 18

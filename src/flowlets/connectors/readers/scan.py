@@ -1,4 +1,4 @@
-"""The way in: a source's files as a typed table."""
+"""Gives a source's files as a typed table. This is the way into the readers."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def scan_with_settings(
     files: Sequence[Path] | None = None,
     keep: bool = True,
 ) -> tuple[Scan, dict[str, str]]:
-    """Also the keys, such as date_format, that were worked out from the files.
+    """Read the files, and also give the keys, such as date_format, that were worked out from them.
 
     With `files`, only those are read, and a declared column that they lack is NULL. `keep=False` is for a file that is
     read once: the parsed rows go straight into `cache`, for the caller to clear.

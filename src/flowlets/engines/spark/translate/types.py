@@ -11,12 +11,10 @@ from flowlets.model.types import (
     is_list,
     is_struct,
     item_type,
-    leaf_types,
     struct_fields,
     with_leaves,
 )
 
-__all__ = ["leaf_types"]
 LOCAL_TIMESTAMPS = ("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS")
 # Spark has no such types, so they travel as the text that DuckDB prints, which sorts as they do.
 AS_TEXT = ("TIME", "UUID", "JSON")
