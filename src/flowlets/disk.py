@@ -108,11 +108,29 @@ def stamp(path: Path | str, *, wait: bool = True) -> str:
     Without `wait` it is only fit to be compared with an earlier stamp, not to be kept.
     """
     status = os.stat(path)
-    # A second write within one tick of the file clock would leave the same times, so let that tick pass.
-    tick = _TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
-    if wait and 0 <= (age := time.time() - status.st_ctime) < tick:
-        time.sleep(tick - age)
+    if wait and (rest := _rest_of_tick(status)):
+        time.sleep(rest)
         status = os.stat(path)
+    return _stamp_of(status)
+
+
+def settled_stamp(path: Path | str) -> str | None:
+    """Return a stamp without waiting: None if the file changed too lately for one. A missing file has one too."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "missing"
+    return None if _rest_of_tick(status) else _stamp_of(status)
+
+
+def _rest_of_tick(status: os.stat_result) -> float:
+    """A second write within one tick of the file clock would leave the same times, so that tick has to pass."""
+    tick = _TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
+    age = time.time() - status.st_ctime
+    return tick - age if 0 <= age < tick else 0
+
+
+def _stamp_of(status: os.stat_result) -> str:
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 

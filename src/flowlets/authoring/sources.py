@@ -20,7 +20,6 @@ from flowlets.model.names import identifier, to_identifier
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
 from flowlets.model.types import NULL_TYPE
-from flowlets.project.catalog import file_of
 from flowlets.project.documents import inline, pair, within_limit
 from flowlets.project.editing import edited
 from flowlets.project.project import Project
@@ -114,7 +113,7 @@ def _no_file(file: Path) -> FlowletsError:
 def _definition_file(project: Project, name: str, replace: bool) -> str:
     project.graph().require_free_source_name(name)
     existing = project.catalog.find("source", name)
-    file = file_of("source", existing or name)
+    file = project.catalog.file_of("source", existing or name)
     if existing and not replace:
         raise FlowletsError(
             f"there is a source {existing!r} already", "choose another with --name, or add --replace", Location(file)
@@ -139,7 +138,10 @@ def set_source_key(project: Project, name: str, key: str, value: str) -> None:
     with project.lock():
         source = project.catalog.source(name)
         old = source.value.table()
-        write_file(project.root / file_of("source", source.name), edited(source.place.text, old, {**old, key: value}))
+        write_file(
+            project.root / project.catalog.file_of("source", source.name),
+            edited(source.place.text, old, {**old, key: value}),
+        )
 
 
 def source_behind(project: Project, error: FlowletsError) -> str | None:
@@ -147,6 +149,6 @@ def source_behind(project: Project, error: FlowletsError) -> str | None:
     file = error.place.file or ""
     for name, summary in project.index.of_kind("source").items():
         path = os.path.normpath(summary.get("path") or "?")
-        if file in (file_of("source", name), summary.get("path"), path) or fnmatchcase(file, path):
+        if file in (project.catalog.file_of("source", name), summary.get("path"), path) or fnmatchcase(file, path):
             return name
     return None

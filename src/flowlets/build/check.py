@@ -20,7 +20,6 @@ from flowlets.disk import stamp_if_any
 from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, error_context, nearest
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
-from flowlets.project.catalog import file_of
 from flowlets.project.documents import parse_toml
 from flowlets.project.findings import Findings
 from flowlets.project.index import Summary
@@ -58,13 +57,16 @@ def _errors(session: Session, name: str) -> list[FlowletsError]:
             destinations(session.project, bound(session, loaded).outputs())
     except FlowletsError as error:
         errors = [error]
-    return [_explained(error, file_of("pipeline", name), has_all_data=not session.without_data) for error in errors]
+    return [
+        _explained(error, session.project.catalog.file_of("pipeline", name), has_all_data=not session.without_data)
+        for error in errors
+    ]
 
 
 def _malformed_steps(project: Project, name: str) -> Iterator[FlowletsError]:
     """Loading a pipeline stops at its first error, so each step is read again alone."""
     with suppress(FlowletsError):
-        place = project.catalog.open(file_of("pipeline", name))
+        place = project.catalog.open(project.catalog.file_of("pipeline", name))
         steps = parse_toml(place).get("steps")
         for index, step in enumerate(steps if isinstance(steps, list) else ()):
             try:
@@ -105,7 +107,7 @@ def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
 def _surroundings(session: Session, kept: Sequence[VersionStore]) -> object:
     """Gather all that binding a pipeline depends on, beside its own file."""
     project = session.project
-    files = [SETTINGS_FILE, *(file_of("source", name) for name in project.catalog.names("source"))]
+    files = [SETTINGS_FILE, *(project.catalog.file_of("source", name) for name in project.catalog.names("source"))]
     files += [
         version_store.file(number)
         for version_store in kept
@@ -113,7 +115,11 @@ def _surroundings(session: Session, kept: Sequence[VersionStore]) -> object:
         for number in version_store.numbers()
     ]
     summaries = project.index.of_kind("pipeline")
-    files += [file_of("pipeline", name) for name, summary in summaries.items() if summary.get("mode") != "draft"]
+    files += [
+        project.catalog.file_of("pipeline", name)
+        for name, summary in summaries.items()
+        if summary.get("mode") != "draft"
+    ]
     stamps = [(file, stamp_if_any(project.root / file)) for file in files]
     return stamps, sorted(rows.key for rows in session.sources.values())
 
@@ -192,9 +198,9 @@ def _check_names(project: Project, kept: list[VersionStore], report: Report) -> 
                 report.add(FlowletsError(f"the {what} {name!r} is also that of {other}", "rename one", Location(file)))
 
     pipelines = project.index.of_kind("pipeline")
-    endpoints = [(summary.get("publish"), file_of("pipeline", name)) for name, summary in pipelines.items()]
-    distinct("name", ((name, file_of("source", name)) for name in project.catalog.names("source")))
-    distinct("name", ((name, file_of("pipeline", name)) for name in pipelines))
+    endpoints = [
+        (summary.get("publish"), project.catalog.file_of("pipeline", name)) for name, summary in pipelines.items()
+    ]
     distinct("id", ((version_store.id, version_store.folder) for version_store in kept))
     distinct("endpoint", ((endpoint, file) for endpoint, file in endpoints if endpoint))
 

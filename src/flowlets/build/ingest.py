@@ -32,7 +32,7 @@ from flowlets.model.job import Job
 from flowlets.model.names import identifier, quote_name
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Query, Scan
-from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
 KEY_CHARACTERS = 500
@@ -169,7 +169,7 @@ def _parse(
 def _definition(project: Project, name: str) -> Loaded[Source]:
     if not project.catalog.find("source", name):
         project.graph().require_free_source_name(name)
-        return Loaded(name, Source(), Location(file_of("source", name)))
+        return Loaded(name, Source(), Location(project.catalog.file_of("source", name)))
     definition = project.catalog.source(name)
     if definition.value.path is not None:
         cause = f"the source {name!r} reads {definition.value.path}, and only a stored source takes ingested rows"

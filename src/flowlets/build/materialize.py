@@ -23,7 +23,7 @@ from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Query
 from flowlets.model.types import NULL_TYPE
-from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.catalog import Loaded
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
 
@@ -124,7 +124,7 @@ def _outcome(pipeline: str, target: str, updated: Updated) -> RefreshResult:
 def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
     """The target's file with the result's columns, or nothing if the file stays as it is."""
     name = str(pipeline.value.to)
-    target = Loaded(name, Source(), Location(file_of("source", name)))
+    target = Loaded(name, Source(), Location(project.catalog.file_of("source", name)))
     if project.catalog.find("source", name):
         target = project.catalog.source(name)
     if target.value.path is not None or (target.value.columns and not replace):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -103,15 +104,19 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "folder", metavar="DIR", help="Work as if started in DIR.")
+@click.option("--env", metavar="NAME", help="Use the [env.NAME] settings of flowlets.toml. Also FLOWLETS_ENV.")
 @click.version_option(VERSION, message="flowlets %(version)s")
 @click.pass_context
-def flowlets(ctx: click.Context, folder: str | None) -> None:
+def flowlets(ctx: click.Context, folder: str | None, env: str | None) -> None:
     """Write a data transform once, version it, and reuse it.
 
     With no command, it opens the terminal app on the project in this folder. New here? Try `flowlets demo`.
     """
     if folder:
         os.chdir(folder)
+    if env is not None:  # as a variable, it also reaches the processes that this one starts
+        ctx.call_on_close(partial(os.environ.__setitem__, "FLOWLETS_ENV", os.environ.get("FLOWLETS_ENV", "")))
+        os.environ["FLOWLETS_ENV"] = env
     if ctx.invoked_subcommand is None:
         ctx.invoke(_command("open") or flowlets)
 

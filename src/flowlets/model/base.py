@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from flowlets.model.display import shown
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, error_context, suggest
+from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, MissingSecret, error_context, suggest
 from flowlets.model.names import identifier
+from flowlets.model.secrets import from_environment
 
 Table = dict[str, Any]  # as TOML reads it
 
@@ -50,6 +51,22 @@ class Model(BaseModel):
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+
+class Secret(Model):
+    """A value that is read from the environment when it is needed."""
+
+    secret: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="The name of an environment variable.")
+
+    def reveal(self) -> str:
+        return reveal(self.secret)
+
+
+def reveal(name: str) -> str:
+    """Read the secret `name`. From now on, messages hide its value."""
+    if (value := from_environment(name)) is None:
+        raise MissingSecret(f"the secret {name} is not set", f"set the environment variable: export {name}=…")
+    return value
 
 
 class Invalid(FlowletsError, ValueError):

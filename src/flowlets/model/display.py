@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from flowlets.model.secrets import redact
+
 NULL = "∅"
 
 # Controls, line and paragraph separators, the marks that reorder text, and bytes that were not UTF-8.
@@ -23,7 +25,7 @@ def shown(value: object, most: int = 80) -> str:
     """Quote a value for a message."""
     if value is None:
         return "NULL"
-    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = str(value).lower() if isinstance(value, bool) else redact(str(value))
     text = printable(text if len(text) <= most else text[: most - 1] + "…")
     return f"'{text}'" if isinstance(value, str) else text
 

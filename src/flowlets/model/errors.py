@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from flowlets.model.secrets import redact
+
 Key = str | int
 
 _LONGEST_LINE = 4_000
@@ -55,8 +57,8 @@ class FlowletsError(Exception):
     failed_target: str | None = None  # the target that could not be brought up to date because of it
 
     def __init__(self, cause: str, fix: str | None = None, place: Location = NOWHERE) -> None:
-        super().__init__(cause)
-        self.cause, self.fix, self.place = cause, fix, place
+        super().__init__(redact(cause))
+        self.cause, self.fix, self.place = redact(cause), fix and redact(fix), place
 
     def __str__(self) -> str:
         where = str(self.place)
@@ -82,6 +84,10 @@ class MissingArgument(FlowletsError):
         fix = fix or f"give {param}=… as a param, or set its default"
         super().__init__(cause or f"the param {param!r} has no value", fix)
         self.param = param
+
+
+class MissingSecret(FlowletsError):
+    """The environment lacks a variable that a definition names as a secret."""
 
 
 class WrongType(FlowletsError):

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from flowlets.model import limits, values
+from flowlets.model import limits, secrets, values
 from flowlets.model.base import Identifier, Invalid, Model
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, UnknownColumn, suggest
@@ -29,7 +29,7 @@ _READERS: dict[str, tuple[Callable[[str], values.Scalar], str]] = {
 
 @dataclass(frozen=True)
 class Passed:
-    """An argument that is the pipeline's param of this name."""
+    """An argument that is the pipeline's param of this name, or, as `secret.NAME`, a secret."""
 
     name: str
 
@@ -42,8 +42,17 @@ class Argument:
     type: ParamType
     value: Value
 
+    @property
+    def secret(self) -> str | None:
+        """The name of the secret that it stands for, if it is one and was not read yet."""
+        if isinstance(self.value, Passed) and self.value.name.startswith(secrets.PREFIX):
+            return self.value.name.removeprefix(secrets.PREFIX)
+        return None
+
     def written(self) -> object:
         """Return the argument as a file records it."""
+        if self.secret:
+            return {"secret": self.secret}
         if isinstance(self.value, Passed):
             return {"param": self.value.name}
         if isinstance(self.value, tuple):
@@ -67,7 +76,8 @@ class Param(Model):
         try:
             for choice in self.choices:
                 self._typed(choice)
-            if self.default is not None and isinstance(self.argument(self.default).value, Passed):
+            default = None if self.default is None else self.argument(self.default)
+            if default and isinstance(default.value, Passed) and not default.secret:
                 raise FlowletsError(f"the default of {self.name!r} must be a value")
         except FlowletsError as error:
             raise Invalid(error.cause, error.fix) from None
@@ -75,6 +85,12 @@ class Param(Model):
 
     def argument(self, raw: object) -> Argument:
         """Read an argument of this param from a TOML value, or text as a command line or a URL gives it."""
+        if isinstance(raw, dict) and "secret" in raw:
+            if self.type != "string" or self.choices:
+                raise FlowletsError(f"the param {self.name!r} cannot take a secret: only a string with no choices can")
+            if not (name := secrets.secret_name(raw)):
+                raise FlowletsError("a secret is the name of an environment variable", 'write { secret = "NAME" }')
+            return Argument(self.type, Passed(secrets.PREFIX + name))
         if isinstance(raw, dict) and list(raw) == ["param"]:
             return Argument(self.type, Passed(str(raw["param"])))
         value = self._typed(raw)
@@ -175,7 +191,13 @@ def explaining_defaults(params: Sequence[Param], given: Mapping[str, object]) ->
         raise
 
 
-def argument_for(name: str, arguments: Arguments) -> Argument:
+def argument_for(name: str, arguments: Arguments, secret: Callable[[str], str] | None = None) -> Argument:
+    """Find what a placeholder stands for. If that is a secret, `secret` reads it."""
+    argument = Argument("string", Passed(name)) if name.startswith(secrets.PREFIX) else _declared(name, arguments)
+    return Argument("string", secret(argument.secret)) if secret and argument.secret else argument
+
+
+def _declared(name: str, arguments: Arguments) -> Argument:
     declared = name if name in arguments else next((key for key in arguments if key.lower() == name.lower()), None)
     if declared is None:
         raise FlowletsError(f"unknown param {name!r}", suggest(name, arguments) or "declare it in params")

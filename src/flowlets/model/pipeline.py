@@ -98,13 +98,41 @@ def _distinct_and_few(steps: list[Step]) -> list[Step]:
 Steps = Annotated[list[Step], AfterValidator(_distinct_and_few)]
 
 
+class PipelineTest(Model):
+    name: str
+    args: Table = {}
+    given: dict[str, list[Table]] = Field({}, description="The rows of each source or pipeline that it reads.")
+    types: dict[str, str] = Field({}, description="DuckDB types of given columns, where their values do not show them.")
+    step: str | None = Field(None, description="The stream to compare, in place of the result.")
+    expect: list[Table] | None = Field(None, description="The result, in order.")
+    expect_error: str | None = Field(None, description="Words of the error that the run must fail with.")
+
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if self.expect is None and self.expect_error is None:
+            raise Invalid(f"the test {self.name!r} expects nothing", "add expect or expect_error")
+        require_few_cells(self.name, [self.expect or [], *self.given.values()])
+        return self
+
+
+def require_few_cells(test: str, tables: list[list[Table]]) -> None:
+    for rows in tables:
+        if (cells := len(rows) * max(1, len(set().union(*rows)))) > limits.TEST_CELLS:
+            cause = f"the test {test!r} has {cells:,} cells in a table, and the limit is {limits.TEST_CELLS:,}"
+            raise Invalid(cause, "keep the rows that show the behaviour")
+
+
 class Pipeline(Model):
     description: str = ""
     engine: EngineName = "duckdb"
     publish: Identifier | None = None
+    private: bool = Field(False, description="Published for other pipelines to read, but not over HTTP.")
     to: Identifier | None = None
+    on_failure: Literal["fail", "keep"] = Field("fail", description="keep: readers get the target's last good rows.")
+    build: bool = Field(True, description="Whether `flowlets build` takes it.")
     params: Params = []
     steps: Steps = []
+    tests: list[PipelineTest] = []
 
     @property
     def mode(self) -> Mode:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
-from flowlets.model import limits, values
-from flowlets.model.errors import FlowletsError
+from flowlets.model import limits, secrets, values
+from flowlets.model.base import Model
+from flowlets.model.errors import FlowletsError, Location, error_context, suggest
 from flowlets.model.names import quote_name
 from flowlets.model.params import Argument, Arguments, Passed, argument_for
 
+_VAR = re.compile(r"\$\$\{|\$\{\s*vars\.([^{}]*?)\s*\}")
 _PLACEHOLDER = re.compile(r"\$\$\{|\$\{\s*([^{}]*?)\s*\}")
 
 # The parts of SQL that decide what a placeholder in them means.
@@ -29,6 +32,7 @@ SQL_PARTS = re.compile(
 _TYPED_LITERAL = re.compile(r"(date|time|timestamp|timestamptz)\s+(\$\{[^{}]*\})", re.IGNORECASE)
 
 Piece = str | Passed
+M = TypeVar("M", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Substitution:
 
     arguments: Arguments
     bind: Callable[[values.Scalar], str] | None = None
+    secret: Callable[[str], str] | None = None  # reads a secret; without it, a secret stays a placeholder
 
     def value(self, text: str) -> object:
         """Fill in `text`. A placeholder that is the whole of it becomes its typed value."""
@@ -64,6 +69,11 @@ class Substitution:
         text = part[0]
         if "${" not in text:
             return [text]
+        if self.bind and self.secret and part.lastgroup != "comment" and self._has_secret(text):
+            if part.lastgroup == "text":  # bound whole, so that it is never part of the SQL
+                return [self.bind(self.text(text[1:-1].replace("''", "'")))]
+            if not self._whole(text):
+                raise FlowletsError("a secret cannot be part of a name, or of an E'…' or $$…$$ string")
         match part.lastgroup:
             case "comment":
                 return [text.replace("$${", "${")]
@@ -80,6 +90,10 @@ class Substitution:
             return [self._as_sql(whole)]
         return self._pieces(f'"{text}"', lambda value: value.replace('"', '""'))
 
+    def _has_secret(self, text: str) -> bool:
+        names = (found[1] for found in _PLACEHOLDER.finditer(text) if found[1])
+        return any(argument_for(name, self.arguments).secret for name in names)
+
     def _as_sql(self, argument: Argument) -> Piece:
         if isinstance(argument.value, Passed):
             return argument.value
@@ -91,14 +105,14 @@ class Substitution:
 
     def _whole(self, text: str) -> Argument | None:
         found = _PLACEHOLDER.fullmatch(text)
-        return argument_for(found[1], self.arguments) if found and found[1] is not None else None
+        return argument_for(found[1], self.arguments, self.secret) if found and found[1] is not None else None
 
     def _pieces(self, text: str, escape: Callable[[str], str]) -> Iterator[Piece]:
         for index, part in enumerate(_PLACEHOLDER.split(text)):
             if index % 2 == 0 or part is None:
                 yield "${" if part is None else part
                 continue
-            value = argument_for(part, self.arguments).value
+            value = argument_for(part, self.arguments, self.secret).value
             if value is None:
                 raise FlowletsError(f"the param {part!r} is NULL, so it cannot be part of a name or a text")
             if isinstance(value, Passed):
@@ -125,6 +139,26 @@ def _with_typed_literals_cast(text: str) -> str:
     return _TYPED_LITERAL.sub(lambda at: f"CAST({at[2]} AS {at[1]})" if at.start() in words else at[0], text)
 
 
+def with_vars(definition: M, variables: Mapping[str, object], escape: Callable[[str], str] = str) -> M:
+    """Fill in ${vars.NAME} in the paths and table names of a source or a write."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        for name, given in variables.items():
+            if name.lower() == found[1].lower():
+                return escape(str(given))
+        fix = suggest(found[1], variables) or "set it under [vars] in flowlets.toml"
+        raise FlowletsError(f"unknown variable {found[1]!r}", fix)
+
+    for name, field in type(definition).model_fields.items():
+        key = field.alias or name
+        if key in ("path", "sample", "table") and "vars." in (getattr(definition, name) or ""):
+            with error_context(Location(keys=(key,))):
+                definition = definition.but(**{name: _VAR.sub(value, getattr(definition, name))})
+    return definition
+
+
 def escaped(text: str) -> str:
     return text.replace("${", "$${")
 
@@ -135,4 +169,5 @@ def names_in(value: object) -> list[str]:
         return names_in([*value, *value.values()])
     if isinstance(value, list):
         return [name for item in value for name in names_in(item)]
-    return [found[1] for found in _PLACEHOLDER.finditer(value) if found[1]] if isinstance(value, str) else []
+    names = [found[1] for found in _PLACEHOLDER.finditer(value) if found[1]] if isinstance(value, str) else []
+    return [name for name in names if not name.startswith(("vars.", secrets.PREFIX))]

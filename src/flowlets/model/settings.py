@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Self
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+from pydantic import Field, StrictInt, StrictStr, field_validator, model_validator
 
-from flowlets.model.base import Invalid, Model
+from flowlets.model.base import Identifier, Invalid, Model, Table
 from flowlets.model.errors import Location
 
 
@@ -46,10 +46,25 @@ def _entries(table: dict[str, object], prefix: str = "") -> Iterator[tuple[str, 
         yield from _entries(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
+Vars = dict[Identifier, StrictStr | StrictInt]
+
+
+class Environment(Model):
+    """What `--env NAME` changes."""
+
+    store: str | None = Field(None, description="By default the project's store with -NAME after it.")
+    vars: Vars = {}
+    connections: dict[str, Table] = Field({}, description="Each takes the place of the project's of that name.")
+
+
 class Settings(Model):
+    """The settings, with those of the chosen environment in place."""
+
     format: StrictInt
     name: str = ""
     timezone: str = "UTC"
     store: str = "store"
     memory_limit: str | None = None
+    vars: Vars = Field({}, description="Values for ${vars.NAME} in paths and table names.")
+    env: dict[str, Environment] = {}
     spark: SparkSettings = SparkSettings.model_construct()

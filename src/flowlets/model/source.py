@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -14,6 +16,25 @@ def _delimiter(text: str) -> str:
     if not 0 < len(text.encode(errors="replace")) <= 4 or set(text) & set('"\r\n\0'):
         raise Invalid(f"{text!r} cannot be a delimiter", "use up to 4 bytes, with no quote and no line end")
     return text
+
+
+_DURATION = re.compile(r"\s*([0-9]{1,5}(?:\.[0-9]+)?)\s*(second|minute|hour|day|week)s?\s*", re.IGNORECASE)
+
+
+def _duration(text: str) -> str:
+    if not _DURATION.fullmatch(text):
+        raise Invalid(f"{text!r} is not a length of time", 'write "90 minutes", "6 hours", "2 days" or "1 week"')
+    return text
+
+
+class Freshness(Model):
+    column: str = Field(description="A column of dates or timestamps.")
+    within: Annotated[str, AfterValidator(_duration)] = Field(description='How old its newest may be: "6 hours".')
+
+    @property
+    def seconds(self) -> float:
+        count, unit = _DURATION.findall(self.within)[0]
+        return timedelta(**{f"{unit.lower()}s": float(count)}).total_seconds()
 
 
 class Source(Model):
@@ -30,6 +51,8 @@ class Source(Model):
     keep_total: bool | None = Field(None, description="Keeps or skips a last row that is the total of the others.")
     on_error: Literal["fail", "reject"] = "fail"
     origin: bool = Field(False, description="Adds the columns _file and _row.")
+    fresh: Freshness | None = Field(None, description="Fails `build` when the newest row is too old.")
+    generated: bool = Field(False, description="In a target: `build` keeps [columns] equal to its pipeline's.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
     columns: dict[str, str] = Field({}, description="DuckDB type names. Columns not listed are inferred.")
     clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")

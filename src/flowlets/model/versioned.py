@@ -11,7 +11,7 @@ from flowlets.model.base import Identifier, Invalid, Model, Table
 from flowlets.model.errors import Location
 from flowlets.model.names import to_id
 from flowlets.model.params import Params
-from flowlets.model.pipeline import EngineName, Steps
+from flowlets.model.pipeline import EngineName, Steps, require_few_cells
 
 
 def _name(name: str) -> str:
@@ -50,10 +50,7 @@ class FlowletTest(Model):
 
     @model_validator(mode="after")
     def _few_cells(self) -> Self:
-        for rows in (self.given, self.expect or [], self.expect_rejects or [], *self.tables.values()):
-            if (cells := len(rows) * max(1, len(set().union(*rows)))) > limits.TEST_CELLS:
-                cause = f"the test {self.name!r} has {cells:,} cells in a table, and the limit is {limits.TEST_CELLS:,}"
-                raise Invalid(cause, "keep the rows that show the behaviour")
+        require_few_cells(self.name, [self.given, self.expect or [], self.expect_rejects or [], *self.tables.values()])
         return self
 
 

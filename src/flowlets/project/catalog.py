@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
+from flowlets.disk import settled_stamp
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.names import identifier
 from flowlets.project.documents import parse_toml, read_text
@@ -29,10 +30,18 @@ class Loaded(NamedTuple, Generic[M]):
     place: Location  # with the file's text
 
 
+class _Listing(NamedTuple):
+    files: dict[str, list[str]]
+    folders: dict[str, str | None]  # each with its stamp, if that can be trusted
+
+
 class Catalog:
-    def __init__(self, root: Path, overlay: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, root: Path, overlay: Mapping[str, str] | None = None, variables: Mapping[str, object] | None = None
+    ) -> None:
         """`overlay` holds the text of files as they would be, by their path in the project."""
-        self.root, self.overlay = root, dict(overlay or {})
+        self.root, self.overlay, self.vars = root, dict(overlay or {}), dict(variables or {})
+        self._listings: dict[FileKind, _Listing] = {}
 
     def entries(self, folder: str) -> list[str]:
         """Lists what a folder holds, without hidden files. A missing folder is empty."""
@@ -45,19 +54,30 @@ class Catalog:
         names |= {file[len(folder) + 1 :].partition("/")[0] for file in self.overlay if file.startswith(f"{folder}/")}
         return sorted((name for name in names if not name.startswith(".")), key=str.lower)
 
+    def files(self, kind: FileKind) -> dict[str, list[str]]:
+        """Maps each name, in lower case and in order, to the files that have it. More than one is an error."""
+        return self._listing(kind).files
+
+    def folders(self, kind: FileKind) -> list[str]:
+        """Lists the folder of a kind, and its subfolders."""
+        return list(self._listing(kind).folders)
+
     def names(self, kind: FileKind) -> list[str]:
-        return sorted(
-            (entry[: -len(".toml")] for entry in self.entries(f"{kind}s") if entry.endswith(".toml")), key=str.lower
-        )
+        return [name_of(files[0]) for files in self.files(kind).values()]
 
     def find(self, kind: FileKind, name: str) -> str | None:
         """Returns the name as its file spells it."""
-        if name.isidentifier() and self.exists(file_of(kind, name)):
-            return name
-        return next((known for known in self.names(kind) if known.lower() == name.lower()), None)
+        files = self.files(kind).get(name.lower())
+        return name_of(files[0]) if files else None
+
+    def file_of(self, kind: FileKind, name: str) -> str:
+        """Returns where a definition is, or where a new one of that name would go."""
+        files = self.files(kind).get(name.lower())
+        return files[0] if files else file_of(kind, name)
 
     def require(self, kind: FileKind, name: str) -> str:
-        name = name.removeprefix(f"{kind}s/")
+        if name.startswith(f"{kind}s/"):
+            name = name_of(name)
         if found := self.find(kind, name):
             return found
         raise NotFound(f"there is no {kind} {name!r}", suggest(name, self.names(kind)))
@@ -69,24 +89,68 @@ class Catalog:
         return Location(file, text=self.overlay[file] if file in self.overlay else read_text(self.root / file, file))
 
     def source(self, name: str) -> Loaded[Source]:
-        from flowlets.model.source import Source
-
-        return self._load(Source, "source", name)
+        return self.read_source(self._only_file("source", name))
 
     def pipeline(self, name: str) -> Loaded[Pipeline]:
+        return self.read_pipeline(self._only_file("pipeline", name))
+
+    def read_source(self, file: str) -> Loaded[Source]:
+        """Loads a source, with its variables filled in."""
+        from flowlets.model.placeholders import with_vars
+        from flowlets.model.source import Source
+
+        loaded = self._load(Source, file)
+        with error_context(loaded.place):
+            return loaded._replace(value=with_vars(loaded.value, self.vars))
+
+    def read_pipeline(self, file: str) -> Loaded[Pipeline]:
         from flowlets.model.pipeline import Pipeline
 
-        return self._load(Pipeline, "pipeline", name)
+        return self._load(Pipeline, file)
 
-    def _load(self, model: type[M], kind: FileKind, name: str) -> Loaded[M]:
+    def _only_file(self, kind: FileKind, name: str) -> str:
         name = self.require(kind, name)
-        place = self.open(file_of(kind, name))
+        file, *others = self.files(kind).get(name.lower()) or [file_of(kind, name)]
+        if others:
+            raise FlowletsError(f"the name {name!r} is also that of {file}", "rename one", Location(others[0]))
+        return file
+
+    def _load(self, model: type[M], file: str) -> Loaded[M]:
+        place = self.open(file)
         with error_context(place):
-            identifier(name)
+            name = identifier(name_of(file))
         return Loaded(name, parsed(model, place), place)
+
+    def _listing(self, kind: FileKind) -> _Listing:
+        """Walks the folders again only if one has changed, since every lookup by name comes here."""
+        known = self._listings.get(kind)
+        if known and all(seen and seen == self._settled(folder) for folder, seen in known.folders.items()):
+            return known
+        found, folders, waiting = {file for file in self.overlay if file.startswith(f"{kind}s/")}, {}, [f"{kind}s"]
+        visited = set()  # a link may lead in a circle
+        for folder in waiting:
+            if (real := os.path.realpath(self.root / folder)) not in visited:
+                visited.add(real)
+                folders[folder] = self._settled(folder)
+                paths = [f"{folder}/{entry}" for entry in self.entries(folder)]
+                found.update(path for path in paths if path.endswith(".toml"))
+                waiting += [path for path in paths if not path.endswith(".toml") and os.path.isdir(self.root / path)]
+        files: dict[str, list[str]] = {}
+        for name, file in sorted((name_of(file).lower(), file) for file in found):
+            files.setdefault(name, []).append(file)
+        listing = self._listings[kind] = _Listing(files, folders)
+        return listing
+
+    def _settled(self, folder: str) -> str | None:
+        return settled_stamp(f"{self.root}/{folder}")
+
+
+def name_of(file: str) -> str:
+    return file.rpartition("/")[2].removesuffix(".toml")
 
 
 def file_of(kind: FileKind, name: str) -> str:
+    """Returns the path of a definition that is in no subfolder. `Catalog.file_of` finds one that exists."""
     return f"{kind}s/{name}.toml"
 
 

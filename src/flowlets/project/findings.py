@@ -10,7 +10,6 @@ from flowlets.disk import stamp_if_any, write_file
 from flowlets.ir.relation import content_key
 from flowlets.model.errors import FlowletsError
 from flowlets.model.version import VERSION
-from flowlets.project.catalog import file_of
 from flowlets.project.project import Project
 
 
@@ -18,7 +17,9 @@ class Findings:
     def __init__(self, project: Project, topic: str, depends_on: object) -> None:
         self._file, self._key = project.cache_folder / f"{topic}.json", content_key([VERSION, depends_on])
         names = project.catalog.names("pipeline")
-        self._stamps = {name: stamp_if_any(f"{project.root}/{file_of('pipeline', name)}") for name in names}
+        self._stamps = {
+            name: stamp_if_any(f"{project.root}/{project.catalog.file_of('pipeline', name)}") for name in names
+        }
         saved = {}
         with suppress(OSError, ValueError):
             saved = json.loads(self._file.read_bytes()).get(self._key, {})

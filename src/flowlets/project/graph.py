@@ -14,7 +14,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
-from flowlets.project.catalog import Catalog, FileKind, file_of
+from flowlets.project.catalog import Catalog, FileKind
 from flowlets.project.index import Index, Summary
 from flowlets.project.version_store import VersionStore
 
@@ -61,7 +61,7 @@ class Graph:
         return self._pipeline_nodes.get(name.lower())
 
     def file(self, node: Node) -> str:
-        return file_of(node.kind, node.name)
+        return self._catalog.file_of(node.kind, node.name)
 
     def writer_of(self, target: str) -> str | None:
         """The pipeline that writes the source `target`, if any does."""
@@ -197,7 +197,9 @@ class Graph:
 
     @cached_property
     def _publishers(self) -> dict[str, list[str]]:
-        published = ((summary.get("publish"), name) for name, summary in self.pipelines.items())
+        published = (
+            (summary.get("publish") or summary.get("broken_publish"), name) for name, summary in self.pipelines.items()
+        )
         return _grouped((endpoint.lower(), name) for endpoint, name in published if endpoint)
 
     @cached_property

@@ -13,7 +13,7 @@ from typing import Any
 from flowlets.disk import stamp_if_any, write_file
 from flowlets.model.errors import FlowletsError
 from flowlets.model.version import VERSION
-from flowlets.project.catalog import Catalog, FileKind, file_of
+from flowlets.project.catalog import Catalog, FileKind, name_of
 
 Summary = dict[str, Any]  # summaries.py says what each holds; that of a broken file is {"error": text}
 
@@ -25,8 +25,9 @@ class Index:
         self._lock = threading.Lock()
 
     def of_kind(self, kind: FileKind) -> dict[str, Summary]:
-        names = self._catalog.names(kind)
-        return dict(zip(names, self.summaries([file_of(kind, name) for name in names]), strict=True))
+        named = list(self._catalog.files(kind).values())
+        summaries = self.summaries([files[0] for files in named])
+        return {name_of(files[0]): _with_clash(summary, files) for files, summary in zip(named, summaries, strict=True)}
 
     def summaries(self, files: Sequence[str]) -> list[Summary]:
         """Returns the summary of each file. `files` are all under one of the project's top folders."""
@@ -48,6 +49,10 @@ class Index:
                 self._save(folder, known)
             return [known[file][1] for file in files]
 
+    def _made_by(self, folder: str) -> str:
+        """A source's path is kept with its variables filled in."""
+        return f"{VERSION} {self._catalog.vars}" if folder == "sources" else VERSION
+
     def _stamp(self, root: str, file: str) -> str:
         return "" if file in self._catalog.overlay else stamp_if_any(f"{root}/{file}")
 
@@ -56,12 +61,18 @@ class Index:
             self._folders[folder] = {}
             with suppress(OSError, ValueError, KeyError):
                 saved = json.loads((self._cache_folder() / f"index-{folder}.json").read_bytes())
-                self._folders[folder] = saved["files"] if saved["made_by"] == VERSION else {}
+                self._folders[folder] = saved["files"] if saved["made_by"] == self._made_by(folder) else {}
         return self._folders[folder]
 
     def _save(self, folder: str, known: dict[str, tuple[str, Summary]]) -> None:
         if not self._catalog.overlay:
             files = {file: entry for file, entry in known.items() if os.path.exists(f"{self._catalog.root}/{file}")}
             with suppress(FlowletsError):  # on a full disk, listing still works
-                text = json.dumps({"made_by": VERSION, "files": files})
+                text = json.dumps({"made_by": self._made_by(folder), "files": files})
                 write_file(self._cache_folder() / f"index-{folder}.json", text)
+
+
+def _with_clash(summary: Summary, files: Sequence[str]) -> Summary:
+    if len(files) == 1:
+        return summary
+    return {**summary, "error": f"{files[1]}: the name {name_of(files[0])!r} is also that of {files[0]}"}

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
 from flowlets.project import history as recorded
-from flowlets.project.catalog import Kind, file_of
+from flowlets.project.catalog import Kind
 from flowlets.project.index import Summary
 from flowlets.project.project import Project
 from flowlets.project.version_store import Meta, VersionStore, find_version_store, version_stores
@@ -100,7 +100,7 @@ def unreadable_users(project: Project, id: str) -> dict[str, str]:
 
 def _raw_text(project: Project, name: str) -> str:
     with suppress(OSError):
-        return (project.root / file_of("pipeline", name)).read_text(errors="replace")
+        return (project.root / project.catalog.file_of("pipeline", name)).read_text(errors="replace")
     return ""
 
 
@@ -131,7 +131,7 @@ def pipeline_history(project: Project, name: str) -> list[HistoryEntry]:
     history = recorded.History(project.store_folder, name)
     revisions = [
         *map(history.revision, history.numbers()[::-1]),
-        *recorded.commits(project.root, file_of("pipeline", name)),
+        *recorded.commits(project.root, project.catalog.file_of("pipeline", name)),
     ]
     return [
         HistoryEntry(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowlets.model.errors import FlowletsError, NotFound, suggest
-from flowlets.project.catalog import Kind
+from flowlets.project.catalog import Kind, name_of
 from flowlets.project.project import Project
 from flowlets.project.version_store import find_version_store, version_stores
 
@@ -16,9 +16,11 @@ def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple
     """Returns the kind, and the name or id as the files spell it. `pipelines/NAME` and the like settle a tie."""
     folder, slash, bare = name.partition("/")
     if slash and (named := [kind for kind in KINDS if folder == f"{kind}s"]):
-        kinds, name = [kind for kind in named if kind in kinds], bare.removesuffix(".toml")
+        kinds, name = [kind for kind in named if kind in kinds], name_of(bare)
     found = [(kind, spelt) for kind in KINDS if (spelt := _find(project, kind, name))]
     wanted = [(kind, spelt) for kind, spelt in found if kind in kinds]
+    if [kind for kind, _ in wanted] == ["pipeline", "source"] and is_own_target(project, name):
+        return wanted[kinds.index("source") < kinds.index("pipeline")]
     if len(wanted) > 1:
         both = " and ".join(f"a {kind}" for kind, _ in wanted)
         raise FlowletsError(f"{name!r} is {both}", "say " + " or ".join(f"{kind}s/{spelt}" for kind, spelt in wanted))
@@ -29,6 +31,12 @@ def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple
         fix = f"try `flowlets apply {found[0][1]} FILE`" if found[0][0] == "flowlet" and "source" in kinds else None
         raise NotFound(f"{name!r} is a {found[0][0]}, not a {what}", fix)
     raise NotFound(f"there is no {what} {name!r}", suggest(name, names_of(project, kinds)))
+
+
+def is_own_target(project: Project, name: str) -> bool:
+    """Tells whether a pipeline writes a target of its own name. `resolve` then takes the kind that is asked first."""
+    (summary,) = project.index.summaries([project.catalog.file_of("pipeline", name)])
+    return (summary.get("to") or summary.get("broken_to") or "").lower() == name.lower()
 
 
 def names_of(project: Project, kinds: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from flowlets.model.errors import FlowletsError, Location, NotFound
 from flowlets.model.names import identifier, split_version, version_number
 from flowlets.model.pipeline import Pipeline
 from flowlets.project import history
-from flowlets.project.catalog import Loaded, file_of, parsed
+from flowlets.project.catalog import Loaded, parsed
 from flowlets.project.history import History
 from flowlets.project.project import Project
 
@@ -26,7 +26,7 @@ def load_pipeline(project: Project, reference: str) -> Loaded[Pipeline]:
     if version is None:
         return project.catalog.pipeline(project.catalog.require("pipeline", name))
     name = _deleted(project, name) or project.catalog.require("pipeline", name)
-    file, past = file_of("pipeline", name), History(project.store_folder, name)
+    file, past = project.catalog.file_of("pipeline", name), History(project.store_folder, name)
     number = version_number(version)
     text = (
         past.text(number)
@@ -50,7 +50,7 @@ def load_or_new(project: Project, name: str) -> Loaded[Pipeline]:
     name = name.removeprefix("pipelines/")
     if project.catalog.find("pipeline", name):
         return project.catalog.pipeline(name)
-    return Loaded(identifier(name), Pipeline(), Location(file_of("pipeline", name)))
+    return Loaded(identifier(name), Pipeline(), Location(project.catalog.file_of("pipeline", name)))
 
 
 def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
@@ -76,7 +76,7 @@ def save_texts(
     """
     author = history.author(project.root)
     with project.lock():
-        files = {name: file_of("pipeline", name) for name in texts}
+        files = {name: project.catalog.file_of("pipeline", name) for name in texts}
         current = {
             name: project.catalog.open(file).text if project.catalog.exists(file) else ""
             for name, file in files.items()
@@ -112,7 +112,9 @@ def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
     """Records a text that was edited by hand. In a read-only project it does nothing, and the run goes on."""
     past = History(project.store_folder, loaded.name)
     with suppress(FlowletsError):
-        if loaded.place.file == file_of("pipeline", loaded.name) and not past.is_newest(loaded.place.text):
+        if loaded.place.file == project.catalog.file_of("pipeline", loaded.name) and not past.is_newest(
+            loaded.place.text
+        ):
             with project.lock():
                 past.record_found(loaded.place.text, history.author(project.root))
 

@@ -10,7 +10,7 @@ from copy import copy
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from flowlets.disk import explaining, ignored_folder, locked
 from flowlets.model import limits
@@ -24,17 +24,20 @@ if TYPE_CHECKING:
     from flowlets.model.settings import Settings
 
 SETTINGS_FILE = "flowlets.toml"
+ENV_VARIABLE = "FLOWLETS_ENV"
 
 _T = TypeVar("_T")
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.catalog = Catalog(root)
+    def __init__(self, root: Path, env: str | None = None) -> None:
+        """`env` names an [env.NAME] table. By default FLOWLETS_ENV does; "" is none."""
+        self.root, self.env = root, (os.environ.get(ENV_VARIABLE) if env is None else env) or None
+        self.settings_file = Catalog(root).open(SETTINGS_FILE)
+        self._written = parse_toml(self.settings_file)
+        self._table = self._in_environment(self.env) if self.env else self._written
+        self.catalog = Catalog(root, variables=_table_at(self._table, "vars"))
         self.index = Index(self.catalog, lambda: self.cache_folder)
-        self.settings_file = self.catalog.open(SETTINGS_FILE)
-        self._table = parse_toml(self.settings_file)
         self._starting = RLock()
         self._shared: dict[type, object] = {}
         if isinstance(found := self._table.get("format"), int) and found > limits.FORMAT:
@@ -52,6 +55,8 @@ class Project:
         from flowlets.model.settings import Settings
 
         settings = parsed(Settings, self.settings_file)
+        if self.env:
+            settings = Settings.parse(self._table, self.settings_file.at("env", self.env))
         try:
             _ = settings.timezone == "UTC" or ZoneInfo(settings.timezone)
         except (KeyError, ValueError, OSError):
@@ -98,6 +103,12 @@ class Project:
         """The folder of stored rows and histories. It may not exist yet: call `writable_store` before writing."""
         return self.root / os.path.expanduser(str(self._table.get("store", "store")))
 
+    @property
+    def all_store_folders(self) -> list[Path]:
+        """The store of the project and of each environment."""
+        tables = [self._written, *map(self._in_environment, _table_at(self._written, "env"))]
+        return [self.root / os.path.expanduser(str(table.get("store", "store"))) for table in tables]
+
     def writable_store(self) -> Path:
         with explaining("write", self.store_folder):
             return ignored_folder(self.store_folder)
@@ -111,18 +122,40 @@ class Project:
     def with_files(self, texts: Mapping[str, str]) -> Project:
         """Returns the project as it would be with these files, by their path in it. For planning only."""
         overlaid = copy(self)
-        overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts})
+        overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts}, self.catalog.vars)
         overlaid.index = Index(overlaid.catalog, lambda: self.cache_folder)
         return overlaid
 
+    def _in_environment(self, name: str) -> dict[str, Any]:
+        """Lay an environment's settings over the project's."""
+        written, known = self._written, _table_at(self._written, "env")
+        if name not in known:
+            fix = suggest(name, known) or f"add an [env.{name}] table, or leave out --env and {ENV_VARIABLE}"
+            raise NotFound(f"there is no environment {name!r}", fix, self.settings_file.at("env"))
+        own = _table_at(known, name)
+        table = {**written, "store": own.get("store", f"{str(written.get('store', 'store')).rstrip('/')}-{name}")}
+        for key in ("vars", "connections"):
+            if changed := _table_at(own, key):
+                replaced = {name.lower() for name in changed}
+                kept = {name: value for name, value in _table_at(written, key).items() if name.lower() not in replaced}
+                table[key] = kept | changed
+        return table
 
-def find_project(start: Path) -> Project | None:
+
+def _table_at(table: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """Anything but a table counts as empty here; `settings` says what is wrong with it."""
+    return found if isinstance(found := table.get(key), dict) else {}
+
+
+def find_project(start: Path, env: str | None = None) -> Project | None:
     start = Path(os.path.abspath(start))
-    return next((Project(folder) for folder in (start, *start.parents) if os.path.isfile(folder / SETTINGS_FILE)), None)
+    return next(
+        (Project(folder, env) for folder in (start, *start.parents) if os.path.isfile(folder / SETTINGS_FILE)), None
+    )
 
 
-def open_project(start: Path) -> Project:
-    if project := find_project(start):
+def open_project(start: Path, env: str | None = None) -> Project:
+    if project := find_project(start, env):
         return project
     cause = f"there is no project ({SETTINGS_FILE}) in {os.path.abspath(start)} or above it"
     raise NotFound(cause, "make one with `flowlets init`, or try `flowlets demo`")
@@ -132,7 +165,7 @@ def scratch_project() -> Project:
     """Makes an empty project that lasts as long as the process, for work on a bare file."""
     root = temporary_folder()
     (root / SETTINGS_FILE).write_text(f"format = {limits.FORMAT}\n", encoding="utf-8")
-    return Project(root)
+    return Project(root, env="")
 
 
 def temporary_folder() -> Path:

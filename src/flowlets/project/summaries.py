@@ -11,6 +11,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_id
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline, Step
+from flowlets.model.secrets import secrets_in
 from flowlets.model.versioned import Fragment
 from flowlets.plan.op_tables import ops_digest
 from flowlets.plan.wiring import WiredStep, wire, wire_fragment
@@ -18,7 +19,7 @@ from flowlets.project.catalog import Catalog
 from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
 
-_TO = re.compile(r"""^[ \t]*+["']?to["']?\s*+=\s*+["']++(\w+)""", re.MULTILINE)
+_KEY = re.compile(r"""^[ \t]*+["']?(to|publish|on_failure)["']?\s*+=\s*+["']++(\w+)""", re.MULTILINE)
 _PARAM = re.compile(r"\$\{\s*([^{}]*?)\s*\}")
 
 
@@ -26,17 +27,24 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
     folder, *inside = file.removesuffix(".toml").split("/")
     try:
         if folder == "sources":
-            source = catalog.source(inside[0]).value
-            return {"description": source.description, "path": source.path}
+            source = catalog.read_source(file).value
+            return {
+                "description": source.description,
+                "path": source.path,
+                "fresh": source.fresh is not None,
+                "generated": source.generated,
+            }
         if folder == "pipelines":
-            pipeline = catalog.pipeline(inside[0]).value
+            pipeline = catalog.read_pipeline(file).value
             facts = {key: getattr(pipeline, key) for key in ("description", "mode", "publish", "to", "engine")}
+            facts |= {"private": pipeline.private, "build": pipeline.build, "on_failure": pipeline.on_failure}
+            facts |= {"tests": len(pipeline.tests), **_work_in(pipeline.steps, pipeline.table())}
             return {**facts, "uses": uses_in(pipeline.steps), **_pipeline_reads(pipeline)}
         version = load_version(
             VersionStore(catalog, "flowlet" if folder == "flowlets" else "fragment", inside[0]), int(inside[1][1:])
         )
     except FlowletsError as error:
-        return {"error": str(error), "broken_to": _target_named_in(catalog, file)}
+        return {"error": str(error), **_intent_of(catalog, file)}
     definition = version.definition
     return {
         "name": definition.name,
@@ -48,11 +56,22 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
     }
 
 
-def _target_named_in(catalog: Catalog, file: str) -> str | None:
+def _intent_of(catalog: Catalog, file: str) -> dict[str, Any]:
+    """Reads what a broken pipeline says of its target and its endpoint, so that their readers learn of the error."""
+    text = ""
     with suppress(FlowletsError):
-        if named := _TO.search(catalog.open(file).text):
-            return named[1]
-    return None
+        text = catalog.open(file).text
+    said = dict(reversed(_KEY.findall(text)))
+    return {"broken_to": said.get("to"), "broken_publish": said.get("publish"), "on_failure": said.get("on_failure")}
+
+
+def _work_in(steps: Sequence[Step], definition: dict[str, Any]) -> dict[str, Any]:
+    """Finds what `build` has to do for these steps, and the secrets that their rows may depend on."""
+    return {
+        "writes": any(step.write for step in steps),
+        "checks": any(op.get("op") == "assert" for step in steps for op in step.ops or ()),
+        "secrets": secrets_in(definition),
+    }
 
 
 def _pipeline_reads(pipeline: Pipeline) -> dict[str, Any]:
@@ -75,7 +94,8 @@ def _fragment_reads(fragment: Fragment) -> dict[str, Any]:
         if param.type == "table"
     }
     inputs = {name.lower() for name in fragment.inputs}
-    return {"reads": _reads(wire_fragment(fragment), inputs, fragment.params), "tables": tables}
+    reads = _reads(wire_fragment(fragment), inputs, fragment.params)
+    return {"reads": reads, "tables": tables, **_work_in(fragment.steps, fragment.table())}
 
 
 def _reads(steps: Sequence[WiredStep], inside: set[str], params: Sequence[Param]) -> list[str]:

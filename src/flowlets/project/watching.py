@@ -10,9 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from flowlets.model.errors import FlowletsError
+from flowlets.project.catalog import FileKind
 from flowlets.project.project import SETTINGS_FILE, Project
 
 _FOLDERS = ("sources", "pipelines", "flowlets", "fragments")
+_KINDS: tuple[FileKind, ...] = ("source", "pipeline")
 
 
 def watch(project: Project, changed: Callable[[], object], stop: threading.Event) -> None:
@@ -57,7 +59,8 @@ class _WatchedFolders:
         self._data = _data_patterns(project)
         kept = [root / name for name in _FOLDERS]
         stored = [folder for folder in _folders_in(store) if folder.name != "history"]
-        inner = [folder for parent in (*kept[2:], *stored) for folder in _folders_in(parent)]
+        kept += [root / folder for kind in _KINDS for folder in project.catalog.folders(kind)]
+        inner = [folder for parent in (*kept[2:4], *stored) for folder in _folders_in(parent)]
         folders = {root, store, *kept, *stored, *inner, *(Path(pattern).parent for pattern in self._data)}
         self.folders = sorted(folder for folder in folders if os.path.isdir(folder))
         self.key = self.folders, self._data

@@ -17,7 +17,7 @@ from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.version import VERSION
 from flowlets.model.versioned import Flowlet
-from flowlets.project.catalog import Loaded, file_of
+from flowlets.project.catalog import Loaded
 from flowlets.project.findings import Findings
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
@@ -42,7 +42,7 @@ def find_matches(project: Project, job: Job, version: Version, pipelines: Sequen
     for name in () if pipelines else project.catalog.names("pipeline"):
         job.raise_if_cancelled()
         with suppress(FlowletsError):
-            text = project.catalog.open(file_of("pipeline", name)).text
+            text = project.catalog.open(project.catalog.file_of("pipeline", name)).text
             if all(kind.search(text) for kind in quoted):  # most need no parsing
                 loaded.append(project.catalog.pipeline(name))
     return [match for pipeline in loaded for match in matches_in(pipeline, [version])]

@@ -8,7 +8,6 @@ from flowlets.disk import explaining, write_file
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.project import history
-from flowlets.project.catalog import file_of
 from flowlets.project.graph import Node
 from flowlets.project.listing import uses
 from flowlets.project.project import Project
@@ -34,7 +33,7 @@ def delete_definition(project: Project, ref: Ref) -> None:
     if ref.kind == "flowlet" or ref.kind == "fragment":
         delete(project, ref.name)
         return
-    file = file_of(ref.kind, ref.name)
+    file = project.catalog.file_of(ref.kind, ref.name)
     with project.lock(), explaining("delete", file):
         _require_unneeded(project, ref)
         if ref.kind == "pipeline":
@@ -52,7 +51,9 @@ def delete_tag(project: Project, name: str, tag: str) -> None:
 
 
 def _require_unneeded(project: Project, ref: Ref) -> None:
-    (summary,) = project.index.summaries([file_of("source" if ref.kind == "source" else "pipeline", ref.name)])
+    (summary,) = project.index.summaries(
+        [project.catalog.file_of("source" if ref.kind == "source" else "pipeline", ref.name)]
+    )
     if ref.kind == "source" and not summary.get("path"):
         what = "is broken, and may hold" if "error" in summary else "holds"
         raise FlowletsError(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from flowlets.authoring.drafts.draft import Draft, Ref, Table
 from flowlets.model.errors import FlowletsError, NotFound
-from flowlets.project.catalog import file_of
 from flowlets.project.documents import parse_toml
 from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore
@@ -29,7 +28,7 @@ def load(project: Project, ref: Ref, version: str | None = None) -> Draft:
 def file_for(project: Project, draft: Draft) -> str | None:
     """Returns the draft's file in the project, if it has one."""
     if draft.kind == "source" or draft.kind == "pipeline":
-        file = file_of(draft.kind, draft.name)
+        file = project.catalog.file_of(draft.kind, draft.name)
     else:
         version_store = VersionStore(project.catalog, draft.kind, draft.name)
         file = version_store.file(int(draft.version or max(version_store.numbers(), default=0)))

@@ -13,7 +13,7 @@ from flowlets.model.errors import NOWHERE, FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
-from flowlets.project.catalog import Loaded, file_of, parsed
+from flowlets.project.catalog import Loaded, parsed
 from flowlets.project.documents import document, parse_toml
 from flowlets.project.history import History
 from flowlets.project.pipelines import Conflict, changed, save_texts
@@ -54,9 +54,9 @@ def require_free_name(project: Project, name: str) -> None:
 
 def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], Loaded[Pipeline]]:
     """Returns the pipeline's file as it is, and as the draft makes it: with its comments, and the smallest change."""
-    place, pipeline = Location(file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
+    place, pipeline = Location(project.catalog.file_of("pipeline", draft.name)), Pipeline.parse(draft.data)
     if found := project.catalog.find("pipeline", draft.name):
-        place = project.catalog.open(file_of("pipeline", found))
+        place = project.catalog.open(project.catalog.file_of("pipeline", found))
         try:
             before = project.catalog.pipeline(found)
         except FlowletsError:
@@ -108,7 +108,7 @@ def rename_pipeline(project: Project, old: str, new: str) -> None:
         old_past, new_past = (History(project.store_folder, name).folder for name in (old, new))
         if new_past.exists():
             raise FlowletsError(f"a deleted pipeline {new!r} has left its history", "choose another name")
-        with explaining("rename", file := file_of("pipeline", old)):
-            (project.root / file).rename(project.root / file_of("pipeline", new))
+        with explaining("rename", file := project.catalog.file_of("pipeline", old)):
+            (project.root / file).rename((project.root / file).with_name(f"{new}.toml"))
             if old_past.exists():
                 old_past.rename(new_past)

@@ -14,7 +14,6 @@ from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
 from flowlets.model.job import Job
 from flowlets.model.tables import Scan
-from flowlets.project.catalog import file_of
 from flowlets.project.project import Project
 
 # To read, a copy in the cache will do where the store cannot be written. To look changes nothing.
@@ -67,7 +66,7 @@ def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:
     project, session = refresh_planner.project, work.session
     files = [refresh_planner.pipeline.place.file, refresh_planner.target.place.file]
     files += [published.place.file for published in session.published.values()]
-    files += [file_of("source", rows.label) for rows in session.sources.values()]
+    files += [project.catalog.file_of("source", rows.label) for rows in session.sources.values()]
     if any(file in files or file.startswith("fragments/") for file in project.catalog.overlay):
         return True
     return any(

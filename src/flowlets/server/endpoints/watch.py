@@ -12,7 +12,7 @@ from flowlets.connectors.readers.scan import source_files
 from flowlets.disk import stamp
 from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
-from flowlets.project.catalog import FileKind, file_of
+from flowlets.project.catalog import FileKind
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.project.version_store import version_stores
 
@@ -78,7 +78,10 @@ def _definitions(project: Project) -> set[str]:
     """All of them count, since any can take over a name or a target, or feed one."""
     files = [SETTINGS_FILE, "fragments"]
     for kind in _KINDS:
-        files += [f"{kind}s", *(file_of(kind, name) for name in project.catalog.names(kind))]
+        files += [
+            *project.catalog.folders(kind),
+            *(project.catalog.file_of(kind, name) for name in project.catalog.names(kind)),
+        ]
     for version_store in version_stores(project.catalog):
         if version_store.kind == "fragment":
             files += map(version_store.file, version_store.numbers())

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from flowlets.authoring.drafts.draft import Draft, Ref, Selection
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.project.catalog import file_of
 from flowlets.project.history import History
 from flowlets.project.listing import HistoryEntry, Use, pipeline_history, uses, version_history
 from flowlets.project.project import Project
@@ -68,7 +67,7 @@ def history_rows(project: Project, ref: Ref) -> list[Row]:
 
 
 def _pipeline_rows(project: Project, name: str) -> list[Row]:
-    if not project.catalog.exists(file := file_of("pipeline", name)):
+    if not project.catalog.exists(file := project.catalog.file_of("pipeline", name)):
         return []
     pasts = pipeline_history(project, name)
     if not History(project.store_folder, name).is_newest(project.catalog.open(file).text):
