@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 
 from flowlets.build.following import update_readers
@@ -29,7 +30,12 @@ def retract(project: Project, job: Job, source: str, reference: str) -> Batch:
     with table.writing(job) as writer, engine_of(project).cursor(job) as cursor:
         batch = _find(Log(table.folder, writer.manifest).batches(), reference, table.name)
         changes.retract(writer, cursor, batch)
-    update_readers(project, job, table.name)
+    try:
+        update_readers(project, job, table.name)
+    finally:
+        gc.collect()  # the targets' finished plans are full of cycles, and still lease the retracted rows
+        with table.writing(job) as writer:
+            changes.forget_removed(writer)
     return batch
 
 

@@ -27,6 +27,7 @@ class Scan(NamedTuple):
     notices: tuple[str, ...] = ()
     lease: object = None  # while it lives, the files that `sql` reads are not deleted
     states: Callable[[], States | None] | None = None  # a target's partial aggregates, for merge()
+    unsorted: str | None = None  # where `sql` has to sort: the same rows, in any order
 
 
 class Merge(NamedTuple):

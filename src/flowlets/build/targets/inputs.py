@@ -77,6 +77,8 @@ class TargetSession(Session):
         self.marks[name] = {"lineage": manifest.lineage, "next_row": manifest.next_row}
         if name != self._driver or before.get("lineage") != manifest.lineage or before["next_row"] > manifest.next_row:
             return scan
+        if manifest.history or manifest.order_by or manifest.horizon > before["next_row"]:
+            return scan
         self.only_new = True
         return parts.scan(snapshot, scan.columns, before["next_row"])._replace(states=scan.states)
 

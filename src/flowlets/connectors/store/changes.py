@@ -1,4 +1,4 @@
-"""Changes a stored table: adds rows, retracts a batch, and compacts small parts."""
+"""Changes a stored table: adds and removes rows, retracts a batch, and compacts its files."""
 
 from __future__ import annotations
 
@@ -6,23 +6,76 @@ from collections.abc import Sequence
 
 from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.connectors.store import parts
+from flowlets.connectors.store.history import REMOVAL
 from flowlets.connectors.store.log import Batch, Log
 from flowlets.connectors.store.manifest import Manifest, Part
+from flowlets.connectors.store.parts import ROW
 from flowlets.connectors.store.table import Writer
 from flowlets.engines.duckdb.engine import Cursor, translating
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.job import Job
+from flowlets.model.names import quote_name
 from flowlets.model.tables import Column, Query
 
 _FEWEST_MERGED = 8
 # A part of this size is left alone, so that no compaction and no retraction costs much more.
 _FULL_ROWS, _FULL_BYTES = 500_000, 32 * 2**20
+_SMALL_TABLE = 20_000  # rows; it is written again at once, and so is read without a join
+_DEAD_SHARE = 1 / 5  # of a part's rows; with more, it is written again
+_HISTORY_SHARE = 1 / 3  # of a table's rows; removals before the last are forgotten past it
+_CHEAP_HISTORY = 100_000  # rows that are worth recording, however few are left
 
 
 def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
     """Write `rows` as a new part, and return the manifest that lists it. The caller commits."""
     added = parts.write_new(writer, cursor, rows, manifest.next_row)
     return manifest._replace(parts=manifest.parts + added, next_row=added[0].end if added else manifest.next_row)
+
+
+def with_changes(
+    writer: Writer,
+    cursor: Cursor,
+    manifest: Manifest,
+    columns: Sequence[Column],
+    *,
+    added: Query | None = None,
+    removed: str | None = None,
+) -> Manifest:
+    """Write a delta, compact what is due, and return the manifest for the caller to commit.
+
+    `removed` is SQL for stored rows, each once: `columns`, then its number, as from `rows_with_keys`.
+    """
+    dead = parts.select(writer.folder, manifest.dead, ())
+    recorded = _with_history(writer, cursor, manifest, columns, removed) if removed else manifest
+    if recorded is not manifest:
+        numbers = parts.select(writer.folder, recorded.history[-1:], ())
+        recorded = recorded._replace(parts=_counting_dead(cursor, manifest.parts, numbers))
+        dead = f"{dead} UNION ALL {numbers}"
+    changed = with_rows(writer, cursor, recorded, added) if added else recorded
+    held = _compacted(writer, cursor, changed.parts, columns, dead)
+    if [part for part in held if part.dead] != [part for part in manifest.parts if part.dead]:
+        changed = changed._replace(dead=_dead_list(writer, cursor, held, dead))
+    return _with_history_bounded(writer, cursor, changed._replace(parts=held), columns)
+
+
+def rows_with_keys(writer: Writer, columns: Sequence[Column], key: Sequence[str], keys: str) -> str:
+    """Write the SQL for the stored rows whose `key` is in the query `keys`, which has those columns in that order."""
+    names = ", ".join(f"k{at}" for at in range(len(key)))
+    same = " AND ".join(f"stored.{quote_name(name)} IS NOT DISTINCT FROM given.k{at}" for at, name in enumerate(key))
+    rows = parts.live_rows(writer.folder, writer.manifest, columns)
+    return f"SELECT * FROM ({rows}) AS stored SEMI JOIN ({keys}) AS given({names}) ON {same}" if key else rows
+
+
+def emptied(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
+    """Remove every row. Those of a small table go into its history, so that its readers can tell what changed."""
+    if manifest.rows > _CHEAP_HISTORY:
+        return without_history(manifest._replace(parts=(), dead=(), next_row=manifest.next_row + 1))
+    recorded = _with_history(writer, cursor, manifest, columns, parts.live_rows(writer.folder, manifest, columns))
+    return _with_history_bounded(writer, cursor, recorded._replace(parts=(), dead=()), columns)
+
+
+def without_history(manifest: Manifest) -> Manifest:
+    return manifest._replace(history=(), horizon=manifest.next_row)
 
 
 def with_rejects(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
@@ -38,14 +91,26 @@ def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
 
 
 def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
-    """Remove a batch's rows and rejects, in one commit."""
+    """Remove a batch's rows and rejects, in one commit. The history has the rows until `forget_removed`."""
     manifest, end = writer.manifest, batch.start + batch.rows
+    recorded = batch.rows <= max(_CHEAP_HISTORY, manifest.rows * _HISTORY_SHARE)
+    for part in manifest.parts:
+        if recorded and batch.rows and part.start <= batch.start < part.end:
+            rows = parts.select(writer.folder, [part], part.columns)
+            own = f"SELECT * FROM ({rows}) WHERE {ROW} BETWEEN {batch.start} AND {end - 1}"
+            manifest = _with_history(writer, cursor, manifest, part.columns, own)
     manifest = manifest._replace(
         parts=_without(writer, cursor, manifest.parts, range(batch.start, end)),
         rejects=_without(writer, cursor, manifest.rejects, range(end, end + batch.rejected)),
         log_bytes=Log(writer.folder, manifest).append("retract", batch),
     )
-    writer.commit(manifest, rows_went=batch.rows + batch.rejected > 0)
+    writer.commit(manifest, rows_went=not recorded or (batch.rejected > 0 and not batch.rows))
+
+
+def forget_removed(writer: Writer) -> None:
+    """Erase the removed rows that the history holds. Whoever has not seen them go must read the whole table."""
+    if history := writer.manifest.history:
+        writer.commit(writer.manifest._replace(history=(), horizon=history[-1].end))
 
 
 def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column]) -> None:
@@ -56,16 +121,63 @@ def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column])
     before = writer.manifest
     try:
         with translating():
-            after = before._replace(
-                parts=_merged(writer, cursor, before.parts, columns),
-                rejects=_merged(writer, cursor, before.rejects, REJECTS),
-            )
+            after = with_changes(writer, cursor, before, columns)
+            after = after._replace(rejects=_merged(writer, cursor, before.rejects, REJECTS))
         if after != before:
             writer.commit(after)
     except Cancelled:
         return
     except FlowletsError as error:
         job.notice(f"the rows are stored, but their files were not compacted: {error.cause}")
+
+
+def _with_history(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column], rows: str) -> Manifest:
+    """Record rows as removed. If there are none, the same manifest comes back."""
+    number = manifest.next_row
+    marked = Query(f"SELECT *, {number} AS {quote_name(REMOVAL.name)} FROM ({rows})", (*columns, REMOVAL))
+    written = tuple(part._replace(start=number, end=number + 1) for part in parts.write(writer, cursor, marked))
+    return manifest._replace(history=manifest.history + written, next_row=number + 1) if written else manifest
+
+
+def _with_history_bounded(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
+    history, horizon = list(manifest.history), manifest.horizon
+    while len(history) > 1 and sum(part.rows for part in history) > manifest.rows * _HISTORY_SHARE:
+        horizon = history.pop(0).end
+    older = _merged(writer, cursor, tuple(history[:-1]), (*columns, REMOVAL))  # most readers need only the last
+    return manifest._replace(history=(*older, *history[-1:]), horizon=horizon)
+
+
+def _counting_dead(cursor: Cursor, held: Sequence[Part], numbers: str) -> tuple[Part, ...]:
+    ranges = ", ".join(f"({part.start}, {part.end})" for part in held)
+    query = f"SELECT low, count(*) FROM ({numbers}) JOIN (VALUES {ranges}) AS part(low, high) "
+    counts = dict(cursor.execute(f"{query} ON low <= {ROW} AND {ROW} < high GROUP BY low").fetchall())
+    return tuple(part._replace(dead=part.dead + counts.get(part.start, 0)) for part in held)
+
+
+def _compacted(
+    writer: Writer, cursor: Cursor, held: tuple[Part, ...], columns: Sequence[Column], dead: str
+) -> tuple[Part, ...]:
+    """Merge the small last parts, and write again those with many dead rows, whose numbers `dead` gives."""
+    held = tuple(part for part in held if part.dead < part.rows)
+    is_small = sum(part.rows for part in held) <= _SMALL_TABLE
+    first_merged = 0 if is_small and any(part.dead for part in held) else len(held) - _worth_merging(held)
+    compacted: list[Part] = []
+    for group in [*([part] for part in held[:first_merged]), list(held[first_merged:])]:
+        has_dead = any(part.dead for part in group)
+        if len(group) > 1 or (has_dead and (is_small or group[0].dead > group[0].rows * _DEAD_SHARE)):
+            rows = parts.without_dead(writer.folder, group, columns, dead) + (f" ORDER BY {ROW}" if has_dead else "")
+            compacted += parts.rewrite(writer, cursor, group, columns, rows)
+        else:
+            compacted += group
+    return tuple(compacted)
+
+
+def _dead_list(writer: Writer, cursor: Cursor, held: Sequence[Part], dead: str) -> tuple[Part, ...]:
+    """Write the numbers of the dead rows that the parts still hold."""
+    ranges = " OR ".join(f"{ROW} BETWEEN {part.start} AND {part.end - 1}" for part in held if part.dead)
+    if not ranges:
+        return ()
+    return parts.write(writer, cursor, Query(f"SELECT * FROM ({dead}) WHERE {ranges} ORDER BY {ROW}", ()))
 
 
 def _without(writer: Writer, cursor: Cursor, held: Sequence[Part], numbers: range) -> tuple[Part, ...]:
@@ -75,7 +187,8 @@ def _without(writer: Writer, cursor: Cursor, held: Sequence[Part], numbers: rang
         if not (numbers and part.start <= numbers.start < part.end):
             kept.append(part)
         elif part.rows > len(numbers):
-            others = f"{parts.ROW} NOT BETWEEN {numbers[0]} AND {numbers[-1]}"
+            rows = parts.select(writer.folder, [part], part.columns)
+            others = f"SELECT * FROM ({rows}) WHERE {ROW} NOT BETWEEN {numbers[0]} AND {numbers[-1]}"
             kept += parts.rewrite(writer, cursor, [part], part.columns, others)
     return tuple(kept)
 

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 
-FORMAT = 1
+FORMAT = 2
 
-_LISTS = ("parts", "rejects")
+_LISTS = ("parts", "rejects", "dead", "history", "copies")
+_SINCE_FORMAT_2 = ("dead", "history", "copies", "horizon", "order_by")
 _PART_FILE = re.compile(r"[\w-]+\.parquet")
 
 
@@ -29,27 +30,33 @@ class Part(NamedTuple):
     start: int  # no row has a lower number
     end: int  # every row has a lower number
     columns: tuple[Column, ...]
+    dead: int = 0  # how many of its rows were removed since
 
 
 class Manifest(NamedTuple):
     """The state of a table after one commit."""
 
     commit: str = ""  # random, and new with each commit
-    lineage: str = ""  # random, and new whenever rows go; while it stays, rows are only added
+    lineage: str = ""  # random, and new whenever rows go without a trace in `history`
     next_row: int = 0
     parts: tuple[Part, ...] = ()  # in the order of their rows
     rejects: tuple[Part, ...] = ()  # what on_error = "reject" set aside; numbered after its batch's rows
     last_batch: int = 0
     log_bytes: int = 0  # how much of the batch log is committed
     made_from: dict[str, Any] | None = None  # in a target: what its rows were computed from
+    dead: tuple[Part, ...] = ()  # the numbers of the removed rows that `parts` still hold
+    history: tuple[Part, ...] = ()  # removed rows; `start` and `end` bound the numbers of their removals
+    horizon: int = 0  # `history` has every removal from this number on
+    copies: tuple[Part, ...] = ()  # in a target: small inputs, as it last read them
+    order_by: tuple[str, ...] = ()  # a unique key that orders the rows, if their numbers do not
 
     @property
     def rows(self) -> int:
-        return sum(part.rows for part in self.parts)
+        return sum(part.rows - part.dead for part in self.parts)
 
     @property
     def all_parts(self) -> tuple[Part, ...]:
-        return self.parts + self.rejects
+        return self.parts + self.rejects + self.dead + self.history + self.copies
 
     @property
     def inputs(self) -> dict[str, dict[str, Any]]:
@@ -58,14 +65,20 @@ class Manifest(NamedTuple):
 
     @property
     def holds_ingested_rows(self) -> bool:
-        return self.made_from is None and bool(self.all_parts)
+        return self.made_from is None and bool(self.parts or self.rejects)
 
 
 def encode(manifest: Manifest) -> bytes:
+    """Write a manifest in the lowest format that holds it, so that a table changes format only when it must."""
     schemas = list(dict.fromkeys(part.columns for part in manifest.all_parts))
     data = {"format": FORMAT, **manifest._asdict(), "schemas": schemas}
     for key in _LISTS:
         data[key] = [{**part._asdict(), "columns": schemas.index(part.columns)} for part in data[key]]
+        for part in data[key]:
+            if not part["dead"]:
+                del part["dead"]
+    if not any(data[key] for key in _SINCE_FORMAT_2):
+        data = {key: value for key, value in data.items() if key not in _SINCE_FORMAT_2} | {"format": 1}
     return json.dumps(data).encode() + b"\n"
 
 
@@ -76,6 +89,9 @@ def decode(content: bytes, path: Path) -> Manifest:
         if data["format"] > FORMAT:
             cause = f"the stored rows have format {data['format']}, and this release reads up to format {FORMAT}"
             raise FlowletsError(cause, "upgrade flowlets", Location(str(path)))
+        if data["format"] == 1:
+            data |= {key: Manifest._field_defaults[key] for key in _SINCE_FORMAT_2}
+        data["order_by"] = tuple(data["order_by"])
         schemas = [tuple(Column(*column) for column in schema) for schema in data["schemas"]]
         for key in _LISTS:
             data[key] = tuple(Part(**{**part, "columns": schemas[part["columns"]]}) for part in data[key])

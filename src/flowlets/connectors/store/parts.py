@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.parsed import REJECTS, selection
-from flowlets.connectors.store.manifest import Part
+from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Snapshot
 from flowlets.disk import explaining, sync
 from flowlets.engines.duckdb.engine import Engine, EngineError
@@ -37,13 +37,36 @@ _OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GR
 
 def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
     """Read a snapshot's rows from number `since` on. A column that a part lacks is NULL."""
-    parts = [part for part in snapshot.manifest.parts if part.end > since]
-    sql = select(snapshot.folder, parts, columns)
-    whole = all(part.start >= since for part in parts)
-    sql = sql if whole else f"SELECT * FROM ({sql}) WHERE {ROW} >= {since}"
-    key = f"{snapshot.folder} {snapshot.manifest.commit} {since}"
-    rows = sum(part.rows for part in parts) if whole else None
-    return Scan(tuple(columns), sql, key, rows, standalone=sql, lease=snapshot)
+    manifest = snapshot.manifest
+    sql, unsorted = live_rows(snapshot.folder, manifest, columns, since), None
+    if manifest.dead or manifest.order_by:  # a join reorders rows
+        unsorted = in_key_order(sql, manifest)
+        sql = f"SELECT * FROM ({unsorted}) ORDER BY {ROW}"
+    key = f"{snapshot.folder} {manifest.commit} {since}"
+    return Scan(
+        tuple(columns), sql, key, None if since else manifest.rows, None, sql, lease=snapshot, unsorted=unsorted
+    )
+
+
+def live_rows(folder: Path, manifest: Manifest, columns: Sequence[Column], since: int = 0) -> str:
+    """Write the SQL for the rows from number `since` on that were not removed, with their numbers, in any order."""
+    parts = [part for part in manifest.parts if part.end > since]
+    sql = without_dead(folder, parts, columns, select(folder, manifest.dead, ()))
+    return sql if all(part.start >= since for part in parts) else f"SELECT * FROM ({sql}) WHERE {ROW} >= {since}"
+
+
+def without_dead(folder: Path, parts: Sequence[Part], columns: Sequence[Column], numbers: str) -> str:
+    """Write the SQL for the rows of the parts but the dead ones, whose numbers the query `numbers` gives."""
+    sql = select(folder, parts, columns)
+    if not any(part.dead for part in parts):
+        return sql
+    return f"SELECT * FROM ({sql}) AS stored ANTI JOIN ({numbers}) AS dead USING ({ROW})"
+
+
+def in_key_order(rows: str, manifest: Manifest) -> str:
+    """Number some of a table's rows in the order of its key, if it has one."""
+    keys = ", ".join(map(quote_name, manifest.order_by))
+    return f"SELECT * REPLACE (row_number() OVER (ORDER BY {keys}) AS {ROW}) FROM ({rows})" if keys else rows
 
 
 def scan_rejects(snapshot: Snapshot) -> Scan | None:
@@ -72,22 +95,26 @@ def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[
     They are numbered from `start`, in the order in which they come.
     """
     numbered = f"SELECT *, row_number() OVER () + {start - 1} AS {ROW} FROM ({rows.sql})"
-    written = _write(writer, cursor, rows._replace(sql=numbered))
+    written = write(writer, cursor, rows._replace(sql=numbered))
     return tuple(part._replace(start=start, end=start + part.rows) for part in written)
 
 
 def rewrite(
-    writer: Writer, cursor: Cursor, parts: Sequence[Part], columns: Sequence[Column], where: str = "true"
+    writer: Writer, cursor: Cursor, parts: Sequence[Part], columns: Sequence[Column], rows: str | None = None
 ) -> tuple[Part, ...]:
-    """Write consecutive parts again as one, or as none if no row is left. The rows keep their numbers."""
-    rows = Query(f"SELECT * FROM ({select(writer.folder, parts, columns)}) WHERE {where}", tuple(columns))
-    return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in _write(writer, cursor, rows))
+    """Write consecutive parts again as one, or as none if no row is left. The rows keep their numbers.
+
+    `rows` is the SQL for those that stay, in order; by default all do.
+    """
+    written = write(writer, cursor, Query(rows or select(writer.folder, parts, columns), tuple(columns)))
+    return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in written)
 
 
-def _write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
+def write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
+    """Write rows that have their numbers as one part, or as none if there are no rows."""
     path = writer.new_part()
     cells = [f"CAST({unchanged(column)} AS {_stored_type(column.type)})" for column in rows.columns]
-    group_rows = max(8192, min(122_880, 2**22 // len(cells)))  # wide rows must not fill the memory
+    group_rows = max(8192, min(122_880, 2**22 // max(len(cells), 1)))  # wide rows must not fill the memory
     ((count,),) = cursor.execute(
         f"COPY ({selection(rows.columns, cells, ROW)} FROM ({rows.sql}) AS given) "
         f"TO {quote_text(str(path))} ({_OPTIONS.format(group_rows)})",

@@ -128,6 +128,8 @@ class Writer:
         """Swap in `manifest`: all or nothing, and durable once it returns. The new parts have been synced."""
         lineage = _random() if rows_went or not self.manifest.lineage else self.manifest.lineage
         manifest = manifest._replace(commit=_random(), lineage=lineage)
+        if rows_went:
+            manifest = manifest._replace(history=(), horizon=0)
         with explaining("write", self.folder):
             if self.manifest.commit:
                 os.link(self.folder / _MANIFEST, self.folder / f"{_REPLACED}{_random()}.json")

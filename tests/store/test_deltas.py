@@ -1,0 +1,75 @@
+"""A table takes removed and added rows as small deltas, and tells a reader what changed since its watermark."""
+
+import json
+import random
+from collections import Counter
+
+import duckdb
+import pytest
+
+from flowlets.build.batches import retract
+from flowlets.connectors.store import changes, parts
+from flowlets.connectors.store.history import changes_since, watermark
+from flowlets.engines.instances import engine_of
+from flowlets.model.tables import Column, Query
+
+COLUMNS = (Column("id", "BIGINT"), Column("v", "BIGINT"))
+
+
+@pytest.fixture
+def cursor(store, monkeypatch):
+    monkeypatch.setattr(changes, "_SMALL_TABLE", 0)
+    with engine_of(store.project).cursor(store.job) as cursor:
+        yield cursor
+
+
+def commit(store, cursor, removed, added, **settings):
+    rows = Query(
+        f"SELECT unnest({list(added)}::BIGINT[]) AS id, unnest({list(added.values())}::BIGINT[]) AS v", COLUMNS
+    )
+    with store.table().writing(store.job) as writer:
+        gone = changes.rows_with_keys(writer, COLUMNS, ["id"], f"SELECT unnest({[*removed, *added]}::BIGINT[])")
+        manifest = changes.with_changes(writer, cursor, writer.manifest, COLUMNS, added=rows, removed=gone)
+        writer.commit(manifest._replace(**settings))
+
+
+def fetch(sql):
+    return [row[:2] for row in duckdb.sql(sql).fetchall()] if sql else []
+
+
+def test_random_deltas_keep_rows_order_history_and_size(store, cursor):
+    chance, model, seen, served = random.Random(1), dict.fromkeys(range(300), 0), [], 0
+    commit(store, cursor, [], model)
+    for step in range(1, 40):
+        removed, added = chance.sample(range(320), 2), dict.fromkeys(chance.sample(range(320), 5), step)
+        model = {key: value for key, value in model.items() if key not in (*removed, *added)} | added
+        commit(store, cursor, removed, added)
+        snapshot = store.table().snapshot()
+        manifest = snapshot.manifest
+        assert fetch(parts.scan(snapshot, COLUMNS).standalone) == list(model.items())
+        assert manifest.rows == len(model) and len(manifest.all_parts) < 24
+        assert sum(part.rows for part in manifest.parts + manifest.history) < 1.7 * len(model)
+        seen.append((watermark(manifest), Counter(model.items())))
+        mark, then = chance.choice(seen[-25:])
+        if found := changes_since(snapshot, COLUMNS, mark):
+            served += 1
+            now = Counter(model.items())
+            assert (Counter(fetch(found.added)), Counter(fetch(found.removed))) == (now - then, then - now)
+    assert served > 20 and changes_since(snapshot, COLUMNS, seen[0][0]) is None
+
+
+def test_scattered_keys_leave_the_large_part_alone(store, cursor, lab):
+    store.source("events", id="BIGINT", v="BIGINT")
+    commit(store, cursor, [], dict.fromkeys(range(100), 0))
+    file = store.table().folder / "manifest.json"
+    (large,), old_format = store.files(), json.loads(file.read_text())["format"]
+    commit(store, cursor, [0, 99], {1: 7}, order_by=("id",))
+    assert large in store.files() and (old_format, json.loads(file.read_text())["format"]) == (1, 2)
+    assert store.query("SELECT * FROM events LIMIT 2") == [[1, 7], [2, 0]]
+
+
+def test_a_retracted_batch_leaves_no_bytes_behind(store):
+    store.ingest("v\n1\n")
+    store.ingest("v\n2\n")
+    retract(store.project, store.job, "events", "2")
+    assert fetch(f"SELECT v FROM '{store.table().folder}/*.parquet'") == [(1,)]
