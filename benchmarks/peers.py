@@ -13,6 +13,7 @@ REQUIREMENTS = {
     "sqlmesh": "sqlmesh==0.236.*",
     "harlequin": "harlequin==2.17.*",
     "datasette": "datasette==0.65.*",
+    "tpchgen-cli": "tpchgen-cli==4.*",
 }
 
 

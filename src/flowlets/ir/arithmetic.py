@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import reduce
 
 from sqlglot import exp
 
@@ -18,6 +19,7 @@ from flowlets.model.types import (
     NULL_TYPE,
     common_number_type,
     decimal_scale,
+    is_decimal,
     is_float,
     is_integer,
     is_number,
@@ -68,7 +70,11 @@ _SHIFTS = ("lag", "lead")  # their default takes the type of their value
 _CHOOSERS = ("coalesce", "ifnull", "greatest", "least", "list_value")
 
 
+_TERMS = 30  # in one bracket of a long sum
+
+
 def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
+    type_of = _quick_on_sums(type_of)
     for node in reversed(list(holder.walk(bfs=True))):
         name = called(node)
         read_quoted_operands(node, type_of, text_of)
@@ -88,6 +94,50 @@ def make_exact(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
             _fit_terms(node, type_of, text_of)
         elif isinstance(node, exp.Interval):
             _keep_fraction(node, type_of, text_of)
+    for total in list(holder.find_all(exp.Add, exp.Sub)):
+        if total.arg_key != "this" or not isinstance(total.parent, exp.Add | exp.Sub):
+            _bracket_long_sum(total, type_of)
+
+
+def _bracket_long_sum(total: Tree, type_of: TypeOf) -> None:
+    """Add many decimals in groups, which gives the same value. DuckDB's time grows with the cube of a sum's depth."""
+    steps, first = [], total
+    while isinstance(first, exp.Add | exp.Sub):
+        steps.append((type(first), first.expression))
+        first = first.this
+    terms = [(exp.Add, first), *reversed(steps)]
+    if len(terms) < 2 * _TERMS or not all(is_decimal(type_of(term) or "") for _, term in terms):
+        return
+    whole, groups = type_of(total), []
+    for start in range(0, len(terms), _TERMS):
+        (sign, term), *rest = terms[start : start + _TERMS]
+        group = term.copy() if sign is exp.Add else exp.Neg(this=trees.wrapped(term.copy()))
+        groups.append(
+            exp.Paren(this=reduce(lambda left, step: step[0](this=left, expression=step[1].copy()), rest, group))
+        )
+    assert whole
+    total.replace(
+        trees.cast(
+            reduce(lambda left, right: exp.Add(this=left, expression=right), groups[1:], trees.wrapped(groups[0])),
+            whole,
+        )
+    )
+
+
+def _quick_on_sums(type_of: TypeOf) -> TypeOf:
+    """Find a long sum's type from that of all but its last term, rather than binding all of them once for each."""
+    known: dict[int, tuple[Tree, str | None]] = {}  # the node is kept, so that no other gets its id
+
+    def quick(node: Tree) -> str | None:
+        if not isinstance(node, exp.Add | exp.Sub) or not isinstance(node.this, exp.Add | exp.Sub):
+            return type_of(node)
+        if id(node) not in known:
+            rest = quick(node.this)
+            last = type(node)(this=trees.cast(exp.Null(), rest), expression=node.expression.copy()) if rest else None
+            known[id(node)] = node, type_of(last) if last else None
+        return known[id(node)][1]
+
+    return quick
 
 
 def read_quoted_operands(node: Tree, type_of: TypeOf, text_of: TextOf) -> None:
@@ -165,7 +215,9 @@ def _size(number: Tree, text_of: TextOf) -> float:
     if isinstance(number, exp.Paren | exp.Neg):
         return _size(number.this, text_of)
     if isinstance(number, exp.Mul | exp.Add | exp.Sub):
-        left, right = (max(_size(side, text_of), 1) for side in (number.this, number.expression))
+        if (right := max(_size(number.expression, text_of), 1)) == math.inf:
+            return right
+        left = max(_size(number.this, text_of), 1)
         return left * right if isinstance(number, exp.Mul) else left + right
     return math.inf
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
@@ -17,6 +17,8 @@ from flowlets.model.errors import NOWHERE, FlowletsError, Location, UnknownColum
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Scan
 
 RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
+
+OrderUse = Literal["none", "order", "rows"]
 
 
 class SortKey(NamedTuple):
@@ -50,6 +52,33 @@ class Check:
     explain: Callable[[Mapping[str, str | None]], FlowletsError]
 
 
+class Projection(NamedTuple):
+    """Columns that a run of ops sets, none from another of them, so that one SELECT over `base` can set them all."""
+
+    base: Relation
+    cells: Mapping[str, str]  # the SQL of each, with its alias
+    keys: Sequence[str]  # the SQL of the order keys
+    values: Mapping[str, str | None]
+    length: int  # how many ops the run has
+    tree: Callable[[], Tree]  # of the last op alone
+
+
+class _LazyTree:
+    """Builds a projection's tree when it is first read. Each has a node for every column, and a run reads none."""
+
+    def __get__(self, relation: Relation | None, _: type) -> Tree | None:
+        if relation is None:
+            return None
+        state = vars(relation)
+        if "built" not in state:
+            state["built"] = state["given"].tree() if isinstance(state["given"], Projection) else state["given"]
+        tree: Tree | None = state["built"]
+        return tree
+
+    def __set__(self, relation: Relation, given: Tree | Projection | None) -> None:
+        vars(relation)["given"] = given
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Relation:
     """One SELECT over earlier relations, keyed by its content."""
@@ -58,10 +87,13 @@ class Relation:
     columns: tuple[Column, ...]
     order: tuple[OrderKey, ...]
     sql: str  # selects `columns`, then `order`, from the inputs' names
-    tree: Tree | None = None  # None for a source; for a SQL step, the author's query
+    tree: _LazyTree = _LazyTree()  # None for a source; for a SQL step, the author's query
     inputs: tuple[Relation, ...] = ()
     streams: Mapping[str, Relation] | None = None  # for a SQL step: its inputs, by the names in `tree`
-    rereads: int = 1  # the most times that it names one of its inputs
+    rereads: tuple[int, ...] = ()  # for a SQL step: how often it names each of its inputs
+    order_use: OrderUse = "rows"  # for a SQL step: what the order of its inputs decides
+    sorted_by_value: bool = False  # its order is that of its visible columns
+    unrepeatable: str = ""  # what in it may differ from run to run, apart from clocks and random values
     values: Mapping[str, str | None] = field(default_factory=dict)  # the $parameters of `sql`
     checks: tuple[Check, ...] = ()
     in_order: bool = False  # the engine gives the rows in order without being told to
@@ -75,6 +107,11 @@ class Relation:
     @property
     def name(self) -> str:
         return f"r_{self.key}"
+
+    @property
+    def projection(self) -> Projection | None:
+        """What it adds to its input, if it only sets columns. A changed copy of a relation has none."""
+        return given if isinstance(given := vars(self)["given"], Projection) else None
 
     @property
     def all_columns(self) -> tuple[Column, ...]:

@@ -14,7 +14,7 @@ from flowlets.ir import functions, trees
 from flowlets.ir.arithmetic import make_exact, type_empty_columns
 from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.expressions import Level, read_expression, window_calls
-from flowlets.ir.relation import Check, OrderKey, Relation, SortKey, content_key, order_clause
+from flowlets.ir.relation import Check, OrderKey, Projection, Relation, SortKey, content_key, order_clause
 from flowlets.model import limits, values
 from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, WrongType, error_context
 from flowlets.model.names import quote_name
@@ -125,9 +125,11 @@ class Scope:
         nodes = _working_nodes(query)
         row_wise = not (clauses or any(isinstance(node, exp.Window) for node in nodes))
         in_order = rows.in_order and row_wise and order is None and not _has_long_list(nodes)
-        return self.relation(
+        made = self.relation(
             query, [rows], rows.sorts() if order is None else order, in_order=in_order, row_wise=row_wise
         )
+        only_filters = projections is None and order is None and row_wise
+        return replace(made, sorted_by_value=True) if only_filters and rows.sorted_by_value else made
 
     def add_columns(self, rows: Relation, added: Sequence[tuple[str, Tree]]) -> Relation:
         return self.select(rows, distinct_names([*trees.columns(rows.columns).items(), *added]))
@@ -135,7 +137,41 @@ class Scope:
     def set_columns(self, rows: Relation, changed: Mapping[str, Tree]) -> Relation:
         """Replace each column in place, or add it last."""
         named = {found.name if (found := rows.find(name)) else name: tree for name, tree in changed.items()}
-        return self.select(rows, distinct_names((trees.columns(rows.columns) | named).items()))
+        own = self.select(rows, distinct_names(named.items()))
+        if not own.row_wise or own.random or own.inputs[0] is not rows:
+            return self.select(rows, distinct_names((trees.columns(rows.columns) | named).items()))
+        return self._with_other_columns(own, rows)
+
+    def _with_other_columns(self, own: Relation, rows: Relation) -> Relation:
+        """Widen a SELECT of new values by the other columns of its input. The work for each of those is tiny."""
+        narrow = own.tree
+        assert isinstance(narrow, exp.Select)
+        texts, count = select_sql(narrow)[0], len(own.columns)
+        cells, keys = {column.name: text for column, text in zip(own.columns, texts, strict=False)}, texts[count:]
+        columns = tuple(
+            (
+                {column.name: column for column in rows.columns} | {column.name: column for column in own.columns}
+            ).values()
+        )
+        limits.at_most(len(columns), limits.COLUMNS, "columns")
+        sql = projection_sql(columns, cells, keys, rows)
+
+        def tree() -> Tree:
+            wide = narrow.copy()
+            computed = dict(zip(cells, wide.expressions, strict=False))
+            visible = [computed.get(column.name) or trees.column(column.name) for column in columns]
+            wide.set("expressions", [*visible, *wide.expressions[count:]])
+            return wide
+
+        run, before = Projection(rows, cells, keys, own.values, 1, tree), rows.projection
+        read = (name.name for part in narrow.expressions[:count] for name in part.unalias().find_all(exp.Identifier))
+        if before and not any(
+            ((found := rows.find(name)) and found.name in before.cells) or name.startswith(HIDDEN) for name in read
+        ):
+            cells_so_far, values_so_far = {**before.cells, **cells}, {**before.values, **own.values}
+            run = Projection(before.base, cells_so_far, before.keys, values_so_far, before.length + 1, tree)
+        key = content_key(sql, [sort[1:] for sort in rows.sorts()], None)
+        return replace(own, key=key, columns=columns, sql=sql, tree=run)
 
     def query(self, projections: Mapping[str, Tree], order: Sequence[SortKey], **clauses: object) -> exp.Select:
         keys = {f"{HIDDEN}order{index:02}": sort.by.copy() for index, sort in enumerate(order)}
@@ -239,6 +275,12 @@ class Scope:
         if isinstance(tree, exp.Placeholder):
             return self.bound[tree.name]
         return tree.name if isinstance(tree, exp.Literal) else None
+
+
+def projection_sql(columns: Sequence[Column], cells: Mapping[str, str], keys: Sequence[str], rows: Relation) -> str:
+    """Write a SELECT over `rows` that computes `cells`, and hands the other columns on."""
+    listed = [cells.get(column.name) or quote_name(column.name) for column in columns]
+    return f"SELECT {', '.join([*listed, *keys])} FROM {rows.name}"
 
 
 def value_name(text: str) -> str:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
 
 from flowlets.ir.dialect import to_sql
-from flowlets.ir.relation import RELATION_NAME, Relation, order_clause, upstream
-from flowlets.ir.scope import VALUE_NAME
+from flowlets.ir.ordering import value_sorts, without_unseen_order
+from flowlets.ir.relation import RELATION_NAME, Relation, SortKey, order_clause, upstream
+from flowlets.ir.scope import VALUE_NAME, projection_sql
 from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.tables import Column, Query
 
@@ -15,39 +18,49 @@ from flowlets.model.tables import Column, Query
 Held = Mapping[str, str]
 
 _MOST_COPIES = 16
+_LONG_RUN = 8  # ops; a shorter run is easier to read as one CTE for each
 
 
 def statement(
-    select: str, reads: Sequence[Relation], columns: Sequence[Column] = (), held: Held | None = None
+    select: str,
+    reads: Sequence[Relation],
+    columns: Sequence[Column] = (),
+    held: Held | None = None,
+    *,
+    ordered: bool = True,
 ) -> Query:
-    """Put the relations that `select` needs before it, as CTEs. It may name any of `reads`."""
+    """Put the relations that `select` needs before it, as CTEs. It may name any of `reads`.
+
+    Without `ordered`, it promises to look neither at their order keys nor at the order in which their rows come.
+    """
     held = held or {}
-    relations = list(upstream(reads, stop=lambda relation: relation.key in held))
+    relations = _with_runs_fused(reads, held)
     computed = [relation for relation in relations if relation.key not in held]
-    readers = Counter(node.key for relation in computed for node in relation.inputs) + Counter(
-        relation.key for relation in reads
-    )
-    shared = {
-        relation.key
-        for relation in computed
-        if readers[relation.key] > 1 and (relation.random or not relation.in_order)
-    }
-    overused = _overused(computed, reads, shared)
+    sqls, seen = without_unseen_order(computed, reads if ordered else (), held)
+    once = _computed_once(computed, reads)
     definitions = []
     for relation in relations:
-        body = f"SELECT * FROM {held[relation.key]}" if relation.key in held else relation.sql
-        if relation.key in overused:
+        body = f"SELECT * FROM {held[relation.key]}" if relation.key in held else sqls[relation.key]
+        is_materialized = relation.key in once
+        if is_materialized and relation.in_order and not relation.random and relation.key in seen:
             definitions.append(f"once_{relation.key} AS MATERIALIZED (\n  {body}\n)")
-            order = order_clause(relation.sorts()) if relation.in_order else None
-            body = f"SELECT * FROM once_{relation.key}" + (f" {to_sql(order)}" if order else "")
-        definitions.append(f"{relation.name} AS {'' if relation.key in shared else 'NOT '}MATERIALIZED (\n  {body}\n)")
+            body, is_materialized = f"SELECT * FROM once_{relation.key}{_order_by(relation.sorts(), ' ')}", False
+        definitions.append(f"{relation.name} AS {'' if is_materialized else 'NOT '}MATERIALIZED (\n  {body}\n)")
     values = {name: value for relation in computed for name, value in relation.values.items()}
     return Query("WITH " + ",\n".join(definitions) + f"\n{select}", tuple(columns), values)
 
 
 def select_rows(relation: Relation, held: Held | None = None, *, as_text: bool = False, tail: str = "") -> Query:
     """Select the visible columns, in order. `tail` is a LIMIT or the like."""
-    return statement(_select(relation, as_text=as_text) + tail, [relation], relation.columns, held)
+    by_value = relation.sorted_by_value and relation.key not in (held or ())
+    sorts = value_sorts(relation, relation.name) if by_value else [] if relation.in_order else relation.sorts()
+    select = _select(relation, relation.name, sorts, as_text=as_text) + tail
+    return statement(select, [relation], relation.columns, held, ordered=not by_value)
+
+
+def count_rows(relation: Relation, held: Held | None = None) -> Query:
+    """Select the number of rows."""
+    return statement(f"SELECT count(*) FROM {relation.name}", [relation], held=held, ordered=False)
 
 
 def select_all(relation: Relation, held: Held | None = None) -> Query:
@@ -60,11 +73,11 @@ def standalone(relation: Relation) -> str:
     everything = list(upstream([relation], with_checks=True))
     checks = {check.offenders.key: (relation, check.offenders) for relation in everything for check in relation.checks}
     guards = [_guard(checked, offenders) for checked, offenders in checks.values()]
-    select = _select(relation)
+    select = _select(relation, relation.name, [] if relation.in_order else relation.sorts())
     if guards:  # as a branch of its own, it is checked even if there are no rows
         names = ", ".join("NULL" for _ in relation.all_columns)
         guarded = f"(SELECT * FROM {relation.name}\n  UNION ALL SELECT {names} WHERE NOT ({' AND '.join(guards)}))"
-        select = _select(relation, source=guarded)
+        select = _select(relation, guarded, relation.sorts())
     originals = {
         relation.key: f"({relation.scan.standalone})"
         for relation in everything
@@ -78,19 +91,46 @@ def standalone(relation: Relation) -> str:
     )
 
 
-def _overused(relations: Sequence[Relation], reads: Sequence[Relation], shared: set[str]) -> set[str]:
-    """Find the relations to compute once because they would be copied too often.
+def _with_runs_fused(reads: Sequence[Relation], held: Held) -> list[Relation]:
+    """List what a statement defines, with one SELECT for a long run of ops that each set a column.
 
-    The engine copies a relation into each reader, so steps that each read the last twice would double its plan.
+    The engine binds every column of every SELECT, so its work would grow with the square of the run's length.
     """
-    copies, found = Counter(relation.key for relation in reads), set()
+    relations = list(upstream(reads, stop=lambda relation: relation.key in held))
+    present = {relation.key for relation in relations}
+    needed, kept = {relation.key for relation in reads}, []
     for relation in reversed(relations):
-        if relation.key not in shared and relation.inputs and copies[relation.key] > _MOST_COPIES:
-            found.add(relation.key)
-        own = 1 if relation.key in shared or relation.key in found else copies[relation.key]
-        for node in relation.inputs:
-            copies[node.key] += own * relation.rereads
-    return found
+        if relation.key not in needed:
+            continue
+        run = relation.projection
+        if run and run.length >= _LONG_RUN and relation.key not in held and run.base.key in present:
+            sql = projection_sql(relation.columns, run.cells, run.keys, run.base)
+            relation = replace(relation, sql=sql, inputs=(run.base,), values=run.values)
+        kept.append(relation)
+        needed.update(rows.key for rows in relation.inputs)
+    return kept[::-1]
+
+
+def _computed_once(relations: Sequence[Relation], reads: Sequence[Relation]) -> set[str]:
+    """Find the relations that have several readers, and cost more to compute again than to keep.
+
+    The engine copies any other into each reader, so steps that each read the last twice would double its plan.
+    """
+    costly: set[str] = set()  # a filter or projection of a source is not
+    for relation in relations:
+        sorts = relation.streams is not None and relation.order_use != "order"
+        if relation.random or not relation.in_order or sorts or any(rows.key in costly for rows in relation.inputs):
+            costly.add(relation.key)
+    copies, once = Counter(relation.key for relation in reads), set()
+    for relation in reversed(relations):
+        if copies[relation.key] > (1 if relation.key in costly else _MOST_COPIES) and (
+            relation.inputs or relation.key in costly
+        ):
+            once.add(relation.key)
+        own = 1 if relation.key in once else copies[relation.key]
+        for rows, times in zip(relation.inputs, chain(relation.rereads, repeat(1)), strict=False):
+            copies[rows.key] += own * times
+    return once
 
 
 def _guard(checked: Relation, offenders: Relation) -> str:
@@ -98,11 +138,15 @@ def _guard(checked: Relation, offenders: Relation) -> str:
     return f"(SELECT CASE WHEN count(*) > 0 THEN error({message}) ELSE true END FROM {offenders.name})"
 
 
-def _select(relation: Relation, *, as_text: bool = False, source: str | None = None) -> str:
+def _select(relation: Relation, source: str, sorts: Sequence[SortKey], *, as_text: bool = False) -> str:
     names = [quote_name(column.name) for column in relation.columns]
     cells = ", ".join(f"CAST({name} AS VARCHAR) AS {name}" if as_text else name for name in names)
-    order = None if relation.in_order and not source else order_clause(relation.sorts())
-    return f"SELECT {cells}\nFROM {source or relation.name}" + (f"\n{to_sql(order)}" if order else "")
+    return f"SELECT {cells}\nFROM {source}" + _order_by(sorts, "\n")
+
+
+def _order_by(sorts: Sequence[SortKey], space: str) -> str:
+    order = order_clause(sorts)
+    return space + to_sql(order) if order else ""
 
 
 def _readable_names(relations: Sequence[Relation]) -> dict[str, str]:

@@ -94,6 +94,7 @@ def follows_order(call: Tree) -> bool:
 def order_input(call: Tree, sorts: Sequence[SortKey]) -> None:
     """Add `sorts` to the ORDER BY inside an aggregate's call."""
     last, distinct = call.expressions[-1], call.find(exp.Distinct)
+    last = last.this if isinstance(last, exp.IgnoreNulls | exp.RespectNulls) else last
     terms = [SortKey(distinct.expressions[0])] if distinct else sorts
     if isinstance(last, exp.Order):
         last.set("expressions", [*last.expressions, *(term.tree() for term in terms)])

@@ -9,7 +9,7 @@ from typing import Any
 
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.ir.relation import Relation, upstream
-from flowlets.ir.statement import select_all, select_rows, statement
+from flowlets.ir.statement import count_rows, select_all, select_rows, statement
 from flowlets.model.errors import FlowletsError, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
@@ -59,7 +59,7 @@ class Run:
     def count(self, relation: Relation) -> int:
         self.prepare([relation])
         with self.explaining(relation):
-            return int(self.fetch(statement(f"SELECT count(*) FROM {relation.name}", [relation], held=self.held))[0][0])
+            return int(self.fetch(count_rows(relation, self.held))[0][0])
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         """Fetch the first rows, as text."""
@@ -132,10 +132,15 @@ def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: 
         key, inputs = relation.key, [node.key for node in relation.inputs]
         if not inputs and not relation.random:
             continue
-        depth[key] = 1 + max((depth[input_key] for input_key in inputs), default=0)
+        depth[key] = max((depth[input_key] for input_key in inputs), default=0)
+        if not (relation.projection and relation.projection.length > 1):  # a run of these becomes one SELECT
+            depth[key] += 1
         if relation.random or not relation.row_wise or len(inputs) > 1 or costly.intersection(inputs):
             costly.add(key)
-        if branches[key] > 1 or (readers[key] > 1 and key in costly) or depth[key] > _LONGEST_CHAIN:
+        is_shared = branches[key] > 1 or (readers[key] > 1 and key in costly)
+        if relation.streams is not None and len(roots) == 1 and readers[key] == branches[key] and not relation.random:
+            is_shared = False  # one statement reads it, which keeps only the columns and the order that it needs
+        if is_shared or depth[key] > _LONGEST_CHAIN:
             chosen.add(key)
             costly.discard(key)
             depth[key] = 0

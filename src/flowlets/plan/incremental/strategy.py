@@ -91,6 +91,11 @@ def choose(
 def refuse_volatile(roots: Sequence[Relation]) -> None:
     """Refuse a plan that reads the clock or draws random values."""
     for rows in upstream(roots, with_checks=True):
+        if rows.unrepeatable:
+            cause = f"{rows.unrepeatable} can differ from run to run, so a materialized pipeline cannot use it"
+            raise FlowletsError(
+                cause, "name the columns in place of whole rows, or use the op that does this", rows.place
+            )
         for node in rows.tree.walk() if rows.tree and (rows.random or rows.reads_clock) else ():
             if functions.is_random(node) or functions.reads_clock(node):
                 name = f"{called}()" if (called := functions.called(node)) else node.sql(dialect="duckdb").strip()

@@ -80,6 +80,15 @@ def visible_ctes(inside: Tree) -> Iterator[list[exp.CTE]]:
         inside = outer
 
 
+def with_ctes_of(inside: Tree, query: Tree) -> Tree:
+    """Wrap a query so that it sees the CTEs that a node of another query sees."""
+    for ctes in visible_ctes(inside):
+        query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Subquery(this=query)))
+        recursive = ctes[0].parent and ctes[0].parent.args.get("recursive")
+        query.set("with_", exp.With(expressions=[cte.copy() for cte in ctes], recursive=recursive))
+    return query
+
+
 class Mention(NamedTuple):
     """Where a step's SQL names a stream."""
 

@@ -15,13 +15,16 @@ from sqlglot import exp
 from flowlets.ir import functions, trees
 from flowlets.ir.arg_max import quick_sql
 from flowlets.ir.carrying import Carried, Carrier
-from flowlets.ir.dialect import Tree, to_sql
-from flowlets.ir.relation import OrderKey, Relation, content_key, order_clause
+from flowlets.ir.dialect import Tree
+from flowlets.ir.ordering import numbering, view
+from flowlets.ir.relation import OrderKey, OrderUse, Relation, content_key
 from flowlets.ir.scope import Scope, may_become_a_join
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, ORDINAL, Column
 from flowlets.plan.sql.reads import cte_of, stream_tables
+
+SETTLED = "has no ties"  # in the meta of a call or window whose rows have been given a total order
 
 _REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "pivots", "sample")
 
@@ -35,10 +38,11 @@ def sql_relation(
     """
     inputs, calls = list(streams.values()), list(query.find_all(exp.Func, exp.TableSample))
     ordered = keeps_order(query)
-    sees_order = (ordered and not query.args.get("order")) or _depends_on_order(query)
+    order_use = _order_use(query)
     # Random rows are drawn once, however often the query names them.
     views = ", ".join(
-        f"{quote_name(name)} AS {'' if rows.random else 'NOT '}MATERIALIZED ({_view(rows, sees_order)})"
+        f"{quote_name(name)} AS {'' if rows.random else 'NOT '}MATERIALIZED "
+        + view(rows, [] if order_use == "none" or rows.in_order else rows.sorts())
         for name, rows in streams.items()
     )
     renamed = f" AS step({', '.join(map(quote_name, names))})" if names else ""
@@ -47,8 +51,8 @@ def sql_relation(
     columns = scope.describe(f"SELECT * FROM ({body})", inputs)
     _refuse_renamed(columns[len(names) :], text, inputs)
     # Rows in no order are put in that of their values, so that every run gives the same.
-    by = "" if ordered else "ORDER BY " + ", ".join(quote_name(column.name) for column in columns)
-    sql = f"SELECT *, row_number() OVER ({by}) AS {quote_name(ORDINAL)} FROM ({body})"
+    sql = f"{numbering(columns, by_value=not ordered)} FROM ({body})"
+    named = Counter(table.name.lower() for table in stream_tables(query))
     random = any(map(functions.is_random, calls))
     return Relation(
         key=content_key(sql, scope.identity() if random else None),
@@ -58,7 +62,9 @@ def sql_relation(
         tree=query,
         inputs=tuple(inputs),
         streams=streams,
-        rereads=max(Counter(table.name.lower() for table in stream_tables(query)).values(), default=1),
+        rereads=tuple(named[name.lower()] for name in streams),
+        order_use=order_use,
+        sorted_by_value=not ordered,
         values=scope.values_in(sql),
         in_order=ordered and scope.backend.keeps_order,
         random=random or any(relation.random for relation in inputs),
@@ -75,9 +81,9 @@ def rewritten(step: Relation, query: Tree, streams: Mapping[str, Relation], scop
     """
     scope.bound.update(step.values)
     scope = replace(scope, place=step.place, label=step.label)
-    return sql_relation(
-        quick_sql(query), query, read_by(query, streams), scope, [column.name for column in step.columns]
-    )
+    names = [column.name for column in step.columns]
+    made = sql_relation(quick_sql(query), query, read_by(query, streams), scope, names)
+    return replace(made, unrepeatable=step.unrepeatable)
 
 
 def read_by(query: Tree, streams: Mapping[str, Relation]) -> dict[str, Relation]:
@@ -108,12 +114,6 @@ def _is_windowed(call: Tree) -> bool:
     return isinstance(call.parent, exp.Window) and call.arg_key == "this"
 
 
-def _view(rows: Relation, sees_order: bool) -> str:
-    order = order_clause(rows.sorts()) if sees_order and not rows.in_order else None
-    cells = ", ".join(quote_name(column.name) for column in rows.columns)
-    return f"SELECT {cells} FROM {rows.name}" + (f" {to_sql(order)}" if order else "")
-
-
 def keeps_order(query: Tree) -> bool:
     """Whether the rows come in the author's order, or else in that of what they were read from."""
     if query.args.get("order"):
@@ -138,13 +138,32 @@ def keeps_order(query: Tree) -> bool:
     return not aggregates and (not (source := query.args.get("from_")) or keeps_order(source.this))
 
 
-def _depends_on_order(query: Tree) -> bool:
-    return any(
-        isinstance(node, exp.Window | exp.Limit | exp.Offset)
-        or (isinstance(node, exp.Distinct) and node.args.get("on"))
-        or functions.called(node) in functions.ORDER_SENSITIVE
-        for node in query.walk()
-    )
+def takes_part(query: Tree) -> bool:
+    """Tell whether the order of a query's rows decides what comes of it, as with LIMIT, DISTINCT ON and ARRAY(…)."""
+    distinct = query.args.get("distinct")
+    one_per_key = isinstance(distinct, exp.Distinct) and distinct.args.get("on")
+    is_listed = query.parent is not None and functions.called(query.parent) == "array"
+    return bool(query.args.get("limit") or query.args.get("offset") or one_per_key or is_listed)
+
+
+def _order_use(query: Tree) -> OrderUse:
+    if any(map(_follows_arrival, query.walk())):
+        return "rows"
+    return "order" if keeps_order(query) and not query.args.get("order") else "none"
+
+
+def _follows_arrival(node: Tree) -> bool:
+    """Tell whether a node's result depends on the order in which its rows happen to come."""
+    if node.meta_get(SETTLED):
+        return False
+    if isinstance(node, exp.Query):
+        return takes_part(node) and not node.args.get("order")
+    if isinstance(node, exp.Join):
+        return node.method == "POSITIONAL"
+    if isinstance(node, exp.WindowSpec):
+        return node.text("kind").upper() == "ROWS" and not (node.parent and node.parent.meta_get(SETTLED))
+    name = functions.called(node)
+    return name in functions.ORDER_SENSITIVE or (name in functions.WINDOWS and name not in functions.RANKS)
 
 
 def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
@@ -186,31 +205,17 @@ class SqlCarrier(Carrier):
         elif not (isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)):
             return None
         elif cte := cte_of(table):
-            carried = self._out_of_cte(cte, table, named, streams)
+            if cte.alias_column_names or (cte.parent and cte.parent.args.get("recursive")):
+                return None
+            table.set("alias", named)
+            carried = self._out_of(own_copy(table), streams)
         elif carried := self.carry(stream_named(streams, table.name)):
             streams[name := f"{HIDDEN}{len(streams)}"] = carried.rows
             table.replace(exp.Table(this=trees.name(name), alias=named))
-        if not carried or _sees_whole_rows(select, None if alias.lower() in carried.origins else alias.lower()):
+        if not carried or sees_whole_rows(select, None if alias.lower() in carried.origins else alias.lower()):
             return None
-        for star in _stars_over(select, alias):
-            star.set("except_", [*(star.args.get("except_") or ()), *map(trees.column, carried.hidden)])
+        hide_from_stars(select, alias, carried.hidden)
         return carried, alias
-
-    def _out_of_cte(self, cte: exp.CTE, table: Tree, alias: Tree, streams: dict[str, Relation]) -> Carried | None:
-        """Carry the hidden columns out of a CTE.
-
-        Others may read the CTE too, so a copy of it, right before it, gets the columns.
-        """
-        clause = cte.parent
-        if cte.alias_column_names or not isinstance(clause, exp.With) or clause.recursive:
-            return None
-        name = f"{HIDDEN}{cte.alias}:{len(clause.expressions)}"
-        twin = exp.CTE(this=cte.this.copy(), alias=exp.TableAlias(this=trees.name(name)))
-        clause.set(
-            "expressions", [kept for old in clause.expressions for kept in ([twin, old] if old is cte else [old])]
-        )
-        table.replace(exp.Table(this=trees.name(name), alias=alias))
-        return self._out_of(twin.this, streams)
 
     def _out_of(self, select: Tree, streams: dict[str, Relation]) -> Carried | None:
         """Change a SELECT so that it gives the hidden columns of its FROM, last."""
@@ -227,6 +232,27 @@ class SqlCarrier(Carrier):
 
 def stream_named(streams: Mapping[str, Relation], name: str) -> Relation:
     return next(rows for known, rows in streams.items() if known.lower() == name.lower())
+
+
+def own_copy(table: Tree) -> Tree:
+    """Make a table that names a CTE read a copy of it, which can be changed without harm to other readers."""
+    assert isinstance(table, exp.Table)
+    cte = cte_of(table)
+    assert cte and cte.parent
+    name = trees.name(f"{HIDDEN}{cte.alias}:{len(cte.parent.expressions)}")
+    twin = exp.CTE(this=cte.this.unnest().copy(), alias=exp.TableAlias(this=name))
+    cte.parent.set(
+        "expressions", [kept for old in cte.parent.expressions for kept in ([twin, old] if old is cte else [old])]
+    )
+    table.set("this", name.copy())
+    body: Tree = twin.this
+    return body
+
+
+def hide_from_stars(select: Tree, alias: str, hidden: Sequence[str]) -> None:
+    """Keep a table's hidden columns out of the stars of the SELECT that reads it."""
+    for star in _stars_over(select, alias):
+        star.set("except_", [*(star.args.get("except_") or ()), *map(trees.column, hidden)])
 
 
 def _stars_over(select: Tree, alias: str) -> list[exp.Star]:
@@ -250,15 +276,20 @@ def _origins(select: Tree, alias: str, below: Mapping[str, str]) -> dict[str, st
     return origins
 
 
-def _sees_whole_rows(select: Tree, row_name: str | None) -> bool:
-    """Whether more columns in a table could change what the query gives. `row_name` stands for its row, as a struct."""
-    for node in select.walk():
-        if functions.called(node) in ("columns", "unpack") or isinstance(node, exp.PositionalColumn | exp.Pivot):
-            return True
+def sees_whole_rows(select: Tree, row_name: str | None) -> bool:
+    """Tell whether more columns in a table could change what the query gives. `row_name` names its row, as a struct."""
+    for node in select.walk(prune=lambda node: isinstance(node, exp.With)):
         if isinstance(node, exp.Column) and not node.table and node.name.lower() == row_name:
             return True
-        if isinstance(node, exp.Star) and node.parent:
-            holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent
-            if holder and not isinstance(holder, exp.Select) and functions.called(holder) != "count":
-                return True
+        if _stands_for_columns(node) and node.find_ancestor(exp.Select) is select:
+            return True
     return False
+
+
+def _stands_for_columns(node: Tree) -> bool:
+    if isinstance(node, exp.Star) and node.parent:
+        holder = node.parent.parent if isinstance(node.parent, exp.Column) else node.parent
+        return holder is not None and not isinstance(holder, exp.Select) and functions.called(holder) != "count"
+    if isinstance(node, exp.Pivot):
+        return not node.this
+    return functions.called(node) in ("columns", "unpack") or isinstance(node, exp.PositionalColumn)

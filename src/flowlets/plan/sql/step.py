@@ -17,7 +17,13 @@ from flowlets.ir.scope import Scope
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, TooLarge, UnknownColumn
 from flowlets.model.params import Arguments
-from flowlets.plan.sql.reads import has_jinja, read_only_query, stream_tables, visible_ctes, without_terminator
+from flowlets.plan.sql.reads import (
+    has_jinja,
+    read_only_query,
+    stream_tables,
+    with_ctes_of,
+    without_terminator,
+)
 from flowlets.plan.sql.relation import SqlCarrier, read_by, rewritten, sql_relation
 from flowlets.plan.sql.ties import with_ties_broken
 
@@ -46,11 +52,7 @@ def _values_query(on: Tree) -> Tree:
     assert on.parent
     value = exp.Alias(this=trees.cast(on.copy(), "VARCHAR"), alias=trees.name("value"))
     query = exp.Select(expressions=[value], distinct=exp.Distinct(), from_=exp.From(this=on.parent.this.copy()))
-    for ctes in visible_ctes(on):
-        query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=exp.Subquery(this=query)))
-        recursive = ctes[0].parent and ctes[0].parent.args.get("recursive")
-        query.set("with_", exp.With(expressions=[cte.copy() for cte in ctes], recursive=recursive))
-    return query
+    return with_ctes_of(on, query)
 
 
 def _texts(rows: Relation, spelt: str, scope: Scope) -> list[str]:

@@ -1,0 +1,73 @@
+"""TPC-H at scale factor 1, pushed as SQL, beside plain DuckDB."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks import peers
+from benchmarks.harness import (
+    HOME,
+    Measure,
+    Result,
+    duckdb,
+    flowlets,
+    folder,
+    in_turn,
+    require_same,
+    rows,
+    timed,
+    within,
+    workload,
+)
+
+QUERIES = dict(re.findall(r"-- (q\d+)\n(.*?);", Path(__file__).with_suffix(".sql").read_text(), re.DOTALL))
+TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
+
+_START_UP = "Each side's start-up, which is the time of its smallest query, is taken off. Planning is not."
+
+
+def tpch_files() -> Path:
+    data = HOME / "data" / "tpch"
+    if not all((data / f"{table}.parquet").exists() for table in TABLES):
+        timed(peers.installed("tpchgen-cli"), "parquet", "--scale-factor", 1, "--output-dir", data)
+    return data
+
+
+@workload("tpch", "peers")
+def tpch(rounds: int) -> Iterator[Result]:
+    data, queries = tpch_files(), {"smallest": "SELECT count(*) AS n FROM region", **QUERIES}
+    sources = {f"sources/{table}.toml": f'path = "{data / table}.parquet"' for table in TABLES}
+    root = folder(
+        "tpch", {"flowlets.toml": "format = 1", **sources, **{f"sql/{name}.sql": sql for name, sql in queries.items()}}
+    )
+    flowlets(root, "push", "sql")
+    taken = {}
+    for name, sql in queries.items():
+        read = [table for table in TABLES if re.search(rf"\b{table}\b", sql)]
+        plain = "".join(f"CREATE VIEW {table} AS FROM '{data / table}.parquet'; " for table in read) + sql
+        taken[name] = in_turn(rounds, lambda name=name: flowlets(root, "run", name), lambda plain=plain: duckdb(plain))
+        require_same(_rounded(rows(taken[name][0], header=True)), _rounded(rows(taken[name][1])))
+    start = taken.pop("smallest")
+    times = {
+        name: [Measure(side.value - base.value) for side, base in zip(pair, start, strict=True)]
+        for name, pair in taken.items()
+    }
+    peaks = {name: [Measure(side.peak or 0, "MB") for side in pair] for name, pair in taken.items()}
+    for what, pairs, note in (("past start-up", times, _START_UP), ("memory", peaks, "")):
+        means = [
+            side[0]._replace(value=geometric_mean(max(one.value, 1e-3) for one in side))
+            for side in zip(*pairs.values(), strict=True)
+        ]
+        worst = max(pairs, key=lambda name, pairs=pairs: pairs[name][0].value / max(pairs[name][1].value, 1e-3))
+        yield Result(f"TPC-H {what}, geometric mean", means[0], "plain DuckDB", means[1], within(1.25), note)
+        yield Result(
+            f"TPC-H {what}, the worst ({worst})", pairs[worst][0], "plain DuckDB", pairs[worst][1], within(1.5)
+        )
+
+
+def _rounded(table: list[list[str]]) -> list[list[str]]:
+    """A sum of floats differs from run to run in its last digits."""
+    return [[f"{float(cell):.10g}" if re.fullmatch(r"-?\d+\.\d+", cell) else cell for cell in row] for row in table]

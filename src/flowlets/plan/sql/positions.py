@@ -1,0 +1,209 @@
+"""Gives the rows that a SELECT reads a position each, as sort keys that it can name."""
+
+from __future__ import annotations
+
+from itertools import count
+
+from sqlglot import exp
+
+from flowlets.ir import functions, trees
+from flowlets.ir.dialect import Tree, to_sql
+from flowlets.ir.ordering import value_sorts
+from flowlets.ir.relation import Relation, SortKey
+from flowlets.ir.scope import Scope, over
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import HIDDEN
+from flowlets.plan.sql.reads import cte_of, with_ctes_of
+from flowlets.plan.sql.relation import (
+    hide_from_stars,
+    is_grouped,
+    keeps_order,
+    own_copy,
+    read_by,
+    sees_whole_rows,
+    sql_relation,
+    stream_named,
+)
+
+
+class NoPosition(Exception):
+    """A table's rows have an order that the query cannot be made to name. The tree may be half changed."""
+
+
+class Positions:
+    """Changes a query so that its tables bring their positions as hidden columns.
+
+    A stream's rows, a sorted subquery's and a list's items keep their order. Groups are ordered by their values.
+    """
+
+    def __init__(self, streams: dict[str, Relation], scope: Scope) -> None:
+        self.streams, self._scope, self._numbers = streams, scope, count()
+
+    def of_input(self, select: Tree, *, twins_may_tie: bool = False) -> list[SortKey]:
+        """Give keys that order the joined rows of the FROM. With `twins_may_tie`, equal rows may share theirs."""
+        return [key for table in tables_of(select) for key in self.of_table(select, table, twins_may_tie=twins_may_tie)]
+
+    def of_table(self, select: Tree, table: Tree, *, twins_may_tie: bool = False) -> list[SortKey]:
+        """Give keys that order one table of `select`."""
+        if table.args.get("pivots"):
+            return self._by_value(table, table.args["pivots"][-1])
+        alias, body = self._aliased(table), body_of(table)
+        stream = stream_named(self.streams, table.name) if _is_named(table) and not body else None
+        if stream and stream.sorted_by_value and twins_may_tie and not table.alias_column_names:
+            return value_sorts(stream, alias)
+        if _function_of(table) in ("json_each", "json_tree"):
+            return [SortKey(trees.column("id", alias))]
+        is_numbered = not body or (keeps_order(table) and not isinstance(table, exp.Lateral))
+        is_carried = body is not None and _keeps_rows(body) and not (is_numbered and _unnested(body))
+        if not is_carried and not is_numbered:
+            return self._by_value(table, table)
+        own = [column.name for column in stream.columns] if stream else [] if body else [_function_of(table) or ""]
+        is_column = alias.lower() in map(str.lower, (*table.alias_column_names, *own))
+        if sees_whole_rows(select, None if is_column else alias.lower()):
+            raise NoPosition
+        if stream:
+            keys = self._into_stream(table, stream)
+        elif body and is_carried:
+            keys = self._into_select(own_copy(table) if _is_named(table) else body)
+        else:
+            keys = self._numbered(table, is_function=not body and not isinstance(table, exp.Values))
+        hide_from_stars(select, alias, list(keys))
+        return [key._replace(by=trees.column(name, alias)) for name, key in keys.items()]
+
+    def column_names(self, query: Tree) -> list[str]:
+        """Name the columns of a query that stands inside another."""
+        listed = query.selects if isinstance(query, exp.Query) else []
+        names = [node.alias_or_name if isinstance(node, exp.Alias | exp.Column) else "" for node in listed]
+        if names and all(names) and len({name.lower() for name in names}) == len(names) and not spreads(query):
+            return names
+        probe = with_ctes_of(query, query.copy())
+        try:
+            bound = sql_relation(to_sql(probe.copy()), probe, read_by(probe, self.streams), self._scope)
+        except FlowletsError:  # it names columns of the query around it
+            raise NoPosition from None
+        return [column.name for column in bound.columns]
+
+    def _by_value(self, table: Tree, aliased: Tree) -> list[SortKey]:
+        alias, given = self._aliased(aliased), aliased.alias_column_names
+        if body := aliased is table and body_of(table):
+            cte = cte_of(table) if isinstance(table, exp.Table) else None
+            given = [*given, *(cte.alias_column_names if cte else [])[len(given) :]]
+            listed = body.selects if isinstance(body, exp.Query) and not spreads(body) else []
+            names = given if given and len(given) == len(listed) else self.column_names(body)
+        else:
+            whole = exp.Select(expressions=[exp.Star()], from_=exp.From(this=table.copy()))
+            whole.parent = table.parent  # so that it sees the same CTEs
+            names = self.column_names(whole)
+        return [SortKey(trees.column(name, alias)) for name in (*given, *names[len(given) :])]
+
+    def _into_stream(self, table: Tree, stream: Relation) -> dict[str, SortKey]:
+        keys = {self._new_name(): sort for sort in stream.sorts()}
+        name = f"{HIDDEN}{len(self.streams)}"
+        self.streams[name] = self._scope.add_columns(stream, [(own, sort.by) for own, sort in keys.items()])
+        table.set("this", trees.name(name))
+        return keys
+
+    def _into_select(self, body: Tree) -> dict[str, SortKey]:
+        keys = {self._new_name(): sort for sort in self.of_input(body)}
+        for items in _unnested(body):
+            keys[self._new_name()] = SortKey(trees.call("generate_subscripts", items.copy(), trees.number(1)))
+        body.set("expressions", [*body.expressions, *trees.aliased({name: sort.by for name, sort in keys.items()})])
+        return keys
+
+    def _numbered(self, table: Tree, *, is_function: bool) -> dict[str, SortKey]:
+        """Put the table in a subquery that numbers its rows as they come."""
+        name, joins = self._new_name(), table.args.pop("joins", None)
+        inner = table.this if isinstance(table, exp.Lateral) and is_function else table
+        alias = table.args["alias"]
+        wrapper = exp.Subquery(alias=exp.TableAlias(this=alias.this.copy()), joins=joins)
+        table.replace(wrapper)
+        projections: list[Tree] = [
+            exp.Star(),
+            exp.Alias(this=over(trees.call("row_number"), [], []), alias=trees.name(name)),
+        ]
+        if is_function:
+            inner = inner if isinstance(inner, exp.Unnest | exp.Table) else exp.Table(this=inner)
+            flag = "offset" if isinstance(inner, exp.Unnest) else "ordinality"
+            if inner.args.get(flag):
+                raise NoPosition
+            inner.set(flag, True)
+            inner.set("alias", alias)
+            projections = [exp.Star(rename=[exp.Alias(this=trees.column("ordinality"), alias=trees.name(name))])]
+        wrapper.set("this", exp.Select(expressions=projections, from_=exp.From(this=inner)))
+        return {name: SortKey(trees.column(name))}
+
+    def _aliased(self, table: Tree) -> str:
+        """Give the table an alias if it has none, and return that."""
+        if not table.alias:
+            name = _function_of(table) or (table.name if _is_named(table) else self._new_name())
+            table.set("alias", exp.TableAlias(this=trees.name(name)))
+        return table.alias
+
+    def _new_name(self) -> str:
+        return f"{HIDDEN}position{next(self._numbers)}"
+
+
+def tables_of(select: Tree) -> list[Tree]:
+    """List the tables whose columns a SELECT can name."""
+
+    def flattened(table: Tree) -> list[Tree]:
+        bracketed = isinstance(table, exp.Subquery) and isinstance(table.this, exp.Table) and not table.alias
+        return [*(flattened(table.this) if bracketed else [table]), *joined(table)]
+
+    def joined(node: Tree) -> list[Tree]:
+        joins = [join for join in node.args.get("joins") or () if join.kind not in ("SEMI", "ANTI")]
+        return [table for join in joins for table in flattened(join.this)]
+
+    source = select.args.get("from_")
+    return [*flattened(source.this), *joined(select)] if source else []
+
+
+def body_of(table: Tree) -> Tree | None:
+    """Find the query behind a subquery or a CTE's name."""
+    if isinstance(table, exp.Table):
+        cte = cte_of(table) if _is_named(table) else None
+        return cte.this.unnest() if cte else None
+    inner = table.this if isinstance(table, exp.Lateral) else table
+    return inner.unnest() if isinstance(inner, exp.Subquery) else None
+
+
+def spreads(query: Tree) -> bool:
+    """Tell whether a projection of the query stands for several columns or rows."""
+    if isinstance(query, exp.SetOperation):
+        return bool(query.args.get("by_name")) or spreads(query.this.unnest())
+    calls = (functions.called(node) for part in query.expressions for node in part.walk())
+    return any(node.is_star for node in query.expressions) or any(name in functions.SPREADING for name in calls)
+
+
+def _unnested(select: Tree) -> list[Tree]:
+    """List what the projections of a SELECT unnest."""
+    calls = [call for part in select.expressions for call in part.find_all(exp.Anonymous, exp.Unnest)]
+    return [
+        call.expressions[0]
+        for call in calls
+        if call.find_ancestor(exp.Select) is select
+        and (isinstance(call, exp.Unnest) or functions.called(call) == "unnest")
+    ]
+
+
+def _keeps_rows(body: Tree) -> bool:
+    """Tell whether each row of a query comes from one row of its FROM, in no order of the query's own."""
+    if not isinstance(body, exp.Select) or not body.args.get("from_") or is_grouped(body):
+        return False
+    distinct, cte = body.args.get("distinct"), body.parent
+    if body.args.get("order") or (distinct and not distinct.args.get("on")):
+        return False
+    return not (isinstance(cte, exp.CTE) and (cte.alias_column_names or _reads_itself(cte)))
+
+
+def _reads_itself(cte: exp.CTE) -> bool:
+    return any(cte_of(table) is cte for table in cte.find_all(exp.Table))
+
+
+def _function_of(table: Tree) -> str | None:
+    call = table.this or table
+    return "unnest" if isinstance(call, exp.Unnest) else functions.called(call)
+
+
+def _is_named(table: Tree) -> bool:
+    return isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier)
