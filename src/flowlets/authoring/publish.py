@@ -12,7 +12,7 @@ from flowlets.project.pipelines import changed, update_pipeline
 from flowlets.project.project import Project
 
 
-def publish(project: Project, job: Job, name: str, endpoint: str | None = None) -> str:
+def publish(project: Project, job: Job, name: str, endpoint: str | None = None, *, private: bool = False) -> str:
     """Publishes a pipeline, and returns the endpoint's name."""
     name = project.catalog.require("pipeline", name)
 
@@ -20,7 +20,8 @@ def publish(project: Project, job: Job, name: str, endpoint: str | None = None) 
         if before.value.to:
             fix = f"publish another pipeline that reads {before.value.to!r}"
             raise FlowletsError(f"{name!r} is materialized, and only a draft can be published", fix)
-        after = Pipeline.parse({**before.value.table(), "publish": endpoint or before.value.publish or name})
+        keys = {"publish": endpoint or before.value.publish or name, "private": private}
+        after = Pipeline.parse({**before.value.table(), **keys})
         if (other := project.graph().pipeline_named(str(after.publish))) not in (None, name):
             raise FlowletsError(
                 f"the name {after.publish!r} is taken by the pipeline {other!r}", "choose another with --as"

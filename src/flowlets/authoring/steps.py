@@ -443,7 +443,7 @@ def _table_params(project: Project, step: Step) -> tuple[str, ...]:
 
 
 def _check_passed(param: Param, argument: Argument, outer: Sequence[Param]) -> None:
-    if not isinstance(argument.value, Passed):
+    if not isinstance(argument.value, Passed) or argument.secret:
         return
     name = argument.value.name
     passed = next((param for param in outer if param.name.lower() == name.lower()), None)

@@ -14,7 +14,8 @@ from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.run import Run
 from flowlets.engines.instances import binder_of, engine_of
 from flowlets.ir.relation import Relation, content_key, from_scan, upstream
-from flowlets.model import values
+from flowlets.model import secrets, values
+from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Location, NeedsData, NotFound, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, to_id, to_identifier
@@ -63,7 +64,7 @@ class Session:
     def __init__(
         self, project: Project, job: Job, cursor: Cursor, targets: TargetReader, *, binding_only: bool = False
     ) -> None:
-        self.targets, self.graph = targets, targets.graph
+        self.targets, self.graph, self.vars = targets, targets.graph, project.catalog.vars
         self.project, self.job, self.binding_only = project, job, binding_only
         self.run = Run(cursor, job)
         self.planner = Planner(self, self)
@@ -145,6 +146,9 @@ class Session:
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         return binder_of(self.project).describe(sql, values)
+
+    def secret(self, name: str) -> str:
+        return secrets.STAND_IN if self.binding_only else reveal(name)
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         if any(node.key in self.without_data for node in upstream([relation])):

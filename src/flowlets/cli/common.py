@@ -14,6 +14,7 @@ import click
 from flowlets.cli.watching import CLEAR_LINE, showing_progress, stopping_on_signals
 from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError
+from flowlets.model.secrets import as_typed
 from flowlets.model.tables import Column
 
 if TYPE_CHECKING:
@@ -44,15 +45,15 @@ def output_options(command: Command) -> Command:
 def pairs_option(flag: str, name: str, help: str, metavar: str = "NAME=VALUE") -> Callable[[Command], Command]:
     """Add a repeatable NAME=VALUE option, which arrives as a dict."""
 
-    def parse(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-        found: dict[str, str] = {}
+    def parse(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> dict[str, object]:
+        found: dict[str, object] = {}
         for pair in pairs:
             key, equals, value = pair.partition("=")
             if not equals or not key or key in found:
                 raise click.BadParameter(
                     printable(f"{key!r} is given twice" if key in found else f"{pair!r} is not {metavar}")
                 )
-            found[key] = value
+            found[key] = as_typed(value)
         return found
 
     return click.option(flag, name, multiple=True, callback=parse, metavar=metavar, help=help)

@@ -149,9 +149,11 @@ def delete(name: str, yes: bool) -> None:
 @click.command()
 @name_argument("pipeline", name="pipeline")
 @click.option("--as", "endpoint", metavar="NAME", help="The endpoint's name; by default the pipeline's.")
-def publish(pipeline: str, endpoint: str | None) -> None:
+@click.option("--private", is_flag=True, help="Let other pipelines read it, but do not serve it over HTTP.")
+def publish(pipeline: str, endpoint: str | None, private: bool) -> None:
     """Make a draft an endpoint, which other pipelines can read too."""
     from flowlets.authoring import publish as publishing
 
     with working() as job:
-        notice(f"published at /v1/pipes/{publishing.publish(current_project(), job, pipeline, endpoint)}.json")
+        name = publishing.publish(current_project(), job, pipeline, endpoint, private=private)
+    notice(f"published as {name}, for other pipelines only" if private else f"published at /v1/pipes/{name}.json")

@@ -20,6 +20,7 @@ from flowlets.model.events import (
     RowsWarned,
     StageChanged,
 )
+from flowlets.model.secrets import redact
 
 Listener = Callable[[Event], object]
 
@@ -33,6 +34,7 @@ class Job:
         self.watched = watched  # someone will ask for `percent`, which costs the engine a little
         self.listeners = list(listeners)
         self.cancelled = False
+        self.recorded = False  # whether its nodes are going into the run history
         self._messages: dict[str, Message] = {}
         self._stage = ""
         self._running: list[tuple[Callable[[], object], Callable[[], float]]] = []
@@ -49,7 +51,7 @@ class Job:
             listener(event)
 
     def notice(self, text: str) -> None:
-        self.emit(Notice(text))
+        self.emit(Notice(redact(text)))
 
     @property
     def messages(self) -> list[Message]:
@@ -81,11 +83,15 @@ class Job:
             self.stage = before
 
     @contextmanager
-    def node(self, name: str) -> Iterator[NodeJob]:
-        """Report the block as work on one pipeline or source, with a job of its own. Several may run at once."""
+    def node(self, name: str, *, only_if_changed: bool = False) -> Iterator[NodeJob]:
+        """Report the block as work on one pipeline or source, with a job of its own. Several may run at once.
+
+        `only_if_changed` reports no start, and no end either if the state is `unchanged`.
+        """
         job, started = NodeJob(self, name), time.monotonic()
         with self.running(job.cancel, lambda: job.percent() or -1):
-            job.emit(NodeStarted())
+            if not only_if_changed:
+                job.emit(NodeStarted())
             try:
                 yield job
             except BaseException as error:
@@ -93,7 +99,8 @@ class Job:
                 job.state, job.detail = "interrupted" if stopped else "failed", str(error)
                 raise
             finally:
-                job.emit(job.finished(time.monotonic() - started))
+                if not (only_if_changed and job.state == "unchanged"):
+                    job.emit(job.finished(time.monotonic() - started))
 
     def percent(self) -> float | None:
         """How far the current query is, if the engine can tell."""
@@ -139,7 +146,7 @@ class NodeJob(Job):
 
     def __init__(self, parent: Job, name: str) -> None:
         super().__init__(parent.emit, watched=parent.watched)
-        self.name = name
+        self.name, self.recorded = name, parent.recorded
         self.state: NodeState = "built"
         self.rows: int | None = None
         self.detail = ""

@@ -26,6 +26,12 @@ def secret_name(raw: object) -> str | None:
     return name if isinstance(name, str) and _NAME.fullmatch(name) else None
 
 
+def as_typed(text: str) -> str | dict[str, str]:
+    """Read an argument that the project's own user typed, where { secret = "NAME" } is a secret. Not for HTTP."""
+    found = re.fullmatch(r"""\s*\{\s*secret\s*=\s*["']?(\w+)["']?\s*\}\s*""", text)
+    return {"secret": found[1]} if found else text
+
+
 def secrets_in(data: Any) -> list[str]:
     """List the secrets that a definition's table asks for, anywhere in it."""
     if name := secret_name(data):

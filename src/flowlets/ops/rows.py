@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
+from pydantic import model_validator
 from sqlglot import exp
 
 from flowlets.ir import trees
-from flowlets.ir.dialect import select_sql, to_sql
+from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.relation import Relation, order_clause, upstream
 from flowlets.ir.relation import SortKey as Term
 from flowlets.ir.scope import Scope, over
-from flowlets.model.base import Table
+from flowlets.model.base import Invalid, Table
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
+from flowlets.model.secrets import redact
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.ops.base import Count, Example, Names, Op, Ordering, Role, Text, about, columns_at, sorts_at
+from flowlets.ops.base import Count, Example, Names, Op, Ordering, Role, Text, about, columns_at, names_at, sorts_at
 
 _HOLDS = f"{HIDDEN}holds"
 _CELLS_SHOWN = 8
@@ -39,33 +41,53 @@ class Filter(Op):
 
 
 class Assert(Op):
-    """Fail on, or reject, the rows for which a condition is not true. Every row is checked."""
+    """Check every row: a condition is true of it, or no other row has its key. Fail, reject or warn where not."""
 
     kind = "assert"
-    gist = ("{that}", "else {on_error}")
+    gist = ("{that}", "unique {unique}", "else {on_error}")
     example = Example('that = "qty > 0", on_error = "reject"', "id,qty\n1,4\n2,-1", "id,qty\n1,4")
 
-    that: str = about(Role.EXPRESSION, "What must be true of each row.")
+    that: str = about(Role.EXPRESSION, "What must be true of each row.", "")
+    unique: Names = about(Role.COLUMN, "Or a key that no two rows share. One with a NULL is not compared.", [])
     message: Text = about(Role.TEXT, "What to say where it is not.", "")
-    on_error: Literal["fail", "reject"] = about(Role.SETTING, "Stop the run, or set such rows aside.", "fail")
+    on_error: Literal["fail", "reject", "warn"] = about(
+        Role.SETTING, "Stop the run, set such rows aside, or keep and count them.", "fail"
+    )
+
+    @model_validator(mode="after")
+    def _one_check(self) -> Self:
+        if bool(self.that) == bool(self.unique):
+            fix = 'write that = "qty > 0", or unique = ["id"]'
+            raise Invalid("an assert takes `that` or `unique`" + (", not both" if self.that else ""), fix)
+        return self
+
+    @classmethod
+    def groups_by(cls, table: Table) -> list[str] | None:
+        return names_at(table, "unique") or None
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        condition = scope.expression(self.that, rows, "that")
-        named = dict.fromkeys(found for node in condition.find_all(exp.Column) if (found := rows.find(node.name)))
+        if self.unique:
+            named = columns_at(rows, self.unique, "unique")
+            condition, claim = _is_unique(named), f"{', '.join(column.name for column in named)} is unique"
+        else:
+            condition, claim = scope.expression(self.that, rows, "that"), scope.readable(self.that)
+            named = [found for node in condition.find_all(exp.Column) if (found := rows.find(node.name))]
         judged = scope.add_columns(rows, [(_HOLDS, trees.truth(condition))])
-        message = self.message or f"{scope.readable(self.that)} is not true"
+        untrue = claim.removesuffix("unique") + "not unique" if self.unique else f"{claim} is not true"
+        message = redact(self.message or untrue)
         breaks = trees.sql("NOT $holds", holds=trees.column(_HOLDS))
         if self.on_error == "reject":
             scope.reject(judged, rows.columns, breaks, scope.value(message))
             return scope.select(judged, trees.columns(rows.columns), where=trees.column(_HOLDS))
 
         def explain(row: Mapping[str, str | None]) -> FlowletsError:
-            fix = 'mend the data, or set on_error = "reject" to set such rows aside'
+            fix = 'mend the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
             return FlowletsError(f"assert failed: {message}, in the row with {cells(row)}", fix)
 
-        telling = list(named | dict.fromkeys(rows.columns))[: max(len(named), _CELLS_SHOWN)]
+        telling = list(dict.fromkeys([*named, *rows.columns]))[: max(len(set(named)), _CELLS_SHOWN)]
         offenders = scope.select(judged, trees.columns(telling), where=breaks)
-        return scope.checked(scope.select(judged, trees.columns(rows.columns)), offenders, explain)
+        passed = scope.select(rows if self.unique else judged, trees.columns(rows.columns))
+        return scope.checked(passed, offenders, explain)
 
 
 class Dedupe(Op):
@@ -139,6 +161,13 @@ class Limit(Op):
         limited = scope.relation(query, [rows], rows.sorts(), in_order=False, row_wise=False)
         # DuckDB may fetch a few sorted rows by a join, so only an unsorted limit is sure to stay in order.
         return replace(limited, in_order=rows.in_order)
+
+
+def _is_unique(key: Sequence[Column]) -> Tree:
+    """As for a database's UNIQUE, a NULL equals no other."""
+    columns = list(trees.columns(key).values())
+    alone = exp.EQ(this=over(trees.call("count", exp.Star()), columns, []), expression=trees.number(1))
+    return exp.or_(alone, *(exp.Is(this=column, expression=exp.Null()) for column in columns))
 
 
 def first_per_key(rows: Relation, key: Sequence[Column], order: Sequence[Term], scope: Scope) -> Relation:

@@ -14,7 +14,8 @@ from flowlets.model import limits
 from flowlets.model.errors import NOWHERE, FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.params import Arguments, bind_arguments
 from flowlets.model.pipeline import EngineName, FragmentUse, Pipeline
-from flowlets.model.placeholders import Substitution, names_in
+from flowlets.model.placeholders import Substitution, escaped, names_in, with_vars
+from flowlets.model.secrets import secret_name
 from flowlets.model.versioned import Fragment
 from flowlets.plan import steps
 from flowlets.plan.sql.reads import pointing_into
@@ -43,6 +44,9 @@ class PlanContext(Protocol):
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
         """Find a source, not read yet, or a published pipeline. Raises for a pipeline that may not be read."""
 
+    @property
+    def vars(self) -> Mapping[str, object]: ...
+
     def names(self) -> list[str]: ...
 
     def fragment(self, use: FragmentUse) -> tuple[Fragment, Location]: ...
@@ -67,6 +71,7 @@ class Planner:
         self.world, self.backend = world, backend
         self.salt = os.urandom(8).hex()
         self._reading: list[str] = []  # the published pipelines being built, to find cycles
+        self.keeps_plans = False  # of the published pipelines, from one reader to the next
         self._plans: dict[tuple[str, str], Plan] = {}  # of those that they read, by name and params
 
     def pipeline(
@@ -89,7 +94,12 @@ class Planner:
             cycle = " → ".join([*self._reading[self._reading.index(found.name) :], found.name])
             raise FlowletsError(f"the pipelines read each other in a cycle: {cycle}")
         theirs = {param.name.lower() for param in found.pipeline.params}
-        shared = {key: argument.written() for key, argument in arguments.items() if argument and key.lower() in theirs}
+        guarded = {param.name.lower() for param in found.pipeline.params if secret_name(param.default)}
+        shared = {
+            key: argument.written()
+            for key, argument in arguments.items()
+            if argument and key.lower() in theirs and (argument.secret or key.lower() not in guarded)
+        }
         limits.at_most(len(self._reading) + 1, limits.PUBLISHED_DEPTH, "published pipelines that each read the next")
         self._reading.append(found.name)
         try:
@@ -98,7 +108,7 @@ class Planner:
             return self._plans[call].result()
         finally:
             self._reading.pop()
-            if not self._reading:
+            if not self._reading and not self.keeps_plans:
                 self._plans.clear()
 
 
@@ -268,7 +278,7 @@ class Plan:
             built.streams = {f"{step.name}.{branch}": rows for branch, rows in branches.items()}
         elif step.write:
             with error_context(Location(keys=("write",))):
-                path = steps.output_path(step.write.path, self.arguments)
+                path = steps.output_path(with_vars(step.write, self.planner.world.vars, escaped).path, self.arguments)
             built.outputs = [Output(path, inputs[""], scope.place.at("write"), step.name)]
             built.result = steps.build_event(step.name, built.stages, path, scope)
         else:

@@ -12,7 +12,7 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, refuse_hidden_names
-from flowlets.model.base import Table
+from flowlets.model.base import Table, reveal
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Route
@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
 def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope: Scope) -> Iterator[Relation]:
     """Yield the rows after each op. Rejected rows gather in `scope.rejects`."""
-    substitution = Substitution(arguments, scope.value_sql)
+    substitution = Substitution(arguments, scope.value_sql, reveal)
     for index, table in enumerate(ops):
         place = scope.place.around(op_place(index, table))
         with error_context(place):
@@ -58,7 +58,7 @@ def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope
 
     Each condition is computed once, so that a row takes the same turn in every branch.
     """
-    substitution = Substitution(arguments, scope.value_sql)
+    substitution = Substitution(arguments, scope.value_sql, reveal)
     flags: list[tuple[str, Tree]] = []
     for branch, text in route.branches.items():
         inner = scope.at("route", "branches", branch, label=f"branch {branch!r}")
@@ -97,12 +97,16 @@ def build_event(step: str, streams: Sequence[Relation], path: str | None, scope:
     return scope.relation(scope.query(cells, []), streams, [], in_order=True, row_wise=False)
 
 
+def _no_secret(name: str) -> str:
+    raise FlowletsError(f"the secret {name} cannot be part of a path, where anyone could read it", "use [vars]")
+
+
 def output_path(template: str, arguments: Arguments) -> str:
     """Fill the params into a write step's path.
 
     An author may write anywhere; an argument may not lead anywhere else.
     """
-    path = Substitution(arguments, str).text(template)
+    path = Substitution(arguments, str, _no_secret).text(template)
     climbs = path.split("/").count("..") > template.split("/").count("..")
     rooted = (path.startswith(("/", "~")) and template.startswith("${")) or ("://" in path and "://" not in template)
     if climbs or rooted or "\0" in path:

@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from flowlets.ir.dialect import SqlSyntaxError
 from flowlets.model import limits, values
+from flowlets.model.base import reveal
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, MissingArgument, TooLarge
 from flowlets.model.names import quote_name
@@ -167,13 +168,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
 
-def render(template: str, arguments: Arguments, bind: Bind) -> str:
+def render(template: str, arguments: Arguments, bind: Bind, secret: Callable[[str], str] = reveal) -> str:
     compiled, names = _compiled(template)
     printed: list[object] = []
     context: dict[str, object] = {_PRINTED: printed, _TURNS: iter(range(_MOST_TURNS))}
     for name in names:
         try:
-            context[name] = _for_jinja(argument_for(name, arguments))
+            context[name] = _for_jinja(argument_for(name, arguments, secret))
         except MissingArgument:
             continue  # the template may ask whether it is defined
     text = ""
