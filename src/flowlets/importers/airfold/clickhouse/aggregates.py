@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from flowlets.importers.airfold.clickhouse.aggregate_names import PLAIN, QUANTILES, AggregateName
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal, slots
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, element, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import is_float, is_list
 
@@ -51,7 +51,11 @@ def aggregate(on: TypeResolver, call: AggregateCall) -> ClickHouseValue:
     if name.or_null:
         return value.but(nullable=True)
     may_be_empty = tests or call.over or name.merges or name.function in _NEED_TWO_ROWS or is_list(value.type)
-    return value if name.is_state or (call.grouped and not may_be_empty) else _or_empty(on, name, value)
+    return (
+        value
+        if name.is_state or (call.grouped and not may_be_empty)
+        else _or_empty(on, name, value, len(call.levels) or 1)
+    )
 
 
 def _exactly(count: int, arguments: list[ClickHouseValue], call: AggregateCall) -> list[ClickHouseValue]:
@@ -101,21 +105,34 @@ def _plain(
     if function in ("min", "max", "argmin", "argmax"):
         if arguments[-1].members:
             raise Unsupported(f"{call.spelling} by an Enum")
-        arguments[-1] = on.sortable(arguments[-1])
+        if arguments[-1].nan and function.endswith("max"):  # NaN counts only where there is nothing else
+            numbers = _plain(on, call, [*arguments[:-1], on.sortable(arguments[-1])], tests)
+            return on.like(
+                numbers,
+                "coalesce({0}, {1})",
+                numbers,
+                _plain(on, call, [*arguments[:-1], arguments[-1].but(nan=False)], tests),
+                nan=first.nan,
+            )
     if function in ("any", "anylast") and call.over:
         if tests:
             raise Unsupported(f"{call.spelling} over a window")
         template = "first_value({0} IGNORE NULLS)" if function == "any" else "last_value({0} IGNORE NULLS)"
-        return _applied(on, call, template, arguments, [], first.type).but(flag=first.flag, members=first.members)
+        return _applied(on, call, template, arguments, [], first.type).but(
+            flag=first.flag, members=first.members, width=first.width
+        )
     if function in ("anylast", "grouparray", "groupuniqarray") and first.nullable:
         tests = [*tests, *_present(on, [first])]
     if function in _PICKERS:
-        return _applied(on, call, template, arguments, tests).but(flag=first.flag, members=first.members)
+        return _applied(on, call, template, arguments, tests).but(
+            flag=first.flag, members=first.members, width=first.width
+        )
     if function.startswith("group"):
         return _applied(on, call, template, [on.shown(first)], tests).but(nullable=False)
     if is_time(first):
         raise Unsupported(f"{call.spelling} of a {first.type}")
-    return _applied(on, call, template, [on.number(argument) for argument in arguments], tests)
+    value = _applied(on, call, template, [on.number(argument) for argument in arguments], tests)
+    return value.but(nan=True) if function == "corr" else value
 
 
 def _quantile(
@@ -165,11 +182,18 @@ def _listed(call: AggregateCall, items: list[str]) -> str:
     return f"[{', '.join(items)}]" if call.name.many else items[0]
 
 
-def _or_empty(on: TypeResolver, name: AggregateName, value: ClickHouseValue) -> ClickHouseValue:
+def _or_empty(on: TypeResolver, name: AggregateName, value: ClickHouseValue, levels: int) -> ClickHouseValue:
     if name.function in ("count", "uniq"):
         return on.or_default(value.but(nullable=False))
     if name.many:
-        return value
+        filler = _NAN if name.function == "quantile" and value.type == "DOUBLE[]" else on.default(element(value, ""))
+        if name.function == "quantileexact" and not (
+            name.merges or name.is_state
+        ):  # its list has a NULL for each level
+            return on.make(
+                "list_transform({0}, lambda item: coalesce(item, {1}))", value, filler, type=value.type, nullable=False
+            )
+        return on.make(f"coalesce({{0}}, [{', '.join(['{1}'] * levels)}])", value, filler, nullable=False)
     if is_float(value.type) and name.function not in ("sum", *_PICKERS) and not value.nullable:
         return on.make("coalesce({0}, {1})", value, _NAN)
     return on.or_default(value.but(nullable=False) if is_list(value.type) else value)

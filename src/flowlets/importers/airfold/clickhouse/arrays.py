@@ -7,15 +7,12 @@ from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.operators import alike
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, element, literal, slots
+from flowlets.model.types import is_float
 
 templates(
     {
-        "hasAny": "list_has_any({0}, {1})",
-        "hasAll": "list_has_all({0}, {1})",
-        "indexOf": "coalesce(list_position({0}, {1}), 0)",
         "arrayReverse": "list_reverse({0})",
-        "arrayFlatten flatten": "flatten({0})",
-        "arrayUniq": "list_unique({0})",
+        "arrayUniq": "list_unique({0}) + CAST(list_count({0}) < len({0}) AS INTEGER)",
         "arrayEnumerate": "range(1, len({0}) + 1)",
         "arrayPushBack": "list_append({0}, {1})",
         "arrayPushFront": "list_prepend({1}, {0})",
@@ -36,16 +33,39 @@ def _concat(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) 
     return on.make(slots([first, *others], " || "), first, *others)
 
 
+@function("arrayFlatten flatten")
+def _flatten(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
+    while array.type.endswith("[][]"):
+        array = on.make("flatten({0})", array)
+    return array
+
+
+@function("indexOf")
+def _index_of(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -> ClickHouseValue:
+    found = "coalesce(list_position({0}, {1}), 0)"  # which finds a NULL too
+    return on.make(
+        f"CASE WHEN isnan({{1}}) THEN 0 ELSE {found} END" if item.nan else found, array, item, nullable=False
+    )
+
+
 @function("has")
 def _has(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -> ClickHouseValue:
-    return on.make("list_position({0}, {1}) IS NOT NULL", array, item, nullable=False)
+    return on.make("{0} > 0", _index_of(on, array, item))
+
+
+@function("hasAny", template="list_has_any({0}, {1}) OR ({3} AND {2})")
+@function("hasAll", template="list_has_all({0}, {1}) AND (NOT {3} OR {2})")
+def _has_several(on: TypeResolver, array: ClickHouseValue, items: ClickHouseValue, *, template: str) -> ClickHouseValue:
+    """Translates hasAny and hasAll. ClickHouse looks for a NULL too, where DuckDB passes over it."""
+    return on.make(template, array, items, *(on.make("list_count({0}) < len({0})", side) for side in (array, items)))
 
 
 @function("arrayElement")
 def _element(on: TypeResolver, container: ClickHouseValue, key: ClickHouseValue) -> ClickHouseValue:
     key = key if container.type.startswith("MAP") or key.literal is not None else on.cast(key, "BIGINT")
     holds_null = any(item.nullable for item in container.items)
-    return on.or_default(on.make("{0}[{1}]", container, key, nullable=holds_null or key.nullable))
+    item = on.make("{0}[{1}]", container, key, nullable=holds_null or key.nullable)
+    return on.or_default(item.but(nan=is_float(item.type)))
 
 
 @function("range")
@@ -103,12 +123,20 @@ def _first(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, p
 def _reduce(
     on: TypeResolver, first: ClickHouseValue, array: ClickHouseValue | None = None, *, name: str
 ) -> ClickHouseValue:
-    return on.or_default(on.make(f"{name}({{0}})", _map(on, first, array) if array else first))
+    array = _map(on, first, array) if array else first
+    value, may_be_nan = on.make(f"{name}({{0}})", array), element(array, "").nan
+    if may_be_nan and name == "list_max":
+        value = on.make("coalesce(list_max(list_filter({0}, lambda item: NOT isnan(item))), {1})", array, value)
+    return on.or_default(value.but(nan=may_be_nan))
 
 
 @function("arraySort", direction="ASC")
 @function("arrayReverseSort", direction="DESC")
 def _sort(on: TypeResolver, array: ClickHouseValue, *, direction: str) -> ClickHouseValue:
+    if direction == "DESC" and element(array, "").nan:  # NaN comes last either way
+        return on.make(
+            "list_transform(list_sort(list_transform({0}, lambda x: -x), 'ASC', 'NULLS LAST'), lambda x: -x)", array
+        )
     return on.make(f"list_sort({{0}}, '{direction}', 'NULLS LAST')", array)
 
 

@@ -12,6 +12,9 @@ from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
 from flowlets.model.types import decimal_scale, is_float, is_integer, is_list
 
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_FLOAT = rf"{_NUMBER}|(?i)[+-]?(nan|inf|infinity)"
+
 
 def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str = "") -> ClickHouseValue:
     """Converts `value` as CAST does.
@@ -21,14 +24,25 @@ def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str 
     cast = "TRY_CAST" if failure else "CAST"
     if value.members and to.name != "VARCHAR":
         raise Unsupported("an Enum's number")
+    if value.type == "JSON" and value.nullable and to.name != "JSON":
+        return _from_field(on, value, to, failure)
+    zone, is_text = literal(to.zone) if to.zone else None, value.type == "VARCHAR"
     if value.is_null:
         result = on.cast(value, to.name)
     elif to.name == "VARCHAR":
-        result = to_string(on, value).but(members=to.members)
+        result = to_string(on, value).but(members=to.members, width=to.width)
     elif to.name.startswith("TIMESTAMP") and not is_list(to.name):
-        result = times.to_datetime(on, value, literal(to.zone) if to.zone else None, digits=to.digits, cast=cast)
-    elif to.name == "DATE" and value.type != "VARCHAR":
+        if is_text and (failure or not value.fixed):
+            return times.parse_time(
+                on, value, zone, digits=to.digits, is_wide=to.is_wide, failure=failure, best_effort=not failure
+            ).but(nullable=to.nullable or value.nullable or failure == "OrNull")
+        result = times.to_datetime(on, value, zone, digits=to.digits)
+    elif to.name == "DATE" and is_text:
+        result = times.parse_date(on, value, is_wide=to.is_wide, failure=failure)
+    elif to.name == "DATE":
         result = times.to_date(on, value)
+    elif is_float(to.name) and is_text:
+        result = on.make(f"{cast}({{0}} AS {to.name})", _spelt(on, value, _FLOAT, cast), nan=True)
     elif is_integer(to.name):
         result = _to_integer(on, value, to.name, lenient=bool(failure))
     elif (scale := decimal_scale(to.name)) is not None:
@@ -45,6 +59,28 @@ def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str 
     return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
 
 
+def _from_field(on: TypeResolver, field: ClickHouseValue, to: Type, failure: str) -> ClickHouseValue:
+    """Converts a field of a JSON column. One that is missing gives the type's default."""
+    text = on.make("json_extract_string({0}, '$')", field)
+    if is_list(to.name):
+        value = on.cast(field, to.name)
+    elif is_integer(to.name):  # a number is cut off, as a float is, where text must be whole
+        whole = "CASE json_type({0}) WHEN 'DOUBLE' THEN CAST(CAST(trunc(CAST({0} AS DOUBLE)) AS HUGEINT) AS VARCHAR)"
+        truth = "WHEN 'BOOLEAN' THEN CAST(CAST({1} = 'true' AS INTEGER) AS VARCHAR)"
+        value = convert(on, on.make(f"{whole} {truth} ELSE {{1}} END", field, text), to, failure=failure)
+    else:
+        value = convert(on, text, to, failure=failure)
+    return value if to.nullable or failure == "OrNull" else on.or_default(value.but(nullable=False))
+
+
+def _spelt(on: TypeResolver, text: ClickHouseValue, pattern: str, cast: str) -> ClickHouseValue:
+    """Lets through only text that `pattern` matches: DuckDB also takes spaces round a number, and 1_000."""
+    refusal = "NULL" if cast == "TRY_CAST" else "error('cannot read ' || {0} || ' as a number')"
+    return on.make(
+        f"CASE WHEN NOT regexp_full_match({{0}}, {{1}}) THEN {refusal} ELSE {{0}} END", text, literal(pattern)
+    )
+
+
 def _count(on: TypeResolver, time: ClickHouseValue, *, fraction: bool = False) -> ClickHouseValue:
     if time.type == "DATE":
         return on.make("{0} - DATE '1970-01-01'", time)
@@ -58,10 +94,11 @@ def _span(kind: str) -> tuple[int, int]:
 
 def _to_integer(on: TypeResolver, value: ClickHouseValue, kind: str, *, lenient: bool) -> ClickHouseValue:
     if value.type == "VARCHAR":
-        digits = r"'\+?\d+'" if kind.startswith("U") else r"'[+-]?\d+'"
-        refusal = "NULL" if lenient else "error('not a whole number: ' || {0})"
-        checked = f"CASE WHEN regexp_full_match({{0}}, {digits}) THEN {{0}} ELSE {refusal} END"
-        value = on.make(f"CAST({checked} AS HUGEINT)", value)
+        cast = "TRY_CAST" if lenient else "CAST"
+        digits = _spelt(on, value, r"\+?\d+" if kind.startswith("U") else r"[+-]?\d+", cast)
+        if lenient:  # a number that does not fit is unreadable, where the plain form wraps round
+            return on.make(f"TRY_CAST({{0}} AS {kind})", digits)
+        value = on.cast(digits, "HUGEINT")
     elif is_time(value):
         value = _count(on, value)
     elif not is_integer(on.number(value).type):
@@ -78,6 +115,10 @@ def _to_integer(on: TypeResolver, value: ClickHouseValue, kind: str, *, lenient:
 
 def _to_decimal(on: TypeResolver, value: ClickHouseValue, kind: str, scale: int, cast: str) -> ClickHouseValue:
     if value.type == "VARCHAR":
+        value = _spelt(on, value, _NUMBER, cast)
+        in_full = f"CAST({cast}({{0}} AS DECIMAL(38,19)) AS VARCHAR)"
+        full = f"CASE WHEN contains(lower({{0}}), 'e') THEN {in_full} ELSE {{0}} END"
+        value = on.named(value, "number", lambda number: on.make(full, number))
         value = on.make(r"regexp_replace({0}, {1}, '\1')", value, literal(rf"(\.\d{{{scale}}})\d+$"))
     elif is_float(value.type):
         return from_units(on, on.make(f"trunc({{0}} * {10**scale})", on.cast(value, "DOUBLE")), kind)
@@ -95,6 +136,10 @@ def from_units(on: TypeResolver, units: ClickHouseValue, kind: str) -> ClickHous
 @function("toString")
 def to_string(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
     value = on.shown(value)
+    if value.type == "JSON" and value.nullable:
+        return _from_field(on, value, Type("VARCHAR"), "")
+    if value.type == "JSON":  # ClickHouse sorts the keys, and keeps no nulls
+        return on.make("coalesce(CAST(json_normalize(json_strip_nulls({0})) AS VARCHAR), '{}')", value)
     if is_time(value) and value.type != "DATE":
         width = 19 + bool(value.digits) + value.digits
         return on.make(f"left(strftime({{0}}, '%Y-%m-%d %H:%M:%S.%n'), {width})", times.moment(on, value, zone))
@@ -110,7 +155,7 @@ def to_string(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | 
         return on.make("rtrim(rtrim(CAST({0} AS VARCHAR), '0'), '.')", value)
     if is_list(value.type) or value.type.startswith(("STRUCT", "MAP")):
         raise Unsupported(f"a {value.type} as text", "use arrayStringConcat")
-    return on.cast(value, "VARCHAR").but(members=())
+    return on.cast(value, "VARCHAR").but(members=(), width=0)
 
 
 @function("cast")
@@ -130,10 +175,15 @@ def _to_sized_decimal(
 
 _WHOLE = [f"{sign}Int{bits}" for sign in ("", "U") for bits in INTEGER_BITS.values()]
 for _failure in ("", "OrNull", "OrZero"):
-    for _kind in (*_WHOLE, "Float32", "Float64", "Bool", "UUID", *(("Date", "DateTime") if _failure else ())):
+    for _kind in (*_WHOLE, "Float32", "Float64", "Bool", "UUID", *(("Date", "Date32", "DateTime") if _failure else ())):
         function(f"to{_kind}{_failure}", kind=_kind, failure=_failure)(_to_type)
     for _bits in DECIMAL_DIGITS:
         function(f"toDecimal{_bits}{_failure}", bits=_bits, failure=_failure)(_to_sized_decimal)
+
+
+@function("toFixedString")
+def _to_fixed_string(on: TypeResolver, text: ClickHouseValue, width: ClickHouseValue) -> ClickHouseValue:
+    return convert(on, text, Type("VARCHAR", width=width.whole("a length")))
 
 
 @function("toNullable")

@@ -5,9 +5,10 @@ What is missing, malformed or of another type gives the type's default, and neve
 
 from __future__ import annotations
 
-from flowlets.importers.airfold.clickhouse.conversions import convert
+from flowlets.importers.airfold.clickhouse.conversions import convert, to_string
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.times import parse_time
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
 from flowlets.model.types import is_integer, is_list, is_number, is_temporal
@@ -16,7 +17,7 @@ _NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
 
 
 def _find(on: TypeResolver, document: ClickHouseValue, path: tuple[ClickHouseValue, ...]) -> ClickHouseValue:
-    found = on.make("TRY_CAST({0} AS JSON)", document)
+    found = on.make("TRY_CAST({0} AS JSON)", to_string(on, document) if document.type == "JSON" else document)
     for key in path:
         if is_integer(key.type):  # counts from 1, or from the end, through an array's items or an object's values
             members = "list_concat(json_extract({0}, '$.*'), json_extract({0}, '$[*]'))"
@@ -46,6 +47,9 @@ def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseVal
         exact = f"WHEN regexp_full_match({{0}}, '-?\\d+') THEN TRY_CAST({{0}} AS {kind.name})"
         return on.make(f"CASE {exact} ELSE TRY_CAST(trunc(TRY_CAST({{0}} AS DOUBLE)) AS {kind.name}) END", text)
     if is_number(kind.name) or is_temporal(kind.name) or kind.name == "UUID":
+        if kind.name.startswith("TIMESTAMP"):
+            zone = literal(kind.zone) if kind.zone else None
+            return parse_time(on, text, zone, digits=kind.digits, is_wide=kind.is_wide, failure="OrNull")
         return convert(on, text, kind, failure="OrNull")
     raise Unsupported(f"JSONExtract of a {kind.name}")
 

@@ -48,6 +48,11 @@ _BINARY: dict[type[exp.Expr], str] = {
 }
 _TRIMS = {"LEADING": "trimLeft", "TRAILING": "trimRight"}
 _TAKE_A_UNIT = ("datediff", "dateadd", "datesub", "timestampdiff", "timestampadd", "timestampsub")
+# These treat a FixedString as if it ended where its zero bytes begin, or hand it on as it is.
+_UNPADDED = re.compile(
+    r"(not)?(equals|empty)|(less|greater)(orequals)?|is\w+|to[a-z0-9]+|cast|tuple|[lu]case|lower|upper"
+    r"|(multi|null)?if|ifnull|coalesce|greatest|least|assumenotnull|materialize|identity"
+)
 _CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 
 
@@ -119,6 +124,8 @@ class ExpressionTranslator:
                 return self._apply("if", node.this, part("true"), part("false"))
             case exp.Case():
                 return self._case(node)
+            case exp.JSONCast():
+                raise Unsupported("a field's .:Type", "write field::Type")
             case exp.Cast():
                 only(node, "this", "to")
                 return convert(on, self.read(node.this), parse_type(spelling(node.to)))
@@ -142,6 +149,8 @@ class ExpressionTranslator:
                 return self._apply("arrayElement", node.this, *node.expressions)
             case exp.Dot() if isinstance(node.expression, exp.Literal):
                 return self._apply("tupleElement", node.this, node.expression)
+            case exp.Dot() if isinstance(node.expression, exp.Identifier):
+                return call(on, "tupleElement", self.read(node.this), literal(node.expression.name))
             case exp.CurrentDate() | exp.CurrentTimestamp():
                 return self._apply("today" if isinstance(node, exp.CurrentDate) else "now")
             case exp.Filter() if isinstance(node.this, _CALLS) and read_name(node.this.name):
@@ -193,9 +202,15 @@ class ExpressionTranslator:
         name, table, names = node.name, node.text("table"), self.names
         if marked := PARAM.fullmatch(name):
             return names.outside.param(int(marked[1]))
-        if table and not names.tables_named(table) and (table in names.aliases or names.column(table)):
-            key = int(name) if isinstance(node.this, exp.Literal) else name
-            return call(self.on, "tupleElement", self._name(exp.to_identifier(table)), literal(key))
+        if table and (
+            node.text("db") or (not names.tables_named(table) and (table in names.aliases or names.column(table)))
+        ):
+            *owners, last = node.parts if isinstance(node, exp.Column) else [node]
+            owner = exp.Column(
+                **dict(zip(("this", "table", "db"), [part.copy() for part in reversed(owners)], strict=False))
+            )
+            key = int(name) if isinstance(last, exp.Literal) else name
+            return call(self.on, "tupleElement", self._name(owner), literal(key))
         if not table and name in self.variables:
             return self.variables[name]
         if not table and name in names.aliases and name not in self.defining:
@@ -255,6 +270,8 @@ def call(on: TypeResolver, name: str, *arguments: ClickHouseValue) -> ClickHouse
         _signature(name.lower()).bind(on, *arguments)
     except TypeError:
         raise Unsupported(f"{name} with {len(arguments)} argument{'s' * (len(arguments) != 1)}") from None
+    if not _UNPADDED.fullmatch(name.lower()):
+        arguments = tuple(map(on.padded, arguments))
     try:
         return FUNCTIONS[name.lower()](on, *arguments)
     except WrongType:

@@ -21,7 +21,15 @@ def among(on: TypeResolver, subject: ClickHouseValue, members: list[ClickHouseVa
     if not (members := [member for member in members if not member.is_null]):
         return on.make("CASE WHEN {0} IS NOT NULL THEN false END", subject)
     if not width:
-        return on.make(f"{{0}} IN ({slots(members, start=1)})", *alike(on, subject, *members))
+        subject, *members = alike(on, subject, *members)
+        found = on.make(f"{{0}} IN ({slots(members, start=1)})", subject, *members)
+        if subject.nan and any(member.nan and not member.fixed for member in members):
+            found = on.make("{0} AND NOT isnan({1})", found, subject)
+        if all(member.fixed and not member.nullable for member in members):
+            return found
+        return on.make(
+            "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, false) END", subject, found, nullable=subject.nullable
+        )
     rows = [member.items for member in members] if members[0].items else [tuple(members)]
     if any(len(row) != width for row in rows):
         raise FlowletsError("the tuples of IN differ in length")

@@ -99,5 +99,7 @@ class SelectScope:
 
 def as_column(value: ClickHouseValue, sql: str) -> ClickHouseValue:
     """Returns `value` as another query sees it."""
-    kept = {trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members")}
+    kept = {
+        trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members", "width")
+    }
     return ClickHouseValue(sql, value.type, **kept)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from flowlets.importers.airfold.clickhouse import times
-from flowlets.importers.airfold.clickhouse.conversions import from_units
+from flowlets.importers.airfold.clickhouse.conversions import convert, from_units
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.types import Type
 from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, is_time, literal, slots
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import common_number_type, decimal_scale, is_float, is_integer, is_number
@@ -76,7 +77,10 @@ def _whole_divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValu
 
 @function("modulo mod")
 def _modulo(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
-    return on.make("{0} % {1}", _wide(on, left), _wide(on, right))
+    remainder = on.make("{0} % {1}", _wide(on, left), _wide(on, right))
+    if is_float(right.type) and right.literal is None:
+        remainder = on.make("CASE WHEN isinf({0}) THEN {1} * CAST('nan' AS DOUBLE) ELSE {1} END", right, remainder)
+    return remainder.but(nan=is_float(remainder.type))
 
 
 @function("intDivOrZero", operation=_whole_divide)
@@ -118,10 +122,8 @@ def _round(
 templates(
     {
         "abs": "abs({0})",
-        "sign": "sign({0})",
-        "exp": "exp({0})",
+        "sign": "CASE WHEN {0} > 0 THEN 1 ELSE sign({0}) END",  # also for NaN
         "cbrt": "cbrt({0})",
-        "pow power": "pow({0}, {1})",
         "pi": "pi()",
         "e": "exp(1)",
         "atan2": "atan2({0}, {1})",
@@ -132,10 +134,23 @@ templates(
         "isFinite": "isfinite({0})",
         "isInfinite": "isinf({0})",
         "ifNotFinite": "CASE WHEN NOT isfinite({0}) THEN {1} ELSE {0} END",
-        **{name: f"{name}({{0}})" for name in ("sin", "cos", "tan", "asin", "acos", "atan", "degrees", "radians")},
+        **{name: f"{name}({{0}})" for name in ("atan", "degrees", "radians")},
     },
     _wide,
 )
+
+
+@function("pow power")
+def _power(on: TypeResolver, base: ClickHouseValue, exponent: ClickHouseValue) -> ClickHouseValue:
+    return on.make("pow({0}, {1})", _wide(on, base), _wide(on, exponent), nan=True)
+
+
+def _may_give_nan(on: TypeResolver, value: ClickHouseValue, *, name: str) -> ClickHouseValue:
+    return on.make(f"{name}({{0}})", _wide(on, value), nan=True)
+
+
+for _name in ("sin", "cos", "tan", "asin", "acos", "exp"):  # exp can be infinite, and one of those less another is NaN
+    function(_name, name=_name)(_may_give_nan)
 
 
 @function("sqrt", name="sqrt", at_zero="0")
@@ -149,6 +164,9 @@ def _of_positive(on: TypeResolver, value: ClickHouseValue, *, name: str, at_zero
 
 def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
     """Converts values that are compared or chosen between, each as ClickHouse reads it beside the others."""
+    if typed := next((value for value in values if value.type != "JSON" and not value.is_null), None):
+        wanted = Type("DOUBLE" if is_number(typed.type) else typed.type, nullable=True)
+        values = tuple(convert(on, value, wanted) if value.type == "JSON" else value for value in values)
     model = next((value for value in values if value.type != "VARCHAR" and not value.is_null), None)
     if not model:
         return list(values)
@@ -161,6 +179,8 @@ def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
             if model.type.startswith("TIMESTAMP") and is_time(model):
                 zone = ClickHouseValue(model.zone, "VARCHAR", fixed=True) if model.zone else None
                 return times.to_datetime(on, value, zone, digits=6)
+            if model.type == "DATE":
+                return times.parse_date(on, value, is_wide=True)
             return on.cast(value, "DOUBLE" if is_integer(model.type) and "." in value.sql else model.type)
         if is_time(model) and is_number(value.type):
             value = times.to_date(on, value) if model.type == "DATE" else times.to_datetime(on, value)
@@ -193,11 +213,16 @@ def compare(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, 
     sides = alike(on, left, right)
     if sign not in ("=", "<>") and (members := left.members or right.members):
         sides = [on.sortable(side.but(members=members)) for side in sides]
+    if (left.raw or right.raw) and left.type == right.type == "VARCHAR":
+        sides = [side.raw or on.make("encode({0})", side) for side in sides]
     plain = on.make(f"{{0}} {sign} {{1}}", *sides)
-    for side in sides:
-        if side.nan:  # NaN equals nothing, and is neither above nor below anything
-            plain = on.make(f"CASE WHEN isnan({{0}}) THEN {sign == '<>'} ELSE {{1}} END", side, plain)
-    return plain
+    # NaN equals nothing, and is neither above nor below anything. In DuckDB it equals itself, and is above the rest.
+    upper = sides[sign.startswith("<")]
+    if not upper.nan or (sign in ("=", "<>") and not (left.nan and right.nan)):
+        return plain
+    other = sides[not sign.startswith("<")]
+    is_nan = on.make("isnan({0}) AND {1} IS NOT NULL", upper, other) if other.nullable else on.make("isnan({0})", upper)
+    return on.make("{0} OR {1}" if sign == "<>" else "{0} AND NOT {1}", plain, is_nan)
 
 
 @function("and", word="AND")
@@ -221,14 +246,18 @@ def _is_null(on: TypeResolver, value: ClickHouseValue, *, test: str) -> ClickHou
 
 @function("isNotDistinctFrom")
 def _same(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
-    return on.make("{0} IS NOT DISTINCT FROM {1}", *alike(on, left, right), nullable=False)
+    unless_nan = " AND NOT coalesce(isnan({0}), false)" if left.nan and right.nan else ""
+    return on.make("{0} IS NOT DISTINCT FROM {1}" + unless_nan, *alike(on, left, right), nullable=False)
 
 
 def _choice(
     on: TypeResolver, template: str, results: list[ClickHouseValue], *others: ClickHouseValue, nullable: bool
 ) -> ClickHouseValue:
     flag = all(value.flag or value.is_null for value in results)
-    return on.make(template, *alike(on, *results), *others, nullable=nullable, flag=flag)
+    widths = {value.width for value in results if not value.is_null}
+    width = widths.pop() if len(widths) == 1 else 0
+    results = results if width else [on.padded(value) for value in results]
+    return on.make(template, *alike(on, *results), *others, nullable=nullable, flag=flag, width=width)
 
 
 @function("if multiIf")
@@ -255,8 +284,12 @@ def _null_if(on: TypeResolver, value: ClickHouseValue, other: ClickHouseValue) -
 @function("greatest", name="greatest")
 @function("least", name="least")
 def _extreme(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue, name: str) -> ClickHouseValue:
-    values = [on.sortable(value) if value.nan else value for value in (first, *others)]
-    return _choice(on, f"{name}({slots(values)})", values, nullable=any(value.nullable for value in values))
+    values, nullable = [first, *others], any(value.nullable for value in (first, *others))
+    plain = _choice(on, f"{name}({slots(values)})", values, nullable=nullable)
+    if name == "least" or not plain.nan:
+        return plain
+    numbers = _choice(on, f"{name}({slots(values)})", [on.sortable(value) for value in values], nullable=nullable)
+    return on.make("coalesce({0}, {1})", numbers, plain)
 
 
 @function("tuple")
@@ -267,6 +300,11 @@ def as_tuple(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue)
 
 @function("tupleElement")
 def _tuple_element(on: TypeResolver, value: ClickHouseValue, position: ClickHouseValue) -> ClickHouseValue:
+    if value.type == "JSON":  # only a field is nullable, and an object is no field
+        pointer = literal("/" + position.text("a field's name").replace("~", "~0").replace("/", "~1"))
+        found = on.make("json_extract({0}, {1})", value.raw or value, pointer)
+        template = "CASE WHEN json_type({0}) NOT IN ('NULL', 'OBJECT') THEN {0} END"
+        return on.make(template, found, nullable=True, raw=found)
     if isinstance(position.literal, int):
         return on.make("struct_extract_at({0}, {1})", value, position)
     return on.make("struct_extract({0}, {1})", value, position)

@@ -12,7 +12,7 @@ from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, sp
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated, as_column
 from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
-from flowlets.importers.airfold.clickhouse.windows import order_term
+from flowlets.importers.airfold.clickhouse.windows import order_term, sort_keys
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import decimal_scale
 
@@ -136,9 +136,13 @@ def _star(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[tuple[str, C
 def _name_of(node: exp.Expr, names: SelectScope) -> str:
     if isinstance(node, exp.Alias):
         return node.alias
+    if isinstance(node, exp.Paren):
+        return _name_of(node.this, names)
     text = spelling(node)
     if PARAM.search(text) or not isinstance(node, exp.Column) or isinstance(node.this, exp.Literal):
         return PARAM.sub("?", text).replace("(*)", "()")
+    if node.db or (node.table and not names.tables_named(node.table)):  # a field
+        return ".".join(part.name for part in node.parts[bool(names.tables_named(node.parts[0].name)) :])
     is_second = node.table and names.column(node.name) != names.column(node.name, node.table)
     return f"{node.table}.{node.name}" if is_second and names.tables_named(node.table) else node.name
 
@@ -170,7 +174,9 @@ def _group_by(group: exp.Expr | None, reader: ExpressionTranslator, columns: Col
         return []
     only(group, "expressions", "all")
     nodes = [key for node in group.expressions for key in (node.expressions if isinstance(node, exp.Tuple) else [node])]
-    keys = [_not_a_position(_key(node, replace(reader, of_rows=True), columns)) for node in nodes]
+    values = [_key(node, replace(reader, of_rows=True), columns) for node in nodes]
+    values += [value.raw for value in values if value.raw and value.type == "VARCHAR"]
+    keys = [_not_a_position(value) for value in values]
     if group.args.get("all"):
         keys = [key.sql for key in columns.values() if not (key.aggregated or key.fixed or " OVER (" in key.sql)]
     return [f"GROUP BY {', '.join(keys)}"] if keys else []
@@ -183,7 +189,8 @@ def _ordering(order: exp.Expr | None, reader: ExpressionTranslator, columns: Col
             raise Unsupported("a param in ORDER BY", "choose between columns with {% if %}")
         everything = isinstance(term.this, exp.Var) and term.this.name == "ALL"
         for value in columns.values() if everything else [_key(term.this, reader, columns)]:
-            keys += [(_not_a_position(reader.on.sortable(key)), term) for key in value.items or [value]]
+            for key in value.items or [value]:
+                keys += [(_not_a_position(part), term) for part in sort_keys(reader.on, key, term)]
     return keys
 
 

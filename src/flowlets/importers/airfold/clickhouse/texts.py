@@ -15,12 +15,12 @@ from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeRe
 from flowlets.model.types import is_list
 
 _LOWER = f"translate({{0}}, '{ascii_uppercase}', '{ascii_lowercase}')"
+_BROKEN_TAIL = "([CD].|E.([89AB].)?|F.([89AB].){0,2})$"  # in hexadecimal UTF-8
+_BROKEN_ENDS = f"^([89AB].)+({_BROKEN_TAIL})?|{_BROKEN_TAIL}"
 _AFTER_HOST = r"^[a-zA-Z][a-zA-Z0-9+.-]*://[^/?#]*"
 
 templates(
     {
-        "lower lcase": _LOWER,
-        "upper ucase": f"translate({{0}}, '{ascii_lowercase}', '{ascii_uppercase}')",
         "lowerUTF8": "lower({0})",
         "upperUTF8": "upper({0})",
         "lengthUTF8 char_length character_length": "length({0})",
@@ -31,15 +31,8 @@ templates(
         "startsWith": "starts_with({0}, {1})",
         "endsWith": "ends_with({0}, {1})",
         "replaceAll replace": "replace({0}, {1}, {2})",
-        "replaceOne": r"regexp_replace({0}, regexp_escape({1}), replace({2}, '\', '\\'))",
-        "replaceRegexpAll regexp_replace": "regexp_replace({0}, {1}, {2}, 'gs')",
-        "replaceRegexpOne": "regexp_replace({0}, {1}, {2}, 's')",
         "match": "regexp_matches({0}, {1}, 's')",
         "repeat": "repeat({0}, {1})",
-        "like": r"{0} LIKE {1} ESCAPE '\'",
-        "ilike": r"{0} ILIKE {1} ESCAPE '\'",
-        "notLike": r"{0} NOT LIKE {1} ESCAPE '\'",
-        "notILike": r"{0} NOT ILIKE {1} ESCAPE '\'",
         "splitByChar splitByString": "string_split({1}, {0})",
         "splitByRegexp": "string_split_regex({1}, {0})",
         "base64Encode": "to_base64(encode({0}))",
@@ -53,6 +46,34 @@ templates(
 )
 
 
+@function("lower lcase", template=_LOWER)
+@function("upper ucase", template=f"translate({{0}}, '{ascii_lowercase}', '{ascii_uppercase}')")
+def _in_case(on: TypeResolver, text: ClickHouseValue, *, template: str) -> ClickHouseValue:
+    return on.make(template, text, width=text.width)
+
+
+@function("replaceOne", template=r"regexp_replace({0}, regexp_escape({1}), replace({2}, '\', '\\'))")
+@function("replaceRegexpAll regexp_replace", template="regexp_replace({0}, {1}, {2}, 'gs')")
+@function("replaceRegexpOne", template="regexp_replace({0}, {1}, {2}, 's')")
+def _replace(
+    on: TypeResolver, text: ClickHouseValue, old: ClickHouseValue, new: ClickHouseValue, *, template: str
+) -> ClickHouseValue:
+    if not old.literal:  # ClickHouse finds an empty text nowhere
+        template = f"CASE WHEN {{1}} = '' AND {{2}} IS NOT NULL THEN {{0}} ELSE {template} END"
+    return on.make(template, text, old, new)
+
+
+@function("like", operator="LIKE")
+@function("ilike", operator="ILIKE")
+@function("notLike", operator="NOT LIKE")
+@function("notILike", operator="NOT ILIKE")
+def _like(on: TypeResolver, text: ClickHouseValue, pattern: ClickHouseValue, *, operator: str) -> ClickHouseValue:
+    """Translates LIKE. A backslash escapes only %, _ and itself, and elsewhere is a backslash."""
+    if not isinstance(pattern.literal, str) or "\\" in pattern.literal:
+        pattern = on.make(r"regexp_replace({0}, '\\([\\%_])|(\\)', '\\\1\2', 'g')", pattern)
+    return on.make(rf"{{0}} {operator} {{1}} ESCAPE '\'", text, pattern)
+
+
 @function("domain", skip="")
 @function("domainWithoutWWW", skip=r"(?:www\.)?")
 def _domain(on: TypeResolver, url: ClickHouseValue, *, skip: str) -> ClickHouseValue:
@@ -62,6 +83,8 @@ def _domain(on: TypeResolver, url: ClickHouseValue, *, skip: str) -> ClickHouseV
 
 @function("length")
 def length(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+    if value.raw and value.type == "VARCHAR":
+        return on.make("octet_length({0})", value.raw)
     name = "len" if is_list(value.type) else "cardinality" if value.type.startswith("MAP") else "strlen"
     return on.make(f"{name}({{0}})", value)
 
@@ -129,7 +152,9 @@ def _slice(
 def _substring(
     on: TypeResolver, text: ClickHouseValue, start: ClickHouseValue, size: ClickHouseValue | None = None
 ) -> ClickHouseValue:
-    return on.make("decode({0})", piece(on, on.make("encode({0})", text), start, size))
+    """Cuts by bytes. What is left of a character that is cut shows as U+FFFD, as in ClickHouse's JSON."""
+    raw = piece(on, text.raw or on.make("encode({0})", text), start, size)
+    return on.make("decode(unhex(regexp_replace(hex({0}), {1}, 'EFBFBD', 'g')))", raw, literal(_BROKEN_ENDS), raw=raw)
 
 
 @function("left")
@@ -170,7 +195,7 @@ def _pad(
         if not filler.text("a padding").isascii():
             raise Unsupported("a padding outside ASCII", "use leftPadUTF8 or rightPadUTF8")
         text = _left(on, text, size)
-        size = on.make("{0} - strlen({1}) + length({1})", size, text)
+        size = on.make("{0} - {1} + length({2})", size, length(on, text), text)
     return on.make(f"{name}({{0}}, CAST({{1}} AS INTEGER), {{2}})", text, size, filler)
 
 

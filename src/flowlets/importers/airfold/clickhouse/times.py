@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 
+from flowlets.importers.airfold.clickhouse import time_texts
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
+from flowlets.model.errors import WrongType
 from flowlets.model.types import INSTANT, is_number
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600}
@@ -21,7 +23,7 @@ _SPELLINGS = {
     for unit, short in zip(_UNITS, _SHORT_UNITS.split(","), strict=True)
     for spelling in (unit, f"{unit}s", *short.split())
 }
-_OFFSET = r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$"
+_LAST_SECOND = 2**32 - 1  # of a DateTime
 _FORMATS = {
     **{code: f"%{code}" for code in "abdGHIjmpSuVwyY%"},
     "F": "%Y-%m-%d",
@@ -76,7 +78,9 @@ def _is_utc(on: TypeResolver, zone: str | None) -> bool:
 
 @function("toUnixTimestamp")
 def unix_time(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
-    return on.make("CAST(floor({0}) AS BIGINT)", seconds(on, moment(on, value, zone)))
+    value = moment(on, value, zone)
+    since = on.make("epoch({0})", value) if value.type == "DATE" else seconds(on, value)  # a Date has no zone
+    return on.make("CAST(floor({0}) AS BIGINT)", since)
 
 
 def seconds(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
@@ -98,28 +102,84 @@ def _from_fine_unix_time(
     return in_zone(on, utc, zone.sql if zone else None)
 
 
-@function("toDateTime parseDateTimeBestEffort parseDateTime32BestEffort")
+@function("toDateTime")
 def to_datetime(
-    on: TypeResolver,
-    value: ClickHouseValue,
-    zone: ClickHouseValue | None = None,
-    *,
-    digits: int = 0,
-    cast: str = "CAST",
+    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, digits: int = 0
 ) -> ClickHouseValue:
-    wanted = zone.sql if zone and zone.sql != on.zone else None
+    wanted = _other_zone(on, zone)
     if value.type == "DATE":
         return on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits)
     if is_time(value):
         value = moment(on, value, zone)
     elif is_number(value.type):
         value = _wall_clock(on, on.make("to_timestamp({0})", value), wanted)
-    elif isinstance(value.literal, str) and not re.search(f"{_OFFSET}|\\.", value.literal):
-        return on.make(f"{cast}({{0}} AS TIMESTAMP)", value, zone=wanted, digits=digits)
+    elif isinstance(value.literal, str) and re.fullmatch(r"(19[7-9]|20\d)\d-\d\d-\d\d([T ][\d:]{8})?", value.literal):
+        return on.make("CAST({0} AS TIMESTAMP)", value, zone=wanted, digits=digits)
+    elif value.is_null or (value.fixed and value.literal is None and not wanted):  # a param, planned for each request
+        value = _wall_clock(on, on.cast(time_texts.iso_only(on, value), "TIMESTAMPTZ"), None)
     else:
-        offset = _wall_clock(on, on.make(f"{cast}({{0}} AS TIMESTAMPTZ)", value), wanted)
-        either = f"CASE WHEN regexp_matches({{0}}, '{_OFFSET}') THEN {{1}} ELSE {cast}({{0}} AS TIMESTAMP) END"
-        value = on.make(either, value, offset) if wanted else offset
+        return parse_time(on, value, zone, digits=digits, is_wide=digits > 0)
+    return _cut(on, value, digits)
+
+
+def parse_time(
+    on: TypeResolver,
+    text: ClickHouseValue,
+    zone: ClickHouseValue | None = None,
+    *,
+    digits: int = 0,
+    is_wide: bool = False,
+    failure: str = "",
+    best_effort: bool = True,
+) -> ClickHouseValue:
+    """Reads a time from text. `failure` is what other text gives: an error, or "OrNull" or "OrZero"."""
+    if text.type != "VARCHAR" and not text.is_null:
+        raise WrongType("only text is parsed")
+    text, wanted = on.cast(text, "VARCHAR"), _other_zone(on, zone)
+    own_zone = ClickHouseValue(wanted or on.zone, "VARCHAR", fixed=True)
+    if best_effort:
+        instant = time_texts.any_instant(on, text, own_zone)
+    else:
+        instant = time_texts.plain_instant(on, text, own_zone, is_wide=is_wide)
+    if not is_wide:
+        instant = _clamped(on, instant, "to_timestamp(0)", f"to_timestamp({_LAST_SECOND})")
+    instant = _or_else(on, instant, text, failure, "to_timestamp(0)", "a time")
+    return _cut(on, _wall_clock(on, instant, wanted), digits)
+
+
+def parse_date(on: TypeResolver, text: ClickHouseValue, *, is_wide: bool = False, failure: str = "") -> ClickHouseValue:
+    """Reads a date from text. `failure` is as for `parse_time`."""
+    if isinstance(text.literal, str) and re.fullmatch(
+        r"(19[7-9]|20\d)\d-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", text.literal
+    ):
+        return on.cast(text, "DATE")
+    earliest = "1900-01-01" if is_wide else "1970-01-01"
+    day = time_texts.plain_day(on, text, earliest)
+    if not is_wide:
+        day = _clamped(on, day, f"DATE '{earliest}'", "DATE '2149-06-06'")
+    return _or_else(on, day, text, failure, f"DATE '{earliest}'", "a date")
+
+
+def _clamped(on: TypeResolver, value: ClickHouseValue, low: str, high: str) -> ClickHouseValue:
+    template = f"CASE WHEN {{0}} < {low} THEN {low} WHEN {{0}} > {high} THEN {high} ELSE {{0}} END"
+    return on.named(value, "read", lambda read: on.make(template, read))
+
+
+def _or_else(
+    on: TypeResolver, value: ClickHouseValue, text: ClickHouseValue, failure: str, zero: str, what: str
+) -> ClickHouseValue:
+    if failure == "OrNull":
+        return value.but(nullable=True)
+    other = on.make(zero) if failure else time_texts.unreadable(on, text, what)
+    return on.make("coalesce({0}, CASE WHEN {1} IS NOT NULL THEN {2} END)", value, text, other, type=value.type)
+
+
+def _other_zone(on: TypeResolver, zone: ClickHouseValue | None) -> str | None:
+    return zone.sql if zone and zone.sql != on.zone else None
+
+
+def _cut(on: TypeResolver, value: ClickHouseValue, digits: int) -> ClickHouseValue:
+    """Cuts a time off after so many digits of a second."""
     if digits >= 6:
         return value.but(digits=digits)
     if digits in (0, 3):
@@ -131,22 +191,48 @@ def to_datetime(
 def _to_datetime64(
     on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue, zone: ClickHouseValue | None = None
 ) -> ClickHouseValue:
+    if value.type == "VARCHAR" and not value.fixed:
+        return _parse_fine(on, value, digits, zone, failure="")
     return to_datetime(on, value, zone, digits=digits.whole("a precision"))
 
 
-@function("parseDateTime64BestEffort")
-def _parse_datetime64(
-    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
+def _best_effort(
+    on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue | None = None, *, failure: str
 ) -> ClickHouseValue:
-    return _to_datetime64(on, value, digits or literal(3), zone)
+    return parse_time(on, text, zone, failure=failure)
 
 
-@function("toDate toDate32 date")
-def to_date(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
+def _parse_fine(
+    on: TypeResolver,
+    text: ClickHouseValue,
+    digits: ClickHouseValue | None = None,
+    zone: ClickHouseValue | None = None,
+    *,
+    failure: str,
+    best_effort: bool = True,
+) -> ClickHouseValue:
+    places = digits.whole("a precision") if digits else 3
+    return parse_time(on, text, zone, digits=places, is_wide=True, failure=failure, best_effort=best_effort)
+
+
+for _failure in ("", "OrNull", "OrZero"):
+    function(f"parseDateTimeBestEffort{_failure} parseDateTime32BestEffort{_failure}", failure=_failure)(_best_effort)
+    function(f"parseDateTime64BestEffort{_failure}", failure=_failure)(_parse_fine)
+    if _failure:
+        function(f"toDateTime64{_failure}", failure=_failure, best_effort=False)(_parse_fine)
+
+
+@function("toDate date")
+@function("toDate32", is_wide=True)
+def to_date(
+    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, is_wide: bool = False
+) -> ClickHouseValue:
+    if value.type == "VARCHAR":
+        return parse_date(on, value, is_wide=is_wide)
     if is_number(value.type):  # a small number counts days, a large one seconds
         either = "CASE WHEN {0} < 65536 THEN DATE '1970-01-01' + CAST(floor({0}) AS INTEGER) ELSE {1} END"
         return on.make(either, value, on.cast(moment(on, value, zone), "DATE"))
-    return on.cast(value if value.type == "VARCHAR" else moment(on, value, zone), "DATE")
+    return on.cast(moment(on, value, zone), "DATE")
 
 
 @function("toTimeZone")
@@ -163,7 +249,7 @@ def _now(on: TypeResolver, zone: ClickHouseValue | None = None) -> ClickHouseVal
 def _now64(
     on: TypeResolver, digits: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
 ) -> ClickHouseValue:
-    return _parse_datetime64(on, on.make("now()"), digits, zone)
+    return _to_datetime64(on, on.make("now()"), digits or literal(3), zone)
 
 
 @function("today current_date curdate", template="current_date")

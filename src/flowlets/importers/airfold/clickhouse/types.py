@@ -18,9 +18,9 @@ _PLAIN = {
     **{f"int{bits}": name for name, bits in INTEGER_BITS.items()},
     **{f"uint{bits}": f"U{name}" for name, bits in INTEGER_BITS.items()},
     **{name.lower(): name for name in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE", "UUID", "JSON")},
-    **dict.fromkeys(("string", "fixedstring", "text", "varchar", "char", "ipv4", "ipv6"), "VARCHAR"),
+    **dict.fromkeys(("string", "text", "varchar", "char", "ipv4", "ipv6"), "VARCHAR"),
     **dict.fromkeys(("bool", "boolean"), "BOOLEAN"),
-    **dict.fromkeys(("date", "date32"), "DATE"),
+    "date": "DATE",
     "int": "INTEGER",
     "float32": "FLOAT",
     "float64": "DOUBLE",
@@ -36,6 +36,8 @@ class Type(NamedTuple):
     digits: int = 0  # of a second
     zone: str | None = None
     members: tuple[str, ...] = ()  # of an Enum, in the order in which they sort
+    width: int = 0  # of a FixedString
+    is_wide: bool = False  # a Date32 or a DateTime64, which reach back before 1970
 
 
 def parse_type(text: str) -> Type:
@@ -63,7 +65,11 @@ def parse_type(text: str) -> Type:
             return Type("TIMESTAMP", zone=inside[0].strip("'") if inside else None)
         case "datetime64", [] | [_] | [_, _] if (digits := inside[0] if inside else "3").isdecimal():
             zone = inside[1].strip("'") if inside[1:] else None
-            return Type("TIMESTAMP_NS" if int(digits) > 6 else "TIMESTAMP", digits=int(digits), zone=zone)
+            return Type("TIMESTAMP_NS" if int(digits) > 6 else "TIMESTAMP", digits=int(digits), zone=zone, is_wide=True)
+        case "date32", []:
+            return Type("DATE", is_wide=True)
+        case "fixedstring", [width] if width.isdecimal():
+            return Type("VARCHAR", width=int(width))
         case "enum" | "enum8" | "enum16", [_, *_]:
             return Type("VARCHAR", members=_members(inside))
         case _ if word.startswith(("decimal", "numeric")) and all(number.isdecimal() for number in inside):

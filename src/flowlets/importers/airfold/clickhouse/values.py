@@ -34,6 +34,8 @@ class ClickHouseValue:
     digits: int = 0
     zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
     members: tuple[str, ...] = ()
+    width: int = 0  # of a FixedString, which is held without the zero bytes that fill it
+    raw: ClickHouseValue | None = None  # what it shows only in part: the bytes of a cut text, the JSON of a field
     items: tuple[ClickHouseValue, ...] = ()  # of a tuple; for an interval, its amount and unit
     function: Callable[..., ClickHouseValue] | None = field(default=None, compare=False)  # a lambda
 
@@ -74,8 +76,8 @@ def literal(value: str | int | float) -> ClickHouseValue:
 
 
 def column(sql: str, declared: Type) -> ClickHouseValue:
-    more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members")}
-    return ClickHouseValue(sql, declared.name, **more)
+    more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members", "width")}
+    return ClickHouseValue(sql, declared.name, nan=is_float(declared.name), **more)
 
 
 class TypeResolver:
@@ -130,7 +132,15 @@ class TypeResolver:
         self, model: ClickHouseValue, template: str, *arguments: ClickHouseValue, **traits: Any
     ) -> ClickHouseValue:
         """Builds a result that is one of `model`'s values, and so has its traits."""
-        return self.make(template, *arguments, **{"flag": model.flag, "members": model.members, **traits})
+        kept = {"flag": model.flag, "members": model.members, "width": model.width}
+        return self.make(template, *arguments, **{**kept, **traits})
+
+    def named(
+        self, value: ClickHouseValue, name: str, use: Callable[[ClickHouseValue], ClickHouseValue]
+    ) -> ClickHouseValue:
+        """Builds what `use` makes of `value`, which is written once however often it is used."""
+        result = use(ClickHouseValue(f"_{name}", value.type, fixed=value.fixed))
+        return self.make(f"list_transform([{{0}}], lambda _{name}: {{1}})[1]", value, result, type=result.type)
 
     def cast(self, value: ClickHouseValue, kind: str) -> ClickHouseValue:
         return value if value.type == kind else self.make(f"CAST({{0}} AS {kind})", value, flag=False)
@@ -147,6 +157,10 @@ class TypeResolver:
         if not is_number(value.type):
             raise Unsupported(f"a {value.type} as a condition")
         return self.make("{0} <> 0", value)
+
+    def padded(self, value: ClickHouseValue) -> ClickHouseValue:
+        """Fills a FixedString up with zero bytes."""
+        return self.make(f"{{0}} || repeat(chr(0), {value.width} - strlen({{0}}))", value) if value.width else value
 
     def sortable(self, value: ClickHouseValue) -> ClickHouseValue:
         if value.members:
@@ -197,7 +211,8 @@ def slots(values: Iterable[object], joint: str = ", ", start: int = 0) -> str:
 def element(array: ClickHouseValue, sql: str) -> ClickHouseValue:
     if not is_list(array.type):
         raise Unsupported(f"a {array.type} in place of an array")
-    return ClickHouseValue(sql, array.type[: array.type.rindex("[")])
+    kind = array.type[: array.type.rindex("[")]
+    return ClickHouseValue(sql, kind, nan=is_float(kind))
 
 
 def is_time(value: ClickHouseValue) -> bool:

@@ -45,7 +45,11 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
     if not isinstance(function.this, str):
         raise Unsupported(f"{function.key.upper()} in a window function")
     keys = [reader.read(key) for key in parts.get("partition_by", ())]
-    terms = [order_term(reader.on.sortable(reader.read(term.this)).sql, term) for term in parts.get("order", ())]
+    terms = [
+        order_term(key.sql, term)
+        for term in parts.get("order", ())
+        for key in sort_keys(reader.on, reader.read(term.this), term)
+    ]
     frame = _frame(reader, parts["spec"][0]) if "spec" in parts else ""
     clauses = [keys and f"PARTITION BY {', '.join(key.sql for key in keys)}", terms and f"ORDER BY {', '.join(terms)}"]
     over = f" OVER ({' '.join(clause for clause in (*clauses, frame) if isinstance(clause, str) and clause)})"
@@ -62,6 +66,15 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
             raise Unsupported(f"{function.name} in this frame", f"write ROWS {_WHOLE_FRAME}")
         return _shifted(reader, name.removesuffix("inframe"), arguments, over)
     return reader.aggregate(function, over)
+
+
+def sort_keys(on: TypeResolver, value: ClickHouseValue, term: exp.Expr) -> list[ClickHouseValue]:
+    """Returns the keys that sort `value` as ClickHouse does: NaN stands between the numbers and NULL."""
+    if not value.nan:
+        return [on.sortable(value)]
+    if bool(term.args.get("desc")) == bool(term.args.get("nulls_first")):
+        return [value]
+    return [on.sortable(value), value] if value.nullable else [on.sortable(value)]
 
 
 def order_term(sql: str, term: exp.Expr) -> str:
