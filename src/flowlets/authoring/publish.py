@@ -12,15 +12,18 @@ from flowlets.project.pipelines import changed, update_pipeline
 from flowlets.project.project import Project
 
 
-def publish(project: Project, job: Job, name: str, endpoint: str | None = None, *, private: bool = False) -> str:
-    """Publishes a pipeline, and returns the endpoint's name."""
+def publish(project: Project, job: Job, name: str, endpoint: str | None = None, *, private: bool | None = None) -> str:
+    """Publishes a pipeline, and returns the endpoint's name. It stays `private`, or not, unless told."""
     name = project.catalog.require("pipeline", name)
 
     def change(before: Loaded[Pipeline]) -> Pipeline:
         if before.value.to:
             fix = f"publish another pipeline that reads {before.value.to!r}"
             raise FlowletsError(f"{name!r} is materialized, and only a draft can be published", fix)
-        keys = {"publish": endpoint or before.value.publish or name, "private": private}
+        keys = {
+            "publish": endpoint or before.value.publish or name,
+            "private": before.value.private if private is None else private,
+        }
         after = Pipeline.parse({**before.value.table(), **keys})
         if (other := project.graph().pipeline_named(str(after.publish))) not in (None, name):
             raise FlowletsError(

@@ -28,6 +28,7 @@ from flowlets.model.errors import (
 )
 from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
+from flowlets.model.secrets import STAND_IN
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.ops.base import Role
 from flowlets.ops.registry import traits
@@ -199,6 +200,9 @@ class _Unchecked:
 
     def __init__(self, session: Session) -> None:
         self.describe = session.describe
+
+    def secret(self, name: str) -> str:
+        return STAND_IN
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         return [(None,)]

@@ -149,11 +149,12 @@ def delete(name: str, yes: bool) -> None:
 @click.command()
 @name_argument("pipeline", name="pipeline")
 @click.option("--as", "endpoint", metavar="NAME", help="The endpoint's name; by default the pipeline's.")
-@click.option("--private", is_flag=True, help="Let other pipelines read it, but do not serve it over HTTP.")
-def publish(pipeline: str, endpoint: str | None, private: bool) -> None:
+@click.option("--private/--public", default=None, help="Private: other pipelines can read it, but it is not served.")
+def publish(pipeline: str, endpoint: str | None, private: bool | None) -> None:
     """Make a draft an endpoint, which other pipelines can read too."""
     from flowlets.authoring import publish as publishing
 
     with working() as job:
-        name = publishing.publish(current_project(), job, pipeline, endpoint, private=private)
+        name = publishing.publish(project := current_project(), job, pipeline, endpoint, private=private)
+    private = project.catalog.pipeline(pipeline).value.private
     notice(f"published as {name}, for other pipelines only" if private else f"published at /v1/pipes/{name}.json")

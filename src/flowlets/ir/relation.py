@@ -50,6 +50,7 @@ class Check:
 
     offenders: Relation
     explain: Callable[[Mapping[str, str | None]], FlowletsError]
+    warning: str | None = None  # what it asks, if offenders are only to be counted
 
 
 class Projection(NamedTuple):

@@ -15,7 +15,7 @@ from flowlets.ir.arithmetic import make_exact, type_empty_columns
 from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.expressions import Level, read_expression, window_calls
 from flowlets.ir.relation import Check, OrderKey, Projection, Relation, SortKey, content_key, order_clause
-from flowlets.model import limits, values
+from flowlets.model import limits, secrets, values
 from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, WrongType, error_context
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
@@ -36,6 +36,9 @@ class Backend(Protocol):
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         """Find the columns of a query that reads no table."""
+
+    def secret(self, name: str) -> str:
+        """Read a secret, or give a stand-in where no real rows are computed."""
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         """Read the first rows, as text. Raises NeedsData where there are none to read."""
@@ -78,7 +81,7 @@ class Scope:
 
     def readable(self, sql: str) -> str:
         """Write out the bound values of an expression, for a message."""
-        return " ".join(VALUE_NAME.sub(lambda found: values.literal(self.bound[found[1]]), sql).split())
+        return " ".join(VALUE_NAME.sub(lambda found: values.literal(self._shown(found[1])), sql).split())
 
     def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:
         """Read an author's expression, found at `keys` of the op."""
@@ -207,10 +210,15 @@ class Scope:
         return self.select(made, order=[SortKey(over(trees.call("row_number"), [], made.sorts()))])
 
     def checked(
-        self, rows: Relation, offenders: Relation, explain: Callable[[Mapping[str, str | None]], FlowletsError]
+        self,
+        rows: Relation,
+        offenders: Relation,
+        explain: Callable[[Mapping[str, str | None]], FlowletsError],
+        warning: str | None = None,
     ) -> Relation:
-        """Add a check to `rows`: a run that reads them fails if there are `offenders`."""
-        return replace(rows, key=content_key(rows.key, offenders.key), checks=(*rows.checks, Check(offenders, explain)))
+        """Add a check to `rows`: a run that reads them fails if there are `offenders`, or gives the `warning`."""
+        checks = (*rows.checks, Check(offenders, explain, warning))
+        return replace(rows, key=content_key(rows.key, offenders.key), checks=checks)
 
     def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
         if any(column.name.lower() == REASON for column in columns):
@@ -269,6 +277,10 @@ class Scope:
         except FlowletsError:
             return None  # binding the whole op reports it, if it is an error
 
+    def _shown(self, name: str) -> str | None:
+        text = self.bound[name]
+        return text and secrets.redact(text)
+
     def _text_of(self, tree: Tree) -> str | None:
         while isinstance(tree, exp.Paren) or (isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Placeholder)):
             tree = tree.this
@@ -288,7 +300,7 @@ def value_name(text: str) -> str:
 
     So equal SQL means equal rows, and plans can be put together without clashes.
     """
-    return f"v_{content_key(text)}"
+    return f"v_{content_key(secrets.disguised(text))}"
 
 
 def stand_in(columns: Iterable[Column]) -> str:

@@ -11,6 +11,7 @@ from flowlets.ir.dialect import to_sql
 from flowlets.ir.ordering import value_sorts, without_unseen_order
 from flowlets.ir.relation import RELATION_NAME, Relation, SortKey, order_clause, upstream
 from flowlets.ir.scope import VALUE_NAME, projection_sql
+from flowlets.model import secrets
 from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.tables import Column, Query
 
@@ -71,7 +72,12 @@ def select_all(relation: Relation, held: Held | None = None) -> Query:
 def standalone(relation: Relation) -> str:
     """Write one statement for people to read and for plain DuckDB to run. It fails where a run would."""
     everything = list(upstream([relation], with_checks=True))
-    checks = {check.offenders.key: (relation, check.offenders) for relation in everything for check in relation.checks}
+    checks = {
+        check.offenders.key: (relation, check.offenders)
+        for relation in everything
+        for check in relation.checks
+        if not check.warning
+    }
     guards = [_guard(checked, offenders) for checked, offenders in checks.values()]
     select = _select(relation, relation.name, [] if relation.in_order else relation.sorts())
     if guards:  # as a branch of its own, it is checked even if there are no rows
@@ -87,8 +93,18 @@ def standalone(relation: Relation) -> str:
     names_for = _readable_names(everything)
     sql = RELATION_NAME.sub(lambda found: names_for.get(found[0], found[0]), query.sql)
     return VALUE_NAME.sub(
-        lambda found: quote_text(query.values[found[1]] or "") if found[1] in query.values else found[0], sql
+        lambda found: _literal(query.values[found[1]] or "") if found[1] in query.values else found[0], sql
     )
+
+
+def _literal(text: str) -> str:
+    """Write a bound value out. A secret in it becomes a variable, which whoever runs the SQL has to set."""
+    parts = secrets.split(text)
+    if len(parts) == 1:
+        return quote_text(text)
+    variable = "coalesce(getvariable('{0}'), error('first: SET VARIABLE {0} = getenv(''{0}'')'))"
+    pieces = (variable.format(part) if index % 2 else quote_text(part) for index, part in enumerate(parts) if part)
+    return f"({' || '.join(pieces)})"
 
 
 def _with_runs_fused(reads: Sequence[Relation], held: Held) -> list[Relation]:

@@ -84,9 +84,14 @@ class Assert(Op):
             fix = 'mend the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
             return FlowletsError(f"assert failed: {message}, in the row with {cells(row)}", fix)
 
+        passed = scope.select(rows if self.unique else judged, trees.columns(rows.columns))
+        if self.on_error == "warn":
+            where = ", ".join(filter(None, [scope.place.file, *scope.place.labels]))
+            asked = f"the check {claim}" + (f": {message}" if self.message else "") + (f" ({where})" if where else "")
+            offenders = scope.select(judged, {_HOLDS: trees.column(_HOLDS)}, where=breaks)
+            return scope.checked(passed, offenders, explain, asked)
         telling = list(dict.fromkeys([*named, *rows.columns]))[: max(len(set(named)), _CELLS_SHOWN)]
         offenders = scope.select(judged, trees.columns(telling), where=breaks)
-        passed = scope.select(rows if self.unique else judged, trees.columns(rows.columns))
         return scope.checked(passed, offenders, explain)
 
 

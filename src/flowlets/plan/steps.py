@@ -12,7 +12,7 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, refuse_hidden_names
-from flowlets.model.base import Table, reveal
+from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Route
@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
 def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope: Scope) -> Iterator[Relation]:
     """Yield the rows after each op. Rejected rows gather in `scope.rejects`."""
-    substitution = Substitution(arguments, scope.value_sql, reveal)
+    substitution = Substitution(arguments, scope.value_sql, scope.backend.secret)
     for index, table in enumerate(ops):
         place = scope.place.around(op_place(index, table))
         with error_context(place):
@@ -58,7 +58,7 @@ def build_route(route: Route, rows: Relation, arguments: Arguments, scope: Scope
 
     Each condition is computed once, so that a row takes the same turn in every branch.
     """
-    substitution = Substitution(arguments, scope.value_sql, reveal)
+    substitution = Substitution(arguments, scope.value_sql, scope.backend.secret)
     flags: list[tuple[str, Tree]] = []
     for branch, text in route.branches.items():
         inner = scope.at("route", "branches", branch, label=f"branch {branch!r}")

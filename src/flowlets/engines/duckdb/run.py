@@ -11,6 +11,7 @@ from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import count_rows, select_all, select_rows, statement
 from flowlets.model.errors import FlowletsError, error_context
+from flowlets.model.events import RowsWarned
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Query
@@ -58,14 +59,12 @@ class Run:
 
     def count(self, relation: Relation) -> int:
         self.prepare([relation])
-        with self.explaining(relation):
-            return int(self.fetch(count_rows(relation, self.held))[0][0])
+        return self._count(relation)
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         """Fetch the first rows, as text."""
         self.prepare([relation])
-        with self.explaining(relation):
-            return self.fetch(select_rows(relation, self.held, as_text=True, tail=f"\nLIMIT {most}"))
+        return self._first(relation, most)
 
     def hold(self, relation: Relation) -> None:
         """Compute a relation into a temp table, which its readers then use."""
@@ -95,12 +94,21 @@ class Run:
             offenders = check.offenders
             if offenders.key in self._checked:
                 continue
-            with self.explaining(offenders):
-                first = self.fetch(select_rows(offenders, self.held, as_text=True, tail="\nLIMIT 1"))
-            if first:
+            if check.warning:
+                if count := self._count(offenders):
+                    self.job.emit(RowsWarned(count, check.warning))
+            elif first := self._first(offenders, 1):
                 with error_context(relation.place):
                     raise check.explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
             self._checked.add(offenders.key)
+
+    def _count(self, relation: Relation) -> int:
+        with self.explaining(relation):
+            return int(self.fetch(count_rows(relation, self.held))[0][0])
+
+    def _first(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
+        with self.explaining(relation):
+            return self.fetch(select_rows(relation, self.held, as_text=True, tail=f"\nLIMIT {most}"))
 
     def _at_error(self, relation: Relation) -> FlowletsError | None:
         if self._in_transaction:

@@ -12,7 +12,6 @@ from flowlets.engines.spark import exchange
 from flowlets.engines.spark.cluster import Cluster
 from flowlets.engines.spark.translate.statement import Statement, Translation
 from flowlets.ir.relation import Relation
-from flowlets.model.errors import error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Query
 
@@ -38,14 +37,9 @@ class SparkRun(Run):
         self.prepare([relation])
         return self._received(relation)
 
-    def count(self, relation: Relation) -> int:
-        self.prepare([relation])
+    def _count(self, relation: Relation) -> int:
         ((count,),) = self.cluster.fetch(self.statement(f"SELECT count(*) FROM {relation.name}", relation))
         return int(str(count))
-
-    def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
-        self.prepare([relation])
-        return self._first(relation, most)
 
     def hold(self, relation: Relation) -> None:
         """A checkpoint fails if an executor is lost, where a cache would quietly draw other random rows."""
@@ -56,13 +50,6 @@ class SparkRun(Run):
                 statement,
             )
             self.held[relation.key] = relation.name
-
-    def check(self, relation: Relation) -> None:
-        for offenders, explain in ((check.offenders, check.explain) for check in relation.checks):
-            if offenders.key not in self._checked and (first := self._first(offenders, 1)):
-                with error_context(relation.place):
-                    raise explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
-            self._checked.add(offenders.key)
 
     @contextmanager
     def explaining(self, relation: Relation) -> Iterator[None]:

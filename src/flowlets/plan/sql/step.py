@@ -158,7 +158,7 @@ def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
         return template
     from flowlets.plan.sql.templates import render
 
-    return render(template, arguments, scope.value_sql)
+    return render(template, arguments, scope.value_sql, scope.backend.secret)
 
 
 def _refuse_missing_namesakes(query: Tree, streams: Mapping[str, Relation]) -> None:

@@ -16,6 +16,7 @@ from flowlets.engines.spark.translate.types import UnknownType, spark_type
 from flowlets.engines.spark.translate.values import HERE, name, quoted
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import RELATION_NAME, Relation, order_clause, upstream
+from flowlets.model import secrets
 from flowlets.model.errors import FlowletsError, TooLarge, error_context
 from flowlets.model.names import to_identifier
 from flowlets.plan.sql.relation import keeps_order
@@ -93,7 +94,9 @@ class Translation:
         everything = list(upstream([relation], with_checks=True))
         statements = [*(f"SET {key}={value}" for key, value in SESSION.items()), *guards]
         for node in everything:
-            for check in node.checks:
+            if any(len(secrets.split(value or "")) > 1 for value in node.values.values()):
+                raise FlowletsError("Spark's SQL would show a secret", "give the param another value", node.place)
+            for check in (check for check in node.checks if not check.warning):
                 message = quoted(f"rows fail the check of {node.place}")
                 guard = f"SELECT raise_error({message}) FROM {check.offenders.name} LIMIT 1"
                 statements.append(self.statement(guard, [check.offenders]).sql)
