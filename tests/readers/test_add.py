@@ -11,7 +11,7 @@ def test_the_source_is_wide_enough_for_next_month(lab):
     assert lab.cli("add", "data/Orders 24.csv").stdout == "sources/orders_24.toml: 1 row, 5 columns\n"
     assert lab.read("sources/orders_24.toml") == (
         'path = "data/Orders 24.csv"\ndecimal = ","\ndate_format = "%d.%m.%Y"\n\n[columns]\n'
-        'id = "BIGINT"\nzip = "VARCHAR"\nnet = "DECIMAL(22,4)"\nday = "DATE"\n# "note" has no values yet, so no type\n'
+        'id = "BIGINT"\nzip = "VARCHAR"\nnet = "DECIMAL(22,4)"\nday = "DATE"\nnote = {}\n'
     )
     lab.write("data/Orders 24.csv", "id;zip;net;day;note\n9000000000;73100;1.234;05.04.2024;2\n2;1;0,125;;\n")
     assert lab.rows("run", "orders_24")[1:] == [

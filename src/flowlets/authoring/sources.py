@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from flowlets.connectors.readers.declared import ORIGIN, wide_type
+from flowlets.build.stored import definition_text, source_text
+from flowlets.connectors.readers.declared import with_decisions
 from flowlets.connectors.readers.files import EXTENSIONS
 from flowlets.connectors.readers.scan import scan_files, scan_with_settings
 from flowlets.disk import write_file
 from flowlets.engines.instances import engine_of
 from flowlets.model.errors import NOWHERE, FlowletsError, Location, NeedsData, NotFound
 from flowlets.model.job import Job
-from flowlets.model.names import identifier, to_identifier
+from flowlets.model.names import identifier, name_key, to_identifier
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
-from flowlets.model.types import NULL_TYPE
-from flowlets.project.documents import inline, pair, within_limit
-from flowlets.project.editing import edited
 from flowlets.project.project import Project
 
 
@@ -51,7 +49,7 @@ def add_source(
     source, scan = describe_file(project, job, file, settings)
     with project.lock():
         definition = _definition_file(project, name, replace)
-        write_file(project.root / definition, _text(source, scan.columns))
+        write_file(project.root / definition, source_text(source))
     return Added(name, definition, source, scan.columns, scan.rows or 0)
 
 
@@ -65,11 +63,9 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
         raise _no_file(file) from None
     for notice in found.notices:
         job.notice(notice)
-    keys = {key: value for key, value in keys.items() if getattr(source, key) is None}
-    columns = found.columns[: -len(ORIGIN)] if source.origin else found.columns
-    given = {name.lower(): type_name for name, type_name in source.columns.items()}
-    types = {name: given.get(name.lower()) or wide_type(held) for name, held in columns if held != NULL_TYPE}
-    wide = source.but(**keys, columns=types)
+    wide = with_decisions(source, found.columns, keys)
+    order = {name_key(column.name): at for at, column in enumerate(found.columns)}
+    wide = wide.but(columns=dict(sorted(wide.columns.items(), key=lambda pair: order.get(name_key(pair[0]), 0))))
     # Reading again shows that what is written holds, and fills the cache for the first run.
     return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
 
@@ -123,25 +119,17 @@ def _definition_file(project: Project, name: str, replace: bool) -> str:
     return file
 
 
-def _text(source: Source, columns: Sequence[Column]) -> str:
-    keys = "".join(pair(key, value) for key, value in source.table().items() if key != "columns")
-    lines = (
-        pair(name, source.columns[name]) if held != NULL_TYPE else f"# {inline(name)} has no values yet, so no type\n"
-        for name, held in columns
-        if name in source.columns or held == NULL_TYPE
-    )
-    return within_limit(f"{keys}\n[columns]\n{''.join(lines)}")
-
-
 def set_source_key(project: Project, name: str, key: str, value: str) -> None:
-    """The file keeps its comments."""
+    """Set one key, such as the answer to an `Ambiguous`."""
+    set_source_keys(project, name, {key: value})
+
+
+def set_source_keys(project: Project, name: str, keys: Mapping[str, Any]) -> None:
+    """Set keys, such as those of an `Advice`, in a source's file, which keeps its comments."""
     with project.lock():
         source = project.catalog.source(name)
-        old = source.value.table()
-        write_file(
-            project.root / project.catalog.file_of("source", source.name),
-            edited(source.place.text, old, {**old, key: value}),
-        )
+        text = definition_text(source, source.value.with_keys(keys))
+        write_file(project.root / project.catalog.file_of("source", source.name), text)
 
 
 def source_behind(project: Project, error: FlowletsError) -> str | None:

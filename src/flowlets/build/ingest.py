@@ -6,7 +6,7 @@ import hashlib
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from flowlets.build.following import update_readers
 from flowlets.build.stored import definition_text, readable_columns
-from flowlets.connectors.readers.declared import ORIGIN, declared_columns, wide_type
-from flowlets.connectors.readers.files import name_of
+from flowlets.connectors.readers.declared import ORIGIN, declared_columns, with_decisions
+from flowlets.connectors.readers.files import is_empty, name_of
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import changes
 from flowlets.connectors.store.log import Batch, Log
@@ -29,9 +29,10 @@ from flowlets.model.display import printable, shown
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
-from flowlets.model.names import identifier, quote_name
-from flowlets.model.source import Source
-from flowlets.model.tables import Column, Query, Scan
+from flowlets.model.names import identifier, name_key, quote_name
+from flowlets.model.source import ColumnSettings, Source
+from flowlets.model.tables import Advice, Column, Query, Scan
+from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
@@ -46,11 +47,22 @@ class Ingested(NamedTuple):
     created: bool  # the source's columns were taken from this batch
 
 
+class Rehearsal(NamedTuple):
+    """What an ingest would do."""
+
+    columns: tuple[Column, ...]  # the source's, afterwards
+    rows: int
+    rejected: int
+    created: bool
+    same_as: Batch | None  # a batch that has the same bytes
+
+
 class _Input(NamedTuple):
     file: Path
     label: str
     key: str | None
-    sha256: str | None
+    sha256: str
+    reading: Mapping[str, object]
 
 
 def ingest(
@@ -62,10 +74,13 @@ def ingest(
     key: str | None = None,
     label: str | None = None,
     update: bool = True,
+    reading: Mapping[str, object] | None = None,
 ) -> Ingested:
-    """`label` names the file to people. Without `update`, targets catch up when they are next read."""
-    name = project.catalog.find("source", source := source.removeprefix("sources/")) or identifier(source)
-    given = _Input(file, label or file.name, key, _content_digest(file, key))
+    """Add a file's rows as one batch. Without `update`, targets catch up when they are next read.
+
+    `label` names the file to people. `reading` has keys of the source that hold for this batch only.
+    """
+    name, given = _source_name(project, source), _input(file, label, key, reading)
     table, done = Table(project.store_folder, name), None
     while not done:  # again, if the source's file changed meanwhile
         definition, manifest = _definition(project, name), table.manifest()
@@ -77,6 +92,23 @@ def ingest(
     if update:
         update_readers(project, job, name)
     return done
+
+
+def rehearse(project: Project, job: Job, source: str, file: Path) -> Rehearsal:
+    """Read a file as `ingest` would, with its notices and errors, and store nothing."""
+    name, given = _source_name(project, source), _input(file, None, None, None)
+    table, definition = Table(project.store_folder, name), _definition(project, name)
+    _refuse_target(project, name, manifest := table.manifest())
+    with scratch(project) as folder:
+        scan, after = _parse(project, job, definition, given, folder, manifest)
+    rejected = (scan.rejects.rows or 0) if scan.rejects else 0
+    same_as = Log(table.folder, manifest).with_digest(given.sha256)
+    return Rehearsal(declared_columns(after), scan.rows or 0, rejected, not definition.value.columns, same_as)
+
+
+def _source_name(project: Project, source: str) -> str:
+    source = source.removeprefix("sources/")
+    return project.catalog.find("source", source) or identifier(source)
 
 
 @contextmanager
@@ -98,20 +130,36 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
     project.writable_store()
     with scratch(project) as folder:
         scan, source = _parse(project, job, definition, given, folder, table.manifest())
+        is_changed = source != definition.value
         with table.writing(job) as writer:
             if _definition(project, name).place.text != definition.place.text:
                 return None
             _refuse_target(project, name, writer.manifest)
-            if repeated := _repeated(name, Log(table.folder, writer.manifest), given):
+            log = Log(table.folder, writer.manifest)
+            if repeated := _repeated(name, log, given):
                 return repeated
+            same_as = None if given.key else log.with_digest(given.sha256)
             with error_context(definition.place):
                 columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
             with engine_of(project).cursor(job) as cursor:
                 manifest, batch = _write(writer, cursor, scan, columns, given)
-                with _declaring(project, table, definition, source) if created else nullcontext():
+                with _declaring(project, table, definition, source) if is_changed else nullcontext():
                     changes.commit_batch(writer, manifest, batch)
                 changes.compact(writer, cursor, job, columns)
+    if is_changed and not created:
+        job.notice(f"{definition.place.file} now says {_news(definition.value, source)}, as {given.label} showed")
+    if same_as and batch.rows:
+        cause = f"{given.label} has the same bytes as batch {same_as.number}, so {name!r} has those rows twice"
+        job.notice(f"{cause}; `flowlets retract {name} batch:{batch.number}` undoes that, and a key prevents it")
     return Ingested(name, batch, False, created)
+
+
+def _news(before: Source, after: Source) -> str:
+    from flowlets.project.documents import inline
+
+    old, new = before.table(), after.table()
+    tables = [(old.pop("columns"), new.pop("columns")), (old, new)]
+    return ", ".join(f"{key} = {inline(now[key])}" for was, now in tables for key in now if was.get(key) != now[key])
 
 
 @contextmanager
@@ -131,18 +179,24 @@ def _declaring(project: Project, table: Table, definition: Loaded[Source], sourc
 def _parse(
     project: Project, job: Job, definition: Loaded[Source], given: _Input, folder: Path, stored: Manifest
 ) -> tuple[Scan, Source]:
-    """The batch's rows, and the source that takes them: one without columns gets those of its rows, or of the batch."""
+    """Read the batch, and return it with the source that takes it, which keeps all that the reading decided.
+
+    A source without columns gets those of its stored rows, or else those of the batch.
+    """
     source = definition.value
     if not source.columns:
         held = {column.name: column.type for part in stored.parts for column in part.columns}
-        source = source.but(columns={name: own for name, own in held.items() if Column(name, own) not in ORIGIN})
+        types = {name: own for name, own in held.items() if Column(name, own) not in ORIGIN}
+        source = source.but(
+            columns={name: ColumnSettings() if own == NULL_TYPE else own for name, own in types.items()}
+        )
     file = given.file.absolute()
     read_as = name_of(file, file.parent)
     try:
         scan, settings = scan_with_settings(
             engine_of(project),
             job,
-            source.but(path=file.name),
+            source.but(**given.reading, path=file.name),
             root=file.parent,
             cache=folder,
             place=definition.place if definition.place.text else Location(read_as),
@@ -153,17 +207,15 @@ def _parse(
         error.place = error.place._replace(file=given.label) if error.place.file == read_as else error.place
         raise
     for notice in scan.notices:
-        job.notice(given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else notice)
-    if not source.columns:
-        own = scan.columns[: -len(ORIGIN)] if source.origin else scan.columns
-        source = source.but(**settings, columns={name: wide_type(held) for name, held in own})
-    known = {column.name.lower() for column in declared_columns(source)}
-    if unknown := [column.name for column in scan.columns if column.name.lower() not in known]:
+        text = given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else str(notice)
+        job.notice(Advice.of(text, notice.keys if isinstance(notice, Advice) else None))
+    known = {name_key(column.name) for column in (declared_columns(source) if source.columns else scan.columns)}
+    if unknown := [column.name for column in scan.columns if name_key(column.name) not in known]:
         cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"
         nearest = suggest(unknown[0], source.columns, most=8)
         fix = f"{nearest} (a new column goes under [columns] in {definition.place.file} first)"
         raise FlowletsError(cause, fix, Location(given.label))
-    return scan, source
+    return scan, with_decisions(source, scan.columns, settings)
 
 
 def _definition(project: Project, name: str) -> Loaded[Source]:
@@ -188,16 +240,18 @@ def _refuse_target(project: Project, name: str, manifest: Manifest) -> None:
         raise FlowletsError(cause, f"ingest under another name, or delete {Table(project.store_folder, name).folder}")
 
 
-def _content_digest(file: Path, key: str | None) -> str | None:
+def _input(file: Path, label: str | None, key: str | None, reading: Mapping[str, object] | None) -> _Input:
     if not file.is_file():
         raise NotFound(f"{file} is a folder" if file.is_dir() else f"there is no file {str(file)!r}")
-    if key is None:
-        return None
-    if not key.strip():
+    if key is not None and not key.strip():
         raise FlowletsError("the key is empty", "give one that names this batch, or none")
-    limits.at_most(len(key), KEY_CHARACTERS, "characters in the key")
+    limits.at_most(len(key or ""), KEY_CHARACTERS, "characters in the key")
+    label = label or file.name
+    if is_empty(file, label):
+        fix = "see whether the program that made it failed; a batch with no rows is a header alone, or []"
+        raise FlowletsError(f"{label} is empty, so it is no batch", fix)
     with explaining("read", file), file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+        return _Input(file, label, key, hashlib.file_digest(content, "sha256").hexdigest(), reading or {})
 
 
 def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:

@@ -40,14 +40,20 @@ def readable_columns(project: Project, job: Job, name: str, source: Source, snap
 
 def definition_text(before: Loaded[Source], after: Source) -> str:
     """Write the text of a source's file, with the smallest change that makes it mean `after`."""
+    if not before.place.text:
+        return source_text(after)
+    from flowlets.project.editing import edited
+
+    return edited(before.place.text, before.value.table(), after.table())
+
+
+def source_text(source: Source) -> str:
+    """Write the text of a new source's file."""
     from flowlets.project.documents import pair, within_limit
 
-    if before.place.text:
-        from flowlets.project.editing import edited
-
-        return edited(before.place.text, before.value.table(), after.table())
-    keys = "".join(pair(key, value) for key, value in after.table().items() if key != "columns")
-    columns = "".join(pair(*column) for column in after.columns.items())
+    table = source.table()
+    columns = "".join(pair(*column) for column in table.pop("columns", {}).items())
+    keys = "".join(pair(key, value) for key, value in table.items())
     return within_limit((keys and f"{keys}\n") + f"[columns]\n{columns}")
 
 

@@ -42,6 +42,11 @@ def version_number(version: str) -> int | None:
     return int(number[1]) if number else None
 
 
+def name_key(name: str) -> str:
+    """What two column names share if they are the same name: letter case and Unicode form do not count."""
+    return (name if name.isascii() else unicodedata.normalize("NFC", name)).lower()
+
+
 def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from flowlets.model.base import Invalid, Model
+from flowlets.model.names import name_key
 
 
 def _delimiter(text: str) -> str:
@@ -37,6 +39,18 @@ class Freshness(Model):
         return timedelta(**{f"{unit.lower()}s": float(count)}).total_seconds()
 
 
+class ColumnSettings(Model):
+    """How one column is read. Where a source has a key of the same meaning, the column's comes first."""
+
+    type: str | None = Field(None, description="A DuckDB type name. Without it, the values decide.")
+    nulls: list[str] = Field([], description="Cell texts that mean NULL, besides those of the source.")
+    format: str | None = Field(None, description="A strptime format.")
+    decimal: Literal[".", ","] | None = None
+    currency: str | None = Field(None, min_length=1, description="The one currency sign that its amounts may have.")
+    zeros: Literal["keep", "drop"] = Field("keep", description='With "drop", 007 may be read as the number 7.')
+    description: str = ""
+
+
 class Source(Model):
     path: str | None = Field(None, description="A file or glob. Without it, the rows are stored by ingest.")
     description: str = ""
@@ -49,10 +63,35 @@ class Source(Model):
     date_format: str | None = Field(None, description="A strptime format.")
     sheet: str | None = None
     keep_total: bool | None = Field(None, description="Keeps or skips a last row that is the total of the others.")
+    keep_blank: bool | None = Field(None, description="Keeps or skips the rows whose cells are all empty.")
     on_error: Literal["fail", "reject"] = "fail"
     origin: bool = Field(False, description="Adds the columns _file and _row.")
     fresh: Freshness | None = Field(None, description="Fails `build` when the newest row is too old.")
     generated: bool = Field(False, description="In a target: `build` keeps [columns] equal to its pipeline's.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
-    columns: dict[str, str] = Field({}, description="DuckDB type names. Columns not listed are inferred.")
+    columns: dict[str, str | ColumnSettings] = Field(
+        {}, description="For each column a DuckDB type name, or a table of settings. Columns not listed are inferred."
+    )
     clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")
+
+    @property
+    def column_settings(self) -> dict[str, ColumnSettings]:
+        """Each entry of [columns] as a table."""
+        return {name: ColumnSettings(type=own) if isinstance(own, str) else own for name, own in self.columns.items()}
+
+    @property
+    def types(self) -> dict[str, str]:
+        """The columns that have a declared type, with that type as it is written."""
+        return {name: own.type for name, own in self.column_settings.items() if own.type is not None}
+
+    def with_keys(self, keys: Mapping[str, Any]) -> Source:
+        """Return the source with `keys` set. Those under "columns" are merged into each column's own."""
+        table = self.table()
+        columns = {name: own.table() for name, own in self.column_settings.items()}
+        names = {name_key(name): name for name in columns}
+        for name, own in keys.get("columns", {}).items():
+            columns.setdefault(names.get(name_key(name), name), {}).update(own)
+        for name, own in columns.items():
+            as_table = own.keys() != {"type"} or table.get("columns", {}).get(name) == own
+            table.setdefault("columns", {})[name] = own if as_table else own["type"]
+        return Source.parse(table | {key: value for key, value in keys.items() if key != "columns"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 HIDDEN = "flowlets:"  # starts the name of every column that users do not see
 ORDINAL = f"{HIDDEN}row"
@@ -13,6 +13,20 @@ ORDINAL = f"{HIDDEN}row"
 class Column(NamedTuple):
     name: str
     type: str  # as DuckDB spells it
+
+
+class Advice(str):
+    """The text of a notice, with the keys that act on it: see `Source.with_keys`."""
+
+    keys: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, text: str, keys: Mapping[str, Any] | None) -> str:
+        if not keys:
+            return text
+        advice = cls(text)
+        advice.keys = keys
+        return advice
 
 
 class Scan(NamedTuple):

@@ -26,6 +26,7 @@ from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import quote_text
 from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
@@ -46,7 +47,7 @@ def convert(
     """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL."""
     _check_date_format(cursor, source)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        types = {column.name.lower(): column.type for column in declared}
+        types = {column.name.lower(): column.type for column in declared if column.type != NULL_TYPE}
         context = ReadContext(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
         reader = _reader(context)
         _add_absent(reader, declared, partial)

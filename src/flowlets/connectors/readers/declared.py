@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from flowlets.engines.duckdb.type_names import canonical_type
 from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.model.names import name_key
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.model.types import MOST_DIGITS, NULL_TYPE, decimal_scale, is_integer, whole_digits, widens, with_leaves
 
@@ -18,18 +20,33 @@ _WHOLE_DIGITS = 18
 
 
 def declared_columns(source: Source) -> tuple[Column, ...]:
-    """What is known of a source without its rows. Errors are placed at keys of its definition."""
+    """List what is known of a source without its rows. Errors are placed at keys of its definition.
+
+    A column that is listed with no type has the type of NULL.
+    """
     columns: dict[str, Column] = {}
-    for name, type_name in source.columns.items():
+    for name, own in source.columns.items():
+        type_name = own if isinstance(own, str) else own.type
         with error_context(Location(keys=("columns", name))):
             if not name or "\0" in name or name.lower().startswith(HIDDEN):
                 raise FlowletsError(f"a column cannot be called {name!r}")
-            if name.lower() in columns:
+            if name_key(name) in columns:
                 raise FlowletsError(f"the column {name!r} is listed twice, letter case aside", "remove one")
-            columns[name.lower()] = Column(name, canonical_type(type_name))
+            columns[name_key(name)] = Column(name, NULL_TYPE if type_name is None else canonical_type(type_name))
     if source.origin:
         return (*(column for key, column in columns.items() if key not in dict(ORIGIN)), *ORIGIN)
     return tuple(columns.values())
+
+
+def with_decisions(source: Source, columns: Sequence[Column], settings: Mapping[str, Any]) -> Source:
+    """Return the source with all that a reading decided written into it, so that later rows are read alike."""
+    typed = set(map(name_key, source.types))
+    own = columns[: -len(ORIGIN)] if source.origin else columns
+    types = {
+        name: {} if held == NULL_TYPE or name_key(name) in typed else {"type": wide_type(held)} for name, held in own
+    }
+    keys = {key: value for key, value in settings.items() if key == "columns" or getattr(source, key, "") is None}
+    return source.with_keys({"columns": types}).with_keys(keys)
 
 
 def decimal_type(whole: int, scale: int) -> str:

@@ -154,6 +154,13 @@ def identify(path: Path, name: str) -> DataFile:
     return file._replace(format=format)
 
 
+def is_empty(path: Path, name: str) -> bool:
+    """Whether a file holds nothing but white space, packed or not."""
+    with identify(path, name).open() as stream:
+        start = stream.read(4096)
+    return len(start) < 4096 and not start.removeprefix(b"\xef\xbb\xbf").strip()
+
+
 def _named_format(path: Path) -> str | None:
     return EXTENSIONS.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:])
 

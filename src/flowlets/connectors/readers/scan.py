@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -20,6 +20,7 @@ from flowlets.engines.duckdb.engine import Engine
 from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Scan
+from flowlets.model.types import NULL_TYPE
 from flowlets.model.version import VERSION
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def scan_with_settings(
     place: Location,
     files: Sequence[Path] | None = None,
     keep: bool = True,
-) -> tuple[Scan, dict[str, str]]:
+) -> tuple[Scan, dict[str, Any]]:
     """Read the files, and also give the keys, such as date_format, that were worked out from them.
 
     With `files`, only those are read, and a declared column that they lack is NULL. `keep=False` is for a file that is
@@ -94,7 +95,7 @@ class _Request:
         if not paths:
             raise _no_file(source.path or "", root)
 
-    def cached(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+    def cached(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
         stamps = self._stamps()
         slot, key = self._slot(), self._key(stamps)
         if scan := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
@@ -113,7 +114,7 @@ class _Request:
         parsed = Parsed(**note)
         return parsed.scan(path.absolute(), key), parsed.settings
 
-    def once(self, folder: Path) -> tuple[Scan, dict[str, str]]:
+    def once(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
         key = os.urandom(16).hex()
         if scan := self._parquet(key):
             return scan, {}
@@ -162,7 +163,8 @@ class _Request:
             if files[-1].format != "parquet":
                 return None
         with self._engine.cursor(self._job) as cursor:
-            return scan_in_place(cursor, self._source, files, self._declared, key)
+            typed = [column for column in self._declared if column.type != NULL_TYPE]
+            return scan_in_place(cursor, self._source, files, typed, key)
 
     def _parse(self, folder: Path) -> Parsed:
         files = [identify(path, name) for path, name in self._names.items()]

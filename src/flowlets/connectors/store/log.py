@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     at: str  # when it came, in ISO 8601
     file: str  # what it came from
     start: int  # the number of its first row
-    sha256: str | None  # of its bytes, if it has a key
+    sha256: str | None  # of its bytes; release 0.1 kept it only for a batch with a key
 
 
 class Log:
@@ -56,6 +56,13 @@ class Log:
                 return None
             entry = json.loads(content[content.rfind(b"\n", 0, at) + 1 : content.find(b"\n", at)])
             return Batch(*(entry[field] for field in Batch._fields)) if entry["event"] == "ingest" else None
+
+    def with_digest(self, sha256: str) -> Batch | None:
+        """Find the first batch with these bytes that was not retracted."""
+        with self._content() as content:
+            if content.find(sha256.encode()) < 0:
+                return None
+        return next((batch for batch in self.batches() if batch.sha256 == sha256), None)
 
     def append(self, event: str, batch: Batch) -> int:
         """Write a line, and return the `log_bytes` that commits it."""
