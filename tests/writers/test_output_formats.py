@@ -20,11 +20,11 @@ from flowlets.model.names import quote_text
 from flowlets.model.tables import Column, Query
 
 SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 4)
-PIECES = [*",;\t\"'\\#=@<&\n\r\x1b\x01 ", "é", "東", "😀", "NaN", "_x0041_", "\u2028"]
+PIECES = [*",;\t\"'\\#=@<&\n\r\x1b\x01 ", "é", "東", "😀", "NaN", "_x0041_", "_x0042", "\u2028"]
 COLUMNS = tuple(
     Column(*column)
     for column in {
-        'say "hi", <b>': "VARCHAR",
+        'say "hi", <b>_x0041_': "VARCHAR",
         "id": "HUGEINT",
         "net": "DECIMAL(38,4)",
         "share": "DOUBLE",
@@ -106,7 +106,7 @@ def test_parquet_round_trip(cursor, tmp_path, seed):
 def test_xlsx_round_trip_has_no_formula(cursor, seed):
     query = query_of(rows := random_rows(seed))
     header, *lines = openpyxl.load_workbook(io.BytesIO(streamed(cursor, query, "xlsx"))).active.iter_rows()
-    assert [cell.value for cell in header] == [column.name for column in COLUMNS]
+    assert [unescape(cell.value) for cell in header] == [column.name for column in COLUMNS]
     assert not any(cell.data_type == "f" for line in (header, *lines) for cell in line)
     values = [[unescape(cell.value or "") if cell.data_type == "s" else cell.value for cell in line] for line in lines]
     assert list(map(parsed, values)) == rows
@@ -128,6 +128,13 @@ def test_what_is_written_can_be_read_as_a_source(lab, ending):
         ("['1.5', 'inf']::DOUBLE[]", "[1.5,null]"),
         ("{a: 'NaN', b: 'nan'::DOUBLE}", '{"a":"NaN","b":null}'),
         ("0.5::DECIMAL(2,2)", "0.50"),
+        ("TIMESTAMPTZ '2024-07-01 12:00:00.25Z'", '"2024-07-01T12:00:00.25+00:00"'),
+        ("{a: [TIMESTAMPTZ '2024-07-01 12:00:00Z', NULL]}", '{"a":["2024-07-01T12:00:00+00:00",null]}'),
+        ("MAP {'a\"': TIMESTAMPTZ '2024-07-01 12:00:00Z'}", r'{"a\"":"2024-07-01T12:00:00+00:00"}'),
+        ("'2024-07-01 12:00:00.123456789Z'::TIMESTAMPTZ_NS", '"2024-07-01T12:00:00.123456789+00:00"'),
+        ("'infinity'::TIMESTAMPTZ", '"infinity"'),
+        ("""'{"a": [1, ",]", NaN, ], }'::JSON""", '{"a": [1, ",]", null]}'),
+        ("MAP {1: '[0.1234567890123456789,]'::JSON}", '{"1":[0.1234567890123456789]}'),
         ("TIMESTAMP '2024-01-05 10:00'", '"2024-01-05 10:00:00"'),
         ("{a: ['0.1234567890123456789'::JSON, NULL]}", '{"a":[0.1234567890123456789,null]}'),
     ],
@@ -151,7 +158,11 @@ def test_no_rows_and_many_batches(cursor, count):
 
 def test_xlsx_refuses_what_it_cannot_hold(cursor, monkeypatch):
     monkeypatch.setattr(workbook, "MOST_ROWS", 3)
-    for sql, limit in (("SELECT repeat('x', 32768)", "32,767"), ("SELECT 'x' FROM range(4)", "3 rows")):
+    for sql, limit in (
+        ("SELECT repeat('x', 32768)", "32,767"),
+        ("SELECT repeat('😀', 16384)", "32,767"),
+        ("SELECT 'x' FROM range(4)", "3 rows"),
+    ):
         with pytest.raises(FlowletsError, match=limit), translating():
             streamed(cursor, Query(sql, (Column("v", "VARCHAR"),)), "xlsx")
 
@@ -176,10 +187,14 @@ def test_python_records_come_out_as_the_engine_writes_them(cursor, format):
     assert b"".join(stream_records(COLUMNS, rows, format)) == streamed(cursor, query_of(rows), format)
 
 
-def test_json_spells_an_instant_like_a_timestamp_unless_that_is_another_instant(lab):
+def test_json_spells_an_instant_with_its_offset(lab):
     lab.write("flowlets.toml", 'format = 1\ntimezone = "Europe/Berlin"\n')
     lab.table("t", "at\n2024-01-05T10:00:00Z\n2024-10-27T00:30:00Z\n2024-10-27T01:30:00Z\n")
-    assert lab.rows("run", "t")[1:] == [["2024-01-05 11:00:00"], ["2024-10-27 02:30:00+02"], ["2024-10-27 02:30:00"]]
+    assert lab.rows("run", "t")[1:] == [
+        ["2024-01-05T11:00:00+01:00"],
+        ["2024-10-27T02:30:00+02:00"],
+        ["2024-10-27T02:30:00+01:00"],
+    ]
     assert "2024-01-05 11:00:00+01" in lab.csv("run", "t")
 
 
@@ -191,3 +206,17 @@ def test_parquet_keeps_what_its_own_types_would_lose(lab, value):
     lab.cli("run", "p", "--out", "rows.parquet")
     lab.write("sources/back.toml", 'path = "rows.parquet"')
     assert lab.rows("run", "back") == lab.rows("run", "p")
+
+
+@pytest.mark.parametrize(
+    ("zone", "instant", "text"),
+    [
+        ("Asia/Kolkata", "2024-07-01 12:00:00Z", "2024-07-01T17:30:00+05:30"),
+        ("America/New_York", "2024-07-01 12:00:00Z", "2024-07-01T08:00:00-04:00"),
+        ("Europe/Berlin", "1850-01-01 00:00:00Z", "1850-01-01T00:00:00+00:00"),
+    ],
+)
+def test_an_instant_is_rfc_3339_in_any_zone(zone, instant, text):
+    query = Query(f"SELECT TIMESTAMPTZ '{instant}'", (Column("at", "TIMESTAMP WITH TIME ZONE"),))
+    with connect(zone) as database:
+        assert json.loads(streamed(database, query, "ndjson")) == {"at": text}

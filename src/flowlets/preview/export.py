@@ -14,8 +14,11 @@ from flowlets.project.project import Project
 
 
 def export(project: Project, reader: PreviewReader, rows: Relation, path: Path) -> int:
-    """Write all rows in the format of the file's extension, never over a source's file. Returns their number."""
+    """Write all rows in the format of the file's extension, never over a source's file. Returns their number.
+
+    People open these files in spreadsheets, so formulas in CSV are guarded.
+    """
     format = format_of(path)
     require_writable(project, path)
     with reader.reading(rows) as run, replacing(path) as temporary:
-        return write_rows(run.cursor, select_rows(rows, run.held), format, temporary)
+        return write_rows(run.cursor, select_rows(rows, run.held), format, temporary, reader.job, guard=True)

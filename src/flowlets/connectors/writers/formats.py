@@ -1,15 +1,16 @@
-"""A query's rows as bytes or as a file."""
+"""Writes a query's rows as bytes or as a file."""
 
 from __future__ import annotations
 
 import gzip
+import os
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowlets.connectors.writers import encoders
+from flowlets.connectors.writers import encoders, hazards
 from flowlets.connectors.writers.framing import DELIMITERS, framed
 from flowlets.connectors.writers.table import table_text, terminal_width
 from flowlets.disk import explaining
@@ -19,12 +20,14 @@ from flowlets.model.tables import Query
 
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
+    from flowlets.model.job import Job
 
 FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
 
 _EXTENSIONS = {name: name for name in ("csv", "tsv", "json", "ndjson", "parquet", "xlsx")} | {"jsonl": "ndjson"}
 _BINARY = ("parquet", "xlsx")
 _BATCH = 2048
+_MARK = f"\x1e{os.urandom(8).hex()}"  # no row holds it
 _CHANGED_BY_PARQUET = re.compile(
     r"""("[^"]*"|'[^']*')|\b(?:(U?HUGEINT)|BIGNUM|INTERVAL|TIME WITH TIME ZONE)(?=[,)\[]|$)"""
 )
@@ -45,8 +48,11 @@ def format_of(path: Path | str) -> str:
     return f"{format}.gz" if name.endswith(".gz") else format
 
 
-def stream_rows(cursor: Cursor, query: Query, format: str) -> Iterator[bytes]:
-    """Yield the rows as bytes. Nothing comes before the first rows, so an early error leaves no half-written header."""
+def stream_rows(cursor: Cursor, query: Query, format: str, job: Job | None = None) -> Iterator[bytes]:
+    """Yield the rows as bytes. Nothing comes before the first rows, so an early error leaves no half-written header.
+
+    `job` gets a notice of a cell that the format cannot carry safely.
+    """
     if format in _BINARY:
         # These formats end in an index, so they are built whole, on disk.
         with tempfile.TemporaryDirectory(prefix="flowlets-") as folder:
@@ -54,29 +60,42 @@ def stream_rows(cursor: Cursor, query: Query, format: str) -> Iterator[bytes]:
             with path.open("rb") as file:
                 yield from iter(lambda: file.read(1 << 20), b"")
     else:
-        yield from _text(_Rows(cursor, query), format, terminal_width() if format == "table" else None)
+        rows = _Rows(cursor, query, format, job)
+        yield from _text(rows, format, terminal_width() if format == "table" else None)
+        rows.report()
 
 
-def write_rows(cursor: Cursor, query: Query, format: str, path: Path) -> int:
-    """Write straight to `path`, and return the number of rows."""
+def write_rows(
+    cursor: Cursor, query: Query, format: str, path: Path, job: Job | None = None, *, guard: bool = False
+) -> int:
+    """Write straight to `path`, and return the number of rows.
+
+    `job` gets a notice of a cell that the format cannot carry safely. `guard` defuses the formulas in CSV.
+    """
     plain = format.removesuffix(".gz")
-    rows = _Rows(cursor, query)
+    rows, cells = _Rows(cursor, query, plain, job), encoders.cells(query.columns)
+    names = [column.name for column in query.columns]
     if format == "parquet":
-        casts = [f"CAST({cell} AS {parquet_type(column.type)})" for cell, column in encoders.cells(query.columns)]
-        return rows.copy(casts, path, "FORMAT parquet")
-    if plain in DELIMITERS:
+        casts = [f"CAST({cell} AS {parquet_type(column.type)})" for cell, column in cells]
+        rows.copy(casts, names, path, "FORMAT parquet")
+    elif plain in DELIMITERS:
         options = f"FORMAT csv, HEADER, DELIMITER {quote_text(DELIMITERS[plain])}"
-        compression = "none" if plain == format else "gzip"
-        return rows.copy(encoders.plain(query.columns), path, f"{options}, COMPRESSION {compression}")
-    with explaining("write", path):
-        if format == "xlsx":
-            from flowlets.connectors.writers import workbook
+        fields = encoders.plain(query.columns)
+        if guard:
+            fields = [hazards.guarded_sql(sql, column.type) for sql, column in zip(fields, query.columns, strict=True)]
+            names = list(map(hazards.guarded, names))
+        rows.copy(fields, names, path, f"{options}, COMPRESSION {'none' if plain == format else 'gzip'}")
+    elif format == "xlsx":
+        from flowlets.connectors.writers import workbook
 
+        with explaining("write", path):
             workbook.write(query.columns, rows.lines(workbook.row_xml(query.columns)), path)
-        else:
-            # Given no name and no time, gzip writes the same bytes for the same rows.
-            with open(path, "wb") as raw, raw if plain == format else gzip.GzipFile("", "wb", 6, raw, 0) as file:
+    else:
+        # Given no name and no time, gzip writes the same bytes for the same rows.
+        with explaining("write", path), open(path, "wb") as raw:  # noqa: SIM117
+            with raw if plain == format else gzip.GzipFile("", "wb", 6, raw, 0) as file:
                 file.writelines(_text(rows, plain, None))
+    rows.report(guard=guard)
     return rows.count
 
 
@@ -86,10 +105,14 @@ def parquet_type(type_name: str) -> str:
 
 
 class _Rows:
-    def __init__(self, cursor: Cursor, query: Query) -> None:
+    """One pass over a query's rows, which counts them and keeps the first hazard."""
+
+    def __init__(self, cursor: Cursor, query: Query, format: str, job: Job | None) -> None:
         self.columns, self.count = query.columns, 0
-        self._cursor, self._values = cursor, dict(query.values)
-        self._from = f"FROM ({query.sql}\n) AS result({', '.join(cell for cell, _ in encoders.cells(query.columns))})"
+        self._cursor, self._values, self._from = cursor, dict(query.values), encoders.from_query(query)
+        self._format, self._job = format, job
+        self._hazard_sql = hazards.hazard_sql(query.columns, format) if job else None
+        self._hazard: str | None = None
 
     def batches(self, expressions: list[str]) -> Iterator[list[tuple[Any, ...]]]:
         self._cursor.execute(f"SELECT {', '.join(expressions)} {self._from}", self._values)
@@ -98,21 +121,39 @@ class _Rows:
             yield batch
 
     def lines(self, expression: str) -> Iterator[list[str]]:
-        return ([line for (line,) in batch] for batch in self.batches([expression]))
+        # A hazard follows its line in the same text, since a second column costs the client as much as the first.
+        marked = f"concat({expression}, '{_MARK}' || ({self._hazard_sql}))" if self._hazard_sql else expression
+        for batch in self.batches([marked]):
+            lines = [line for (line,) in batch]
+            if self._hazard_sql and _MARK in "".join(lines):
+                parts = [line.partition(_MARK) for line in lines]
+                self._hazard = self._hazard or next(hazard for _, _, hazard in parts if hazard)
+                lines = [line for line, _, _ in parts]
+            yield lines
 
-    def copy(self, expressions: list[str], path: Path, options: str) -> int:
-        named = (f"{sql} AS {quote_name(column.name)}" for sql, column in zip(expressions, self.columns, strict=True))
+    def copy(self, expressions: list[str], names: list[str], path: Path, options: str) -> None:
+        cursor, sequence = self._cursor, f"hazards_{os.urandom(8).hex()}"
+        if self._hazard_sql:  # a sequence is the one thing that a COPY can report beside its file
+            cursor.execute(f"CREATE TEMP SEQUENCE {sequence}")
+            noted = f"CASE WHEN ({self._hazard_sql}) IS NULL THEN true ELSE nextval('{sequence}') > 0 END"
+            expressions = [f"CASE WHEN {noted} THEN {expressions[0]} END", *expressions[1:]]
+        named = (f"{sql} AS {quote_name(name)}" for sql, name in zip(expressions, names, strict=True))
         target = f"{quote_text(str(path.absolute()))} ({options}, USE_TMP_FILE false)"
-        self._cursor.execute(f"COPY (SELECT {', '.join(named)} {self._from}) TO {target}", self._values)
-        return int(self._cursor.fetchall()[0][0])
+        cursor.execute(f"COPY (SELECT {', '.join(named)} {self._from}) TO {target}", self._values)
+        self.count = int(cursor.fetchall()[0][0])
+        if self._hazard_sql and cursor.execute(f"SELECT nextval('{sequence}') > 1").fetchall()[0][0]:
+            first = f"SELECT hazard FROM (SELECT {self._hazard_sql} AS hazard {self._from}) WHERE hazard > '' LIMIT 1"
+            self._hazard = next((text for (text,) in cursor.execute(first, self._values).fetchall()), None)
+
+    def report(self, *, guard: bool = False) -> None:
+        if self._job and (notice := hazards.hazard_notice(self.columns, self._format, self._hazard, guard=guard)):
+            self._job.notice(notice)
 
 
 def _text(rows: _Rows, format: str, width: int | None) -> Iterator[bytes]:
     if format == "table":
         texts = [f"CAST({sql} AS VARCHAR)" for sql in encoders.plain(rows.columns)]
         return map(str.encode, table_text(rows.columns, rows.batches(texts), width))
-    if format in DELIMITERS:
-        return framed(rows.columns, rows.lines(encoders.csv_line(rows.columns, DELIMITERS[format])), format)
-    if format in ("json", "ndjson"):
-        return framed(rows.columns, rows.lines(encoders.json_line(rows.columns, has_meta=format == "json")), format)
+    if format in (*DELIMITERS, "json", "ndjson"):
+        return framed(rows.columns, rows.lines(encoders.line(rows.columns, format)), format)
     raise FlowletsError(f"unknown format {format!r}", suggest(format, FORMATS))

@@ -1,9 +1,10 @@
-"""Short lists of Python values in every format. The text formats need no engine, so they start at once."""
+"""Writes short lists of Python values in every format. The text formats need no engine, so they start at once."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from decimal import Decimal
 
 from flowlets.connectors.writers.framing import DELIMITERS, csv_field, framed, json_text
@@ -40,7 +41,9 @@ def _text(value: object) -> str | None:
 
 def json_value(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{json_text(key)}:{json_value(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{json_text(_text(key) or '')}:{json_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, datetime) and value.tzinfo:
+        return json_text(value.isoformat())
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(json_value, value)) + "]"
     text = _text(value)

@@ -1,4 +1,4 @@
-"""An xlsx file of one sheet. DuckDB writes the XML of each row."""
+"""Writes an xlsx file of one sheet. DuckDB writes the XML of each row."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _OTHER_FORMATS = "write CSV or Parquet instead"
 
 _NOT_IN_XML = [*range(9), 11, 12, *range(14, 32), 0xFFFE, 0xFFFF]
 _NOT_IN_XML_PATTERN = r"[\x00-\x08\x0b\x0c\x0e-\x1f" + "\ufffe\uffff]"
+_LIKE_A_CODE = "_(x[0-9A-Fa-f]{4})"  # without the last _, which may start the next one or be written for a control
 _BOLD, _DATE, _TIMESTAMP = 1, 2, 3  # positions in the styles below
 _TEXT = '<c t="inlineStr"{}><is><t xml:space="preserve">', "</t></is></c>"
 
@@ -82,10 +83,18 @@ def _head(columns: Sequence[Column]) -> str:
         f'<col min="{position}" max="{position}" width="{_width(column)}" customWidth="1"/>'
         for position, column in enumerate(columns, 1)
     )
-    names = (re.sub(_NOT_IN_XML_PATTERN, lambda found: _coded(ord(found[0])), escape(name)) for name, _ in columns)
-    cells = "".join(_TEXT[0].format(f' s="{_BOLD}"') + name + _TEXT[1] for name in names)
+    cells = "".join(_TEXT[0].format(f' s="{_BOLD}"') + _escaped_name(name) + _TEXT[1] for name, _ in columns)
     frozen = '<sheetView workbookViewId="0"><pane ySplit="1" topLeftCell="A2" state="frozen"/></sheetView>'
     return f"<worksheet {_MAIN}><sheetViews>{frozen}</sheetViews><cols>{widths}</cols><sheetData><row>{cells}</row>"
+
+
+def _escaped_name(name: str) -> str:
+    if len(name.encode("utf-16-le")) > 2 * MOST_CHARACTERS:
+        raise TooLarge(
+            f"a column's name has more than {MOST_CHARACTERS:,} characters, the most in xlsx", _OTHER_FORMATS
+        )
+    safe = escape(re.sub(_LIKE_A_CODE, r"_x005F_\1", name), quote=False).replace("\r", "&#13;")
+    return re.sub(_NOT_IN_XML_PATTERN, lambda found: _coded(ord(found[0])), safe)
 
 
 def _width(column: Column) -> int:
@@ -117,15 +126,18 @@ def _text_cell(text: str) -> str:
 
 
 def _escaped(text: str, name: str) -> str:
-    safe = f"regexp_replace({text}, '_(x[0-9A-Fa-f]{{4}}_)', '_x005F_\\1', 'g')"
+    safe = f"regexp_replace({text}, '{_LIKE_A_CODE}', '_x005F_\\1', 'g')"
     for character, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\r", "&#13;")):
         safe = f"replace({safe}, '{character}', '{entity}')"
     coded = safe
     for code in _NOT_IN_XML:
         coded = f"replace({coded}, chr({code}), '{_coded(code)}')"
     too_long = f"{name!r} has text of more than {MOST_CHARACTERS:,} characters, the most in xlsx: {_OTHER_FORMATS}"
+    # A spreadsheet counts UTF-16 units, of which an emoji takes two.
+    units = rf"length(regexp_replace({text}, '[\x{{10000}}-\x{{10FFFF}}]', '..', 'g'))"
     return (
-        f"CASE WHEN length({text}) > {MOST_CHARACTERS} THEN error({quote_text(too_long)})"
+        f"CASE WHEN if(strlen({text}) > {MOST_CHARACTERS}, {units}, 0) > {MOST_CHARACTERS}"
+        f" THEN error({quote_text(too_long)})"
         f" WHEN regexp_matches({text}, '{_NOT_IN_XML_PATTERN}') THEN {coded} ELSE {safe} END"
     )
 

@@ -7,6 +7,7 @@ import io
 import os
 from pathlib import Path
 
+from flowlets.connectors.writers.hazards import guarded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
@@ -54,13 +55,17 @@ def export_form(ui: Workbench) -> Form:
 
 
 def copy_in_view(pane: PreviewPane) -> None:
-    """Every column of the rows on the screen."""
+    """Copy every column of the rows on the screen, for a spreadsheet."""
     rows, shown = pane.feed.rows, pane.rows.grid.visible[0]
     assert rows
 
     def copy(cells: list[list[str | None]]) -> None:
         text = io.StringIO()
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows([[name for name, _ in rows.columns], *cells])
+        exact = [[name for name, _ in rows.columns], *cells]
+        safe = [[cell and guarded(cell) for cell in row] for row in exact]
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(safe)
         pane.ui.copy(text.getvalue())
+        if safe != exact:
+            pane.ui.say("Copied, with an apostrophe before each cell that a spreadsheet would run.", "warn")
 
     pane.feed.ask(rows, lambda reader: [rows.row(reader, index) for index in shown], copy, "copying", "row")
