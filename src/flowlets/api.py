@@ -10,6 +10,8 @@ from typing import Any
 from flowlets.authoring import insert, save
 from flowlets.build import batches, check, ingest, materialize
 from flowlets.build.running import export, running, standalone_sql
+from flowlets.connectors.writers.python_rows import python_rows
+from flowlets.model.calls import checking_arguments
 from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
 from flowlets.project import listing
@@ -20,6 +22,7 @@ File = str | PathLike[str]
 Values = Mapping[str, object]
 
 
+@checking_arguments
 class Workspace:
     """Every error is a FlowletsError. Notices gather in `notices`."""
 
@@ -37,10 +40,7 @@ class Workspace:
     ) -> Iterator[dict[str, Any]]:
         """Like `run`, for results that do not fit in memory."""
         with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
-            cursor.execute(query.sql, dict(query.values))
-            names = [column.name for column in query.columns]
-            while batch := cursor.fetchmany(2048):
-                yield from (dict(zip(names, row, strict=True)) for row in batch)
+            yield from python_rows(cursor, query)
 
     def export(
         self,

@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.errors import DiskError, FlowletsError, Location
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def explaining(action: str, path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FlowletsError(f"cannot {action}: {error.strerror or error}", place=Location(str(path))) from None
+        raise DiskError(f"cannot {action}: {error.strerror or error}", place=Location(str(path))) from None
 
 
 def temporary_beside(path: Path) -> Path:

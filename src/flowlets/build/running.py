@@ -201,7 +201,7 @@ def _write_files(session: Session, outputs: Sequence[Output]) -> None:
             session.job.stage = f"writing {output.path}"
             query = session.run.query(output.rows)
             with session.run.explaining(output.rows):
-                count = write_rows(session.run.cursor, query, format, beside)
+                count = write_rows(session.run.cursor, query, format, beside, session.job)
             notices.append(f"wrote {counted(count, 'row')} to {output.path}")
     for notice in notices:
         session.job.notice(notice)
@@ -221,4 +221,4 @@ def export(
     format = format_of(path)
     require_writable(project, path)
     with running(project, job, reference, stream, params, engine) as (cursor, query), replacing(path) as beside:
-        return write_rows(cursor, query, format, beside)
+        return write_rows(cursor, query, format, beside, job)

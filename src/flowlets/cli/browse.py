@@ -50,6 +50,7 @@ def show(name: str, expand: bool) -> None:
 @output_options
 def history(name: str, format: str | None, out: Path | None) -> None:
     """List the versions, newest first, and a pipeline's commits."""
+    from flowlets.project.history import git_refusal
     from flowlets.project.listing import pipeline_history, version_history
     from flowlets.project.lookup import resolve
     from flowlets.project.version_store import require_version_store
@@ -65,6 +66,8 @@ def history(name: str, format: str | None, out: Path | None) -> None:
         "uses": _NUMBER,
     }
     columns |= {"commit": _TEXT} if kind == "pipeline" else {}
+    if kind == "pipeline" and (refusal := git_refusal(project.root)):
+        notice(str(refusal))
     past = (
         pipeline_history(project, found)
         if kind == "pipeline"

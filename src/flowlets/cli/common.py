@@ -119,9 +119,9 @@ def print_rows(rows: RunResult, format: str | None, out: Path | None, job: Job) 
     format = output_format(format, out)
     if out:
         with replacing(out) as beside:
-            write_rows(rows.cursor, rows.query, format, beside)
+            write_rows(rows.cursor, rows.query, format, beside, job)
     else:
-        print_bytes(stream_rows(rows.cursor, rows.query, format), job)
+        print_bytes(stream_rows(rows.cursor, rows.query, format, job), job)
 
 
 def print_records(

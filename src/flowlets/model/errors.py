@@ -106,6 +106,10 @@ class TooLarge(FlowletsError):
     """Input past a stated limit."""
 
 
+class DiskError(FlowletsError):
+    """The system refused to read or write a file, as on a full disk."""
+
+
 class TimedOut(FlowletsError):
     """A query ran past its time limit."""
 

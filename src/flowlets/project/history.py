@@ -7,10 +7,13 @@ import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.disk import explaining, write_files
 from flowlets.model.errors import FlowletsError, Location
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 _FIELDS = "%h%x00%aI%x00%an%x00%s"
 
@@ -93,15 +96,33 @@ def committed_text(root: Path, file: str, commit: str) -> str | None:
     text = (
         git(root, "show", "--end-of-options", f"{commit}:./{file}") if re.fullmatch(r"\w[\w./~^-]*", commit) else None
     )
+    if text is None and (refusal := git_refusal(root)):
+        raise refusal
     return text and text.removeprefix("\ufeff")
+
+
+def git_refusal(root: Path) -> FlowletsError | None:
+    """Finds why git will not open the repository that is there, as when another user owns it."""
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    done = _run_git(root, "rev-parse", "--git-dir")
+    if done and done.returncode == 0:
+        return None
+    reason, *advice = (done.stderr.decode(errors="replace") if done else "git is not installed").split("\n")
+    cause = f"git's history cannot be read: {reason.removeprefix('fatal: ')}"
+    return FlowletsError(cause, " ".join(" ".join(advice).split()) or None)
 
 
 def git(root: Path, *arguments: str) -> str | None:
     """Runs git, and returns its output. None where there is no git, no repository or no answer."""
+    done = _run_git(root, *arguments)
+    return done.stdout.decode(errors="replace") if done and done.returncode == 0 else None
+
+
+def _run_git(root: Path, *arguments: str) -> CompletedProcess[bytes] | None:
     import subprocess
 
     try:
-        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, stdin=subprocess.DEVNULL, check=False)
     except OSError:
         return None
-    return done.stdout.decode(errors="replace") if done.returncode == 0 else None

@@ -6,7 +6,7 @@ import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -92,6 +92,15 @@ def explain(message: str) -> EngineError:
     head, *rest = re.split(r"\n+LINE \d+:", message)[0].splitlines() or [""]
     kind, found, cause = head.partition(" Error: ")
     hint = next((line.strip() for line in rest if line.startswith(("Did you mean", "Candidate bindings"))), None)
+    if nested := re.search(r'\{"exception_type".*\}', cause):  # an error of a background write
+        with suppress(ValueError, KeyError):
+            cause = json.loads(nested[0])["exception_message"]
+    if kind in ("IO", "TransactionContext", "FATAL") and (
+        full := re.search("No space left on device|Disk quota exceeded|File too large", cause)
+    ):
+        file = re.search(r'file "(.+?)"', cause)
+        folder = f" in {Path(file[1]).parent}" if file else ""
+        return EngineError("IO", f"cannot write{folder}: {full[0]}", "free some space, and run it again")
     return EngineError(kind if found else "Engine", cause or head, hint and hint[0].lower() + hint[1:])
 
 

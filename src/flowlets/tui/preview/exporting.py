@@ -61,7 +61,7 @@ def copy_in_view(pane: PreviewPane) -> None:
 
     def copy(cells: list[list[str | None]]) -> None:
         text = io.StringIO()
-        exact = [[name for name, _ in rows.columns], *cells]
+        exact: list[list[str | None]] = [[name for name, _ in rows.columns], *cells]
         safe = [[cell and guarded(cell) for cell in row] for row in exact]
         csv.writer(text, delimiter="\t", lineterminator="\n").writerows(safe)
         pane.ui.copy(text.getvalue())
