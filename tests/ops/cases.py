@@ -170,4 +170,18 @@ SHAPES = [
          """{ op = 'derive', column = 'from', expr = '"SELECT" + "a""b" + user' }""", 'select,"a""b",user,from\n1,2,3,6'),
 ]  # fmt: skip
 
-CASES = [*EXAMPLES, *ARITHMETIC, *CASTS, *ORDER, *JOINS, *TEXT, *SHAPES]
+_BANDS = "band,low,high\nsmall,0,10\nlarge,10,99\nany,0,99"
+SEVERAL = [
+    Case("a union labels its rows", "id\n1", "{ op = 'union', with = 'other', label = 'was' }", "id,note,was\n1,,t\n2,x,other", "id,note\n2,x"),
+    Case("a cross join", "id\n2\n1", "{ op = 'join', with = 'other', how = 'cross', prefix = 'r_' }", "id,r_id\n2,8\n2,7\n1,8\n1,7", "id\n8\n7"),
+    Case("a join on a condition alone", "n\n5\n100", "{ op = 'join', with = 'other', where = 'n >= low AND n < high' }, { op = 'select', columns = ['n', 'band'] }", "n,band\n5,small\n5,any\n100,", _BANDS),
+    Case("a further condition keeps a left row that it fails", "id,n\n1,5\n2,5", "{ op = 'join', with = 'other', on = ['id'], prefix = 'r_', where = 'r_n > n AND id > 0', expect = 'at_most_one' }", "id,n,r_n\n1,5,6\n2,5,", "id,n\n1,4\n1,6\n2,1"),
+    Case("an anti join on a condition", "n\n5\n100", "{ op = 'join', with = 'other', how = 'anti', where = 'n BETWEEN low AND high' }", "n\n100", _BANDS),
+    Case("a full join on a further condition", "id,n\n1,5", "{ op = 'join', with = 'other', how = 'full', on = ['id'], where = 'm > n' }", "id,n,m\n1,5,\n1,,4", "id,m\n1,4"),
+    Case("derive several, each from those before", "a\n1", "{ op = 'derive', columns = { b = 'a + 1', a = 'b * 10', c = 'a + b' } }", "a,b,c\n20,2,22"),
+    Case("a pattern stands for its columns in their order", "q2,id,q1,qx\n2,7,1,0", "{ op = 'select', columns = ['id', { pattern = '^q[0-9]' }] }", "id,q2,q1\n7,2,1"),
+    Case("a pattern leaves out what is listed anyway", "a,b,c\n1,2,3", "{ op = 'select', columns = [{ pattern = '.' }, 'a', { pattern = 'b' }] }", "b,c,a\n2,3,1"),
+    Case("patterns in unpivot and drop", "id,w1,w2,x_tmp\n1,5,6,0", "{ op = 'drop', columns = [{ pattern = '_tmp$' }] }, { op = 'unpivot', columns = [{ pattern = '^w' }], name = 'k', value = 'v' }", "id,k,v\n1,w1,5\n1,w2,6"),
+]  # fmt: skip
+
+CASES = [*EXAMPLES, *SEVERAL, *ARITHMETIC, *CASTS, *ORDER, *JOINS, *TEXT, *SHAPES]

@@ -30,7 +30,7 @@ from flowlets.model.params import NAME_TYPES, Arguments, Param, bind_arguments
 from flowlets.model.placeholders import Substitution, names_in
 from flowlets.model.secrets import STAND_IN
 from flowlets.model.versioned import Flowlet, Fragment
-from flowlets.ops.base import Role
+from flowlets.ops.base import NoMatchingColumn, Role
 from flowlets.ops.registry import traits
 from flowlets.plan.op_tables import op_place, rewrite, substitute
 from flowlets.plan.planner import Plan
@@ -48,6 +48,8 @@ def may_be_the_guess(
         named = {param.name for param in synthetic_input if param.name in error.name or param.type == "string"}
         removed = names_in([earlier.get(traits(earlier).removes_field or "") for earlier in before])
         return bool(named) and named.isdisjoint(removed)
+    if isinstance(error, NoMatchingColumn):
+        return True
     if isinstance(error, WrongType):
         expressions = _expressions(op, arguments)
         _require_known_calls(backend, expressions)

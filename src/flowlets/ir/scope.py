@@ -55,6 +55,7 @@ class Scope:
     label: str = "rows"
     bound: dict[str, str | None] = field(default_factory=dict)
     rejects: list[Relation] = field(default_factory=list)
+    input_name: str = "input"  # of the stream that the step reads
 
     def at(self, *keys: Key, label: str | None = None) -> Scope:
         return replace(self, place=self.place.at(*keys, label=label))

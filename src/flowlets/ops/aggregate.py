@@ -15,7 +15,7 @@ from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.tables import Column
-from flowlets.ops.base import Example, Names, Op, Role, about, columns_at
+from flowlets.ops.base import Columns, Example, Op, Role, about, columns_at
 
 
 class Aggregate(Op):
@@ -32,7 +32,7 @@ class Aggregate(Op):
         "shop,orders,total\nnorth,1,7\nsouth,2,6",
     )
 
-    group_by: Names = about(Role.COLUMN, "The keys; without any, all rows are one group.", [])
+    group_by: Columns = about(Role.COLUMN, "The keys; without any, all rows are one group.", [])
     measures: dict[str, str] = about(Role.EXPRESSION, "Each new column, and its aggregate.", keys=Role.NEW_NAME)
 
     def build(self, rows: Relation, scope: Scope) -> Relation:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, StrictInt
+from pydantic import BeforeValidator, Field, PlainValidator, StrictInt, field_validator, model_validator
 from pydantic_core import PydanticUndefined
 
 from flowlets.ir import trees
@@ -14,8 +16,9 @@ from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
 from flowlets.model import values
 from flowlets.model.base import Invalid, Model, Table
+from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Key, Location, error_context
-from flowlets.model.tables import Column
+from flowlets.model.tables import HIDDEN, Column
 
 
 class Role(StrEnum):
@@ -60,6 +63,9 @@ class Op(Model):
     removes_field: ClassVar[str | None] = None  # lists the columns that are gone after it
     picks_rows: ClassVar[bool] = False  # whether a row stays depends on the other rows
     sorts: ClassVar[bool] = False
+    one_of: ClassVar[
+        tuple[tuple[str, ...], ...]
+    ] = ()  # ways to write it, each with its keys; the first is the usual one
 
     op: str
     note: str = about(Role.TEXT, "Why this op is here.", "")
@@ -67,7 +73,21 @@ class Op(Model):
     def build(self, rows: Relation, scope: Scope) -> Relation:
         raise NotImplementedError
 
+    @model_validator(mode="after")
+    def _written_one_way(self) -> Self:
+        keys = self.keys_in_use(dict.fromkeys(self.model_fields_set))
+        if missing := [key for key in keys if not self.given(key)]:
+            raise Invalid(f"the key {missing[0]!r} is missing")
+        if extra := [key for way in self.one_of for key in way if key not in keys and self.given(key)]:
+            raise Invalid(f"{extra[0]} does not go with {keys[0]}", "remove one of them", Location(keys=(extra[0],)))
+        return self
+
     # These traits take the op as it is written, so they also answer for one that holds placeholders.
+
+    @classmethod
+    def keys_in_use(cls, table: Table) -> tuple[str, ...]:
+        """The keys of the way in which it is written, if there are several."""
+        return next((way for way in cls.one_of if way[0] in table), cls.one_of[0] if cls.one_of else ())
 
     @classmethod
     def groups_by(cls, table: Table) -> list[str] | None:
@@ -77,7 +97,7 @@ class Op(Model):
     @classmethod
     def reads_every_column(cls, table: Table) -> bool:
         """Whether columns that it does not name can change what it does."""
-        return False
+        return has_pattern(table)
 
     @classmethod
     def is_open_ended(cls, table: Table) -> bool:
@@ -118,7 +138,45 @@ def listed(raw: object) -> object:
 def names_at(table: Table, key: str) -> list[str]:
     """The names in a field of an op as it is written, which may be one name or a list."""
     names = table.get(key, [])
-    return [names] if isinstance(names, str) else list(names)
+    return [name for name in ([names] if isinstance(names, str) else names) if isinstance(name, str)]
+
+
+def is_pattern(raw: object) -> bool:
+    """Whether an item of a list of columns, as it is written, is a pattern."""
+    return isinstance(raw, dict) and raw.keys() == {"pattern"}
+
+
+def has_pattern(table: Table) -> bool:
+    """Whether an op picks columns by a pattern."""
+    return any(is_pattern(item) for raw in table.values() if isinstance(raw, list) for item in raw)
+
+
+class NoMatchingColumn(FlowletsError):
+    """A pattern matches none of the columns."""
+
+
+class ColumnPattern(Model):
+    pattern: str = Field(description="A regular expression. It stands for each column that has a match in its name.")
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise Invalid(f"{pattern!r} is not a regular expression: {error}") from None
+        return pattern
+
+
+def _name_or_pattern(raw: object) -> str | ColumnPattern:
+    if isinstance(raw, dict):
+        try:
+            return ColumnPattern.parse(raw)
+        except FlowletsError as error:
+            raise Invalid(error.cause, error.fix) from None
+    if not isinstance(name := _text(raw), str):
+        raise Invalid('a column is a name, or { pattern = "…" }')
+    return name
 
 
 class Order(Model):
@@ -130,6 +188,10 @@ class Order(Model):
 Value = Annotated[Any, PlainValidator(_value)]
 Text = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+Columns = Annotated[
+    list[Annotated[Any, PlainValidator(_name_or_pattern, json_schema_input_type=str | ColumnPattern)]],
+    BeforeValidator(listed, json_schema_input_type=list[str | ColumnPattern] | str),
+]
 Count = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 Ordering = Annotated[
     list[Annotated[Order, BeforeValidator(lambda raw: {"column": raw} if isinstance(raw, str) else raw)]],
@@ -142,11 +204,24 @@ def column_at(rows: Relation, name: str, *keys: Key) -> Column:
         return rows.column(name)
 
 
-def columns_at(rows: Relation, names: Sequence[str], key: str) -> list[Column]:
-    found = [column_at(rows, name, key, index) for index, name in enumerate(names)]
-    if len(set(found)) < len(found):
-        twice = next(column for column in found if found.count(column) > 1)
-        raise FlowletsError(f"the column {twice.name!r} is listed twice", place=Location(keys=(key,)))
+def columns_at(rows: Relation, names: Sequence[str | ColumnPattern], key: str) -> list[Column]:
+    """Find the listed columns. A pattern gives its matches in their order, apart from those that are listed anyway."""
+    named = {index: column_at(rows, name, key, index) for index, name in enumerate(names) if isinstance(name, str)}
+    if twice := [column for column, count in Counter(named.values()).items() if count > 1]:
+        raise FlowletsError(f"the column {twice[0].name!r} is listed twice", place=Location(keys=(key,)))
+    taken, found = set(named.values()), []
+    for index, name in enumerate(names):
+        if isinstance(name, str):
+            found.append(named[index])
+            continue
+        visible = [column for column in rows.columns if not column.name.startswith(HIDDEN)]
+        if not (matches := [column for column in visible if re.search(name.pattern, column.name)]):
+            fix = (
+                f"the columns are {shown(', '.join(column.name for column in visible), 200)}; (?i) ignores letter case"
+            )
+            raise NoMatchingColumn(f"no column matches {name.pattern!r}", fix, Location(keys=(key, index)))
+        found += [column for column in matches if column not in taken]
+        taken.update(matches)
     return found
 
 

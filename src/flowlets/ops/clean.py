@@ -15,7 +15,18 @@ from flowlets.ir.types import adapted, equals, typed_value
 from flowlets.model.tables import Column
 from flowlets.model.types import INSTANT, common_type, decimal_scale, is_temporal
 from flowlets.model.values import type_of
-from flowlets.ops.base import Example, Names, Op, Role, Text, Value, about, column_at, columns_at, listed
+from flowlets.ops.base import (
+    Columns,
+    Example,
+    Op,
+    Role,
+    Text,
+    Value,
+    about,
+    column_at,
+    columns_at,
+    listed,
+)
 
 Action = Literal["trim", "collapse_spaces", "upper", "lower", "title", "strip_accents"]
 
@@ -44,7 +55,7 @@ class TextOp(Op):
         "city\nSao Paulo",
     )
 
-    columns: Names = about(Role.COLUMN, "The columns to tidy.", min_length=1)
+    columns: Columns = about(Role.COLUMN, "The columns to tidy.", min_length=1)
     actions: Annotated[list[Action], BeforeValidator(listed)] = about(
         Role.SETTING, "What to do, in order.", min_length=1, max_length=20
     )
@@ -124,7 +135,7 @@ class Hash(Op):
         "shop,id,key\nnorth,1,ab29bef891b5236e7055efd0cd0baa77",
     )
 
-    columns: Names = about(Role.COLUMN, "The columns that make the key, in order.", min_length=1)
+    columns: Columns = about(Role.COLUMN, "The columns that make the key, in order.", min_length=1)
     into: Text = about(Role.NEW_NAME, "The new column.")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from flowlets.ir import trees
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, distinct_names
-from flowlets.model.errors import FlowletsError
-from flowlets.ops.base import Example, Names, Op, Role, Text, about, columns_at
+from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.ops.base import Columns, Example, Op, Role, Text, about, columns_at
 
 
 class Select(Op):
@@ -17,7 +17,7 @@ class Select(Op):
     menu_rank = 3
     example = Example('columns = ["total", "id"]', "id,shop,total\n1,north,5", "total,id\n5,1")
 
-    columns: Names = about(Role.COLUMN, "The columns to keep.", min_length=1)
+    columns: Columns = about(Role.COLUMN, "The columns to keep.", min_length=1)
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         return scope.select(rows, trees.columns(columns_at(rows, self.columns, "columns")))
@@ -32,7 +32,7 @@ class Drop(Op):
     removes_field = "columns"
     example = Example('columns = ["shop"]', "id,shop,total\n1,north,5", "id,total\n1,5")
 
-    columns: Names = about(Role.COLUMN, "The columns to remove.")
+    columns: Columns = about(Role.COLUMN, "The columns to remove.")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         dropped = set(columns_at(rows, self.columns, "columns"))
@@ -60,18 +60,32 @@ class Rename(Op):
 
 
 class Derive(Op):
-    """Compute a column. One of that name is replaced in place; a new one goes last."""
+    """Compute a column, or several. One of that name is replaced in place; a new one goes last."""
 
     kind = "derive"
-    gist = ("{column} = {expr}",)
+    gist = ("{column} = {expr}", "{columns}")
     synonyms = "add calculate formula"
     menu_rank = 2
+    one_of = (("column", "expr"), ("columns",))
     example = Example(
         'column = "net", expr = "total - tax"', "total,tax\n12.50,2.00", "total,tax,net\n12.50,2.00,10.50"
     )
 
-    column: Text = about(Role.NEW_NAME, "The column to add or replace.")
-    expr: str = about(Role.EXPRESSION, "Its value.")
+    column: Text = about(Role.NEW_NAME, "The column to add or replace.", "")
+    expr: str = about(Role.EXPRESSION, "Its value.", "")
+    columns: dict[str, str] = about(
+        Role.EXPRESSION,
+        "In place of column and expr: each column and its value, which sees those before it.",
+        {},
+        keys=Role.NEW_NAME,
+        min_length=1,
+    )
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        return scope.set_columns(rows, {self.column: scope.expression(self.expr, rows, "expr")})
+        if not self.columns:
+            return scope.set_columns(rows, {self.column: scope.expression(self.expr, rows, "expr")})
+        for name, text in self.columns.items():
+            value = scope.expression(text, rows, "columns", name)
+            with error_context(Location(keys=("columns", name))):
+                rows = scope.set_columns(rows, {name: value})
+        return rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
@@ -10,6 +11,7 @@ from sqlglot import exp
 
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
+from flowlets.ir.expressions import is_loop_variable
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
 from flowlets.model.base import Invalid
@@ -20,12 +22,13 @@ from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
 from flowlets.ops.rows import cells, first_per_key
 
-How = Literal["left", "inner", "right", "full", "semi", "anti", "asof"]
+How = Literal["left", "inner", "right", "full", "semi", "anti", "asof", "cross"]
 
 _MATCHES, _PRESENT = f"{HIDDEN}matches", f"{HIDDEN}present"
 _CLAUSES: dict[str, dict[str, str]] = {
     "left": {"side": "LEFT"},
     "inner": {"kind": "INNER"},
+    "cross": {"kind": "INNER"},
     "right": {"side": "RIGHT"},
     "full": {"side": "FULL"},
     "semi": {"kind": "SEMI"},
@@ -50,7 +53,7 @@ class Join(Op):
     """Add the columns of another stream, matched by key. NULL keys match nothing."""
 
     kind = "join"
-    gist = ("{how}", "{with} on {on}", "expect {expect}")
+    gist = ("{how}", "{with}", "on {on}", "where {where}", "expect {expect}")
     synonyms = "lookup merge"
     menu_rank = 7
     example = Example(
@@ -62,28 +65,63 @@ class Join(Op):
 
     with_: str = about(Role.STREAM, "The stream on the right.", alias="with")
     on: Names | dict[str, Text] = about(
-        Role.OTHER_COLUMN, "The keys: a list of names, or each left name and its right one.", keys=Role.COLUMN
+        Role.OTHER_COLUMN, "The keys: a list of names, or each left name and its right one.", [], keys=Role.COLUMN
     )
     how: How = about(
-        Role.SETTING, "Which rows stay. asof takes the latest right row at or before the last key.", "left"
+        Role.SETTING,
+        "Which rows stay. asof takes the latest right row at or before the last key; cross takes every pair.",
+        "left",
     )
     prefix: Text = about(Role.TEXT, "Put before the name of each right column.", "")
     expect: Literal["one", "at_most_one"] | None = about(
         Role.SETTING, "Fail on any other number of matches for a row.", None
     )
+    where: str = about(Role.EXPRESSION, "A further condition for a match. Right columns have their prefix.", "")
 
     @model_validator(mode="after")
-    def _has_keys(self) -> Self:
-        if not self.on:
-            raise Invalid("on cannot be empty", place=Location(keys=("on",)))
+    def _has_condition(self) -> Self:
+        if self.how == "cross" and self.on:
+            raise Invalid("a cross join has no keys", 'remove on, or use how = "inner"', Location(keys=("on",)))
+        if self.how == "asof" and self.where:
+            raise Invalid("an asof join takes no where", "filter the right stream first", Location(keys=("where",)))
+        if not (self.on or self.where or self.how == "cross"):
+            fix = 'list the keys, give a condition in where, or use how = "cross"'
+            raise Invalid(
+                "on cannot be empty" if self.given("on") else "the key 'on' is missing", fix, Location(keys=("on",))
+            )
         return self
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         with error_context(Location(keys=("with",))):
             other = scope.stream(self.with_)
         keys = self._keys(rows, other, scope)
-        joined = self._joined(rows, other, keys, scope)
-        return self._expecting(joined, rows, other, keys, scope) if self.expect else joined
+        condition = self._condition(rows, other, keys, scope) if self.where else None
+        joined = self._joined(rows, other, keys, condition, scope)
+        return self._expecting(joined, rows, other, keys, condition, scope) if self.expect else joined
+
+    def _condition(self, rows: Relation, other: Relation, keys: Sequence[_Key], scope: Scope) -> Tree:
+        """Read `where`, which names the columns as the result would, and give each its side."""
+        right = {(self.prefix + column.name).lower(): column for column in other.columns}
+        paired = {key.left.name.lower() for key in keys if key.right == right.get(key.left.name.lower())}
+        visible = [
+            Column(self.prefix + column.name, column.type) for name, column in right.items() if not rows.find(name)
+        ]
+        condition = exp.Paren(
+            this=scope.expression(self.where, replace(rows, columns=(*rows.columns, *visible)), "where")
+        )
+        for node in list(condition.find_all(exp.Column)):
+            if is_loop_variable(node):
+                continue
+            left, name = rows.find(node.name), node.name.lower()
+            if left and name in right and name not in paired:
+                cause = f"both sides have a column {left.name!r}"
+                raise FlowletsError(cause, f"set a prefix for the columns of {self.with_!r}", Location(keys=("where",)))
+            node.replace(trees.column(left.name, "l") if left else trees.column(right[name].name, "r"))
+        return (
+            trees.cast(condition, "BOOLEAN")
+            if not isinstance(condition.this, exp.Predicate | exp.Connector)
+            else condition
+        )
 
     def _keys(self, rows: Relation, other: Relation, scope: Scope) -> list[_Key]:
         pairs = list(self.on.items()) if isinstance(self.on, dict) else [(name, name) for name in self.on]
@@ -105,10 +143,12 @@ class Join(Op):
             keys.append(_Key(left, right, shared))
         return keys
 
-    def _joined(self, rows: Relation, other: Relation, keys: Sequence[_Key], scope: Scope) -> Relation:
+    def _joined(
+        self, rows: Relation, other: Relation, keys: Sequence[_Key], condition: Tree | None, scope: Scope
+    ) -> Relation:
         projections, order, left = trees.columns(rows.columns, "l"), rows.sorts("l"), rows
         if self.how in ("semi", "anti"):
-            return _join(rows, other, keys, self.how, projections, order, scope)
+            return _join(rows, other, keys, self.how, projections, order, scope, condition)
         right_keys = list(dict.fromkeys(key.right for key in keys))
         if self.how in ("right", "full"):
             projections |= {key.left.name: trees.call("coalesce", *key.sides()) for key in keys}
@@ -124,22 +164,37 @@ class Join(Op):
             if column not in right_keys
         ]
         fix = f"set a prefix for the columns of {self.with_!r}, or rename or drop one first"
-        return _join(left, other, keys, self.how, distinct_names([*projections.items(), *added], fix), order, scope)
+        return _join(
+            left, other, keys, self.how, distinct_names([*projections.items(), *added], fix), order, scope, condition
+        )
 
     def _expecting(
-        self, joined: Relation, rows: Relation, other: Relation, keys: Sequence[_Key], scope: Scope
+        self,
+        joined: Relation,
+        rows: Relation,
+        other: Relation,
+        keys: Sequence[_Key],
+        condition: Tree | None,
+        scope: Scope,
     ) -> Relation:
-        right_keys = list(dict.fromkeys(key.right for key in keys))
-        counts = grouped(other, right_keys, {_MATCHES: trees.call("count", exp.Star())}, scope)
-        matches = trees.sql("coalesce($n, 0)", n=trees.column(_MATCHES, "r"))
-        projections = trees.columns((key.left for key in keys), "l") | {_MATCHES: matches}
-        counted = _join(
-            rows, counts, keys, "asof" if self.how == "asof" else "left", projections, rows.sorts("l"), scope
-        )
+        shown_columns = [key.left for key in keys] or rows.columns[:3]
+        if condition or not keys:  # each row has matches of its own
+            present = scope.add_columns(other, [(_PRESENT, trees.number(1))])
+            places = {f"{HIDDEN}place{at}": sort.by for at, sort in enumerate(rows.sorts("l"))}
+            projections = places | trees.columns(shown_columns, "l") | {_PRESENT: trees.column(_PRESENT, "r")}
+            pairs = _join(rows, present, keys, "left", projections, rows.sorts("l"), scope, condition)
+            counted = grouped(pairs, pairs.columns[:-1], {_MATCHES: trees.call("count", trees.column(_PRESENT))}, scope)
+        else:
+            right_keys = list(dict.fromkeys(key.right for key in keys))
+            counts = grouped(other, right_keys, {_MATCHES: trees.call("count", exp.Star())}, scope)
+            matches = trees.sql("coalesce($n, 0)", n=trees.column(_MATCHES, "r"))
+            projections = trees.columns(shown_columns, "l") | {_MATCHES: matches}
+            how: How = "asof" if self.how == "asof" else "left"
+            counted = _join(rows, counts, keys, how, projections, rows.sorts("l"), scope)
         wrong = trees.sql("$n <> 1" if self.expect == "one" else "$n > 1", n=trees.column(_MATCHES))
 
         def explain(row: Mapping[str, str | None]) -> FlowletsError:
-            key = cells({name: value for name, value in row.items() if name != _MATCHES})
+            key = cells({name: value for name, value in row.items() if not name.startswith(HIDDEN)})
             found = "no match" if row[_MATCHES] == "0" else f"{row[_MATCHES]} matches"
             fix = (
                 f"add the missing row to {self.with_!r}"
@@ -159,11 +214,16 @@ def _join(
     projections: Mapping[str, Tree],
     order: Sequence[SortKey],
     scope: Scope,
+    condition: Tree | None = None,
 ) -> Relation:
     conditions = [
         (exp.GTE if how == "asof" and key is keys[-1] else exp.EQ)(this=key.sides()[0], expression=key.sides()[1])
         for key in keys
     ]
-    join = exp.Join(this=trees.table(right.name, "r"), on=trees.all_of(conditions), **_CLAUSES[how])
+    join = exp.Join(
+        this=trees.table(right.name, "r"),
+        on=trees.all_of([*conditions, *([condition.copy()] if condition else [])]),
+        **_CLAUSES[how],
+    )
     query = scope.query(projections, order, from_=exp.From(this=trees.table(left.name, "l")), joins=[join])
     return scope.relation(query, [left, right], order, in_order=False, row_wise=how not in ("right", "full"))

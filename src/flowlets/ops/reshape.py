@@ -21,7 +21,7 @@ from flowlets.model.tables import HIDDEN, Column
 from flowlets.model.types import NULL_TYPE, common_type, is_list, is_struct, struct_fields
 from flowlets.model.values import Scalar, as_text
 from flowlets.ops.aggregate import following_input, grouped
-from flowlets.ops.base import Example, Names, Op, Role, Text, Value, about, column_at, columns_at
+from flowlets.ops.base import Columns, Example, Op, Role, Text, Value, about, column_at, columns_at, has_pattern
 
 _CELL = f"{HIDDEN}cell"
 
@@ -40,7 +40,7 @@ class Pivot(Op):
 
     column: Text = about(Role.COLUMN, "The column whose values become columns.")
     value: str = about(Role.EXPRESSION, "The aggregate in each cell.")
-    group_by: Names = about(Role.COLUMN, "The keys of the rows.")
+    group_by: Columns = about(Role.COLUMN, "The keys of the rows.")
     values: list[Value] = about(Role.VALUE, "The values to keep, in order; by default all, ascending.", [])
 
     @classmethod
@@ -90,8 +90,8 @@ class Unpivot(Op):
     synonyms = "melt"
     example = Example('keep = ["id"], name = "month", value = "n"', "id,jan,feb\n1,5,", "id,month,n\n1,jan,5\n1,feb,")
 
-    columns: Names | None = about(Role.COLUMN, "The columns to turn into rows. Give these or keep.", None)
-    keep: Names | None = about(Role.COLUMN, "The columns that stay; all others turn into rows.", None)
+    columns: Columns | None = about(Role.COLUMN, "The columns to turn into rows. Give these or keep.", None)
+    keep: Columns | None = about(Role.COLUMN, "The columns that stay; all others turn into rows.", None)
     name: Text = about(Role.NEW_NAME, "The new column for the names.")
     value: Text = about(Role.NEW_NAME, "The new column for the values.")
     drop_nulls: StrictBool = about(Role.SETTING, "Leave out the cells that are NULL.", False)
@@ -104,7 +104,7 @@ class Unpivot(Op):
 
     @classmethod
     def reads_every_column(cls, table: Table) -> bool:
-        return "keep" in table
+        return "keep" in table or has_pattern(table)
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         kept = columns_at(rows, self.keep or [], "keep")

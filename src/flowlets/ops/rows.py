@@ -20,7 +20,20 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.secrets import redact
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.ops.base import Count, Example, Names, Op, Ordering, Role, Text, about, columns_at, names_at, sorts_at
+from flowlets.ops.base import (
+    Columns,
+    Count,
+    Example,
+    Op,
+    Ordering,
+    Role,
+    Text,
+    about,
+    columns_at,
+    has_pattern,
+    names_at,
+    sorts_at,
+)
 
 _HOLDS = f"{HIDDEN}holds"
 _CELLS_SHOWN = 8
@@ -48,7 +61,7 @@ class Assert(Op):
     example = Example('that = "qty > 0", on_error = "reject"', "id,qty\n1,4\n2,-1", "id,qty\n1,4")
 
     that: str = about(Role.EXPRESSION, "What must be true of each row.", "")
-    unique: Names = about(Role.COLUMN, "Or a key that no two rows share. One with a NULL is not compared.", [])
+    unique: Columns = about(Role.COLUMN, "Or a key that no two rows share. One with a NULL is not compared.", [])
     message: Text = about(Role.TEXT, "What to say where it is not.", "")
     on_error: Literal["fail", "reject", "warn"] = about(
         Role.SETTING, "Stop the run, set such rows aside, or keep and count them.", "fail"
@@ -111,13 +124,13 @@ class Dedupe(Op):
         "id,rev\n2,1\n1,2",
     )
 
-    columns: Names = about(Role.COLUMN, "The key; by default the whole row.", [])
+    columns: Columns = about(Role.COLUMN, "The key; by default the whole row.", [])
     order_by: Ordering = about(Role.ORDERING, "Which row of a key comes first.", [])
     ties: Literal["first", "last"] = about(Role.SETTING, "Of rows that tie, keep the earlier or the later.", "first")
 
     @classmethod
     def reads_every_column(cls, table: Table) -> bool:
-        return not table.get("columns")
+        return not table.get("columns") or has_pattern(table)
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         key = columns_at(rows, self.columns, "columns") or rows.columns

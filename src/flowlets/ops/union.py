@@ -10,23 +10,34 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
-from flowlets.model.errors import Location, error_context
+from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.types import united_columns
-from flowlets.ops.base import Example, Names, Op, Role, about
+from flowlets.ops.base import Example, Names, Op, Role, Text, about
 
 
 class Union(Op):
     """Append other streams, by column name. Missing columns are NULL, and numbers mixed with text become text."""
 
     kind = "union"
-    gist = ("{with}",)
+    gist = ("{with}", "labelled in {label}")
     example = Example('with = "other"', "id,v\n1,5", "id,v,note\n1,5,\n2,7,late", other="v,id,note\n7,2,late")
 
     with_: Names = about(Role.STREAM, "The stream or streams to append.", alias="with", min_length=1)
+    label: Text = about(Role.NEW_NAME, "A new column for the name of the stream that each row came from.", "")
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
         with error_context(Location(keys=("with",))):
-            return unite([rows, *map(scope.stream, self.with_)], scope)
+            parts = [rows, *map(scope.stream, self.with_)]
+        if not self.label:
+            return unite(parts, scope)
+        if any(part.find(self.label) for part in parts):
+            cause = f"the rows have a column {self.label!r} already"
+            raise FlowletsError(cause, "choose another label", Location(keys=("label",)))
+        names = (trees.cast(scope.value(name), "VARCHAR") for name in (scope.input_name, *self.with_))
+        united = unite(
+            [scope.add_columns(part, [(self.label, name)]) for part, name in zip(parts, names, strict=True)], scope
+        )
+        return scope.select(united, trees.columns(sorted(united.columns, key=lambda column: column.name == self.label)))
 
 
 def unite(parts: Sequence[Relation], scope: Scope) -> Relation:

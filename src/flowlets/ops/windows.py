@@ -19,7 +19,19 @@ from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 from flowlets.model.types import common_type
 from flowlets.ops.aggregate import unfold_json_aggregates
-from flowlets.ops.base import Example, Names, Op, Ordering, Role, Text, Value, about, columns_at, names_at, sorts_at
+from flowlets.ops.base import (
+    Columns,
+    Example,
+    Op,
+    Ordering,
+    Role,
+    Text,
+    Value,
+    about,
+    columns_at,
+    names_at,
+    sorts_at,
+)
 
 _Bound = Annotated[
     StrictInt | None,
@@ -46,7 +58,7 @@ class Window(Op):
 
     column: Text = about(Role.NEW_NAME, "The column to add or replace.")
     expr: str = about(Role.EXPRESSION, "Such as lag(x), rank() or x / sum(x).")
-    partition_by: Names = about(Role.COLUMN, "The groups that are looked at apart.", [])
+    partition_by: Columns = about(Role.COLUMN, "The groups that are looked at apart.", [])
     order_by: Ordering = about(Role.ORDERING, "The order within a group; by default the input's.", [])
     frame: _Frame | None = about(
         Role.VALUE, 'The first and last row, counted from this one: [-2, 0], or "unbounded".', None
@@ -101,12 +113,12 @@ class Fill(Op):
         'columns = ["shop"], direction = "down"', "shop,v\nnorth,1\n,2\nsouth,3", "shop,v\nnorth,1\nnorth,2\nsouth,3"
     )
 
-    columns: Names = about(Role.COLUMN, "The columns to fill.", min_length=1)
+    columns: Columns = about(Role.COLUMN, "The columns to fill.", min_length=1)
     value: Value = about(Role.VALUE, "What NULLs become. Give this or a direction.", None)
     direction: Literal["down", "up"] | None = about(
         Role.SETTING, "Carry the last value down, or the next one up.", None
     )
-    partition_by: Names = about(Role.COLUMN, "Groups that a value is not carried out of.", [])
+    partition_by: Columns = about(Role.COLUMN, "Groups that a value is not carried out of.", [])
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -12,7 +12,7 @@ from flowlets.model.digest import digest
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.placeholders import SQL_PARTS, Substitution, names_in
 from flowlets.model.values import NULL_TABLE, as_text
-from flowlets.ops.base import Op, Role
+from flowlets.ops.base import Op, Role, is_pattern
 from flowlets.ops.registry import OPS, op_class, traits
 
 _ORDER_DEFAULTS = {"direction": "asc", "nulls": "last"}
@@ -109,6 +109,8 @@ def _rewrite(raw: Any, role: Role, keys: Role | None, change: Callable[[str, Rol
         ]
     if not isinstance(raw, dict) or raw == NULL_TABLE:
         return raw
+    if role is Role.COLUMN and not keys and is_pattern(raw):
+        return {"pattern": _rewrite(raw["pattern"], Role.TEXT, None, change)}
     if role is Role.ORDERING:
         term = {
             key: _rewrite(item, Role.COLUMN if key == "column" else Role.SETTING, None, change)
@@ -143,6 +145,8 @@ def _brief(raw: Any) -> str:
         return ", ".join(map(_brief, raw))
     if raw == NULL_TABLE:
         return "NULL"
+    if is_pattern(raw):
+        return f"/{raw['pattern']}/"
     if isinstance(raw, dict) and "column" in raw and set(raw) <= {"column", *_ORDER_DEFAULTS}:
         return f"{raw['column']}{' ↓' if raw.get('direction') == 'desc' else ''}"
     if isinstance(raw, dict):

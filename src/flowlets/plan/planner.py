@@ -282,6 +282,7 @@ class Plan:
             built.outputs = [Output(path, inputs[""], scope.place.at("write"), step.name)]
             built.result = steps.build_event(step.name, built.stages, path, scope)
         else:
+            scope = replace(scope, input_name=Substitution(self.arguments, str).text(node.inputs[""]))
             for rows in steps.build_ops(step.ops or [], inputs[""], self.arguments, scope):
                 built.stages.append(rows)
             built.streams[step.name] = built.stages[-1]

@@ -37,7 +37,10 @@ class OpFields:
         self._op, self._context, self._columns = op, context, columns
         self._params, self._eager = context.draft.params, not context.synthetic_input
         self._infos = {info.alias or name: info for name, info in kind.model_fields.items()}
-        self._roles = dict(sorted(kind.roles().items(), key=lambda item: item[0] == "note"))
+        self._required = {key for key, info in self._infos.items() if info.is_required()} | set(kind.keys_in_use(op))
+        unused = {key for way in kind.one_of for key in way} - self._required
+        roles = [(key, roles) for key, roles in kind.roles().items() if key not in unused]
+        self._roles = dict(sorted(roles, key=lambda item: item[0] == "note"))
         self.fields = [self._field(key, self._infos[key], *roles) for key, roles in self._roles.items()]
         self._first = {field.key: _texts(field) for field in self.fields}
 
@@ -49,7 +52,7 @@ class OpFields:
             if key in op and _texts(field) == self._first[key] and (op[key] or not field.required):
                 continue
             value = value_of(key)
-            if info.is_required():
+            if key in self._required:
                 op[key] = value if value is not None else [] if _holds(info.annotation, list) else ""
             elif value is None or value == info.default:
                 op.pop(key, None)
@@ -66,7 +69,7 @@ class OpFields:
             hasattr(constraint, "min_length") for constraint in info.metadata
         )
         may_be_empty = (many or role is Role.TEXT) and not keys and not has_least
-        required = info.is_required() and not may_be_empty
+        required = key in self._required and not may_be_empty
         help += _VALUE_HELP * (role is Role.VALUE and bool(keys or not many))
         help += _STREAM_HELP * (role is Role.STREAM)
         if keys and not many:
@@ -132,6 +135,10 @@ class OpFields:
             return spelling.spell_list(raw, spelling.spell_value), spelling.read_values, self._free_text(role)
         if role is Role.NEW_NAME:
             complete = self._free_text(role)
+        if role is Role.COLUMN:
+            return spelling.spell_list(raw, spelling.spell_column), spelling.read_columns, complete
+        if role is Role.TYPE:
+            return spelling.spell_keys(raw), spelling.read_keys, completion.listing(columns, eager=self._eager)
         return spelling.spell_keys(raw), spelling.read_names, complete
 
     def _pairs(self, key: str, help: str, role: Role, keys: Role, required: bool) -> Pairs:

@@ -9,11 +9,12 @@ from typing import Any
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
+from flowlets.ops.base import is_pattern
 from flowlets.tui.kit.fields import Incomplete
 
 _QUOTED = r""""(?:[^"]|"")*"|'(?:[^']|'')*'"""
 # A quote counts only at the start of an item or after =, so that O'Brien needs none.
-_ITEM = re.compile(rf"""\s*((?:{_QUOTED}|["'].*)?(?:=\s*(?:{_QUOTED})|[^,])*)(?:,|$)""", re.DOTALL)
+_ITEM = re.compile(rf"""\s*((?:{_QUOTED}|/.+?/(?=\s*(?:,|$))|["'].*)?(?:=\s*(?:{_QUOTED})|[^,])*)(?:,|$)""", re.DOTALL)
 _ORDER = re.compile(
     r"(.*?)(?:\s+(asc|desc|\$\{\w+\}))?(?:\s+nulls\s+(first|last|\$\{\w+\}))?", re.IGNORECASE | re.DOTALL
 )
@@ -50,6 +51,18 @@ def spell_list(raw: Any, spell: Callable[[Any], str]) -> str:
 
 def read_names(text: str) -> list[str]:
     return [read_name(item) for item in items(text)]
+
+
+def spell_column(raw: Any) -> str:
+    """Write a name, or a pattern between slashes."""
+    if is_pattern(raw):
+        return f"/{raw['pattern']}/"
+    return quote_name(str(raw)) if str(raw).startswith("/") else spell_name(str(raw))
+
+
+def read_columns(text: str) -> list[Any]:
+    """Read `id, /^q[0-9]/`."""
+    return [{"pattern": item[1:-1]} if re.fullmatch("/.+/", item) else read_name(item) for item in items(text)]
 
 
 def spell_order(term: Any) -> str:
