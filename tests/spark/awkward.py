@@ -70,7 +70,8 @@ EXPRESSIONS = {
     "numbers": """i + b; i - d; d * m; d * d * 1.5; m + 0.001; i * 2; -i; -d; b / i; d / m; f / i; f / g; b // i; d // i; b % i; d % m;
         f % 2; mod(i, 2); i & 6; i | 8; g ** 2; divide(d, m, 2); divide(d, 3, 18); divide(b, i, 0); divide(g, 3, 4); abs(i); abs(d);
         abs(f); sign(d); sign(f); floor(d); ceil(d); ceiling(f); floor(f); floor(i); round(d); round(d, 2); round(d, -1); round(i, -1);
-        round(f); round(f, 2); round(f, i); round(m, 5); trunc(d); trunc(f); sqrt(g); pow(g, i); power(2, 10); ln(g); log(g); log10(g);
+        round(f); round(f, 2); round(f, i); round(m, 5); trunc(d); trunc(f); sqrt(g); sqrt(f); ln(f); log10(i); log2(f);
+        pow(i, f); asin(f); exp(f); pow(g, i); power(2, 10); ln(g); log(g); log10(g);
         log2(g); exp(g); cbrt(d); sin(g); cos(g); tan(g); asin(g); acos(g); atan(f); atan2(g, i); degrees(g); radians(g); pi();
         random() < 1; isnan(f); isinf(f); isfinite(f); greatest(i, d, NULL); least(s, n); greatest(f, 1); coalesce(i, d); ifnull(s, 'x');
         nullif(i, 1); nullif(d, m); nullif(s, ''); nullif(f, 0); if(flag, i, m); CASE i WHEN 1 THEN 'a' END; d = m; d > b; f > 1e300; f = f;

@@ -1,6 +1,7 @@
 """SQL steps over the awkward rows: those that carry over, and those that are refused with the words given."""
 
 CARRIED = [
+    "SELECT id, f % 0 AS a, g % i AS b, mod(g, f) AS c FROM t",
     "SELECT id, s FROM t WHERE i > 0",
     "FROM t LIMIT 3 OFFSET 2",
     "SELECT * EXCLUDE (s, l) REPLACE (i + 1 AS i) RENAME (b AS big) FROM t ORDER BY f DESC NULLS FIRST, id LIMIT 9",

@@ -173,8 +173,10 @@ def _never_zero(node: Tree, value: SparkValue) -> bool:
 
 
 def _float_division(a: str, b: str, sign: str, *, never_zero: bool) -> str:
-    if never_zero or sign != "/":
+    if never_zero or sign == "//":
         return f"({a} {sign[0]} {b})"
+    if sign == "%":
+        return let(a, lambda x: let(b, lambda y: f"if({y} = 0, {x} * double('nan'), {x} % {y})"))
     return let(a, lambda x: let(b, lambda y: f"if({y} = 0, {x} * power({y}, -1), {x} / {y})"))
 
 

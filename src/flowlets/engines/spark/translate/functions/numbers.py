@@ -7,18 +7,25 @@ from flowlets.engines.spark.translate.functions.rules import FunctionCall, rule,
 from flowlets.engines.spark.translate.values import NotPortable, let, raising
 from flowlets.model.types import decimal_scale, is_nested
 
-_POSITIVE = "if({0} <= 0, " + raising("'cannot take the logarithm of zero or less'") + ", {0})"
+_NAN = "double('nan')"
+_POWER_IS_ONE = "{0} = 1 AND {1} IS NOT NULL OR {0} = -1 AND abs({1}) = double('inf')"  # where Java gives NaN
+
+
+def _logarithm(name: str) -> str:
+    """Spark gives NULL where DuckDB gives minus infinity or NaN."""
+    return f"CASE WHEN {{0}} = 0 THEN double('-inf') WHEN {{0}} < 0 THEN {_NAN} ELSE {name}({{0}}) END"
+
 
 templates(
     "numbers",
     {
         "abs(same)": "abs({0})",
         "sign(double)": "if(isnan({0}), 0, signum({0}))",
-        "sqrt(double)": "if({0} < 0, " + raising("'cannot take the square root of a negative number'") + ", sqrt({0}))",
-        "pow power(double double)": "power({0}, {1})",
-        "ln(double)": f"ln({_POSITIVE})",
-        "log log10(double)": f"log10({_POSITIVE})",
-        "log2(double)": f"log2({_POSITIVE})",
+        "sqrt(double)": "sqrt({0})",
+        "pow power(double double)": f"if({_POWER_IS_ONE}, 1, power({{0}}, {{1}}))",
+        "ln(double)": _logarithm("ln"),
+        "log log10(double)": _logarithm("log10"),
+        "log2(double)": _logarithm("log2"),
         "atan2(double double)": "atan2({0}, {1})",
         **{
             f"{name}(double)": f"{name}({{0}})" for name in ("exp", "cbrt", "sin", "cos", "tan", "asin", "acos", "atan")
