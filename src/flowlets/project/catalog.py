@@ -37,9 +37,9 @@ class _Listing(NamedTuple):
 
 class Catalog:
     def __init__(
-        self, root: Path, overlay: Mapping[str, str] | None = None, variables: Mapping[str, object] | None = None
+        self, root: Path, overlay: Mapping[str, str | None] | None = None, variables: Mapping[str, object] | None = None
     ) -> None:
-        """`overlay` holds the text of files as they would be, by their path in the project."""
+        """`overlay` holds the text of files as they would be, by their path in the project. None is no file."""
         self.root, self.overlay, self.vars = root, dict(overlay or {}), dict(variables or {})
         self._listings: dict[FileKind, _Listing] = {}
 
@@ -52,6 +52,7 @@ class Catalog:
         except OSError as error:
             raise FlowletsError(f"cannot read: {error.strerror}", place=Location(folder)) from None
         names |= {file[len(folder) + 1 :].partition("/")[0] for file in self.overlay if file.startswith(f"{folder}/")}
+        names = {name for name in names if self.overlay.get(f"{folder}/{name}", "") is not None}
         return sorted((name for name in names if not name.startswith(".")), key=str.lower)
 
     def files(self, kind: FileKind) -> dict[str, list[str]]:
@@ -83,10 +84,13 @@ class Catalog:
         raise NotFound(f"there is no {kind} {name!r}", suggest(name, self.names(kind)))
 
     def exists(self, file: str) -> bool:
-        return file in self.overlay or os.path.isfile(self.root / file)
+        return self.overlay[file] is not None if file in self.overlay else os.path.isfile(self.root / file)
 
     def open(self, file: str) -> Location:
-        return Location(file, text=self.overlay[file] if file in self.overlay else read_text(self.root / file, file))
+        text = self.overlay[file] if file in self.overlay else read_text(self.root / file, file)
+        if text is None:
+            raise NotFound("there is no such file", place=Location(file))
+        return Location(file, text=text)
 
     def source(self, name: str) -> Loaded[Source]:
         return self.read_source(self._only_file("source", name))
@@ -126,7 +130,8 @@ class Catalog:
         known = self._listings.get(kind)
         if known and all(seen and seen == self._settled(folder) for folder, seen in known.folders.items()):
             return known
-        found, folders, waiting = {file for file in self.overlay if file.startswith(f"{kind}s/")}, {}, [f"{kind}s"]
+        found = {file for file, text in self.overlay.items() if text is not None and file.startswith(f"{kind}s/")}
+        folders, waiting = {}, [f"{kind}s"]
         visited = set()  # a link may lead in a circle
         for folder in waiting:
             if (real := os.path.realpath(self.root / folder)) not in visited:

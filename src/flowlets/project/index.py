@@ -24,6 +24,13 @@ class Index:
         self._folders: dict[str, dict[str, tuple[str, Summary]]] = {}
         self._lock = threading.Lock()
 
+    def over(self, catalog: Catalog) -> Index:
+        """Returns an index of the same project with other files, which starts from what this one knows."""
+        index = Index(catalog, self._cache_folder)
+        with self._lock:
+            index._folders = {folder: dict(known) for folder, known in self._folders.items()}
+        return index
+
     def of_kind(self, kind: FileKind) -> dict[str, Summary]:
         named = list(self._catalog.files(kind).values())
         summaries = self.summaries([files[0] for files in named])
@@ -54,7 +61,8 @@ class Index:
         return f"{VERSION} {self._catalog.vars}" if folder == "sources" else VERSION
 
     def _stamp(self, root: str, file: str) -> str:
-        return "" if file in self._catalog.overlay else stamp_if_any(f"{root}/{file}")
+        overlay = self._catalog.overlay
+        return f"text {hash(overlay[file])}" if file in overlay else stamp_if_any(f"{root}/{file}")
 
     def _known(self, folder: str) -> dict[str, tuple[str, Summary]]:
         if folder not in self._folders:

@@ -68,15 +68,17 @@ def save_texts(
     project: Project,
     texts: Mapping[str, tuple[str | None, str]],
     message: str,
-    beside: Mapping[Path, str] | None = None,
+    beside: Mapping[Path, str | bytes] | None = None,
+    new_files: Mapping[str, str] | None = None,
 ) -> None:
     """Replaces pipelines, and any files `beside` them, all or none.
 
-    Each name has the text that it must still have (None: any), and its new one.
+    Each name has the text that it must still have (None: any), and its new one. `new_files` says where those go
+    that belong in a subfolder.
     """
     author = history.author(project.root)
     with project.lock():
-        files = {name: project.catalog.file_of("pipeline", name) for name in texts}
+        files = {name: (new_files or {}).get(name) or project.catalog.file_of("pipeline", name) for name in texts}
         current = {
             name: project.catalog.open(file).text if project.catalog.exists(file) else ""
             for name, file in files.items()

@@ -119,11 +119,11 @@ class Project:
         with locked(self.writable_store() / "definitions.lock"):
             yield
 
-    def with_files(self, texts: Mapping[str, str]) -> Project:
-        """Returns the project as it would be with these files, by their path in it. For planning only."""
+    def with_files(self, texts: Mapping[str, str | None]) -> Project:
+        """Returns the project as it would be with these files, by their path in it; None is no file. For planning."""
         overlaid = copy(self)
         overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts}, self.catalog.vars)
-        overlaid.index = Index(overlaid.catalog, lambda: self.cache_folder)
+        overlaid.index = self.index.over(overlaid.catalog)
         return overlaid
 
     def _in_environment(self, name: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ _AFTER_A_TABLE = frozenset(
     select semi union using where window""".split()  # noqa: SIM905
 )
 _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table)
-_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_JINJA = re.compile(r"\{% raw %\}(?P<raw>.*?)\{% endraw %\}|\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 
 
 def has_jinja(sql: str) -> bool:
@@ -101,7 +101,7 @@ class Mention(NamedTuple):
 @lru_cache(maxsize=4096)
 def mentions(template: str) -> tuple[Mention, ...]:
     """Find the streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
-    sql = _JINJA.sub(lambda tag: ("(1)" if tag[0].startswith("{{") else "").ljust(len(tag[0])), template)
+    sql = _JINJA.sub(_stand_in, template)
     try:
         tables = [(table, table.this.meta) for table in stream_tables(read_only_query(sql))]
         return tuple(Mention(table.name, at["start"], at["end"] + 1, bool(table.alias)) for table, at in tables if at)
@@ -116,6 +116,13 @@ def mentions(template: str) -> tuple[Mention, ...]:
             for at, part in enumerate(parts)
             if words[at - 1] in ("from", "join") and part.lastgroup in ("word", "name") and words[at] not in own
         )
+
+
+def _stand_in(tag: re.Match[str]) -> str:
+    """Return SQL of the same length as a template's tag."""
+    if tag["raw"] is not None:
+        return (" " * (tag.start("raw") - tag.start()) + tag["raw"]).ljust(len(tag[0]))
+    return ("(1)" if tag[0].startswith("{{") else "").ljust(len(tag[0]))
 
 
 def _refuse_reach(node: Tree) -> None:

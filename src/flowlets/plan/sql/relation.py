@@ -29,6 +29,10 @@ SETTLED = "has no ties"  # in the meta of a call or window whose rows have been 
 _REORDERING = ("group", "distinct", "joins", "qualify", "having", "laterals", "pivots", "sample")
 
 
+class DuplicateColumn(FlowletsError):
+    """A query gives two columns of one name."""
+
+
 def sql_relation(
     text: str, query: Tree, streams: Mapping[str, Relation], scope: Scope, names: Sequence[str] = ()
 ) -> Relation:
@@ -49,7 +53,8 @@ def sql_relation(
     # As a subquery it cannot write, whatever it holds.
     body = f"{f'WITH {views} ' if views else ''}SELECT * FROM (\n{text}\n){renamed}"
     columns = scope.describe(f"SELECT * FROM ({body})", inputs)
-    _refuse_renamed(columns[len(names) :], text, inputs)
+    if not _only_hands_on(query):
+        _refuse_renamed(columns[len(names) :], text, inputs)
     # Rows in no order are put in that of their values, so that every run gives the same.
     sql = f"{numbering(columns, by_value=not ordered)} FROM ({body})"
     named = Counter(table.name.lower() for table in stream_tables(query))
@@ -166,6 +171,14 @@ def _follows_arrival(node: Tree) -> bool:
     return name in functions.ORDER_SENSITIVE or (name in functions.WINDOWS and name not in functions.RANKS)
 
 
+def _only_hands_on(query: Tree) -> bool:
+    """Whether it is SELECT * FROM (…), of whose columns DuckDB itself numbers those that share a name."""
+    is_star = isinstance(query, exp.Select) and query.expressions == [exp.Star()]
+    return (
+        is_star and clauses_of(query) == {"expressions", "from_"} and isinstance(query.args["from_"].this, exp.Subquery)
+    )
+
+
 def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relation]) -> None:
     """Refuse two columns of one name. In a subquery DuckDB calls a second `id` by the name `id_1`."""
     names = {column.name.lower() for column in columns}
@@ -173,7 +186,7 @@ def _refuse_renamed(columns: tuple[Column, ...], text: str, inputs: list[Relatio
         if not (copy := re.fullmatch(r"(.+)_[0-9]+", col.name)) or copy[1].lower() not in names:
             continue
         if col.name.lower() not in text.lower() and not any(rows.find(col.name) for rows in inputs):
-            raise FlowletsError(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")
+            raise DuplicateColumn(f"the query gives two columns named {copy[1]!r}", "give one an alias, or EXCLUDE it")
 
 
 _PLAIN_TABLE = {"this", "alias"}
