@@ -6,10 +6,11 @@ import json
 from typing import NamedTuple
 
 from flowlets.ir.dialect import to_sql
+from flowlets.ir.lineage import unchanged
 from flowlets.ir.relation import OrderKey, Relation, order_clause
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.preview.lineage import carried, derived, identity, same_row
+from flowlets.preview.lineage import derived, identity, same_row
 from flowlets.preview.reader import PreviewReader
 from flowlets.preview.rows import PreviewRows
 from flowlets.preview.subject import PreviewPoint
@@ -41,7 +42,7 @@ class Diff(NamedTuple):
 
 
 def diff_of(reader: PreviewReader, before: Relation, after: Relation) -> Diff:
-    untouched = {old: new for old, new in carried(after, before).items() if before.find(old) and after.find(new)}
+    untouched = {old: new for old, new in unchanged(after, before).items() if before.find(old) and after.find(new)}
     was = {column.name: column.name for column in after.columns if column.name in dict(before.columns)}
     was |= {new: old for old, new in untouched.items() if old not in was or new in was}
     old_types = dict(before.columns)

@@ -4,35 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from sqlglot import exp
-
+from flowlets.ir.lineage import unchanged
 from flowlets.ir.relation import OrderKey, Relation, content_key
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
 
 
-def carried(after: Relation, before: Relation) -> dict[str, str]:
-    """The columns of `before`, hidden ones too, that reach `after` untouched, each with its name there."""
-    names = {column.name: column.name for column in after.all_columns}
-    while after.key != before.key:
-        if not _reads_row_by_row(after):
-            return {}
-        assert after.tree
-        selected, after = after.tree.expressions, after.inputs[0]
-        own = {column.name for column in after.all_columns}
-        earlier: dict[str, str] = {}
-        for projection in selected:
-            cell = projection.unalias()
-            is_own = isinstance(cell, exp.Column) and cell.table in ("", "l") and cell.name in own
-            if is_own and projection.alias_or_name in names:
-                earlier.setdefault(cell.name, names[projection.alias_or_name])
-        names = earlier
-    return names
-
-
 def identity(after: Relation, before: Relation) -> list[tuple[str, str]] | None:
     """The quoted columns that tell a row of `before`, there and in `after`. None if the rows are made anew."""
-    names = carried(after, before)
+    names = unchanged(after, before)
     if not before.order or any(key.name not in names for key in before.order):
         return None
     return [(quote_name(key.name), quote_name(names[key.name])) for key in before.order]
@@ -60,11 +40,3 @@ def derived(
         values=values or {},
         reads_clock=any(relation.reads_clock for relation in inputs),
     )
-
-
-def _reads_row_by_row(rows: Relation) -> bool:
-    tree = rows.tree
-    if not isinstance(tree, exp.Select) or rows.streams is not None or not rows.inputs or tree.args.get("group"):
-        return False
-    source = tree.args.get("from_")
-    return source is not None and isinstance(source.this, exp.Table) and source.this.name == rows.inputs[0].name

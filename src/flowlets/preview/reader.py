@@ -12,13 +12,13 @@ from flowlets.engines.duckdb.engine import Cursor, Engine
 from flowlets.engines.duckdb.run import Run
 from flowlets.ir import functions
 from flowlets.ir.dialect import to_sql
+from flowlets.ir.lineage import unchanged
 from flowlets.ir.relation import Relation, order_clause, upstream
 from flowlets.ir.statement import select_all, statement
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column, Query
 from flowlets.preview.cache import Cache, CachedTable
-from flowlets.preview.lineage import carried
 from flowlets.preview.single_flight import SingleFlight
 
 Cells = list[tuple[str | None, ...]]
@@ -87,7 +87,7 @@ class PreviewReader:
         base = relation
         while base.inputs and not self.is_kept(base):
             base = base.inputs[0]
-        untouched = carried(relation, base).values()
+        untouched = unchanged(relation, base).values()
         cells = [quote_name(column.name) for column in relation.columns if column.name not in untouched]
         if cells and not self.known("computes", relation):
             self.ask(f"SELECT max(hash({', '.join(cells)})) FROM {relation.name}", [relation])

@@ -107,7 +107,7 @@ def explain(message: str) -> EngineError:
 _ABOUT_TYPES = re.compile(r"type|cast|struct|list|compare|convert|candidate|extract|map", re.IGNORECASE)
 _NO_COLUMN = re.compile(
     r'(?:Referenced column|.* does not have a column named|Column) "?(.+?)"?'
-    r"(?:(?: in \w+ list| was)? not found| does not exist|$)"
+    r"(?:(?: in \w+ list| was)? not found| does not exist| referenced that exists|$)"
 )
 
 
