@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-import duckdb
-
 from flowlets.connectors.readers.declared import ORIGIN
 from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.parquet_checks import unreadable_column, unreadable_file, with_nanoseconds
 from flowlets.connectors.readers.parsed import MOST_UNITED, selection
-from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.engines.duckdb.paths import path_list, read_parquet
-from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import HIDDEN, Column, Scan
 from flowlets.model.types import widens
@@ -31,18 +30,25 @@ class FileRun(NamedTuple):
     first: int
     files: Sequence[DataFile]
     columns: tuple[Column, ...]
+    has_nanoseconds: bool = False  # in INT96 timestamps, which DuckDB cuts to microseconds unless it is told
 
     @property
     def table(self) -> str:
-        return read_parquet([file.path for file in self.files])
+        return read_parquet([file.path for file in self.files], "timestamp_ns" if self.has_nanoseconds else None)
 
 
-def runs_of(cursor: Cursor, files: Sequence[DataFile]) -> list[FileRun]:
+def runs_of(cursor: Cursor, files: Sequence[DataFile], declared: Container[str] = ()) -> list[FileRun]:
+    """Group the files by their columns. A value that DuckDB would change is refused, unless its column is declared."""
     schemas = [_columns(cursor, file) for file in files]
+    precise = with_nanoseconds(cursor, files, schemas, declared)
+    layouts = [
+        (_columns(cursor, file, "timestamp_ns"), True) if file in precise else (columns, False)
+        for file, columns in zip(files, schemas, strict=True)
+    ]
     runs: list[FileRun] = []
-    for columns, numbered in groupby(enumerate(schemas), lambda pair: pair[1]):
+    for layout, numbered in groupby(enumerate(layouts), lambda pair: pair[1]):
         positions = [position for position, _ in numbered]
-        runs.append(FileRun(positions[0], files[positions[0] : positions[-1] + 1], columns))
+        runs.append(FileRun(positions[0], files[positions[0] : positions[-1] + 1], *layout))
     return runs
 
 
@@ -72,7 +78,7 @@ def scan_in_place(
     cursor: Cursor, source: Source, files: Sequence[DataFile], declared: Sequence[Column], key: str
 ) -> Scan | None:
     """Read the files with no copy. None if values have to be checked, names mended or many layouts united."""
-    runs = runs_of(cursor, files)
+    runs = runs_of(cursor, files, {column.name.lower() for column in declared})
     held, wanted = types_by_name(runs), {column.name.lower(): column.type for column in declared}
     types = {name: holding_type(columns, wanted.get(name)) for name, columns in held.items()}
     taken = _TAKEN + tuple(dict(ORIGIN)) * source.origin
@@ -83,7 +89,14 @@ def scan_in_place(
     columns = tuple(Column(held[name][0].name, type_name or "") for name, type_name in types.items())
     sql = " UNION ALL ".join(_select(run, columns, source.origin) for run in runs)
     sql = sql if len(runs) == 1 else f"SELECT * FROM ({sql})"
-    return Scan(columns + ORIGIN * source.origin, sql, key, sum(row_counts(cursor, files)), standalone=sql)
+    return Scan(
+        columns + ORIGIN * source.origin,
+        sql,
+        key,
+        sum(row_counts(cursor, files)),
+        standalone=sql,
+        diagnose=partial(unreadable_column, files=files),
+    )
 
 
 def _select(run: FileRun, columns: tuple[Column, ...], origin: bool) -> str:
@@ -97,11 +110,10 @@ def _select(run: FileRun, columns: tuple[Column, ...], origin: bool) -> str:
     return f"{selection(columns + ORIGIN * origin, cells, ordinal)} FROM {run.table} AS stored"
 
 
-def _columns(cursor: Cursor, file: DataFile) -> tuple[Column, ...]:
+def _columns(cursor: Cursor, file: DataFile, int96_as: str | None = None) -> tuple[Column, ...]:
     try:
-        described = cursor.execute(f"SELECT * FROM {read_parquet([file.path])} LIMIT 0").description
-    except duckdb.InterruptException:
-        raise
-    except duckdb.Error:
-        raise FlowletsError("the Parquet file is cut short or damaged", "fetch it again", file.at()) from None
+        with translating():
+            described = cursor.execute(f"SELECT * FROM {read_parquet([file.path], int96_as)} LIMIT 0").description
+    except EngineError as error:
+        raise unreadable_file(file, error) from None
     return tuple(Column(name, str(type_name)) for name, type_name, *_ in described)

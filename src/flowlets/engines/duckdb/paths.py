@@ -21,5 +21,6 @@ def path_list(paths: Iterable[Path]) -> str:
     return f"[{', '.join(map(quote_text, texts))}]"
 
 
-def read_parquet(paths: Sequence[Path]) -> str:
-    return f"read_parquet({path_list(paths)}, hive_partitioning=false)"
+def read_parquet(paths: Sequence[Path], int96_as: str | None = None) -> str:
+    option = f", int96_as={quote_text(int96_as)}" if int96_as else ""
+    return f"read_parquet({path_list(paths)}, hive_partitioning=false{option})"

@@ -10,7 +10,7 @@ from typing import Any
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import count_rows, select_all, select_rows, statement
-from flowlets.model.errors import FlowletsError, error_context
+from flowlets.model.errors import error_context
 from flowlets.model.events import RowsWarned
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
@@ -86,7 +86,7 @@ class Run:
             with translating():
                 yield
         except EngineError as error:
-            raise (self._at_error(relation) if error.kind in _DATA_ERRORS else None) or error from None
+            raise self._located(relation, error) or error from None
 
     def check(self, relation: Relation) -> None:
         """Make the checks of this one relation."""
@@ -110,12 +110,19 @@ class Run:
         with self.explaining(relation):
             return self.fetch(select_rows(relation, self.held, as_text=True, tail=f"\nLIMIT {most}"))
 
-    def _at_error(self, relation: Relation) -> FlowletsError | None:
+    def _located(self, relation: Relation, failure: EngineError) -> Exception | None:
+        """Find the file or the op that the engine failed on."""
+        if failure.kind in ("Binder", "Catalog", "Parser", "Out of Memory"):
+            return None
         if self._in_transaction:
             self.cursor.rollback()
             self.held = {key: table for key, table in self.held.items() if not table.startswith("held_")}
             self._in_transaction = False
         for suspect in _not_held([relation], self.held):
+            if suspect.scan and suspect.scan.diagnose and (found := suspect.scan.diagnose(self.cursor)):
+                return found
+            if failure.kind not in _DATA_ERRORS:
+                continue
             cells = ", ".join(quote_name(column.name) for column in suspect.columns)
             try:
                 self.fetch(statement(f"SELECT max(hash({cells})) FROM {suspect.name}", [suspect], held=self.held))
