@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from flowlets.api import Workspace
 
 
-def open_project(path: str | PathLike[str] = ".") -> Workspace:
-    """The project at `path`, or in a folder above it."""
+def open_project(path: str | PathLike[str] = ".", *, env: str | None = None) -> Workspace:
+    """The project at `path`, or in a folder above it. `env` is an [env.NAME], by default FLOWLETS_ENV."""
     from flowlets.api import Workspace
 
-    return Workspace(path)
+    return Workspace(path, env)

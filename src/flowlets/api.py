@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from flowlets.authoring import insert, save
-from flowlets.build import batches, check, ingest, materialize
+from flowlets.build import batches, building, check, ingest, materialize
 from flowlets.build.running import export, running, standalone_sql
 from flowlets.connectors.writers.python_rows import python_rows
 from flowlets.model.calls import checking_arguments
+from flowlets.model.events import NodeFinished
 from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
 from flowlets.project import listing
+from flowlets.project import runs as history
 from flowlets.project.project import open_project
 from flowlets.project.version_store import require_version_store
 
@@ -26,8 +28,8 @@ Values = Mapping[str, object]
 class Workspace:
     """Every error is a FlowletsError. Notices gather in `notices`."""
 
-    def __init__(self, path: File) -> None:
-        self.project = open_project(Path(path))
+    def __init__(self, path: File, env: str | None = None) -> None:
+        self.project = open_project(Path(path), env)
         self.notices: list[str] = []
 
     def run(
@@ -96,6 +98,15 @@ class Workspace:
         for outcome in materialize.refresh(self.project, self._job(), full=full):
             if outcome.error:
                 raise outcome.error
+        self.project.graph().require_unbroken()
+
+    def build(self, *selectors: str, full: bool = False, offline: bool = False) -> list[NodeFinished]:
+        """Build the project, or what the selectors choose. A failure is a result whose `state` is "failed"."""
+        return building.build(self.project, self._job(), selectors, full=full, offline=offline)
+
+    def runs(self, name: str | None = None, *, limit: int | None = None) -> list[history.RunRecord]:
+        """List the run history, newest first."""
+        return history.runs(self.project, name, limit=limit)
 
     def status(self) -> list[materialize.Status]:
         return materialize.statuses(self.project, self._job())

@@ -8,9 +8,10 @@ from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.job import Job
 from flowlets.project.graph import Node
 from flowlets.project.project import Project
+from flowlets.project.runs import recording
 
 
-def update_readers(project: Project, job: Job, source: str) -> None:
+def update_readers(project: Project, job: Job, source: str, command: str = "ingest") -> None:
     """Update the targets downstream of a source. A failure is only a notice, since the change stands."""
     graph = project.graph()
     below = graph.in_order(graph.downstream(graph.source(source) or Node("source", source)))
@@ -20,13 +21,15 @@ def update_readers(project: Project, job: Job, source: str) -> None:
     from flowlets.build.planning import Targets
 
     targets = Targets(project, job, graph)
-    for pipeline in pipelines:
-        try:
-            targets.update(pipeline, "write")
-        except Cancelled:
-            return  # a target catches up when it is read
-        except FlowletsError as error:
-            job.notice(f"the change to {source!r} stands, but the target {graph.targets[pipeline]!r} failed: {error}")
+    with recording(project, job, command):
+        for pipeline in pipelines:
+            try:
+                targets.update(pipeline, "write")
+            except Cancelled:
+                return  # a target catches up when it is read
+            except FlowletsError as error:
+                target = graph.targets[pipeline]
+                job.notice(f"the change to {source!r} stands, but the target {target!r} failed: {error}")
 
 
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from flowlets.build.planning import Targets, planning
-from flowlets.build.stored import definition_text
+from flowlets.build.target_files import result_columns, target_or_blank, target_text, updated_at
 from flowlets.build.targets.inputs import TargetSession
 from flowlets.build.targets.update import Updated
 from flowlets.build.targets.work import Action
 from flowlets.connectors.store import parts
+from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import from_scan
 from flowlets.model.display import counted, shown
-from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
+from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
-from flowlets.model.source import Source
-from flowlets.model.tables import Column, Query
-from flowlets.model.types import NULL_TYPE
+from flowlets.model.tables import Query
 from flowlets.project.catalog import Loaded
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
+from flowlets.project.runs import recording
 
 _DONE = {"none": "up to date", "append": "new rows appended", "merge": "new rows merged", "rebuild": "rebuilt"}
 
@@ -49,20 +50,26 @@ class Status(NamedTuple):
     reason: str  # for the strategy, or for the failure
     rows: int | None
     state: Literal["current", "behind", "failed"]
+    updated_at: datetime | None = None  # when its rows were last written
 
 
-def materialize(project: Project, job: Job, pipeline: str, target: str, *, replace: bool = False) -> RefreshResult:
+def materialize(
+    project: Project, job: Job, pipeline: str, target: str | None = None, *, replace: bool = False
+) -> RefreshResult:
     """Give a pipeline a target, and with `replace` give that the result's columns. A failure changes nothing."""
     before = project.catalog.pipeline(pipeline)
     if before.value.publish:
         fix = "remove `publish` from it, and publish another pipeline that reads the target"
         raise FlowletsError(f"{before.name!r} is published, and only a draft can be materialized", fix)
-    target = project.catalog.find("source", target := target.removeprefix("sources/")) or identifier(target)
+    target = project.catalog.find(
+        "source", target := (target or before.value.to or before.name).removeprefix("sources/")
+    ) or identifier(target)
     project.graph().require_free_source_name(target)
     after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
     overlaid = project.with_files({**sources, str(after.place.file): after.place.text})
-    updated = Targets(overlaid, job).update(before.name, "write", full=before.value.to != target)
+    with recording(project, job, "materialize"), job.node(before.name) as node:
+        updated = Targets(overlaid, node).update(before.name, "write", full=before.value.to != target, node=node)
     with project.lock():
         overlaid.graph().writer_of(target)
         beside = {project.root / file: text for file, text in sources.items()}
@@ -91,11 +98,13 @@ def missing_targets(project: Project, job: Job) -> dict[str, str]:
 def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[RefreshResult]:
     """Update the named pipelines or targets, by default all. One failure does not stop the others."""
     outcomes, targets = [], Targets(project, job)
-    for pipeline, target in targets.graph.materialized(names).items():
-        try:
-            outcomes.append(_outcome(pipeline, target, targets.update(pipeline, "write", full=full)))
-        except FlowletsError as error:
-            outcomes.append(RefreshResult(pipeline, target, error=error))
+    with recording(project, job, "refresh"):
+        for pipeline, target in targets.graph.materialized(names).items():
+            try:
+                with job.node(pipeline) as node:
+                    outcomes.append(_outcome(pipeline, target, targets.update(pipeline, "write", full=full, node=node)))
+            except FlowletsError as error:
+                outcomes.append(RefreshResult(pipeline, target, error=error))
     return outcomes
 
 
@@ -112,9 +121,24 @@ def _status(targets: Targets, pipeline: str, target: str, *, update: bool) -> St
         strategy = None
         with suppress(FlowletsError):
             strategy = targets.bind(pipeline).strategy.name
-        return Status(pipeline, target, strategy, f"failed: {error}", None, "failed")
+        return Status(pipeline, target, strategy, f"failed: {error}", None, "failed", _written(targets.project, target))
     state: Literal["current", "behind"] = "current" if update or action == "none" else "behind"
-    return Status(pipeline, target, plan.strategy.name, plan.strategy.reason, snapshot.manifest.rows, state)
+    return Status(
+        pipeline,
+        target,
+        plan.strategy.name,
+        plan.strategy.reason,
+        snapshot.manifest.rows,
+        state,
+        _written(targets.project, target),
+    )
+
+
+def _written(project: Project, target: str) -> datetime | None:
+    with suppress(FlowletsError):
+        snapshot = Table(project.store_folder, target).snapshot()
+        return updated_at(project, snapshot) if snapshot.manifest.made_from else None
+    return None
 
 
 def _outcome(pipeline: str, target: str, updated: Updated) -> RefreshResult:
@@ -123,23 +147,16 @@ def _outcome(pipeline: str, target: str, updated: Updated) -> RefreshResult:
 
 def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
     """The target's file with the result's columns, or nothing if the file stays as it is."""
-    name = str(pipeline.value.to)
-    target = Loaded(name, Source(), Location(project.catalog.file_of("source", name)))
-    if project.catalog.find("source", name):
-        target = project.catalog.source(name)
+    target = target_or_blank(project, str(pipeline.value.to))
     if target.value.path is not None or (target.value.columns and not replace):
         return {}
     try:
-        found = _result_columns(project, job, pipeline, binding_only=True)
+        with planning(project, job, binding_only=True) as session:
+            columns = result_columns(session, pipeline)
     except NeedsData:  # as for a pivot
-        found = _result_columns(project, job, pipeline, binding_only=False)
-    columns = {name: "VARCHAR" if type_name == NULL_TYPE else type_name for name, type_name in found}
-    return {str(target.place.file): definition_text(target, target.value.but(columns=columns))}
-
-
-def _result_columns(project: Project, job: Job, pipeline: Loaded[Pipeline], *, binding_only: bool) -> Sequence[Column]:
-    with planning(project, job, binding_only=binding_only) as session, error_context(pipeline.place):
-        return session.pipeline(pipeline).result().columns
+        with planning(project, job) as session:
+            columns = result_columns(session, pipeline)
+    return {str(target.place.file): target_text(target, columns)}
 
 
 _EXAMPLES = 3

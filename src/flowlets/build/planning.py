@@ -3,66 +3,100 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import copy
 from typing import TYPE_CHECKING
 
 from flowlets.build.session import Session
+from flowlets.build.stored import readable_columns
+from flowlets.build.target_files import (
+    has_columns,
+    pass_on_findings,
+    result_columns,
+    target_or_blank,
+    target_text,
+    updated_at,
+    with_columns_of,
+)
+from flowlets.connectors.store import parts
+from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store.table import Snapshot, Table
+from flowlets.disk import write_file
 from flowlets.engines.instances import engine_of
 from flowlets.model.errors import NOWHERE, FlowletsError, Location
-from flowlets.model.job import Job
+from flowlets.model.job import Job, NodeJob
+from flowlets.model.source import Source
 from flowlets.model.tables import Scan, States
+from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
+from flowlets.project.runs import recording
 
 if TYPE_CHECKING:
     from flowlets.build.targets.plan import TargetPlan
     from flowlets.build.targets.update import Purpose, Updated
 
 
-@contextmanager
-def planning(project: Project, job: Job, *, binding_only: bool = False) -> Iterator[Session]:
+def planning(project: Project, job: Job, *, binding_only: bool = False) -> AbstractContextManager[Session]:
     """Open a session, in which a target is brought up to date before it is read."""
-    with engine_of(project).cursor(job) as cursor:
-        yield Session(project, job, cursor, Targets(project, job), binding_only=binding_only)
+    return Targets(project, job).session(binding_only=binding_only)
 
 
 class Targets:
     """The targets as one piece of work sees them: each is updated, or bound, once, however many pipelines read it.
 
-    Methods take the name of the pipeline that writes the target.
+    Methods take the name of the pipeline that writes the target. A target with no file has its pipeline's columns.
+    With `follows`, so has one whose file Flowlets made.
     """
 
-    def __init__(self, project: Project, job: Job, graph: Graph | None = None) -> None:
-        self.project, self.job, self.graph = project, job, graph or project.graph()
+    def __init__(self, project: Project, job: Job, graph: Graph | None = None, *, follows: bool = False) -> None:
+        self.project, self.job, self.graph, self._follows = project, job, graph or project.graph(), follows
         self._scans: dict[str, Scan | FlowletsError] = {}
-        self._bound: dict[str, TargetPlan] = {}
+        self._bound: dict[str, TargetPlan | FlowletsError] = {}
         self._visiting: list[str] = []
 
-    def update(self, pipeline: str, purpose: Purpose, *, full: bool = False) -> Updated:
-        """Bring a target up to date, after those that it reads."""
-        from flowlets.build.targets.update import update
+    def for_job(self, job: Job) -> Targets:
+        """Return a view for another job or thread, which shares what is known."""
+        view = copy(self)
+        view.job, view._visiting = job, list(self._visiting)
+        return view
 
+    @contextmanager
+    def session(self, *, binding_only: bool = False) -> Iterator[Session]:
+        with engine_of(self.project).cursor(self.job) as cursor:
+            yield Session(self.project, self.job, cursor, self, binding_only=binding_only)
+
+    def update(self, pipeline: str, purpose: Purpose, *, full: bool = False, node: NodeJob | None = None) -> Updated:
+        """Bring a target up to date, after those that it reads. It is reported on `node`, or as a node of its own."""
         with self._visit(pipeline):
             for above in self._materialized_above(pipeline):
                 with suppress(FlowletsError):  # it comes again if the pipeline really reads that target
                     self.scan(above)
-            updated = update(self.project, self.job, self, pipeline, purpose, full=full)
+            if purpose == "look" or (self.project.catalog.overlay and not node):
+                updated = self._updated(pipeline, purpose, full=full)
+            else:
+                with self._reporting(pipeline, node) as job:
+                    updated = self.for_job(job)._updated(pipeline, purpose, full=full)
+                    job.rows = updated.snapshot.manifest.rows
+                    job.ends(*(("unchanged", "") if updated.action == "none" else ("built", updated.action)))
+                    pass_on_findings(self.project, job, self.graph.targets[pipeline], updated.action)
         is_read = any(map(self.graph.readers, self.graph.readers(Node("pipeline", pipeline))))
         if purpose != "look" and is_read:  # a scan keeps old files from being deleted
             self._scans[pipeline] = updated.scan()
         return updated
 
     def scan(self, pipeline: str) -> Scan:
-        """Return the rows of a target that is up to date."""
-        if pipeline not in self._scans:
+        """Return the rows of a target that is up to date, or its last good ones if its pipeline says so."""
+        if not (found := self._scans.get(pipeline)):
             try:
-                self._scans[pipeline] = self.update(pipeline, "read").scan()
+                found = self.update(pipeline, "read").scan()
             except FlowletsError as error:
                 if not error.failed_target:
                     target = error.failed_target = self.graph.targets[pipeline]
                     error.cause = f"the target {target!r} cannot be brought up to date: {error.cause}"
-                self._scans[pipeline] = error
-        if isinstance(found := self._scans[pipeline], FlowletsError):
+                found = self._last_good(pipeline, error) or error
+            self._scans[pipeline] = found
+        if isinstance(found, FlowletsError):
             raise _copy_of(found)
         return found
 
@@ -70,31 +104,105 @@ class Targets:
         """Look at the targets again from now on, since another process has been updating them."""
         self._scans.clear()
 
+    def definition(self, name: str, *, with_columns: bool) -> Loaded[Source]:
+        """Load any source. Only `with_columns` finds those of a target that takes them from its pipeline."""
+        if not (pipeline := self._followed_pipeline(name)):
+            return self.project.catalog.source(name)
+        target = target_or_blank(self.project, self.graph.targets[pipeline])
+        try:
+            return with_columns_of(target, self.bind(pipeline).columns) if with_columns else target
+        except FlowletsError:
+            if target.value.columns:
+                return target  # the error is the pipeline's, and its readers can still be bound
+            raise
+
     def bind(self, pipeline: str) -> TargetPlan:
         """Plan a target from its sources' [columns], where there are no rows. It writes nothing."""
-        from flowlets.build.targets.plan import plan_target, refuse_ingested, target_of
-        from flowlets.connectors.store.table import Table
-
         if pipeline not in self._bound:
-            loaded = self.project.catalog.pipeline(pipeline)
-            target = target_of(self.project, loaded)
-            self.graph.writer_of(target.name)
-            refuse_ingested(Table(self.project.store_folder, target.name).manifest(), loaded)
-            with self._visit(pipeline), engine_of(self.project).cursor(self.job) as cursor:
-                session = Session(self.project, self.job, cursor, self, binding_only=True)
-                self._bound[pipeline] = plan_target(session, loaded, target)
-        return self._bound[pipeline]
+            with self._visit(pipeline):
+                try:
+                    self._bound[pipeline] = self._planned_without_rows(pipeline)
+                except FlowletsError as error:
+                    self._bound[pipeline] = error
+        if isinstance(found := self._bound[pipeline], FlowletsError):
+            raise _copy_of(found)
+        return found
 
     def empty_states(self, pipeline: str) -> States | None:
         """Return a target's states with no rows, for binding merge()."""
-        from flowlets.connectors.store.manifest import Manifest
-        from flowlets.connectors.store.table import Snapshot, Table
-
         folder = Table(self.project.store_folder, self.graph.targets[pipeline]).folder
         return self.bind(pipeline).states(Snapshot(folder, Manifest()))
 
+    def _planned_without_rows(self, pipeline: str) -> TargetPlan:
+        from flowlets.build.targets.plan import plan_target, refuse_ingested, target_of
+
+        loaded, name = self.project.catalog.pipeline(pipeline), self.graph.targets[pipeline]
+        self.graph.writer_of(name)
+        refuse_ingested(Table(self.project.store_folder, name).manifest(), loaded)
+        with self.session(binding_only=True) as session:
+            if not self._followed_pipeline(name):
+                return plan_target(session, loaded, target_of(self.project, loaded))
+            target = with_columns_of(target_or_blank(self.project, name), result_columns(session, loaded))
+            return plan_target(session, loaded, target)
+
+    def _followed_pipeline(self, source: str) -> str | None:
+        """Find the pipeline whose columns a source takes, if it does."""
+        if not (found := self.project.catalog.find("source", source)):
+            return self.graph.writer_of(source)
+        summary = self.graph.sources.get(found, {"generated": True})  # else this very build has made it
+        return self.graph.writer_of(source) if self._follows and summary.get("generated") else None
+
+    def _updated(self, pipeline: str, purpose: Purpose, *, full: bool) -> Updated:
+        """Update a target as its file has it. Only if that shows other columns is the pipeline planned for them."""
+        from flowlets.build.targets.update import update
+
+        project, name = self.project, self.graph.targets[pipeline]
+        if not self._followed_pipeline(name):
+            return update(project, self.job, self, pipeline, purpose, full=full)
+        before, failure = target_or_blank(project, name), None
+        if before.place.text:
+            try:
+                updated = update(project, self.job, self, pipeline, purpose, full=full)
+                if has_columns(before, updated.plan.result.columns):
+                    return updated
+            except FlowletsError as error:
+                failure = error
+        else:
+            self.graph.require_free_source_name(name)
+        with self.session() as session:
+            columns = result_columns(session, project.catalog.pipeline(pipeline))
+        if failure and has_columns(before, columns):
+            raise failure
+        file, text = str(before.place.file), target_text(before, columns)
+        updated = update(project.with_files({file: text}), self.job, self, pipeline, purpose, full=full)
+        if purpose == "write":  # only now, so that after a failure the file still fits the last good rows
+            write_file(project.root / file, text)
+            self.job.notice(f"{'gave its new columns to' if before.place.text else 'created'} {file}")
+        return updated
+
+    def _last_good(self, pipeline: str, error: FlowletsError) -> Scan | None:
+        if self.graph.pipelines[pipeline].get("on_failure") != "keep":
+            return None
+        with suppress(FlowletsError):
+            target = self.project.catalog.source(self.graph.targets[pipeline])
+            snapshot = Table(self.project.store_folder, target.name).snapshot()
+            if snapshot.manifest.made_from:
+                columns = readable_columns(self.project, self.job, target.name, target.value, snapshot)
+                when = updated_at(self.project, snapshot).isoformat(" ")
+                notice = f"these are the last good rows of {target.name!r}, from {when}: {error}"
+                return parts.scan(snapshot, columns)._replace(notices=(notice,))
+        return None
+
+    @contextmanager
+    def _reporting(self, pipeline: str, node: NodeJob | None) -> Iterator[NodeJob]:
+        if node:
+            yield node
+            return
+        with recording(self.project, self.job, "read"), self.job.node(pipeline, only_if_changed=True) as job:
+            yield job
+
     def _materialized_above(self, pipeline: str) -> list[str]:
-        """In dependency order, so that a long chain of targets needs no deep recursion."""
+        """List the targets upstream in dependency order, so that a long chain of targets needs no deep recursion."""
         if len(self._visiting) > 1:
             return []
         node = Node("pipeline", pipeline)
@@ -115,9 +223,9 @@ class Targets:
 
 def _copy_of(error: FlowletsError) -> FlowletsError:
     """Each reader of a target adds its own place to the error."""
-    copy = type(error).__new__(type(error), *error.args)
-    vars(copy).update(vars(error))
-    return copy
+    twin = type(error).__new__(type(error), *error.args)
+    vars(twin).update(vars(error))
+    return twin
 
 
 def cycle_error(targets: list[str], place: Location = NOWHERE) -> FlowletsError:

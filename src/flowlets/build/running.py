@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.build.outputs import destinations, require_writable
-from flowlets.build.planning import planning
+from flowlets.build.planning import Targets, planning
 from flowlets.build.session import Session
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import replacing, replacing_all
@@ -28,10 +28,11 @@ from flowlets.model.tables import Query
 from flowlets.model.versioned import Flowlet
 from flowlets.plan.planner import Plan
 from flowlets.plan.steps import Output, build_ops, build_rejects
-from flowlets.project.catalog import Loaded
+from flowlets.project.catalog import Kind, Loaded
 from flowlets.project.lookup import resolve
 from flowlets.project.pipelines import load_pipeline, record_hand_edit
 from flowlets.project.project import Project
+from flowlets.project.runs import recording
 
 
 class RunResult(NamedTuple):
@@ -50,32 +51,48 @@ def running(
     params: Mapping[str, object] | None = None,
     engine: EngineName | None = None,
 ) -> Iterator[RunResult]:
-    """With `stream`, only that stream is computed, and no file is written. `engine` overrides the pipeline's."""
+    """Run a pipeline or read a source. With `stream`, only that stream is computed, and no file is written."""
     name, version = split_version(reference)
     base = name.removesuffix(".rejects")
-    kind, found = resolve(project, base, ("source",) if base != name else ("pipeline", "source"))
-    if kind == "source":
-        if version or params or stream not in (None, f"{found}.rejects"):
-            raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
-        with _planning(project, job, engine) as session:
-            yield from _rows(session, session.source(stream or found + name[len(base) :]))
-        return
-    loaded = load_pipeline(project, f"{found}@{version}" if version else found)
+    # A pipeline whose target has its name stands for that target, unless more is asked of it.
+    kinds: tuple[Kind, ...] = ("pipeline", "source") if version or stream or params else ("source", "pipeline")
+    kind, found = resolve(project, base, ("source",) if base != name else kinds)
+    if kind == "source" and (version or params or stream not in (None, f"{found}.rejects")):
+        raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
+    with recording(project, job, "run"), job.node(found) as node:
+        targets = Targets(project, node)
+        if kind == "source":
+            with _session(targets, engine) as session:
+                yield from _rows(session, session.source(stream or found + name[len(base) :]))
+            return
+        loaded = load_pipeline(project, f"{found}@{version}" if version else found)
+        engine = _engine_for(loaded, engine)
+        with planned_run(targets, loaded, engine, params, stream) as (session, plan):
+            result = plan.stream(stream) if stream else run_all(session, plan, engine)
+            record_hand_edit(project, loaded)
+            yield from _rows(session, result)
+
+
+@contextmanager
+def planned_run(
+    targets: Targets,
+    pipeline: Loaded[Pipeline],
+    engine: EngineName,
+    params: Mapping[str, object] | None = None,
+    stream: str | None = None,
+) -> Iterator[tuple[Session, Plan]]:
+    """Plan a pipeline on an engine. What Spark cannot run is refused before Spark starts."""
 
     def wanted(session: Session) -> list[Relation]:
-        plan = session.pipeline(loaded, params)
+        plan = session.pipeline(pipeline, params)
         return [plan.stream(stream)] if stream else [*plan.all_streams().values(), plan.result()]
 
-    engine = _engine_for(loaded, engine)
     if engine == "spark":
         from flowlets.build.spark import refuse_early
 
-        refuse_early(project, job, wanted)
-    with _planning(project, job, engine) as session:
-        plan = session.pipeline(loaded, params)
-        result = plan.stream(stream) if stream else run_all(session, plan, engine)
-        record_hand_edit(project, loaded)
-        yield from _rows(session, result)
+        refuse_early(targets.project, targets.job, wanted)
+    with _session(targets, engine) as session:
+        yield session, session.pipeline(pipeline, params)
 
 
 def stream_counts(project: Project, job: Job, reference: str, params: Mapping[str, object]) -> dict[str, int]:
@@ -165,18 +182,23 @@ def _engine_for(pipeline: Loaded[Pipeline], asked: EngineName | None) -> EngineN
     return asked or pipeline.value.engine
 
 
-def _planning(project: Project, job: Job, engine: EngineName | None) -> AbstractContextManager[Session]:
+def _session(targets: Targets, engine: EngineName | None) -> AbstractContextManager[Session]:
     if engine != "spark":
-        return planning(project, job)
+        return targets.session()
     from flowlets.build.spark import planning_on_spark
 
-    return planning_on_spark(project, job)
+    return planning_on_spark(targets.project, targets.job)
 
 
-def _rows(session: Session, result: Relation) -> Iterator[RunResult]:
+def report_rejects(session: Session) -> None:
+    """Tell of the rows that were set aside as the session's sources were read."""
     for name, source in session.sources.items():
         if source.scan and source.scan.rejects and source.scan.rejects.rows:
             session.job.emit(RowsRejected(source.scan.rejects.rows, f"{name}.rejects", origin=name))
+
+
+def _rows(session: Session, result: Relation) -> Iterator[RunResult]:
+    report_rejects(session)
     query = session.run.query(result)
     with session.run.explaining(result):
         yield RunResult(session.run.cursor, query)

@@ -49,6 +49,8 @@ class TargetReader(Protocol):
 
     def empty_states(self, pipeline: str) -> States | None: ...
 
+    def definition(self, name: str, *, with_columns: bool) -> Loaded[Source]: ...
+
     def forget(self) -> None: ...
 
 
@@ -82,7 +84,7 @@ class Session:
             if name.lower().endswith(_REJECTS):
                 self.sources[name.lower()] = self._rejects(name[: -len(_REJECTS)])
             else:
-                self.sources[name.lower()] = self.read(self.project.catalog.source(name))
+                self.sources[name.lower()] = self.read(self.targets.definition(name, with_columns=self.binding_only))
         return self.sources[name.lower()]
 
     def file(self, path: Path, source: Source | None = None) -> Relation:
@@ -129,7 +131,7 @@ class Session:
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
         catalog, bare = self.project.catalog, name.removeprefix("sources/")
         stem = bare[: -len(_REJECTS)] if bare.lower().endswith(_REJECTS) else bare
-        if bare.lower() in self.sources or catalog.find("source", stem):
+        if bare.lower() in self.sources or self.graph.source(stem) or catalog.find("source", stem):
             return lambda: self.source(bare)
         if name.lower() not in self.published:
             if not (own := self.graph.pipeline_named(name.removeprefix("pipelines/"))):
@@ -157,7 +159,7 @@ class Session:
         return self.run.peek(relation, most)
 
     def _rejects(self, name: str) -> Relation:
-        rows, source = self.source(name), self.project.catalog.source(name)
+        rows, source = self.source(name), self.targets.definition(name, with_columns=False)
         if rows.scan and rows.scan.rejects:
             return from_scan(rows.scan.rejects, f"{name}_rejects", source.place, in_order=self.keeps_order)
         if source.value.on_error == "reject":

@@ -12,9 +12,11 @@ from flowlets.model.errors import FlowletsError
 
 @click.command()
 @name_argument("pipeline", name="pipeline")
-@click.option("--to", "target", required=True, metavar="SOURCE", help="The target; it is created if it is missing.")
+@click.option(
+    "--to", "target", metavar="SOURCE", help="The target, by default of the pipeline's name. A missing one is made."
+)
 @click.option("--replace", is_flag=True, help="Give an existing target the columns of the pipeline's result.")
-def materialize(pipeline: str, target: str, replace: bool) -> None:
+def materialize(pipeline: str, target: str | None, replace: bool) -> None:
     """Keep a stored source equal to a pipeline's result.
 
     \b
@@ -42,6 +44,7 @@ def refresh(names: tuple[str, ...], full: bool) -> None:
         notice("no pipeline is materialized: see `flowlets materialize --help`")
     if failed := [outcome.target for outcome in outcomes if outcome.error]:
         raise FlowletsError(f"not up to date: {', '.join(failed)}")
+    current_project().graph().require_unbroken()
 
 
 @click.command()
@@ -66,10 +69,14 @@ def verify(names: tuple[str, ...], format: str | None, out: Path | None) -> None
 @click.command()
 @output_options
 def status(format: str | None, out: Path | None) -> None:
-    """Show how each target is kept up to date, or why it fails."""
+    """Show how each target is kept up to date and when it was, or why it fails."""
     from flowlets.build.materialize import statuses
 
     with working() as job:
         found = statuses(current_project(), job)
     columns = {"pipeline": "VARCHAR", "target": "VARCHAR", "strategy": "VARCHAR", "reason": "VARCHAR", "rows": "BIGINT"}
-    print_records(columns, [row[: len(columns)] for row in found], format, out)
+    rows = [(*row[: len(columns)], row.updated_at) for row in found]
+    print_records(columns | {"updated_at": "TIMESTAMP WITH TIME ZONE"}, rows, format, out)
+    if failed := [row.target for row in found if row.state == "failed"]:
+        raise FlowletsError(f"not up to date: {', '.join(failed)}")
+    current_project().graph().require_unbroken()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 from flowlets.model.display import counted
 
@@ -86,3 +87,12 @@ class NodeFinished(Event):
     warnings: int = 0
     detail: str = ""
     notices: tuple[str, ...] = ()
+
+
+def findings_in(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """Write the messages about rows as JSON data, to be told again to those who get the rows later."""
+    return [asdict(message) for message in messages if isinstance(message, RowsRejected | RowsWarned)]
+
+
+def finding_from(data: dict[str, Any]) -> Message:
+    return RowsWarned(**data) if "check" in data else RowsRejected(**data)

@@ -157,8 +157,16 @@ class NodeJob(Job):
             self._parent._stage = event.stage
         super().emit(event if event.node else replace(event, node=self.name))
 
+    def ends(self, state: NodeState, detail: str) -> None:
+        self.state, self.detail = state, detail
+
+    @property
+    def own_messages(self) -> list[Message]:
+        """Those that are not about a target which it brought up to date."""
+        return [message for message in self.messages if message.node == self.name]
+
     def finished(self, seconds: float) -> NodeFinished:
-        own = [message for message in self.messages if message.node == self.name]
+        own = self.own_messages
         rejected = sum(message.rows for message in own if isinstance(message, RowsRejected))
         warnings = sum(message.rows for message in own if isinstance(message, RowsWarned))
         return NodeFinished(self.state, seconds, self.rows, rejected, warnings, self.detail, tuple(map(str, own)))

@@ -173,14 +173,20 @@ class Graph:
         """Refuses a new source that steps would silently read in place of a published pipeline."""
         if self._catalog.find("source", name):
             return
-        for node in self._given_by(name.lower()):
-            if node.kind == "pipeline" and self.pipelines[node.name].get("publish"):
-                readers = [reader.name for reader in self.readers(node) if reader != node]
-                if any(name.lower() in self.streams_read(reader) for reader in readers):
-                    raise FlowletsError(
-                        f"other pipelines read the endpoint {name!r}, and a source of that name would take its place",
-                        "choose another name for the source",
-                    )
+        pipeline = self.pipeline_named(name)
+        if not pipeline or not self.pipelines[pipeline].get("publish"):
+            return
+        if any(name.lower() in self.streams_read(reader) for reader in self.pipelines if reader != pipeline):
+            raise FlowletsError(
+                f"other pipelines read the endpoint {name!r}, and a source of that name would take its place",
+                "choose another name for the source",
+            )
+
+    def require_unbroken(self) -> None:
+        """Raises the errors of the sources and pipelines whose files cannot be read."""
+        summaries = (*self.sources.values(), *self.pipelines.values())
+        if errors := [summary["error"] for summary in summaries if "error" in summary]:
+            raise FlowletsError("\n".join(errors))
 
     @cached_property
     def _source_nodes(self) -> dict[str, Node]:

@@ -31,7 +31,7 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
             return {
                 "description": source.description,
                 "path": source.path,
-                "fresh": source.fresh is not None,
+                "fresh": source.fresh and source.fresh.seconds,
                 "generated": source.generated,
             }
         if folder == "pipelines":

@@ -1,0 +1,81 @@
+"""The command for cron and CI: it builds the project."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from flowlets.cli.common import current_project, notice, output_format, output_options, print_records, working
+from flowlets.model.display import counted, duration
+from flowlets.model.events import Event, NodeFinished
+
+HEADING = "Run"
+
+_COLUMNS = {"name": "VARCHAR", "state": "VARCHAR", "rows": "BIGINT", "seconds": "DOUBLE", "detail": "VARCHAR"}
+
+
+@click.command()
+@click.argument("selectors", nargs=-1, metavar="[SELECTOR]...")
+@click.option("--full", is_flag=True, help="Do all the work again, whether or not anything has changed.")
+@click.option("--offline", is_flag=True, help="Pull no source: use the last copies.")
+@click.option("--threads", type=click.IntRange(1), metavar="N", help="How many pipelines may run at once.")
+@output_options
+@click.pass_context
+def build(
+    context: click.Context,
+    selectors: tuple[str, ...],
+    full: bool,
+    offline: bool,
+    threads: int | None,
+    format: str | None,
+    out: Path | None,
+) -> None:
+    """Pull sources, update targets, write files and make checks.
+
+    It works in dependency order, and only on what has changed. A failure stops what is downstream of it and nothing
+    else, and the exit status is then 1.
+
+    \b
+    flowlets build              everything
+    flowlets build revenue      one pipeline
+    flowlets build +revenue     it and all that it is made from
+    flowlets build orders+      it and all that is made from it
+    """
+    from flowlets.build import building
+
+    project, format = current_project(), output_format(format, out)
+    if out:
+        from flowlets.build.outputs import require_writable
+
+        require_writable(project, out)
+    with working() as job:
+        job.listeners.append(_log)
+        results = building.build(project, job, selectors, full=full, offline=offline, threads=threads)
+    rows = [(node.node, node.state, node.rows, round(node.seconds, 3), one_line(node.detail)) for node in results]
+    print_records(_COLUMNS, rows, format, out)
+    states = Counter(node.state for node in results)
+    counts = ", ".join(
+        f"{states[state]:,} {state}" for state in ("built", "unchanged", "failed", "skipped") if states[state]
+    )
+    notice(counts or "nothing to build: it takes pipelines that have a target, a write step or an assert")
+    context.exit(int(states["failed"] > 0))
+
+
+def one_line(detail: str) -> str:
+    return "; ".join(line.strip() for line in detail.splitlines())
+
+
+def _log(event: Event) -> None:
+    """Write a line for each node to a log. A terminal shows progress instead, and only failures as they come."""
+    if not isinstance(event, NodeFinished):
+        return
+    if not sys.stderr.isatty():
+        rows = "" if event.rows is None else counted(event.rows, "row")
+        took = duration(event.seconds) if event.state in ("built", "failed") else ""
+        facts = ", ".join(filter(None, [rows, took, one_line(event.detail)]))
+        notice(f"{event.state:<9} {event.node}" + (f": {facts}" if facts else ""))
+    elif event.state == "failed":
+        notice(f"{event.node} failed: {event.detail}")
