@@ -74,7 +74,7 @@ def test_commands_that_read_no_data_load_no_heavy_library(lab, args):
     assert not imported & {"duckdb", "sqlglot", "pydantic", "textual"}
 
 
-@pytest.mark.parametrize(("words", "offered"), [("flowlets ru", "run"), ("flowlets run or", "orders")])
+@pytest.mark.parametrize(("words", "offered"), [("flowlets bu", "build"), ("flowlets run or", "orders")])
 def test_bash_completes_commands_and_names(lab, words, offered):
     lab.table("orders", "n\n1\n")
     script = f"""eval "$(flowlets completion bash)"; COMP_WORDS=({words}); COMP_CWORD={words.count(" ")}

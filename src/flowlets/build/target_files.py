@@ -79,7 +79,9 @@ def pass_on_findings(project: Project, job: NodeJob, target: str, action: str) -
     with suppress(OSError, ValueError):
         earlier = json.loads(file.read_bytes())
     when = datetime.now(ZoneInfo(project.settings.timezone)).isoformat(" ", "minutes")
-    found = {str(data.get("check") or data["stream"]): [when, data] for data in findings_in(job.own_messages)}
+    found: dict[str, Any] = {
+        str(data.get("check") or data["stream"]): [when, data] for data in findings_in(job.own_messages)
+    }
     kept = found if action == "rebuild" else earlier | found
     for key, (then, data) in kept.items():
         if key not in found:

@@ -26,6 +26,7 @@ def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple
         raise FlowletsError(f"{name!r} is {both}", "say " + " or ".join(f"{kind}s/{spelt}" for kind, spelt in wanted))
     if wanted:
         return wanted[0]
+    kinds = [kind for kind in KINDS if kind in kinds]
     what = " or ".join(filter(None, [", ".join(kinds[:-1]), *kinds[-1:]])) or "such thing"
     if found:
         fix = f"try `flowlets apply {found[0][1]} FILE`" if found[0][0] == "flowlet" and "source" in kinds else None
