@@ -58,12 +58,12 @@ def test_a_change_that_keeps_size_and_time_is_seen(lab):
 
 
 def test_a_changed_definition_or_zone_is_seen(lab):
-    lab.table("t", "a\n2024-01-05 10:00:00Z\n", 'columns = { a = "TIMESTAMP" }')
-    assert lab.csv("run", "t") == "a\n2024-01-05 10:00:00"
+    lab.table("t", "a\n2024-01-05 10:00:00\n", 'columns = { a = "TIMESTAMPTZ" }')
+    assert lab.csv("run", "t") == "a\n2024-01-05 10:00:00+00"
     lab.write("flowlets.toml", 'format = 1\ntimezone = "Europe/Berlin"')
-    assert lab.csv("run", "t") == "a\n2024-01-05 11:00:00"
-    lab.edit("sources/t.toml", "TIMESTAMP", "VARCHAR")
-    assert lab.csv("run", "t") == "a\n2024-01-05 10:00:00Z"
+    assert lab.csv("run", "t") == "a\n2024-01-05 10:00:00+01"
+    lab.edit("sources/t.toml", "TIMESTAMPTZ", "VARCHAR")
+    assert lab.csv("run", "t") == "a\n2024-01-05 10:00:00"
 
 
 def test_a_file_that_changes_while_it_is_read_is_read_again(lab, monkeypatch):

@@ -77,7 +77,7 @@ def test_bad_rows_can_be_set_aside(read):
 def test_whatever_is_skipped_gets_a_notice(read):
     assert "skipped line 1 above the header, as a title: 'Customers'" in read("Customers\n\n" + CLEAN).notices
     assert "skipped 1 blank row" in read(CLEAN + ",\n").notices
-    assert "skipped 1 blank row" in read("a\n1\n\n2\n").notices
+    assert "skipped 2 blank rows" in read("a\n1\n\n2\n\n").notices
     assert read(CLEAN).notices == ""
 
 
@@ -148,3 +148,10 @@ def test_quoted_empty_text_is_no_number_unless_all_cells_are_quoted(read):
     assert read('a,b\n1,""\n2,3\n', nulls=[""]).rows == [["1", None], ["2", "3"]]
     assert read('a,b\n1,""\n2,3\n', columns={"b": "BIGINT"}).rows == [["1", None], ["2", "3"]]
     assert read('"a","b"\n"1",""\n"2","3"\n').rows == [["1", None], ["2", "3"]]
+
+
+def test_blank_rows_that_are_nulls(read):
+    assert read("a\n1\n\n2\n").values == ["1", None, "2"]
+    assert read("a\n1\n\n2\n", keep_blank=False).values == ["1", "2"]
+    assert read("a,b\n1,2\n,\n", keep_blank=True).rows == [["1", "2"], [None, None]]
+    assert read("a,b\nx,1\n,\ny,2\nTotal,3\n", keep_blank=True, keep_total=False).values == ["x", None, "y"]

@@ -58,7 +58,7 @@ def test_a_title_above_one_column(read):
         "Name:,City\nann,x\nbob,y\n",
         "tag\nred\nblue\nx;y;z\np;q;r\n",
         "code\nA\nB\nC;x\nD;1\n",
-        "tag\nred\n\ngreen;teal\n",
+        "tag\nred\n\ngreen;teal\n\n",
         "city, since\n\nRome,2021\nUlm,2020\n",
         "tags\na;b\nc;d\ne;f\n",
         "name,stations\nShell,1\nBP,2\nTotal,3\n",

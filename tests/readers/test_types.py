@@ -145,14 +145,13 @@ def test_the_rest_of_the_file_shows_what_a_point_means(read):
     ("type_name", "written", "value"),
     [
         ("VARCHAR", "007", "007"),
-        ("INTEGER", "007", "7"),
         ("BIGINT", "12.0", "12"),
         ("DECIMAL(5,1)", "1.50", "1.5"),
         ("DOUBLE", "NaN", "nan"),
         ("HUGEINT", str(2**126), str(2**126)),
         ("BOOLEAN", "yes", "true"),
         ("DATE", "2024-01-05 00:00:00", "2024-01-05"),
-        ("TIMESTAMP", "2024-01-05 10:00:00+02", "2024-01-05 08:00:00"),
+        ("TIMESTAMP", "2024-01-05T10:00:00Z", "2024-01-05 10:00:00"),
         ("TIME", "10:05", "10:05:00"),
         ("INTEGER[]", "[1, 2]", "[1, 2]"),
     ],
@@ -166,6 +165,9 @@ def test_a_declared_type_takes_what_it_can_hold(read, type_name, written, value)
     [
         ("BIGINT", "1", "1.7"),
         ("TINYINT", "1", "300"),
+        ("BIGINT", "73100", "00731"),
+        ("DOUBLE", "1.5", "01.5"),
+        ("TIMESTAMP", "2024-01-05 10:00:00", "2024-01-05 10:00:00+02"),
         ("DECIMAL(5,1)", "1", "1.55"),
         ("DOUBLE", "1", "9007199254740993"),
         ("DOUBLE", "1", "1e999"),
@@ -201,9 +203,3 @@ def test_dates_of_other_locales(read, written):
 def test_decimal_commas_between_commas_settle_a_point(read):
     assert read('a,b\n1.005,"2,50"\n').rows == [["1005", "2.50"]]
     assert read("id,kg\n12.345.678,1.005\n").rows[0][1] == "1.005"
-
-
-def test_a_declared_number_does_not_lose_leading_zeros_in_silence(read):
-    content = "zip\n" + "73100\n" * 4_000
-    assert "'00731' in 'zip' loses its leading 0" in read(content + "00731\n", columns={"zip": "BIGINT"}).notices
-    assert read(content + "0\n", columns={"zip": "BIGINT"}).notices == ""

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.files import DataFile
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
-
-if TYPE_CHECKING:
-    from flowlets.model.source import Source
+from flowlets.model.names import name_key
+from flowlets.model.source import ColumnSettings, Source
+from flowlets.model.tables import Advice
 
 
 @dataclass
@@ -24,8 +24,9 @@ class ReadContext:
     job: Job
     source: Source
     files: Sequence[DataFile]
-    declared: dict[str, str]  # types, by name in lower case
+    declared: dict[str, str]  # types, by `name_key`
     scratch: Path
+    zone: str
     notices: list[str] = field(default_factory=list)
     rejected: int = 0
     longest_reject: int = 0
@@ -35,8 +36,30 @@ class ReadContext:
     def title(self) -> str:
         return self.files[0].name if len(self.files) == 1 else self.source.path or ""
 
-    def notice(self, text: str, where: object = None) -> None:
-        self.notices.append(f"{where or self.title}: {text}")
+    @cached_property
+    def listed(self) -> dict[str, tuple[str, ColumnSettings]]:
+        """Each entry of [columns], by `name_key`."""
+        return {name_key(name): (name, own) for name, own in self.source.column_settings.items()}
+
+    def column(self, name: str) -> ColumnSettings:
+        """How a column is read: by its own keys, and else by the source's. Its type is spelt as DuckDB does."""
+        if name_key(name) not in self.listed:
+            return self._unlisted
+        own, usual = self.listed[name_key(name)][1], self._unlisted
+        return own.but(
+            type=self.declared.get(name_key(name)),
+            nulls=[*usual.nulls, *own.nulls],
+            format=own.format or usual.format,
+            decimal=own.decimal or usual.decimal,
+        )
+
+    @cached_property
+    def _unlisted(self) -> ColumnSettings:
+        return ColumnSettings(nulls=self.source.nulls, format=self.source.date_format, decimal=self.source.decimal)
+
+    def notice(self, text: str, where: object = None, keys: Mapping[str, object] | None = None) -> None:
+        """Note a decision that lost nothing. `keys` are those of the source that the text advises."""
+        self.notices.append(Advice.of(f"{where or self.title}: {text}", keys))
 
     def reach(self, file: DataFile, line: int) -> None:
         """Show progress where Python goes through the lines, and stop if called off."""
@@ -51,7 +74,8 @@ class ReadContext:
         if titles:
             (first, text), last = titles[0], titles[-1][0]
             lines = f"line {first}" if first == last else f"lines {first} to {last}"
-            self.notice(f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all", file.name)
+            skipped = f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all"
+            self.notice(skipped, file.name, {"skip": 0})
 
     def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "mend the line") -> None:
         """Fail over a bad row, or set it aside."""

@@ -1,119 +1,196 @@
-"""Settles a column that can be read in two ways by what the rest of its file shows, or refuses to."""
+"""Settles a column that can be read in two ways by what its own file shows, then by the other files, or refuses to."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.dates import DateFormat
 from flowlets.connectors.readers.inference import ColumnInference
-from flowlets.connectors.readers.numbers import Notation
-from flowlets.connectors.readers.reader import Kind
-from flowlets.connectors.readers.readings import Style
+from flowlets.connectors.readers.reader import FileGroup, Kind
+from flowlets.ir.spellings.dates import TWO_WAYS, DateFormat
+from flowlets.ir.spellings.numbers import CURRENCY, Notation
+from flowlets.ir.spellings.styles import Style
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, Location
 
+Decided = tuple[ColumnInference, Style | None]
 
-def settle(guesses: Sequence[ColumnInference], delimiter: str | None, context: ReadContext) -> list[Style | None]:
-    """Choose the style of each column; None where it has none."""
-    if delimiter == "," and not context.source.decimal:
-        _doubt_decimal_commas(guesses, context)
-    marks, orders = _shown(guesses)
-    if delimiter == "," and not any("," in value for guess in guesses if guess.options for value in guess.values):
-        marks.discard(",")  # 12.345.678 may be an id
-    styles = []
-    for guess in guesses:
-        options = list(guess.options)
-        if len(notations := [style for style in options if isinstance(style, Notation)]) > 1:
-            options = [_notation(guess, notations, marks, delimiter, context)]
-        elif len(spellings := [style for style in options if isinstance(style, DateFormat)]) > 1:
-            options = [_spelling(guess, spellings, orders, context)]
-        styles.append(options[0] if options else None)
-    return styles
+_MARKS = {".": "decimal points", ",": "decimal commas"}
 
 
-def settings(decided: Sequence[tuple[ColumnInference, Style | None]]) -> dict[str, str]:
-    """The keys that would make a later file be read the same way, even if it shows less."""
-    styles = [style for _, style in decided]
-    marks = {style.mark for guess, style in decided if isinstance(style, Notation) and _shows_mark(guess, style)}
-    grouped = any(isinstance(style, Notation) and style.separators == "," for style in styles)
-    ordered = [style for style in styles if isinstance(style, DateFormat) and style.order]
-    found = {"decimal": marks.pop()} if marks == {","} or (grouped and marks == {"."}) else {}
-    if len({style.order for style in ordered}) == 1:
-        found["date_format"] = ordered[0].format
-    return found
+class Surveyed(NamedTuple):
+    group: FileGroup
+    guesses: Sequence[ColumnInference]  # one for each field
 
 
-def _shown(guesses: Sequence[ColumnInference]) -> tuple[set[str], set[str]]:
+def settle(surveyed: Sequence[Surveyed], context: ReadContext) -> list[list[Decided]]:
+    """Choose the style of each column in each group of files; None where it has none."""
+    own = [_own_evidence(group, context) for group in surveyed]
+    settled = []
+    for (group, guesses), shown_here in zip(surveyed, own, strict=True):
+        elsewhere = {
+            convention: _name(other, context)
+            for (other, _), shown_there in zip(surveyed, own, strict=True)
+            for convention in shown_there
+            if other.delimiter == group.delimiter and other != group
+        }
+        judge = _Judge(context, _name(group, context), group.delimiter, shown_here, elsewhere)
+        settled.append([(guess, judge.style(guess)) for guess in guesses])
+    return settled
+
+
+def evidence(guesses: Sequence[ColumnInference]) -> frozenset[str]:
     """The decimal marks, and the formats with day and month in some order, that columns leave no doubt about."""
-    sure = [(guess, style) for guess in guesses if len(guess.options) == 1 for style in guess.options]
-    marks = {style.mark for guess, style in sure if isinstance(style, Notation) and _shows_mark(guess, style)}
-    return marks, {style.format for _, style in sure if isinstance(style, DateFormat) and style.order}
+    sure = ((guess, style) for guess in guesses if len(guess.options) == 1 for style in guess.options)
+    return frozenset(filter(None, (convention(*pair) for pair in sure)))
 
 
-def _shows_mark(guess: ColumnInference, style: Notation) -> bool:
-    if guess.field.kind not in (Kind.UNKNOWN, Kind.STRING):
-        return False
-    return any(("." in value or "," in value) and style.matches(value) for value in guess.values)
+def convention(guess: ColumnInference, style: Style | None) -> str | None:
+    """The decimal mark or the date format that a column was found to have, if no key says so and it matters."""
+    if isinstance(style, Notation) and guess.field.kind in (Kind.UNKNOWN, Kind.STRING) and not guess.settings.decimal:
+        has_mark = any(("." in value or "," in value) and style.matches(value) for value in guess.values)
+        return style.mark if has_mark else None
+    if isinstance(style, DateFormat) and style.order:
+        return None if guess.settings.format and DateFormat(guess.settings.format).order else style.format
+    return None
 
 
-def _doubt_decimal_commas(guesses: Sequence[ColumnInference], context: ReadContext) -> None:
-    """Keep "1,5" as text in a comma-separated file that has decimal points: it may well be a list."""
-    has_points = "." in _shown(guesses)[0]
-    for guess in guesses:
+def conflict(conventions: frozenset[str]) -> bool:
+    """Whether some text would have two values under them."""
+    return conventions >= _MARKS.keys() or {"%d", "%m"} <= {format[:2] for format in conventions}
+
+
+def may_differ(surveyed: Surveyed) -> bool:
+    """Whether one of the files could be read in another way if it stood alone."""
+    found = evidence(surveyed.guesses)
+    is_unusual = "%m.%d.%Y" in found or ("," in found and surveyed.group.delimiter != ";")
+    return is_unusual or conflict(found) or any(guess.is_mixed for guess in surveyed.guesses)
+
+
+def settings(columns: Sequence[Sequence[Decided]], context: ReadContext) -> dict[str, Any]:
+    """The keys that make a later file be read the same way, even if it shows less. `mixed` names those that cannot."""
+    found = {decided[0][0].field.name: {convention(*pair) or "" for pair in decided} - {""} for decided in columns}
+    keys: dict[str, Any] = {}
+    for key, own_key in (("decimal", "decimal"), ("date_format", "format")):
+        relevant = {
+            name: sorted(c for c in held if (c in _MARKS) == (key == "decimal")) for name, held in found.items()
+        }
+        every = [value for values in relevant.values() for value in values]
+        if every and not conflict(frozenset(every)) and getattr(context.source, key) is None:
+            keys[key] = every[0]
+            continue
+        for name, values in relevant.items():
+            if conflict(frozenset(values)):
+                keys.setdefault("mixed", []).append(name)
+            elif values and getattr(context.column(name), own_key) == getattr(context.source, key):
+                keys.setdefault("columns", {}).setdefault(name, {})[own_key] = values[0]
+    return keys
+
+
+def _name(group: FileGroup, context: ReadContext) -> str:
+    return context.files[group.files[0]].name if group.files else context.title
+
+
+def _own_evidence(surveyed: Surveyed, context: ReadContext) -> frozenset[str]:
+    group, guesses = surveyed
+    if group.delimiter != ",":
+        return evidence(guesses)
+    has_points = "." in evidence(guesses)
+    for guess in guesses:  # between commas, "1,5" may well be a list
         style = next(iter(guess.options), None)
-        if isinstance(style, Notation) and style.mark == "," and not guess.declared:
+        if isinstance(style, Notation) and style.mark == "," and not guess.declared and not guess.settings.decimal:
             if has_points:
                 guess.ban(*guess.styles)
             else:
-                context.notice(f'{guess.field.name!r} is read with decimal commas; decimal = "." keeps it as text')
+                text = f'{guess.field.name!r} is read with decimal commas; decimal = "." keeps it as text'
+                context.notice(text, _name(group, context), {"decimal": "."})
+    has_commas = any("," in value for guess in guesses if guess.options for value in guess.values)
+    return evidence(guesses) if has_commas else evidence(guesses) - {","}  # 12.345.678 may be an id
 
 
-def _notation(
-    guess: ColumnInference, options: list[Notation], marks: set[str], delimiter: str | None, context: ReadContext
-) -> Style:
-    point, comma = options
-    value = next(
-        text for text in guess.values if ("." in text or "," in text) and all(o.matches(text) for o in options)
-    )
-    if marks == {"."} or (not marks and "." in value):
-        return point
-    if marks == {","} and (delimiter != "," or "," in value):
-        return comma
-    if delimiter == "," and len(marks) < 2:
-        chosen, other = (comma, point) if marks else (point, comma)
-        read_as = f"{shown(value)} in {guess.field.name!r} is read as {chosen.number(value)}"
-        context.notice(f'{read_as}; if not, set decimal = "{other.mark}"')
-        return chosen
-    choices = {option.mark: f"{value} is {_in_words(str(option.number(value)))}" for option in options}
-    cause = f"the column {guess.field.name!r} is ambiguous: {shown(value)} may have a fraction or grouped thousands"
-    fix = "set " + ", or ".join(f'decimal = "{mark}" if {meaning}' for mark, meaning in choices.items())
-    raise Ambiguous(cause, fix, Location(context.title), "decimal", choices)
+class _Judge(NamedTuple):
+    """Settles the columns of one group of files."""
+
+    context: ReadContext
+    file: str
+    delimiter: str | None
+    own: frozenset[str]  # what these files show
+    elsewhere: Mapping[str, str]  # what other files with this delimiter show, and one that does
+
+    def style(self, guess: ColumnInference) -> Style | None:
+        options = list(guess.options)
+        if len(notations := {style.mark: style for style in options if isinstance(style, Notation)}) > 1:
+            return self._notation(guess, notations)
+        if len(formats := [style for style in options if isinstance(style, DateFormat)]) > 1:
+            return self._spelling(guess, {style.format: style for style in formats})
+        return options[0] if options else None
+
+    def _choice(self, choices: Mapping[str, object], usual: str | None) -> str | None:
+        """What the files themselves show; else what is usual and what other files show, if those agree."""
+        backed = self.own & choices.keys() or ({*self.elsewhere, usual or ""} & choices.keys())
+        return next(iter(backed)) if len(backed) == 1 else None
+
+    def _notation(self, guess: ColumnInference, options: Mapping[str, Notation]) -> Style:
+        marked = (text for text in guess.values if "." in text or "," in text)
+        contested = [text for text in marked if all(option.matches(text) for option in options.values())]
+        value, name = next((text for text in contested if "," in text), contested[0]), guess.field.name
+        mark = self._choice(options, self._usual_mark(guess, contested))
+        if mark is None:
+            choices = {mark: f"{value} is {_in_words(str(options[mark].number(value)))}" for mark in ".,"}
+            cause = f"the column {name!r} is ambiguous: {shown(value)} may have a fraction or grouped thousands"
+            raise self._ambiguous(cause, "decimal", choices)
+        if self.delimiter == "," and mark not in value and "." not in self.own:
+            other = "," if mark == "." else "."
+            text = (
+                f'{shown(value)} in {name!r} is read as {options[mark].number(value)}; if not, set decimal = "{other}"'
+            )
+            self.context.notice(text, self.file, {"decimal": other})
+        return options[mark]
+
+    def _usual_mark(self, guess: ColumnInference, contested: Sequence[str]) -> str | None:
+        """Semicolons separate cells where commas are decimal marks, and commas where they are not."""
+        if commas := [text for text in contested if "," in text]:
+            return "." if self.delimiter == "," or all(re.search("[$£¥₹]", text) for text in commas) else None
+        if self.delimiter == ";" or any(re.search(CURRENCY, text) for text in contested):
+            return None
+        # What writes 12.500 for twelve and a half writes 980.000 too.
+        is_padded = any(text.endswith("0") for text in contested) and any(map(str.isdigit, guess.values))
+        return None if is_padded and self.delimiter not in (",", None) else "."
+
+    def _spelling(self, guess: ColumnInference, options: Mapping[str, DateFormat]) -> Style:
+        texts = (value for value in guess.values if all(option.matches(value) for option in options.values()))
+        examples = [found[0] for value in texts if (found := re.match(TWO_WAYS, value))]
+        parts = {text: [int(part) for part in re.split("[-/.]", text)[:2]] for text in examples}
+        either_way = sorted(
+            (text for text in parts if max(parts[text]) < 13), key=lambda text: len(set(parts[text])) < 2
+        )
+        example = next(iter(either_way), None)
+        if example is None:
+            return next(iter(options.values()))
+        choices = {}
+        for format, option in options.items():
+            day, month = parts[example] if option.order == "day" else reversed(parts[example])
+            choices[format] = f"{example} is {day} {datetime(2000, month, 1):%B} {example[-4:]}"
+        chosen, name = self._choice(options, "%d.%m.%Y"), guess.field.name  # nobody writes the month first between dots
+        if chosen is None:
+            cause = f"the dates in {name!r} are ambiguous: {shown(example)} may have its day or its month first"
+            raise self._ambiguous(cause, "date_format", choices)
+        why = "as in the other dates" if chosen in {*self.own, *self.elsewhere} else "as usual with dots"
+        other = next(format for format in options if format != chosen)
+        text = f'in {name!r}, {choices[chosen]}, {why}; if not, set date_format = "{other}"'
+        self.context.notice(text, self.file, {"columns": {name: {"format": other}}})
+        return options[chosen]
+
+    def _ambiguous(self, cause: str, key: str, choices: Mapping[str, str]) -> Ambiguous:
+        for choice in filter(self.elsewhere.__contains__, choices):
+            cause += f", and {self.elsewhere[choice]} has {_MARKS.get(choice, choice)}"
+        fix = "set " + ", or ".join(f'{key} = "{choice}" if {meaning}' for choice, meaning in choices.items())
+        return Ambiguous(cause, fix, Location(self.file), key, choices)
 
 
 def _in_words(number: str) -> str:
     whole, _, fraction = number.partition(".")
     return f"{whole} point {fraction}" if fraction else whole
-
-
-def _spelling(guess: ColumnInference, options: list[DateFormat], formats: set[str], context: ReadContext) -> Style:
-    texts = (value for value in guess.values if all(option.matches(value) for option in options))
-    examples = [value.replace("T", " ").replace(",", " ").split()[0] for value in texts]
-    # Day and month are both 12 or less, so each is a real date either way, unless its year is 0.
-    dates = {text: [datetime.strptime(text[:-4] + "2000", option.format) for option in options] for text in examples}
-    example = next((text for text, (one, other) in dates.items() if one != other), examples[0])
-    choices = {
-        option.format: f"{example} is {date.day} {date:%B} {example[-4:]}"
-        for option, date in zip(options, dates[example], strict=True)
-    }
-    backed = [option for option in options if option.format in formats]
-    # Nobody writes the month first between dots.
-    if len(backed) == 1 or (not backed and "." in example):
-        chosen = (backed or options)[0]
-        why = "as in the file's other dates" if backed else "as usual with dots"
-        context.notice(f"in {guess.field.name!r}, {choices[chosen.format]}, {why}; if not, set date_format")
-        return chosen
-    cause = f"the dates in {guess.field.name!r} are ambiguous: {shown(example)} may have its day or its month first"
-    fix = "set " + ", or ".join(f'date_format = "{format}" if {meaning}' for format, meaning in choices.items())
-    raise Ambiguous(cause, fix, Location(context.title), "date_format", choices)

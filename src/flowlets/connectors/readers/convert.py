@@ -9,29 +9,33 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from flowlets.connectors.readers.columns import Typed, decide, foresee
+from flowlets.connectors.readers.columns import Typed, decide, foresee, with_currencies
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.declared import ORIGIN
+from flowlets.connectors.readers.declared import ORIGIN, missing_columns
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import HeaderName
 from flowlets.connectors.readers.parsed import REJECTS_FILE, ROWS_FILE, Parsed
 from flowlets.connectors.readers.reader import Reader, fetched
-from flowlets.connectors.readers.strays import notice_strays
+from flowlets.connectors.readers.strays import notice_doubts, notice_strays
 from flowlets.connectors.readers.text import from_originals, unpacked
 from flowlets.connectors.readers.totals import set_totals_aside
 from flowlets.connectors.readers.writing import write_foreseen, write_rejects, write_rows
 from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.paths import read_parquet
+from flowlets.ir.spellings.misfits import explain_misfit
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
-from flowlets.model.names import quote_text
-from flowlets.model.tables import Column
+from flowlets.model.names import name_key, quote_text
+from flowlets.model.source import ColumnSettings
+from flowlets.model.tables import Advice, Column
 from flowlets.model.types import NULL_TYPE
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 _MOST_NOTICES = 20
+_ANY_MISFIT = "change the type under [columns], list the value in nulls"
 
 
 def convert(
@@ -43,14 +47,19 @@ def convert(
     folder: Path,
     *,
     partial: bool,
+    is_batch: bool = True,
 ) -> Parsed:
-    """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL."""
+    """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL.
+
+    They are then a batch of a stored source, which may lack any column, or else some files of a glob.
+    """
     _check_date_format(cursor, source)
+    zone = cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        types = {column.name.lower(): column.type for column in declared if column.type != NULL_TYPE}
-        context = ReadContext(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch))
+        types = {name_key(column.name): column.type for column in declared if column.type != NULL_TYPE}
+        context = ReadContext(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch), zone)
         reader = _reader(context)
-        _add_absent(reader, declared, partial)
+        _add_absent(reader, declared, partial, is_batch)
         parsed = reader.mending(lambda: _read(reader, folder / ROWS_FILE))
         if context.rejected:
             write_rejects(context, folder / REJECTS_FILE)
@@ -58,7 +67,8 @@ def convert(
     if len(notices) > _MOST_NOTICES:
         notices[_MOST_NOTICES:] = [f"{context.title}: and {counted(len(notices) - _MOST_NOTICES, 'more notice')}"]
     standalone = parsed.standalone and from_originals(parsed.standalone, files, context.files)
-    return parsed._replace(standalone=standalone, notices=notices, rejected=context.rejected)
+    advised = [(str(notice), notice.keys if isinstance(notice, Advice) else None) for notice in notices]
+    return parsed._replace(standalone=standalone, notices=advised, rejected=context.rejected)
 
 
 def _read(reader: Reader, path: Path) -> Parsed:
@@ -77,9 +87,12 @@ def _read(reader: Reader, path: Path) -> Parsed:
         context.job.stage = reading
         parsed = write_rows(reader, typing, path)
         if blank := rows - parsed.rows - (context.rejected - ragged) - reader.blanked:
-            context.notice(f"skipped {counted(blank, 'blank row')}")
+            context.notice(
+                f"skipped {counted(blank, 'blank row')}; keep_blank = true keeps them", keys={"keep_blank": True}
+            )
     notice_strays(reader, typing.columns, numbered)
-    return parsed
+    notice_doubts(context, typing.columns, read_parquet([path]))
+    return parsed._replace(settings=with_currencies(reader, typing))
 
 
 def _reader(context: ReadContext) -> Reader:
@@ -107,17 +120,19 @@ def _reader(context: ReadContext) -> Reader:
 
 
 def _check_date_format(cursor: Cursor, source: Source) -> None:
-    try:
-        if source.date_format:
-            cursor.execute(f"SELECT try_strptime('', {quote_text(source.date_format)})").fetchall()
-    except duckdb.InvalidInputException:
-        cause = f"date_format {source.date_format!r} is not a strptime format"
-        raise FlowletsError(cause, 'write it like "%d/%m/%Y"', Location(keys=("date_format",))) from None
+    formats = {("columns", name, "format"): own.format for name, own in source.column_settings.items()}
+    for keys, format in [(("date_format",), source.date_format), *formats.items()]:
+        try:
+            if format:
+                cursor.execute(f"SELECT try_strptime('', {quote_text(format)})").fetchall()
+        except duckdb.InvalidInputException:
+            cause = f"{keys[-1]} {format!r} is not a strptime format"
+            raise FlowletsError(cause, 'write it like "%d/%m/%Y"', Location(keys=keys)) from None
 
 
-def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> None:
+def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool, is_batch: bool) -> None:
     context, names = reader.context, [field.name for field in reader.fields]
-    present = {name.lower() for name in names}
+    present = set(map(name_key, names))
     if context.source.origin and (taken := present & set(dict(ORIGIN))):
         raise FlowletsError(
             f"{context.title} has a column {min(taken)!r} already", "remove origin", Location(keys=("origin",))
@@ -126,16 +141,22 @@ def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool) -> No
         raise FlowletsError(
             "the file is empty: it has no columns", "export it again, or list [columns]", Location(context.title)
         )
-    for name, _ in declared:
-        if name.lower() in present:
-            continue
-        if names and not partial:
-            if reader.has_fixed_columns:
-                raise FlowletsError(
-                    f"{context.title} has no column {name!r}", suggest(name, names), Location(keys=("columns", name))
-                )
+    expected = [name for name, _ in declared if context.listed[name_key(name)][1] != ColumnSettings()]
+    if len(context.files) > 1 or (partial and not is_batch):
+        named = [None if field.synthetic_input else field.name for field in reader.fields]
+        by_file = {
+            context.files[file].name: [name for at in fields if (name := named[at])]
+            for file, fields in sorted(reader.fields_by_file.items())
+        }
+        context.notices += missing_columns(by_file, expected, list(context.listed))
+    for name in expected if names and not partial else ():
+        if name_key(name) not in present and reader.has_fixed_columns:
+            raise FlowletsError(
+                f"{context.title} has no column {name!r}", suggest(name, names), Location(keys=("columns", name))
+            )
+        if name_key(name) not in present and len(context.files) == 1:
             context.notice(f"no row has the key {name!r}, so that column is NULL")
-        reader.place([HeaderName(name)])
+    reader.place(HeaderName(name) for name, _ in declared)
 
 
 def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> None:
@@ -153,6 +174,7 @@ def _refuse_misfits(reader: Reader, columns: Sequence[Typed], numbered: str) -> 
         f" FROM (SELECT *, CASE {cases} END AS fault FROM {numbered}) WHERE fault IS NOT NULL ORDER BY n {limit}"
     )
     for spot, (at, value, cells) in reader.locate((row, rest) for row, *rest in fetched(context.cursor)):
-        reason = f"{shown(value)} in the column {failing[at].name!r} does not fit its declared type {failing[at].type}"
-        fix = "change the type under [columns], list the value in nulls"
-        context.refuse(spot.file, spot.line, spot.text or cells, reason, fix)
+        column = failing[at]
+        reason = f"{shown(value)} in the column {column.name!r} does not fit its declared type {column.type}"
+        why, fix = explain_misfit(value, column.guesses[0].settings, context.zone) or ("", _ANY_MISFIT)
+        context.refuse(spot.file, spot.line, spot.text or cells, f"{reason}: {why}" if why else reason, fix)

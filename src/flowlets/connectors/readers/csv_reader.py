@@ -15,7 +15,7 @@ from flowlets.connectors.readers.csv_records import Block, Record, Syntax, joine
 from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import filled
-from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange, one_of
+from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange
 from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
 from flowlets.engines.duckdb.paths import path_list
 from flowlets.model.display import counted, shown
@@ -56,15 +56,16 @@ class CsvReader(Reader):
         if not any(len(part.fields) == 1 or _holds(part.path, b'""') for part in self._parts):
             for part in self._parts:
                 part.is_strict = True
-        if not any(part.is_strict or part.dialect.quotes_all for part in self._parts):
-            self.fields = [field._replace(has_empty_text=True) for field in self.fields]
-        by_delimiter: dict[str, list[str]] = {}
+        alike: dict[tuple[str, bool], list[int]] = {}
         for part in self._parts:
-            by_delimiter.setdefault(part.dialect.delimiter, []).append(str(part.position))
+            has_empty_text = not (part.is_strict or part.dialect.quotes_all)
+            alike.setdefault((part.dialect.delimiter, has_empty_text), []).append(part.position)
         self.groups = [
-            FileGroup(delimiter, one_of("file", files) if len(by_delimiter) > 1 else "true")
-            for delimiter, files in by_delimiter.items()
+            FileGroup(delimiter, tuple(files) if len(alike) > 1 else (), has_empty_text)
+            for (delimiter, has_empty_text), files in alike.items()
         ] or self.groups
+        self.fields_by_file = {part.position: part.fields for part in self._parts}
+        self.keep_blank = [part.position for part in self._parts if _has_null_lines(part)]
 
     def select(self) -> str:
         selects = []
@@ -177,6 +178,15 @@ class CsvReader(Reader):
             rf"header=false, skip=1, new_line='\n', compression='none', parallel={one_line_each},"
             f" max_line_size={line_bytes}, buffer_size={2 * line_bytes}"
         )
+
+
+def _has_null_lines(part: _Part) -> bool:
+    """Whether an empty line is a NULL, as programs write it in a file of one column. People leave gaps at the ends."""
+    if len(part.fields) > 1 or part.dialect.skip:
+        return False
+    with open(part.path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+        return bool((file.read().splitlines() or [b""])[-1].strip())
 
 
 def _is_row(record: Record, dialect: Dialect) -> bool:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from flowlets.engines.duckdb.type_names import canonical_type
-from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.ir.spellings.numbers import decimal_type
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError, Location, error_context, nearest
 from flowlets.model.names import name_key
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.model.types import MOST_DIGITS, NULL_TYPE, decimal_scale, is_integer, whole_digits, widens, with_leaves
+from flowlets.model.types import NULL_TYPE, decimal_scale, is_integer, whole_digits, widens, with_leaves
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
-
-_WHOLE_DIGITS = 18
 
 
 def declared_columns(source: Source) -> tuple[Column, ...]:
@@ -38,6 +39,34 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
     return tuple(columns.values())
 
 
+def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str], listed: Sequence[str]) -> list[str]:
+    """Return a notice for each `expected` column that some files of a glob lack, and refuse a likely rename.
+
+    That is a column which is not `listed` either, and which no file has beside the missing one.
+    """
+    layouts: dict[tuple[str, ...], list[str]] = {}
+    for file, names in by_file.items():
+        layouts.setdefault(tuple(names), []).append(file)
+    keys = {names: set(map(name_key, names)) for names in layouts if names}
+    notices = []
+    for wanted in expected:
+        lacking = [names for names in keys if name_key(wanted) not in keys[names]]
+        if not lacking:
+            continue
+        known = set(map(name_key, listed)).union(*(held for held in keys.values() if name_key(wanted) in held))
+        for names in lacking:
+            if others := [name for name in names if name_key(name) not in known]:
+                other = nearest(wanted, others) or others[0]
+                cause = f"the file lacks the column {wanted!r} and has {other!r}, which may be its new name"
+                entry = f"{json.dumps(other, ensure_ascii=False)} = {{}}"
+                fix = f"mend the file, or read them as two columns by adding {entry} under [columns]"
+                raise FlowletsError(cause, fix, Location(layouts[names][0]))
+        first, *more = (file for names in lacking for file in layouts[names])
+        also = f" and in {counted(len(more), 'other file')}" if more else ""
+        notices.append(f"{first}: there is no column {wanted!r}, so it is NULL here{also}")
+    return notices
+
+
 def with_decisions(source: Source, columns: Sequence[Column], settings: Mapping[str, Any]) -> Source:
     """Return the source with all that a reading decided written into it, so that later rows are read alike."""
     typed = set(map(name_key, source.types))
@@ -47,11 +76,6 @@ def with_decisions(source: Source, columns: Sequence[Column], settings: Mapping[
     }
     keys = {key: value for key, value in settings.items() if key == "columns" or getattr(source, key, "") is None}
     return source.with_keys({"columns": types}).with_keys(keys)
-
-
-def decimal_type(whole: int, scale: int) -> str:
-    """A DECIMAL for so many digits. Not 38 unless needed: DuckDB rounds that where it meets more places."""
-    return f"DECIMAL({MOST_DIGITS if whole > _WHOLE_DIGITS else min(_WHOLE_DIGITS + scale, MOST_DIGITS)},{scale})"
 
 
 def wide_type(type_name: str) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from flowlets.model.names import name_key
 from flowlets.model.tables import HIDDEN
 
 Cells = Sequence[str | None]
@@ -35,14 +36,14 @@ def column_names(cells: Cells, notice: Callable[[str], None], *, trim: bool = Tr
     """Names that differ in more than letter case. An empty one is made from its position."""
     written = [(cell or "").replace("\0", "") for cell in cells]
     written = [text.strip().strip("\ufeff\u200b") for text in written] if trim else written
-    reserved, taken, names = {text.lower() for text in written}, set(), []
+    reserved, taken, names = set(map(name_key, written)), set(), []
     for position, text in enumerate(written, 1):
         stem = f"_{text}" if text.lower().startswith(HIDDEN) else text or f"column{position}"
         name, copy = stem, 1
-        while name.lower() in taken or (name != text and name.lower() in reserved):
+        while name_key(name) in taken or (name != text and name_key(name) in reserved):
             name = f"{stem}_{(copy := copy + 1)}"
         if text and name != text:
             notice(f"the column name {text!r} is taken, so column {position} is called {name!r}")
-        taken.add(name.lower())
+        taken.add(name_key(name))
         names.append(HeaderName(name, synthetic_input=not text))
     return names

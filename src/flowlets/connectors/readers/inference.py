@@ -4,42 +4,78 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
-from flowlets.connectors.readers.dates import FRACTION_DIGITS, spellings
-from flowlets.connectors.readers.numbers import LENIENT_NOTATIONS, NOTATIONS, Notation
 from flowlets.connectors.readers.reader import FileColumn, Kind
-from flowlets.connectors.readers.readings import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.model.types import is_number
-
-if TYPE_CHECKING:
-    from flowlets.model.source import Source
+from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, mixed_spellings, spellings, zone_rewrite
+from flowlets.ir.spellings.numbers import Notation, amounts, notations
+from flowlets.ir.spellings.styles import TRUTH, Reading, Style, as_it_is, by_cast, matching
+from flowlets.model.source import ColumnSettings
+from flowlets.model.types import is_number, is_temporal
 
 _PADDING = " \t\u00a0"
+_TWO_MEANINGS = re.compile(rf"^{TWO_WAYS}|^\D*[1-9]\d?\d?[.,]\d{{3}}\D*$")
 _COULD_BE_TYPED = re.compile(r"(?is).*\d.*|true|false|[+-]?(nan|inf|infinity)")
 
 
 class ColumnInference:
-    def __init__(self, field: FileColumn, cell: str, declared: str | None, source: Source) -> None:
-        self.field, self.raw, self.declared = field, cell, declared
-        self.styles = _styles(field, declared, source)
+    def __init__(
+        self, field: FileColumn, cell: str, settings: ColumnSettings, zone: str, *, empty: bool = False
+    ) -> None:
+        """With `empty`, empty text is a value, and not a way to write NULL."""
+        self.field, self.raw, self.settings, self.declared = field, cell, settings, settings.type
+        self.styles = _styles(field, settings)
         self.sample: list[str] = []
         self.values: dict[str, None] = {}  # those seen so far, without padding
         self.banned: set[Style] = set()
         self.misfits: dict[Reading | None, int] = {}  # for each reading that was tried on all rows
-        self._padded = False
-        self._counts_empty = field.has_empty_text and not declared
+        self._padded = self._is_rewritten = False
+        self._rewrite = zone_rewrite(settings.type, settings.format, zone)
+        self._counts_empty = empty and not self.declared
         self._options: dict[Style, Reading] | None = None
 
     @property
     def cell(self) -> str:
-        return f"trim({self.raw}, '{_PADDING}')" if self._padded else self.raw
+        cell = f"trim({self.raw}, '{_PADDING}')" if self._padded else self.raw
+        return self._rewrite.sql(cell) if self._rewrite and self._is_rewritten else cell
+
+    @cached_property
+    def mixed_styles(self) -> Sequence[Style]:
+        """The slower styles for a declared column that none of `styles` reads as a whole."""
+        settings, kind = self.settings, self.field.kind
+        if not self.styles or not self.declared or kind in (Kind.NUMBER, Kind.FLOAT) or self.declared == "TIME":
+            return ()
+        if not is_number(self.declared):
+            return mixed_spellings(settings.format)
+        marks = [
+            mark for mark in (".," if kind in (Kind.UNKNOWN, Kind.STRING) else ".") if settings.decimal in (None, mark)
+        ]
+        return [amounts(mark, settings.zeros == "drop", settings.currency) for mark in marks]
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether no one style is sure to hold for the column, though one might for each of its files."""
+        if self.declared:
+            return bool(self.styles) and any(map(self.misfits.get, self.options.values()))
+        if any(
+            isinstance(style, Notation) and style.are_codes([value]) for style in self.options for value in self.values
+        ):
+            return True
+        if self.options or not self.values or self.field.kind is Kind.MIXED:
+            return False
+        return all(any(style.matches(value) for style in self.styles) for value in self.values)
 
     def learn(self, texts: Iterable[str | None]) -> list[str]:
         written = [text for text in texts if text is not None] if self.styles else []
         self._padded |= any(text != text.strip(_PADDING) for text in written)
         values = [value for text in written if (value := text.strip(_PADDING)) or (self._counts_empty and not text)]
+        if self._rewrite:
+            given, values = values, list(map(self._rewrite.of, values))
+            self._is_rewritten |= values != given
         self.values.update(dict.fromkeys(values))
         self._options = None
         return values
@@ -59,7 +95,7 @@ class ColumnInference:
         """The reading of a column that no style applies to."""
         if self.declared in (None, self.field.type):
             return as_it_is(self.raw, self.field.type)
-        return by_cast(self.raw, self.field.type, self.declared or "")
+        return by_cast(self.raw, self.field.type, self.declared or "", zeros=self.settings.zeros == "drop")
 
     def misfit(self, fits: str) -> str:
         """SQL: whether the cell holds something for which `fits` is not true."""
@@ -98,14 +134,26 @@ class ColumnInference:
             counts[style] = sum(map(style.matches, self.values))
             if counts[self.styles[0]] == len(self.values) and not self._may_be_contested():
                 break
-        options: dict[Style, Reading] = {}
-        for style, count in counts.items():
-            if count == max(counts.values()) and (not options or (count and self._contests(style, list(options)))):
-                options[style] = style.read_as(declared, self.cell, list(filter(style.matches, self.values)))
-        return options
+        most = max(counts.values(), default=0)
+        for style in self.mixed_styles if most < len(self.values) else ():
+            if (count := sum(map(style.matches, self.values))) > most:
+                counts[style] = count
+        chosen: list[Style] = []
+        for style in sorted(counts, key=counts.__getitem__, reverse=True):
+            if not chosen or (self._rivals(style, chosen[0], counts) and self._contests(style, chosen)):
+                chosen.append(style)
+        return {style: style.read_as(declared, self.cell, list(filter(style.matches, self.values))) for style in chosen}
+
+    def _rivals(self, style: Style, best: Style, counts: dict[Style, int]) -> bool:
+        """Whether `style` may be the column's as well. That more values fit the other one proves nothing."""
+        if counts[style] in (0, counts[best]):
+            return counts[style] > 0
+        read = list(filter(style.matches, self.values))
+        shared = [value for value in read if best.matches(value)]
+        return len(shared) < len(read) and any(_TWO_MEANINGS.search(value) for value in shared)
 
     def _may_be_contested(self) -> bool:
-        return isinstance(self.styles[0], Notation) and any("." in value for value in self.values)
+        return isinstance(self.styles[0], Notation) and any("." in value or "," in value for value in self.values)
 
     def _contests(self, style: Style, chosen: Sequence[Style]) -> bool:
         if len(chosen) > 1:
@@ -117,21 +165,24 @@ class ColumnInference:
         return orders == {"day", "month"}
 
 
-def _styles(field: FileColumn, declared: str | None, source: Source) -> Sequence[Style]:
+def _styles(field: FileColumn, settings: ColumnSettings) -> Sequence[Style]:
+    declared, is_numeric = settings.type, field.kind in (Kind.NUMBER, Kind.FLOAT)
     if field.kind is Kind.TYPED:
         return ()
-    notations = LENIENT_NOTATIONS if declared or field.kind in (Kind.NUMBER, Kind.FLOAT) else NOTATIONS
+    numbers = notations(lenient=bool(declared) or is_numeric, zeros=settings.zeros == "drop")
     if field.kind is Kind.UNKNOWN or (field.kind is Kind.STRING and declared):
-        notations = tuple(notation for notation in notations if source.decimal in (None, notation.mark))
+        numbers = tuple(notation for notation in numbers if settings.decimal in (None, notation.mark))
     else:
-        notations = notations[:1]
-    dates = spellings(source.date_format)
+        numbers = numbers[:1]
+    dates = spellings(settings.format)
+    own = dates[:1] if settings.format else ()  # first, since 20240131 is a number too
+    if declared == "TIME":
+        return () if re.search("%-?[Yyd]", settings.format or "") else own
     if declared:
-        return notations if is_number(declared) else dates if declared in FRACTION_DIGITS else ()
+        return numbers if is_number(declared) else dates if declared in FRACTION_DIGITS else ()
     if field.kind is Kind.STRING:
         return dates
-    own = dates[: bool(source.date_format)]  # first, since 20240131 is a number too
-    return (*own, *notations) if field.kind in (Kind.NUMBER, Kind.FLOAT) else (*own, *notations, TRUTH, *dates)
+    return (*own, *numbers) if is_numeric else (*own, *numbers, TRUTH, *dates)
 
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 3_000, 30
@@ -202,17 +253,36 @@ def _learn(cursor: Cursor, rows: str, failed: Sequence[_Probe]) -> None:
     """Show each guess the least and the greatest misfit of every shape."""
     if not failed:
         return
-    known = "|".join(dict.fromkeys(f"(?:{style.pattern})" for probe in failed for style in probe.guess.styles))
     misfits = ", ".join(f"CASE WHEN {probe.misfit} THEN {probe.guess.raw} END" for probe in failed)
-    shape = f"CASE WHEN {matching('trim(value)', known)} THEN translate(value, '012345678', '999999999') END"
+    shape = _shape([probe.guess for probe in failed])
     witnesses = cursor.execute(
         f"SELECT probe, min(value), max(value)"
         f" FROM (SELECT unnest([{misfits}]) AS value, unnest(range({len(failed)})) AS probe FROM {rows})"
         f" WHERE value IS NOT NULL GROUP BY probe, {shape} ORDER BY ALL"
     ).fetchall()
-    for position, probe in enumerate(failed):
-        probe.guess.learn(value for at, *values in witnesses if at == position for value in values)
+    for position, found in groupby(witnesses, itemgetter(0)):
+        failed[position].guess.learn(value for _, *values in found for value in values)
     for guess, style, reading in failed:
         # The pattern cannot see everything that DuckDB does, such as 30 February.
         if style and not guess.declared and guess.options.get(style) == reading:
             guess.ban(style)
+
+
+def witnesses_by_file(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> list[tuple[int, int, str, str]]:
+    """Fetch each file, the position of each guess, and the least and the greatest value of every shape there."""
+    cells = f"unnest([{', '.join(guess.raw for guess in guesses)}]) AS value, unnest(range({len(guesses)})) AS place"
+    return cursor.execute(
+        f"SELECT file, place, min(value), max(value) FROM (SELECT DISTINCT * FROM (SELECT file, {cells} FROM {rows}))"
+        f" WHERE value IS NOT NULL GROUP BY file, place, {_shape(guesses)} ORDER BY ALL"
+    ).fetchall()
+
+
+def _shape(guesses: Sequence[ColumnInference]) -> str:
+    """SQL for what sets `value` apart as evidence: its digits do not, but for a day above 12. Other text is alike."""
+    styles = dict.fromkeys(style for guess in guesses for style in (*guess.styles, *guess.mixed_styles))
+    is_known = matching("trim(value)", "|".join(f"(?:{style.pattern})" for style in styles))
+    if any(guess.declared and is_temporal(guess.declared) for guess in guesses):
+        is_known += r" OR regexp_matches(value, '\d:\d\d.*(Z|[A-Z]{3})')"  # it may be, once its zone is rewritten
+    marked = r"regexp_replace(value[:5], '1[3-9]|[23]\d', 'd', 'g') || value[6:]"
+    days = f"if(regexp_matches(value, '^{TWO_WAYS}'), {marked}, value)"
+    return f"CASE WHEN {is_known} THEN translate({days}, '012345678', '999999999') END"

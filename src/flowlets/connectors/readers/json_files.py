@@ -88,8 +88,9 @@ class JsonFile:
                 scanner.value()
         if scanner.peek() or all(key.strip('"').lower() in self._context.declared for key in holds_rows):
             return None
-        key = next(iter(holds_rows)) if len(holds_rows) == 1 else '"data"'
-        return key if holds_rows.get(key) else None
+        if len(holds_rows) == 1:
+            return next((key for key, is_list in holds_rows.items() if is_list), None)
+        return '"data"' if holds_rows.get('"meta"') and holds_rows.get('"data"') else None
 
     def _is_closed(self) -> bool:
         """Whether the list ends. DuckDB takes one that is cut short after a comma for a whole one."""

@@ -13,7 +13,7 @@ from flowlets.connectors.readers.json_files import JsonFile
 from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, JsonShape, TooDeep, plain_keys
 from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange, Unreadable, fetched
 from flowlets.engines.duckdb.paths import path_list, read_parquet
-from flowlets.model.names import quote_text
+from flowlets.model.names import name_key, quote_text
 from flowlets.model.types import is_nested
 
 
@@ -26,6 +26,7 @@ class JsonReader(Reader):
         self._path = context.scratch / "cells.parquet"
         self._staging = ""  # SQL that gives the cells as text, as they are in `_path`
         self._cells: dict[int, str] = {}
+        self._keys: dict[int, set[str]] = {}  # by file
         self.mending(self._stage)
 
     def select(self) -> str:
@@ -59,6 +60,10 @@ class JsonReader(Reader):
         row = JsonShape()
         columns = _columns(structures, row)
         self.place(column_names([keys[0] for keys, _ in columns], self.context.notice, trim=False))
+        places = {key: at for at, (keys, _) in enumerate(columns) for key in keys}
+        self.fields_by_file = {
+            file: {places[key] for key in keys if key in places} for file, keys in self._keys.items()
+        }
         wanted = [(keys, shape, self._structure(at, shape)) for at, (keys, shape) in enumerate(columns)]
         plain = plain_keys(row.fields)
         together = {keys[0]: structure for keys, _, structure in wanted if keys[0] in plain}
@@ -79,17 +84,20 @@ class JsonReader(Reader):
     def _structures(self) -> Iterator[object]:
         """Each different structure of a row, in the order of the files."""
         self.context.cursor.execute(
-            f"SELECT json_structure(json) FROM (SELECT json, row_number() OVER () AS n"
+            f"SELECT json_structure(json), list(DISTINCT file) FROM (SELECT *, row_number() OVER () AS n"
             f" FROM {self._documents()}) GROUP BY 1 ORDER BY min(n)"
         )
-        for (text,) in fetched(self.context.cursor):
+        for text, files in fetched(self.context.cursor):
             self.context.job.raise_if_cancelled()
             if not text.startswith(("{", '"JSON"')):
                 raise Unreadable
             try:
-                yield json.loads(text)
+                structure = json.loads(text)
             except RecursionError:
                 raise Unreadable from None
+            for file in files:
+                self._keys.setdefault(file, set()).update(structure if isinstance(structure, dict) else ())
+            yield structure
 
     def _structure(self, at: int, shape: JsonShape) -> object:
         declared = self._declared(at)
@@ -101,7 +109,7 @@ class JsonReader(Reader):
         return "JSON" if declared else shape.as_text()
 
     def _declared(self, at: int) -> str | None:
-        return self.context.declared.get(self.fields[at].name.lower())
+        return self.context.column(self.fields[at].name).type
 
     def _refuse_repeated_keys(self, structure: dict[str, object], *, all_plain: bool) -> None:
         """Fail on an object with a key twice. from_json would keep one value; read_json fails, at any depth."""
@@ -117,7 +125,7 @@ class JsonReader(Reader):
             raise Unreadable
 
     def _typed(self, name: str, shape: JsonShape, structure: object, cell: str) -> tuple[FileColumn, str]:
-        declared = self.context.declared.get(name.lower())
+        declared = self.context.column(name).type
         if structure == "JSON" and declared and declared != "JSON" and not is_nested(declared):
             text = json_shapes.json_text(cell)
             return FileColumn(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
@@ -125,13 +133,13 @@ class JsonReader(Reader):
             return FileColumn(name, Kind.TYPED, "JSON"), f"CAST({json_shapes.json_text(cell)} AS JSON)"
         if structure != "VARCHAR":
             rows = read_parquet([self._path])
-            value = json_shapes.typed(self.context, shape, cell, rows)
+            value = json_shapes.typed(self.context, name, shape, cell, rows)
             type_name = self.context.cursor.execute(f"SELECT {value} FROM {rows} LIMIT 0").description[0][1]
             return FileColumn(name, Kind.TYPED, str(type_name)), value
         if shape.kind == TRUTH and not declared:
             return FileColumn(name, Kind.TYPED, "BOOLEAN"), f"CAST({cell} AS BOOLEAN)"
         kinds = {TEXT: Kind.STRING, NUMBER: Kind.NUMBER}
-        kind = kinds.get(shape.kind, Kind.POINTED if self.context.source.nulls else Kind.MIXED)
+        kind = kinds.get(shape.kind, Kind.POINTED if self.context.column(name).nulls else Kind.MIXED)
         return FileColumn(name, kind), json_shapes.scalar_text(cell) if NUMBER in shape.kinds else cell
 
 
@@ -141,13 +149,13 @@ def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[st
     try:
         for structure in structures:
             row.absorb(structure)
-            if isinstance(structure, dict) and len(set(map(str.lower, structure))) < len(structure):
-                apart.update(key.lower() for key in structure.keys() - plain_keys(structure))
+            if isinstance(structure, dict) and len(set(map(name_key, structure))) < len(structure):
+                apart.update(name_key(key) for key in structure.keys() - plain_keys(structure))
     except TooDeep:
         raise Unreadable from None
     columns: dict[str, list[str]] = {}
     for key in row.fields:
-        columns.setdefault(key if key.lower() in apart else key.lower(), []).append(key)
+        columns.setdefault(key if name_key(key) in apart else name_key(key), []).append(key)
     return [(keys, JsonShape.union([row.fields[key] for key in keys])) for keys in columns.values()]
 
 

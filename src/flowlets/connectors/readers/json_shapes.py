@@ -11,8 +11,9 @@ from duckdb.sqltypes import DuckDBPyType
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.inference import ColumnInference, survey
 from flowlets.connectors.readers.reader import FileColumn, Kind
-from flowlets.connectors.readers.readings import Reading, as_it_is
-from flowlets.model.names import quote_name
+from flowlets.ir.spellings.styles import Reading, as_it_is
+from flowlets.model.names import name_key, quote_name
+from flowlets.model.source import ColumnSettings
 from flowlets.model.types import is_temporal
 
 MOST_DEPTH = 100
@@ -111,7 +112,7 @@ def plain_keys(keys: Iterable[str]) -> set[str]:
     """The keys that can name a field of a STRUCT."""
     spellings: dict[str, list[str]] = {}
     for key in keys:
-        spellings.setdefault(key.lower(), []).append(key)
+        spellings.setdefault(name_key(key), []).append(key)
     return {key for key, *others in spellings.values() if key and "\0" not in key and not others}
 
 
@@ -137,9 +138,9 @@ def json_text(text: str) -> str:
     return f"""regexp_replace({text}, '"' || {_MARK} || '([^"]*)"', '\\1', 'g')"""
 
 
-def typed(context: ReadContext, shape: JsonShape, cell: str, rows: str) -> str:
+def typed(context: ReadContext, name: str, shape: JsonShape, cell: str, rows: str) -> str:
     """`cell`, a list or struct of text in `rows`, with each number inside as the type that holds them all."""
-    readings = {steps: _reading(context, cell, steps, kind, rows) for steps, kind in _leaves(shape, ())}
+    readings = {steps: _reading(context, name, cell, steps, leaf, rows) for steps, leaf in _leaves(shape, ())}
     return _rebuilt(shape, cell, (), readings)
 
 
@@ -150,24 +151,28 @@ def _inside(shape: JsonShape) -> Iterator[tuple[int, JsonShape]]:
         yield 0, shape.item
 
 
-def _leaves(shape: JsonShape, steps: Steps) -> Iterator[tuple[Steps, Kind]]:
+def _leaves(shape: JsonShape, steps: Steps) -> Iterator[tuple[Steps, JsonShape]]:
     """The values whose type depends on what they hold."""
     if shape.kind == NUMBER or (shape.kind == TEXT and is_temporal(shape.declared)):
-        yield steps, Kind.NUMBER if shape.kind == NUMBER else Kind.STRING
+        yield steps, shape
     for step, inner in _inside(shape):
         yield from _leaves(inner, (*steps, step))
 
 
-def _reading(context: ReadContext, cell: str, steps: Steps, kind: Kind, rows: str) -> Reading:
+def _reading(context: ReadContext, name: str, cell: str, steps: Steps, leaf: JsonShape, rows: str) -> Reading:
+    """Find the one reading that holds for every value at `steps`, or leave them as text."""
     for step in steps:
         if step:
             cell = f"struct_extract_at({cell}, {step})"
         else:
             cell, rows = "item", f"(SELECT unnest({cell}) AS item FROM {rows})"
-    source = context.source.but(date_format=None) if kind is Kind.NUMBER else context.source
-    guess = ColumnInference(FileColumn(_LEAF, kind), _LEAF, None, source)
+    kind, settings = Kind.NUMBER, ColumnSettings()
+    if leaf.kind == TEXT:
+        kind, settings = Kind.STRING, context.column(name).but(type=leaf.declared)
+    guess = ColumnInference(FileColumn(_LEAF, kind), _LEAF, settings, context.zone)
     survey(context.cursor, f"(SELECT {scalar_text(cell)} AS {_LEAF} FROM {rows})", [guess])
-    return next(iter(guess.options.values())) if len(guess.options) == 1 else as_it_is(_LEAF)
+    readings = list(guess.options.values())
+    return readings[0] if len(readings) == 1 and not guess.misfits.get(readings[0]) else as_it_is(_LEAF)
 
 
 def _rebuilt(shape: JsonShape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:

@@ -11,7 +11,7 @@ from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.header import column_names
 from flowlets.connectors.readers.parquet import FileRun, holding_type, row_counts, runs_of
 from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange
-from flowlets.connectors.readers.readings import by_cast
+from flowlets.ir.spellings.styles import by_cast
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
@@ -23,13 +23,14 @@ class ParquetReader(Reader):
         super().__init__(context)
         self._runs: list[tuple[FileRun, list[int]]] = []
         held: dict[int, list[Column]] = {}
-        for run in runs_of(context.cursor, context.files):
+        for run in runs_of(context.cursor, context.files, context.declared):
             positions = self.place(column_names([column.name for column in run.columns], context.notice, trim=False))
             for position, column in zip(positions, run.columns, strict=True):
                 held.setdefault(position, []).append(column)
+            self.fields_by_file |= {run.first + at: positions for at in range(len(run.files))}
             # One file at a time, since a column may hide the name by which DuckDB tells them apart.
             self._runs += [
-                (FileRun(run.first + at, [file], run.columns), positions) for at, file in enumerate(run.files)
+                (run._replace(first=run.first + at, files=[file]), positions) for at, file in enumerate(run.files)
             ]
         self.fields = [self._field(field.name, held[position]) for position, field in enumerate(self.fields)]
 
@@ -49,8 +50,8 @@ class ParquetReader(Reader):
         return (RowRange(position, 1, None, rows) for position, rows in enumerate(counts))
 
     def _field(self, name: str, held: Sequence[Column]) -> FileColumn:
-        declared, types = self.context.declared.get(name.lower()), {column.type for column in held} - {NULL_TYPE}
-        if types == {"VARCHAR"} and self.context.source.date_format:
+        declared, types = self.context.column(name).type, {column.type for column in held} - {NULL_TYPE}
+        if types == {"VARCHAR"} and self.context.column(name).format:
             return FileColumn(name, Kind.STRING)
         if holder := holding_type(held, declared):
             return FileColumn(name, Kind.TYPED, holder)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.names import quote_name
-from flowlets.model.tables import ORDINAL, Column, Scan
+from flowlets.model.tables import ORDINAL, Advice, Column, Scan
 
 MOST_UNITED = 20  # different layouts of files, for one statement that is run again and again
 ROWS_FILE, REJECTS_FILE = "rows.parquet", "rejects.parquet"
@@ -20,8 +20,8 @@ class Parsed(NamedTuple):
     cells: Sequence[str]  # SQL for each column, over the file of rows
     rows: int
     standalone: str | None
-    settings: dict[str, str]  # keys of the source that were worked out
-    notices: Sequence[str] = ()
+    settings: dict[str, Any]  # keys of the source that were worked out
+    notices: Sequence[tuple[str, Mapping[str, Any] | None]] = ()  # each with the keys that it advises
     rejected: int = 0
 
     def scan(self, folder: Path, key: str) -> Scan:
@@ -32,7 +32,9 @@ class Parsed(NamedTuple):
             cells = [quote_name(column.name) for column in REJECTS]
             rejects_sql = f"{selection(REJECTS, cells)} FROM {read_parquet([folder / REJECTS_FILE])}"
             rejects = Scan(REJECTS, rejects_sql, f"{key}.rejects", self.rejected)
-        return Scan(columns, sql, key, self.rows, rejects, self.standalone, tuple(self.notices))
+        return Scan(
+            columns, sql, key, self.rows, rejects, self.standalone, tuple(Advice.of(*notice) for notice in self.notices)
+        )
 
 
 def no_rejects() -> Scan:

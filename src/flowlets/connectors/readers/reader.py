@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +18,7 @@ from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.display import shown
 from flowlets.model.errors import Location, TooLarge
-from flowlets.model.names import quote_text
+from flowlets.model.names import name_key, quote_text
 
 MOST_COLUMNS = 10_000
 
@@ -57,7 +58,6 @@ class FileColumn(NamedTuple):
     kind: Kind = Kind.UNKNOWN
     type: str = "VARCHAR"
     synthetic_input: bool = False  # it has no name in the file, and goes if it has no values either
-    has_empty_text: bool = False  # "" is a value in it, and not a way to write NULL
 
 
 class RowRange(NamedTuple):
@@ -73,7 +73,15 @@ class FileGroup(NamedTuple):
     """Files that are taken to write numbers and dates in the same way."""
 
     delimiter: str | None = None
-    condition: str = "true"  # on the column `file`
+    files: tuple[int, ...] = ()  # their positions, rising; none for all of them
+    has_empty_text: bool = False  # "" is a value in them, and not a way to write NULL
+
+    @property
+    def condition(self) -> str:
+        """SQL on the column `file`."""
+        if not self.files:
+            return "true"
+        return f"(file BETWEEN {self.files[0]} AND {self.files[-1]} AND {one_of('file', list(map(str, self.files)))})"
 
 
 class Reader(ABC):
@@ -84,6 +92,8 @@ class Reader(ABC):
         self.context = context
         self.fields: list[FileColumn] = []
         self.groups = [FileGroup()]
+        self.fields_by_file: dict[int, Collection[int]] = {}  # of the files that are not empty
+        self.keep_blank: list[int] = []  # the files in which a blank row is a row of NULLs all the same
         self._held: str | None = None
         self.blanked, self._blanking = 0, "false"
         self._positions: dict[str, int] = {}
@@ -107,11 +117,23 @@ class Reader(ABC):
         """The cells at the foot of each file, by field, in a format that people put totals in."""
         return {}
 
-    def hold(self) -> None:
+    def hold(self, *, always: bool = False) -> None:
         """Copy the cells once if their SQL is a union of so many files that binding it each time would be slow."""
-        if (select := self.select()).count(" UNION ALL ") > MOST_UNITED:
-            self.copy(select, path := self.context.scratch / "united.parquet")
+        select, path = self.select(), self.context.scratch / "united.parquet"
+        if (always and not self._held) or (not always and select.count(" UNION ALL ") > MOST_UNITED):
+            self.copy(select, path)
             self._held = f"SELECT * FROM {read_parquet([path])}"
+
+    @property
+    def is_skipped(self) -> str | None:
+        """SQL over `rows`: whether a row is only layout, such as a gap or a total. None if no row is."""
+        keep = self.context.source.keep_blank
+        tests = ["blank"] if self.blanked else []
+        if self.has_blank_rows and not keep:
+            is_blank = f"coalesce({', '.join(f'c{at}' for at in range(len(self.fields)))}) IS NULL"
+            kept = FileGroup(files=tuple(self.keep_blank)).condition
+            tests.append(f"{is_blank} AND NOT {kept}" if self.keep_blank and keep is None else is_blank)
+        return f"({' OR '.join(tests)})" if tests else None
 
     def blank_out(self, condition: str, count: int) -> None:
         """Make rows blank. Unlike a filter, that leaves the others their numbers."""
@@ -123,7 +145,7 @@ class Reader(ABC):
         if not self.blanked:
             return select
         cells = ", ".join(f"if(blank, NULL, c{at}) AS c{at}" for at in range(len(self.fields)))
-        return f"SELECT file, {cells} FROM (SELECT *, {self._blanking} AS blank FROM ({select}))"
+        return f"SELECT file, blank, {cells} FROM (SELECT *, {self._blanking} AS blank FROM ({select}))"
 
     def mend(self) -> bool:
         """Make a readable copy of the files that DuckDB refused, or say what is wrong. False if neither is left."""
@@ -142,11 +164,17 @@ class Reader(ABC):
         """The field of each of a file's columns. Columns of several files match by name."""
         positions = []
         for name in names:
-            positions.append(self._positions.setdefault(name.text.lower(), len(self.fields)))
+            positions.append(self._positions.setdefault(name_key(name.text), len(self.fields)))
             if positions[-1] == len(self.fields):
-                self.fields.append(FileColumn(name.text, synthetic_input=name.synthetic_input))
+                self.fields.append(FileColumn(self._spelt(name.text), synthetic_input=name.synthetic_input))
         self._limit_columns(len(self.fields))
         return positions
+
+    def _spelt(self, name: str) -> str:
+        """Spell a name in the Unicode form that [columns] has, or else in the one that keyboards type."""
+        typed = unicodedata.normalize("NFC", name)
+        listed = self.context.listed.get(name_key(name), (typed,))[0]
+        return typed if listed.lower() == typed.lower() else listed
 
     def place_header(self, header: Cells) -> tuple[int, ...]:
         """Place a header's columns. In a file with no header, [columns] may name all of them, in order."""
@@ -154,8 +182,9 @@ class Reader(ABC):
         source, names = self.context.source, column_names(header, self.context.notice)
         if looks_like_data(header) and not source.columns:
             start = shown(", ".join(filled(header)), 40)
-            self.context.notice(f"the first row, {start}, is read as column names; if it is data, set header = false")
-        unnamed = not source.header and not any(name.text in self.context.declared for name in names)
+            text = f"the first row, {start}, is read as column names; if it is data, set header = false"
+            self.context.notice(text, keys={"header": False})
+        unnamed = not source.header and not any(name.text in self.context.listed for name in names)
         if unnamed and len(source.columns) == len(header):
             names = [HeaderName(name) for name in source.columns]
         return tuple(

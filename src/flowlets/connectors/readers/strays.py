@@ -1,4 +1,4 @@
-"""Tells why a column that looks like numbers or dates is text, and where a code became a number."""
+"""Tells why a column that looks like numbers or dates is text, and where one that has a type may not deserve it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 
 from flowlets.connectors.readers.columns import Typed
+from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.inference import ColumnInference
-from flowlets.connectors.readers.numbers import Notation
 from flowlets.connectors.readers.reader import Kind, Reader
-from flowlets.connectors.readers.readings import Style
+from flowlets.ir.spellings.numbers import CURRENCY, Notation
+from flowlets.ir.spellings.styles import Style
 from flowlets.model.display import counted, shown
-from flowlets.model.types import is_number
+from flowlets.model.types import INSTANT, is_integer
 
 _NEAR = 500_000  # rows; finding the line of a later one takes longer than a notice is worth
 _MOST_EXPLAINED = 12  # columns
@@ -21,12 +22,14 @@ _LOOKS = {
         "a date with a two-digit year could mean several; set date_format to read it"
     ),
     r"\d\d?([/.-])\d\d?\1\d{4}( .*)?": "it is not a date as date_format has it, or not a date at all",
-    r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?([%$€£¥]|kg|km|cm|EUR|USD|GBP)": (
-        "a sign or unit goes with its numbers; replace that, then cast"
+    rf"[-(]?(({CURRENCY})\s?-?[\d.,]+|[\d.,]+\s?({CURRENCY}))\)?": (
+        'a currency sign goes with its numbers; to read those, declare a type such as "DECIMAL(18,2)" under [columns]'
     ),
+    r"-?[\d.,]+\s?(%|kg|km|cm)": "a unit goes with its numbers; replace that, then cast",
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
-_CODE = re.compile(r"0\d+")
+_ID_LIST = re.compile(r"\d{3}(,\d{3}){2,}")
+_LOCAL_TIME = re.compile(r"[T ][\d:.,]+:[\d.,]+( ?[AP]M)?$")
 _VERSION = re.compile(r"\d\.\d\d?\.\d\d")
 
 
@@ -34,7 +37,6 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
     """Tell which values keep a column as text. `numbered` is the reader's rows, with their number as `n`."""
     context, nearly = reader.context, []
     for column in columns:
-        _notice_lost_zeros(reader, column)
         guess = next((guess for guess in column.guesses if guess.values), None)
         if guess is None or column.type != "VARCHAR" or guess.declared:
             continue
@@ -60,31 +62,70 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
     for (guess, style), (values, strays, row), first in zip(nearly, found[::2], found[1::2], strict=True):
         if strays * 2 <= values:
             where = places.get(row) or (f"{context.title}, row {row:,}" if row else None)
-            context.notice(f"the column {guess.field.name!r} stays text: {_why(guess, style, strays, first)}", where)
+            why, keys = _why(guess, style, strays, first)
+            name = guess.field.name
+            context.notice(f"the column {name!r} stays text: {why}", where, keys and {"columns": {name: keys}})
     if unexplained:
         others = counted(len(unexplained), "other column")
         context.notice(f"stray values also keep {others} as text: {shown(', '.join(unexplained))}")
 
 
-def _notice_lost_zeros(reader: Reader, column: Typed) -> None:
-    """Such as next month's postal codes, in a column that was declared from this month's."""
-    values = (value for guess in column.guesses if guess.declared for value in guess.values)
-    if is_number(column.type) and (code := next(filter(_CODE.fullmatch, values), None)):
-        cause = f"{shown(code)} in {column.name!r} loses its leading 0, since its declared type is {column.type}"
-        reader.context.notice(f"{cause}; if it is a code, declare VARCHAR")
+def notice_doubts(context: ReadContext, columns: Sequence[Typed], written: str) -> None:
+    """Tell of numbers that may be versions or lists, and of local times that happen twice. `written` has the values."""
+    for at, column in enumerate(columns):
+        as_text = {"columns": {column.name: {"type": "VARCHAR"}}}
+        guess = column.guesses[0]
+        if texts := column.spelling and _merged_texts(context, f"(SELECT v{at} AS v, s{at} AS s FROM {written})"):
+            mark = next((style.mark for style in column.styles if isinstance(style, Notation)), ".")
+            one, other = (shown(text.replace(".", mark)) for text in texts)
+            text = f"{one} and {other} in the column {column.name!r} are one number; if they differ, declare it VARCHAR"
+            context.notice(text, keys=as_text)
+        is_guessed = is_integer(column.type) and not guess.declared and not guess.settings.decimal
+        if is_guessed and (ids := next(filter(_ID_LIST.fullmatch, guess.values), None)):
+            text = (
+                f"{shown(ids)} in the column {column.name!r} is read as one number; if it is a list, declare it VARCHAR"
+            )
+            context.notice(text, keys=as_text)
+        if column.type == INSTANT and guess.declared and any(map(_LOCAL_TIME.search, guess.values)):
+            local = f"CAST(v{at} AS TIMESTAMP)"
+            earlier = f"CAST(v{at} - INTERVAL 1 HOUR AS TIMESTAMP)"
+            twice = f"SELECT CAST(min({local}) AS VARCHAR) FROM {written} WHERE {local} = {earlier}"
+            if moment := context.cursor.execute(twice).fetchall()[0][0]:
+                cause = f"{moment} in the column {column.name!r} happens twice in {context.zone}"
+                context.notice(
+                    f"{cause}, and with no offset it is the later one; TIMESTAMP keeps local times as they are"
+                )
 
 
-def _why(guess: ColumnInference, style: Style, strays: int, first: str) -> str:
+def _merged_texts(context: ReadContext, numbers: str) -> list[str]:
+    """Find two spellings of one number, from the values `v` and their `Typed.spelling`, `s`."""
+    differs = f"SELECT min(s) // 2 <> max(s) // 2 FROM {numbers} WHERE v IS NOT NULL"
+    if not context.cursor.execute(differs).fetchall()[0][0]:
+        return []
+    found = context.cursor.execute(
+        f"SELECT v, min(s) // 2, max(s) // 2 FROM {numbers} WHERE v IN (SELECT v FROM {numbers} WHERE s % 2 = 1)"
+        f" GROUP BY v HAVING min(s) <> max(s) ORDER BY min(s) = 0, v LIMIT 1"
+    ).fetchall()
+    return [f"{number:.{places}f}" for number, *both in found for places in both]
+
+
+def _why(guess: ColumnInference, style: Style, strays: int, first: str) -> tuple[str, dict[str, object] | None]:
+    """The reason, and the keys of the column that would give it a type."""
     if strays and first.strip().lower() == guess.field.name.lower():
-        return "the header stands here again; remove the line, or read the parts as a glob"
-    if strays and style.noun == Notation.noun and re.fullmatch(r"[0+]\d+", first):
-        return f"as a number, {shown(first)} would lose its {first[0]}; to read numbers, {_DECLARE}"
+        return "the header stands here again; remove the line, or read the parts as a glob", None
+    if strays and style.noun == Notation.noun and re.fullmatch(r"0\d+", first):
+        why = (
+            f'as a number, {shown(first)} would lose its 0; to read numbers, give it {{ zeros = "drop" }} in [columns]'
+        )
+        return why, {"zeros": "drop"}
     if strays:
         others = f", like {counted(strays - 1, 'other value')}" if strays > 1 else ""
-        return f"{shown(first)} is not {style.noun}{others}; list it in nulls, or declare the type under [columns]"
+        why = f"{shown(first)} is not {style.noun}{others}; list it in nulls, or declare the type under [columns]"
+        return why, None if re.search(r"\d", first) else {"nulls": [*guess.settings.nulls, first]}
     if guess.field.kind is Kind.MIXED:
-        return f"it has values both in and out of quotes; {_DECLARE}"
-    return f"no type is sure to keep values such as {shown(max(guess.values, key=len))} as they are; {_DECLARE}"
+        return f"it has values both in and out of quotes; {_DECLARE}", None
+    longest = shown(max(guess.values, key=len))
+    return f"no type is sure to keep values such as {longest} as they are; {_DECLARE}", None
 
 
 def _looks(guess: ColumnInference) -> str | None:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from flowlets.connectors.readers.header import filled
+from flowlets.connectors.readers.header import filled, is_value
 from flowlets.connectors.readers.reader import Reader
 from flowlets.model.display import shown
 from flowlets.model.names import quote_text
@@ -33,17 +33,21 @@ def set_totals_aside(reader: Reader) -> None:
     totals = {}
     for file, (row, label) in labelled.items():
         count, alike, stands_out, *added = found.get(file, (0, 0, False))
-        text, name = shown(row[label]), context.files[file].name
+        text, name = shown(row[label]) if filled([row[label]]) else "which has no label", context.files[file].name
         pairs = zip(measures, added, strict=False)
         if count <= 2:
             continue
-        if alike != 1 or not any(_is_half(row.get(at), mark, both) for (at, mark), both in pairs):
-            context.notice(f"the last row, {text}, is not the sum of the others, so it is read like them", name)
-        elif stands_out or context.source.keep_total is False:
+        is_sum = alike == 1 and any(_is_half(row.get(at), mark, both) for (at, mark), both in pairs)
+        has_label = bool(filled([row[label]]))
+        if is_sum and ((stands_out and has_label) or context.source.keep_total is False):
             totals[file] = row
-            context.notice(f"skipped the last row, {text}, the sum of the others; keep_total = true keeps it", name)
-        else:
-            context.notice(f"the last row, {text}, may be the sum of the others; keep_total = false skips it", name)
+            text = f"skipped the last row, {text}, the sum of the others; keep_total = true keeps it"
+            context.notice(text, name, {"keep_total": True})
+        elif is_sum:
+            text = f"the last row, {text}, may be the total of the others; keep_total = false skips it"
+            context.notice(text, name, {"keep_total": False})
+        elif has_label:
+            context.notice(f"the last row, {text}, is not the sum of the others, so it is read like them", name)
     if totals:
         reader.blank_out(_is_one_of(totals), len(totals))
 
@@ -57,8 +61,14 @@ def _stands_out(row: Row, label: int) -> str:
 
 
 def _label(row: Row) -> int | None:
+    """The field that calls a row a total, or the empty first one of a row that has only numbers."""
     first = next((at for at, cell in row.items() if filled([cell])), None)
-    return first if first is not None and _LABEL.fullmatch(filled([row[first]])[0]) else None
+    if first is None:
+        return None
+    if _LABEL.fullmatch(filled([row[first]])[0]):
+        return first
+    start = next(iter(row))
+    return start if start != first and all(map(is_value, filled(list(row.values())))) else None
 
 
 def _is_one_of(rows: Mapping[int, Row]) -> str:

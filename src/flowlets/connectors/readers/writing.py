@@ -22,15 +22,15 @@ _SURPRISE = "a row is unlike the first ones"
 
 def write_rows(reader: Reader, typing: Typing, path: Path) -> Parsed:
     """Write rows whose types hold for all of them. Blank rows, and those that were set aside, are left out."""
-    return _write(reader, typing, _typed_rows(reader, typing, reader.rows()), path)
+    return _write(reader, typing, _typed_rows(reader, typing, reader.rows(), _extras(reader, typing)), path)
 
 
 def write_foreseen(reader: Reader, typing: Typing, path: Path) -> Parsed | None:
     """Check the types of the first rows on all the others while writing them. None if one does not hold."""
     doubts = [column.doubt(f"v{at}") for at, column in enumerate([*typing.columns, *typing.margins])]
-    doubts += [_is_blank(reader)] * reader.has_blank_rows
+    doubts.append(reader.is_skipped)
     surprises = " ".join(f"WHEN {doubt} THEN error('{_SURPRISE}')" for doubt in doubts if doubt)
-    values = [f"v{at}" for at in range(len(typing.columns))] + ["file"] * reader.context.source.origin
+    values = [f"v{at}" for at in range(len(typing.columns))] + _extras(reader, typing)
     # As a filter, the check would be moved below the casts, which would then be made twice.
     values[0] = f"CASE {surprises} ELSE v0 END AS v0" if surprises else "v0"
     select = f"SELECT {', '.join(values)} FROM (SELECT *, {_values(typing)} FROM ({reader.rows()}))"
@@ -60,27 +60,29 @@ def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
     if reader.context.source.origin:
         columns, cells = [*columns, *ORIGIN], [*cells, *_origin(reader.context, path)]
     if standalone := reader.standalone():
-        typed = _typed_rows(reader, typing, reader.rows(standalone))
+        typed = _typed_rows(reader, typing, reader.rows(standalone), ["file"])
         numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed}))"
         standalone = f"{selection(columns, cells)} FROM {numbered}"
     return Parsed(columns, cells, rows, standalone, typing.settings)
 
 
-def _typed_rows(reader: Reader, typing: Typing, rows: str) -> str:
+def _typed_rows(reader: Reader, typing: Typing, rows: str, extras: list[str]) -> str:
     conditions = [f"{column.misfit} IS NOT TRUE" for column in typing.columns if column.misfit]
-    conditions += [f"NOT {_is_blank(reader)}"] * reader.has_blank_rows
-    values = _values(typing) + ", file" * reader.context.source.origin
+    conditions += [f"NOT {reader.is_skipped}"] if reader.is_skipped else []
+    values = ", ".join([_values(typing), *extras])
     return f"SELECT {values} FROM ({rows}) WHERE {' AND '.join(conditions) or 'true'}"
+
+
+def _extras(reader: Reader, typing: Typing) -> list[str]:
+    """What is kept beside the values: each row's file, and how its numbers were written."""
+    spellings = [f"{column.spelling} AS s{at}" for at, column in enumerate(typing.columns) if column.spelling]
+    return ["file", *spellings] if reader.context.source.origin or len(reader.context.files) > 1 else spellings
 
 
 def _values(typing: Typing) -> str:
     return ", ".join(
         f"CAST({column.value} AS {_storable(column.stored)}) AS v{at}" for at, column in enumerate(typing.columns)
     )
-
-
-def _is_blank(reader: Reader) -> str:
-    return f"(coalesce({', '.join(f'c{at}' for at in range(len(reader.fields)))}) IS NULL)"
 
 
 def _storable(type_name: str) -> str:

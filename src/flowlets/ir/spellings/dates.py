@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from flowlets.connectors.readers.readings import Reading, Style, matching
+from flowlets.ir.spellings.styles import Reading, Style, literally, matching
+from flowlets.ir.spellings.zones import Rewrite, with_offsets, without_utc
 from flowlets.model.names import quote_text
 from flowlets.model.types import INSTANT
 
 FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
+
+TWO_WAYS = r"\d\d?[-/.]\d\d?[-/.]\d{4}"  # how a date starts that may have its day or its month first
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _DAYS = ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
@@ -22,6 +25,7 @@ _DIRECTIVES = {
     "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)}|sept)",
     "%a": f"(?i:{'|'.join(day[:3] for day in _DAYS)})",
     "%A": f"(?i:{'|'.join(f'{day}day' for day in _DAYS)})",
+    "%Z": r"(?:(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?|[A-Za-z_]+/[\w/+-]+)",  # see zones.py for abbreviations
     "%%": "%",
 }
 _DIRECTIVES["%B"] = _DIRECTIVES["%b"]
@@ -57,7 +61,7 @@ class DateFormat(Style):
     noun = "a date"
 
     def __init__(self, format: str, day: str | None = None) -> None:
-        self.format, self._day = format, day or _pattern(format)
+        self.format, self._day, self._formats = format, day or _pattern(format), [format]
         self.pattern = f"{self._day}(?:{_clock()}(?: ?{_ZONE})?)?"
         self.order = None if day else {"%d%m": "day", "%m%d": "month"}.get("".join(re.findall("%.", format)[:2]))
 
@@ -78,8 +82,16 @@ class DateFormat(Style):
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         if type_name == "DATE":
             return self._reading(type_name, cell, values, rf"(?:{_BEFORE_TIME}0?0:00(?::00(?:\.0+)?)?)?")
-        zone = f"(?: ?{_ZONE})?" if FRACTION_DIGITS[type_name] <= 6 else ""
+        zone = f"(?: ?{_ZONE})?" if type_name == INSTANT else ""
         return self._reading(type_name, cell, values, f"(?:{_clock(FRACTION_DIGITS[type_name])}{zone})?")
+
+    @classmethod
+    def any_of(cls, styles: Sequence[DateFormat]) -> DateFormat:
+        """One style for a column that mixes `styles`, which must agree on the order of day and month."""
+        first = next((style for style in styles if style.order and "." not in style.format), styles[0])
+        mixed = cls(first.format, f"(?:{'|'.join(style._day for style in styles)})")
+        mixed.order, mixed._formats = first.order, [style.format for style in styles]
+        return mixed
 
     def _reading(self, type_name: str, cell: str, values: Collection[str], time: str) -> Reading:
         usual = _usual(type_name)
@@ -88,21 +100,26 @@ class DateFormat(Style):
             shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
             return Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL", shortcut=shortcut)
         for clock, pattern in _PLAIN_CLOCKS.get(type_name, {}).items():
-            if all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
+            if values and all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
                 value = f"CAST({self._parsed(cell, clock)} AS {type_name})"
                 return Reading(type_name, value, f"{matching(cell, self._day + pattern)} AND {value} IS NOT NULL")
         value = self._date(cell) if type_name == "DATE" else self._moment(cell, type_name)
-        return Reading(type_name, value, f"{matching(cell, self._day + time)} AND {value} IS NOT NULL")
+        fits = f"{matching(cell, self._day + time)} AND {value} IS NOT NULL"
+        if type_name == INSTANT:  # DuckDB moves a local time that the clocks skip
+            has_zone = f"regexp_extract({cell}, {quote_text(_TIME_PARTS)}, 6) <> ''"
+            fits += f" AND ({has_zone} OR CAST({value} AS TIMESTAMP) = {self._moment(cell, 'TIMESTAMP')})"
+        return Reading(type_name, value, fits)
 
     def _date(self, cell: str) -> str:
         day = f"regexp_replace({cell}, {quote_text(_TIME_PARTS)}, '')"
         return f"CAST({self._parsed(day)} AS DATE)"
 
     def _parsed(self, text: str, clock: str = "") -> str:
-        formats = {self.format.replace("%B", "%b") + clock, self.format.replace("%b", "%B") + clock}
-        if len(formats) > 1:
+        months = (("%B", "%b"), ("%b", "%B"))
+        formats = dict.fromkeys(format.replace(*month) + clock for format in self._formats for month in months)
+        if any("%b" in format for format in formats):
             text = rf"regexp_replace({text}, '(?i)(sep)t([^e])', '\1\2')"
-        return f"try_strptime({text}, [{', '.join(map(quote_text, sorted(formats)))}])"
+        return f"try_strptime({text}, [{', '.join(map(quote_text, formats))}])"
 
     def _moment(self, cell: str, type_name: str) -> str:
         names = "['hour', 'minute', 'second', 'fraction', 'half', 'zone']"
@@ -111,13 +128,7 @@ class DateFormat(Style):
         clock = f"{hour} || ':' || lpad(t.minute, 2, '0') || ':' || lpad(t.second, 2, '0') || '.' || t.fraction || '0'"
         time = f"{clock} || if(t.zone IN ('UTC', 'GMT'), 'Z', t.zone)"
         time = f"list_transform([regexp_extract({cell}, {quote_text(_TIME_PARTS)}, {names})], lambda t: {time})[1]"
-        text = f"{self._date(cell)} || ' ' || {time}"
-        if type_name == INSTANT:
-            return f"TRY_CAST({text} AS {INSTANT})"
-        # A cast straight to TIMESTAMP would drop the offset.
-        local = f"TRY_CAST(CAST(TRY_CAST({text} AS {INSTANT}) AS TIMESTAMP) AS {type_name})"
-        has_zone = f"regexp_extract({cell}, {quote_text(_TIME_PARTS)}, 6) <> ''"
-        return f"if({has_zone}, {local}, TRY_CAST({text} AS {type_name}))"
+        return f"TRY_CAST({self._date(cell)} || ' ' || {time} AS {type_name})"
 
 
 class TimestampFormat(Style):
@@ -138,7 +149,10 @@ class TimestampFormat(Style):
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         moment = f"try_strptime({cell}, {quote_text(self.format)})"
         value = f"TRY_CAST({moment} AS {type_name})"
-        return Reading(type_name, value, f"{matching(cell, self.pattern)} AND CAST({value} AS {self._type}) = {moment}")
+        if self._type == INSTANT != type_name:
+            return Reading(type_name, value, "false")
+        is_whole = f"{value} IS NOT NULL" if type_name == "TIME" else f"CAST({value} AS {self._type}) = {moment}"
+        return Reading(type_name, value, f"{matching(cell, self.pattern)} AND {is_whole}")
 
 
 def _pattern(format: str) -> str:
@@ -148,7 +162,7 @@ def _pattern(format: str) -> str:
     patterns = (
         _DIRECTIVES.get(part.replace("-", ""), r"[\w:+/-]+?" if part[-1] not in "HIMS" else r"\d\d?")
         if part.startswith("%")
-        else re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", part)
+        else literally(part)
         for part in parts
     )
     return "".join(pattern.replace("0?", "0") if packed else pattern for pattern in patterns)
@@ -195,3 +209,23 @@ def spellings(date_format: str | None) -> tuple[Style, ...]:
     order = DateFormat(date_format.replace("%-", "%")).order
     others = (date_format for date_format in _SPELLINGS if order is None or date_format.order in (None, order))
     return (ISO if date_format == ISO.format else own, *others, *_STAMPS)
+
+
+@lru_cache
+def mixed_spellings(date_format: str | None) -> tuple[DateFormat, ...]:
+    """The styles for a column that mixes spellings: those with one meaning, then with each order of day and month."""
+    styles = [style for style in spellings(date_format) if isinstance(style, DateFormat)]
+    plain = [style for style in styles if style.order is None or style.format.startswith("%d.")]
+    orders = [order for order in ("day", "month") if any(style.order == order for style in styles)]
+    ordered = ([style for style in styles if style.order in (None, order)] for order in orders)
+    return tuple(map(DateFormat.any_of, [plain, *ordered] if len(orders) > 1 else ordered))
+
+
+def zone_rewrite(type_name: str | None, date_format: str | None, zone: str) -> Rewrite | None:
+    """What the zones in a column's text need before it is read as this type."""
+    if "%Z" in (date_format or ""):
+        return with_offsets(zone, "GMT")
+    if type_name == INSTANT:
+        return with_offsets(zone)
+    spells_zone = re.search("%z|Z$|UTC$|GMT$|00$", date_format or "")
+    return without_utc(zone) if type_name in FRACTION_DIGITS and not spells_zone else None

@@ -6,41 +6,44 @@ import math
 import re
 from collections.abc import Collection
 from decimal import Decimal
+from functools import lru_cache
 
-from flowlets.connectors.readers.declared import decimal_type
-from flowlets.connectors.readers.readings import Reading, Style, matching
+from flowlets.ir.spellings.styles import Reading, Style, literally, matching
 from flowlets.model.names import quote_text
 from flowlets.model.types import MOST_DIGITS, decimal_scale, is_integer, safe_digits
 
+_WHOLE_DIGITS = 18  # of a DECIMAL that is inferred
 _QUICK_DIGITS = 18  # up to here DuckDB keeps a decimal in 64 bits
 _FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
 _ROOMY_SCALE = 14  # the product of two decimals with more places has little room left for its whole part
 _WHOLE = r"(?:0|[1-9]\d*)"
 _NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
+_EXPONENT = re.compile(r"[\d.,][eE][+-]?\d")
 _LONGEST_SIGNED = 9  # +1.5551234567 is a phone number
 _SPACES = " \u00a0\u202f\u2009"
+_CODES = "USD EUR GBP CHF JPY CNY RMB INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON BRL MXN ZAR SGD HKD KRW TRY AED ILS"
+CURRENCY = rf"(?:US|CA|AU|NZ|HK|MX|NT|[ACRS])?\$|[€£¥￥₹₩₽₺₪฿₫₱₴₦円元]|zł|Kč|kr|Ft|{_CODES.replace(' ', '|')}"
 
 
 class Notation(Style):
     """One way to write numbers: `mark` comes before the fraction, and any of `separators` between thousands.
 
-    A `lenient` one is for text that is known to be numbers. Otherwise 007 and 1E5 are codes, and so is +49 in a
-    column with no negative number.
+    A `lenient` one is for text that is known to be numbers. Otherwise 1E5 is a code, and so is +49 in a column with
+    no negative number. 007 is a number only with `zeros`.
     """
 
     noun = "a number"
 
-    def __init__(self, mark: str, separators: str = "", *, lenient: bool = False) -> None:
+    def __init__(self, mark: str, separators: str = "", *, lenient: bool = False, zeros: bool = False) -> None:
         self.mark, self.separators, self._lenient = mark, separators, lenient
-        point = re.escape(mark)
+        point, whole = re.escape(mark), r"\d+" if zeros else _WHOLE
         if separators:
-            lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separators == "," else ""
-            self.pattern = rf"[-−]?(?:{_WHOLE}|[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+{lakhs})(?:{point}\d+)?"
+            self.pattern = rf"[-−]?(?:{whole}|{_grouped(separators)})(?:{point}\d+)?"
         elif lenient:
-            self.pattern = rf"[+-]?(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,3}})?|{_NOT_FINITE}"
+            self.pattern = rf"[+-]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d{{1,3}})?|{_NOT_FINITE}"
         else:
-            lead = f"{_WHOLE}?" if mark == "." else _WHOLE
-            self.pattern = rf"[+-]?(?:{_WHOLE}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
+            lead = f"(?:{whole})?" if mark == "." else whole
+            self.pattern = rf"[+-]?(?:{whole}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
         self._is_plain = mark == "." and not separators
         self._cleaning = str.maketrans(f"{mark}−", ".-", separators)
 
@@ -71,14 +74,14 @@ class Notation(Style):
         if not all(not number.is_finite() or _survives_double(number) for number in map(self.number, values)):
             return None
         value, _ = self._float("DOUBLE", cell)
-        written, printed = (_significant(text) for text in (self._cleaned(cell), f"CAST({value} AS VARCHAR)"))
+        written, printed = (_significant(text) for text in (self.cleaned(cell), f"CAST({value} AS VARCHAR)"))
         shortcut = f"contains({cell}, '.')" if self._is_plain else None
         return Reading("DOUBLE", value, f"{self.belongs(cell)} AND {written} = {printed}", shortcut=shortcut)
 
     def read_as(self, type_name: str, cell: str, values: Collection[str]) -> Reading:
         if decimal_scale(type_name) is None:
             value, fits = self._float(type_name, cell)
-            reading = Reading(type_name, value, f"{fits} AND {_keeps_whole(self._cleaned(cell), value)}")
+            reading = Reading(type_name, value, f"{fits} AND {_keeps_whole(self.cleaned(cell), value)}")
         else:
             whole = max((self.number(value).adjusted() + 1 for value in values), default=1)
             reading = self._exact(type_name, cell, values, whole, "0*")
@@ -89,12 +92,12 @@ class Notation(Style):
         return reading
 
     def _float(self, type_name: str, cell: str) -> tuple[str, str]:
-        value = f"TRY_CAST({self._cleaned(cell)} AS {type_name})"
+        value = f"TRY_CAST({self.cleaned(cell)} AS {type_name})"
         return value, f"{self.belongs(cell)} AND (isfinite({value}) OR {matching(cell, _NOT_FINITE)})"
 
     def _exact(self, type_name: str, cell: str, values: Collection[str], whole: int, padding: str) -> Reading:
         """Read as an integer or a DECIMAL. `padding` is a pattern for what may follow its last decimal place."""
-        scale, text, stored = decimal_scale(type_name) or 0, self._cleaned(cell), type_name
+        scale, text, stored = decimal_scale(type_name) or 0, self.cleaned(cell), type_name
         if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < safe_digits(type_name) + scale:
             stored = f"DECIMAL({_QUICK_DIGITS},{scale})"
         value, room = f"TRY_CAST({text} AS {stored})", safe_digits(stored)
@@ -111,7 +114,8 @@ class Notation(Style):
         places = matching(text, rf"{sign}\d*(?:\.\d{{0,{scale}}}{padding})?")
         return Reading(type_name, value, f"{self.belongs(cell)} AND {places} AND {value} IS NOT NULL", stored)
 
-    def _cleaned(self, cell: str) -> str:
+    def cleaned(self, cell: str) -> str:
+        """SQL for the number as DuckDB would write it."""
         return cell if self._is_plain else f"translate({cell}, {quote_text(f'{self.mark}−{self.separators}')}, '.-')"
 
     def are_codes(self, values: Collection[str]) -> bool:
@@ -125,20 +129,66 @@ class Notation(Style):
         )
 
 
-def _notations(*, lenient: bool) -> tuple[Notation, ...]:
+class Amount(Notation):
+    """Any notation with one decimal mark, money and accounts included: $1,250.00, (30.50), 30,50- and 12 EUR."""
+
+    def __init__(self, mark: str, zeros: bool, currency: str | None) -> None:
+        super().__init__(mark, lenient=True, zeros=zeros)
+        self._plain, self._is_plain = Notation(mark, lenient=True, zeros=zeros), False
+        point, gap, minus = re.escape(mark), f"[{_SPACES}]?", "[-−]"
+        wholes = [r"\d+" if zeros else _WHOLE, *map(_grouped, _separators(mark)[1:])]
+        digits = rf"(?:(?:{'|'.join(wholes)})(?:{point}\d+)?|{point}\d+)"
+        sign = f"(?:{literally(currency) if currency else CURRENCY})"
+        amount = f"(?:(?:{sign}{gap})?{digits}|{digits}{gap}{sign})"
+        negative = rf"(?:{minus}{digits}|{digits}{minus}|\({digits}\))"
+        self.pattern = (
+            rf"{self._plain.pattern}|[-−+]?{amount}|{amount}{gap}{minus}|\({gap}{amount}{gap}\)"
+            f"|{sign}{gap}{negative}|{negative}{gap}{sign}"
+        )
+        self._noise = f"{sign}|[^0-9{mark}]"
+
+    def number(self, value: str) -> Decimal:
+        if self._plain.matches(value):
+            return self._plain.number(value)
+        digits = re.sub(self._noise, "", value).replace(",", ".")
+        return Decimal(f"-{digits}" if re.search("[-−(]", value) else digits)
+
+    def cleaned(self, cell: str) -> str:
+        digits = f"replace(regexp_replace({cell}, {quote_text(self._noise)}, '', 'g'), ',', '.')"
+        signed = f"CASE WHEN regexp_matches({cell}, '[-−(]') THEN '-' ELSE '' END || {digits}"
+        return f"CASE WHEN {self._plain.belongs(cell)} THEN replace({cell}, ',', '.') ELSE {signed} END"
+
+
+@lru_cache
+def amounts(mark: str, zeros: bool, currency: str | None = None) -> Amount:
+    """The style of every spelling with this decimal mark. With a `currency`, no other sign is taken."""
+    return Amount(mark, zeros, currency)
+
+
+@lru_cache
+def notations(*, lenient: bool, zeros: bool) -> tuple[Notation, ...]:
+    """The ways in which a whole column of numbers may be written, the plain one first."""
     return tuple(
-        Notation(mark, separators, lenient=lenient)
-        for mark, other in (".,", ",.")
-        for separators in ("", other, _SPACES, "'’")
+        Notation(mark, separators, lenient=lenient, zeros=zeros) for mark in ".," for separators in _separators(mark)
     )
 
 
-NOTATIONS = _notations(lenient=False)
-LENIENT_NOTATIONS = _notations(lenient=True)
+def decimal_type(whole: int, scale: int) -> str:
+    """A DECIMAL for so many digits. Not 38 unless needed: DuckDB rounds that where it meets more places."""
+    return f"DECIMAL({MOST_DIGITS if whole > _WHOLE_DIGITS else min(_WHOLE_DIGITS + scale, MOST_DIGITS)},{scale})"
+
+
+def _separators(mark: str) -> tuple[str, ...]:
+    return "", "," if mark == "." else ".", _SPACES, "'’"
+
+
+def _grouped(separators: str) -> str:
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separators == "," else ""
+    return rf"[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+{lakhs}"
 
 
 def _has_exponent(values: Collection[str]) -> bool:
-    return any("e" in value or "E" in value for value in values)
+    return any(_EXPONENT.search(value) for value in values)
 
 
 def _scale(value: str, number: Decimal) -> int:
