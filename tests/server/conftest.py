@@ -1,5 +1,6 @@
 import http.client
 import json
+import socket
 import threading
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -59,6 +60,19 @@ class Client:
         finally:
             connection.close()
 
+    def connect(self, request_line, *headers, body=b""):
+        """A socket on which a request has been sent as it is spelt."""
+        connection = socket.create_connection(self.address, timeout=30)
+        lines = [f"{request_line} HTTP/1.1", "Host: x", f"Authorization: Bearer {ADMIN}", *headers, "", ""]
+        connection.sendall("\r\n".join(lines).encode() + body)
+        return connection
+
+    @staticmethod
+    def reply(connection):
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        return Reply(response.status, response.headers, response.read())
+
     def get(self, path, **options):
         return self.request("GET", path, **options)
 
@@ -84,8 +98,9 @@ def serve(lab, monkeypatch):
     lab.pipeline("sales", SALES)
     with ExitStack() as stack:
 
-        def start(seconds=60, body_bytes=10**7):
-            server = stack.enter_context(listening(lab.project, "127.0.0.1", 0, Limits(seconds, body_bytes)))
+        def start(seconds=60, body_bytes=10**7, patience=60, origins=()):
+            limits = Limits(seconds, body_bytes, patience)
+            server = stack.enter_context(listening(lab.project, "127.0.0.1", 0, limits, origins=origins))
             thread = threading.Thread(target=server.serve_until_stopped)
             thread.start()
             stack.callback(thread.join)

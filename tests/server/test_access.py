@@ -9,7 +9,7 @@ import pytest
 
 from flowlets.project.addresses import curl_line
 from flowlets.server.app import ROUTES
-from flowlets.server.serving import HEADER_BYTES
+from flowlets.server.connection import HEADER_BYTES
 
 
 def token(lab, scope):
@@ -24,12 +24,16 @@ def test_every_route_needs_its_scope(api, lab):
             reply = api.request(method, path, token=stranger)
             assert (reply.status, reply.headers["www-authenticate"]) == (401, "Bearer")
         for scope, secret in tokens.items():
-            assert (api.request(method, path, token=secret).status == 403) == (scope not in (needed, "admin"))
+            assert (api.request(method, path, token=secret).status == 403) == (
+                scope not in (needed.removesuffix(":*"), "admin")
+            )
 
 
 def test_an_unknown_route_tells_a_stranger_nothing(api):
     assert api.get("/", token=None).status == api.request("DELETE", "/v1/flowlets", token=None).status == 401
-    assert "no route GET /v1/push" in api.get("/v1/push").error(404)
+    assert "no route /v1/pull" in api.get("/v1/pull").error(404)
+    wrong_method = api.get("/v1/push")
+    assert ("takes POST" in wrong_method.error(405), wrong_method.headers["allow"]) == (True, "POST")
 
 
 def test_a_revoked_token_fails_at_once(api, lab):
@@ -39,11 +43,11 @@ def test_a_revoked_token_fails_at_once(api, lab):
     assert api.get("/v1/pipes/by_shop.json", token=secret).status == 401
 
 
-def test_only_an_admin_sees_a_error_of_the_project(api, lab, publish, capsys):
+def test_only_an_admin_sees_an_error_of_the_project(api, lab, publish, capsys):
     publish("leaky", "SELECT CAST(shop AS INTEGER) AS n FROM t WHERE id = {{ id }}", "{ name = 'id', type = 'number' }")
     reader = token(lab, "read")
-    assert "b's" in api.get("/v1/pipes/leaky.json?id=3").error(400)
-    hidden = api.get("/v1/pipes/leaky.json?id=3", token=reader).error(400)
+    assert "b's" in api.get("/v1/pipes/leaky.json?id=3").error(500)
+    hidden = api.get("/v1/pipes/leaky.json?id=3", token=reader).error(500)
     assert "b's" not in hidden and "pipelines" not in hidden
     assert "b's" in capsys.readouterr().err
     missing = api.get("/v1/pipes/leaky.json", token=reader).error(400)
@@ -118,7 +122,8 @@ def test_a_new_source_cannot_take_the_place_of_an_endpoint_that_is_read(api, lab
     for command in ("add by_shop.csv", "push by_shop.toml", "materialize draft --to by_shop"):
         assert "take its place" in lab.fails(*command.split())
     assert api.rows("top") == [[40]]
-    assert api.post("/v1/events/top", '{"total": 1}').status == 200  # nothing reads that one
+    for name in ("top", "draft", "sales"):  # `run NAME` would no longer know which is meant
+        assert "is a pipeline" in api.post(f"/v1/events/{name}", '{"total": 1}').error(400)
 
 
 def test_stored_rows_are_kept_from_other_users(api, lab):
@@ -129,6 +134,6 @@ def test_stored_rows_are_kept_from_other_users(api, lab):
 def test_headers_without_end_are_refused(api):
     with socket.create_connection(api.address, timeout=10) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nX: ".ljust(HEADER_BYTES + 1, b"a"))
-        assert connection.recv(100).startswith(b"HTTP/1.1 413")
-    assert "65,535" in api.get("/v1/pipes/by_shop.csv?shop=" + "a" * 70_000).error(400)
+        assert connection.recv(100).startswith(b"HTTP/1.1 431")
+    assert "65,535" in api.get("/v1/pipes/by_shop.csv?shop=" + "a" * 70_000).error(414)
     assert api.post("/v1/events/long", '{"text": "%s"}' % ("a" * 2 * HEADER_BYTES)).status == 200

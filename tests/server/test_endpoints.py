@@ -50,6 +50,53 @@ def test_a_bad_call_says_why_whether_or_not_the_endpoint_is_warm(api, path, stat
     assert words in api.get(f"/v1/pipes/{path}").error(status)
 
 
+@pytest.mark.parametrize(
+    ("sql", "param", "query", "words"),
+    [
+        ("SELECT id FROM t LIMIT {{ p }}", "number', default = 1", "p=-1", "with p='-1'"),
+        ("SELECT id FROM t ORDER BY id LIMIT 1 OFFSET {{ p }}", "number'", "p=-1", "negative"),
+        ("SELECT id FROM t WHERE id = {{ p }}", "string'", "p=abc", "cannot use 'abc' as the param 'p'"),
+        ("SELECT id FROM t WHERE DATE '2024-01-01' < DATE {{ p }}", "string'", "p=soon", "'soon'"),
+        ("SELECT id FROM t WHERE regexp_matches(shop, {{ p }})", "string'", "p=(", "'('"),
+        ("SELECT id FROM t WHERE id = {{ p }}", "number'", "", "'p' has no value"),
+    ],
+)
+def test_a_value_that_the_query_cannot_use_is_the_callers_mistake(api, lab, publish, sql, param, query, words):
+    publish("q", sql, f"{{ name = 'p', type = '{param} }}")
+    reader = lab.cli("token", "create", "reader").stdout.strip()
+    message = api.get(f"/v1/pipes/q.json?{query}", token=reader).error(400)
+    assert words in message and "pipelines" not in message
+
+
+def test_a_broken_project_is_the_servers_error_whatever_the_params(api, lab, publish):
+    publish("q", "SELECT nothing FROM t LIMIT {{ p }}", "{ name = 'p', type = 'number' }")
+    assert "nothing" in api.get("/v1/pipes/q.json?p=1").error(500)
+    lab.edit("pipelines/sales.toml", "params", "parms")
+    assert "parms" in api.get("/v1/pipes/by_shop.json").error(500)
+    lab.write("flowlets.toml", "format = ")
+    assert api.get("/v1/pipes/q.json").status == api.post("/v1/push?name=a.sql", "SELECT 1").status == 500
+
+
+def test_a_private_pipeline_can_be_read_by_others_but_is_no_endpoint(api, lab, publish):
+    publish("outer", "SELECT count(*) AS n FROM by_shop")
+    api.settled("by_shop")
+    lab.edit("pipelines/sales.toml", "params", "private = true\nparams")
+    assert api.rows("outer") == [[2]]
+    for name in ("by_shop", "sales"):
+        assert "no endpoint" in api.get(f"/v1/pipes/{name}.json").error(404)
+    assert "by_shop" not in api.get("/v1/pipes/by_shpo.json").error(404) + api.get("/v1/openapi.json").text
+
+
+def test_openapi_says_which_params_are_needed_and_what_json_holds(api, publish):
+    sql = "SELECT 1::BIGNUM AS big, (1, 2) AS pair, now() AS t WHERE {{ a }} > 0 {% if b is defined %}AND {{ b }} > 0{% endif %}"
+    publish("q", sql, "{ name = 'a', type = 'number' }, { name = 'b', type = 'number' }")
+    read = api.get("/v1/openapi.json").json["paths"]["/v1/pipes/q.json"]["get"]
+    assert [param["required"] for param in read["parameters"]] == [True, False]
+    row = read["responses"]["200"]["content"]["application/json"]["schema"]["properties"]["data"]["items"]
+    assert [cell["type"][0] for cell in row["properties"].values()] == ["integer", "array", "string"]
+    assert [type(value) for value in api.rows("q", "a=1")[0]] == [int, list, str]
+
+
 def test_a_draft_is_no_endpoint(api, lab):
     lab.ops("")
     assert "no endpoint" in api.get("/v1/pipes/p.json").error(404)
@@ -71,7 +118,7 @@ def test_a_large_answer_comes_whole_with_its_length(api, publish):
 
 def test_a_failure_at_the_last_row_is_an_error_and_not_a_short_answer(api, publish):
     publish("late", "SELECT CAST(if(i < 299999, '1234567890', 'boom') AS BIGINT) AS v FROM range(300000) AS r(i)")
-    assert "boom" in api.get("/v1/pipes/late.csv").error(400)
+    assert "boom" in api.get("/v1/pipes/late.csv").error(500)
 
 
 def test_a_slow_query_is_stopped_and_the_server_goes_on(serve, publish):

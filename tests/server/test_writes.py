@@ -22,7 +22,7 @@ def test_events_in_every_format(api, lab, tmp_path):
         "application/vnd.apache.parquet": (tmp_path / "v.parquet").read_bytes(),
     }
     replies = [api.post("/v1/events/hits", body, type).json for type, body in bodies.items()]
-    assert replies[0] == {"source": "hits", "batch": 1, "rows": 2, "rejected": 0, "repeated": False}
+    assert replies[0] == {"source": "hits", "batch": 1, "rows": 2, "rejected": 0, "repeated": False, "notices": []}
     packed = gzip.compress(b'{"v":6}\n') + gzip.compress(b'{"v":7}\n')
     assert api.post("/v1/events/hits", packed, content_encoding="gzip").json["rows"] == 2
     assert lab.csv("run", "hits").split() == ["v", *"1234567"]
@@ -42,7 +42,7 @@ def test_a_bad_batch_changes_nothing_and_its_sender_is_told_why(api, lab):
     sender = lab.cli("token", "create", "feed", "--scope", "append").stdout.strip()
     message = api.post("/v1/events/hits", '{"v":2}\n{"v":"three"}\n', token=sender).error(400)
     assert "three" in message and str(lab.root) not in message
-    assert "Content-Type" in api.post("/v1/events/hits", '{"v":2}', "text/html").error(400)
+    assert "Content-Type" in api.post("/v1/events/hits", '{"v":2}', "text/html").error(415)
     assert "cut short" in api.post("/v1/events/hits", gzip.compress(b'{"v":2}')[:-4], content_encoding="gzip").error(
         400
     )
@@ -62,7 +62,7 @@ def test_a_body_over_the_limit_however_it_comes(serve, lab):
 
 def test_flowlets_are_saved_listed_and_read(api):
     first = api.post("/v1/flowlets?message=first", json.dumps(FLOWLET), "application/json")
-    assert first.json == {"id": "top-rows", "version": 1, "changed": True}
+    assert first.json == {"id": "top-rows", "version": 1, "changed": True, "notices": []}
     assert api.post("/v1/flowlets", json.dumps(FLOWLET), "application/json").json["changed"] is False
     second = 'name = "Top rows"\nops = [{ op = "limit", rows = 2 }]'
     assert api.post("/v1/flowlets", second, "application/toml").json["version"] == 2

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from flowlets.cli.common import current_project, notice, output_options, print_records, say
+from flowlets.cli.common import current_project, notice, output_options, print_records, say, working
 from flowlets.model.display import counted
 from flowlets.project.addresses import DEFAULT_HOST, DEFAULT_PORT
-
-if TYPE_CHECKING:
-    from flowlets.server.tokens import Scope
 
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 
@@ -25,25 +21,26 @@ _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 )
 @click.option("--timeout", type=_POSITIVE, default=30, show_default=True, metavar="SECONDS", help="For one query.")
 @click.option("--max-body", type=_POSITIVE, default=100, show_default=True, metavar="MB", help="For one request.")
+@click.option("--cors", "origins", multiple=True, metavar="ORIGIN", help="Let web pages of ORIGIN call it. Repeatable.")
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
-def serve(host: str, port: int, timeout: float, max_body: float, access_log: bool) -> None:
+def serve(host: str, port: int, timeout: float, max_body: float, origins: tuple[str, ...], access_log: bool) -> None:
     """Serve the published pipelines over HTTP, and take events.
 
-    Every request needs a token. Edits and new rows show in the next request, with no restart.
+    Every request but /health needs a token. Edits and new rows show in the next request, with no restart.
 
     \b
     flowlets serve
     curl -H "Authorization: Bearer $(flowlets token)" http://127.0.0.1:8750/v1/pipes/revenue.json
     """
-    from flowlets.project.addresses import curl_line
-    from flowlets.server import tokens
+    from flowlets.project import tokens
+    from flowlets.project.addresses import curl_line, endpoint_names
     from flowlets.server.context import Limits
-    from flowlets.server.endpoints.service import endpoint_names
     from flowlets.server.serving import listening
 
     project = current_project()
     _ = project.settings
-    with listening(project, host, port, Limits(timeout, int(max_body * 10**6)), access_log=access_log) as server:
+    limits = Limits(timeout, int(max_body * 10**6))
+    with listening(project, host, port, limits, origins=origins, access_log=access_log) as server:
         tokens.admin_secret(project)
         tokens.tokens(project)  # an error in their files is better told now than as a 401
         names = list(endpoint_names(project))
@@ -63,9 +60,9 @@ def token(context: click.Context) -> None:
 
     \b
     flowlets token
-    flowlets token create dashboard --scope read
+    flowlets token create dashboard --scope read:revenue --expires 90d
     """
-    from flowlets.server import tokens
+    from flowlets.project import tokens
 
     if context.invoked_subcommand is None:
         say(tokens.admin_secret(current_project()))
@@ -76,16 +73,18 @@ def token(context: click.Context) -> None:
 @click.option(
     "--scope",
     "scopes",
-    type=click.Choice(["read", "append", "admin"]),
+    metavar="SCOPE",
     multiple=True,
     default=["read"],
-    help="What it may do; read by default. Repeat it for several.",
+    help="read (the default), append, admin, or just one: read:ENDPOINT, append:SOURCE. Repeatable.",
 )
-def create_token(name: str, scopes: tuple[Scope, ...]) -> None:
+@click.option("--expires", metavar="WHEN", help="A span such as 12h or 30d, or a date in UTC. By default, never.")
+def create_token(name: str, scopes: tuple[str, ...], expires: str | None) -> None:
     """Make a token, and print it this once."""
-    from flowlets.server import tokens
+    from flowlets.project import tokens
 
-    say(tokens.create(current_project(), name, scopes))
+    with working() as job:
+        say(tokens.create(current_project(), job, name, scopes, expires))
     notice("keep it now: only its hash is stored")
 
 
@@ -93,17 +92,19 @@ def create_token(name: str, scopes: tuple[Scope, ...]) -> None:
 @output_options
 def list_tokens(format: str | None, out: Path | None) -> None:
     """List the tokens, without their secrets."""
-    from flowlets.server import tokens
+    from flowlets.project import tokens
 
-    records = [(made.name, " ".join(made.scopes), made.created_at) for made in tokens.tokens(current_project())]
-    print_records({"name": "VARCHAR", "scopes": "VARCHAR", "created_at": "TIMESTAMP"}, records, format, out)
+    known = tokens.tokens(current_project())
+    columns = {"name": "VARCHAR", "scopes": "VARCHAR", "created_at": "TIMESTAMP", "expires_at": "TIMESTAMP"}
+    records = [(made.name, " ".join(made.scopes), made.created_at, made.expires_at) for made in known]
+    print_records(columns, records, format, out)
 
 
 @token.command("revoke")
 @click.argument("name")
 def revoke_token(name: str) -> None:
     """End a token, on a running server too."""
-    from flowlets.server import tokens
+    from flowlets.project import tokens
 
     tokens.revoke(current_project(), name)
     notice(f"revoked {name}")

@@ -28,6 +28,14 @@ FORMATS = {
 }
 
 
+def endpoint_names(project: Project) -> dict[str, str]:
+    """List the endpoints, by the names of their pipelines. A private pipeline is none."""
+    summaries = project.index.of_kind("pipeline").items()
+    return {
+        name: summary["publish"] for name, summary in summaries if summary.get("publish") and not summary.get("private")
+    }
+
+
 def curl_line(
     project: Project, pipeline: Pipeline, params: Mapping[str, object] | None = None, format: str = "json"
 ) -> str:

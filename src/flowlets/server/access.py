@@ -1,17 +1,24 @@
-"""Who is calling, and what they may be told."""
+"""Decides who is calling, and what they may be told."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Iterable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from flowlets.disk import FileCache
 from flowlets.model.errors import FlowletsError
+from flowlets.model.events import Message, Notice
+from flowlets.project import tokens
 from flowlets.project.addresses import admin_file, hashes_file
 from flowlets.project.project import Project
-from flowlets.server import tokens
+from flowlets.project.tokens import Token
 from flowlets.server.log import log
-from flowlets.server.tokens import Scope, Token
+
+_QUOTED = re.compile(r"""(?<!\w)['"].*""", re.DOTALL)
+_WITHHELD = "... (an admin token gets the whole notice)"
 
 
 class Authenticator:
@@ -20,15 +27,30 @@ class Authenticator:
     def __init__(self, project: Project) -> None:
         self._tokens = FileCache([admin_file(project), hashes_file(project)], lambda: _accepted(project))
 
-    def admit(self, request: Request, scope: Scope | None) -> Token:
+    def admit(self, request: Request, scope: str | None) -> Token:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise _unknown("send the header `Authorization: Bearer TOKEN`; `flowlets token` prints one")
         if not (token := tokens.holder(self._tokens.get(), secret.strip())):
             raise _unknown("the token is not valid")
-        if scope and not token.allows(scope):
-            raise HTTPException(403, f"this needs the scope {scope}, and the token has {' and '.join(token.scopes)}")
+        if token.has_expired():
+            raise _unknown(f"the token expired at {token.expires_at} UTC")
+        kind, is_narrow, _ = (scope or "").partition(":")
+        if kind and not (is_narrow and token.allows_some(kind)):
+            require(token, kind)
         return token
+
+
+def require(token: Token, scope: str) -> None:
+    if not token.allows(scope):
+        raise HTTPException(403, f"this needs the scope {scope}, and the token has {' and '.join(token.scopes)}")
+
+
+def notices_for(token: Token, messages: Iterable[Message]) -> list[str]:
+    """Word a read's messages. A notice may quote cells that the endpoint does not give, so only an admin gets those."""
+    if token.allows("admin"):
+        return list(map(str, messages))
+    return [_QUOTED.sub(_WITHHELD, str(message)) if type(message) is Notice else str(message) for message in messages]
 
 
 def _accepted(project: Project) -> list[Token]:

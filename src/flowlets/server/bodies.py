@@ -1,7 +1,9 @@
-"""The query string and the body of a request."""
+"""Reads the query string and the body of a request."""
 
 from __future__ import annotations
 
+import asyncio
+import time
 import zlib
 from collections.abc import AsyncIterator, Collection
 from email.message import Message
@@ -12,8 +14,11 @@ from starlette.requests import Request
 
 from flowlets.model.errors import suggest
 from flowlets.model.values import read_boolean
+from flowlets.server.context import Limits
 
 _PIECE = 2**20
+_GZIP = b"\x1f\x8b"
+_SLOWEST = 1_000  # bytes a second
 
 
 def query_pairs(request: Request) -> tuple[tuple[str, str], ...]:
@@ -25,7 +30,9 @@ def query_pairs(request: Request) -> tuple[tuple[str, str], ...]:
 
 def options(request: Request, known: Collection[str]) -> dict[str, str]:
     """Read the query string, and refuse a misspelt option: `?dryrun=1` would push."""
-    given = dict(query_pairs(request))
+    given = dict(pairs := query_pairs(request))
+    if len(given) < len(pairs):
+        raise HTTPException(400, "an option is given twice")
     for name in given.keys() - known:
         raise HTTPException(400, f"unknown option {name!r}; {suggest(name, known) or 'this route takes none'}")
     return given
@@ -40,25 +47,69 @@ def flag(given: dict[str, str], name: str) -> bool:
 
 def content_type(request: Request) -> Message:
     """Read the Content-Type with its parameters, such as the charset."""
+    if len(set(request.headers.getlist("content-type"))) > 1:
+        raise HTTPException(400, "the request has two Content-Types")
     header = Message()
     header["content-type"] = request.headers.get("content-type", "application/octet-stream")
     return header
 
 
-async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """Yield the body. The limit holds for it as it is sent, and as it unpacks."""
-    declared = request.headers.get("content-length", "")
+async def chunks(request: Request, limits: Limits) -> AsyncIterator[bytes]:
+    """Yield the body, unpacked if it is gzip. The limit holds for it as it is sent, and as it unpacks."""
+    declared, limit = request.headers.get("content-length", ""), limits.body_bytes
     _refuse_over(int(declared) if declared.isdecimal() else 0, limit)
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip"):
-        raise HTTPException(400, f"the Content-Encoding {encoding!r} is not supported; use gzip, or none")
-    sent = _limited(request.stream(), limit)
-    async for chunk in _limited(_unpacked(sent), limit) if encoding == "gzip" else sent:
+    says_gzip = _says_gzip(request)
+    start, sent = await peeked(_limited(_in_time(request.stream(), limits.patience), limit), len(_GZIP))
+    async for chunk in _limited(_unpacked(sent), limit) if says_gzip or start.startswith(_GZIP) else sent:
         yield chunk
 
 
-async def whole(request: Request, limit: int) -> bytes:
-    return b"".join([chunk async for chunk in chunks(request, limit)])
+async def whole(request: Request, limits: Limits, most_bytes: int) -> bytes:
+    limits = limits._replace(body_bytes=min(limits.body_bytes, most_bytes))
+    return b"".join([chunk async for chunk in chunks(request, limits)])
+
+
+async def peeked(stream: AsyncIterator[bytes], size: int) -> tuple[bytes, AsyncIterator[bytes]]:
+    """Return at least the first `size` bytes of a stream that has so many, and the whole stream."""
+    start = b""
+    while len(start) < size and (chunk := await anext(stream, None)) is not None:
+        start += chunk
+
+    async def again() -> AsyncIterator[bytes]:
+        yield start
+        async for chunk in stream:
+            yield chunk
+
+    return start, again()
+
+
+def _says_gzip(request: Request) -> bool:
+    """Read the headers that change what the body's bytes mean, and refuse those that cannot be honoured."""
+    if "content-range" in request.headers:
+        raise HTTPException(400, "a body cannot be sent in ranges; send each part as a batch of its own")
+    listed = [*request.headers.getlist("content-encoding"), *request.headers.getlist("transfer-encoding")]
+    codings = [coding.strip().lower() for coding in ",".join(listed).split(",")]
+    codings = [coding for coding in codings if coding not in ("", "identity", "chunked")]
+    if codings not in ([], ["gzip"], ["x-gzip"]):
+        cause = f"the encoding {', '.join(codings)!r} is not supported; use gzip, or none"
+        raise HTTPException(415, cause, {"Accept-Encoding": "gzip"})
+    return bool(codings)
+
+
+async def _in_time(stream: AsyncIterator[bytes], patience: float) -> AsyncIterator[bytes]:
+    """Give up on a client that stalls or trickles. Each piece that arrives earns some of the patience back."""
+    left = patience
+    while True:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(left):
+                chunk = await anext(stream, None)
+        except TimeoutError:
+            raise HTTPException(408, "the body came too slowly", {"Connection": "close"}) from None
+        if chunk is None:
+            return
+        left = min(patience, left - (time.monotonic() - started) + len(chunk) / _SLOWEST)
+        yield chunk
 
 
 async def _limited(stream: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
@@ -78,7 +129,7 @@ async def _unpacked(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
                 rest = member.unused_data if member.eof else member.unconsumed_tail
         yield member.flush()
     except zlib.error:
-        raise HTTPException(400, "the body is not gzip, though its Content-Encoding says so") from None
+        raise HTTPException(400, "the body is not gzip, or is damaged") from None
     if not member.eof:
         raise HTTPException(400, "the gzip body is cut short")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -9,23 +11,25 @@ from flowlets.authoring import save
 from flowlets.importers.push import push
 from flowlets.importers.validation import require_writes_inside
 from flowlets.model import limits
-from flowlets.model.errors import Location, NotFound
+from flowlets.model.errors import DiskError, FlowletsError, Location, NotFound
 from flowlets.model.job import Job
+from flowlets.model.secrets import secrets_in
 from flowlets.model.versioned import Fragment
 from flowlets.project import listing
 from flowlets.project.documents import decoded
 from flowlets.project.project import Project
+from flowlets.project.tokens import Token
 from flowlets.project.version_store import VersionStore, require_version_store
 from flowlets.project.versions import load_version
 from flowlets.server import bodies, replies
 from flowlets.server.context import ServerContext
-from flowlets.server.endpoints.service import EndpointNotFound
+from flowlets.server.endpoints.calls import BadCall, EndpointNotFound
 from flowlets.server.uploads import pushed_files
 
 Document = dict[str, object]
 
 
-async def list_flowlets(context: ServerContext, request: Request) -> Response:
+async def list_flowlets(context: ServerContext, request: Request, _token: Token) -> Response:
     archived = bodies.flag(bodies.options(request, ["archived"]), "archived")
     entries = await context.workers.read(
         request, lambda _: listing.entries(context.endpoints.project, archived=archived)
@@ -39,7 +43,7 @@ async def list_flowlets(context: ServerContext, request: Request) -> Response:
     return replies.document({"data": data, "rows": len(data)})
 
 
-async def show_flowlet(context: ServerContext, request: Request) -> Response:
+async def show_flowlet(context: ServerContext, request: Request, _token: Token) -> Response:
     bodies.options(request, ())
 
     def describe(_: Job) -> Document:
@@ -56,33 +60,52 @@ async def show_flowlet(context: ServerContext, request: Request) -> Response:
     return replies.document(await context.workers.read(request, describe))
 
 
-async def save_flowlet(context: ServerContext, request: Request) -> Response:
+async def save_flowlet(context: ServerContext, request: Request, _token: Token) -> Response:
     message = bodies.options(request, ["message"]).get("message", "")
-    body = await bodies.whole(request, min(context.limits.body_bytes, limits.DEFINITION_BYTES))
-    place = Location("the body", text=decoded(body, "the body"))
+    body = await bodies.whole(request, context.limits, limits.DEFINITION_BYTES)
 
-    def add(job: Job) -> save.Saved:
-        project = context.endpoints.project
+    def add(project: Project, job: Job) -> Document:
+        place = Location("the body", text=decoded(body, "the body"))
         definition = save.definition_in(place, is_json=place.text.lstrip().startswith(("{", "[{")))
         if isinstance(definition, Fragment):
             require_writes_inside(project, definition.steps, place)
-        return save.save(project, job, definition, message, place)
+        if names := secrets_in(definition.table()):
+            raise FlowletsError(
+                f"the secret {names[0]} cannot be used in what is sent over HTTP", "save it on the server"
+            )
+        saved = save.save(project, job, definition, message, place)
+        return {"id": saved.id, "version": saved.number, "changed": saved.is_new}
 
-    saved = await context.workers.write(add)
-    return replies.document({"id": saved.id, "version": saved.number, "changed": saved.is_new})
+    return await _change(context, add)
 
 
-async def push_files(context: ServerContext, request: Request) -> Response:
+async def push_files(context: ServerContext, request: Request, _token: Token) -> Response:
     given = bodies.options(request, ["dry_run", "name"])
     dry_run = bodies.flag(given, "dry_run")
-    body = await bodies.whole(request, min(context.limits.body_bytes, 4 * limits.DEFINITION_BYTES))
+    body = await bodies.whole(request, context.limits, 4 * limits.DEFINITION_BYTES)
 
-    def add(job: Job) -> Document:
+    def add(project: Project, job: Job) -> Document:
         files = pushed_files(bodies.content_type(request), body, given.get("name"))
-        pushed = push(context.endpoints.project, job, files, dry_run=dry_run)
-        return {"dry_run": dry_run, "pushed": [definition._asdict() for definition in pushed], "notices": job.notices}
+        pushed = push(project, job, files, dry_run=dry_run)
+        return {"dry_run": dry_run, "pushed": [definition._asdict() for definition in pushed]}
 
-    return replies.document(await context.workers.write(add))
+    return await _change(context, add)
+
+
+async def _change(context: ServerContext, change: Callable[[Project, Job], Document]) -> Response:
+    """Change definitions. What refuses the change is the caller's to mend, unless it is the disk or the settings."""
+
+    def work(job: Job) -> Document:
+        project = context.endpoints.project
+        _ = project.settings
+        try:
+            return change(project, job) | {"notices": job.notices}
+        except DiskError:
+            raise
+        except FlowletsError as error:
+            raise BadCall(error.cause, error.fix, error.place) from None
+
+    return replies.document(await context.workers.write(work))
 
 
 def _version_at(project: Project, request: Request) -> tuple[VersionStore, int]:

@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO
+from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from flowlets.connectors.writers.records import json_value
-from flowlets.server.endpoints.answers import Answer
+
+NOTICE_HEADER = "Flowlets-Notice"
 
 # A cache between us and the client could not know when an answer goes stale.
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _PIECE = 2**20
+_NOTICE_BYTES = 3_000  # a proxy may take no more than 4 kB of headers
+_LONGEST_NOTICE = 500
+_PLAIN = "".join(map(chr, range(32, 127))).replace("%", "")
 
 
-def rows(answer: Answer, media_type: str) -> Response:
-    if isinstance(answer, bytes):
-        return Response(answer, headers=_HEADERS, media_type=media_type)
-    return _FromFile(answer, media_type)
+def rows(body: bytes | IO[bytes], media_type: str, notices: Sequence[str]) -> Response:
+    response = Response(body, 200, _HEADERS, media_type) if isinstance(body, bytes) else _FromFile(body, media_type)
+    if notices:
+        response.headers[NOTICE_HEADER] = _notice_header(notices)
+    return response
+
+
+def _notice_header(notices: Sequence[str]) -> str:
+    """Join notices with ` | `, percent-encoded where they are not plain ASCII. Many clients keep only one header."""
+    texts: list[str] = []
+    for notice in notices:
+        text = notice if len(notice) <= _LONGEST_NOTICE else f"{notice[:_LONGEST_NOTICE]}..."
+        texts.append(quote(text.strip(), _PLAIN.replace("|", ""), errors="backslashreplace"))
+        if len(" | ".join(texts)) > _NOTICE_BYTES:
+            texts[-1] = f"and {len(notices) - len(texts) + 1} more, which `flowlets run` prints"
+            break
+    return " | ".join(texts)
 
 
 def document(content: Mapping[str, object], status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

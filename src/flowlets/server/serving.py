@@ -1,4 +1,4 @@
-"""Starts and stops the server, and bounds each connection's headers."""
+"""Starts and stops the server."""
 
 from __future__ import annotations
 
@@ -7,66 +7,38 @@ import errno
 import gc
 import ipaddress
 import os
+import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from types import FrameType
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from flowlets.model.errors import FlowletsError
 from flowlets.project.addresses import announcing, url_of
 from flowlets.project.project import Project
-from flowlets.server import replies
 from flowlets.server.app import application
+from flowlets.server.connection import Connection
 from flowlets.server.context import Limits, ServerContext
 from flowlets.server.endpoints.service import Endpoints
-from flowlets.server.looks import FreshnessChecks
 from flowlets.server.workers import Workers
 
-HEADER_BYTES = 10**6
-
-
-class Connection(HttpToolsProtocol):
-    _header_bytes = 0  # since the last piece of a body, so trailers count too
-
-    def data_received(self, data: bytes | memoryview) -> None:
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > HEADER_BYTES and not self.transport.is_closing():
-            self._refuse(413, f"the headers are over the limit of {HEADER_BYTES:,} bytes")
-
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_message_complete()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "the request is not valid HTTP, or its URL is over the limit of 65,535 bytes")
-
-    def _refuse(self, status: int, message: str) -> None:
-        reply = replies.error(status, message, {"Connection": "close"})
-        headers = b"".join(b"%b: %b\r\n" % header for header in reply.raw_headers)
-        self.transport.write(b"HTTP/1.1 %d Refused\r\n%b\r\n%b" % (status, headers, bytes(reply.body)))
-        self.transport.close()
-
-
 _GRACE = 5  # seconds that requests get to finish in, once the server is told to stop
-_TICKS_BETWEEN_SWEEPS = 300  # half a minute
+_TICKS_A_SECOND = 10
+_TICKS_BETWEEN_SWEEPS = 30 * _TICKS_A_SECOND
 
 
 class Server(uvicorn.Server):
-    def __init__(self, project: Project, listener: socket.socket, limits: Limits, *, access_log: bool) -> None:
-        endpoints = Endpoints(project)
+    def __init__(
+        self, project: Project, listener: socket.socket, limits: Limits, origins: Sequence[str], *, access_log: bool
+    ) -> None:
+        self.endpoints, self.limits = Endpoints(project), limits
         self.workers, self.listener = Workers(limits.seconds), listener
         self.url = url_of(*listener.getsockname()[:2])
         super().__init__(
             uvicorn.Config(
-                application(ServerContext(endpoints, FreshnessChecks(endpoints), self.workers, limits)),
+                application(ServerContext(self.endpoints, self.workers, limits), origins),
                 http=Connection,
                 ws="none",
                 lifespan="off",
@@ -74,7 +46,6 @@ class Server(uvicorn.Server):
                 access_log=access_log,
                 proxy_headers=False,
                 server_header=False,
-                timeout_graceful_shutdown=_GRACE + 2,
             )
         )
 
@@ -88,11 +59,28 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter and counter % _TICKS_BETWEEN_SWEEPS == 0:
             gc.collect()  # an old plan is a cycle of objects, and until it goes it keeps its stored files from removal
+        if counter % _TICKS_A_SECOND == 0:
+            for connection in self._connections():
+                connection.drop_if_stalled(self.limits.patience)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        asyncio.get_running_loop().call_later(_GRACE, self.workers.cancel_reads)
+        asyncio.get_running_loop().call_later(_GRACE, self._end_waiting)
         await super().shutdown(sockets)
+        self._end_waiting()  # after a second signal, requests are still there
+        await asyncio.gather(*self.server_state.tasks, return_exceptions=True)
+
+    def _end_waiting(self) -> None:
+        """Call off everything but the writes that have begun."""
+        self.workers.cancel_reads()
+        for connection in self._connections():
+            if connection.is_receiving:
+                connection.refuse(503, "the server is shutting down, and stored nothing of this request")
+            connection.drop_if_stalled(0)
+        asyncio.get_running_loop().call_later(0.5, self._end_waiting)
+
+    def _connections(self) -> list[Connection]:
+        return [connection for connection in self.server_state.connections if isinstance(connection, Connection)]
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Being told to stop is the normal end, so the signal is not raised again. A second one ends the grace."""
@@ -100,11 +88,23 @@ class Server(uvicorn.Server):
 
 
 @contextmanager
-def listening(project: Project, host: str, port: int, limits: Limits, *, access_log: bool = False) -> Iterator[Server]:
+def listening(
+    project: Project, host: str, port: int, limits: Limits, *, origins: Sequence[str] = (), access_log: bool = False
+) -> Iterator[Server]:
+    """Open the port, for a server that web pages of `origins` may call."""
+    origins = list(map(_origin, origins))
     with _listener(host, port) as listener:
-        server = Server(project, listener, limits, access_log=access_log)
-        with closing(server.workers), announcing(project, server.url):
+        server = Server(project, listener, limits, origins, access_log=access_log)
+        with closing(server.endpoints), closing(server.workers), announcing(project, server.url):
             yield server
+
+
+def _origin(given: str) -> str:
+    """Spell an origin as browsers do, since it is compared as text."""
+    origin = given.lower().removesuffix("/")
+    if origin != "*" and not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/?#@*,\s]+", origin):
+        raise FlowletsError(f"{given!r} is no origin", "give a scheme and a host, as in https://app.example.com, or *")
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
 def _listener(host: str, port: int) -> socket.socket:

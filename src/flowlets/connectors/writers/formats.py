@@ -147,7 +147,7 @@ class _Rows:
 
     def report(self, *, guard: bool = False) -> None:
         if self._job and (notice := hazards.hazard_notice(self.columns, self._format, self._hazard, guard=guard)):
-            self._job.notice(notice)
+            self._job.emit(hazards.UnsafeCell(notice))
 
 
 def _text(rows: _Rows, format: str, width: int | None) -> Iterator[bytes]:

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from flowlets.connectors.writers.encoders import cells, not_finite
 from flowlets.connectors.writers.framing import DELIMITERS
 from flowlets.model.display import shown
+from flowlets.model.events import Notice
 from flowlets.model.names import quote_text
+from flowlets.model.secrets import redact
 from flowlets.model.tables import Column
 from flowlets.model.types import is_list
 
@@ -17,6 +19,10 @@ _FORMULA = r"[ \t\r\n]*[-=+@]"
 _HARMLESS = r"[ \t\r\n]*[-+]?[0-9., ]*(?:[eE][-+]?[0-9]+)?%?|[-=+@]+|-inf(?:inity)?"
 _FIRST_CHARACTERS = ", ".join(str(ord(character)) for character in " \t\r\n-=+@")
 _TEXTS = ("VARCHAR", "ENUM", "BLOB", "UNION", "VARIANT")
+
+
+class UnsafeCell(Notice):
+    """A notice that quotes nothing but the rows that were written."""
 
 
 def is_formula(text: str) -> bool:
@@ -50,7 +56,7 @@ def hazard_sql(columns: Sequence[Column], format: str) -> str | None:
 def hazard_notice(columns: Sequence[Column], format: str, found: str | None, *, guard: bool = False) -> str | None:
     """Word the notice for what `hazard_sql` found, or else for a column's name."""
     if found:
-        position, _, text = found.partition(" ")
+        position, _, text = redact(found).partition(" ")
         cell = f"{shown(text, 40)} in the column {columns[int(position)].name!r}"
     elif format in DELIMITERS and (name := next((name for name, _ in columns if is_formula(name)), None)):
         cell = f"the column name {shown(name, 40)}"

@@ -7,30 +7,51 @@ from collections.abc import Hashable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
+from flowlets.build.session import Session
 from flowlets.connectors.writers.formats import stream_rows
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.engine import Cursor
+from flowlets.ir.relation import Relation
+from flowlets.model.events import Message, RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.tables import Query
+from flowlets.plan.planner import Plan
 from flowlets.project.project import Project
-
-Answer = bytes | IO[bytes]  # a large one is a nameless file, for its reader to close
 
 _LARGEST_IN_MEMORY = 2**20
 _CACHE_BYTES = 64 * 2**20
 _ENTRY_BYTES = 500  # what an entry costs beside its key and its answer
 
 
+class Answer(NamedTuple):
+    body: bytes | IO[bytes]  # a large one is a nameless file, for its reader to close
+    messages: tuple[Message, ...]
+
+
+def checked_result(session: Session, plan: Plan) -> Relation:
+    """Make a plan's checks and report its rejected rows, as a run does, but write nothing."""
+    result, streams = plan.result(), plan.all_streams()
+    rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
+    session.run.prepare([result], list(rejects.values()), list(streams.values()))
+    for name, rows in rejects.items():
+        if count := session.run.count(rows):
+            session.job.emit(RowsRejected(count, name))
+    for name, source in session.sources.items():
+        if source.scan and source.scan.rejects and source.scan.rejects.rows:
+            session.job.emit(RowsRejected(source.scan.rejects.rows, f"{name}.rejects", origin=name))
+    return result
+
+
 def answer_to(project: Project, job: Job, cursor: Cursor, query: Query, format: str) -> Answer:
     """Encode all rows before any is sent, so that a failure at the last one is an error and not a short answer."""
-    chunks, head, size = stream_rows(cursor, query, format), [], 0
+    chunks, head, size = stream_rows(cursor, query, format, job), [], 0
     for chunk in chunks:
         head.append(chunk)
         if (size := size + len(chunk)) > _LARGEST_IN_MEMORY:
-            return _spooled(project, job, chain(head, chunks))
-    return b"".join(head)
+            return Answer(_spooled(project, job, chain(head, chunks)), tuple(job.messages))
+    return Answer(b"".join(head), tuple(job.messages))
 
 
 def _spooled(project: Project, job: Job, chunks: Iterator[bytes]) -> IO[bytes]:
@@ -49,17 +70,19 @@ class AnswerCache:
 
     def __init__(self, most_bytes: int = _CACHE_BYTES) -> None:
         self._room = most_bytes
-        self._entries: dict[Hashable, tuple[bytes, int]] = {}
+        self._entries: dict[Hashable, tuple[Answer, int]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> bytes | None:
+    def get(self, key: Hashable) -> Answer | None:
         with self._lock:
             if entry := self._entries.pop(key, None):
                 self._entries[key] = entry
         return entry[0] if entry else None
 
-    def put(self, key: Hashable, answer: bytes) -> None:
-        size = len(answer) + len(str(key)) + _ENTRY_BYTES
+    def put(self, key: Hashable, answer: Answer) -> None:
+        if not isinstance(answer.body, bytes) or len(answer.body) > _LARGEST_IN_MEMORY:
+            return
+        size = len(answer.body) + len(str(key)) + _ENTRY_BYTES
         with self._lock:
             if key not in self._entries:
                 self._entries[key] = answer, size

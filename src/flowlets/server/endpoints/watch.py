@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import NamedTuple
 
 from flowlets.build.following import stored_stamp
 from flowlets.build.session import Session
 from flowlets.connectors.readers.scan import source_files
-from flowlets.disk import stamp
+from flowlets.disk import stamp_if_any
 from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
 from flowlets.project.catalog import FileKind
@@ -28,16 +27,16 @@ class Watch(NamedTuple):
 
     def look(self, project: Project) -> Look:
         try:
-            return [*map(file_state, self._files(project)), *(stored_stamp(project, name) for name in self.stored)]
+            files = [(path, stamp_if_any(path, wait=False)) for path in self._files(project)]
+            return [*files, *(stored_stamp(project, name) for name in self.stored)]
         except FlowletsError:
             return [object()]  # equal to no other look
 
     def settled_look(self, project: Project) -> Look:
-        """A look that will differ after any change from now on, however soon it comes."""
+        """Take a look that will differ after any change from now on, however soon it comes."""
         seen = self.look(project)
         for path in self._files(project):
-            with suppress(OSError):
-                stamp(path)  # waits for the file clock to move on
+            stamp_if_any(path)  # waits for the file clock to move on
         return seen
 
     def covers(self, other: Watch) -> bool:
@@ -52,7 +51,7 @@ class Watch(NamedTuple):
 
 
 def watch_for(session: Session) -> Watch:
-    """Of all that `session` has planned."""
+    """Make the watch on all that `session` has planned."""
     project = session.project
     paths, globs, stored = _definitions(project), set(), set()
     for name in session.sources:
@@ -66,16 +65,8 @@ def watch_for(session: Session) -> Watch:
     return Watch(frozenset(paths), frozenset(globs), frozenset(stored))
 
 
-def file_state(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def _definitions(project: Project) -> set[str]:
-    """All of them count, since any can take over a name or a target, or feed one."""
+    """List every definition file. All count, since any can take over a name or a target, or feed one."""
     files = [SETTINGS_FILE, "fragments"]
     for kind in _KINDS:
         files += [

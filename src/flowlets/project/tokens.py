@@ -6,33 +6,46 @@ import hashlib
 import hmac
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from flowlets.disk import explaining, locked, write_file
-from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, nearest, suggest
+from flowlets.model.job import Job
 from flowlets.model.names import to_id
-from flowlets.project.addresses import admin_file, hashes_file
+from flowlets.model.values import read_timestamp
+from flowlets.project.addresses import admin_file, endpoint_names, hashes_file
 from flowlets.project.project import Project
-
-Scope = Literal["read", "append", "admin"]
-SCOPES: tuple[Scope, ...] = ("read", "append", "admin")
 
 VARIABLE = "FLOWLETS_TOKEN"
 _OWN = "admin"  # the name of the token that `serve` makes
+_SCOPE = re.compile(r"admin|(read|append)(:[^\W\d]\w*)?")
+_SPAN = re.compile(r"([0-9]{1,5}) ?(s|seconds?|m|minutes?|h|hours?|d|days?|w|weeks?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 class Token(NamedTuple):
     name: str
-    scopes: list[Scope]
+    scopes: list[str]  # admin, read, append, read:ENDPOINT or append:SOURCE
     created_at: str | None  # in UTC
     hash: str
+    expires_at: str | None = None  # in UTC
 
-    def allows(self, scope: Scope) -> bool:
-        return scope in self.scopes or "admin" in self.scopes
+    def allows(self, scope: str) -> bool:
+        """Whether it has a scope, or a wider one."""
+        wider = ("admin", scope.partition(":")[0], scope.lower())
+        return any(own.lower() in wider for own in self.scopes)
+
+    def allows_some(self, kind: str) -> bool:
+        """Whether it may read, or append to, anything at all."""
+        return any(own.partition(":")[0] in ("admin", kind) for own in self.scopes)
+
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= _spelt(datetime.now(UTC))
 
 
 def admin_secret(project: Project) -> str:
@@ -45,16 +58,18 @@ def admin_secret(project: Project) -> str:
     return secret
 
 
-def create(project: Project, name: str, scopes: Iterable[Scope]) -> str:
-    """Make a token and return its secret, which cannot be had again."""
+def create(project: Project, job: Job, name: str, scopes: Iterable[str], expires: str | None = None) -> str:
+    """Make a token and return its secret, which cannot be had again. `expires` is a span, a date or a time."""
     if to_id(name) != name.lower().replace("_", "-") or not 0 < len(name) <= 60:
         raise FlowletsError(f"{name!r} cannot name a token", "use up to 60 letters, digits, - and _")
-    secret, now = _new_secret(), datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S")
+    scopes = [_checked(project, job, scope) for scope in dict.fromkeys(scopes)] or ["read"]
+    secret, now = _new_secret(), datetime.now(UTC)
+    expires_at = None if expires is None else _spelt(_expiry(expires, now))
     with locked(_lock_file(project)):
         made = _made(project)
         if name.lower() in (_OWN, VARIABLE.lower(), *(token.name.lower() for token in made)):
             raise FlowletsError(f"the name {name!r} is taken", "choose another, or revoke that token first")
-        _save(project, [*made, Token(name, sorted(set(scopes), key=SCOPES.index), now, _hashed(secret))])
+        _save(project, [*made, Token(name, scopes, _spelt(now), _hashed(secret), expires_at)])
     return secret
 
 
@@ -83,6 +98,36 @@ def holder(known: Iterable[Token], secret: str) -> Token | None:
     given = _hashed(secret)
     matches = [token for token in known if hmac.compare_digest(token.hash, given)]
     return matches[0] if matches else None
+
+
+def _checked(project: Project, job: Job, scope: str) -> str:
+    """Refuse what is no scope, and tell of a name that nothing has yet, since it may be a misspelling."""
+    if not _SCOPE.fullmatch(scope):
+        raise FlowletsError(f"{scope!r} is no scope", "use read, append, admin, read:ENDPOINT or append:SOURCE")
+    kind, _, name = scope.partition(":")
+    if name:
+        known = list(endpoint_names(project).values()) if kind == "read" else project.catalog.names("source")
+        if name.lower() not in map(str.lower, known):
+            near = nearest(name, known)
+            noun = "endpoint" if kind == "read" else "source"
+            job.notice(f"there is no {noun} {name!r} yet" + (f"; did you mean {near!r}?" if near else ""))
+    return scope
+
+
+def _expiry(text: str, now: datetime) -> datetime:
+    if span := _SPAN.fullmatch(text.strip().lower()):
+        moment = now + timedelta(seconds=int(span[1]) * _SECONDS[span[2][0]])
+    elif given := read_timestamp(text):
+        moment = given.replace(tzinfo=given.tzinfo or UTC)
+    else:
+        raise FlowletsError(f"{text!r} does not say when the token expires", "write 12h, 30d or a date: 2030-01-31")
+    if moment <= now:
+        raise FlowletsError(f"the token would have expired already, at {_spelt(moment)} UTC")
+    return moment
+
+
+def _spelt(moment: datetime) -> str:
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "seconds")
 
 
 def _lock_file(project: Project) -> Path:
