@@ -7,7 +7,7 @@ import threading
 import duckdb
 import pytest
 
-from flowlets.connectors.readers import text as unpacking
+from flowlets.connectors.readers import unpacking
 from flowlets.connectors.readers.files import rereadable
 
 

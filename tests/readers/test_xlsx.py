@@ -1,6 +1,7 @@
 import io
 import zipfile
 from datetime import date, datetime, time
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -16,10 +17,10 @@ def workbook(rows, change=None):
     return content.getvalue()
 
 
-def patched(content, old, new):
+def patched(content, old, new, part="xl/worksheets/sheet1.xml"):
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as before, zipfile.ZipFile(result, "w", zipfile.ZIP_DEFLATED) as after:
-        assert old in before.read("xl/worksheets/sheet1.xml")
+        assert old in before.read(part)
         for name in before.namelist():
             after.writestr(name, before.read(name).replace(old, new))
     return result.getvalue()
@@ -31,8 +32,13 @@ def patched(content, old, new):
         ([1, 2.0], "BIGINT", ["1", "2"]),
         ([69.27, 0.1 + 0.2], "DECIMAL(20,2)", ["69.27", "0.30"]),
         ([1 / 3], "DOUBLE", ["0.3333333333333333"]),
-        ([1, "89440000000000000011"], "DECIMAL(38,0)", ["1", "89440000000000000011"]),
-        (["69,27", 8], "DECIMAL(20,2)", ["69.27", "8.00"]),
+        (["1.10", "1.1"], "VARCHAR", ["1.10", "1.1"]),
+        (["7", "true"], "VARCHAR", ["7", "true"]),
+        (["2024-01-05", date(2024, 1, 6)], "DATE", ["2024-01-05", "2024-01-06"]),
+        ([datetime(2024, 1, 5)], "TIMESTAMP", ["2024-01-05 00:00:00"]),
+        (["a_x005F_x000D_b", '"_x000D_\n,'], "VARCHAR", ["a_x000D_b", '"\r\n,']),
+        ([1, "89440000000000000011"], "VARCHAR", ["1", "89440000000000000011"]),
+        (["69,27", 8], "VARCHAR", ["69,27", "8"]),
         (["69,27", 1.005], "VARCHAR", ["69,27", "1.005"]),
         (["007", 8], "VARCHAR", ["007", "8"]),
         ([1, "#DIV/0!"], "VARCHAR", ["1", "#DIV/0!"]),
@@ -98,5 +104,81 @@ def test_damaged_and_oversized_workbooks(read, monkeypatch):
     assert "damaged" in read.refusal(content[:-30], "t.xlsx")
     assert "damaged" in read.refusal(patched(content, b"</sheetData>", b"<"), "t.xlsx")
     assert "not xlsx" in read.refusal("a,b\n", "t.xlsx")
-    monkeypatch.setattr("flowlets.connectors.readers.text.ANY_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr("flowlets.connectors.readers.unpacking.ANY_FILE_BYTES", 1 << 20)
     assert "the limit" in read.refusal(patched(content, b"</sheetData>", b" " * 9_000_000 + b"</sheetData>"), "t.xlsx")
+
+
+def test_a_whole_number_keeps_more_digits_than_a_double_has(read):
+    content = patched(workbook([["id"], [1], [77]]), b"<v>77</v>", b"<v>9007199254740993</v>")
+    assert read(content, "t.xlsx").values == ["1", "9007199254740993"]
+
+
+def test_listed_nulls_and_a_declared_type_make_numbers_of_a_mixed_column(read):
+    assert read(workbook([["v"], [1.5], ["-999"]]), "t.xlsx", nulls=["-999"]).values == ["1.5", None]
+    assert read(workbook([["v"], [1.5], ["2"]]), "t.xlsx", columns={"v": "DOUBLE"}).values == ["1.5", "2.0"]
+
+
+@pytest.mark.parametrize(
+    ("built_in", "value"), [(27, "2024-01-05"), (31, "2024-01-05"), (58, "2024-01-05"), (32, "00:00:00")]
+)
+def test_east_asian_date_formats(read, built_in, value):
+    content = workbook([["v"], [45296]], lambda _, sheet: setattr(sheet["A2"], "number_format", "0.00"))
+    assert read(patched(content, b'numFmtId="2"', b'numFmtId="%d"' % built_in, "xl/styles.xml"), "t.xlsx").values == [
+        value
+    ]
+
+
+def test_the_first_days_of_the_1904_system_are_days(read):
+    def in_1904(book, sheet):
+        book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+        for (cell,) in sheet["A2:A5"]:
+            cell.number_format = "yyyy-mm-dd"
+
+    days = ["1904-01-01 00:00:00", "1904-01-01 12:00:00", "1903-12-30 00:00:00", "1904-04-10 00:00:00"]
+    assert read(workbook([["v"], [0], [0.5], [-2], [100]], in_1904), "t.xlsx").values == days
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        b"<c><f>1</f></c>",
+        b'<c s="0" r="B2"><f>1</f></c>',
+        b'<c r="B2">\n  <f>1</f>\n  <v/>\n</c>',
+        b'<c t="str"><f>1</f></c>',
+    ],
+)
+def test_a_formula_with_no_result_is_found_however_it_is_written(read, cell):
+    content = patched(workbook([["a", "b"], [2, "=A2*2"]]), b'<c r="B2"><f>A2*2</f><v /></c>', cell)
+    assert "the formula in B2 has never been calculated" in read.refusal(content, "t.xlsx")
+
+
+@pytest.mark.parametrize("name", ["orders.xls", "orders.ods"])
+def test_other_kinds_of_workbook(read, name):
+    table = read((Path(__file__).with_name("workbooks") / name).read_bytes(), name)
+    assert table.rows == [["007", "12.5", "2024-01-05"], ["1.10", "3.0", "2024-02-29"]]
+
+
+def test_text_that_is_only_named_xls_is_read_as_text(read):
+    assert read("a\tb\n1\t2\n", "t.xls").rows == [["1", "2"]]
+    assert "not xlsx" in read.refusal("<html><table></table></html>", "t.xls")
+
+
+def months(book, sheet):
+    sheet.title = "Jan"
+    for name, rows in {
+        "Feb": [["February"], [], ["qty", "item"], [2, "b"], [3, "c"]],
+        "Old": [["item"], ["z"]],
+    }.items():
+        added = book.create_sheet(name)
+        for row in rows:
+            added.append(row)
+    book["Old"].sheet_state = "hidden"
+
+
+def test_several_sheets_are_united_by_name(read):
+    content = workbook([["item", "qty"], ["a", 1]], months)
+    table = read(content, "t.xlsx", sheet="*")
+    assert table.rows == [["a", "1"], ["b", "2"], ["c", "3"]]
+    assert "hidden sheet 'Old'" in table.notices and "t.xlsx[Feb]: skipped line 1" in table.notices
+    assert read(content, "t.xlsx", sheet=["old", "Jan"]).values == ["z", "a"]
+    assert read.refusal(content, "t.xlsx", sheet="*", columns={"qty": "BOOLEAN"}).startswith("t.xlsx[Feb]:4")

@@ -100,7 +100,9 @@ class Sources:
         """None if DuckDB is to read the files, or to say why it cannot."""
         files = [identify(path, name_of(path, self._root)) for path in source_files(source, self._root)]
         formats, location = {file.format for file in files}, HadoopPath.of_files([str(file.path) for file in files])
-        misnamed = any(file.gzipped != (file.path.suffix == ".gz") for file in files)  # Spark goes by the name alone
+        misnamed = any(
+            file.compression != {".gz": "gzip"}.get(file.path.suffix) for file in files
+        )  # Spark goes by the name alone
         if len(formats) != 1 or not location or misnamed or source.on_error == "reject":
             return None
         if (format := formats.pop()) not in _KEYS or _other_keys(source, format):

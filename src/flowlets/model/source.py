@@ -61,11 +61,13 @@ class Source(Model):
     skip: int | None = Field(None, ge=0, description="Lines above the header.")
     decimal: Literal[".", ","] | None = None
     date_format: str | None = Field(None, description="A strptime format.")
-    sheet: str | None = None
+    sheet: str | Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description='A sheet, a list of them, or "*" for all.'
+    )
     keep_total: bool | None = Field(None, description="Keeps or skips a last row that is the total of the others.")
     keep_blank: bool | None = Field(None, description="Keeps or skips the rows whose cells are all empty.")
     on_error: Literal["fail", "reject"] = "fail"
-    origin: bool = Field(False, description="Adds the columns _file and _row.")
+    origin: bool = Field(False, description="Adds the columns _file and _row, and _sheet for several sheets.")
     fresh: Freshness | None = Field(None, description="Fails `build` when the newest row is too old.")
     generated: bool = Field(False, description="In a target: `build` keeps [columns] equal to its pipeline's.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
@@ -73,6 +75,10 @@ class Source(Model):
         {}, description="For each column a DuckDB type name, or a table of settings. Columns not listed are inferred."
     )
     clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")
+
+    @property
+    def has_several_sheets(self) -> bool:
+        return self.sheet == "*" or isinstance(self.sheet, list)
 
     @property
     def column_settings(self) -> dict[str, ColumnSettings]:

@@ -7,11 +7,11 @@ import os
 import re
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.paths import GLOB
@@ -31,10 +31,12 @@ EXTENSIONS = {
     "pq": "parquet",
     "xlsx": "xlsx",
     "xlsm": "xlsx",
+    "xlsb": "xlsx",
+    "xls": "xlsx",
+    "ods": "xlsx",
+    "zip": "zip",
 }
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"\xfd7zXZ": "compressed with xz",
     b"BZh91AY": "compressed with bzip2",
     b"SQLite format 3\0": "an SQLite database",
@@ -44,6 +46,7 @@ _FOREIGN = {
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
 }
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}  # the last is pzstd's
 _SPOOLED = ".flowlets-input-"
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*(\{|\]\s*$))')
 
@@ -52,20 +55,32 @@ class DataFile(NamedTuple):
     path: Path
     name: str  # as users know it
     format: str
-    gzipped: bool
+    compression: str | None  # gzip or zstd
+    sheet: str | None = None  # where each sheet of a workbook counts as a file
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}[{self.sheet}]" if self.sheet else self.name
 
     def at(self, line: int | None = None) -> Location:
-        return Location(self.name, line=line)
+        return Location(self.title, line=line)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         import gzip
 
-        with explaining("read", self.name), open(self.path, "rb") as file:
+        unpack: Callable[..., Any] = gzip.open if self.compression else nullcontext
+        damage: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
+        if self.compression == "zstd":
+            import pyzstd
+
+            unpack, damage = pyzstd.ZstdFile, (EOFError, pyzstd.ZstdError)
+        with explaining("read", self.name), open(self.path, "rb") as file, unpack(file) as stream:
             try:
-                yield gzip.GzipFile(fileobj=file) if self.gzipped else file  # type: ignore[misc]
-            except (EOFError, zlib.error, gzip.BadGzipFile):
-                raise FlowletsError("the gzip data is cut short or damaged", "fetch it again", self.at()) from None
+                yield stream
+            except damage:
+                cause = f"the {self.compression} data is cut short or damaged"
+                raise FlowletsError(cause, "fetch it again", self.at()) from None
 
 
 def source_files(source: Source, root: Path) -> list[Path]:
@@ -118,7 +133,7 @@ def rereadable(path: Path, folder: Path) -> Path:
     if not path.is_fifo():
         return path
     with explaining("read", path), open(path, "rb") as stream:
-        return spool(stream, folder, _named_format(path))
+        return spool(stream, folder, named_format(path.name))
 
 
 def name_of(path: Path, root: Path) -> str:
@@ -130,27 +145,32 @@ def name_of(path: Path, root: Path) -> str:
 
 def identify(path: Path, name: str) -> DataFile:
     """Tell a file's format: by its content where that is unmistakable, then by its extension."""
-    with DataFile(path, name, "", False).open() as stream:
-        gzipped = stream.read(2) == b"\x1f\x8b"
-    file = DataFile(path.absolute(), name, "", gzipped)
+    with DataFile(path, name, "", None).open() as stream:
+        start = stream.read(4)
+    compression = next((kind for magic, kind in _COMPRESSIONS.items() if start.startswith(magic)), None)
+    file = DataFile(path.absolute(), name, "", compression)
     with file.open() as stream:
         head = stream.read(4096)
-    named = _named_format(path)
+    named = named_format(path.name)
+    if path.suffix.lower() == ".xls" and not head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
+        named = None  # many programs give that name to text with tabs
     if what := next((what for magic, what in _FOREIGN.items() if head.startswith(magic)), None):
-        raise FlowletsError(f"the file is {what}", "save it as CSV, JSON, Parquet or plain xlsx", file.at())
-    if head.startswith(b"PK\x03\x04"):
+        raise FlowletsError(f"the file is {what}", "save it as CSV, JSON, Parquet or xlsx", file.at())
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        format = "xlsx" if named == "xlsx" or compression or _is_workbook(path) else "zip"
+    elif head.startswith(b"\xd0\xcf\x11\xe0"):  # .xls, or an xlsx with a password
         format = "xlsx"
     elif head.startswith(b"PAR1") and b"\0" in head:
         format = "parquet"
-    elif named in ("xlsx", "parquet"):
+    elif named in ("xlsx", "parquet", "zip"):
         cause = f"the file is not {named}, whatever its name says" if head else "the file is empty"
         raise FlowletsError(cause, "export it again", file.at())
     else:
         format = named or (
             "json" if _JSON_START.match(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")) else "csv"
         )
-    if gzipped and format in ("xlsx", "parquet"):
-        raise FlowletsError(f"{format} cannot be read through gzip", "unpack the file", file.at())
+    if compression and format in ("xlsx", "parquet"):
+        raise FlowletsError(f"{format} cannot be read through {compression}", "unpack the file", file.at())
     return file._replace(format=format)
 
 
@@ -161,8 +181,23 @@ def is_empty(path: Path, name: str) -> bool:
     return len(start) < 4096 and not start.removeprefix(b"\xef\xbb\xbf").strip()
 
 
-def _named_format(path: Path) -> str | None:
-    return EXTENSIONS.get(Path(path.name.lower().removesuffix(".gz")).suffix[1:])
+def named_format(name: str) -> str | None:
+    """Give the format that a file's name says, if any."""
+    return EXTENSIONS.get(Path(without_compression(name).lower()).suffix[1:])
+
+
+def without_compression(name: str) -> str:
+    return re.sub(r"(?i)\.(gz|zstd?)$", "", name)
+
+
+def _is_workbook(path: Path) -> bool:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as archive:
+            return not {"[content_types].xml", "content.xml"}.isdisjoint(map(str.lower, archive.namelist()))
+    except BadZipFile:
+        return False
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

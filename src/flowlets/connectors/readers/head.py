@@ -18,7 +18,7 @@ def head_of(file: DataFile, encoding: str | None, folder: Path) -> DataFile:
     text, path = chunks(file, encoding_of(file, encoding)), folder / "head"
     with open(path, "w", encoding=UTF_8, newline="") as copy:
         copy.writelines(_values(Scanner(text, file)) if file.format == "json" else _lines(text))
-    return file._replace(path=path, gzipped=False)
+    return file._replace(path=path, compression=None)
 
 
 def _values(scanner: Scanner) -> Iterator[str]:

@@ -127,8 +127,8 @@ class _Request:
         from flowlets.connectors.readers.head import head_of
 
         key, first = self._key(self._stamps()), identify(*next(iter(self._names.items())))
-        size = sum(map(os.path.getsize, self._names)) * (5 if first.gzipped else 1)
-        if size < _QUICK_BYTES or first.format in ("parquet", "xlsx") or caching.has(folder, self._slot(), key):
+        size = sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
+        if size < _QUICK_BYTES or first.format in ("parquet", "xlsx", "zip") or caching.has(folder, self._slot(), key):
             return None
 
         def build(path: Path) -> caching.Note:

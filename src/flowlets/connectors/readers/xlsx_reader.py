@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-import json
+import csv
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import TextIO
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from python_calamine import CellError
 
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.header import Cells, filled
+from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.header import filled
 from flowlets.connectors.readers.reader import Kind, Reader, RowRange
 from flowlets.connectors.readers.titles import header_position
-from flowlets.connectors.readers.xlsx_sheets import FractionCell, NumberCell, Sheet, open_sheet
+from flowlets.connectors.readers.workbooks import Sheet, open_workbook
+from flowlets.connectors.readers.xlsx_xml import cell_name
 from flowlets.engines.duckdb.paths import path_list
+from flowlets.model.errors import FlowletsError
 
-_HEAD = 60
+_HEAD = 60  # rows that are searched for the header
+_CHUNK = 20_000  # rows
+_NOISE_FREE_DIGITS = 12
+_CSV = (
+    "auto_detect=false, header=false, hive_partitioning=false, delim=',', quote='\"', escape='\"', new_line='\\r\\n',"
+    f" max_line_size={2**24}"
+)
 
-Line = tuple[int, Cells]
+
+class _Copy(NamedTuple):
+    """The rows of one sheet, as CSV."""
+
+    path: Path
+    fields: Sequence[int]
+    lines: Sequence[int]
 
 
 class XlsxReader(Reader):
@@ -25,26 +43,26 @@ class XlsxReader(Reader):
 
     def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
-        self._path, self._longest = context.scratch / "cells.ndjson", 0
+        self._copies: dict[int, _Copy] = {}
         self._last: dict[int, dict[int, str | None]] = {}
-        self._classes: dict[int, set[type]] = defaultdict(set)  # by field
-        with open(self._path, "w", encoding="ascii") as copy:
-            for position, file in enumerate(context.files):
-                with open_sheet(context, file) as sheet:
-                    self._copy(position, sheet, copy)
-        for at, held in self._classes.items():
-            if held & {NumberCell, FractionCell} and str not in held:
-                self.fields[at] = self.fields[at]._replace(kind=Kind.NUMBER)
-            elif FractionCell in held:
-                self.fields[at] = self.fields[at]._replace(kind=Kind.POINTED)
+        self._types: dict[int, set[type]] = defaultdict(set)  # of the cells, by field
+        self._texts: dict[int, set[str]] = defaultdict(set)  # the text cells, by field
+        sheets: list[DataFile] = []
+        for file in context.files:
+            with open_workbook(file) as book:
+                for sheet in book.chosen(context, file):
+                    sheets.append(file._replace(sheet=sheet.name) if context.source.has_several_sheets else file)
+                    self._copy(len(sheets) - 1, sheets[-1], sheet)
+        context.files = sheets or context.files  # from here on, each sheet counts as a file
+        self.fields = [field._replace(kind=self._kind(at)) for at, field in enumerate(self.fields)]
 
     def select(self) -> str:
-        cells = {at: f"cells[{at + 1}]" for at in range(len(self.fields))}
-        return (
-            f"SELECT {self.lined_up('file', cells)} FROM read_json({path_list([self._path])},"
-            f" format='newline_delimited', records=true, hive_partitioning=false,"
-            f" maximum_object_size={max(2**24, 2 * self._longest)}, columns={{file: 'BIGINT', cells: 'VARCHAR[]'}})"
-        )
+        selects = []
+        for position, (path, fields, _) in self._copies.items():
+            columns = ", ".join(f"t{at}: 'VARCHAR'" for at in fields)
+            table = f"read_csv({path_list([path])}, {_CSV}, columns={{line: 'VARCHAR', {columns}}})"
+            selects.append(f"SELECT {self.lined_up(str(position), {at: f't{at}' for at in fields})} FROM {table}")
+        return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def standalone(self) -> None:
         return None
@@ -53,37 +71,112 @@ class XlsxReader(Reader):
         return self._last
 
     def stretches(self) -> Iterator[RowRange]:
-        with open(self._path, encoding="ascii") as copy:
-            for row in map(json.loads, copy):
-                yield RowRange(row["file"], row["line"], None)
+        return (RowRange(position, line, None) for position, copy in self._copies.items() for line in copy.lines)
 
-    def _copy(self, position: int, sheet: Sheet, copy: TextIO) -> None:
-        source, file = self.context.source, self.context.files[position]
-        lines: Iterator[Line] = islice(enumerate(sheet.rows(), 1), source.skip, None)
-        first = next((line for line in lines if filled(line[1])), None)
-        if first is None:
-            sheet.check(1)
-            return self.context.notice("the sheet is empty", file.name)
-        head = [first, *islice(lines, _HEAD)]
-        width = max(len(cells) for _, cells in head)
-        padded = [[*cells, *[None] * (width - len(cells))] for _, cells in head]
-        at = header_position(padded) or 0 if source.header and source.skip is None else 0
-        self.context.notice_titles(
-            file, [(line, " ".join(filled(cells))) for line, cells in head[:at] if filled(cells)]
-        )
-        sheet.check(head[at][0])
-        header = padded[at] if source.header else [None] * width
-        fields = self.place_header(header)
-        for line, cells in chain(head[at + source.header :], lines):
-            if len(cells) > len(fields):
-                fields = self.place_header([*header, *[None] * (len(cells) - len(header))])
-            if cells:
-                self._write(copy, position, line, dict(zip(fields, cells, strict=False)))
-        return None
+    def _copy(self, position: int, file: DataFile, sheet: Sheet) -> None:
+        source, rows = self.context.source, sheet.rows
+        start = next((at for at in range(source.skip or 0, len(rows)) if filled(_texts(rows[at]))), None)
+        if start is None:
+            self._check(file, sheet, source.skip or 0)
+            self.context.notice("the sheet is empty", file.title)
+            return
+        head = [_texts(row) for row in rows[start : start + _HEAD + 1]]
+        width = max(at for cells in head for at, cell in enumerate(cells, 1) if cell)
+        titles = header_position([cells[:width] for cells in head]) or 0 if source.header and source.skip is None else 0
+        skipped = [
+            (line, " ".join(filled(cells))) for line, cells in enumerate(head[:titles], start + 1) if filled(cells)
+        ]
+        self.context.notice_titles(file._replace(name=file.title), skipped)
+        self._check(file, sheet, start + titles)
+        fields = self.place_header(head[titles] if source.header else [None] * len(rows[0]))
+        first = start + titles + source.header
+        lines = [
+            line for line, row in enumerate(rows[first:], first + 1) if source.keep_blank or row.count(None) < len(row)
+        ]
+        if not lines:
+            return
+        copy = self._copies[position] = _Copy(self.context.scratch / f"{position}.cells", fields, lines)
+        self._last[position] = dict(zip(fields, _texts(rows[lines[-1] - 1]), strict=True))
+        with open(copy.path, "w", encoding="utf-8", errors="replace", newline="") as stream:
+            for begin in range(0, len(lines), _CHUNK):
+                self.context.reach(file, lines[begin])
+                chunk = lines[begin : begin + _CHUNK]
+                columns = zip(*(rows[line - 1] for line in chunk), strict=True)
+                texts = [self._column(at, cells) for at, cells in zip(fields, columns, strict=True)]
+                csv.writer(stream).writerows(zip(chunk, *texts, strict=True))
 
-    def _write(self, copy: TextIO, position: int, line: int, cells: dict[int, str | None]) -> None:
-        for at, cell in cells.items():
-            self._classes[at].add(type(cell))
-        self._last[position] = cells
-        row = {"file": position, "line": line, "cells": [cells.get(at) for at in range(len(self.fields))]}
-        self._longest = max(self._longest, copy.write(json.dumps(row) + "\n"))
+    def _column(self, field: int, cells: Sequence[Any]) -> Sequence[object]:
+        """Give a column's cells in a form that prints as their text, and note what kinds it has."""
+        types = set(map(type, cells)) - {type(None)}
+        self._types[field] |= types
+        if str in types:
+            self._texts[field].update(cells if types == {str} else (cell for cell in cells if type(cell) is str))
+        if types.isdisjoint((float, bool, timedelta, CellError)):
+            return cells
+        if types == {float}:
+            return _numbers(cells)
+        if types == {bool}:
+            return list(map({True: "true", False: "false"}.get, cells))
+        return _texts(cells)
+
+    def _kind(self, field: int) -> Kind:
+        """Keep text cells text, though they may spell dates. A word among numbers may be a NULL or a total's label."""
+        source, name, types = self.context.source, self.fields[field].name.lower(), self._types[field]
+        own = next((settings for key, settings in source.column_settings.items() if key.lower() == name), None)
+        nulls = {*source.nulls, *(own.nulls if own else ())}
+        if types and types <= {float, int}:
+            return Kind.NUMBER
+        if types <= {str}:
+            return Kind.STRING
+        texts = (text for text in self._texts[field] if text not in nulls and text.strip() not in nulls)
+        return Kind.STRING if not (own and own.type) and any(map(_may_be_value, texts)) else Kind.POINTED
+
+    def _check(self, file: DataFile, sheet: Sheet, first_row: int) -> None:
+        """Refuse a formula with no result, and tell of merged cells, from `first_row` on."""
+        if cell := next((cell for cell in sheet.never_calculated if cell[0] >= first_row), None):
+            cause = f"the formula in {cell_name(cell)} has never been calculated"
+            raise FlowletsError(cause, "open the workbook in a spreadsheet, and save it", file.at(cell[0] + 1))
+        if merged := next((corners for corners in sheet.merged if corners[1][0] >= first_row), None):
+            text = f"of merged cells such as {':'.join(map(cell_name, merged))}, only the first has the value"
+            self.context.notice(f"{text}; see the fill op", file.title)
+
+
+def _may_be_value(text: str) -> bool:
+    return any(map(str.isdigit, text)) or text.lower() in ("true", "false")
+
+
+def _numbers(cells: Sequence[float | None]) -> list[str | None]:
+    """Do as `_digits`, quickly: noise shows as a run of zeros or nines, so most numbers need no rounding."""
+    texts = [
+        None if cell is None else str(int(cell)) if cell.is_integer() and -1e16 < cell < 1e16 else repr(cell)
+        for cell in cells
+    ]
+    return [
+        _digits(float(text))
+        if text and len(text) > _NOISE_FREE_DIGITS and ("000" in text or "999" in text or "." in text[12:])
+        else text
+        for text in texts
+    ]
+
+
+def _texts(cells: Sequence[Any]) -> list[str | None]:
+    return [None if cell is None else _text(cell) or None for cell in cells]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return _digits(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value), timedelta(minutes=1))
+        return f"{'-' * (value < timedelta())}{minutes // 60:02}:{minutes % 60:02}:{str(seconds)[5:]}"
+    return value.value if isinstance(value, CellError) else str(value)
+
+
+def _digits(number: float) -> str:
+    """Write a number as the sheet shows it: 0.1 + 0.2 is stored as 0.30000000000000004, and means 0.3."""
+    if number.is_integer() and abs(number) < 1e16:
+        return str(int(number))
+    shown = f"{number:.15g}"
+    return shown if shown == f"{number:.{_NOISE_FREE_DIGITS}g}" else repr(number)

@@ -1,0 +1,183 @@
+"""Finds in a sheet's XML what calamine passes over: number formats, long whole numbers and formulas with no result."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, time, timedelta
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+Position = tuple[int, int]  # the row and the column, from 0
+
+# Built-in formats of East Asian versions of Excel, which calamine takes for numbers.
+_ASIAN_TIMES = (32, 33)
+_ASIAN_DATES = (*range(27, 32), *range(34, 37), *range(50, 59))
+_BUILT_IN = {**dict.fromkeys(range(14, 18), "d"), 22: "d h", **dict.fromkeys(_ASIAN_DATES, "d")}
+_BUILT_IN |= dict.fromkeys(_ASIAN_TIMES, "h")
+
+_ZERO_PADDED = re.compile(r"(00+)(?:;.*)?")
+_LITERALS = re.compile(r'"[^"]*"|\\.|[_*].|\[(?![hms]+\])[^\]]*\]')
+_ROW_NUMBER = re.compile(rb"""[^>]*?\sr\s*=\s*["'](\d+)""")
+_CELL_NAME = re.compile(rb"""[^>]*?\sr\s*=\s*["']([A-Za-z]+)(\d+)""")
+_ATTRIBUTES = rb"(?:\s[^>]*)?"
+_IS_NUMBER = rb"""(?![^>]*\st\s*=\s*["'][^n])"""
+
+
+class _Format(NamedTuple):
+    kind: Literal["padded", "date", "timestamp", "time"]
+    width: int = 0
+    is_known: bool = True  # to calamine
+
+
+class XlsxParts:
+    """The XML parts of an xlsx file."""
+
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        self._names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+        path = _by_kind(self._links(""), "officeDocument") or "xl/workbook.xml"
+        book, links = self._tree(path), self._links(path)
+        self._sheets = {
+            sheet.attrib["name"]: links[link][1]
+            for sheet in book.iterfind(".//{*}sheet")
+            for key, link in sheet.items()
+            if key.endswith("}id") and link in links
+        }
+        is_1904 = any(options.get("date1904") in ("1", "true") for options in book.iterfind("{*}workbookPr"))
+        self._epoch = datetime(1904, 1, 1) if is_1904 else datetime(1899, 12, 30)
+        self._formats = _formats(self._tree(_by_kind(links, "styles") or "xl/styles.xml"))
+
+    def inspect(self, sheet: str) -> tuple[dict[Position, object], list[Position]]:
+        """Give the values of the cells that calamine gets wrong, and the formulas that were never calculated."""
+        xml = self._read(self._sheets[sheet])
+        found = re.search(rb"<(\w+:)?sheetData\b", xml)
+        prefix = (found and found[1]) or b""
+        values: dict[Position, object] = {}
+        if re.search(rb"v>\s*-?\d{16}", xml):
+            long_numbers = list(re.finditer(_tags(rb"<c" + _IS_NUMBER + _value(rb"-?\d{16,}"), prefix), xml))
+            values |= zip(_positions(xml, prefix, long_numbers), (int(cell[1]) for cell in long_numbers), strict=True)
+        for number_format in set(self._formats.values()):
+            cells = list(re.finditer(_tags(self._pattern(number_format), prefix), xml))
+            mended = (self._mended(cell[1].decode(), number_format) for cell in cells)
+            values |= zip(_positions(xml, prefix, cells), mended, strict=True)
+        return values, list(_positions(xml, prefix, _without_result(xml, prefix)))
+
+    def _pattern(self, number_format: _Format) -> bytes:
+        """Match the cells in a format whose values need mending."""
+        styles = b"|".join(b"%d" % style for style, own in self._formats.items() if own == number_format)
+        early = rb"-[^<]*|\d\d?(?:\.\d*)?|[\d.]+[eE]-\d+"  # calamine takes most of these days for times
+        numbers = {"padded": rb"\d+(?:\.0*)?", "timestamp": rb"\d+(?:\.0*)?|" + early}.get(number_format.kind, early)
+        has_style = rb"""(?=[^>]*?\ss\s*=\s*["'](?:%b)["'])""" % styles
+        return rb"<c" + has_style + _IS_NUMBER + _value(numbers if number_format.is_known else rb"[^<]+")
+
+    def _mended(self, number: str, number_format: _Format) -> object:
+        if number_format.kind == "padded":
+            return number.partition(".")[0].zfill(number_format.width)
+        days = float(number)
+        if self._epoch.year == 1899 and 0 < days < 60:
+            days += 1  # Excel counts a 29 February 1900
+        try:
+            moment = self._epoch + timedelta(milliseconds=round(days * 86_400_000))
+        except OverflowError:
+            return float(number)
+        if number_format.kind == "time" or (self._epoch.year == 1899 and 0 <= float(number) < 1):
+            return moment.time()  # Excel has no day 0
+        return moment.date() if number_format.kind == "date" and moment.time() == time() else moment
+
+    def _links(self, part: str) -> dict[str, tuple[str, str]]:
+        """Give the kind and the path of each part that this one names, by its id."""
+        folder, name = posixpath.split(part)
+        return {
+            link.attrib["Id"]: (
+                link.attrib["Type"],
+                posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))[1:],
+            )
+            for link in self._tree(posixpath.join(folder, "_rels", f"{name}.rels"))
+        }
+
+    def _tree(self, path: str) -> ElementTree.Element:
+        return ElementTree.fromstring(self._read(path) or "<absent/>")
+
+    def _read(self, path: str) -> bytes:
+        name = self._names.get(path.lower().replace("\\", "/"))
+        return self._archive.read(name) if name else b""
+
+
+def _by_kind(links: dict[str, tuple[str, str]], kind: str) -> str | None:
+    return next((path for own, path in links.values() if own.endswith(f"/{kind}")), None)
+
+
+def _formats(styles: ElementTree.Element) -> dict[int, _Format]:
+    """Find the cell styles whose number format changes what a number means."""
+    own = {int(code.attrib["numFmtId"]): code.get("formatCode", "") for code in styles.iterfind("{*}numFmts/{*}numFmt")}
+    found = {}
+    for style, cell in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+        number = int(cell.get("numFmtId", 0))
+        code = own.get(number) or _BUILT_IN.get(number, "")
+        letters = _LITERALS.sub("", code.lower()).partition(";")[0]
+        is_known = number in own or number not in (*_ASIAN_DATES, *_ASIAN_TIMES)
+        if padded := _ZERO_PADDED.fullmatch(code):
+            found[style] = _Format("padded", len(padded[1]))
+        elif re.search("[dy]", letters):
+            found[style] = _Format("timestamp" if "h" in letters else "date", is_known=is_known)
+        elif not is_known:
+            found[style] = _Format("time", is_known=False)
+    return found
+
+
+def _value(number: bytes) -> bytes:
+    """Match the rest of a cell from its attributes on, and capture its value."""
+    return rb"%b(?<!/)>\s*(?:<f\b[^>]*(?:/>|>[^<]*</f>)\s*)?<v>\s*(%b)\s*</v>" % (_ATTRIBUTES, number)
+
+
+def _without_result(xml: bytes, prefix: bytes) -> list[re.Match[bytes]]:
+    """Find the formulas that have no value. That of one which gives text may be empty."""
+    if not re.search(_tags(rb"<f[\s>/]", prefix), xml):
+        return []
+    formula = rb"<f\b[^>]*(?:/>|>[^<]*</f>)"
+    cells = re.finditer(_tags(rb"<c(%b)>\s*%b\s*(<v\s*/>|<v>\s*</v>)?\s*</c>" % (_ATTRIBUTES, formula), prefix), xml)
+    return [cell for cell in cells if not (cell[2] and re.search(rb"""\st\s*=\s*["']str""", cell[1]))]
+
+
+def _tags(pattern: bytes, prefix: bytes) -> bytes:
+    """Give the tags in a pattern the sheet's namespace prefix."""
+    return re.sub(rb"<(/?)(?=[cfv])", rb"<\1" + prefix, pattern)
+
+
+def _positions(xml: bytes, prefix: bytes, cells: Iterable[re.Match[bytes]]) -> Iterator[Position]:
+    """Tell where each cell is. A row or a cell need not say so: it then follows the one before."""
+    tags = re.finditer(rb"<%b(row|c)(?=[\s/>])" % prefix, xml)
+    row = column = -1
+    for cell in cells:
+        if named := _CELL_NAME.match(xml, cell.start()):
+            yield int(named[2]) - 1, _column_number(named[1])
+            continue
+        for tag in tags:
+            if tag[1] == b"row":
+                numbered = _ROW_NUMBER.match(xml, tag.end())
+                row, column = int(numbered[1]) - 1 if numbered else row + 1, -1
+            else:
+                named = _CELL_NAME.match(xml, tag.end())
+                column = _column_number(named[1]) if named else column + 1
+            if tag.start() == cell.start():
+                break
+        yield row, column
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = number * 26 + letter - ord("A") + 1
+    return number - 1
+
+
+def cell_name(position: Position) -> str:
+    """Name a cell as a spreadsheet does, such as B7."""
+    letters, column = "", position[1] + 1
+    while column:
+        column, letter = divmod(column - 1, 26)
+        letters = chr(ord("A") + letter) + letters
+    return f"{letters}{position[0] + 1}"
