@@ -12,7 +12,7 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     program = """
 import flowlets, pathlib
-from flowlets.tui.themes import load_theme
+from flowlets.tui.kit.themes import load_theme
 from flowlets.project.demo import demo_project
 assert "site" in pathlib.Path(flowlets.__file__).parts
 load_theme("light")

@@ -36,7 +36,7 @@ def test_a_zip_archive_gives_its_data_files_in_name_order(lab):
     lab.write("sources/t.toml", 'path = "t.zip"\norigin = true')
     result = lab.cli("run", "t", "--format", "csv")
     assert result.stdout == "a,_file,_row\n9,t.zip/../../up.csv,1\n1,t.zip/x/1.csv,1\n2,t.zip/x/2.csv,1\n"
-    assert "left out README.md" in result.stderr
+    assert "left out README.md" in result.stderr and "README.md" in lab.cli("run", "t").stderr
     assert not list(lab.root.parent.rglob("up.csv"))
 
 

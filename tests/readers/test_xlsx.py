@@ -180,5 +180,7 @@ def test_several_sheets_are_united_by_name(read):
     table = read(content, "t.xlsx", sheet="*")
     assert table.rows == [["a", "1"], ["b", "2"], ["c", "3"]]
     assert "hidden sheet 'Old'" in table.notices and "t.xlsx[Feb]: skipped line 1" in table.notices
+    origins = read(content, "t.xlsx", sheet="*", origin=True).rows
+    assert [row[2:] for row in origins] == [["t.xlsx", "1", "Jan"], ["t.xlsx", "1", "Feb"], ["t.xlsx", "2", "Feb"]]
     assert read(content, "t.xlsx", sheet=["old", "Jan"]).values == ["z", "a"]
     assert read.refusal(content, "t.xlsx", sheet="*", columns={"qty": "BOOLEAN"}).startswith("t.xlsx[Feb]:4")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from flowlets.build.following import update_readers
 from flowlets.build.stored import definition_text, readable_columns
-from flowlets.connectors.readers.declared import ORIGIN, declared_columns, with_decisions
+from flowlets.connectors.readers.declared import declared_columns, origin_columns, with_decisions
 from flowlets.connectors.readers.files import is_empty, name_of
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import changes
@@ -186,7 +186,7 @@ def _parse(
     source = definition.value
     if not source.columns:
         held = {column.name: column.type for part in stored.parts for column in part.columns}
-        types = {name: own for name, own in held.items() if Column(name, own) not in ORIGIN}
+        types = {name: own for name, own in held.items() if Column(name, own) not in origin_columns(source)}
         source = source.but(
             columns={name: ColumnSettings() if own == NULL_TYPE else own for name, own in types.items()}
         )

@@ -11,14 +11,14 @@ import duckdb
 
 from flowlets.connectors.readers.columns import Typed, decide, foresee, with_currencies
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.declared import ORIGIN, missing_columns
+from flowlets.connectors.readers.declared import missing_columns, origin_columns
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import HeaderName
 from flowlets.connectors.readers.parsed import REJECTS_FILE, ROWS_FILE, Parsed
 from flowlets.connectors.readers.reader import Reader, fetched
 from flowlets.connectors.readers.strays import notice_doubts, notice_strays
-from flowlets.connectors.readers.text import from_originals, unpacked
 from flowlets.connectors.readers.totals import set_totals_aside
+from flowlets.connectors.readers.unpacking import from_originals, unpacked
 from flowlets.connectors.readers.writing import write_foreseen, write_rejects, write_rows
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.paths import read_parquet
@@ -57,7 +57,8 @@ def convert(
     zone = cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         types = {name_key(column.name): column.type for column in declared if column.type != NULL_TYPE}
-        context = ReadContext(cursor, job, source, unpacked(files, Path(scratch), job), types, Path(scratch), zone)
+        context = ReadContext(cursor, job, source, files, types, Path(scratch), zone)
+        context.files = unpacked(files, Path(scratch), job, context.notice)
         reader = _reader(context)
         _add_absent(reader, declared, partial, is_batch)
         parsed = reader.mending(lambda: _read(reader, folder / ROWS_FILE))
@@ -111,9 +112,9 @@ def _reader(context: ReadContext) -> Reader:
 
         return JsonReader(context)
     if "xlsx" in families:
-        from flowlets.connectors.readers.xlsx_reader import XlsxReader
+        from flowlets.connectors.readers.workbook_reader import WorkbookReader
 
-        return XlsxReader(context)
+        return WorkbookReader(context)
     from flowlets.connectors.readers.parquet_reader import ParquetReader
 
     return ParquetReader(context)
@@ -133,7 +134,7 @@ def _check_date_format(cursor: Cursor, source: Source) -> None:
 def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool, is_batch: bool) -> None:
     context, names = reader.context, [field.name for field in reader.fields]
     present = set(map(name_key, names))
-    if context.source.origin and (taken := present & set(dict(ORIGIN))):
+    if taken := present & set(dict(origin_columns(context.source))):
         raise FlowletsError(
             f"{context.title} has a column {min(taken)!r} already", "remove origin", Location(keys=("origin",))
         )
@@ -145,7 +146,7 @@ def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool, is_ba
     if len(context.files) > 1 or (partial and not is_batch):
         named = [None if field.synthetic_input else field.name for field in reader.fields]
         by_file = {
-            context.files[file].name: [name for at in fields if (name := named[at])]
+            context.files[file].title: [name for at in fields if (name := named[at])]
             for file, fields in sorted(reader.fields_by_file.items())
         }
         context.notices += missing_columns(by_file, expected, list(context.listed))

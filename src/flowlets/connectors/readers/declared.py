@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 ORIGIN = (Column("_file", "VARCHAR"), Column("_row", "BIGINT"))
 
 
+def origin_columns(source: Source) -> tuple[Column, ...]:
+    """List the columns that `origin` adds."""
+    if not source.origin:
+        return ()
+    return (*ORIGIN, Column("_sheet", "VARCHAR")) if source.has_several_sheets else ORIGIN
+
+
 def declared_columns(source: Source) -> tuple[Column, ...]:
     """List what is known of a source without its rows. Errors are placed at keys of its definition.
 
@@ -34,9 +41,8 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
             if name_key(name) in columns:
                 raise FlowletsError(f"the column {name!r} is listed twice, letter case aside", "remove one")
             columns[name_key(name)] = Column(name, NULL_TYPE if type_name is None else canonical_type(type_name))
-    if source.origin:
-        return (*(column for key, column in columns.items() if key not in dict(ORIGIN)), *ORIGIN)
-    return tuple(columns.values())
+    origin = origin_columns(source)
+    return (*(column for key, column in columns.items() if key not in dict(origin)), *origin)
 
 
 def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str], listed: Sequence[str]) -> list[str]:
@@ -70,7 +76,7 @@ def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str
 def with_decisions(source: Source, columns: Sequence[Column], settings: Mapping[str, Any]) -> Source:
     """Return the source with all that a reading decided written into it, so that later rows are read alike."""
     typed = set(map(name_key, source.types))
-    own = columns[: -len(ORIGIN)] if source.origin else columns
+    own = columns[: len(columns) - len(origin_columns(source))]
     types = {
         name: {} if held == NULL_TYPE or name_key(name) in typed else {"type": wide_type(held)} for name, held in own
     }

@@ -84,7 +84,7 @@ def scan_in_place(
     taken = _TAKEN + tuple(dict(ORIGIN)) * source.origin
     if None in types.values() or wanted.keys() - held.keys() or any(name.startswith(taken) for name in held):
         return None
-    if source.nulls or source.date_format or len(runs) > MOST_UNITED:
+    if source.has_several_sheets or source.nulls or source.date_format or len(runs) > MOST_UNITED:
         return None
     columns = tuple(Column(held[name][0].name, type_name or "") for name, type_name in types.items())
     sql = " UNION ALL ".join(_select(run, columns, source.origin) for run in runs)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from flowlets.connectors.readers.declared import ORIGIN, declared_columns
+from flowlets.connectors.readers.declared import declared_columns, origin_columns
 from flowlets.connectors.readers.files import DataFile, identify, name_of, source_files, spool, would_read
 from flowlets.connectors.readers.parquet import scan_in_place
 from flowlets.connectors.readers.parsed import Parsed, no_rejects
@@ -89,7 +89,7 @@ class _Request:
     def __init__(self, engine: Engine, job: Job, source: Source, root: Path, files: Sequence[Path] | None) -> None:
         self._engine, self._job, self._source, self._partial = engine, job, source, files is not None
         columns = declared_columns(source)
-        self._declared = columns[: -len(ORIGIN)] if source.origin else columns
+        self._declared = columns[: len(columns) - len(origin_columns(source))]
         paths = source_files(source, root) if files is None else [root / file for file in files]
         self._names = {path: name_of(path, root) for path in paths}
         if not paths:

@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator
 
 from flowlets.connectors.readers.files import DataFile
-from flowlets.connectors.readers.unpacking import from_originals as from_originals
-from flowlets.connectors.readers.unpacking import unpacked as unpacked
 from flowlets.model.errors import FlowletsError, Location, TooLarge
 
 UTF_8 = "utf-8"

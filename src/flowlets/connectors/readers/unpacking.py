@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -17,12 +17,12 @@ ANY_FILE_BYTES = 256 << 20  # any file may unpack to so much
 MOST_RATIO = 200  # and a larger one to so many times its size; real data packs by 3 to 50
 
 
-def unpacked(files: Sequence[DataFile], folder: Path, job: Job) -> list[DataFile]:
+def unpacked(files: Sequence[DataFile], folder: Path, job: Job, notice: Callable[[str, str], None]) -> list[DataFile]:
     """Give plain files in place of packed ones. A zip archive gives its data files, in name order."""
     plain: list[DataFile] = []
     for at, file in enumerate(files):
         if file.format == "zip":
-            plain += _members(file, folder / f"{at}.archive", job)
+            plain += _members(file, folder / f"{at}.archive", job, notice)
         elif file.compression:
             with file.open() as stream:
                 _copy(stream, path := folder / f"{at}.unpacked", file, job)
@@ -52,7 +52,7 @@ def refuse_bomb(size: int, packed_size: int, place: Location) -> None:
         raise TooLarge(cause, "if you trust it, unpack it or save it as CSV", place)
 
 
-def _members(file: DataFile, folder: Path, job: Job) -> Iterator[DataFile]:
+def _members(file: DataFile, folder: Path, job: Job, notice: Callable[[str, str], None]) -> Iterator[DataFile]:
     """Unpack the files whose names say that they hold data, or all of them if none does."""
     from zipfile import BadZipFile, ZipFile
 
@@ -65,7 +65,7 @@ def _members(file: DataFile, folder: Path, job: Job) -> Iterator[DataFile]:
             if not chosen:
                 raise FlowletsError("the zip archive holds no file", "export it again", file.at())
             if left_out := [entry.filename for entry in entries if entry not in chosen]:
-                job.notice(f"{file.name}: left out {', '.join(left_out[:5])}: only data files are read")
+                notice(f"left out {', '.join(left_out[:5])}: only data files are read", file.name)
             refuse_bomb(sum(entry.file_size for entry in chosen), file.path.stat().st_size, file.at())
             folder.mkdir()
             for at, entry in enumerate(chosen):

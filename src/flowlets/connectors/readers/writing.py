@@ -8,7 +8,7 @@ import duckdb
 
 from flowlets.connectors.readers.columns import Typing
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.declared import ORIGIN
+from flowlets.connectors.readers.declared import origin_columns
 from flowlets.connectors.readers.parsed import REJECTS, Parsed, selection
 from flowlets.connectors.readers.reader import Reader
 from flowlets.connectors.writers.formats import parquet_type
@@ -58,7 +58,7 @@ def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
     for at in _all_null(reader.context, typing, path):
         columns[at], cells[at] = Column(columns[at].name, NULL_TYPE), f"CAST(NULL AS {NULL_TYPE})"
     if reader.context.source.origin:
-        columns, cells = [*columns, *ORIGIN], [*cells, *_origin(reader.context, path)]
+        columns, cells = [*columns, *origin_columns(reader.context.source)], [*cells, *_origin(reader.context, path)]
     if standalone := reader.standalone():
         typed = _typed_rows(reader, typing, reader.rows(standalone), ["file"])
         numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed}))"
@@ -101,4 +101,6 @@ def _origin(context: ReadContext, path: Path) -> list[str]:
     starts = dict(context.cursor.execute(query).fetchall())
     names = ", ".join(quote_text(file.name) for file in context.files)
     firsts = ", ".join(str(starts.get(at, 0)) for at in range(len(context.files)))
-    return [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]"]
+    sheets = ", ".join(quote_text(file.sheet) if file.sheet else "CAST(NULL AS VARCHAR)" for file in context.files)
+    cells = [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]", f"[{sheets}][file + 1]"]
+    return cells[: len(origin_columns(context.source))]

@@ -38,7 +38,7 @@ class _Copy(NamedTuple):
     lines: Sequence[int]
 
 
-class XlsxReader(Reader):
+class WorkbookReader(Reader):
     has_blank_rows = True
 
     def __init__(self, context: ReadContext) -> None:
@@ -89,6 +89,7 @@ class XlsxReader(Reader):
         self.context.notice_titles(file._replace(name=file.title), skipped)
         self._check(file, sheet, start + titles)
         fields = self.place_header(head[titles] if source.header else [None] * len(rows[0]))
+        self.fields_by_file[position] = [at for at in fields if not self.fields[at].synthetic_input]
         first = start + titles + source.header
         lines = [
             line for line, row in enumerate(rows[first:], first + 1) if source.keep_blank or row.count(None) < len(row)
@@ -121,15 +122,13 @@ class XlsxReader(Reader):
 
     def _kind(self, field: int) -> Kind:
         """Keep text cells text, though they may spell dates. A word among numbers may be a NULL or a total's label."""
-        source, name, types = self.context.source, self.fields[field].name.lower(), self._types[field]
-        own = next((settings for key, settings in source.column_settings.items() if key.lower() == name), None)
-        nulls = {*source.nulls, *(own.nulls if own else ())}
+        own, types = self.context.column(self.fields[field].name), self._types[field]
         if types and types <= {float, int}:
             return Kind.NUMBER
         if types <= {str}:
             return Kind.STRING
-        texts = (text for text in self._texts[field] if text not in nulls and text.strip() not in nulls)
-        return Kind.STRING if not (own and own.type) and any(map(_may_be_value, texts)) else Kind.POINTED
+        texts = (text for text in self._texts[field] if text not in own.nulls and text.strip() not in own.nulls)
+        return Kind.STRING if not own.type and any(map(_may_be_value, texts)) else Kind.POINTED
 
     def _check(self, file: DataFile, sheet: Sheet, first_row: int) -> None:
         """Refuse a formula with no result, and tell of merged cells, from `first_row` on."""
