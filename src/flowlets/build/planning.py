@@ -97,7 +97,7 @@ class Targets:
                 found = self._last_good(pipeline, error) or error
             self._scans[pipeline] = found
         if isinstance(found, FlowletsError):
-            raise _copy_of(found)
+            raise copy_of(found)
         return found
 
     def forget(self) -> None:
@@ -125,7 +125,7 @@ class Targets:
                 except FlowletsError as error:
                     self._bound[pipeline] = error
         if isinstance(found := self._bound[pipeline], FlowletsError):
-            raise _copy_of(found)
+            raise copy_of(found)
         return found
 
     def empty_states(self, pipeline: str) -> States | None:
@@ -221,7 +221,7 @@ class Targets:
             self._visiting.pop()
 
 
-def _copy_of(error: FlowletsError) -> FlowletsError:
+def copy_of(error: FlowletsError) -> FlowletsError:
     """Each reader of a target adds its own place to the error."""
     twin = type(error).__new__(type(error), *error.args)
     vars(twin).update(vars(error))

@@ -18,10 +18,10 @@ from flowlets.cli.common import (
     say,
     working,
 )
+from flowlets.cli.impact import print_block
 from flowlets.model.display import counted, printable
 
 if TYPE_CHECKING:
-    from flowlets.authoring.upgrade.report import Block
     from flowlets.authoring.upgrade.review import Review, UpgradeResult
 
 _TEXT, _NUMBER = "VARCHAR", "BIGINT"
@@ -35,7 +35,6 @@ _COLUMNS = {
     "rows_removed": _NUMBER,
     "detail": _TEXT,
 }
-_COLOURS = {"+": "green", "-": "red"}
 
 
 @click.command()
@@ -144,28 +143,5 @@ def _print_details(review: Review, outcomes: Sequence[UpgradeResult]) -> None:
     for result in outcomes:
         click.secho(printable(f"== {result.user.pipeline}: {result.verdict}"), bold=True)
         for block in (*definition_changes(review.project, result.user, review.version), *findings(result)):
-            _print_block(block)
+            print_block(block)
         say("")
-
-
-def _print_block(block: Block) -> None:
-    from flowlets.authoring.upgrade.report import Changes, Heading, Remark, RowsBlock
-    from flowlets.connectors.writers.table import table_text, terminal_width
-
-    match block:
-        case Heading(text):
-            click.secho(f"\n{printable(text)}", bold=True)
-        case Remark(text):
-            say(text)
-        case Changes(lines):
-            for sign, text in lines:
-                click.secho(f"{sign} {printable(text)}", fg=_COLOURS.get(sign))
-        case RowsBlock(mark, columns, rows):
-            width = terminal_width()
-            *table, footer = "".join(table_text(columns, [rows], width and width - 2)).splitlines()
-            for at, line in enumerate(table):
-                click.secho(f"{mark} {line}" if at > 1 else f"  {line}", fg=_COLOURS.get(mark) if at > 1 else None)
-            if "no room" in footer:
-                say("  (more columns than fit: pipe this to `less -S`)")
-        case _:
-            say(str(block))

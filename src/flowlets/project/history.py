@@ -105,7 +105,7 @@ def git_refusal(root: Path) -> FlowletsError | None:
     """Finds why git will not open the repository that is there, as when another user owns it."""
     if not any((folder / ".git").exists() for folder in (root, *root.parents)):
         return None
-    done = _run_git(root, "rev-parse", "--git-dir")
+    done = run_git(root, "rev-parse", "--git-dir")
     if done and done.returncode == 0:
         return None
     reason, *advice = (done.stderr.decode(errors="replace") if done else "git is not installed").split("\n")
@@ -115,14 +115,14 @@ def git_refusal(root: Path) -> FlowletsError | None:
 
 def git(root: Path, *arguments: str) -> str | None:
     """Runs git, and returns its output. None where there is no git, no repository or no answer."""
-    done = _run_git(root, *arguments)
+    done = run_git(root, *arguments)
     return done.stdout.decode(errors="replace") if done and done.returncode == 0 else None
 
 
-def _run_git(root: Path, *arguments: str) -> CompletedProcess[bytes] | None:
+def run_git(root: Path, *arguments: str, input: bytes = b"") -> CompletedProcess[bytes] | None:
     import subprocess
 
     try:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, input=input, check=False)
     except OSError:
         return None

@@ -119,12 +119,22 @@ class Project:
         with locked(self.writable_store() / "definitions.lock"):
             yield
 
-    def with_files(self, texts: Mapping[str, str | None]) -> Project:
+    def with_files(self, texts: Mapping[str, str | None], variables: Mapping[str, object] | None = None) -> Project:
         """Returns the project as it would be with these files, by their path in it; None is no file. For planning."""
         overlaid = copy(self)
-        overlaid.catalog = Catalog(self.root, {**self.catalog.overlay, **texts}, self.catalog.vars)
+        overlaid.catalog = Catalog(
+            self.root, {**self.catalog.overlay, **texts}, self.catalog.vars if variables is None else variables
+        )
         overlaid.index = self.index.over(overlaid.catalog)
         return overlaid
+
+    def variables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the variables that other settings would give this environment."""
+        own = _table_at(_table_at(_table_at(settings, "env"), self.env or ""), "vars")
+        replaced = {name.lower() for name in own}
+        return {
+            name: value for name, value in _table_at(settings, "vars").items() if name.lower() not in replaced
+        } | own
 
     def _in_environment(self, name: str) -> dict[str, Any]:
         """Lay an environment's settings over the project's."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from flowlets.authoring.drafts.draft import Draft, Ref, Table, same
 from flowlets.authoring.drafts.loading import load
 from flowlets.authoring.save import save
-from flowlets.build.binding import require_no_new_error
-from flowlets.build.impact.downstream import binding_error, pipelines_below, target_error
+from flowlets.build.binding import check_targets, require_no_new_error
+from flowlets.build.impact.comparison import Impact, compare
 from flowlets.disk import explaining
 from flowlets.model.base import Model
 from flowlets.model.errors import NOWHERE, FlowletsError, Location
@@ -72,12 +72,12 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
     return before, changed(Loaded(before.name, parsed(Pipeline, typed), typed) if typed else before, pipeline)
 
 
-def readers_of(project: Project, job: Job, draft: Draft) -> dict[str, FlowletsError | None]:
-    """Finds the pipelines downstream of this one, each with what saving the draft would break."""
+def impact_of_saving(project: Project, job: Job, draft: Draft, most_rows: int = 0) -> list[Impact]:
+    """Compare the rows with and without a pipeline's unsaved edits: its own first, then those downstream."""
     before, after = pipeline_change(project, draft)
     _require_sound(project, job, before, after)
-    readers = pipelines_below(project, project.graph(), before.name)
-    return {reader.name: binding_error(project, job, [after], reader.name) for reader in readers}
+    edited = project.with_files({str(after.place.file): after.place.text})
+    return list(compare(project, edited, job, params=draft.trial.args, most_rows=most_rows))
 
 
 def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
@@ -85,8 +85,11 @@ def _require_sound(project: Project, job: Job, before: Loaded[Pipeline], after: 
     try:
         if after.value.mode != "draft":
             require_no_new_error(project, job, before, after)
-        if after.value.to and (error := target_error(project, job, [after])):
-            raise error
+        if after.value.to:
+            found = list(check_targets(project.with_files({str(after.place.file): after.place.text}), job))
+            old = {(error.cause, error.place.file) for error in check_targets(project, job)} if found else set()
+            for error in (error for error in found if (error.cause, error.place.file) not in old):
+                raise error
     except FlowletsError as error:
         cause = f"not saved, since the {after.value.mode} pipeline would fail: {error.cause}"
         raise FlowletsError(cause, error.fix, error.place) from None

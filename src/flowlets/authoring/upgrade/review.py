@@ -7,21 +7,12 @@ from typing import NamedTuple
 
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.upgrade.moves import Held, Move, Verdict, find_moves
-from flowlets.build.impact.downstream import (
-    binding_error,
-    first_break,
-    own_params,
-    pipelines_below,
-    run_error,
-    target_error,
-)
-from flowlets.build.impact.effects import NOTHING, Effect, effects_of, outputs_of_plan
-from flowlets.build.planning import planning
-from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, suggest
+from flowlets.build.impact.comparison import Impact, compare
+from flowlets.build.impact.effects import Effect
+from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
 from flowlets.model.params import bind_arguments
-from flowlets.model.pipeline import Pipeline
-from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Node
 from flowlets.project.pipelines import save_texts
 from flowlets.project.project import Project
 
@@ -33,7 +24,7 @@ class UpgradeResult(NamedTuple):
     error: FlowletsError | None = None  # why it breaks, or is unknown
     broken: str | None = None  # the pipeline downstream that has the error
     mended: FlowletsError | None = None  # the error that it has now, and would not have
-    readers: Sequence[str] = ()
+    downstream: Sequence[Impact] = ()
 
     @property
     def movable(self) -> bool:
@@ -70,7 +61,6 @@ class Review:
         bind_arguments(self.version.definition.params, for_all)
         self.users = find_moves(project, self.version, lambda name: {**for_all, **own.get(name, {})}, pipelines)
         self._graph = project.graph()
-        self._reaches: dict[str, dict[str, Loaded[Pipeline]]] = {}
         self._check_params()
 
     def outcomes(self, job: Job, most_rows: int = 0) -> Iterator[UpgradeResult]:
@@ -82,7 +72,7 @@ class Review:
                 yield UpgradeResult(user, user.verdict, error=user.reason)
                 continue
             job.stage = f"running {user.pipeline} both ways"
-            outcome = self._with_readers(job, user, self._compared(job, user, most_rows))
+            outcome = self._compared(job, user, most_rows)
             if outcome.movable and (clash := self._clash(job, user, accepted)):
                 outcome = outcome._replace(verdict="breaks", broken=clash[0], error=clash[1])
             if outcome.error and outcome.error.place.file == user.after.place.file:
@@ -104,73 +94,43 @@ class Review:
         save_texts(self.project, texts, f"roll back the move to {self.version.title}")
 
     def _compared(self, job: Job, move: Move, most_rows: int) -> UpgradeResult:
-        """Runs both versions at once. Only if that fails is each tried alone, to see whose error it is."""
-        try:
-            effects = self._effects(job, move.before, move.after, most_rows)
-            return UpgradeResult(move, "changes" if any(effect.changes for effect in effects) else "same", effects)
-        except FlowletsError as both_ways:
-            failure = both_ways
-        if error := run_error(self.project, job, move.after, self.params):
-            if not isinstance(error, NeedsData | MissingArgument):
-                return UpgradeResult(move, "breaks", error=error)
-            unbound = binding_error(self.project, job, [move.after], move.pipeline)
-            return UpgradeResult(move, "breaks" if unbound else "unknown", error=unbound or error)
-        mended = run_error(self.project, job, move.before, self.params)
-        if not mended or isinstance(mended, NeedsData | MissingArgument):
-            return UpgradeResult(move, "unknown", error=mended or failure)
-        try:
-            return UpgradeResult(move, "changes", self._effects(job, None, move.after, most_rows), mended=mended)
-        except FlowletsError as alone:
-            return UpgradeResult(move, "unknown", error=alone)
-
-    def _effects(
-        self, job: Job, before: Loaded[Pipeline] | None, after: Loaded[Pipeline], most_rows: int
-    ) -> list[Effect]:
-        with planning(self.project, job) as session:
-            new = outputs_of_plan(session, session.pipeline(after, own_params(after, self.params)))
-            old = (
-                outputs_of_plan(session, session.pipeline(before, own_params(before, self.params)))
-                if before
-                else NOTHING
-            )
-            return effects_of(session, old, new, most_rows)
-
-    def _with_readers(self, job: Job, move: Move, outcome: UpgradeResult) -> UpgradeResult:
-        readers = pipelines_below(self.project, self._graph, move.pipeline)
-        outcome = outcome._replace(readers=[reader.name for reader in readers])
-        if outcome.verdict == "breaks":
-            return outcome
-        untouched = outcome.effects == [] and not move.before.value.params  # a reader may hand it other values
-        if not untouched and (found := first_break(self.project, job, [move.after], readers, self.params)):
-            return outcome._replace(verdict="breaks", broken=found[0], error=found[1])
-        if any(pipeline.value.to for pipeline in (move.before, *readers)) and (
-            error := target_error(self.project, job, [move.after])
-        ):
-            return outcome._replace(verdict="breaks", error=error)
+        impacts = list(compare(self.project, self._after([move]), job, params=self.params, most_rows=most_rows))
+        own = next(impact for impact in impacts if impact.name == move.pipeline)
+        downstream = [impact for impact in impacts if impact is not own]
+        # What could not be run is not moved, even if its columns are known.
+        verdict: Verdict = "breaks" if own.verdict == "breaks" else "unknown" if own.effects is None else "changes"
+        outcome = UpgradeResult(
+            move, "same" if own.verdict == "same" else verdict, own.effects, own.error, None, own.mended, downstream
+        )
+        broken = next((impact for impact in downstream if impact.verdict == "breaks"), None)
+        if broken and verdict != "breaks":
+            return outcome._replace(verdict="breaks", broken=broken.name, error=broken.error)
         return outcome
 
-    def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
-        """Finds a pipeline that two moves break together, though each is harmless alone."""
-        reach = self._reach(move)
-        near = [other for other in others if not reach.keys().isdisjoint(self._reach(other))]
-        theirs = {name: pipeline for other in near for name, pipeline in self._reach(other).items()}
-        shared = [pipeline for name, pipeline in reach.items() if name in theirs]
-        moved = [related.after for related in (*near, move)]
-        if not shared or not (found := first_break(self.project, job, moved, shared, self.params)):
-            return None
-        cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {found[1].cause}"
-        return found[0], FlowletsError(cause, found[1].fix, Location(found[1].place.file, labels=found[1].place.labels))
+    def _after(self, moves: Sequence[Move]) -> Project:
+        return self.project.with_files({str(move.after.place.file): move.after.place.text for move in moves})
 
-    def _reach(self, move: Move) -> dict[str, Loaded[Pipeline]]:
-        if move.pipeline not in self._reaches:
-            reached = (move.before, *pipelines_below(self.project, self._graph, move.pipeline))
-            self._reaches[move.pipeline] = {pipeline.name: pipeline for pipeline in reached}
-        return self._reaches[move.pipeline]
+    def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
+        """Find a pipeline that two harmless moves break together, since both of them reach it."""
+        reach = self._reach(move)
+        near = [other for other in others if not reach.isdisjoint(self._reach(other))]
+        shared = reach & set().union(*map(self._reach, near))
+        impacts = (
+            compare(self.project, self._after([*near, move]), job, params=self.params, only=shared) if near else ()
+        )
+        for name, error in [(impact.name, impact.error) for impact in impacts if impact.verdict == "breaks"]:
+            assert error
+            cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {error.cause}"
+            return name, FlowletsError(cause, error.fix, Location(error.place.file, labels=error.place.labels))
+        return None
+
+    def _reach(self, move: Move) -> set[str]:
+        return {move.pipeline, *self._graph.pipelines_downstream(Node("pipeline", move.pipeline))}
 
     def _check_params(self) -> None:
         moves = [user for user in self.users if isinstance(user, Move)] if self.params else []
-        reached = [pipeline for move in moves for pipeline in self._reach(move).values()]
-        declared = [param for pipeline in reached for param in pipeline.value.params]
+        reached = [name for move in moves for name in self._reach(move) if "error" not in self._graph.pipelines[name]]
+        declared = [param for name in reached for param in self.project.catalog.pipeline(name).value.params]
         for name, value in self.params.items() if moves else ():
             namesakes = [param for param in declared if param.name.lower() == name.lower()]
             if not namesakes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from flowlets.build.impact.sharing import share
@@ -41,6 +41,7 @@ class Effect(NamedTuple):
     random: bool = False  # its rows differ from run to run anyway
     sample: Sample | None = None
     new_values: Sequence[TextRow] = ()  # the first, of the added columns
+    differing: Collection[str] | None = None  # if every row keeps its place: the columns that differ, in lower case
 
     @property
     def changes(self) -> bool:
@@ -80,8 +81,13 @@ def outputs_of_plan(session: Session, plan: Plan) -> PlanOutputs:
     return PlanOutputs(exits, list(streams.values()), keys)
 
 
-def effects_of(session: Session, old: PlanOutputs, new: PlanOutputs, most_rows: int) -> list[Effect]:
-    """Only the exits that differ. What the two share is computed once, and an exit that they share not at all."""
+def effects_of(
+    session: Session, old: PlanOutputs, new: PlanOutputs, most_rows: int, kept: Sequence[Relation] = ()
+) -> list[Effect]:
+    """Compare the exits, and list those that differ. The relations `kept` are left in tables, for later readers.
+
+    What the two share is computed once, and an exit that they share not at all.
+    """
     pairs = {exit: (old.exits.get(exit), new.exits.get(exit)) for exit in new.exits | old.exits}
     pairs = {exit: (was, now) for exit, (was, now) in pairs.items() if not (was and now and was.key == now.key)}
     distinct = {(was and was.key, now and now.key): (was, now) for was, now in pairs.values()}
@@ -89,6 +95,9 @@ def effects_of(session: Session, old: PlanOutputs, new: PlanOutputs, most_rows: 
     share(session.run, olds, news, [*old.streams, *new.streams])
     session.run.prepare(olds, checked=old.streams)
     session.run.prepare(news, checked=new.streams)
+    for rows in kept:
+        if any(rows.key == known.key for known in (*olds, *news)):
+            session.run.hold(rows)
     found = {keys: _effect(session, *pair, most_rows, new.keys) for keys, pair in distinct.items()}
     effects = [found[was and was.key, now and now.key]._replace(exit=exit) for exit, (was, now) in pairs.items()]
     return [effect for effect in effects if effect.changes or effect.reordered]
@@ -115,6 +124,7 @@ def _effect(
             either.random and bool(diff.added),
             sample_of(diff, most_rows, keys) if most_rows else None,
             diff.first_values(_FIRST_VALUES) if has_values else (),
+            diff.differing_columns() if old and new else None,
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from flowlets.engines.duckdb.run import Run
@@ -17,7 +17,9 @@ def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: S
     own = [relation for relation in upstream([*old, *new]) if relation.key not in common]
     forks = {relation.key: relation for relation in (*old, *new, *(node for rows in own for node in rows.inputs))}
     needed = needed_columns([*old, *new], checked)
-    kept = {key: _blanked(fork, needed[key]) for key, fork in forks.items() if key in common and _is_costly(fork)}
+    kept = {
+        key: _blanked(fork, needed[key]) for key, fork in forks.items() if key in common and is_costly(fork, run.held)
+    }
     run.prepare(list(kept.values()))
     for key, rows in kept.items():
         if key not in run.held:
@@ -25,9 +27,10 @@ def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: S
             run.held[key] = run.held[rows.key]
 
 
-def _is_costly(rows: Relation) -> bool:
-    """Row-wise work on a source is quicker done twice than kept."""
-    return any(relation.random or not relation.row_wise or len(relation.inputs) > 1 for relation in upstream([rows]))
+def is_costly(rows: Relation, held: Container[str]) -> bool:
+    """Tell whether the rows are worth keeping. Row-wise work on a source or a held table is quicker done twice."""
+    work = (relation for relation in upstream([rows], stop=lambda known: known.key in held) if relation.key not in held)
+    return any(relation.random or not relation.row_wise or len(relation.inputs) > 1 for relation in work)
 
 
 def _blanked(rows: Relation, needed: set[str]) -> Relation:

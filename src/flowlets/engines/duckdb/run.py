@@ -71,7 +71,7 @@ class Run:
         if relation.key not in self.held:
             query = select_all(relation, self.held)
             with self.explaining(relation):
-                self.fetch(query._replace(sql=f"CREATE TEMP TABLE held_{relation.key} AS {query.sql}"))
+                self.fetch(query._replace(sql=f"CREATE OR REPLACE TEMP TABLE held_{relation.key} AS {query.sql}"))
             self.held[relation.key] = f"held_{relation.key}"
 
     def fetch(self, query: Query) -> list[tuple[Any, ...]]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from flowlets.authoring.drafts.changes import changes
 from flowlets.authoring.drafts.draft import Draft, Kind, Ref, changed
 from flowlets.authoring.drafts.from_source import as_flowlet, as_pipeline, columns_named
-from flowlets.authoring.drafts.saving import readers_of, require_free_id, require_free_name, save_draft
+from flowlets.authoring.drafts.saving import impact_of_saving, require_free_id, require_free_name, save_draft
+from flowlets.build.impact.comparison import Impact
+from flowlets.build.impact.report import impact_summary
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
@@ -29,6 +31,7 @@ from flowlets.tui.workbench import Workbench
 
 Then = Callable[["Workbench"], object] | None
 _MOST_CHANGES = 8
+_MARKS = {"breaks": ("✗", "error"), "changes": ("~", "warn"), "same": ("✓", "")}
 
 
 def after_saving(ui: Workbench, then: Callable[[], object]) -> None:
@@ -60,9 +63,9 @@ def save(ui: Workbench, then: Then = None) -> None:
         _ask_for_message(ui, timeline, then)
     elif draft.saved and draft.saved.keys() & {"publish", "to"}:
         ui.run(
-            lambda job: readers_of(ui.project, job, draft),
+            lambda job: impact_of_saving(ui.project, job, draft),
             lambda found: _review(ui, timeline, found, then),
-            label="looking for readers",
+            label="comparing rows",
             hold=True,
         )
     else:
@@ -141,7 +144,7 @@ def _offer_review(ui: Workbench, draft: Draft, behind: int) -> None:
     ui.show(Question(f"Saved {draft.title} v{draft.version}", body, answers))
 
 
-def _review(ui: Workbench, timeline: UndoStack, readers: Mapping[str, FlowletsError | None], then: Then) -> None:
+def _review(ui: Workbench, timeline: UndoStack, impacts: Sequence[Impact], then: Then) -> None:
     draft = timeline.now.draft
     old = draft.saved or {}
     found = changes(old, draft.data)
@@ -149,13 +152,12 @@ def _review(ui: Workbench, timeline: UndoStack, readers: Mapping[str, FlowletsEr
     def body(width: int) -> list[Line]:
         served = f"Callers of the endpoint {old.get('publish')} get the change at once."
         lines = wrap(f"The target {old['to']} will be rebuilt." if "to" in old else served, width, "warn")
-        lines += [[("No pipeline reads it.", "muted")]] * (not readers)
-        for name, breaks in readers.items():
+        for impact in sorted(impacts, key=lambda impact: (impact.name != draft.name, impact.verdict != "breaks")):
+            mark, style = _MARKS.get(impact.verdict, ("?", "muted"))
             lines += wrap(
-                f"✗ {name} would break: {breaks.cause}" if breaks else f"✓ {name} reads it",
-                width,
-                "error" * bool(breaks),
+                f"{mark} {impact.name}{' would break' * (mark == '✗')}: {impact_summary(impact)}", width, style
             )
+        lines += [[("No pipeline reads it.", "muted")]] * all(impact.name == draft.name for impact in impacts)
         return [*lines, [], *diff_lines(found, width)]
 
     answers = [Answer("s", "save", lambda: _write(ui, timeline, then)), Answer("n", "not now")]

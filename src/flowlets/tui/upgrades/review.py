@@ -11,6 +11,7 @@ from flowlets.authoring.upgrade.moves import Held, Move, Verdict
 from flowlets.authoring.upgrade.report import suspect_param
 from flowlets.authoring.upgrade.review import Review, UpgradeResult
 from flowlets.build.binding import bound
+from flowlets.build.impact.report import Block, Changes, Heading, Remark, RowsBlock
 from flowlets.build.planning import planning
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
@@ -189,7 +190,7 @@ class ReviewScreen(Browser):
         review, user, outcome = self.review, self.user, self.outcome
         assert review and user
         blocks = list(report.definition_changes(review.project, user, review.version))
-        found = list(report.findings(outcome)) if outcome else [report.Heading("Running it both ways…")]
+        found = list(report.findings(outcome)) if outcome else [Heading("Running it both ways…")]
         # An error is what its author needs first; otherwise the cause reads better before its effect.
         lines = block_lines([*found, *blocks] if outcome and outcome.error else [*blocks, *found], width)
         return [*lines, *self._advice(outcome, width)]
@@ -221,17 +222,17 @@ class ReviewScreen(Browser):
                 self.ticked.add(outcome.user.pipeline)
 
 
-def block_lines(blocks: Iterable[report.Block], width: int) -> list[Line]:
+def block_lines(blocks: Iterable[Block], width: int) -> list[Line]:
     lines: list[Line] = []
     for block in blocks:
         match block:
-            case report.Heading(text):
+            case Heading(text):
                 lines += [[]] * bool(lines) + wrap(text, width, "title")
-            case report.Remark(text):
+            case Remark(text):
                 lines += wrap(text, width)
-            case report.Changes(changes):
+            case Changes(changes):
                 lines += diff_lines(changes, width)
-            case report.RowsBlock(sign, columns, rows):
+            case RowsBlock(sign, columns, rows):
                 lines += table_lines(columns, rows, sign)
             case _:
                 lines += error_lines(block, width)

@@ -91,6 +91,16 @@ class RowDiff:
         extras = "CAST(COLUMNS('^extra') AS VARCHAR)"
         return self.fetch(f"SELECT {extras} FROM {self.table}_new LIMIT {most}")
 
+    def differing_columns(self) -> set[str] | None:
+        """Name, in lower case, the columns that differ at some position. None if the numbers of rows differ."""
+        if self.old_rows != self.new_rows or not self.cells:
+            return None
+        if self.first_difference is None:
+            return set()
+        tests = ", ".join(f"bool_and({equal(cell.of('was'), cell.of('now'))})" for cell in self.cells)
+        [steady] = self.fetch(f"SELECT {tests} FROM {self.side_by_side}")
+        return {column.name.lower() for column, is_same in zip(self.columns, steady, strict=True) if not is_same}
+
     def cells_at(self, position: int) -> list[CellChange]:
         """List the cells that differ between the old and the new row at a position."""
         if position >= min(self.old_rows, self.new_rows):
