@@ -9,6 +9,7 @@ from typing import Any
 
 from flowlets.authoring import insert, save
 from flowlets.build import batches, building, check, ingest, materialize
+from flowlets.build.query import querying
 from flowlets.build.running import export, running, standalone_sql
 from flowlets.connectors.writers.python_rows import python_rows
 from flowlets.model.calls import checking_arguments
@@ -43,6 +44,11 @@ class Workspace:
         """Like `run`, for results that do not fit in memory."""
         with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
             yield from python_rows(cursor, query)
+
+    def query(self, sql: str) -> list[dict[str, Any]]:
+        """Answer one SELECT over the project's sources and pipelines, and over files that it names in quotes."""
+        with querying(self.project, self._job(), sql) as (cursor, query):
+            return list(python_rows(cursor, query))
 
     def export(
         self,

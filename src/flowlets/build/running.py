@@ -63,14 +63,14 @@ def running(
         targets = Targets(project, node)
         if kind == "source":
             with _session(targets, engine) as session:
-                yield from _rows(session, session.source(stream or found + name[len(base) :]))
+                yield from result_of(session, session.source(stream or found + name[len(base) :]))
             return
         loaded = load_pipeline(project, f"{found}@{version}" if version else found)
         engine = _engine_for(loaded, engine)
         with planned_run(targets, loaded, engine, params, stream) as (session, plan):
             result = plan.stream(stream) if stream else run_all(session, plan, engine)
             record_hand_edit(project, loaded)
-            yield from _rows(session, result)
+            yield from result_of(session, result)
 
 
 @contextmanager
@@ -142,7 +142,7 @@ def applying(
         session.run.prepare([result], rejects)
         if count := sum(map(session.run.count, rejects)):
             job.emit(RowsRejected(count, None))
-        yield from _rows(session, result)
+        yield from result_of(session, result)
 
 
 def standalone_sql(
@@ -197,7 +197,8 @@ def report_rejects(session: Session) -> None:
             session.job.emit(RowsRejected(source.scan.rejects.rows, f"{name}.rejects", origin=name))
 
 
-def _rows(session: Session, result: Relation) -> Iterator[RunResult]:
+def result_of(session: Session, result: Relation) -> Iterator[RunResult]:
+    """Yield `result` once, ready to be read, after telling of the rows that its sources rejected."""
     report_rejects(session)
     query = session.run.query(result)
     with session.run.explaining(result):

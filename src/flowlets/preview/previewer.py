@@ -87,10 +87,15 @@ class Previewer:
             yield self._reader(cursor, job, rows.clock)
 
     @contextmanager
-    def looking(self, job: Job, draft: Draft) -> Iterator[tuple[DraftPlan, PreviewReader]]:
-        """Lend a plan, to ask about any points of a draft, beside the preview and with its cache."""
+    def looking(
+        self, job: Job, draft: Draft, shown: PreviewRows | None = None
+    ) -> Iterator[tuple[DraftPlan, PreviewReader]]:
+        """Lend a plan, to ask about any points of a draft, beside the preview and with its cache.
+
+        With `shown`, those rows stay what they are on the screen, even if they read the clock.
+        """
         with engine_of(self.project).cursor(job) as cursor:
-            reader = self._reader(cursor, job)
+            reader = self._reader(cursor, job, shown.clock if shown else "")
             yield DraftPlan(draft, PreviewSession(self.project, self._single_flight, reader, cursor)), reader
 
     def _reader(self, cursor: Cursor, job: Job, clock: str = "") -> PreviewReader:

@@ -25,11 +25,14 @@ class Actions(list[Action]):
         hint: str = "",
         needs: Sequence[Reason] = (),
         shell: Shell | None = None,
+        words: str = "",
     ) -> Callable[[Handler], Handler]:
         """`keys` and `panes` are names with spaces between them. Each of `needs` says why not, or gives None."""
 
         def register(handler: Handler) -> Handler:
-            self.append(Action(id, text, handler, tuple(keys.split()), tuple(panes.split()), hint, tuple(needs), shell))
+            self.append(
+                Action(id, text, handler, tuple(keys.split()), tuple(panes.split()), hint, tuple(needs), shell, words)
+            )
             return handler
 
         return register

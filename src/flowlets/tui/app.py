@@ -26,7 +26,7 @@ from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.project.project import Project
 from flowlets.tui.disk.autosave import Autosaver
 from flowlets.tui.frame import compose
-from flowlets.tui.keyboard import Keyboard, keys_in
+from flowlets.tui.keyboard import Gesture, Keyboard
 from flowlets.tui.kit.keymap import Keymap
 from flowlets.tui.kit.layout import Frame
 from flowlets.tui.kit.lines import Line, width_of
@@ -126,13 +126,13 @@ class FlowletsApp(App[None], inherit_bindings=False):
         if not isinstance(event, events.InputEvent | events.Paste) or len(self.screen_stack) != 1:
             await super().on_event(event)
         elif isinstance(event, events.Key):
-            for key in keys_in(event.key, event.character if event.is_printable else None):
-                self.keyboard.press(key)
+            character = event.character if event.is_printable else None
+            modifier = "alt+" if event.key.startswith("alt+") else ""
+            self.keyboard.press(modifier + character if character else event.key)
         elif isinstance(event, events.Paste):
             self.keyboard.paste(event.text.replace("\r\n", "\n").replace("\r", "\n"))
-        elif isinstance(event, events.MouseDown | events.MouseScrollDown | events.MouseScrollUp):
-            wheel = isinstance(event, events.MouseScrollDown) - isinstance(event, events.MouseScrollUp)
-            self._act(lambda: self.keyboard.point(self.frame, event.screen_x, event.screen_y, wheel))
+        elif isinstance(event, events.MouseEvent) and (gesture := _gesture(event)):
+            self._act(lambda: self.keyboard.point(self.frame, event.screen_x, event.screen_y, gesture))
 
     def read_preferences(self) -> None:
         preferences = read_preferences()
@@ -208,3 +208,16 @@ class FlowletsApp(App[None], inherit_bindings=False):
         self.ui.shut_down()
         signal.alarm(2)
         self.exit(return_code=128 + number)
+
+
+def _gesture(event: events.MouseEvent) -> Gesture | None:
+    """Terminals with no sideways wheel send the other one with Shift."""
+    gestures: dict[type[events.MouseEvent], Gesture | None] = {
+        events.MouseDown: "click",
+        events.MouseMove: "drag" if event.button else None,
+        events.MouseScrollDown: "right" if event.shift else "down",
+        events.MouseScrollUp: "left" if event.shift else "up",
+        events.MouseScrollLeft: "left",
+        events.MouseScrollRight: "right",
+    }
+    return gestures.get(type(event))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _TYPE_AHEAD = 0.3  # seconds for which keys in the preview wait for the rows that they are meant for
+_VERDICT = 2  # seconds for which keeping an edit waits to hear whether it runs
 
 
 class Feed(Part):
@@ -35,6 +36,7 @@ class Feed(Part):
         self.job = Job()
         self._asked: tuple[Draft, Selection, int] | None = None
         self._answered: threading.Event | None = None  # until keys have waited for it
+        self._answer = threading.Event()
         self._previewer: Previewer | None = None
         self._starting = threading.Lock()
 
@@ -64,6 +66,7 @@ class Feed(Part):
         done: Callable[[T], object] | None,
         label: str,
         slot: str,
+        patience: float = 0,
     ) -> Job:
         """A task that reads more about `rows`."""
 
@@ -74,8 +77,15 @@ class Feed(Part):
         def failed(error: FlowletsError) -> None:
             if rows is self.rows:
                 self.error = error
+            else:
+                self.ui.say(f"{label.capitalize()} failed: {error.cause}", "error")
 
-        return self.ui.run(read, done, failed=failed, label=label, slot=f"preview.{slot}")
+        return self.ui.run(read, done, failed=failed, label=label, slot=slot, patience=patience)
+
+    def when_answered(self, then: Callable[[], object]) -> None:
+        """Call `then` once the preview has rows or an error for what is shown, or is too slow to wait for."""
+        answered = self._answer
+        self.ui.run(lambda _: answered.wait(_VERDICT), lambda _: then(), hold=True)
 
     def sync(self) -> None:
         state, asked = self.ui.state, self._asked
@@ -110,7 +120,7 @@ class Feed(Part):
         def failed(error: FlowletsError) -> None:
             self.rows, self.error, self.pending = None, error, False
 
-        self.pending, self._answered = True, answered
+        self.pending, self._answered, self._answer = True, answered, answered
         self.job = self.ui.run(work, failed=failed, label="previewing", slot="preview")
 
     def _take(self, preview: Preview) -> None:

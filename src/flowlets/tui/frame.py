@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from flowlets.tui.kit.keymap import key_label
+import re
+
+from flowlets.tui.kit.keymap import Action, key_label
 from flowlets.tui.kit.layout import Box, Frame, arrange
-from flowlets.tui.kit.lines import Line, cells, crop, fit, joined, plain, spread, styled, width_of
+from flowlets.tui.kit.lines import Line, acting, cells, crop, fit, joined, plain, pressing, spread, styled, width_of
 from flowlets.tui.kit.views import Dialog, View
 from flowlets.tui.state import badge_line
 from flowlets.tui.upgrades.hints import hint_line
@@ -75,8 +77,8 @@ def _title(ui: Workbench, view: View, box: Box) -> Line:
     if view.scope not in ("ops", "graph") or ui.side_by_side:
         return own
     if view.scope == "graph":
-        return [(f"3 {ui.panes['ops'].name} │ ", "muted"), *own]
-    return [*own, (f" │ 4 {ui.panes['graph'].name}", "muted")]
+        return [*acting([(f"3 {ui.panes['ops'].name}", "muted")], "pane.ops"), (" │ ", "muted"), *own]
+    return [*own, (" │ ", "muted"), *acting([(f"4 {ui.panes['graph'].name}", "muted")], "pane.graph")]
 
 
 def _padded(line: Line, width: int) -> Line:
@@ -89,6 +91,8 @@ def _overlay(row: Line, line: Line, start: int, end: int) -> Line:
 
 _GAP = ("  ", "")
 _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used
+_EXPLORING = ["counts.rows", "query.edit", "query.keep", "search.next", "search.previous", "view.keep", "search.start"]
+_EXPLORING += ["view.filter", "explore.count", "query.open", "ops.add", "view.sort", "view.sort_down", "explore.chart"]
 _LEADING = {  # the hints that a narrow footer shows before any others
     "library": ["library.open", "library.restore", "library.new", "insert.here", "insert.this", "library.add"],
     "versions": [
@@ -101,6 +105,7 @@ _LEADING = {  # the hints that a narrow footer shows before any others
     ],
     "ops": ["ops.add", "ops.edit", "insert.here", "ops.param", "ops.trial", "insert.this", "ops.down", "ops.up"],
     "graph": ["graph.add", "graph.edit", "insert.here"],
+    **dict.fromkeys(("preview", "counts", "query"), _EXPLORING),
 }
 
 
@@ -162,11 +167,11 @@ def _standing_hints(ui: Workbench) -> Line:
     able = [id for id in _STANDING if not ui.keys.actions[id].why_disabled(ui) and ui.keys.actions[id].keys]
     if len(able) > 2:
         able = [id for id in able if id != "app.palette"]
-    return joined((_hint(ui.key_for(id), ui.keys.actions[id].hint) for id in able), _GAP)
+    return joined((acting(_words(ui.key_for(id), ui.keys.actions[id].hint), id) for id in able), _GAP)
 
 
 def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
-    hints: dict[str, list[str]] = {}  # actions with one hint share it: J/K move
+    hints: dict[str, list[Action]] = {}  # actions with one hint share it: J/K move
     taken: set[str] = set()
     actions = ui.keys.within(scope, dialog=dialog) if scope else []
     leading = _LEADING.get(scope, [])
@@ -176,9 +181,21 @@ def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
         if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)
             if action.hint:
-                hints.setdefault(action.hint, []).append(key_label(action.keys[0]))
-    return [_hint("/".join(keys), text) for text, keys in hints.items()]
+                hints.setdefault(action.hint, []).append(action)
+    return [
+        [
+            *joined((acting([(key_label(action.keys[0]), "key")], action.id) for action in sharing), ("/", "key")),
+            *acting([(f" {text}", "muted")], sharing[-1].id),
+        ]
+        for text, sharing in hints.items()
+    ]
 
 
-def _hint(key: str, text: str) -> Line:
-    return [(key, "key"), (f" {text}", "muted")]
+def _hint(label: str, text: str) -> Line:
+    """Draw a dialog's own hint. A click presses its key, if it has just one."""
+    key = "escape" if label == "esc" else label.replace("^", "ctrl+")
+    return pressing(_words(label, text), key) if re.fullmatch(r"(ctrl\+)?[a-zA-Z]+", key) else _words(label, text)
+
+
+def _words(label: str, text: str) -> Line:
+    return [(label, "key"), (f" {text}", "muted")]

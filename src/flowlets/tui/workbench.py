@@ -128,6 +128,12 @@ class Workbench:
         return self.project.cache_folder / "app.toml"
 
     @property
+    def queries_file(self) -> Path:
+        return (
+            self.scratch.journal_folder.parent.parent if self.scratch else self.project.cache_folder
+        ) / "queries.toml"
+
+    @property
     def draft(self) -> Draft:
         if self.state.draft is None:
             raise FlowletsError("nothing is open")
@@ -215,6 +221,7 @@ class Workbench:
     def close(self, dialog: Dialog) -> None:
         if dialog in self.dialogs:
             self.dialogs.remove(dialog)
+            dialog.shut_down()
         if all(dialog.place in ("center", "footer") for dialog in self.dialogs):
             self.state.tentative = self.state.typed = None
 
@@ -290,5 +297,6 @@ class Workbench:
 
     def shut_down(self) -> None:
         self.tasks.close()
-        for part in self.parts:
+        parts: list[Dialog | Part] = [*self.dialogs, *self.parts]
+        for part in parts:
             part.shut_down()

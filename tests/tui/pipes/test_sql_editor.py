@@ -1,6 +1,6 @@
 import pytest
 
-from flowlets.tui.kit.entry import Buffer
+from flowlets.tui.kit.editor import Buffer
 
 PIPELINE = """params = [{ name = "least", type = "number", default = 2 }]
 

@@ -44,6 +44,22 @@ def remember(path: Path, memory: Memory) -> None:
     write_file(path, text.encode(errors="replace"), private=True)
 
 
+def recall_queries(ui: Workbench) -> list[str]:
+    """Read the scratch queries, oldest first. A file that is missing or damaged holds none."""
+    try:
+        return [str(sql) for sql in tomllib.loads(ui.queries_file.read_text("utf-8"))["queries"]]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
+
+
+def remember_queries(ui: Workbench, queries: list[str]) -> None:
+    import tomli_w
+
+    text = tomli_w.dumps({"queries": queries[-_MOST_QUERIES:]}, multiline_strings=True)
+    write_file(ui.queries_file, text.encode(errors="replace"), private=True)
+
+
+_MOST_QUERIES = 500
 _DELAY = 0.2  # seconds; one write stands for a burst of keys
 
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.entry import TextInput
-from flowlets.tui.kit.fuzzy import ranked
-from flowlets.tui.kit.lines import Line, error_lines, fit, plain, spread, width_of, wrap
+from flowlets.tui.kit.fuzzy import ranked, with_words
+from flowlets.tui.kit.lines import Line, error_lines, fit, plain, pressing, spread, width_of, wrap
 from flowlets.tui.kit.views import FAR, Cursor, Dialog, View
 
 Body = str | Sequence[Line] | Callable[[int], Sequence[Line]]  # text to wrap, lines, or lines for a width
@@ -36,13 +36,20 @@ class Picker(Dialog):
         empty: str = "Nothing matches.",
         verb: str = "choose",
         width: int = Dialog.wanted_width,
+        by_words: bool = False,
     ) -> None:
+        """With `by_words`, what is typed must be the starts of words: for sentences, in which any letters occur."""
+        self._rank = with_words if by_words else ranked
         self.wanted_width = width
         self.name, self.items, self.empty, self.verb = title, items, empty, verb
         self.found = list(items)
         self._choose = choose
         self._entry, self._cursor = TextInput(), Cursor(start)
         self._label_width = max((len(item.label) for item in items), default=0)
+
+    @property
+    def takes_text(self) -> bool:
+        return True
 
     @property
     def current(self) -> Item | None:
@@ -67,8 +74,9 @@ class Picker(Dialog):
         self._cursor.move(rows, len(self.found))
 
     def click(self, x: int, y: int) -> None:
-        if y >= 1:
-            self.move(self._cursor.top + y - 1 - self._cursor.index)
+        if y >= 1 and (index := self._cursor.top + y - 1) < len(self.found):
+            self._cursor.index = index
+            self.press("enter")
 
     def title(self) -> Line:
         return [(self.name, "title")]
@@ -100,9 +108,12 @@ class Picker(Dialog):
             ]
         return spread(label, [(item.aside, "key")], width)
 
+    def _more_words(self, item: Item) -> str:
+        return item.words if self._rank is with_words else f"{item.detail} {item.words}"
+
     def _filter(self) -> None:
         query = self._entry.text
-        self.found = ranked(query, self.items, lambda item: item.label, lambda item: f"{item.detail} {item.words}")
+        self.found = self._rank(query, self.items, lambda item: item.label, self._more_words)
         self._cursor.index = 0
 
 
@@ -207,7 +218,9 @@ class Question(TextView):
 
     def draw(self, width: int, height: int) -> list[Line]:
         pad = max(len(answer.key) for answer in self.answers)
-        answers: list[Line] = [[(f" {answer.key:<{pad}}  ", "key"), (answer.text, "")] for answer in self.answers]
+        answers: list[Line] = [
+            pressing([(f" {answer.key:<{pad}}  ", "key"), (answer.text, "")], answer.key) for answer in self.answers
+        ]
         body = super().draw(width, max(height - len(answers) - 1, 0))
         return [*body, [], *answers] if body else answers
 
@@ -222,24 +235,51 @@ def error_view(error: FlowletsError, title: str = "That did not work") -> TextVi
     return view
 
 
-class ListFilter(Dialog):
+class Prompt(Dialog):
+    """One line of text in the footer, after a slash."""
+
     place = "footer"
 
-    def __init__(self, view: View) -> None:
-        self._view, self._entry = view, TextInput(view.query, selected=True)
+    def __init__(self, text: str) -> None:
+        self.entry = TextInput(text, selected=True)
+
+    @property
+    def takes_text(self) -> bool:
+        return True
 
     def press(self, key: str) -> bool:
-        if key in ("enter", "ctrl+s") or (key == "backspace" and not self._entry.text):
+        if key in ("enter", "ctrl+s") or (key == "backspace" and not self.entry.text):
             self.close()
-        elif key in _STEPS:
-            self._view.move(_STEPS[key])
-        elif self._entry.press(key):
-            self._view.filter(self._entry.text)
+        elif self.entry.press(key):
+            self.changed()
         return True
 
     def paste(self, text: str) -> None:
-        self._entry.insert(text)
-        self._view.filter(self._entry.text)
+        self.entry.insert(text.strip("\n"))
+        self.changed()
+
+    def changed(self) -> None:
+        """Called after each key that the text took."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [[("/", "key"), *self.entry.draw(width - 1, focused=True)[0]]]
+
+
+class ListFilter(Prompt):
+    """Filters a view in place: it follows each key."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view.query)
+        self._view = view
+
+    def press(self, key: str) -> bool:
+        if key not in _STEPS:
+            return super().press(key)
+        self._view.move(_STEPS[key])
+        return True
+
+    def changed(self) -> None:
+        self._view.filter(self.entry.text)
 
     def cancel(self) -> None:
         self._view.filter("")
@@ -247,9 +287,6 @@ class ListFilter(Dialog):
 
     def hints(self) -> list[tuple[str, str]]:
         return [("enter", "keep"), ("↓↑", "move"), ("esc", "clear")]
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        return [[("/", "key"), *self._entry.draw(width - 1, focused=True)[0]]]
 
 
 def filtered_title(title: Line, query: str) -> Line:

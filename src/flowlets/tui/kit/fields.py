@@ -55,6 +55,10 @@ class Field:
     def draw(self, width: int, focus: Text | None) -> list[Line]:
         raise NotImplementedError
 
+    def click(self, x: int, row: int) -> Text:
+        """Take a click on what `draw` last gave, and return the stop that was hit."""
+        raise NotImplementedError
+
 
 class Text(Field):
     def __init__(
@@ -129,6 +133,17 @@ class Text(Field):
         if taken:
             self.typing, self.picked = self.entry.text != before, None
         return taken
+
+    def click(self, x: int, row: int) -> Text:
+        if x >= 0:
+            self.entry.click(x, row)
+        return self
+
+    def choose(self, index: int) -> None:
+        """Take the suggestion that was clicked."""
+        if index < len(self.completion().suggestions):
+            self.picked = index
+            self.take()
 
     def _goes_on(self, key: str) -> bool:
         """Whether `key` may be part of the name that is being typed, and not its end."""
@@ -215,6 +230,10 @@ class Choice(Text):
             self.chosen = found[0].text
         return True
 
+    def choose(self, index: int) -> None:
+        for suggestion in self.completion().suggestions[index : index + 1]:
+            self.chosen = suggestion.text
+
     def paste(self, text: str) -> None:
         for character in text[:100]:
             self.press(character)
@@ -253,6 +272,12 @@ class Pairs(Field):
         super().__init__(key, label, help, required=required)
         self._left, self._right, self._between = left, right, between
         self.rows = [(left(name), right(value)) for name, value in pairs]
+        self._drawn: list[tuple[Text, Text, int]] = []  # for each line: its cells, and which of their rows it is
+        self._right_starts = 0
+
+    def click(self, x: int, row: int) -> Text:
+        left, right, inner = self._drawn[min(row, len(self._drawn) - 1)]
+        return left.click(x, inner) if x < self._right_starts else right.click(x - self._right_starts, inner)
 
     def stops(self) -> Sequence[Text]:
         if not self.rows or any(cell.entry.text for cell in self.rows[-1]):
@@ -276,10 +301,11 @@ class Pairs(Field):
         self.stops()
         left_width = max(width * 2 // 5 - 2, 1)
         right_width = max(width - left_width - 3, 1)
-        lines = []
+        lines, self._drawn, self._right_starts = [], [], left_width + 3
         for left, right in self.rows:
             lefts, rights = left.draw(left_width, focus), right.draw(right_width, focus)
             for row in range(max(len(lefts), len(rights))):
+                self._drawn.append((left, right, row))
                 between = (f" {self._between if row == 0 else ' '} ", "muted")
                 first = lefts[row] if row < len(lefts) else fit([], left_width)
                 lines.append([*first, between, *(rights[row] if row < len(rights) else [])])

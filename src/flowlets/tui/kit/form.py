@@ -41,6 +41,12 @@ class Form(Dialog):
         self._working = False
         self._tallest = 0
         self._scroll, self._list = Cursor(), Cursor()
+        self._drawn: list[tuple[Field, int]] = []  # for each line of the fields: whose it is, and which of its rows
+        self._label_width = self._list_left = self._room = 0
+
+    @property
+    def takes_text(self) -> bool:
+        return True
 
     def __getitem__(self, key: str) -> Any:
         """One field's value."""
@@ -126,6 +132,22 @@ class Form(Dialog):
         if self.focus:
             self.focus.paste(text)
 
+    def click(self, x: int, y: int) -> None:
+        focus = self.focus
+        if focus is None or y >= self._room:
+            return
+        if x >= self._list_left:
+            focus.choose(self._list.top + y)
+        elif (line := self._scroll.top + y) < len(self._drawn):
+            field, row = self._drawn[line]
+            stop = field.click(x - self._label_width - 1, row)
+            if stop is not focus:
+                focus.take(only_if_meant=True)
+                self._focus = stop
+
+    def move(self, rows: int) -> None:
+        self._step(1 if rows > 0 else -1)
+
     def submit(self) -> None:
         if self.focus:
             self.focus.take(only_if_meant=True)
@@ -170,7 +192,8 @@ class Form(Dialog):
         side = self._side_width(width)
         body, self._scroll.index = self._body(width - side)
         foot = self._foot(width)[: max(height - min(len(body), height * 2 // 3), 0)]
-        room = height - len(foot)
+        room = self._room = height - len(foot)
+        self._list_left = width - side
         rows = [body[index] for index in self._scroll.window(len(body), room)]
         rows += [[] for _ in range(room - len(rows))]
         if side:
@@ -200,7 +223,7 @@ class Form(Dialog):
         value_width = max(width - label_width - 2, 1)
         error, focus = self.problem(), self.focus
         lines: list[Line] = []
-        focus_row = 0
+        focus_row, self._drawn, self._label_width = 0, [], label_width
         for field in self.fields:
             focused = focus in field.stops()
             label = [(field.label, "accent bold" if focused else "" if field.required else "muted")]
@@ -211,6 +234,7 @@ class Form(Dialog):
             if error and self._field_of(error) is field:
                 rows += error_lines(error, value_width, with_place=False)
             for row, line in enumerate(rows):
+                self._drawn.append((field, row))
                 mark = ("▸" if focused and row == 0 else " ", "accent")
                 lines.append([mark, *fit(label if row == 0 else [], label_width), *line])
         return lines, focus_row

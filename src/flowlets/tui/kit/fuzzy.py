@@ -8,6 +8,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_FILLERS = ("a", "an", "the", "this", "my", "of", "to", "in", "for", "show")
+
 
 def ranked(
     query: str, items: Iterable[T], name: Callable[[T], str], detail: Callable[[T], str] | None = None
@@ -33,3 +35,26 @@ def ranked(
 
     found = [(score, item) for item in items if (score := rank(item)) is not None]
     return [item for _, item in sorted(found, key=lambda pair: pair[0])]
+
+
+def with_words(query: str, items: Iterable[T], name: Callable[[T], str], synonyms: Callable[[T], str]) -> list[T]:
+    """Keep the items in which each word of `query` starts a word. Those with more of them in the name come first."""
+    wanted = _words(query)
+
+    def rank(item: T) -> tuple[int, bool] | None:
+        own, others = _words(name(item)), _words(synonyms(item))
+        elsewhere = [word for word in wanted if not _starts_one(word, own)]
+        if not all(_starts_one(word, others) or (word in _FILLERS and len(wanted) > 1) for word in elsewhere):
+            return None
+        return len(elsewhere), not " ".join(own).startswith(" ".join(wanted))
+
+    found = [(score, item) for item in items if (score := rank(item)) is not None]
+    return [item for _, item in sorted(found, key=lambda pair: pair[0])] if wanted or not query.strip() else []
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _starts_one(word: str, words: list[str]) -> bool:
+    return any(other.startswith(word) or word == f"{other}s" for other in words)

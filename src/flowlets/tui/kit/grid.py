@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Protocol
 
 from flowlets.model.display import NULL
 from flowlets.model.tables import Column
-from flowlets.model.types import is_integer, is_list, is_number, is_struct
-from flowlets.tui.kit.lines import Line, crop, fit, styled, width_of
+from flowlets.model.types import is_float, is_list, is_number, item_type
+from flowlets.tui.kit.lines import Line, crop, fit, plain, styled, width_of
 from flowlets.tui.kit.views import Cursor
 
-_SHORT = {
-    "VARCHAR": "text",
-    "BOOLEAN": "bool",
-    "TIMESTAMP WITH TIME ZONE": "timestamptz",
-    "TIME WITH TIME ZONE": "timetz",
-    '"NULL"': "null",
-}
+HEADER = 2  # lines: the names, then the types
+_GAP = 2
+_USUAL_TEXT = 28  # the width that a column of text gets while others wait for room
+_MEASURED = 100  # rows; more than the screen shows, so that columns do not jump at every page
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_SHORT = {"TIMESTAMP WITH TIME ZONE": "timestamptz", "TIME WITH TIME ZONE": "timetz", '"NULL"': "null"}
 
 
 def short_type(type_name: str) -> str:
+    """Name a type as SQL and the forms do, without what stands in its brackets."""
     if is_list(type_name):
-        return "list"
-    if is_struct(type_name):
-        return "struct"
-    if is_integer(type_name):
-        return "int"
+        return f"{short_type(item_type(type_name))}[]"
     name = type_name.partition("(")[0]
-    return "dec" if name == "DECIMAL" else _SHORT.get(name, name.lower())
+    return _SHORT.get(name, name.lower())
 
 
 def value_line(value: str | None, style: str = "") -> Line:
@@ -42,12 +41,6 @@ def value_line(value: str | None, style: str = "") -> Line:
         return [(value, style)]
     before = len(value) - len(value.lstrip(" "))
     return [("·" * before, "faint"), (inner, style), ("·" * (len(value) - len(inner) - before), "faint")]
-
-
-HEADER = 2  # lines: the names, then the types
-_GAP = 2
-_USUAL_TEXT = 28  # the width that a column of text gets while others wait for room
-_MEASURED = 100  # rows; more than the screen shows, so that columns do not jump at every page
 
 
 class Cells(Protocol):
@@ -69,18 +62,22 @@ class Grid:
         self.rows = Cursor()
         self.column = 0
         self.cells: Cells | None = None
-        self.visible = range(0), range(0)  # the rows and columns last drawn
+        self.visible = range(0)  # the rows last drawn
+        self.frozen = 0  # so many columns stay at the left
+        self.wide: Container[str] = ()  # these get all the room that their values need
+        self.signs: Mapping[str, Line] = {}  # what follows a column's name
         self._left = 0
         self._widths: dict[int, int] = {}
         self._measured: set[tuple[int, int]] = set()
-        self._edges: list[int] = []
+        self._fractions: dict[int, int] = {}  # the longest, with its point, in each column of floats
+        self._ends: list[tuple[int, int]] = []  # each column that was drawn, and the cell at which it ends
 
     def show(self, cells: Cells) -> None:
         """Other rows. A cursor that was moved stays on the column of the same name."""
         names = [column.name for column in cells.columns]
         if self.column and (current := self.current()) and current.name in names:
             self.column = names.index(current.name)
-        self.cells, self._widths, self._measured = cells, {}, set()
+        self.cells, self._widths, self._measured, self._fractions = cells, {}, set(), {}
         self.move(0, 0)
 
     def current(self) -> Column | None:
@@ -92,74 +89,111 @@ class Grid:
             self.column = max(0, min(self.column + columns, len(self.cells.columns) - 1))
 
     def click(self, x: int, y: int) -> None:
-        column = self._left + sum(x >= edge for edge in self._edges)
+        column = next((index for index, end in self._ends if x < end), self._ends[-1][0] if self._ends else 0)
         self.move(self.rows.top + y - HEADER - self.rows.index if y >= HEADER else 0, column - self.column)
 
     def draw(self, width: int, height: int, focused: bool) -> list[Line]:
         if (cells := self.cells) is None or not cells.columns:
             return []
-        rows = self.rows.window(cells.count, max(height - HEADER, 1))
+        rows = self.visible = self.rows.window(cells.count, max(height - HEADER, 1))
         indent = 1 + width_of(cells.mark(0))
-        widths = self._fitted(cells, rows, max(width - indent - 1, 1))
-        self.visible = rows, range(self._left, self._left + len(widths))
-        self._edges = [indent + sum(widths[: end + 1]) + _GAP * (end + 1) for end in range(len(widths) - 1)]
-        shown = list(zip(self.visible[1], widths, strict=True))
+        room = max(width - indent - 1, 1)
+        pinned = self._pinned(cells, room)
+        shown = pinned | self._fitted(
+            cells, len(pinned), room - sum(pinned.values()) - _GAP * len(pinned) - bool(pinned)
+        )
+        gaps = {index: " │ " if index == len(pinned) - 1 else " " * _GAP for index in shown}
+        ends = accumulate(given + len(gaps[index]) for index, given in shown.items())
+        self._ends = [(index, indent + end) for index, end in zip(shown, ends, strict=True)]
 
-        def line(parts: list[Line], chosen: str = "") -> Line:
+        def line(part: Callable[[int], Line], chosen: str = "") -> Line:
             drawn: Line = []
-            for (index, room), part in zip(shown, parts, strict=True):
-                cell = fit(part, room, right=is_number(cells.columns[index].type))
-                drawn += [*(styled(cell, chosen) if chosen and index == self.column else cell), (" " * _GAP, "")]
+            for index, given in shown.items():
+                cell = fit(part(index), given, right=is_number(cells.columns[index].type))
+                gap = (gaps[index], "" if gaps[index].isspace() else "border")
+                drawn += [*(styled(cell, chosen) if chosen and index == self.column else cell), gap]
             return drawn[:-1]
 
-        columns = [cells.columns[index] for index in self.visible[1]]
-        names = line([[(column.name, "bold")] for column in columns], "accent underline" if focused else "")
-        more = self.visible[1].stop < len(cells.columns)
+        names = line(lambda index: self._heading(cells.columns[index]), "accent underline" if focused else "")
+        before, after = self._left > len(pinned), max(shown) + 1 < len(cells.columns)
         lines = [
-            [
-                *fit([("‹".ljust(indent) if self._left else " " * indent, "accent"), *names], width - 1),
-                ("›" * more, "accent"),
-            ],
-            [(" " * indent, ""), *line([[(short_type(column.type), "muted")] for column in columns])],
+            [*fit([(("‹" if before else "").ljust(indent), "accent"), *names], width - 1), ("›" * after, "accent")],
+            [(" " * indent, ""), *line(lambda index: [(short_type(cells.columns[index].type), "muted")])],
         ]
         for row in rows:
             here = focused and row == self.rows.index
-            values = [[("…", "faint")] if (cell := cells.cell(row, index)) is None else cell for index, _ in shown]
-            lines.append([("▸" if here else " ", "accent"), *cells.mark(row), *line(values, "cursor bold" * here)])
+            values = line(partial(self._cell, cells, row), "cursor bold" if here else "")
+            lines.append([("▸" if here else " ", "accent"), *cells.mark(row), *values])
         return lines
 
-    def _fitted(self, cells: Cells, rows: range, room: int) -> list[int]:
-        """The widths of the columns that show, after scrolling so that the cursor's is whole."""
+    def _heading(self, column: Column) -> Line:
+        return [(column.name, "bold"), *self.signs.get(column.name, ())]
 
-        def usual(index: int) -> int:
-            wanted = self._width(cells, rows, index)
-            return min(wanted if is_number(cells.columns[index].type) else min(wanted, _USUAL_TEXT), room)
+    def _cell(self, cells: Cells, row: int, index: int) -> Line:
+        """Pad a float on the right, so that the decimal points of its column line up."""
+        if (cell := cells.cell(row, index)) is None:
+            return [("…", "faint")]
+        own = _fraction(cell) if index in self._fractions else None
+        return cell if own is None else [*cell, (" " * (self._fractions[index] - own), "")]
 
-        leftmost, taken = self.column, usual(self.column)
-        while leftmost > min(self._left, self.column) and (taken := taken + _GAP + usual(leftmost - 1)) <= room:
-            leftmost -= 1
-        self._left = leftmost
-        widths: list[int] = []
-        spare = room
-        for index in range(self._left, len(cells.columns)):
-            if spare < min(usual(index), 5):
-                return widths
-            widths.append(min(usual(index), spare))
-            spare -= widths[-1] + _GAP
-        spare += _GAP
-        for position, given in enumerate(widths):
-            extra = min(self._width(cells, rows, self._left + position) - given, spare)
-            widths[position], spare = given + extra, spare - extra
+    def _usual(self, cells: Cells, index: int, room: int) -> int:
+        column, wanted = cells.columns[index], self._width(cells, index)
+        return min(wanted if is_number(column.type) or column.name in self.wide else min(wanted, _USUAL_TEXT), room)
+
+    def _pinned(self, cells: Cells, room: int) -> dict[int, int]:
+        """Give the widths of the frozen columns: those that leave a third of the room to the others."""
+        widths: dict[int, int] = {}
+        for index in range(min(self.frozen, len(cells.columns) - 1)):
+            width = self._usual(cells, index, room // 2)
+            if sum(widths.values()) + width + _GAP * (index + 1) > room * 2 // 3:
+                break
+            widths[index] = width
         return widths
 
-    def _width(self, cells: Cells, rows: range, index: int) -> int:
-        """What the column needs for the rows seen so far."""
-        column = cells.columns[index]
-        width = self._widths.get(index) or max(width_of([(column.name, "")]), len(short_type(column.type)))
+    def _fitted(self, cells: Cells, first: int, room: int) -> dict[int, int]:
+        """Give the widths of the columns from `first` on that show, after scrolling so that the cursor's is whole."""
+        self._left = max(self._left, first)
+        if self.column >= first:
+            leftmost, taken = self.column, self._usual(cells, self.column, room)
+            while leftmost > min(self._left, self.column):
+                taken += _GAP + self._usual(cells, leftmost - 1, room)
+                if taken > room:
+                    break
+                leftmost -= 1
+            self._left = leftmost
+        self._left = min(self._left, len(cells.columns) - 1)
+        widths: dict[int, int] = {}
+        spare = room
+        for index in range(self._left, len(cells.columns)):
+            usual = self._usual(cells, index, room)
+            if spare < min(usual, 5):
+                return widths
+            widths[index] = min(usual, spare)
+            spare -= widths[index] + _GAP
+        spare += _GAP
+        for index, given in widths.items():
+            extra = min(self._width(cells, index) - given, spare)
+            widths[index], spare = given + extra, spare - extra
+        return widths
+
+    def _width(self, cells: Cells, index: int) -> int:
+        """Measure what the column needs for the rows seen so far."""
+        column, rows = cells.columns[index], self.visible
+        width = self._widths.get(index, 0)
         for block in range(rows.start // _MEASURED, (rows.stop + _MEASURED - 1) // _MEASURED):
             if (index, block) not in self._measured and cells.cell(block * _MEASURED, index) is not None:
                 self._measured.add((index, block))
                 measured = range(block * _MEASURED, min((block + 1) * _MEASURED, cells.count))
-                width = max(width, *(width_of(crop(cells.cell(row, index) or [], 200)) for row in measured))
+                if is_float(column.type):
+                    before = self._fractions.get(index, 0)
+                    longest = max(before, *(_fraction(cells.cell(row, index) or []) or 0 for row in measured))
+                    self._fractions[index], width = longest, width + longest - before
+                width = max(width, *(width_of(crop(self._cell(cells, row, index), 400)) for row in measured))
         self._widths[index] = width
-        return width
+        return max(width, width_of(self._heading(column)), len(short_type(column.type)))
+
+
+def _fraction(cell: Line) -> int | None:
+    """Count the characters from a number's point on. None for NULL, NaN and a number with an exponent."""
+    number = _PLAIN_NUMBER.fullmatch(plain(cell))
+    return len(number[1] or "") if number else None

@@ -30,6 +30,8 @@ class Action(NamedTuple):
     needs: tuple[Callable[[Any], str | None], ...]  # each says why it cannot run, or gives None
     shell: Callable[[Any], Sequence[str] | None] | None  # the arguments of the `flowlets` command that does the same
 
+    words: str = ""  # others that people may look for it by
+
     def why_disabled(self, ui: object) -> str | None:
         return next((reason for need in self.needs if (reason := need(ui))), None)
 

@@ -28,6 +28,48 @@ def styled(line: Line, style: str) -> Line:
     return [(text, f"{own} {style}") for text, own in line]
 
 
+def acting(line: Line, action: str) -> Line:
+    """Make a click on `line` run an action."""
+    return styled(line, f"@do:{action}")
+
+
+def pressing(line: Line, key: str) -> Line:
+    """Make a click on `line` press a key."""
+    return styled(line, f"@key:{key}")
+
+
+def link_at(line: Line, x: int) -> tuple[str, str] | None:
+    """Find what a click on a cell stands for: "do" and an action, or "key" and a key."""
+    names = (name for _, style in cells(line, x, x + 1) for name in style.split() if name.startswith("@"))
+    kind, _, target = next(names, "")[1:].partition(":")
+    return (kind, target) if target else None
+
+
+def indented(lines: Iterable[Line]) -> list[Line]:
+    return [[(" ", ""), *line] for line in lines]
+
+
+def restyled(line: Line, start: int, end: int, style: str) -> Line:
+    """Give another style to the characters from `start` up to `end`."""
+    spans: Line = []
+    at = 0
+    for text, own in line:
+        first, last = max(start - at, 0), max(end - at, 0)
+        spans += [(text[:first], own), (text[first:last], style), (text[last:], own)]
+        at += len(text)
+    return [span for span in spans if span[0]]
+
+
+def character_at(text: str, x: int) -> int:
+    """Find the index of the character that is drawn in the cell `x`."""
+    used = 0
+    for index, character in enumerate(text):
+        used += cell_len(printable(character))
+        if used > x:
+            return index
+    return len(text)
+
+
 def crop(line: Line, width: int) -> Line:
     """At most `width` cells of `line`, safe to print, with an ellipsis where it was cut."""
     kept: Line = []

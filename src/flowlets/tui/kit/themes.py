@@ -59,7 +59,7 @@ _PLAIN = {
 class Theme:
     def __init__(self, name: str, colours: dict[str, str], *, monochrome: bool = False) -> None:
         self.name, self.colours = name, colours
-        self._named = {"caret": Style(reverse=True)}
+        self._named = {"caret": Style(reverse=True), "selected": Style(reverse=True, dim=True)}
         self._combined: dict[str, Style] = {}
         if monochrome:
             self._base = Style()
@@ -75,7 +75,8 @@ class Theme:
 
     def style(self, names: str) -> Style:
         if names not in self._combined:
-            named = (self._named[name] if name in self._named else Style.parse(name) for name in names.split())
+            looks = (name for name in names.split() if not name.startswith("@"))  # the others are for clicks
+            named = (self._named[name] if name in self._named else Style.parse(name) for name in looks)
             self._combined[names] = Style.chain(self._base, *named)
         return self._combined[names]
 

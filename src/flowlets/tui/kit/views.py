@@ -64,6 +64,12 @@ class View:
     def click(self, x: int, y: int) -> None:
         """A click, in the cells that `draw` filled."""
 
+    def drag(self, x: int, y: int) -> None:
+        """The mouse moved there with its button held."""
+
+    def pan(self, columns: int) -> None:
+        """The sideways wheel."""
+
     def filter(self, query: str) -> None:
         """Show only what matches, for a view that has the filter key."""
 
@@ -77,6 +83,11 @@ class Dialog(View):
 
     place: Literal["center", "top", "full", "footer"] = "center"  # "top" keeps the preview in view
     wanted_width = 72
+
+    @property
+    def takes_text(self) -> bool:
+        """Whether letters are text now, so that Alt with a letter is one of readline's keys."""
+        return False
 
     def wanted_height(self, width: int) -> int:
         return FAR
@@ -94,6 +105,9 @@ class Dialog(View):
 
     def sync(self) -> None:
         """As for a pane."""
+
+    def shut_down(self) -> None:
+        """Called when it closes, and when the app ends while it is open."""
 
     def cancel(self) -> None:
         """Escape or Ctrl+G."""

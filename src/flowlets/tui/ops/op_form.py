@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, same
@@ -46,9 +47,18 @@ def next_slot(ui: Workbench) -> OpPosition:
     return OpPosition(with_step_added(ui.project, draft, new, stream, splice=True), name, 0)
 
 
+def with_ops_added(ui: Workbench, ops: Sequence[Table]) -> tuple[Draft, Selection]:
+    """Put ops after the selected rows. The selection is on the last."""
+    draft, step, position = next_slot(ui)
+    before = draft.ops(step)
+    return draft.with_ops(step, [*before[:position], *ops, *before[position:]]), Selection(
+        step, position + len(ops) - 1
+    )
+
+
 def add_op(ui: Workbench, op: Table) -> None:
-    slot = next_slot(ui)
-    ui.edit(slot.filled(op), f"add {op['op']}", slot.selection)
+    draft, selection = with_ops_added(ui, [op])
+    ui.edit(draft, f"add {op['op']}", selection)
 
 
 def is_intact_flowlet(ui: Workbench, step: Table | None) -> bool:

@@ -6,7 +6,7 @@ from flowlets.tui.actions import Actions
 from flowlets.tui.kit.dialogs import Item, Picker, TextView
 from flowlets.tui.kit.grid import short_type
 from flowlets.tui.kit.views import FAR
-from flowlets.tui.preview.pane import PreviewPane, a_cell, some_rows
+from flowlets.tui.preview.pane import SHEETS, PreviewPane, a_cell, in_the_grid, sheet_of, some_rows, tab_of
 from flowlets.tui.preview.profile_tab import profile_lines
 from flowlets.tui.workbench import Workbench
 
@@ -14,7 +14,7 @@ action = Actions()
 
 
 def _sideways(name: str, text: str, keys: str, columns: int) -> None:
-    action(f"preview.{name}", text, keys=keys, panes="preview")(lambda ui: ui.part(PreviewPane).tab.move(0, columns))
+    action(f"preview.{name}", text, keys=keys, panes=SHEETS)(lambda ui: tab_of(ui).move(0, columns))
 
 
 def _turn(name: str, keys: str, by: int) -> None:
@@ -42,13 +42,6 @@ _tab(2, "profile", "the profile of each column", "p")
 _tab(3, "diff", "what the op changed", "~")
 
 
-@action("preview.cell", "Open the cell", keys="enter", panes="preview", needs=[a_cell])
-def open_cell(ui: Workbench) -> None:
-    from flowlets.tui.preview.details import cell_view
-
-    ui.show(cell_view(ui.part(PreviewPane).rows))
-
-
 def _a_profile(ui: Workbench) -> str | None:
     pane = ui.part(PreviewPane)
     return None if pane.tab is pane.profile and pane.profile.profile() else "show the profile first"
@@ -57,33 +50,31 @@ def _a_profile(ui: Workbench) -> str | None:
 @action("preview.histogram", "Open the column's histogram", keys="enter", panes="preview", needs=[_a_profile])
 def open_histogram(ui: Workbench) -> None:
     pane = ui.part(PreviewPane)
-    if (profile := pane.profile.profile()) and (column := pane.profile.column()) and pane.feed.rows:
-        basis = "" if pane.feed.rows.basis == "exact" else f"  ({pane.feed.rows.basis})"
+    if (profile := pane.profile.profile()) and (column := pane.profile.column()) and pane.rows.rows:
+        basis = "" if pane.rows.rows.basis == "exact" else f"  ({pane.rows.rows.basis})"
         ui.show(TextView(f"{column.name}  {column.type}{basis}", lambda width: profile_lines(profile, width)))
 
 
-@action("preview.row", "Open the row, one column to a line", keys="v", panes="preview", needs=[a_cell])
+@action("preview.row", "Open the row, one column to a line", keys="v", panes=SHEETS, needs=[a_cell], words="record")
 def open_row(ui: Workbench) -> None:
     from flowlets.tui.preview.details import show_row
 
-    show_row(ui.part(PreviewPane))
+    show_row(sheet_of(ui))
 
 
-@action("preview.find", "Find a column", keys="/", panes="preview", needs=[some_rows])
+@action("preview.find", "Go to a column by its name", keys="|", panes=SHEETS, needs=[some_rows], words="find jump")
 def find_column(ui: Workbench) -> None:
-    pane = ui.part(PreviewPane)
-    columns = pane.feed.rows.columns if pane.feed.rows else ()
+    rows = sheet_of(ui).rows
 
     def go(name: str) -> None:
-        if pane.tab.column() is None:
-            pane.switch(pane.rows)
-        pane.tab.go_to(name)
+        (tab_of(ui) if tab_of(ui).column() else in_the_grid(ui)).go_to(name)
 
-    ui.show(Picker("Columns", [Item(name, name, short_type(kind)) for name, kind in columns], go, verb="go there"))
+    items = [Item(name, name, short_type(kind)) for name, kind in (rows.columns if rows else ())]
+    ui.show(Picker("Columns", items, go, verb="go there"))
 
 
-@action("preview.go_to_row", "Go to a row by its number", keys="#", panes="preview", needs=[a_cell])
+@action("preview.go_to_row", "Go to a row by its number", keys="#", panes=SHEETS, needs=[a_cell], words="line jump")
 def go_to_row(ui: Workbench) -> None:
     from flowlets.tui.preview.details import row_number_form
 
-    ui.show(row_number_form(ui.part(PreviewPane).rows))
+    ui.show(row_number_form(sheet_of(ui)))

@@ -7,53 +7,24 @@ from collections.abc import Callable
 from flowlets.authoring.drafts.draft import Table
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.tui.actions import Actions, Handler, editable
-from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
-from flowlets.tui.preview.pane import PreviewPane, a_column, the_selected_rows
+from flowlets.tui.preview.pane import PreviewPane, a_column, a_place_for_ops, the_selected_rows
 from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
 
-def _a_place_for_ops(ui: Workbench) -> str | None:
-    """Only a pipeline or a fragment can take a new step for the op."""
-    return None if ui.draft.has_steps or not ui.state.selection.stream else "select an op first"
+def _a_real_column(ui: Workbench) -> str | None:
+    pane = ui.part(PreviewPane)
+    if pane.feed.rows and pane.tab.column() in pane.feed.rows.columns:
+        return None
+    return f"this column is only in the view; {ui.key_for('view.keep')} keeps that as ops"
 
 
 def _on_a_column(name: str, text: str, keys: str, hint: str = "") -> Callable[[Handler], Handler]:
-    needs = [editable, _a_place_for_ops, the_selected_rows, a_column]
+    needs = [editable, a_place_for_ops, the_selected_rows, a_column, _a_real_column]
     return action(f"preview.{name}", text, keys=keys, panes="preview", hint=hint, needs=needs)
-
-
-@_on_a_column("filter", "Filter by the cell or the column", "f", "filter")
-def filter_rows(ui: Workbench) -> None:
-    from flowlets.model.placeholders import escaped
-    from flowlets.preview.conditions import column_sql, conditions_for
-
-    pane = ui.part(PreviewPane)
-    column = pane.tab.column()
-    assert column
-    value = pane.rows.value() if pane.tab is pane.rows and pane.rows.has_cell() else None
-
-    def choose(condition: str | None) -> None:
-        if condition:
-            _add(ui, {"op": "filter", "where": escaped(condition)})
-        else:
-            _open_form(ui, {"op": "filter", "where": escaped(column_sql(column.name)) + " "})
-
-    items = [Item(words, condition, condition) for words, condition in conditions_for(column, value)]
-    ui.show(Picker("Keep the rows where it…", [*items, Item("write a condition", None)], choose, verb="add the filter"))
-
-
-@_on_a_column("sort", "Sort by the column, ascending", "o", "sort")
-def sort_up(ui: Workbench) -> None:
-    _sort(ui, _name(ui))
-
-
-@_on_a_column("sort_down", "Sort by the column, descending", "O", "sort")
-def sort_down(ui: Workbench) -> None:
-    _sort(ui, {"column": _name(ui), "direction": "desc"})
 
 
 @_on_a_column("drop", "Drop the column", "d", "drop")
@@ -106,15 +77,6 @@ def _name(ui: Workbench) -> str:
     column = ui.part(PreviewPane).tab.column()
     assert column
     return escaped(column.name)
-
-
-def _sort(ui: Workbench, term: object) -> None:
-    """Turning a sort round changes it, and adds no second one."""
-    name, last = _name(ui), _selected_op(ui)
-    if last.get("op") == "sort" and last.get("order_by") in ([name], [{"column": name, "direction": "desc"}]):
-        _replace(ui, {**last, "order_by": [term]})
-    else:
-        _add(ui, {"op": "sort", "order_by": [term]})
 
 
 def _selected_op(ui: Workbench) -> Table:

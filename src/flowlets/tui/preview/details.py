@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import re
-from contextlib import suppress
 
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
@@ -13,23 +11,19 @@ from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.grid import value_line
 from flowlets.tui.kit.lines import Line, folded, plain
-from flowlets.tui.preview.pane import PreviewPane
-from flowlets.tui.preview.tabs import RowsTab
+from flowlets.tui.preview.sheet import Sheet
 
 _MOST_SHOWN = 200_000  # characters; copying takes them all
-_JSON_PARTS = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s"{}\[\],:]+')
 
 
-def cell_view(tab: RowsTab) -> TextView:
+def cell_view(tab: Sheet) -> TextView:
     column, value = tab.column(), tab.value()
     assert column
     size = "NULL" if value is None else counted(len(value), "character") if value else "empty text"
 
     def body(width: int) -> list[Line]:
         shown = value if value is None else value[:_MOST_SHOWN]
-        lines = _json_lines(shown or "") or [
-            value_line(line) for line in ([None] if shown is None else shown.split("\n"))
-        ]
+        lines = [value_line(line) for line in ([None] if shown is None else shown.split("\n"))]
         facts = column.type + (f" · {size}" if value is None or column.type == "VARCHAR" or shown != value else "")
         facts += f", of which {_MOST_SHOWN:,} show" if shown != value else ""
         return [*(part for line in lines for part in folded(line, width) or [[]]), [], [(facts, "muted")]]
@@ -39,20 +33,20 @@ def cell_view(tab: RowsTab) -> TextView:
     return view
 
 
-def show_row(pane: PreviewPane) -> None:
-    rows, index = pane.feed.rows, pane.rows.grid.rows.index
+def show_row(sheet: Sheet) -> None:
+    rows, index = sheet.rows, sheet.grid.rows.index
     assert rows
 
     def show(values: list[str | None]) -> None:
         cells = zip(rows.columns, values, strict=True)
         items = [Item(name, name, plain(value_line(value))[:400]) for (name, _), value in cells]
-        start = pane.rows.grid.column
-        pane.ui.show(Picker(f"Row {index + 1:,}", items, pane.rows.go_to, start=start, verb="go to the cell"))
+        start = sheet.grid.column
+        sheet.ui.show(Picker(f"Row {index + 1:,}", items, sheet.go_to, start=start, verb="go to the cell"))
 
-    pane.feed.ask(rows, lambda reader: rows.row(reader, index), show, "fetching the row", "row")
+    sheet.feed.ask(rows, lambda reader: rows.row(reader, index), show, "fetching the row", "row")
 
 
-def row_number_form(tab: RowsTab) -> Form:
+def row_number_form(tab: Sheet) -> Form:
     def number(text: str) -> int:
         if not re.fullmatch(r"[0-9][0-9,_]{0,20}", text.strip()):
             raise FlowletsError("write a whole number")
@@ -62,28 +56,3 @@ def row_number_form(tab: RowsTab) -> Form:
     form = Form("Go to a row", [field], lambda form: tab.move(form["row"] - 1 - tab.grid.rows.index), verb="go there")
     form.wanted_width = 40
     return form
-
-
-def _json_lines(text: str) -> list[Line]:
-    """JSON indented. Its own text is laid out, since parsing it would round numbers. Nothing for other text."""
-    with suppress(ValueError, RecursionError):
-        if text.startswith(("{", "[")) and len(text) > 40 and json.loads(text):
-            return _indented(_JSON_PARTS.findall(text))
-    return []
-
-
-def _indented(parts: list[str]) -> list[Line]:
-    lines: list[Line] = [[]]
-    depth = 0
-    for part, following in zip(parts, [*parts[1:], ""], strict=True):
-        if part in ("}", "]"):
-            depth -= 1
-            lines.append([("  " * depth, "")])
-        style = (
-            "bold" if following == ":" else "string" if part[0] == '"' else "muted" if part[0] in "{}[],:" else "number"
-        )
-        lines[-1].append((": " if part == ":" else part, style))
-        if part in ("{", "[", ","):
-            depth += part != ","
-            lines.append([("  " * depth, "")])
-    return lines

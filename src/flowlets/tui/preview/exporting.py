@@ -7,27 +7,36 @@ import io
 import os
 from pathlib import Path
 
+from flowlets.authoring.drafts.draft import Draft
 from flowlets.connectors.writers.hazards import guarded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import to_identifier
+from flowlets.preview.explore import viewed
 from flowlets.preview.export import export
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import confirm
 from flowlets.tui.kit.fields import Text, as_path, file_path
 from flowlets.tui.kit.form import Form
-from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.preview.pane import screen_of, sheet_of
+from flowlets.tui.preview.sheet import Sheet
 from flowlets.tui.workbench import Workbench
 
 
 def export_form(ui: Workbench) -> Form:
-    feed, draft, selection = ui.part(Feed), ui.draft, ui.state.selection
+    feed, selection, screen = ui.part(Feed), ui.state.selection, screen_of(ui)
+    draft = ui.state.draft or Draft("pipeline", "query", {"steps": []})
+    shown, view = sheet_of(ui).rows, sheet_of(ui).view
 
     def write(path: Path, job: Job) -> str:
-        with feed.previewer.looking(job, draft) as (subject, reader):
-            rows = subject.spot(reader, selection).rows
-            count, basis = export(ui.project, reader, rows, path), subject.basis(rows)
+        with feed.previewer.looking(job, draft, shown) as (subject, reader):
+            if screen and shown:
+                rows, basis = shown.spot.rows, shown.basis
+            else:  # a sample may be on the screen, and the file gets all rows
+                rows = viewed(ui.project, subject.spot(reader, selection).rows, view).rows
+                basis = subject.basis(rows)
+            count = export(ui.project, reader, rows, path)
         return f"Wrote {counted(count, 'row' if basis == 'exact' else f'{basis} row')} to {path}"
 
     def accept(form: Form) -> None:
@@ -49,14 +58,16 @@ def export_form(ui: Workbench) -> Form:
 
     name = (selection.stream or selection.step if draft.has_steps else None) or f"{draft.name}_rows"
     about = "Its extension gives the format: csv, tsv, json, ndjson, parquet or xlsx."
-    text = f"{to_identifier(name)}.csv"
+    text = f"{screen.scope if screen else to_identifier(name)}.csv"
     field = Text("file", None, about, text=text, proposed=True, required=True, complete=file_path())
-    return Form("Export all rows", [field], accept, verb="export")
+    return Form(
+        "Export the rows of the view" if sheet_of(ui).reshapes else "Export all rows", [field], accept, verb="export"
+    )
 
 
-def copy_in_view(pane: PreviewPane) -> None:
+def copy_in_view(sheet: Sheet) -> None:
     """Copy every column of the rows on the screen, for a spreadsheet."""
-    rows, shown = pane.feed.rows, pane.rows.grid.visible[0]
+    rows, shown = sheet.rows, sheet.grid.visible
     assert rows
 
     def copy(cells: list[list[str | None]]) -> None:
@@ -64,8 +75,8 @@ def copy_in_view(pane: PreviewPane) -> None:
         exact: list[list[str | None]] = [[name for name, _ in rows.columns], *cells]
         safe = [[cell and guarded(cell) for cell in row] for row in exact]
         csv.writer(text, delimiter="\t", lineterminator="\n").writerows(safe)
-        pane.ui.copy(text.getvalue())
+        sheet.ui.copy(text.getvalue())
         if safe != exact:
-            pane.ui.say("Copied, with an apostrophe before each cell that a spreadsheet would run.", "warn")
+            sheet.ui.say("Copied, with an apostrophe before each cell that a spreadsheet would run.", "warn")
 
-    pane.feed.ask(rows, lambda reader: [rows.row(reader, index) for index in shown], copy, "copying", "row")
+    sheet.feed.ask(rows, lambda reader: [rows.row(reader, index) for index in shown], copy, "copying", "row")

@@ -6,10 +6,11 @@ from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
 from flowlets.preview.errors import NoSteps
 from flowlets.tui.feed import Feed
-from flowlets.tui.kit.lines import Line, empty_state, joined, width_of, wrap
+from flowlets.tui.kit.lines import Line, acting, empty_state, joined, width_of, wrap
 from flowlets.tui.preview.diff_tab import DiffTab
 from flowlets.tui.preview.profile_tab import ProfileTab
-from flowlets.tui.preview.tabs import RowsTab, SqlTab, Tab
+from flowlets.tui.preview.sheet import RowsTab, Sheet, SheetScreen
+from flowlets.tui.preview.tabs import SqlTab, Tab
 from flowlets.tui.workbench import Pane, Workbench
 
 _DOT = (" · ", "muted")
@@ -24,7 +25,7 @@ class PreviewPane(Pane):
         super().__init__(ui)
         self.feed = ui.part(Feed)
         self.rows = RowsTab(self.feed)
-        self.profile = ProfileTab(self.feed)
+        self.profile = ProfileTab(self.feed, self.rows)
         self.tabs: list[Tab] = [self.rows, SqlTab(self.feed), self.profile, DiffTab(self.feed)]
         self.traced = ""  # the last condition whose rows were followed
         self.tab: Tab = self.rows
@@ -45,6 +46,9 @@ class PreviewPane(Pane):
     def move(self, rows: int) -> None:
         self.tab.move(rows)
 
+    def pan(self, columns: int) -> None:
+        self.tab.move(0, columns)
+
     def click(self, x: int, y: int) -> None:
         self.tab.click(x, y - self._banner_height)
 
@@ -53,7 +57,12 @@ class PreviewPane(Pane):
 
     def title(self) -> Line:
         tabs = self.tabs if self._width >= _ROOM_FOR_TABS else [self.tab]
-        names = ([(tab.name, "title underline" if tab is self.tab else "muted")] for tab in tabs)
+        # Each tab but the first has a key that shows it, or the rows again.
+        shows = {tab: f"preview.{(self.tab if tab is self.rows else tab).name.lower()}" for tab in tabs}
+        names = (
+            [(tab.name, "title underline")] if tab is self.tab else acting([(tab.name, "muted")], shows[tab])
+            for tab in tabs
+        )
         return joined(names, (" │ " if self._width >= _ROOM_FOR_TABS + 10 else " ", "muted"))
 
     def status(self) -> Line:
@@ -64,6 +73,8 @@ class PreviewPane(Pane):
             return [("out of date", "warn")]
         if feed.error:
             return [("last good" if feed.kept else feed.rows.spot.label, "warn")]
+        if self.rows.reshapes and self.tab in (self.rows, self.profile) and self.rows.viewed.status():
+            return self.rows.viewed.status()
         if feed.rows.basis != "exact":
             return [(feed.rows.basis, "warn bold")]
         seconds = feed.preview.seconds
@@ -75,7 +86,7 @@ class PreviewPane(Pane):
         if rows is None or preview is None:
             return []
         notices = f"{self.ui.key_for('preview.notices')}: {counted(len(preview.notices), 'notice')}"
-        extras: list[Line] = [[(notices, "warn")]] if preview.notices else []
+        extras: list[Line] = [acting([(notices, "warn")], "preview.notices")] if preview.notices else []
         if rows.basis == "made-up" and not self.ui.dialogs:
             extras.append([(f"{self.ui.key_for('ops.trial')}: real rows", "key")])
         extras += [[(rows.spot.label, "muted")]] if rows.spot.label and not self.feed.error else []
@@ -120,19 +131,52 @@ class PreviewPane(Pane):
         return [[(" ", ""), *line] for line in lines[:most]]
 
 
+SHEETS = "preview counts query"  # the scopes that show rows in a grid
+
+
+def screen_of(ui: Workbench) -> SheetScreen | None:
+    return next((dialog for dialog in reversed(ui.dialogs) if isinstance(dialog, SheetScreen)), None)
+
+
+def sheet_of(ui: Workbench) -> Sheet:
+    """Find the rows that keys act on: those of an answer on top, else the Preview pane's."""
+    screen = screen_of(ui)
+    return screen.sheet if screen else ui.part(PreviewPane).rows
+
+
+def tab_of(ui: Workbench) -> Tab:
+    screen = screen_of(ui)
+    return screen.sheet if screen else ui.part(PreviewPane).tab
+
+
+def in_the_grid(ui: Workbench) -> Sheet:
+    """Turn to the rows, if another tab is in view. The cursor stays on its column."""
+    if tab_of(ui) is not sheet_of(ui):
+        ui.part(PreviewPane).switch(sheet_of(ui))
+    return sheet_of(ui)
+
+
 def some_rows(ui: Workbench) -> str | None:
-    return None if ui.part(Feed).rows else "no rows are shown"
+    return None if sheet_of(ui).rows else "no rows are shown"
 
 
 def a_column(ui: Workbench) -> str | None:
-    return some_rows(ui) or (None if ui.part(PreviewPane).tab.column() else "put the cursor on a column")
+    return some_rows(ui) or (None if tab_of(ui).column() else "put the cursor on a column")
 
 
 def a_cell(ui: Workbench) -> str | None:
-    pane = ui.part(PreviewPane)
-    return None if pane.tab is pane.rows and pane.rows.has_cell() else "put the cursor on a cell of the rows"
+    sheet = sheet_of(ui)
+    return None if tab_of(ui) is sheet and sheet.has_cell() else "put the cursor on a cell of the rows"
 
 
 def the_selected_rows(ui: Workbench) -> str | None:
-    feed = ui.part(Feed)
-    return "mend the error first" if feed.error else "the rows are on their way" if feed.pending else some_rows(ui)
+    screen = screen_of(ui)
+    for source in (screen.answer if screen else ui.part(Feed), sheet_of(ui).viewed):
+        if source.error or source.pending:
+            return "mend the error first" if source.error else "the rows are on their way"
+    return some_rows(ui)
+
+
+def a_place_for_ops(ui: Workbench) -> str | None:
+    """Only a pipeline or a fragment can take a new step for an op."""
+    return None if ui.draft.has_steps or not ui.state.selection.stream else "select an op first"

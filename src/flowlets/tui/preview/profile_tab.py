@@ -13,6 +13,7 @@ from flowlets.tui.feed import Feed
 from flowlets.tui.kit.grid import short_type, value_line
 from flowlets.tui.kit.lines import Line, crop, fit, joined, width_of
 from flowlets.tui.kit.views import Cursor, marked
+from flowlets.tui.preview.sheet import Sheet
 from flowlets.tui.preview.tabs import Tab
 
 if TYPE_CHECKING:
@@ -30,8 +31,9 @@ class ProfileTab(Tab):
 
     name = "Profile"
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Feed, sheet: Sheet) -> None:
         super().__init__(feed)
+        self._sheet, self._chips = sheet, 0
         self.cursor = Cursor()
         self._rows: PreviewRows | None = None
         self._profiles: dict[Column, Profile] = {}
@@ -42,7 +44,7 @@ class ProfileTab(Tab):
         return self._rows.columns if self._rows else ()
 
     def sync(self) -> None:
-        if (rows := self.feed.rows) is not self._rows:
+        if (rows := self._sheet.rows) is not self._rows:
             column = self.column()
             if not (rows and self._rows and rows.key == self._rows.key):
                 self._profiles = {}
@@ -76,7 +78,8 @@ class ProfileTab(Tab):
             self._measuring = None
 
     def click(self, x: int, y: int) -> None:
-        self.move(self.cursor.top + y - 1 - self.cursor.index if y else 0)
+        if y > self._chips:
+            self.move(self.cursor.top + y - self._chips - 1 - self.cursor.index)
 
     def copy(self) -> str | None:
         return column.name if (column := self.column()) else None
@@ -107,8 +110,9 @@ class ProfileTab(Tab):
             return line(*head, nulls, distinct, _spark(profile), _range(profile.least, profile.most, range_width))
 
         header = line(*([(word, "muted")] for word in ("column", "type", "nulls", "distinct", "histogram", "range")))
-        lines = [[(" ", ""), *header]]
-        for index in self.cursor.window(len(columns), height - 1):
+        lines = [*self._sheet.chips(width), [(" ", ""), *header]]
+        self._chips = len(lines) - 1
+        for index in self.cursor.window(len(columns), height - len(lines)):
             # Only the name takes the cursor: in reverse video, a histogram would show upside down.
             name, *rest = row(index)
             lines.append([*marked([name], width_of([name]) + 1, index == self.cursor.index, focused), *rest])

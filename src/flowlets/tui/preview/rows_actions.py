@@ -5,13 +5,15 @@ from __future__ import annotations
 from flowlets.tui.actions import Actions, a_draft
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import TextView
-from flowlets.tui.preview.pane import PreviewPane, a_cell, the_selected_rows
+from flowlets.tui.preview.pane import SHEETS, a_cell, sheet_of, the_selected_rows
 from flowlets.tui.workbench import Workbench
 
 action = Actions()
 
 
 def _run_command(ui: Workbench) -> list[str] | None:
+    if ui.dialogs or sheet_of(ui).reshapes:
+        return None
     draft, (step, op, stream) = ui.draft, ui.state.selection
     if draft.kind != "pipeline" or draft.unsaved or op is not None or not step:
         return None
@@ -29,8 +31,9 @@ def trace_rows(ui: Workbench) -> None:
     "preview.export",
     "Export the rows to a file",
     keys="x",
-    panes="preview",
+    panes=SHEETS,
     hint="export",
+    words="save write download csv parquet excel xlsx json",
     needs=[the_selected_rows],
     shell=_run_command,
 )
@@ -40,14 +43,14 @@ def export_rows(ui: Workbench) -> None:
     ui.show(export_form(ui))
 
 
-@action("preview.copy_rows", "Copy the rows in view, with tabs between cells", panes="preview", needs=[a_cell])
+@action("preview.copy_rows", "Copy the rows in view, with tabs between cells", panes=SHEETS, needs=[a_cell])
 def copy_rows(ui: Workbench) -> None:
     from flowlets.tui.preview.exporting import copy_in_view
 
-    copy_in_view(ui.part(PreviewPane))
+    copy_in_view(sheet_of(ui))
 
 
-@action("preview.notices", "Show what reading the sources noticed", keys="N", panes="preview")
+@action("preview.notices", "Show what reading the sources noticed", keys="! N", panes="preview")
 def notices(ui: Workbench) -> None:
     preview = ui.part(Feed).preview
     ui.show(TextView("Notices", "\n\n".join(preview.notices if preview else ()) or "There are none."))

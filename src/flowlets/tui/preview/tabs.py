@@ -1,11 +1,9 @@
-"""Defines a tab of the Preview pane, and the first two: the rows and their SQL."""
+"""Defines a tab of the Preview pane, the base of those that show a grid, and the one that shows SQL."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from flowlets.authoring.drafts.draft import Ref
-from flowlets.model.display import counted
 from flowlets.model.job import Job
 from flowlets.model.names import to_identifier
 from flowlets.model.tables import Column
@@ -14,7 +12,7 @@ from flowlets.preview.rows import PAGE_ROWS, Page, PreviewRows
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.grid import Grid, value_line
 from flowlets.tui.kit.highlight import coloured
-from flowlets.tui.kit.lines import Line, folded, plain
+from flowlets.tui.kit.lines import Line, folded, plain, restyled
 
 
 class Tab:
@@ -49,16 +47,26 @@ class Tab:
         """Put the cursor on that column."""
 
 
+def index_in(value: str, sought: str) -> int:
+    """Find a text in a cell. Case counts only if the text has a capital."""
+    return (value.lower() if sought == sought.lower() else value).find(sought)
+
+
 class RowCells:
     def __init__(self, rows: PreviewRows) -> None:
         self.rows = rows
+        self.sought = ""  # a text to mark wherever it stands
         self.columns: Sequence[Column] = rows.columns
         self.count = rows.count
 
     def cell(self, row: int, column: int) -> Line | None:
         if not self.rows.has(row, column):
             return None
-        return value_line(self.rows.value(row, column), "number" if is_number(self.columns[column].type) else "")
+        value = self.rows.value(row, column)
+        line = value_line(value, "number" if is_number(self.columns[column].type) else "")
+        if self.sought and value and (at := index_in(value, self.sought)) >= 0:
+            return restyled(line, at, at + len(self.sought), "warn bold underline")
+        return line
 
     def mark(self, row: int) -> Line:
         return []
@@ -92,7 +100,8 @@ class GridTab(Tab):
         )
         on_its_way = self._fetching and self._fetching[0] is rows and set(wanted) <= set(self._fetching[1])
         if wanted and not on_its_way:
-            job = self.feed.ask(rows, lambda reader: rows.fetch(reader, wanted), self._fetched, "fetching rows", "page")
+            slot = f"pages of {id(self)}"
+            job = self.feed.ask(rows, lambda reader: rows.fetch(reader, wanted), self._fetched, "fetching rows", slot)
             self._fetching = rows, wanted, job
 
     def _fetched(self, _: object) -> None:
@@ -120,57 +129,6 @@ class GridTab(Tab):
         columns = len(self.cells.columns)
         row = f"row {self.grid.rows.index + 1:,} of {total}" if self.cells.count else total
         return [(f"{row} · col {self.grid.column + 1}/{columns}", "muted")]
-
-
-class RowsTab(GridTab):
-    name = "Preview"
-    _ref: Ref | None = None  # of the draft that the cursor was last in
-
-    def sync(self) -> None:
-        if (rows := self.feed.rows) is None:
-            self.cells = None
-        elif self.cells is None or self.cells.rows is not rows:
-            if self.feed.preview and self.feed.preview.draft.ref != self._ref:
-                self._ref, self.grid = self.feed.preview.draft.ref, Grid()
-            self.show(RowCells(rows))
-            self._follow_the_form()
-        super().sync()
-
-    def _follow_the_form(self) -> None:
-        """Bring the column that an op's form is about into view: one that it adds, else the one that it works on."""
-        state = self.feed.ui.state
-        if not (tried := state.tentative) or tried.selection.step is None or tried.selection.op is None:
-            return
-        step, index, columns = tried.selection.step, tried.selection.op, state.results_for(tried.draft).columns
-        if (before := columns.get((step, index - 1))) and (after := columns.get((step, index))):
-            op, old = tried.draft.ops(step)[index], {column.name for column in before}
-            added = [column.name for column in after if column.name not in old]
-            self.go_to(added[0] if added else op.get("column") or next(iter(op.get("columns", ())), ""))
-
-    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
-        lines = self.grid.draw(width, height, focused)
-        if self.cells and not self.cells.count:
-            lines.append([(" No rows in the sample." if self.cells.rows.basis == "sample" else " No rows.", "muted")])
-        return lines
-
-    def footnote(self) -> Line:
-        if self.cells is None:
-            return []
-        if self.cells.rows.basis == "sample":
-            return self.position("a sample")
-        return self.position(f"{self.cells.count:,}" if self.cells.count else counted(0, "row"))
-
-    def has_cell(self) -> bool:
-        cells, grid = self.cells, self.grid
-        return bool(cells and cells.count and cells.rows.has(grid.rows.index, grid.column))
-
-    def value(self) -> str | None:
-        """Of the cell under the cursor, if it `has_cell`."""
-        assert self.cells
-        return self.cells.rows.value(self.grid.rows.index, self.grid.column)
-
-    def copy(self) -> str | None:
-        return (self.value() or "") if self.has_cell() else None
 
 
 class SqlTab(Tab):
