@@ -24,3 +24,9 @@ def test_history_gives_gits_reason_for_refusing_a_repository(lab, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     assert "safe.directory" in lab.cli("history", "p").stderr
     assert "safe.directory" in lab.fails("show", "p@HEAD")
+
+
+def test_an_unknown_column_lists_all_that_there_are(lab):
+    lab.table("t", "id,shop,total\n1,a,2\n")
+    lab.pipeline("p", "steps = [{ name = 's', sql = 'SELECT zzz FROM t' }]")
+    assert "use one of: id, shop, total\n" in lab.fails("run", "p")

@@ -126,3 +126,50 @@ def test_a_push_in_each_kind_of_body(api, query, type, body):
 def test_a_bad_push(api, lab, query, body, words):
     assert words in api.post(f"/v1/push?{query}", json.dumps(body), "application/json").error(400)
     assert lab.project.catalog.names("pipeline") == ["sales"]
+
+
+SALTED = """publish = "salted"
+params = [{ name = "salt", type = "string", default = { secret = "SALT" } }, { name = "n", type = "number" }]
+[[steps]]
+name = "kept"
+from = "t"
+ops = [{ op = "filter", where = "id >= ${n} AND shop <> ${salt}" }]
+[[steps]]
+name = "s"
+sql = "SELECT id, length({{ salt }}) AS size FROM kept"
+"""
+
+
+def test_a_caller_can_neither_give_nor_see_a_secret(api, lab, publish, monkeypatch):
+    lab.pipeline("salted", SALTED)
+    assert "SALT" in api.get("/v1/pipes/salted.json?n=3").error(500)
+    monkeypatch.setenv("SALT", "hush-hush")
+    assert [api.settled("salted", f"n={n}") for n in (3, 2, 4)] == [[[3, 9]], [[2, 9], [3, 9]], []]
+    assert "unknown param 'Salt'" in api.get("/v1/pipes/salted.json?n=3&Salt=x").error(400)
+    publish("outer", "FROM salted", "{ name = 'salt', type = 'string' }, { name = 'n', type = 'number' }")
+    assert api.rows("outer", "n=3&salt=x") == [[3, 9]]
+    read = api.get("/v1/openapi.json").json["paths"]["/v1/pipes/salted.json"]["get"]
+    assert [param["name"] for param in read["parameters"]] == ["n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("new.toml", SALTED.replace('"salted"', '"new"')),
+        (
+            "new.toml",
+            "steps = [{ name = 's', from = 't', ops = [{ op = 'filter', where = 'shop = ${secret.SALT}' }] }]",
+        ),
+        ("Salted.sql", "SELECT {{ salt }} AS salt"),
+        ("salted.toml", "steps = [{ name = 's', sql = 'SELECT 1 AS n' }]"),
+    ],
+)
+def test_a_secret_cannot_be_pushed(api, lab, name, text):
+    lab.pipeline("salted", SALTED)
+    assert "over HTTP" in api.post(f"/v1/push?name={name}", text).error(400)
+    assert (lab.read("pipelines/salted.toml"), lab.project.catalog.find("pipeline", "new")) == (SALTED, None)
+
+
+def test_a_flowlet_with_a_secret_cannot_be_saved(api):
+    flowlet = {"name": "x", "ops": [{"op": "derive", "column": "v", "expr": "${secret.SALT}"}]}
+    assert "secret" in api.post("/v1/flowlets", json.dumps(flowlet), "application/json").error(400)

@@ -13,7 +13,9 @@ from flowlets.importers.sql import from_sql, from_toml
 from flowlets.importers.validation import locating_origins, require_confined, validate
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
+from flowlets.model.secrets import secrets_in
 from flowlets.project.catalog import FileKind
+from flowlets.project.documents import parse_toml
 from flowlets.project.pipelines import save_texts
 from flowlets.project.project import Project
 
@@ -25,12 +27,19 @@ class Pushed(NamedTuple):
     change: Literal["added", "replaced", "unchanged"]
 
 
-def push(project: Project, job: Job, files: Sequence[Location], *, dry_run: bool = False) -> list[Pushed]:
-    """Adds or replaces the definitions in `files`, all or none. Each of `files` has its name and its text."""
+def push(
+    project: Project, job: Job, files: Sequence[Location], *, dry_run: bool = False, remote: bool = False
+) -> list[Pushed]:
+    """Adds or replaces the definitions in `files`, all or none. Each of `files` has its name and its text.
+
+    A `remote` sender cannot read the environment, so it may not push what uses a secret, or replace that.
+    """
     if not files:
         raise FlowletsError("there is nothing to push")
     with nullcontext() if dry_run else project.lock():
         incoming = _definitions(project, job, files)
+        for definition in incoming if remote else ():
+            _refuse_secrets(project, definition)
         with locating_origins(incoming):
             incoming += _targets(project, job, incoming)
             for source in (definition for definition in incoming if definition.kind == "source"):
@@ -57,6 +66,15 @@ def _definitions(project: Project, job: Job, files: Sequence[Location]) -> list[
 
     with locating_origins(native):
         return _distinct(project, [*native, *from_airfold(_with(project, native), job, foreign)])
+
+
+def _refuse_secrets(project: Project, definition: Incoming) -> None:
+    fix = "change it on the server, or with `flowlets push` there"
+    if names := secrets_in(parse_toml(Location(definition.file, text=definition.text))):
+        raise FlowletsError(f"the secret {names[0]} cannot be used in what is sent over HTTP", fix, definition.origin)
+    if project.index.of_kind(definition.kind).get(definition.name, {}).get("secrets"):
+        cause = f"the {definition.kind} {definition.name!r} uses a secret, so it cannot be replaced over HTTP"
+        raise FlowletsError(cause, fix, definition.origin)
 
 
 def _distinct(project: Project, incoming: Sequence[Incoming]) -> list[Incoming]:

@@ -16,7 +16,16 @@ from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.expressions import Level, read_expression, window_calls
 from flowlets.ir.relation import Check, OrderKey, Projection, Relation, SortKey, content_key, order_clause
 from flowlets.model import limits, secrets, values
-from flowlets.model.errors import NOWHERE, FlowletsError, Key, Location, WrongType, error_context
+from flowlets.model.errors import (
+    NOWHERE,
+    FlowletsError,
+    Key,
+    Location,
+    UnknownColumn,
+    WrongType,
+    error_context,
+    suggest,
+)
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 
@@ -233,11 +242,18 @@ class Scope:
 
     def describe(self, sql: str, inputs: Iterable[Relation]) -> tuple[Column, ...]:
         """Find the columns of `sql` by binding it over stand-ins of its inputs."""
-        stand_ins = []
-        for index, relation in enumerate({node.name: node for node in inputs}.values()):
+        stand_ins, read = [], list({node.name: node for node in inputs}.values())
+        for index, relation in enumerate(read):
             sql = sql.replace(relation.name, f"input_{index}")  # the same shape over other rows is bound once
             stand_ins.append(f"input_{index} AS ({stand_in(relation.all_columns)})")
-        return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if stand_ins else sql, self.values_in(sql))
+        try:
+            return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if read else sql, self.values_in(sql))
+        except UnknownColumn as error:  # the engine names only the few that it finds nearest
+            names = [column.name for relation in read for column in relation.columns]
+            if error.name.lower() not in map(str.lower, names):
+                error.known = [name for name in (*names, *error.known) if not name.startswith(HIDDEN)]
+                error.fix = suggest(error.name, error.known)
+            raise
 
     def _bound(self, tree: Tree, nodes: Sequence[Tree], inputs: Sequence[Relation]) -> tuple[str, tuple[Column, ...]]:
         """Write a tree's SQL and find its columns.

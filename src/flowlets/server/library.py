@@ -86,7 +86,7 @@ async def push_files(context: ServerContext, request: Request, _token: Token) ->
 
     def add(project: Project, job: Job) -> Document:
         files = pushed_files(bodies.content_type(request), body, given.get("name"))
-        pushed = push(project, job, files, dry_run=dry_run)
+        pushed = push(project, job, files, dry_run=dry_run, remote=True)
         return {"dry_run": dry_run, "pushed": [definition._asdict() for definition in pushed]}
 
     return await _change(context, add)

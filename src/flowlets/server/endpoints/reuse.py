@@ -25,6 +25,7 @@ from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.scope import VALUE_NAME, value_name
 from flowlets.ir.statement import select_all, select_rows
 from flowlets.model import values
+from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Key
 from flowlets.model.events import Message
 from flowlets.model.job import Job
@@ -74,7 +75,9 @@ class ParamUses:
             return f"\0{numbers.setdefault(values.as_text(value), len(numbers))} {_kind(value)}\0"
 
         texts = {keys: render(template, arguments, bind) for keys, template in self.templates.items()}
-        texts |= {keys: Substitution(arguments, bind).expression(text) for keys, text in self.conditions.items()}
+        texts |= {
+            keys: Substitution(arguments, bind, reveal).expression(text) for keys, text in self.conditions.items()
+        }
         shaping = (repr(argument) for name, argument in arguments.items() if name.lower() in self.elsewhere)
         if sum(text.count("\0") for text in texts.values()) != 2 * len(bound):
             raise FlowletsError("SQL cannot hold a NUL character")
