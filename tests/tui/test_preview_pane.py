@@ -43,9 +43,9 @@ async def test_cells_show_what_is_stored(lab, drive):
 @SIZES
 async def test_ops_are_made_from_the_column_under_the_cursor(orders, drive, size):
     async with drive(orders.root, size, open="source/orders") as app:
-        await app.type("5DllOhf")
+        await app.type("5DllOKhf")
         await app.press("enter")
-        await app.type("rstore")
+        await app.type("Krstore")
         await app.press("enter")
         await app.type("HcVARCHAR")
         await app.press("enter")
@@ -58,13 +58,13 @@ async def test_ops_are_made_from_the_column_under_the_cursor(orders, drive, size
             {"op": "cast", "column": "id", "to": "VARCHAR"},
             {"op": "drop", "columns": ["total"]},
         ]
-        assert grid(app) == ["id store", "text text", "3 north", "1 north"]
+        assert grid(app) == ["id store", "varchar varchar", "3 north", "1 north"]
 
 
 async def test_a_column_op_on_a_route_s_branch_gets_a_step_of_its_own(orders, drive):
     orders.pipeline("p", '[[steps]]\nname = "r"\nfrom = "orders"\nroute = { branches = { big = "total > 10" } }')
     async with drive(orders.root, open="pipeline/p") as app:
-        await app.type("4G5O")
+        await app.type("4G5OK")
         assert app.ui.draft.steps[1]["from"] == "r.default"
         assert grid(app)[2:] == ["4 west -1.00", "2 south ∅", "1 north 5.50"]
 

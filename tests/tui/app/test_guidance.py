@@ -44,7 +44,7 @@ async def test_the_preview_scrolls_to_the_column_that_a_form_is_about(lab, drive
         assert "a@x" in app.pane("preview")
 
 
-@pytest.mark.parametrize("keys", ["3 G a lim<enter>1<enter>", "5 O"])
+@pytest.mark.parametrize("keys", ["3 G a lim<enter>1<enter>", "5 O K"])
 async def test_going_on_from_a_flowlet_leaves_it_upgradable(lab, drive, keys):
     async with drive(lab.root, open="pipeline/p") as app:
         await app.keys(f"{keys} s")
