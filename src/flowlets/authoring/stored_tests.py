@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from flowlets.build.expectations import mismatch
@@ -27,10 +27,12 @@ from flowlets.project.versions import load_version
 
 _MOST_FAILURES_TOLD = 3
 
+Expectation = tuple[Sequence[Table] | None, Relation, str]  # the rows expected, those got, and what they are called
+
 
 class TestResult(NamedTuple):
-    flowlet: str
-    version: int
+    flowlet: str  # or the pipeline
+    version: int | None  # None for a pipeline
     name: str
     failure: FlowletsError | None
 
@@ -112,30 +114,42 @@ def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequ
     return produced
 
 
-def _run(session: Session, flowlet: Flowlet, test: FlowletTest) -> None:
+def judge(session: Session, expect_error: str | None, run: Callable[[], list[Expectation]]) -> None:
+    """Raises a test's failure, if it has one."""
     try:
-        result, rejects = produce(session, flowlet, test)
-    except BadTest:
-        raise
+        expectations = run()
+    except BadTest as error:
+        raise BadTest(error.cause, error.fix) from None
     except FlowletsError as error:
         message = ": ".join([*error.place.labels, error.cause])
-        if test.expect_error is None:
+        if expect_error is None:
             raise FlowletsError(message, error.fix) from None
-        if test.expect_error.lower() not in message.lower():
-            raise FlowletsError(f"expected an error with {shown(test.expect_error)}, but got: {message}") from None
+        if expect_error.lower() not in message.lower():
+            raise FlowletsError(f"expected an error with {shown(expect_error)}, but got: {message}") from None
         return
-    if test.expect_error is not None:
-        raise FlowletsError(f"expected an error with {shown(test.expect_error)}, but the ops ran")
-    if test.expect is not None and (found := mismatch(session, test.expect, result, "row")):
-        raise FlowletsError(found)
-    if test.expect_rejects is not None and (
-        found := mismatch(session, test.expect_rejects, rejects, "rejected row", optional=REASON)
-    ):
-        raise FlowletsError(found)
+    if expect_error is not None:
+        raise FlowletsError(f"expected an error with {shown(expect_error)}, but the ops ran")
+    for expect, rows, noun in expectations:
+        optional = "" if noun == "row" else REASON
+        if expect is not None and (found := mismatch(session, expect, rows, noun, optional)):
+            raise FlowletsError(found)
+
+
+def _run(session: Session, flowlet: Flowlet, test: FlowletTest) -> None:
+    def run() -> list[Expectation]:
+        result, rejects = produce(session, flowlet, test)
+        return [(test.expect, result, "row"), (test.expect_rejects, rejects, "rejected row")]
+
+    judge(session, test.expect_error, run)
 
 
 def given_rows(
-    session: Session, test: FlowletTest, table: str, rows: Sequence[Table], implied: Sequence[str] = ()
+    session: Session,
+    test: FlowletTest,
+    table: str,
+    rows: Sequence[Table],
+    implied: Sequence[str] = (),
+    key: str = "tables",
 ) -> Relation:
     """Loads a test's rows.
 
@@ -157,7 +171,7 @@ def given_rows(
         if declared:  # a value that does not fit fails here, and not in the op that meets it
             session.run.peek(given, len(rows))
     except FlowletsError as error:
-        raise BadTest(f"in {f'tables.{table}' if table else 'given'}: {error.cause}", error.fix) from None
+        raise BadTest(f"in {f'{key}.{table}' if table else 'given'}: {error.cause}", error.fix) from None
     return given
 
 
@@ -190,5 +204,5 @@ def _versions_to_test(project: Project, reference: str | None) -> list[tuple[Ver
         ]
     version_store, number = require_version(project.catalog, reference)
     if version_store.kind != "flowlet":
-        raise FlowletsError(f"{version_store.id!r} is a fragment, and only flowlets hold tests", "try `flowlets check`")
+        raise FlowletsError(f"{version_store.id!r} is a fragment, which holds no tests", "test a pipeline that uses it")
     return [(version_store, number)]

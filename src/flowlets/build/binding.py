@@ -11,9 +11,9 @@ from flowlets.build.synthetic_input import synthetic_arguments
 from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
-from flowlets.plan.planner import Plan
+from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
-from flowlets.project.graph import Node
+from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
 
 
@@ -27,7 +27,11 @@ def errors_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[Flowlets
     if not pipeline.value.steps:
         yield FlowletsError("the pipeline has no steps", "add a [[steps]] table", pipeline.place)
     guessed = synthetic_arguments(pipeline.value.params)
-    errors = lasting = list(session.pipeline(pipeline, guessed).errors())
+    is_shared = session.planner.keeps_plans and pipeline.value.publish
+    plan = (
+        session.planner.published(Published(*pipeline), guessed) if is_shared else session.pipeline(pipeline, guessed)
+    )
+    errors = lasting = list(plan.errors())
     if errors and guessed:
         lasting = list(session.pipeline(pipeline, synthetic_arguments(pipeline.value.params, other=True)).errors())
     for error in errors:
@@ -47,10 +51,14 @@ def check_targets(project: Project, job: Job) -> Iterator[FlowletsError]:
             continue  # binding the pipeline says what it had to skip
         except FlowletsError as error:
             yield error
-    if cycle := [node.name for node in targets.graph.cycle()[1:] if node.kind == "source"]:
-        writer = Node("pipeline", str(targets.graph.writer_of(cycle[0])))
-        yield cycle_error([*cycle, cycle[0]], Location(targets.graph.file(writer)))
-    yield from lossy_columns(project, job)
+    yield from target_cycles(targets.graph)
+    yield from lossy_columns(project, job, list(targets.graph.sources))
+
+
+def target_cycles(graph: Graph) -> Iterator[FlowletsError]:
+    if cycle := [node.name for node in graph.cycle()[1:] if node.kind == "source"]:
+        writer = graph.inputs(Node("source", cycle[0]))[0]
+        yield cycle_error([*cycle, cycle[0]], Location(graph.file(writer)))
 
 
 def require_no_new_error(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:

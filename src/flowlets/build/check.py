@@ -12,55 +12,118 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowlets.build.binding import bound, check_targets, errors_of
+from flowlets.build.binding import bound, errors_of, target_cycles
+from flowlets.build.build_state import Fingerprints
 from flowlets.build.outputs import destinations
-from flowlets.build.planning import planning
+from flowlets.build.planning import Targets
 from flowlets.build.session import Session, digest_clash
-from flowlets.disk import stamp_if_any
+from flowlets.build.stored import lossy_columns, renamed_sources
+from flowlets.disk import write_file
+from flowlets.ir.relation import content_key
+from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownColumn, error_context, nearest
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.project.documents import parse_toml
-from flowlets.project.findings import Findings
+from flowlets.project.graph import Graph, Node
 from flowlets.project.index import Summary
-from flowlets.project.project import SETTINGS_FILE, Project
+from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore, version_stores
 from flowlets.project.versions import load_version
 
-_WHILE_ONE_STARTS = 100  # pipelines that can be bound in the time that another process takes to start
+_ONLY_DECLARED = "where there is no data, a source has only its [columns]"
+_WHILE_ONE_STARTS = 200  # pipelines that can be bound in the time that another process takes to start
 
 
-def check_pipelines(session: Session, kept: Sequence[VersionStore]) -> Iterator[FlowletsError]:
-    passed = Findings(session.project, "checked", _surroundings(session, kept))
-    sound = _sound_on_all_cores(session, passed.unknown)
-    for name in passed.unknown:
-        errors = [] if name in sound else _errors(session, name)
-        yield from errors
-        if not errors:
-            passed.known[name] = True
-    passed.save()
+class _Checker:
+    """Checks nodes in one session, in which a published pipeline is planned once for all its readers."""
+
+    def __init__(self, targets: Targets, session: Session) -> None:
+        self._targets, self._session = targets, session
+        self._depths: dict[Node, int] = {}  # how many pipelines that each read the next end in it
+        for node in targets.graph.select(()):
+            above = (self._depths.get(read, 0) for read in targets.graph.inputs(node))
+            self._depths[node] = 1 + max(above, default=0) if node.kind == "pipeline" else 0
+        session.planner.keeps_plans = True
+
+    def errors(self, node: Node) -> list[FlowletsError]:
+        session = self._session
+        session.job.raise_if_cancelled()
+        if node.kind == "source":
+            try:
+                session.source(node.name)
+            except FlowletsError as error:
+                return [error]
+            return list(lossy_columns(session.project, session.job, [node.name]))
+        if self._depths[node] <= limits.PUBLISHED_DEPTH:
+            return self._pipeline_errors(session, node.name)
+        with self._targets.session(binding_only=True) as alone:  # a run plans all of the chain, and may refuse it
+            return self._pipeline_errors(alone, node.name)
+
+    def _pipeline_errors(self, session: Session, name: str) -> list[FlowletsError]:
+        try:
+            loaded = session.project.catalog.pipeline(name)
+        except FlowletsError as error:
+            return [error, *_malformed_steps(session.project, name)]
+        errors: list[FlowletsError] = []
+        try:
+            errors += errors_of(session, loaded)
+            if not errors and loaded.value.engine == "spark":
+                from flowlets.build.spark import spark_errors
+
+                errors += spark_errors(session, bound(session, loaded))
+            elif not errors and any(step.write or step.fragment for step in loaded.value.steps):
+                destinations(session.project, bound(session, loaded).outputs())
+            if loaded.value.to and all(isinstance(error, NeedsData) for error in errors):
+                with suppress(NeedsData):  # binding the pipeline has said what it had to skip
+                    self._targets.bind(name)
+        except FlowletsError as error:
+            errors.append(error)
+        return [_explained(error, str(loaded.place.file), has_all_data=not session.without_data) for error in errors]
 
 
-def _errors(session: Session, name: str) -> list[FlowletsError]:
-    session.job.raise_if_cancelled()
-    try:
-        loaded = session.project.catalog.pipeline(name)
-    except FlowletsError as error:
-        return [error, *_malformed_steps(session.project, name)]
-    try:
-        errors = list(errors_of(session, loaded))
-        if not errors and loaded.value.engine == "spark":
-            from flowlets.build.spark import spark_errors
+@contextmanager
+def _checking(project: Project, job: Job, graph: Graph) -> Iterator[_Checker]:
+    targets = Targets(project, job, graph, follows=True)
+    with targets.session(binding_only=True) as session:
+        yield _Checker(targets, session)
 
-            errors = list(spark_errors(session, bound(session, loaded)))
-        elif not errors and any(step.write or step.fragment for step in loaded.value.steps):
-            destinations(session.project, bound(session, loaded).outputs())
-    except FlowletsError as error:
-        errors = [error]
-    return [
-        _explained(error, session.project.catalog.file_of("pipeline", name), has_all_data=not session.without_data)
-        for error in errors
-    ]
+
+def _node_errors(project: Project, job: Job, graph: Graph) -> Iterator[FlowletsError]:
+    """Check the nodes that have not passed since they, or anything upstream of them, last changed."""
+    file, keys = project.cache_folder / "checked.json", _keys(project, graph)
+    passed: set[str | None] = set()
+    with suppress(OSError, ValueError):
+        passed = set(json.loads(file.read_bytes())).intersection(keys.values())
+    if not (waiting := [node for node, key in keys.items() if key not in passed]):
+        return
+    with _checking(project, job, graph) as checker:
+        sound = _sound_on_all_cores(project, checker, [node for node in waiting if node.kind == "pipeline"])
+        for node in waiting:
+            errors = [] if node in sound else checker.errors(node)
+            yield from errors
+            if not errors:
+                passed.add(keys[node])
+    with suppress(FlowletsError):  # on a full disk, they are only checked again
+        write_file(file, json.dumps(list(passed - {None})))
+
+
+def _keys(project: Project, graph: Graph) -> dict[Node, str | None]:
+    """Key each node that has a file by all that its check depends on, in dependency order."""
+    fingerprints, keys = Fingerprints(project, graph), dict[Node, str | None]()
+    paths = content_key([summary.get("path") for summary in graph.sources.values()])  # no step may write to one
+    for node in graph.select(()):
+        summary = (graph.sources if node.kind == "source" else graph.pipelines).get(node.name, {})
+        key = fingerprints.take(node) if "error" not in summary else None
+        if key and node.kind == "pipeline":
+            try:
+                target = [fingerprints.target_stamp(node), graph.writer_of(graph.targets.get(node.name, ""))]
+                key = content_key(key, target, paths if summary["writes"] or summary["fragments"] else None)
+            except FlowletsError:
+                key = None
+        if summary:
+            keys[node] = key
+    return keys
 
 
 def _malformed_steps(project: Project, name: str) -> Iterator[FlowletsError]:
@@ -79,55 +142,37 @@ def _explained(error: FlowletsError, file: str, *, has_all_data: bool) -> Flowle
     if isinstance(error, NeedsData) and error.place.file != file:
         return NeedsData(f"its columns were not bound, since {error.place.file} has no data here", place=Location(file))
     if isinstance(error, UnknownColumn) and not has_all_data and not nearest(error.name, error.known):
-        error.fix = "; ".join(filter(None, [error.fix, "where there is no data, a source has only its [columns]"]))
+        error.fix = "; ".join(dict.fromkeys(filter(None, [*(error.fix or "").split("; "), _ONLY_DECLARED])))
     return error
 
 
-def _sound_on_all_cores(session: Session, names: Sequence[str]) -> set[str]:
+def _sound_on_all_cores(project: Project, checker: _Checker, nodes: Sequence[Node]) -> set[Node]:
     """Find the pipelines with no error. The caller binds the others again, so no error crosses between processes."""
-    shares = min(os.cpu_count() or 1, len(names) // (2 * _WHILE_ONE_STARTS), 8)
-    if shares < 2 or session.project.catalog.overlay:
+    shares = min(os.cpu_count() or 1, len(nodes) // _WHILE_ONE_STARTS, 8)
+    if shares < 2 or project.catalog.overlay:
         return set()
-    command = [sys.executable, "-P", "-m", __name__, str(session.project.root)]
-    meanwhile, rest = names[:_WHILE_ONE_STARTS], names[_WHILE_ONE_STARTS:]
+    command = [sys.executable, "-P", "-m", __name__, str(project.root), project.env or ""]
+    size = (len(nodes) - _WHILE_ONE_STARTS) // shares  # neighbours in the order stay together, and share their plans
     with ExitStack() as stack:
         others = []
-        for share in range(1, shares):
+        for share in range(shares - 1):
             other = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             stack.enter_context(other)
             stack.callback(other.kill)
             assert other.stdin
             with suppress(BrokenPipeError), other.stdin:
-                json.dump(rest[share::shares], other.stdin)
+                json.dump([node.name for node in nodes[share * size : (share + 1) * size]], other.stdin)
             others.append(other)
-        sound = {name for name in [*meanwhile, *rest[::shares]] if not _errors(session, name)}
-        return sound.union(*(other.stdout.read().split() for other in others if other.stdout))
+        sound = {node for node in nodes[(shares - 1) * size :] if not checker.errors(node)}
+        names = (name for other in others if other.stdout for name in other.stdout.read().split())
+        return sound | {Node("pipeline", name) for name in names}
 
 
-def _surroundings(session: Session, kept: Sequence[VersionStore]) -> object:
-    """Gather all that binding a pipeline depends on, beside its own file."""
-    project = session.project
-    files = [SETTINGS_FILE, *(project.catalog.file_of("source", name) for name in project.catalog.names("source"))]
-    files += [
-        version_store.file(number)
-        for version_store in kept
-        if version_store.kind == "fragment"
-        for number in version_store.numbers()
-    ]
-    summaries = project.index.of_kind("pipeline")
-    files += [
-        project.catalog.file_of("pipeline", name)
-        for name, summary in summaries.items()
-        if summary.get("mode") != "draft"
-    ]
-    stamps = [(file, stamp_if_any(project.root / file)) for file in files]
-    return stamps, sorted(rows.key for rows in session.sources.values())
-
-
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt), planning(Project(Path(sys.argv[1])), Job(), binding_only=True) as own:
-        gc.set_threshold(100_000)
-        print(*(name for name in json.load(sys.stdin) if not _errors(own, name)))
+def _print_sound(project: Project) -> None:
+    """Do the share of one more process."""
+    gc.set_threshold(100_000)
+    with suppress(KeyboardInterrupt), _checking(project, Job(), project.graph()) as checker:
+        print(*(name for name in json.load(sys.stdin) if not checker.errors(Node("pipeline", name))))
 
 
 @dataclass
@@ -158,18 +203,10 @@ def check(project: Project, job: Job) -> Report:
         _check_versions(project, version_store, report)
     _check_names(project, kept, report)
     _check_uses(project, {version_store.id: version_store for version_store in kept}, report)
-    with planning(project, job, binding_only=True) as session:
-        for name in project.catalog.names("source"):
-            report.files += 1
-            with report.collecting():
-                session.source(name)
-        report.files += len(project.catalog.names("pipeline"))
-        for error in check_pipelines(session, kept):
-            report.add(error)
-    has_stored = any(summary.get("path", "") is None for summary in project.index.of_kind("source").values())
-    if has_stored or any(summary.get("to") for summary in project.index.of_kind("pipeline").values()):
-        for error in check_targets(project, job):
-            report.add(error)
+    graph = project.graph()
+    report.files += len(graph.sources) + len(graph.pipelines)
+    for error in (*_node_errors(project, job, graph), *target_cycles(graph), *renamed_sources(project, graph)):
+        report.add(error)
     return report
 
 
@@ -229,3 +266,7 @@ def _digests(project: Project, version_store: VersionStore) -> dict[int, str | N
 def _step_place(project: Project, pipeline: str, use: Summary) -> Location:
     loaded = project.catalog.pipeline(pipeline)
     return loaded.place.at("steps", loaded.value.index_of(use["step"]) or 0, label=f"step {use['step']!r}")
+
+
+if __name__ == "__main__":
+    _print_sound(Project(Path(sys.argv[1]), sys.argv[2]))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.declared import declared_columns
@@ -10,10 +12,12 @@ from flowlets.connectors.store import parts
 from flowlets.connectors.store.parts import require_lossless
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
+from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NeedsData, error_context
 from flowlets.model.job import Job
 from flowlets.model.tables import Column, Scan
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
 
 if TYPE_CHECKING:
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
 
 def scan_stored(project: Project, name: str, source: Source, job: Job) -> Scan:
     snapshot = Table(project.store_folder, name).snapshot()
+    if not snapshot.manifest.commit:
+        _refuse_renamed(project, name)
     if made_from := snapshot.manifest.made_from:
         if project.catalog.find("pipeline", made_from["pipeline"]):
             project.catalog.pipeline(made_from["pipeline"])  # it may be too broken to tell what it writes
@@ -57,18 +63,47 @@ def source_text(source: Source) -> str:
     return within_limit((keys and f"{keys}\n") + f"[columns]\n{columns}")
 
 
+def renamed_sources(project: Project, graph: Graph) -> Iterator[FlowletsError]:
+    """Yield an error for each empty stored source whose rows seem to lie under an earlier name."""
+    for name, summary in graph.sources.items():
+        if summary.get("path", "") is None and not graph.inputs(Node("source", name)):
+            try:
+                _refuse_renamed(project, name)
+            except FlowletsError as error:
+                yield error
+
+
+def _refuse_renamed(project: Project, name: str) -> None:
+    """Rows are stored under their source's name, so a source whose file was renamed would silently be empty."""
+    own = Table(project.store_folder, name)
+    if own.manifest().commit or not own.folder.parent.is_dir():
+        return
+    for folder in sorted(own.folder.parent.iterdir()):
+        if folder.is_dir() and not project.catalog.find("source", folder.name):
+            manifest, source = Table(project.store_folder, folder.name).manifest(), project.catalog.source(name)
+            declared = {column.lower() for column in source.value.columns}
+            stored = {column.name.lower() for part in manifest.parts for column in part.columns}
+            if manifest.holds_ingested_rows and declared and stored <= declared:
+                old, new = (shlex.quote(os.path.relpath(path, project.root)) for path in (folder, own.folder))
+                raise FlowletsError(
+                    f"{name!r} has no rows, and the store has {counted(manifest.rows, 'row')} with its columns under "
+                    f"{folder.name!r}, which no source is called any more: was its file renamed?",
+                    f"move the rows too: mv -T {old} {new}; if they are not its rows, move them out of the store",
+                    source.place,
+                )
+
+
 def cached_copy(project: Project, target: str) -> Table:
     """Return where a target is computed when the store cannot be written, or an unsaved edit must not reach it."""
     return Table(project.cache_folder / "targets", target)
 
 
-def lossy_columns(project: Project, job: Job) -> Iterator[FlowletsError]:
-    """Yield an error for each stored source whose [columns] would lose stored values."""
-    for name, summary in project.index.of_kind("source").items():
+def lossy_columns(project: Project, job: Job, names: Sequence[str]) -> Iterator[FlowletsError]:
+    """Yield an error for each of these sources whose [columns] would lose stored values."""
+    for name in names:
         try:
             snapshot = Table(project.store_folder, name).snapshot()
-            if summary.get("path", "") is None and snapshot.manifest.holds_ingested_rows:
-                source = project.catalog.source(name)
+            if snapshot.manifest.holds_ingested_rows and (source := project.catalog.source(name)).value.path is None:
                 with error_context(source.place):
                     require_lossless(engine_of(project), job, snapshot, declared_columns(source.value))
         except FlowletsError as error:

@@ -85,6 +85,12 @@ class Planner:
     ) -> Plan:
         return Plan(self, wire_fragment(fragment), place, arguments, fragment.engine, inputs)
 
+    def published(self, found: Published, params: Mapping[str, object]) -> Plan:
+        """Plan a published pipeline once for all that read it with the same params."""
+        if (call := (found.name, repr(params))) not in self._plans:
+            self._plans[call] = self.pipeline(found.pipeline, found.place, params)
+        return self._plans[call]
+
     def outside(self, name: str, arguments: Arguments) -> Relation | None:
         """Read a source, or the result of a published pipeline, which takes the caller's params of the same name."""
         found = self.world.find(name)
@@ -103,9 +109,7 @@ class Planner:
         limits.at_most(len(self._reading) + 1, limits.PUBLISHED_DEPTH, "published pipelines that each read the next")
         self._reading.append(found.name)
         try:
-            if (call := (found.name, repr(shared))) not in self._plans:
-                self._plans[call] = self.pipeline(found.pipeline, found.place, shared)
-            return self._plans[call].result()
+            return self.published(found, shared).result()
         finally:
             self._reading.pop()
             if not self._reading and not self.keeps_plans:
