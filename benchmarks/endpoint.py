@@ -11,7 +11,7 @@ import socket
 import sqlite3
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
@@ -32,17 +32,25 @@ from benchmarks.harness import (
     timed,
     workload,
 )
-from benchmarks.orders import orders, project
+from benchmarks.orders import made, orders_sql, project
 
 _TOKEN = secrets.token_hex(16)
-_SQL = (
-    "SELECT order_id, customer_id, country, status, product, quantity FROM orders "
-    "WHERE customer_id >= {} % 90000 ORDER BY customer_id, order_id, product LIMIT 20"
-)
-_PIPELINE = f"""publish = "page"
-params = [{{ name = "n", type = "number" }}]
-steps = [{{ name = "s", sql = "{_SQL.format("{{ n }}")}" }}]
-"""
+_COLUMNS = "order_id, customer_id, country, status, product, quantity"
+
+# Each query gives 20 rows or so for any number in its {}. Datasette gets the index that suits it.
+_QUERIES = {
+    "page": f"SELECT {_COLUMNS} FROM orders WHERE customer_id >= {{}} % 90000 "
+    "ORDER BY customer_id, order_id, product LIMIT 20",
+    "by_key": f"SELECT {_COLUMNS} FROM orders WHERE shop = {{}} % 500 ORDER BY order_id DESC, customer_id LIMIT 20",
+    "rollup": "SELECT country, count(*) AS n, sum(quantity) AS units FROM orders WHERE shop = {} % 500 "
+    "GROUP BY country ORDER BY country",
+    "joined": "SELECT o.order_id, o.product, s.city FROM orders AS o JOIN shops AS s ON o.shop = s.shop "
+    "WHERE o.shop = {} % 500 AND o.quantity > 1 ORDER BY o.order_id, o.product LIMIT 20",
+    # No lookup can answer this one: the rows in the range have to be added up.
+    "range_sum": "SELECT country, sum(quantity) AS units FROM orders WHERE customer_id >= {} % 90000 "
+    "GROUP BY country ORDER BY country",
+}
+_INDEXES = ("orders (customer_id, order_id, product)", "orders (shop, order_id)", "shops (shop)")
 _COUNTING = """local n, step
 init = function(args) n, step = tonumber(args[1]), tonumber(args[2]) end
 request = function() n = n + step return wrk.format(nil, wrk.path .. n) end
@@ -53,30 +61,45 @@ request = function() n = n + step return wrk.format(nil, wrk.path .. n) end
 def endpoint(rounds: int) -> Iterator[Result]:
     if not shutil.which("wrk"):
         raise Failed("this needs wrk, the load generator")
-    root = project("endpoint", {"orders": orders(10_000)}, {"page": _PIPELINE})
+    tables = {
+        "orders": made("shop-orders.csv", f"SELECT *, customer_id % 500 AS shop FROM ({orders_sql(10_000)})"),
+        "shops": made("shops.csv", "SELECT i AS shop, 'city ' || i % 40 AS city FROM range(500) AS t(i)"),
+    }
+    root = project("endpoint", tables, {name: _pipeline(name, sql) for name, sql in _QUERIES.items()})
     (root / "counting.lua").write_text(_COUNTING)
-    _prepare_datasette(root)
+    _prepare_datasette(root, tables)
+    note = "Datasette reads an indexed SQLite file and checks no token; wrk shares the cores with either server."
     with (
-        _serving(root, FLOWLETS, "serve") as ours,
-        _serving(root, peers.installed("datasette"), "serve", "-i", "shop.db", "-m", "metadata.json") as theirs,
+        _serving(root, FLOWLETS, "serve") as flowlets,
+        _serving(root, peers.installed("datasette"), "serve", "-i", "shop.db", "-m", "metadata.json") as datasette,
     ):
-        ours, theirs = f"{ours}/v1/pipes/page.json?n=", f"{theirs}/shop/page.json?_shape=array&n="
-        require_same(_get(f"{ours}500")["data"], _get(f"{theirs}500"))
-        note = "Datasette reads an indexed SQLite file and checks no token; wrk shares the cores with either server."
-        for requests, step, target in (("repeated", 0, 3), ("distinct", 1, 0.8)):
+        for name, step in [("page", 0), *((name, 1) for name in _QUERIES)]:
+            ours, theirs = f"{flowlets}/v1/pipes/{name}.json?n=", f"{datasette}/shop/{name}.json?_shape=array&n="
             starts = count(10**6, step * 10**6)
             served, by_peer = in_turn(rounds, *(partial(_load, root, url, starts, step) for url in (ours, theirs)))
-            yield Result(f"20-row endpoint, {requests} requests", served, "Datasette", by_peer, better(target), note)
+            require_same(_get(f"{ours}77")["data"], _get(f"{theirs}77"))
+            work = f"20-row endpoint `{name}`, {'distinct' if step else 'repeated'} requests"
+            yield Result(work, served, "Datasette", by_peer, better(2 if step else 3), note)
 
 
-def _prepare_datasette(root: Path) -> None:
-    with closing(sqlite3.connect(root / "shop.db")) as database, database, orders(10_000, "csv").open() as file:
-        header, *records = csv.reader(file)
-        columns = (f"{name} {'INTEGER' if name.endswith(('_id', 'quantity')) else 'TEXT'}" for name in header)
-        database.execute(f"CREATE TABLE orders ({', '.join(columns)})")
-        database.executemany(f"INSERT INTO orders VALUES ({', '.join('?' * len(header))})", records)
-        database.execute("CREATE INDEX by_customer ON orders (customer_id, order_id, product)")
-    (root / "metadata.json").write_text(json.dumps({"databases": {"shop": {"queries": {"page": _SQL.format(":n")}}}}))
+def _pipeline(name: str, sql: str) -> str:
+    steps = f'[{{ name = "s", sql = "{sql.format("{{ n }}")}" }}]'
+    return f'publish = "{name}"\nparams = [{{ name = "n", type = "number" }}]\nsteps = {steps}\n'
+
+
+def _prepare_datasette(root: Path, tables: Mapping[str, Path]) -> None:
+    with closing(sqlite3.connect(root / "shop.db")) as database, database:
+        for table, file in tables.items():
+            header, *records = csv.reader(file.read_text().splitlines())
+            columns = (
+                f"{name} {'INTEGER' if name.endswith(('_id', 'quantity', 'shop')) else 'TEXT'}" for name in header
+            )
+            database.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
+            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(header))})", records)
+        for number, index in enumerate(_INDEXES):
+            database.execute(f"CREATE INDEX index_{number} ON {index}")
+    queries = {name: sql.format(":n") for name, sql in _QUERIES.items()}
+    (root / "metadata.json").write_text(json.dumps({"databases": {"shop": {"queries": queries}}}))
 
 
 @contextmanager
