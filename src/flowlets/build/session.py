@@ -14,6 +14,7 @@ from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.run import Run
 from flowlets.engines.instances import binder_of, engine_of
 from flowlets.ir.relation import Relation, content_key, from_scan, upstream
+from flowlets.ir.scope import Scope
 from flowlets.model import secrets, values
 from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Location, NeedsData, NotFound, error_context
@@ -24,6 +25,7 @@ from flowlets.model.source import Source
 from flowlets.model.tables import ORDINAL, Column, Scan, States
 from flowlets.model.versioned import Fragment
 from flowlets.plan.planner import Plan, Planner, Published
+from flowlets.plan.steps import build_ops
 from flowlets.plan.wiring import WiredStep, wire
 from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Graph
@@ -85,7 +87,18 @@ class Session:
                 self.sources[name.lower()] = self._rejects(name[: -len(_REJECTS)])
             else:
                 self.sources[name.lower()] = self.read(self.targets.definition(name, with_columns=self.binding_only))
-        return self.sources[name.lower()]
+        return self._latest(name, self.sources[name.lower()])
+
+    def _latest(self, name: str, rows: Relation) -> Relation:
+        """Keep the last row of each key, if the source says so. A target's own pipeline has done that."""
+        if not self.project.catalog.find("source", name) or self.graph.writer_of(name):
+            return rows
+        source = self.project.catalog.source(name)
+        if not source.value.latest:
+            return rows
+        place, ops = source.place.at("latest"), source.value.latest.ops([column.name for column in rows.columns])
+        *_, kept = build_ops(ops, rows, {}, Scope(self, self.source, self.planner.salt, place, source.name))
+        return kept
 
     def file(self, path: Path, source: Source | None = None) -> Relation:
         """Read a data file that is no source of the project."""
@@ -159,7 +172,8 @@ class Session:
         return self.run.peek(relation, most)
 
     def _rejects(self, name: str) -> Relation:
-        rows, source = self.source(name), self.targets.definition(name, with_columns=False)
+        self.source(name)
+        rows, source = self.sources[name.lower()], self.targets.definition(name, with_columns=False)
         if rows.scan and rows.scan.rejects:
             return from_scan(rows.scan.rejects, f"{name}_rejects", source.place, in_order=self.keeps_order)
         if source.value.on_error == "reject":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from flowlets.model.base import Invalid, Model
-from flowlets.model.names import name_key
+from flowlets.model.names import name_key, quote_name
 
 
 def _delimiter(text: str) -> str:
@@ -39,6 +39,26 @@ class Freshness(Model):
         return timedelta(**{f"{unit.lower()}s": float(count)}).total_seconds()
 
 
+class LatestRows(Model):
+    """Which rows of a source count, where a later row replaces an earlier one."""
+
+    key: list[str] = Field(min_length=1, description="Columns, or expressions of them.")
+    version: str | None = Field(None, description="A column whose highest value wins. Else the last row does.")
+    deleted: str | None = Field(None, description="A column that is not 0 in a row that removes its key.")
+
+    def ops(self, columns: list[str]) -> list[dict[str, Any]]:
+        """Return the ops that keep those rows, of a table with these columns."""
+        known = {name_key(column) for column in columns}
+        computed = [term for term in self.key if name_key(term) not in known]
+        names = {term: f"latest key {position}" for position, term in enumerate(computed, 1)}
+        order = {"order_by": [{"column": self.version, "direction": "desc"}]} if self.version else {}
+        ops: list[dict[str, Any]] = [{"op": "derive", "name": name, "expr": term} for term, name in names.items()]
+        ops.append({"op": "dedupe", "columns": [names.get(term, term) for term in self.key], **order, "ties": "last"})
+        if self.deleted:
+            ops.append({"op": "filter", "where": f"NOT coalesce(CAST({quote_name(self.deleted)} AS BOOLEAN), false)"})
+        return [*ops, {"op": "drop", "columns": list(names.values())}] if names else ops
+
+
 class ColumnSettings(Model):
     """How one column is read. Where a source has a key of the same meaning, the column's comes first."""
 
@@ -47,6 +67,7 @@ class ColumnSettings(Model):
     format: str | None = Field(None, description="A strptime format.")
     decimal: Literal[".", ","] | None = None
     currency: str | None = Field(None, min_length=1, description="The one currency sign that its amounts may have.")
+    path: str | None = Field(None, pattern=r"^\$[.\[]", description="In JSON: where its value is, as in $.timing.ms.")
     zeros: Literal["keep", "drop"] = Field("keep", description='With "drop", 007 may be read as the number 7.')
     description: str = ""
 
@@ -69,6 +90,7 @@ class Source(Model):
     on_error: Literal["fail", "reject"] = "fail"
     origin: bool = Field(False, description="Adds the columns _file and _row, and _sheet for several sheets.")
     fresh: Freshness | None = Field(None, description="Fails `build` when the newest row is too old.")
+    latest: LatestRows | None = Field(None, description="Readers get only the last row of each key.")
     generated: bool = Field(False, description="In a target: `build` keeps [columns] equal to its pipeline's.")
     sample: str | None = Field(None, description="A local file that stands in for a remote path in previews.")
     columns: dict[str, str | ColumnSettings] = Field(

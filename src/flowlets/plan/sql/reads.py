@@ -45,7 +45,7 @@ def read_only_query(sql: str) -> Tree:
         raise FlowletsError(f"a SQL step is one SELECT, and this has {len(statements)} statements")
     query = statements[0]
     for body in (query, *(cte.this for cte in query.find_all(exp.CTE))):
-        if not isinstance(body, _QUERIES) or body.args.get("into"):
+        if not isinstance(body, _QUERIES) or (isinstance(body, exp.Select) and body.args.get("into")):
             raise FlowletsError("a SQL step is one read-only SELECT: it cannot write or change settings")
     for node in query.walk():
         _refuse_reach(node)
