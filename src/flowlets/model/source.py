@@ -52,7 +52,7 @@ class LatestRows(Model):
         computed = [term for term in self.key if name_key(term) not in known]
         names = {term: f"latest key {position}" for position, term in enumerate(computed, 1)}
         order = {"order_by": [{"column": self.version, "direction": "desc"}]} if self.version else {}
-        ops: list[dict[str, Any]] = [{"op": "derive", "name": name, "expr": term} for term, name in names.items()]
+        ops: list[dict[str, Any]] = [{"op": "derive", "column": name, "expr": term} for term, name in names.items()]
         ops.append({"op": "dedupe", "columns": [names.get(term, term) for term in self.key], **order, "ties": "last"})
         if self.deleted:
             ops.append({"op": "filter", "where": f"NOT coalesce(CAST({quote_name(self.deleted)} AS BOOLEAN), false)"})
