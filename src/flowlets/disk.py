@@ -37,6 +37,11 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:40]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}.tmp")
 
 
+def final_name(path: str) -> str:
+    """Return the path that a file of `temporary_beside` is to replace, for a message. Any other path stays."""
+    return re.sub(rf"\.([^/]*)\.{_HOST}-[0-9]+-[0-9a-f]{{8}}\.tmp$", r"\1", path)
+
+
 @contextmanager
 def replacing_all(paths: Sequence[Path], *, private: bool = False) -> Iterator[list[Path]]:
     """Yield an empty file beside each path. If the block ends well they replace the paths, and if not they vanish."""

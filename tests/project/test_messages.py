@@ -12,7 +12,7 @@ from flowlets.model.errors import FlowletsError
 def test_a_full_disk_is_told_in_plain_words(format):
     with connect("UTC") as cursor, pytest.raises(FlowletsError) as raised, translating():
         cursor.execute(f"COPY (FROM range(10)) TO '/dev/full' (FORMAT {format}, USE_TMP_FILE false)")
-    assert raised.value.cause == "cannot write in /dev: No space left on device"
+    assert raised.value.cause == "cannot write /dev/full: No space left on device"
 
 
 def test_history_gives_gits_reason_for_refusing_a_repository(lab, monkeypatch):

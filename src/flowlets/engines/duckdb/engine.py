@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 
+from flowlets.disk import final_name
 from flowlets.model.errors import (
     Cancelled,
     FlowletsError,
@@ -99,8 +100,11 @@ def explain(message: str) -> EngineError:
         full := re.search("No space left on device|Disk quota exceeded|File too large", cause)
     ):
         file = re.search(r'file "(.+?)"', cause)
-        folder = f" in {Path(file[1]).parent}" if file else ""
-        return EngineError("IO", f"cannot write{folder}: {full[0]}", "free some space, and run it again")
+        return EngineError(
+            "IO",
+            f"cannot write {final_name(file[1]) if file else 'a file'}: {full[0]}",
+            "free some space, and run it again",
+        )
     return EngineError(kind if found else "Engine", cause or head, hint and hint[0].lower() + hint[1:])
 
 
