@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from flowlets.authoring import insert, save
+from flowlets.authoring.starters import flowlet_to_apply
 from flowlets.build import batches, building, check, ingest, materialize
 from flowlets.build.query import querying
-from flowlets.build.running import export, running, standalone_sql
+from flowlets.build.running import applying, export, running, standalone_sql
+from flowlets.connectors.arrow import ArrowRows, ArrowStream, save_as_parquet
 from flowlets.connectors.writers.python_rows import python_rows
-from flowlets.model.calls import checking_arguments
+from flowlets.engines.instances import engine_of
+from flowlets.model.calls import WrongCall, checking_arguments
+from flowlets.model.display import shown
 from flowlets.model.events import NodeFinished
 from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
@@ -49,6 +54,22 @@ class Workspace:
         """Answer one SELECT over the project's sources and pipelines, and over files that it names in quotes."""
         with querying(self.project, self._job(), sql) as (cursor, query):
             return list(python_rows(cursor, query))
+
+    def arrow(
+        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+    ) -> ArrowRows:
+        """Like `run`, as an Arrow stream that pandas, polars, pyarrow or DuckDB can read."""
+        with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
+            return ArrowRows(engine_of(self.project), cursor, query)
+
+    def apply(self, flowlet: str, rows: File | ArrowStream, *, args: Values | None = None) -> list[dict[str, Any]]:
+        """Run one flowlet on a file, or on any object with `__arrow_c_stream__`."""
+        job, (definition, place) = self._job(), flowlet_to_apply(self.project, flowlet)
+        with (
+            self._as_file(rows, job) as file,
+            applying(self.project, job, definition, place, file, args or {}) as result,
+        ):
+            return list(python_rows(*result))
 
     def export(
         self,
@@ -93,8 +114,11 @@ class Workspace:
     def uses(self, name: str) -> list[listing.Use]:
         return listing.uses(self.project, require_version_store(self.project.catalog, name).id)
 
-    def ingest(self, source: str, file: File, *, key: str | None = None) -> ingest.Ingested:
-        return ingest.ingest(self.project, self._job(), source, Path(file), key=key)
+    def ingest(self, source: str, file: File | ArrowStream, *, key: str | None = None) -> ingest.Ingested:
+        """Add a file's rows as one batch, or those of any object with `__arrow_c_stream__`."""
+        job = self._job()
+        with self._as_file(file, job) as path:
+            return ingest.ingest(self.project, job, source, path, key=key)
 
     def retract(self, source: str, batch: int | str) -> None:
         batches.retract(self.project, self._job(), source, f"batch:{batch}" if isinstance(batch, int) else batch)
@@ -116,6 +140,18 @@ class Workspace:
 
     def status(self) -> list[materialize.Status]:
         return materialize.statuses(self.project, self._job())
+
+    @contextmanager
+    def _as_file(self, rows: File | ArrowStream, job: Job) -> Iterator[Path]:
+        if isinstance(rows, str | PathLike):
+            yield Path(rows)
+            return
+        if not isinstance(rows, ArrowStream):
+            raise WrongCall(f"the rows must be a path or an object with __arrow_c_stream__, not {shown(rows)}")
+        with ingest.scratch(self.project) as folder:
+            with engine_of(self.project).cursor(job) as cursor:
+                save_as_parquet(cursor, rows, path := folder / "arrow.parquet")
+            yield path
 
     def _job(self) -> Job:
         return Job(each_message(self.notices.append))

@@ -65,6 +65,10 @@ class Engine:
                 cursor.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
             yield cursor
 
+    def detached_cursor(self) -> Cursor:
+        """A cursor that lasts as long as what is read from it."""
+        return self._database.cursor()
+
 
 def connect(timezone: str, **settings: str | bool | int) -> Cursor:
     with translating():
