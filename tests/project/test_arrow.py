@@ -9,7 +9,7 @@ import pytest
 import flowlets
 
 ROWS = """
-SELECT range AS id, (range / 8)::DECIMAL(38,3) AS net, '00' || range AS code, TIMESTAMP_NS '2024-01-05 10:00:00.123456789' AS at_,
+SELECT range AS id, range / 8 AS net, '00' || range AS code, TIMESTAMP_NS '2024-01-05 10:00:00.123456789' AS at_,
 TIMESTAMPTZ '2024-10-27 00:30:00+00' AS instant, [range, NULL] AS parts, {'a': range} AS nested FROM range(5000)
 """
 
