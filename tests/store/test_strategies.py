@@ -2,6 +2,10 @@
 
 import pytest
 
+from flowlets.build.batches import batches
+from flowlets.connectors.store import changes
+from flowlets.engines.instances import engine_of
+
 HEADER = "k,g,v,d,f,s,at\n"
 FIRST = (
     HEADER
@@ -25,6 +29,13 @@ APPEND = [
     [['{ op = "join", with = "names", on = ["g"], expect = "at_most_one" }', '{ op = "sort", order_by = ["v"] }']],
     [['{ op = "assert", that = "v < 9", on_error = "reject" }', '{ op = "unpivot", columns = ["k", "v"], name = "n", value = "x" }']],
     [['{ op = "union", with = "events" }']],
+    "SELECT g FROM events UNION ALL SELECT g FROM names",
+    "FROM events e, names n SELECT e.k, n.name WHERE e.g < n.g",
+    "SELECT k FROM events e WHERE NOT EXISTS (SELECT 1 FROM names n WHERE n.g = e.g)",
+    "SELECT k, name FROM events e LEFT JOIN LATERAL (SELECT name FROM names n WHERE n.g = e.g) ON true",
+    "SELECT k, g NOT IN (SELECT g FROM names) AS unknown FROM events",
+    "SELECT * FROM events UNPIVOT (x FOR n IN (k, v))",
+    [['{ op = "join", with = "names", on = ["g"], how = "anti" }']],
 ]  # fmt: skip
 MERGE = [
     "SELECT g, count(*), count(s), count_if(v > 5), sum(v), sum(d), sum(f), min(\"at\"), max(s) FROM events GROUP BY g",
@@ -48,34 +59,53 @@ MERGE = [
     ["SELECT * FROM events WHERE k > 0", "SELECT g, arg_min(k, v) AS k, sum(v) AS v FROM s0 GROUP BY g", "SELECT v * 2 AS twice, * FROM s1"],
     [[aggregate('n = "count(*)", top = "arg_max(k, v)", each = "divide(sum(d), count(*), 2)", u = "uniqState(s)"')]],
     [[aggregate('top = "arg_max(k, v ORDER BY s DESC)"', keys="")]],
-    [[aggregate('v = "sum(v)"'), '{ op = "rename", columns = { v = "total" } }', '{ op = "assert", that = "total IS NULL OR total > 6" }', '{ op = "drop", columns = ["g"] }']],
+    [[aggregate('v = "sum(v)"'), '{ op = "rename", columns = { v = "total" } }', '{ op = "assert", that = "total IS NULL OR total > 4" }', '{ op = "drop", columns = ["g"] }']],
+]  # fmt: skip
+KEYED = [
+    "SELECT DISTINCT g FROM events",
+    "SELECT DISTINCT ON (k) * FROM events ORDER BY k, v DESC",
+    "SELECT k, sum(v) OVER (PARTITION BY g) FROM events",
+    "SELECT s, lag(v) OVER w AS was FROM events WINDOW w AS (PARTITION BY k % 2 ORDER BY v)",
+    "SELECT * FROM events QUALIFY rank() OVER (PARTITION BY g ORDER BY v DESC) <= 1",
+    "SELECT a.k, b.v FROM events a JOIN events b USING (g)",
+    "SELECT a.k, b.v FROM events a ASOF LEFT JOIN events b ON a.g = b.g AND a.k > b.k",
+    "SELECT k, name FROM events FULL JOIN names USING (g)",
+    "SELECT k, name FROM (events RIGHT JOIN names USING (g))",
+    "SELECT k FROM events e WHERE v >= (SELECT avg(v) FROM events WHERE g = e.g)",
+    "SELECT g FROM events UNION SELECT s FROM events",
+    "SELECT g FROM events EXCEPT ALL SELECT g FROM names",
+    "SELECT g, count(*) AS n FROM events GROUP BY g HAVING count(*) < 3",
+    "SELECT name, count(*) AS n FROM events LEFT JOIN names USING (g) GROUP BY ALL HAVING n > 1",
+    "SELECT g, s, count(*) AS n FROM events GROUP BY g, ROLLUP (s)",
+    "SELECT g, string_agg(s, '-') AS all FROM events GROUP BY g",
+    "SELECT n, count(*) AS groups FROM (SELECT count(*) AS n FROM events GROUP BY g) GROUP BY n",
+    "SELECT g, max(COLUMNS('^[kv]$')) FROM events GROUP BY g",
+    "SELECT * FROM (PIVOT events ON g IN ('a') USING sum(v) GROUP BY s)",
+    "SELECT * FROM events PIVOT (sum(v) FOR g IN ('a', 'b') GROUP BY k)",
+    "WITH t(g2, v) AS (SELECT g, sum(v) FROM events GROUP BY 1) SELECT name, v FROM t JOIN names ON g = g2",
+    "WITH last AS (SELECT * FROM events QUALIFY row_number() OVER (PARTITION BY k ORDER BY v DESC) = 1) "
+    "SELECT k, rank() OVER (PARTITION BY g ORDER BY k) AS place FROM last",
+    ["SELECT g, count(*) AS n FROM events GROUP BY g", "SELECT * FROM s0 WHERE n < 3"],
+    [['{ op = "dedupe", columns = ["k"], ties = "last" }', aggregate('v = "sum(v)", top = "max(d)"')]],
+    [['{ op = "dedupe", columns = ["k"], ties = "last" }', '{ op = "join", with = "names", on = ["g"] }', '{ op = "drop", columns = ["k"] }']],
+    [['{ op = "sort", order_by = [{ column = "k", direction = "desc" }] }', aggregate('s = "arg_max(s, v)"')]],
+    [['{ op = "fill", columns = ["s"], direction = "down", partition_by = ["g"] }']],
+    [['{ op = "pivot", column = "s", value = "sum(v)", group_by = ["g"], values = ["x", "z"] }']],
+    [['{ op = "join", with = "names", on = ["g"], how = "right" }']],
+    [['{ op = "join", with = "names", on = ["g"], how = "full" }']],
 ]  # fmt: skip
 REBUILD = [
-    ("SELECT DISTINCT g FROM events", "DISTINCT"),
     ("SELECT k FROM events ORDER BY v, k LIMIT 2", "a limit"),
-    ("SELECT k, sum(v) OVER (PARTITION BY g) FROM events", "a window"),
-    ("SELECT k FROM events WHERE v > (SELECT avg(v) FROM events)", "subquery"),
-    ("SELECT a.k, b.v FROM events a JOIN events b USING (g)", "right of a join"),
-    ("SELECT k, name FROM events FULL JOIN names USING (g)", "a full join"),
-    ("SELECT g FROM events UNION ALL SELECT g FROM names", "a union"),
-    ("SELECT g FROM events UNION SELECT s FROM events", "DISTINCT"),
-    ("SELECT g FROM events EXCEPT ALL SELECT s FROM events", "EXCEPT"),
-    ("SELECT g, count(*) AS n FROM events GROUP BY g HAVING count(*) < 3", "HAVING"),
-    ("SELECT g, count(*) AS n FROM events GROUP BY ROLLUP (g)", "an aggregate"),
-    ("SELECT g, string_agg(s, '-') AS all FROM events GROUP BY g", "string_agg"),
-    ("SELECT g, sum(v) / sum(sum(v)) OVER () AS share FROM events GROUP BY g", "a window"),
-    ("SELECT max(n) FROM (SELECT count(*) AS n FROM events GROUP BY g)", "an aggregate"),
-    ("SELECT * FROM (SELECT g, sum(v) AS v FROM events GROUP BY g) ORDER BY v LIMIT 1", "a limit"),
-    ("SELECT g, max(COLUMNS('^[kv]$')) FROM events GROUP BY g", "an aggregate"),
-    ("SELECT (SELECT sum(v) FROM names LIMIT 1) AS v FROM events", "an aggregate"),
-    ("SELECT k, name FROM (events RIGHT JOIN names USING (g))", "an unusual FROM"),
-    ("SELECT min(s COLLATE nocase) FROM events", "an aggregate"),
-    ("SELECT * FROM (PIVOT events ON g IN ('a') USING sum(v) GROUP BY s)", "PIVOT"),
-    (["SELECT g, count(*) AS n FROM events GROUP BY g", "SELECT * FROM s0 WHERE n < 3"], "filters"),
-    ([['{ op = "dedupe", columns = ["k"], ties = "last" }', aggregate('v = "sum(v)"')]], "a dedupe"),
-    ([['{ op = "sort", order_by = [{ column = "k", direction = "desc" }] }', aggregate('s = "arg_max(s, v)"')]], "ties"),
-    ([['{ op = "fill", columns = ["g"], direction = "down" }']], "a window"),
-    ([['{ op = "join", with = "names", on = ["g"], how = "right" }']], "a right join"),
+    ("SELECT k FROM events WHERE v > (SELECT avg(v) FROM events)", "over all rows"),
+    ("SELECT g, count(*) AS n FROM events GROUP BY ROLLUP (g)", "ROLLUP"),
+    ("SELECT g, sum(v) / sum(sum(v)) OVER () AS share FROM events GROUP BY g", "a window with no partition"),
+    ("SELECT sum(v) OVER (PARTITION BY g) - sum(v) OVER (PARTITION BY s) AS v FROM events", "share no key"),
+    ("SELECT (SELECT sum(v) FROM names LIMIT 1) AS v FROM events", "over all rows"),
+    ("SELECT (SELECT sum(v) FROM names WHERE g = 'a') AS v FROM events", "an aggregate over all rows"),
+    ("SELECT min(s COLLATE nocase) FROM events", "COLLATE"),
+    ("SELECT k, name FROM events RIGHT JOIN names ON k > len(name)", "no equal keys"),
+    ([['{ op = "fill", columns = ["g"], direction = "down" }']], "a window with no partition"),
+    ([['{ op = "limit", rows = 2 }']], "a limit"),
 ]  # fmt: skip
 
 
@@ -93,6 +123,7 @@ def events(store):
     ("steps", "strategy", "reason"),
     [(steps, "append", "row by row") for steps in APPEND]
     + [(steps, "merge", "one aggregate") for steps in MERGE]
+    + [(steps, "keyed", "touched keys") for steps in KEYED]
     + [(steps, "rebuild", reason) for steps, reason in REBUILD],
 )
 def test_strategy(events, steps, strategy, reason):
@@ -102,7 +133,16 @@ def test_strategy(events, steps, strategy, reason):
     assert reason in status.reason
     events.ingest(SECOND)
     assert events.refresh() == strategy
+    if "names" in str(steps) and strategy != "rebuild":
+        events.lab.write("data/names.csv", "g,name\nb,Bo\nc,Carl\n")
+        assert events.refresh() == strategy
     events.assert_equal_to_recompute()
+    if strategy != "rebuild":
+        with events.table().writing(events.job) as writer, engine_of(events.project).cursor(events.job) as cursor:
+            changes.retract(writer, cursor, batches(events.project, "events")[0])
+        has_one_group = strategy == "merge" and status.rows == 1
+        assert events.refresh() in ((strategy, "rebuild") if has_one_group else (strategy,))
+        events.assert_equal_to_recompute()
 
 
 @pytest.mark.parametrize(

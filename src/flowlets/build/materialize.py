@@ -28,7 +28,13 @@ from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
 from flowlets.project.runs import recording
 
-_DONE = {"none": "up to date", "append": "new rows appended", "merge": "new rows merged", "rebuild": "rebuilt"}
+_DONE = {
+    "none": "up to date",
+    "append": "changes applied",
+    "merge": "changes merged",
+    "keyed": "touched keys computed again",
+    "rebuild": "rebuilt",
+}
 
 
 class RefreshResult(NamedTuple):
@@ -116,7 +122,7 @@ def statuses(project: Project, job: Job, *, update: bool = True) -> list[Status]
 
 def _status(targets: Targets, pipeline: str, target: str, *, update: bool) -> Status:
     try:
-        snapshot, plan, action, _ = targets.update(pipeline, "read" if update else "look")
+        snapshot, plan, action, *_ = targets.update(pipeline, "read" if update else "look")
     except FlowletsError as error:
         strategy = None
         with suppress(FlowletsError):
@@ -187,7 +193,7 @@ def verify(project: Project, job: Job, names: Sequence[str] = ()) -> list[Verdic
 def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict | None:
     """Compare one target. None if a file changed between the update and the recompute."""
     targets = Targets(project, job)
-    snapshot, plan, _, inputs = targets.update(pipeline, "read")
+    snapshot, plan, _, inputs, _ = targets.update(pipeline, "read")
     with engine_of(project).cursor(job) as cursor:
         session = TargetSession(project, job, cursor, targets, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since

@@ -148,8 +148,9 @@ def content_key(*parts: object) -> str:
 def from_scan(scan: Scan, label: str, place: Location = NOWHERE, *, in_order: bool = True) -> Relation:
     order = (OrderKey(ORDINAL, "BIGINT"),)
     key = content_key(scan.key, scan.sql, scan.columns)
+    sql, in_order = scan.unsorted or scan.sql, in_order and not scan.unsorted
     return Relation(
-        key, scan.columns, order, scan.sql, in_order=in_order, row_wise=True, place=place, label=label, scan=scan
+        key, scan.columns, order, sql, in_order=in_order, row_wise=True, place=place, label=label, scan=scan
     )
 
 

@@ -17,7 +17,7 @@ from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, States
 from flowlets.model.types import decimal_scale, widens
-from flowlets.plan.incremental.strategy import Strategy, choose
+from flowlets.plan.incremental.strategy import Strategy
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
@@ -51,7 +51,7 @@ def plan_target(
     with error_context(target.place):
         columns = declared_columns(target.value)
     with error_context(pipeline.place):
-        strategy = choose(result, list(streams.values()), session.sources, Scope(session, session.source), generation)
+        strategy = Strategy(result, list(streams.values()), session.sources, Scope(session, session.source), generation)
         _require_match(result.columns, columns, pipeline.name, target)
     return TargetPlan(result, streams, strategy, columns)
 

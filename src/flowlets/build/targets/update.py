@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from flowlets.build.session import TargetReader
 from flowlets.build.stored import cached_copy
 from flowlets.build.targets.plan import TargetPlan, target_of
-from flowlets.build.targets.work import Action, RefreshPlan, RefreshPlanner, perform
+from flowlets.build.targets.work import Action, RefreshPlan, RefreshPlanner
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.engines.instances import engine_of
@@ -25,6 +25,7 @@ class Updated(NamedTuple):
     plan: TargetPlan
     action: Action  # that it took, or that it would take
     inputs: dict[str, Scan]  # the stored sources, as they were read
+    detail: str = ""  # what was done: the action, then its rows or its reason
 
     def scan(self) -> Scan:
         states = self.plan.states(self.snapshot)  # now, so that the scan holds no lease on the target's inputs
@@ -56,9 +57,10 @@ def update(
                     targets.forget()
                 work = refresh_planner.plan_refresh(writer.manifest, full=full, guard_files=not aside)
             if work.action != "none":
-                perform(work, writer)
+                work = refresh_planner.perform(work, writer)
             job.stage = stage
-            return Updated(table.snapshot(), work.plan, work.action, work.session.stored)
+            detail = f"{work.action}: {work.detail}" if work.detail else ""
+            return Updated(table.snapshot(), work.plan, work.action, work.session.stored, detail)
 
 
 def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:

@@ -1,30 +1,38 @@
-"""What it takes to bring a target up to date, and doing it."""
+"""Finds what it takes to bring a target up to date, and does it."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import duckdb
 
 from flowlets.build.session import TargetReader
-from flowlets.build.targets.inputs import TargetSession, Watermark
+from flowlets.build.targets.applying import DeltaWriter
+from flowlets.build.targets.deltas import DeltaPlanner, cells
+from flowlets.build.targets.inputs import MustRebuild, TargetSession, Watermark
 from flowlets.build.targets.plan import TargetPlan, plan_target, refuse_ingested
-from flowlets.connectors.store.changes import compact, with_rows
-from flowlets.connectors.store.groups import with_groups
-from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store import changes, parts
+from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Writer
-from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.duckdb.engine import Cursor, EngineError
+from flowlets.ir.relation import Relation, upstream
+from flowlets.ir.statement import statement
 from flowlets.model.digest import digest
+from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.model.events import RowsRejected
+from flowlets.model.events import RowsRejected, RowsWarned
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
+from flowlets.plan.incremental.blocks import derived
 from flowlets.plan.incremental.strategy import fingerprint
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
-Action = Literal["none", "append", "merge", "rebuild"]
+Action = Literal["none", "append", "merge", "keyed", "rebuild"]
+
+_COMPARED = ("pipeline", "plan", "inputs")
 
 
 class RefreshPlan(NamedTuple):
@@ -32,6 +40,8 @@ class RefreshPlan(NamedTuple):
     plan: TargetPlan
     session: TargetSession
     made_from: dict[str, Any]  # what the manifest says once it is done
+    detail: str = ""  # why it is rebuilt, or what an update did
+    full: bool = False
 
 
 class RefreshPlanner(NamedTuple):
@@ -43,77 +53,164 @@ class RefreshPlanner(NamedTuple):
     target: Loaded[Source]
 
     def plan_refresh(self, manifest: Manifest, *, full: bool = False, guard_files: bool = True) -> RefreshPlan:
-        """Plan over the new rows alone first: reading all of a source can cost as much as a rebuild."""
+        """Plan the pipeline, and compare it and its inputs with what the target was made from."""
         refuse_ingested(manifest, self.pipeline)
         before = {} if full else manifest.made_from or {}
-        marks, driver = before.get("inputs", {}), before.get("driver")
+        marks = before.get("inputs", {})
         if not guard_files:  # a removed file is then like a changed one
             marks = {name: mark for name, mark in marks.items() if "files" not in mark}
-        try:
-            work = self._planned(manifest, marks, driver)
-        except FlowletsError:
-            if not driver:
-                raise
-        else:  # a pivot takes its columns from the rows, so a plan over a few may differ, or fail
-            if work.made_from == before:
-                return work._replace(action="none")
-            if not work.session.only_new:
-                return work
-            if _only_driver_grew(before, work):
-                return work._replace(action=work.plan.strategy.name)
-        work = self._planned(manifest, marks, None)
-        return work._replace(action="none") if work.made_from == before else work
+        work = None
+        if any("files" in mark for mark in marks.values()):
+            with suppress(FlowletsError):  # a pivot takes its columns from the rows, so a plan over a few may fail
+                work = self._planned(manifest, marks, skips_known_files=True)
+        if not work or (work.session.partial and _needs_all_rows(work, before)):
+            work = self._planned(manifest, marks)
+        if all(work.made_from[key] == before.get(key) for key in _COMPARED):
+            return work._replace(action="none")
+        if not before:
+            return work._replace(detail="asked for" if full and manifest.made_from else "the first fill", full=full)
+        if work.made_from["plan"] != before["plan"] or work.session.marks.keys() != marks.keys():
+            return work._replace(detail="the pipeline, its columns or its settings changed")
+        strategy = work.plan.strategy
+        for source, lack in strategy.obstacles.items():
+            if work.session.has_changed(strategy.source_name(source.owner)):
+                return work._replace(detail=lack)
+        return work._replace(action="keyed" if strategy.name == "rebuild" else strategy.name)
 
-    def _planned(self, manifest: Manifest, marks: dict[str, Watermark], driver: str | None) -> RefreshPlan:
-        session = TargetSession(self.project, self.job, self.cursor, self.targets, marks, driver)
+    def perform(self, work: RefreshPlan, writer: Writer) -> RefreshPlan:
+        """Update the target, and return what was really done.
+
+        One commit holds the rows and what they were made from, so no change is ever applied twice.
+        """
+        if work.action != "rebuild":
+            try:
+                return _follow_changes(work, writer)
+            except MustRebuild as reason:
+                work = work._replace(action="rebuild", detail=str(reason))
+            except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where
+                raise  # DEBUG
+                work = work._replace(action="rebuild", detail=f"an update failed: {error.cause}")
+        if work.session.partial:
+            whole = self._planned(writer.manifest, writer.manifest.inputs)
+            work = work._replace(plan=whole.plan, session=whole.session, made_from=whole.made_from)
+        _rebuild(work, writer)
+        return work
+
+    def _planned(
+        self, manifest: Manifest, marks: dict[str, Watermark], *, skips_known_files: bool = False
+    ) -> RefreshPlan:
+        session = TargetSession(
+            self.project, self.job, self.cursor, self.targets, marks, skips_known_files=skips_known_files
+        )
         planned = plan_target(session, self.pipeline, self.target, manifest.next_row)
-        strategy = planned.strategy
-        upstream = session.snapshots.get(strategy.driver or "")
-        if upstream and (theirs := upstream.manifest.made_from) and theirs["strategy"] != "append":
-            strategy = strategy.rebuilt(f"it reads the target {strategy.driver!r}, whose rows change in place")
-        rollup = strategy.rollup
-        shape = fingerprint([planned.result, *planned.streams, *([rollup.rows] if rollup else [])], session.sources)
+        rollup = planned.strategy.rollup
+        shape = fingerprint([planned.result, *planned.streams, planned.strategy.rows], session.sources)
         surroundings = (planned.columns, self.project.settings.timezone, duckdb.__version__)
         made_from = {
             "pipeline": self.pipeline.name,
             "plan": digest([shape, rollup and rollup.combined, surroundings]),
-            "strategy": strategy.name,
-            "driver": strategy.driver,
             "inputs": session.marks,
         }
-        return RefreshPlan("rebuild", planned._replace(strategy=strategy), session, made_from)
+        return RefreshPlan("rebuild", planned, session, made_from)
 
 
-def perform(work: RefreshPlan, writer: Writer) -> None:
-    """One commit holds the rows and what they were made from, so no batch is ever applied twice."""
-    planned, run, rollup = work.plan, work.session.run, work.plan.strategy.rollup
-    manifest = writer.manifest._replace(made_from=work.made_from)
-    manifest = manifest._replace(parts=()) if work.action == "rebuild" else manifest
-    rows = rollup.rows if rollup else planned.result
+def _needs_all_rows(work: RefreshPlan, before: dict[str, Any]) -> bool:
+    reads_rejects = any(f"{name}.rejects" in work.session.sources for name in work.session.partial)
+    return reads_rejects or work.made_from["plan"] != before["plan"]
+
+
+def _follow_changes(work: RefreshPlan, writer: Writer) -> RefreshPlan:
+    session, plan, strategy = work.session, work.plan, work.plan.strategy
+    relations = list(upstream([strategy.rows, *plan.streams], with_checks=True))
+    versions, copies = {}, _copies(writer.manifest)
+    for rows in relations:
+        if rows.scan:
+            copy = copies.get(name := strategy.source_name(rows))
+            old_rows = parts.select(writer.folder, [copy], rows.columns) if copy else None
+            versions[strategy.blocks.of(rows)] = session.versions(name, rows.scan, old_rows)
+    values = {name: value for rows in relations for name, value in rows.values.items()}
+    values |= strategy.rollup.values if strategy.rollup else {}
+    planner = DeltaPlanner(session.run, strategy.shapes, versions, values)
+    delta_writer = DeltaWriter(writer, plan, planner)
+    if strategy.rollup and strategy.merges:
+        changed = [source for source, own in versions.items() if any(own.changes)]
+        grew = changed == [strategy.driver] and versions[changed[0]].appended and strategy.name == "merge"
+        delta_writer.merge_groups(strategy.rollup, only_appended=grew)
+    findings: list[RowsRejected | RowsWarned] = []
+    for check in {check.offenders.key: check for rows in relations for check in rows.checks}.values():
+        count = _newly_found(check.offenders, plan, planner)
+        if count and not check.warning:
+            raise MustRebuild("a check fails")
+        findings += [RowsWarned(count, check.warning)] if count and check.warning else []
+    for name, rows in plan.named_streams.items():
+        if name.endswith(".rejects") and (count := _newly_found(rows, plan, planner)):
+            findings.append(RowsRejected(count, name, pipeline=work.made_from["pipeline"]))
+    manifest, added, removed = delta_writer.apply(planner.delta(strategy.blocks.of(strategy.rows)), writer.manifest)
+    writer.commit(_with_inputs(work, writer, manifest))
+    _report_source_rejects(session)
+    for finding in findings:
+        session.job.emit(finding)
+    return work._replace(detail=f"{counted(added, 'row')} added, {removed:,} removed")
+
+
+def _newly_found(found: Relation, plan: TargetPlan, planner: DeltaPlanner) -> int:
+    """Count the rows that a change adds to those that fail a check. Where that cannot be told, count them all."""
+    block = plan.strategy.blocks.of(found)
+    try:
+        delta = planner.delta(block)
+    except MustRebuild:
+        return planner.count(planner.rows(block))
+    if not delta or not delta.added or not (count := planner.count(delta.added)):
+        return 0
+    if not (removed := delta.removed()):
+        return count
+    sql = " EXCEPT ALL ".join(f"SELECT {cells(found.columns)} FROM {rows.name}" for rows in (delta.added, removed))
+    return planner.count(derived(sql, found.columns, [delta.added, removed]))
+
+
+def _rebuild(work: RefreshPlan, writer: Writer) -> None:
+    plan, run, strategy, manifest = work.plan, work.session.run, work.plan.strategy, writer.manifest
+    columns, rows = plan.stored_columns, strategy.rows
+    keeps_history = not work.full and all(part.columns == columns for part in manifest.parts + manifest.history)
     with run.explaining(rows):
-        if rollup and planned.strategy.name == "merge":
-            manifest = with_groups(writer, run, manifest, rollup, planned.stored_columns, planned.streams)
+        run.prepare([rows], checked=plan.streams)
+        if (
+            strategy.rollup and strategy.rollup.keys and strategy.merges
+        ):  # so that a key that follows time is soon found
+            select = f"SELECT {cells(rows.columns)} FROM {rows.name} ORDER BY {cells(strategy.rollup.keys)}"
+            query = statement(select, [rows], held=run.held, ordered=False)
         else:
-            run.prepare([rows], checked=planned.streams)
-            manifest = with_rows(writer, run.cursor, manifest, run.query(rows)._replace(columns=planned.stored_columns))
-    _report_rejects(work)
-    writer.commit(manifest, rows_went=work.action != "append")
-    if work.action == "append":
-        compact(writer, run.cursor, run.job, planned.columns)
+            query = run.query(rows)
+        if keeps_history:
+            manifest = changes.emptied(writer, run.cursor, manifest, columns)
+        manifest = changes.with_rows(
+            writer, run.cursor, manifest._replace(parts=(), dead=()), query._replace(columns=columns)
+        )
+        manifest = _with_inputs(work, writer, manifest)
+    _report_source_rejects(work.session)
+    for name, stream in plan.named_streams.items():
+        if name.endswith(".rejects") and (count := run.count(stream)):
+            run.job.emit(RowsRejected(count, name, pipeline=work.made_from["pipeline"]))
+    writer.commit(manifest, rows_went=not keeps_history)
 
 
-def _only_driver_grew(before: dict[str, Any], work: RefreshPlan) -> bool:
-    driver, rollup = before["driver"], work.plan.strategy.rollup
-    if rollup and rollup.follows_order and not work.session.new_rows_come_last:
-        return False
-    return work.made_from == {**before, "inputs": {**before["inputs"], driver: work.session.marks[driver]}}
+def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest) -> Manifest:
+    """Record what the rows were made from, with a copy of each small source whose change could be followed."""
+    session, strategy, old = work.session, work.plan.strategy, {} if work.full else _copies(writer.manifest)
+    copies = {}
+    if unstored := session.marks.keys() - session.snapshots.keys():
+        useless = {strategy.source_name(source.owner) for source in strategy.obstacles}
+        copies = {
+            name: copy for name in sorted(unstored - useless) if (copy := session.copied(name, writer, old.get(name)))
+        }
+    return manifest._replace(made_from={**work.made_from, "copies": list(copies)}, copies=tuple(copies.values()))
 
 
-def _report_rejects(work: RefreshPlan) -> None:
-    session, pipeline = work.session, work.made_from["pipeline"]
+def _copies(manifest: Manifest) -> dict[str, Part]:
+    return dict(zip((manifest.made_from or {}).get("copies", ()), manifest.copies, strict=True))
+
+
+def _report_source_rejects(session: TargetSession) -> None:
     for name, rows in session.sources.items():
         if rows.scan and rows.scan.rejects and rows.scan.rejects.rows:
             session.job.emit(RowsRejected(rows.scan.rejects.rows, f"{name}.rejects", origin=name))
-    for name, rows in work.plan.named_streams.items():
-        if name.endswith(".rejects") and (count := session.run.count(rows)):
-            session.job.emit(RowsRejected(count, name, pipeline=pipeline))

@@ -5,8 +5,10 @@ Each row has a number, and so has each removal: both come from `next_row`. A wat
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.manifest import Manifest
@@ -15,7 +17,15 @@ from flowlets.connectors.store.table import Snapshot
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 
+if TYPE_CHECKING:
+    from flowlets.engines.duckdb.engine import Cursor
+
 REMOVAL = Column(f"{HIDDEN}removal", "BIGINT")  # in the history: the number of the removal that took the row
+PARTNER = quote_name(f"{HIDDEN}partner")
+
+# Values of these can be equal and yet not the same, as -0.0 and 0.0 are, or 1 day and 24 hours.
+_LOOSELY_EQUAL = re.compile("DOUBLE|FLOAT|INTERVAL|VARIANT|UNION|TIME WITH")
+_tables = count()
 
 
 class TableChanges(NamedTuple):
@@ -55,3 +65,43 @@ def changes_since(snapshot: Snapshot, columns: Sequence[Column], mark: Mapping[s
         rows_added,
         sum(part.rows for part in history),
     )
+
+
+def equal_pairs(ones: str, others: str, columns: Sequence[Column], *, with_columns: bool = False) -> str:
+    """Write the SQL that pairs the rows of two queries that hold the same values, each row at most once.
+
+    It gives the number of each row of `ones` that has a partner, and as PARTNER the number of that row.
+    """
+
+    def values(side: str) -> list[str]:
+        plain = [f"{side}.{quote_name(column.name)}" for column in columns]
+        loose = [_LOOSELY_EQUAL.search(column.type) for column in columns]
+        return [f"CAST({value} AS VARCHAR)" if as_text else value for value, as_text in zip(plain, loose, strict=True)]
+
+    same = " AND ".join(map(" IS NOT DISTINCT FROM ".join, zip(values("one"), values("other"), strict=True)))
+    nth = quote_name(f"{HIDDEN}nth")
+
+    def counted(side: str, rows: str) -> str:
+        number = f"row_number() OVER (PARTITION BY {', '.join(values(side))} ORDER BY {side}.{ROW})"
+        return f"(SELECT *, {number} AS {nth} FROM {rows}) AS {side}"
+
+    first = counted("one", f"({ones}) AS one SEMI JOIN ({others}) AS other ON {same}")
+    second = counted("other", f"({others}) AS other SEMI JOIN matched AS one ON {same}")
+    given = f"one.* EXCLUDE ({nth})" if with_columns else f"one.{ROW}"
+    return (
+        f"WITH matched AS MATERIALIZED (SELECT * FROM {first}) SELECT {given}, other.{ROW} AS {PARTNER} "
+        f"FROM matched AS one JOIN {second} ON {same} AND one.{nth} = other.{nth}"
+    )
+
+
+def without_kept_rows(cursor: Cursor, added: str, removed: str, columns: Sequence[Column]) -> TableChanges:
+    """Compare all the rows of a table with all that it had. A row that has moved past another counts as changed."""
+    kept = f"kept_{next(_tables)}"
+    in_step = f"{PARTNER} = max({PARTNER}) OVER (ORDER BY {ROW})"
+    cursor.execute(f"CREATE TEMP TABLE {kept} AS FROM ({equal_pairs(added, removed, columns)}) QUALIFY {in_step}")
+    sides = [
+        f"SELECT * FROM ({rows}) WHERE {ROW} NOT IN (SELECT {own} FROM {kept})"
+        for rows, own in ((added, ROW), (removed, PARTNER))
+    ]
+    counts = [int(cursor.execute(f"SELECT count(*) FROM ({rows})").fetchall()[0][0]) for rows in sides]
+    return TableChanges(sides[0] if counts[0] else None, sides[1] if counts[1] else None, *counts)

@@ -16,11 +16,13 @@ from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column, Merge
+from flowlets.model.types import decimal_scale
 from flowlets.plan.incremental.states import (
     GENERATION,
     AggregateState,
     PartialAggregate,
     function_of,
+    group_size,
     probes,
     split,
     whole_call,
@@ -43,6 +45,8 @@ class Rollup(NamedTuple):
     values: Mapping[str, str | None]
     follows_order: bool  # a tie goes to the earlier row
     obstacle: str | None  # why some column cannot be combined
+    size: str  # the state that counts a group's rows
+    undo: Mapping[str, str]  # for each state: "sum" if rows can be subtracted, "min" or "max", or else nothing
 
 
 class _Unmergeable(Exception):
@@ -87,7 +91,8 @@ class _Splitter:
         self._projections = select.expressions[: len(aggregate.columns)]
         self._calls = aggregate_calls(select)
         self._keys: dict[str, tuple[str, Tree]] = {}  # by their SQL: each one's name and tree
-        self._states: dict[str, AggregateState] = {}
+        self._size = group_size()
+        self._states: dict[str, AggregateState] = {self._size.name: self._size}
         self._values: dict[str, Tree] = {}  # by column: an aggregate over the keys and the states
         self._obstacles: list[str] = []
         self._splits = self._split_calls()
@@ -121,7 +126,14 @@ class _Splitter:
             values=self._scope.values_in(" ".join(combined.values())),
             follows_order=GENERATION in self.groups.values,
             obstacle=next(iter(self._obstacles), None),
+            size=self._size.name,
+            undo={name: self._undo(state) for name, state in self._states.items()},
         )
+
+    def _undo(self, state: AggregateState) -> str:
+        """To subtract floats would leave the rounding of the rows that went."""
+        is_exact = decimal_scale(self.groups.column(state.name).type) is not None
+        return state.undo if is_exact or state.undo != "sum" else ""
 
     def _split_calls(self) -> dict[int, tuple[Tree, PartialAggregate | None]]:
         """Split each aggregate call into states. The result is keyed by the identity of the whole call."""

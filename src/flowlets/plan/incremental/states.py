@@ -61,6 +61,12 @@ class AggregateState(NamedTuple):
     partial: Tree  # an aggregate over the rows of a group
     combined: Tree  # an aggregate over the states of several groups
 
+    @property
+    def undo(self) -> str:
+        """The aggregate that combines it, if that is a plain sum, min or max."""
+        name = functions.called(self.combined) or ""
+        return name if name in ("sum", "min", "max") else ""
+
 
 class PartialAggregate(NamedTuple):
     """An aggregate, split into states."""
@@ -68,6 +74,13 @@ class PartialAggregate(NamedTuple):
     function: str
     states: list[AggregateState]
     value: Tree  # an aggregate over the states
+
+
+def group_size() -> AggregateState:
+    """Make the state that counts a group's rows, and so tells when the last has gone."""
+    builder = _StateBuilder(None)
+    builder.state("sum($s)", builder.over("count", exp.Star()))
+    return builder.states[0]
 
 
 def whole_call(call: Tree) -> Tree:
@@ -144,7 +157,11 @@ class _StateBuilder:
         if len(arguments) != 1:
             return None
         if function in ("sum", "count_if"):
-            return self.state("sum($s)", self.over(function, *arguments))
+            total = self.state("sum($s)", self.over(function, *arguments))
+            if decimal_scale(argument_type) is None:
+                return total
+            known = self.state("sum($s)", self.over("count", *arguments))  # once these are all removed, it is NULL
+            return trees.sql("CASE WHEN $known > 0 THEN $total END", known=known, total=total)
         if function in ("min", "max"):
             return self.state(f"{function}($s)", self.over(function, *arguments))
         if function == "avg":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 from sqlglot import exp
 
@@ -12,10 +13,13 @@ from flowlets.ir import functions
 from flowlets.ir.relation import RELATION_NAME, Relation, content_key, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
-from flowlets.plan.incremental.linearity import Linearity, first_input, first_source, keeps_batch_order
-from flowlets.plan.incremental.rollup import Rollup, find_rollup
+from flowlets.model.tables import HIDDEN
+from flowlets.plan.incremental.blocks import Block, Blocks, below
+from flowlets.plan.incremental.rollup import find_rollup
+from flowlets.plan.incremental.selects import NoKey, SelectShape
+from flowlets.plan.incremental.shapes import Shapes
 from flowlets.plan.sql.reads import cte_of
-from flowlets.plan.sql.relation import clauses_of, is_grouped, rewritten
+from flowlets.plan.sql.relation import clauses_of, is_grouped, rewritten, stream_named
 
 
 def without_wrapper(step: Relation, scope: Scope) -> Relation:
@@ -44,48 +48,125 @@ def _is_bare_star(select: exp.Select) -> bool:
     return only_from and isinstance(star, exp.Star) and not others and not clauses_of(star)
 
 
-Name = Literal["append", "merge", "rebuild"]
+Name = Literal["append", "merge", "keyed", "rebuild"]
 
 _ONE_FOR_ONE = {"expressions", "from_", "order"}
 
 
-class Strategy(NamedTuple):
-    """How a target is updated, and why."""
+class Strategy:
+    """How a target is updated, and why. The plan is cut into blocks only when someone asks.
 
-    name: Name
-    reason: str
-    driver: str | None  # the source whose new rows are all that an update reads
-    rollup: Rollup | None  # under any strategy, the states that the target keeps
-
-    def rebuilt(self, reason: str) -> Strategy:
-        return Strategy("rebuild", reason, None, self.rollup)
-
-
-def choose(
-    result: Relation, streams: Sequence[Relation], sources: Mapping[str, Relation], scope: Scope, generation: int
-) -> Strategy:
-    """Choose the strategy for a pipeline's result.
-
-    `streams` are all those of the pipeline, since their checks must pass too. `sources` are those that they read.
-    `generation` is higher for each update of the target.
+    `streams` are all those of the pipeline, and `sources` those that they read. `generation` is higher for each update.
     """
-    refuse_volatile([result, *streams])
-    result = without_wrapper(result, scope)
-    rollup, driver = find_rollup(result, scope, generation), first_source(result)
-    name = next((name for name, rows in sources.items() if rows.key == driver.key), None)
-    if name is None:
-        reason = f"it merges the states of {driver.label!r}" if driver.scan else "its first input is no source"
-        return Strategy("rebuild", reason, None, rollup)
-    if name.endswith(".rejects") or f"{name}.rejects" in sources:
-        return Strategy("rebuild", "it reads the rejects of its first source", None, rollup)
-    offenders = [check.offenders for rows in upstream(streams, with_checks=True) for check in rows.checks]
-    if obstacle := _obstacle(Linearity(driver, [result, *offenders]), result, rollup):
-        return Strategy("rebuild", obstacle, None, rollup)
-    lookups = ", ".join(repr(rows.label) for other, rows in sources.items() if other != name)
-    caveat = f"; a change in {lookups} rebuilds it" if lookups else ""
-    if rollup:
-        return Strategy("merge", f"row by row from {driver.label!r}, then one aggregate{caveat}", name, rollup)
-    return Strategy("append", f"row by row from {driver.label!r}{caveat}", name, None)
+
+    def __init__(
+        self,
+        result: Relation,
+        streams: Sequence[Relation],
+        sources: Mapping[str, Relation],
+        scope: Scope,
+        generation: int,
+    ) -> None:
+        refuse_volatile([result, *streams])
+        self._result, self._sources = without_wrapper(result, scope), sources
+        self.rollup = find_rollup(self._result, scope, generation)  # under any strategy, the states that it keeps
+        self.rows = self.rollup.rows if self.rollup else result  # what the target stores
+        self.blocks, self.shapes = Blocks(scope), Shapes()
+
+    @cached_property
+    def name(self) -> Name:
+        if not self.driver or self.driver in self.obstacles:
+            return "rebuild"
+        return "keyed" if self._keyed else "merge" if self.merges else "append"
+
+    @cached_property
+    def reason(self) -> str:
+        """Say what is done and why, and which changes rebuild the target."""
+        if not self.driver:
+            return "it reads no source"
+        if self.name == "rebuild":
+            return f"{self.obstacles[self.driver]}, so a change can touch any row"
+        how = f"row by row from {self.driver.owner.label!r}" + (", then one aggregate" if self.merges else "")
+        if self._keyed:
+            how = f"only the touched keys are computed again: {self._keys_of(self._keyed[0])}"
+        lacks = {source.owner.label: lack for source, lack in self.obstacles.items()}
+        return how + "".join(f"; a change in {label!r} rebuilds it, since {lack}" for label, lack in lacks.items())
+
+    @cached_property
+    def merges(self) -> bool:
+        """Whether the result is an aggregate's groups, which can be combined from their stored states."""
+        rollup = self.rollup
+        if not rollup or rollup.obstacle:
+            return False
+        shape = self.shapes[self.blocks.of(rollup.groups)]
+        if not isinstance(shape, SelectShape) or not shape.only_groups:
+            return False
+        if rollup.follows_order and not _keeps_batch_order(_first_input(rollup.aggregate) or self._result):
+            return False  # new rows need not come last, and would lose ties that they should win
+        grouped = {rollup.aggregate.key}
+        for rows in upstream([self._result]):
+            if any(read.key in grouped for read in rows.inputs):
+                if not _is_one_for_one(rows):
+                    return False
+                grouped.add(rows.key)
+        return True
+
+    @cached_property
+    def obstacles(self) -> dict[Block, str]:
+        """For each source whose changes cannot be followed, what is to blame."""
+        found: dict[Block, str] = {}
+        for block in below(self.blocks.of(self.rows)):
+            if self.source_name(block.owner).endswith(".rejects"):
+                found[block] = "it reads the rejects of a source"
+            for name, read in block.inputs.items():
+                try:
+                    self._is_keyed(block, name)
+                except NoKey as lack:
+                    found = dict.fromkeys(read.sources, f"{block.place} has {lack}") | found
+        return found
+
+    def source_name(self, rows: Relation) -> str:
+        return _source_name(rows, self._sources)
+
+    @cached_property
+    def driver(self) -> Block | None:
+        """The source that most likely grows: the first."""
+        sources = [block for block in below(self.blocks.of(self.rows)) if block.owner.scan]
+        first = self.source_name(_first_source(self._result))
+        return next((block for block in sources if self.source_name(block.owner) == first), next(iter(sources), None))
+
+    @cached_property
+    def _keyed(self) -> list[Block]:
+        """The blocks in which a change of the first source does more than bring its own rows."""
+        found = []
+        for block in below(self.blocks.of(self.rows)):
+            fed = [name for name, read in block.inputs.items() if self.driver in read.sources]
+            meets_itself = len(fed) > 1 and isinstance(self.shapes[block], SelectShape)
+            if meets_itself or any(self._is_keyed(block, name) for name in fed):
+                found.append(block)
+        return found
+
+    def _is_keyed(self, block: Block, name: str) -> bool:
+        merging = self.merges and self.rollup is not None and block is self.blocks.of(self.rollup.groups)
+        return self.shapes.is_keyed(block, name, merging=merging)
+
+    def _keys_of(self, block: Block) -> str:
+        shape = self.shapes[block]
+        names: list[str] = []
+        with suppress(NoKey):
+            if not isinstance(shape, SelectShape):
+                names = shape.partition
+            elif shape.mixes_rows:
+                names = [column.name for key in shape.partition for column in key.find_all(exp.Column)]
+        shown = ", ".join(name for name in dict.fromkeys(names) if not name.startswith(HIDDEN))
+        return f"{block.place} works on each {shown} apart" if shown else f"{block.place} matches rows by key"
+
+
+def _source_name(rows: Relation, sources: Mapping[str, Relation]) -> str:
+    """Name the source that a relation scans, if any. With its states, a target is another relation."""
+    if not rows.scan:
+        return ""
+    return next((name for name, own in sources.items() if own.key == rows.key), rows.label.lower())
 
 
 def refuse_volatile(roots: Sequence[Relation]) -> None:
@@ -105,36 +186,48 @@ def refuse_volatile(roots: Sequence[Relation]) -> None:
 
 def fingerprint(roots: Sequence[Relation], sources: Mapping[str, Relation]) -> str:
     """Digest a plan's logic. It is equal for plans that do the same, whatever rows their sources hold."""
-    names = {rows.key: name for name, rows in sources.items()}
     numbers: dict[str, str] = {}
     shape: list[object] = []
     for rows in upstream(roots, with_checks=True):
         numbers[rows.name] = f"r{len(numbers)}"
-        sql = names.get(rows.key) or RELATION_NAME.sub(lambda found: numbers.get(found[0], found[0]), rows.sql)
+        sql = _source_name(rows, sources) or RELATION_NAME.sub(lambda found: numbers.get(found[0], found[0]), rows.sql)
         shape.append((sql, rows.all_columns, rows.order, [numbers[check.offenders.name] for check in rows.checks]))
     return content_key(shape, [numbers[rows.name] for rows in roots])
 
 
-def _obstacle(linearity: Linearity, result: Relation, rollup: Rollup | None) -> str | None:
-    aggregate = rollup.aggregate.key if rollup else None
-    grouped: set[str] = set()  # the aggregate, and all that reads it
-    for rows in linearity.relations:
-        where = ", ".join(rows.place.labels) or "the pipeline"
-        if found := linearity.obstacle(rows, but_for_grouping=rows.key == aggregate):
-            return f"{where} has {found}" + (" that is not the last" if found == "an aggregate" and rollup else "")
-        if rows.key == aggregate or any(relation.key in grouped for relation in rows.inputs):
-            grouped.add(rows.key)
-    if not rollup:
-        return None
-    where = ", ".join(rollup.aggregate.place.labels)
-    if rollup.obstacle:
-        return f"{where}: {rollup.obstacle}"
-    if rollup.follows_order and not keeps_batch_order(first_input(rollup.aggregate) or result):
-        return f"{where} breaks ties by the order of its input, in which new rows need not come last"
-    for rows in upstream([result]):
-        if rows.key in grouped and rows.key != aggregate and not _is_one_for_one(rows):
-            return f"{', '.join(rows.place.labels)} filters, joins or multiplies the rows of the aggregate"
-    return None
+def _first_source(rows: Relation) -> Relation:
+    """Follow first inputs down to a source. In SQL that is the FROM, wherever the CTEs stand."""
+    while below := _first_input(rows):
+        rows = below
+    return rows
+
+
+def _first_input(rows: Relation) -> Relation | None:
+    node, seen = rows.tree, set()
+    while rows.streams is not None and isinstance(node, exp.Expr) and id(node) not in seen:
+        seen.add(id(node))
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            if not (node := cte_of(table := node)):
+                return stream_named(rows.streams, table.name)
+        else:
+            node = node.args.get("from_" if isinstance(node, exp.Select) else "this")
+    return next(iter(rows.inputs), None)
+
+
+def _keeps_batch_order(rows: Relation) -> bool:
+    """Whether the rows of a later batch come after those of an earlier one."""
+    while below := _first_input(rows):
+        if not isinstance(rows.tree, exp.Select) or rows.tree.find(exp.Union):
+            return False
+        if rows.streams is not None:
+            if not rows.in_order or rows.tree.find(exp.Order):
+                return False
+        else:
+            first_key = rows.tree.expressions[len(rows.columns)].unalias() if rows.order else None
+            if not (isinstance(first_key, exp.Column) and below.order and first_key.name == below.order[0].name):
+                return False
+        rows = below
+    return True
 
 
 def _is_one_for_one(rows: Relation) -> bool:

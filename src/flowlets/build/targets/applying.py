@@ -1,0 +1,205 @@
+"""Turns the delta of a pipeline into the rows that its target loses and gains."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from flowlets.build.targets.deltas import Delta, DeltaPlanner, KeySet, cells, united
+from flowlets.build.targets.inputs import MustRebuild
+from flowlets.build.targets.plan import TargetPlan
+from flowlets.connectors.store import changes, parts
+from flowlets.connectors.store.history import PARTNER, equal_pairs
+from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store.parts import ROW
+from flowlets.connectors.store.table import Writer
+from flowlets.ir import trees
+from flowlets.ir.dialect import to_sql
+from flowlets.ir.relation import Relation, order_clause
+from flowlets.ir.statement import select_rows
+from flowlets.model.names import quote_name
+from flowlets.model.tables import HIDDEN, Query
+from flowlets.plan.incremental.blocks import Block, derived
+from flowlets.plan.incremental.rollup import Rollup
+
+_SORTED_GROUPS = 10_000  # a rollup of this size stays one file, in the order of its keys
+_DOUBTFUL = quote_name(f"{HIDDEN}doubtful")
+
+
+class Applied(NamedTuple):
+    manifest: Manifest
+    rows_added: int
+    rows_removed: int
+
+
+class DeltaWriter:
+    """Writes one update of a target, for the caller to commit."""
+
+    def __init__(self, writer: Writer, plan: TargetPlan, planner: DeltaPlanner) -> None:
+        self._writer, self._plan, self._planner = writer, plan, planner
+        self._columns = plan.stored_columns
+
+    def merge_groups(self, rollup: Rollup, *, only_appended: bool) -> None:
+        """Find the new rows of the touched groups from their stored states, and tell the planner."""
+        planner, blocks = self._planner, self._plan.strategy.blocks
+        block = blocks.of(rollup.groups)
+        delta = planner.joined_delta(block)
+        keys = [trees.column(key.name) for key in rollup.keys]
+        sides = [rows and planner.hold(rows)[0] for rows in ((delta.added, delta.removed()) if delta else ())]
+        touched = planner.key_set(keys or [trees.number(1)], [(rows, keys or [trees.number(1)]) for rows in sides])
+        if touched and not keys:
+            touched = touched._replace(keys={})
+        if not touched:
+            planner.known[block] = planner.known[blocks.of(rollup.aggregate)] = None
+            return
+        stored = self._with_keys(touched)[0]
+        trusts_order = only_appended or not rollup.follows_order
+        merged = planner.hold(_merged(rollup, block, stored, *sides, trusts_order=trusts_order))[0]
+        sure, doubtful = (
+            block.rows(f"SELECT * EXCLUDE ({_DOUBTFUL}) FROM {merged.name} WHERE {test} {_DOUBTFUL}", [merged])
+            for test in ("NOT", "")
+        )
+        added: Relation | None = sure
+        if (sides[1] or not trusts_order) and planner.count(doubtful):
+            again = planner.key_set(keys, [(doubtful, keys)]) if keys else None
+            if not again:
+                raise MustRebuild("its one group must be computed again")
+            added = united([sure, planner.rows(block, again, ordered=True)])
+        assert added
+        old = touched if keys else None
+        planner.known[block] = Delta(added, lambda: planner.rows(block, old, old=True), touched)
+        plain = blocks.of(rollup.aggregate)
+
+        def narrowed(rows: Relation) -> Relation:
+            return plain.rows(f"SELECT {cells(plain.all_columns)} FROM {rows.name}", [rows])
+
+        planner.known[plain] = Delta(narrowed(added), lambda: narrowed(planner.rows(block, old, old=True)))
+
+    def apply(self, delta: Delta | None, manifest: Manifest) -> Applied:
+        """Write what the delta of the pipeline's result means for the target."""
+        if not delta:
+            return Applied(manifest, 0, 0)
+        touched = delta.touched if delta.touched and self._can_find(delta.touched) else None
+        removed = None if touched else delta.removed()
+        if not (touched or removed):
+            return self._append(delta.added, manifest)
+        added = self._as_stored(delta.added)
+        if touched:
+            gone = self._with_keys(touched)
+        else:
+            added, lost = self._without_pairs(added, self._as_stored(removed))
+            gone = self._with_values(lost)
+        added, gone = self._without_pairs(added, gone)
+        if not (added[1] or gone[1]):
+            return Applied(manifest, 0, 0)
+        return Applied(self._written(added, gone, manifest), added[1], gone[1])
+
+    def _append(self, rows: Relation | None, manifest: Manifest) -> Applied:
+        if not rows:
+            return Applied(manifest, 0, 0)
+        query = self._planner.with_values(select_rows(rows))._replace(columns=self._columns)
+        changed = changes.with_changes(self._writer, self._planner.run.cursor, manifest, self._columns, added=query)
+        return Applied(changed, changed.rows - manifest.rows, 0)
+
+    def _written(self, added: tuple[Relation, int], gone: tuple[Relation, int], manifest: Manifest) -> Manifest:
+        writer, cursor, columns = self._writer, self._planner.run.cursor, self._columns
+        rollup, new_rows = self._plan.strategy.rollup, f"SELECT {cells(columns)} FROM ({added[0].sql})"
+        if rollup and rollup.keys and manifest.rows + added[1] - gone[1] <= _SORTED_GROUPS:
+            live = parts.live_rows(writer.folder, manifest, columns)
+            kept = f"SELECT {cells(columns)} FROM ({live}) ANTI JOIN ({gone[0].sql}) USING ({ROW})"
+            rows = Query(f"{kept} UNION ALL {new_rows} ORDER BY {cells(rollup.keys)}", columns)
+            return changes.with_rows(writer, cursor, changes.emptied(writer, cursor, manifest, columns), rows)
+        return changes.with_changes(
+            writer,
+            cursor,
+            manifest,
+            columns,
+            added=Query(f"{new_rows} ORDER BY {ROW}", columns) if added[1] else None,
+            removed=gone[0].sql if gone[1] else None,
+        )
+
+    def _can_find(self, touched: KeySet) -> bool:
+        """Tell whether the target holds the keys just as the pipeline gives them."""
+        given = {column.name.lower(): column.type for column in self._plan.strategy.rows.columns}
+        stored = {column.name.lower(): column.type for column in self._columns}
+        return all(given[key.name.lower()] == stored[key.name.lower()] for key in touched.keys.values())
+
+    def _as_stored(self, rows: Relation | None) -> tuple[Relation, int]:
+        """Hold rows in the target's columns and types, numbered in their order."""
+        if not rows:
+            return derived(parts.select(self._writer.folder, (), self._columns), self._columns), 0
+        order = None if rows.in_order else order_clause(rows.sorts())
+        ordered = f"SELECT * FROM {rows.name} {to_sql(order) if order else ''}"
+        values = ", ".join(f"{parts.unchanged(column)} AS {quote_name(column.name)}" for column in self._columns)
+        sql = f"SELECT {values}, row_number() OVER () AS {ROW} FROM ({ordered}) AS given"
+        return self._planner.hold(derived(sql, self._columns, [rows]))
+
+    def _with_keys(self, touched: KeySet) -> tuple[Relation, int]:
+        names, table = [key.name for key in touched.keys.values()], touched.table
+        keys = f"SELECT {', '.join(map(quote_name, touched.keys)) or 1} FROM {table.name}"
+        sql = changes.rows_with_keys(self._writer, self._columns, [name.lower() for name in names], keys)
+        return self._planner.hold(derived(sql, self._columns, [table]))
+
+    def _with_values(self, lost: tuple[Relation, int]) -> tuple[Relation, int]:
+        """Find a stored row for each of these."""
+        if not lost[1]:
+            return lost
+        live = parts.live_rows(self._writer.folder, self._writer.manifest, self._columns)
+        pairs = equal_pairs(live, lost[0].sql, self._columns, with_columns=True)
+        found = self._planner.hold(derived(f"SELECT * EXCLUDE ({PARTNER}) FROM ({pairs})", self._columns))
+        if found[1] != lost[1]:
+            raise MustRebuild("a row that went was stored with other last digits")
+        return found
+
+    def _without_pairs(self, *sides: tuple[Relation, int]) -> list[tuple[Relation, int]]:
+        """Drop each row that is on both sides."""
+        if not all(size for _, size in sides):
+            return list(sides)
+        pairs, paired = self._planner.hold(derived(equal_pairs(sides[0][0].sql, sides[1][0].sql, self._columns), ()))
+        if not paired:
+            return list(sides)
+        return [
+            (
+                derived(
+                    f"SELECT * FROM ({rows.sql}) WHERE {ROW} NOT IN (SELECT {own} FROM ({pairs.sql}))", rows.columns
+                ),
+                size - paired,
+            )
+            for (rows, size), own in zip(sides, (ROW, PARTNER), strict=True)
+        ]
+
+
+def _merged(
+    rollup: Rollup,
+    block: Block,
+    stored: Relation,
+    added: Relation | None,
+    removed: Relation | None,
+    *,
+    trusts_order: bool,
+) -> Relation:
+    """Combine the states of each touched group. A group is doubtful if its states cannot tell what is left of it."""
+    keys = [quote_name(key.name) for key in rollup.keys]
+    states = {quote_name(name): undo for name, undo in rollup.undo.items()}
+    lost = [f"{name} AS {_lost(name)}" for name in states] if removed else []
+    undone = [f"-{name} AS {name}" for name, undo in states.items() if undo == "sum"]
+    selects = [f"SELECT {', '.join([*keys, *states])} FROM {rows.name}" for rows in (stored, added) if rows]
+    selects += [f"SELECT {', '.join([*keys, *undone, *lost])} FROM {removed.name}"] if removed else []
+    both = " UNION ALL BY NAME ".join(selects)
+    doubts = [] if trusts_order else ["true"]
+    for name, undo in states.items() if removed else ():
+        if undo in ("min", "max"):
+            doubts.append(f"{undo}({_lost(name)}) {'<=' if undo == 'min' else '>='} {undo}({name})")
+        elif undo != "sum":
+            doubts.append(f"count({_lost(name)}) > 0")
+    values = {key.name: quote_name(key.name) for key in rollup.keys} | dict(rollup.combined)
+    columns = ", ".join(
+        f"CAST({values.get(name, 'NULL')} AS {type_name}) AS {quote_name(name)}"
+        for name, type_name in block.all_columns
+    )
+    grouping = f" GROUP BY {', '.join(keys)} HAVING sum({quote_name(rollup.size)}) > 0" if keys else ""
+    sql = f"SELECT {columns}, coalesce({' OR '.join(doubts) or 'false'}, false) AS {_DOUBTFUL} FROM ({both}){grouping}"
+    return derived(sql, (), [rows for rows in (stored, added, removed) if rows])
+
+
+def _lost(state: str) -> str:
+    return f'{state[:-1]}:lost"'
