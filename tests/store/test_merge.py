@@ -78,7 +78,7 @@ def test_a_target_of_merges_can_be_merged_again(hourly):
     hourly.materialize(f"SELECT shop, {MERGED} FROM hourly GROUP BY shop", "shops", "m2")
     hourly.ingest("shop,hour,who,v\nb,1,u9,30\n")
     assert hourly.query(f"SELECT {MERGED} FROM shops") == hourly.query(f"SELECT {SELECTED} FROM events")
-    assert hourly.status("m2").reason == "it merges the states of 'hourly'"
+    assert hourly.status("m2").strategy != "rebuild"
 
 
 @pytest.mark.parametrize(

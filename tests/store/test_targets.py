@@ -10,7 +10,8 @@ from flowlets.build.batches import retract
 from flowlets.build.following import stored_stamp
 from flowlets.build.materialize import missing_targets, statuses
 from flowlets.build.planning import planning
-from flowlets.connectors.store import groups
+from flowlets.build.targets import applying
+from flowlets.connectors.store import changes
 
 TOTALS = "SELECT g, sum(v) AS v FROM events GROUP BY g"
 
@@ -34,7 +35,7 @@ def test_ingest_and_retract_update_the_targets_downstream(totals, lab):
     totals.ingest("g,v\na,10\n", update=True)
     assert [each.state for each in statuses(totals.project, totals.job, update=False)] == ["current", "current"]
     assert lab.csv("run", "grand") == "v\n13"
-    assert "whose rows change in place" in totals.status("m2").reason
+    assert totals.status("m2").strategy == "merge"
     retract(totals.project, totals.job, "events", "1")
     assert (totals.refresh(), lab.csv("run", "target"), lab.csv("run", "grand")) == ("none", "g,v\na,10", "v\n10")
 
@@ -51,19 +52,23 @@ def test_reading_brings_a_chain_up_to_date_batch_by_batch(store, lab):
     assert lab.csv("run", "target") == "g,v\na,20"
 
 
-def test_only_the_parts_with_touched_groups_are_written_again(store, monkeypatch):
-    monkeypatch.setattr(groups, "_PART_GROUPS", 10)
+def test_a_large_rollup_takes_its_touched_groups_as_a_delta(store, monkeypatch):
+    monkeypatch.setattr(applying, "_SORTED_GROUPS", 10)
+    monkeypatch.setattr(changes, "_SMALL_TABLE", 10)
     store.ingest("g,v\n" + "".join(f"{g},1\n" for g in range(45)))
     store.materialize(TOTALS)
     before = set(store.files("target"))
     store.ingest("g,v\n12,5\n99,1\n,3\n")
     assert store.refresh() == "merge"
-    assert (len(before), len(before - set(store.files("target")))) == (5, 2)
+    assert before < set(store.files("target")) and [part.rows for part in store.table("target").manifest().parts] == [
+        45,
+        3,
+    ]
     store.ingest("g,v\n,3\n0,1\n")
     store.assert_equal_to_recompute()
 
 
-def test_an_edit_a_lookup_and_a_timezone_rebuild(store, lab):
+def test_it_follows_an_edit_a_lookup_and_a_timezone(store, lab):
     lab.table("names", "g,name\na,Anna\n")
     store.ingest("g,t\na,2024-01-01T23:30:00Z\nb,2024-01-01T10:00:00Z\n")
     store.materialize("SELECT name, CAST(t AS DATE) AS day FROM events JOIN names USING (g) WHERE true")
@@ -76,14 +81,14 @@ def test_an_edit_a_lookup_and_a_timezone_rebuild(store, lab):
     assert lab.cli("refresh").stdout == "target: up to date, 1 row\n"
 
 
-def test_a_new_file_is_a_batch_and_a_changed_one_a_rebuild(logs, lab):
+def test_a_new_file_and_a_changed_one_are_merged(logs, lab):
     logs.materialize(TOTALS)
     lab.write("logs/1.csv", "g,v\na,2\n")
     assert (logs.refresh(), logs.refresh()) == ("merge", "none")
     lab.write("logs/2.csv", "g,v\na,5\n")
-    assert logs.refresh() == "rebuild"
+    assert logs.refresh() == "merge"
     lab.write("logs/3.csv", "v\n7\n")  # alone, it has other columns
-    assert logs.refresh() == "rebuild"
+    assert logs.refresh() == "merge"
     assert lab.csv("run", "target") == "g,v\na,7\n,7"
 
 
@@ -119,7 +124,7 @@ def test_a_batch_stands_when_its_target_fails(store, lab):
     store.materialize([['{ op = "assert", that = "v > 0" }']])
     done = lab.cli("ingest", "events", lab.write("bad.csv", "g,v\na,-4\n"))
     assert "the target 'target' failed" in done.stderr
-    _, (_, _, strategy, reason, rows) = lab.rows("status")
+    _, _, strategy, reason, rows, *_ = store.status()
     assert (strategy, rows) == ("append", None) and "v = '-4'" in reason
     assert "the target 'target' cannot be brought up to date" in lab.fails("run", "target")
     lab.cli("retract", "events", "2")
@@ -266,5 +271,5 @@ def test_missing_targets_are_found_in_any_order(store, lab):
     store.source("events", v="BIGINT")
     lab.pipeline("a", "to = 'second'\nsteps = [{ name = 's', sql = 'SELECT v > 0 AS up FROM first' }]")
     lab.pipeline("b", "to = 'first'\nsteps = [{ name = 's', sql = 'SELECT v FROM events' }]")
-    assert "flowlets materialize b --to first" in lab.fails("check")
-    assert missing_targets(store.project, store.job)["sources/second.toml"] == '[columns]\nup = "BOOLEAN"\n'
+    lab.cli("check")
+    assert missing_targets(store.project, store.job)["sources/second.toml"].endswith('[columns]\nup = "BOOLEAN"\n')

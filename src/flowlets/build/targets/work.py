@@ -88,7 +88,6 @@ class RefreshPlanner(NamedTuple):
             except MustRebuild as reason:
                 work = work._replace(action="rebuild", detail=str(reason))
             except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where
-                raise  # DEBUG
                 work = work._replace(action="rebuild", detail=f"an update failed: {error.cause}")
         if work.session.partial:
             whole = self._planned(writer.manifest, writer.manifest.inputs)

@@ -231,7 +231,9 @@ class SelectShape:
         if self.is_grouped:
             group = self._select.args.get("group") or exp.Group()
             terms = [key for term in group.expressions for key in _untupled(term)]
-            keys: list[Tree | None] = [*self.outputs.values()] if group.args.get("all") else [self._listed(term) for term in terms]
+            keys: list[Tree | None] = (
+                [*self.outputs.values()] if group.args.get("all") else [self._listed(term) for term in terms]
+            )
             has_sets = terms or clauses_of(group) - {"expressions", "all"}
             yield keys, "ROLLUP, CUBE or GROUPING SETS" if has_sets and not any(keys) else "an aggregate over all rows"
         for window in self._windows:
