@@ -174,7 +174,10 @@ def _start(path: Path, target: Path, beside: Path, *, private: bool) -> int | No
     with explaining("write", path):
         if target.exists() and not target.is_file():
             raise FlowletsError("cannot write: it is a folder or a device", place=Location(str(path)))
+        missing = [folder for folder in target.parents if not folder.exists()]
         target.parent.mkdir(parents=True, exist_ok=True)
+        for folder in missing:  # or a power cut could take the new folder, and the file with it
+            sync(folder.parent)
         mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else None
         beside.touch(0o666 if mode is None else 0o600, exist_ok=False)
     return mode

@@ -43,7 +43,7 @@ def describe(project: Project, reference: str, *, expand: bool = False) -> list[
         *filter(None, [pipeline.description]),
         *_param_lines(pipeline.params),
     ]
-    return [*head, "", *_graph_lines(project, wired(project, pipeline.steps), expand)]
+    return [*head, "", *_graph_lines(project, wired(project, pipeline.steps), expand, result=pipeline.result)]
 
 
 def stream_table(fragment: Fragment) -> list[tuple[str, int, str, str]]:
@@ -79,12 +79,20 @@ def _param_lines(params: Sequence[Param]) -> Iterator[str]:
 
 
 def _graph_lines(
-    project: Project, nodes: Sequence[WiredStep], expand: bool, inputs: Sequence[str] | None = None
+    project: Project,
+    nodes: Sequence[WiredStep],
+    expand: bool,
+    inputs: Sequence[str] | None = None,
+    result: str | None = None,
 ) -> list[str]:
     """Returns the drawing, then what each step does."""
     badges = {node.name: str(badge) for node in nodes if (badge := badge_of(project, node.step))}
     expanded = [node.name for node in nodes if expand]
-    return [*draw_steps(nodes, expanded=expanded, inputs=inputs, badges=badges), "", *_step_lines(nodes, expand)]
+    return [
+        *draw_steps(nodes, expanded=expanded, inputs=inputs, badges=badges, result=result),
+        "",
+        *_step_lines(nodes, expand),
+    ]
 
 
 def _step_lines(nodes: Sequence[WiredStep], expand: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from flowlets.authoring.drafts.draft import Draft
-from flowlets.authoring.steps import StepEditor, instantiate, with_step_replaced
+from flowlets.authoring.steps import StepEditor, instantiate, result_notice, with_step_replaced
 from flowlets.build.binding import require_no_new_error
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -36,6 +36,7 @@ def insert(
 ) -> Loaded[Pipeline]:
     """Add the step, or with `replace` make it anew. Columns are bound before anything is written."""
     version = insertable(project, reference)
+    notices: list[str] = []
 
     def change(before: Loaded[Pipeline]) -> Pipeline:
         if replace:
@@ -47,11 +48,21 @@ def insert(
         use = made.flowlet or made.fragment
         with explaining_defaults(version.definition.params, use.args if use else {}):
             require_no_new_error(project, job, before, changed(before, result))
+        notices[:] = filter(None, [_notice(project, before, result, made.name)])
         return result
 
-    return update_pipeline(
+    saved = update_pipeline(
         project, pipeline, change, f"{'replace' if replace else 'insert'} {step} from {version.title}"
     )
+    for notice in notices:
+        job.notice(notice)
+    return saved
+
+
+def _notice(project: Project, before: Loaded[Pipeline], after: Pipeline, step: str) -> str | None:
+    if after.result and not before.value.result:
+        return f'{step} is a branch, so the result stays as it was: result = "{after.result}"'
+    return result_notice(project, *(Draft("pipeline", before.name, side.table()) for side in (before.value, after)))
 
 
 def insertable(project: Project, reference: str) -> Version:
@@ -75,9 +86,11 @@ def _with_step_added(
     editor = StepEditor(project, Draft("pipeline", before.name, before.value.table()))
     position = len(editor.nodes) if after is None else editor.index(after.partition(".")[0]) + 1
     stream = after if after and "." in after else editor.nodes[position - 1].sole_output if position else None
+    if after is None and before.value.result:
+        stream = editor.result
     if isinstance(new.from_, str) and after and new.from_.lower().startswith(f"{after.lower()}."):
         stream = new.from_
     if new.from_ is None and (not isinstance(version.definition, Fragment) or len(version.definition.inputs) == 1):
         new = new.but(from_=stream)
-    editor.add(new.table(), position, taking_over=stream)
+    editor.add(new.table(), position, taking_over=stream if after else editor.result)
     return Pipeline.parse(editor.draft().data)

@@ -58,7 +58,7 @@ def require_valid(project: Project, job: Job, definition: Definition, place: Loc
 def write_version(project: Project, definition: Definition, message: str, version_store: VersionStore) -> Saved:
     with project.lock():
         numbers = version_store.numbers()
-        if numbers and _is_saved(version_store, numbers[-1], definition):
+        if numbers and is_saved(version_store, numbers[-1], definition):
             return Saved(version_store.id, numbers[-1], is_new=False)
         number, files = next_version(project, definition, message)
         write_files({project.root / file: text for file, text in files.items()})
@@ -86,7 +86,7 @@ def _version_store_for(project: Project, definition: Definition) -> VersionStore
     return VersionStore(project.catalog, definition.kind, definition.id)
 
 
-def _is_saved(version_store: VersionStore, number: int, definition: Definition) -> bool:
+def is_saved(version_store: VersionStore, number: int, definition: Definition) -> bool:
     try:
         newest = load_version(version_store, number)
     except FlowletsError:

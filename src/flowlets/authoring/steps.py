@@ -62,7 +62,7 @@ def with_step_added(project: Project, draft: Draft, step: Table, stream: str | N
     head = (stream or "").partition(".")[0].lower()
     after = heads.index(head) + 1 if head in heads else 0
     # A new last step would become the result, on which others may rely.
-    keeps_result = "publish" in draft.data or "to" in draft.data or (draft.kind == "pipeline" and "write" in step)
+    keeps_result = edit.keeps_result or (draft.kind == "pipeline" and "write" in step)
     position = after if (splice and is_read(edit.nodes, stream or "")) or keeps_result else len(heads)
     edit.add(step, position, taking_over=stream if splice else None)
     return edit.draft()
@@ -298,6 +298,8 @@ class StepEditor:
         self.project, self.base = project, draft
         self.nodes = nodes_of(project, draft)
         self.steps = [_explicit(table, node) for table, node in zip(draft.steps, self.nodes, strict=True)]
+        self.keeps_result = bool(draft.data.keys() & {"publish", "to", "result"})
+        self.result = _result_of(self.nodes, draft.data.get("result"))
         self._implicit = {table["name"] for table in draft.steps if "from" not in table}
 
     def index(self, name: str) -> int:
@@ -307,12 +309,17 @@ class StepEditor:
         return names.index(name.lower())
 
     def add(self, step: Table, position: int, taking_over: str | None = None) -> None:
-        """Put `step` in. The later steps that read the stream `taking_over` then read its data."""
+        """Put `step` in. The later steps that read the stream `taking_over` then read its data.
+
+        If it takes over the result, and reads it, it gives the result from now on. Any other step is a branch.
+        """
         self.require_free(step["name"], position)
-        gives = _wired(self.project, self.base, [*self.steps[:position], step])[-1].gives
-        output = next((stream.name for stream in gives if stream.kind == "data"), None)
+        node = _wired(self.project, self.base, [*self.steps[:position], step])[-1]
+        output = next((stream.name for stream in node.gives if stream.kind == "data"), None)
         if taking_over and output:
+            result = self.result
             self.redirect({taking_over: output}, start=position)
+            self.result = self.result if result and is_read([node], result) else result
         self.steps.insert(position, step)
 
     def require_free(self, name: str, position: int) -> None:
@@ -328,6 +335,8 @@ class StepEditor:
         short = {node.sole_output: node.name for node in self.nodes if node.fragment and aliases}
         moves = {**streams, **{short[old]: new for old, new in streams.items() if old in short}}
         heads = {old.partition(".")[0].lower() for old in moves}
+        if stop is None and self.result:
+            self.result = next((new for old, new in moves.items() if old.lower() == self.result.lower()), self.result)
         for index, node in list(enumerate(self.nodes))[start:stop]:
             if heads & _heads(node):
                 before = after = Step.parse(self.steps[index])
@@ -339,10 +348,15 @@ class StepEditor:
                 )
 
     def draft(self, renamed: Mapping[str, str] | None = None) -> Draft:
-        """A step that left `from` out still does, if it still reads the step before it."""
+        """Give the edited draft. A step that left `from` out still does, if it still reads the step before it.
+
+        Where others rely on the result and it is no longer the last step's, `result` names it.
+        """
         nodes = _wired(self.project, self.base, self.steps)
         previous = [_only_input(self.base), *(node.sole_output for node in nodes)]
-        return self.base.with_steps(
+        result = self.result if self.result and self.result.partition(".")[0] in (node.name for node in nodes) else None
+        is_named = "result" in self.base.data or (self.keeps_result and result != _result_of(nodes, None))
+        return self.base.with_keys(result=result if is_named else None).with_steps(
             [
                 changed(table, {"from": None})
                 if (renamed or {}).get(table["name"], table["name"]) in self._implicit and table.get("from") == default
@@ -350,6 +364,35 @@ class StepEditor:
                 for table, default in zip(self.steps, previous, strict=False)
             ]
         )
+
+
+def result_notice(project: Project, before: Draft, after: Draft) -> str | None:
+    """Say so if an edit made a branch the result of a draft pipeline."""
+    if after.kind != "pipeline":
+        return None
+    nodes = nodes_of(project, after)
+    was, now = (
+        _result_of(nodes_of(project, before), before.data.get("result")),
+        _result_of(nodes, after.data.get("result")),
+    )
+    if not was or not now or was == now or not after.step(was.partition(".")[0]):
+        return None
+    behind = {now.partition(".")[0].lower()}
+    for node in reversed(nodes):
+        if node.name.lower() in behind:
+            if is_read([node], was):
+                return None
+            behind |= _heads(node)
+    return f'the result of {after.name} changed: it is now {now}, not {was}. To keep it, set result = "{was}"'
+
+
+def _result_of(nodes: Sequence[WiredStep], named: str | None) -> str | None:
+    """Give the full name of the result's stream. A step's name stands for its first stream."""
+    head, dot, rest = (named or (nodes[-1].name if nodes else "")).partition(".")
+    node = next((node for node in nodes if node.name.lower() == head.lower()), None)
+    if node is None:
+        return None
+    return f"{node.name}.{rest}" if dot else node.gives[0].name if node.gives and not node.step.write else node.name
 
 
 def _wired(project: Project, draft: Draft, tables: Sequence[Table]) -> list[WiredStep]:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Invalid, Model, Table
-from flowlets.model.errors import Location
+from flowlets.model.errors import Location, suggest
 from flowlets.model.params import Params
 
 EngineName = Literal["duckdb", "spark"]
@@ -130,6 +130,7 @@ class Pipeline(Model):
     to: Identifier | None = None
     on_failure: Literal["fail", "keep"] = Field("fail", description="keep: readers get the target's last good rows.")
     build: bool = Field(True, description="Whether `flowlets build` takes it.")
+    result: str | None = Field(None, description="The stream that is the result; by default the last step's.")
     params: Params = []
     steps: Steps = []
     tests: list[PipelineTest] = []
@@ -149,6 +150,11 @@ class Pipeline(Model):
         if self.engine == "spark" and self.mode != "draft":
             fix = 'remove engine = "spark", or write the result to a file'
             raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Location(keys=("engine",)))
+        if self.result is not None and self.index_of(step := self.result.partition(".")[0]) is None:
+            fix = suggest(step, [known.name for known in self.steps])
+            raise Invalid(
+                f"the result is {self.result!r}, and there is no step {step!r}", fix, Location(keys=("result",))
+            )
         for index, param in enumerate(self.params):
             if param.type in ("column", "columns", "table") and not param.choices:
                 cause = f"the pipeline's {param.type} param {param.name!r} needs choices"

@@ -78,7 +78,9 @@ class Planner:
         self, pipeline: Pipeline, place: Location = NOWHERE, params: Mapping[str, object] | None = None
     ) -> Plan:
         arguments = bind_arguments(pipeline.params, params or {})
-        return Plan(self, wire(pipeline.steps, self.world.fragment), place, arguments, pipeline.engine)
+        plan = Plan(self, wire(pipeline.steps, self.world.fragment), place, arguments, pipeline.engine)
+        plan.result_name = pipeline.result
+        return plan
 
     def fragment(
         self, fragment: Fragment, place: Location, arguments: Arguments, inputs: Mapping[str, Relation]
@@ -130,6 +132,7 @@ class Plan:
     ) -> None:
         self.planner, self.nodes, self.place, self.arguments, self.engine = planner, nodes, place, arguments, engine
         self.caller: Arguments = arguments  # whose params published pipelines take
+        self.result_name: str | None = None  # by default the last step
         self._inputs = {name.lower(): rows for name, rows in (inputs or {}).items()}
         self._positions = {node.name.lower(): index for index, node in enumerate(nodes)}
         self._built: dict[int, BuiltStep] = {}
@@ -158,7 +161,7 @@ class Plan:
     def result(self) -> Relation:
         if not self.nodes:
             raise FlowletsError("the pipeline has no steps", "add a [[steps]] table", self.place)
-        return self.stream(self.nodes[-1].name)
+        return self.stream(self.result_name or self.nodes[-1].name)
 
     def outputs(self) -> list[Output]:
         return [output for built in self.all_steps() for output in built.outputs]
@@ -184,6 +187,12 @@ class Plan:
             if (error := self._build_with_inputs(index).error) and id(error) not in seen:
                 seen.add(id(error))
                 yield error
+        try:
+            if self.result_name and not seen:
+                self.result()
+        except FlowletsError as unknown:
+            unknown.place = self.place.at("result")
+            yield unknown
 
     def wiring_errors(self) -> Iterator[FlowletsError]:
         for index in range(len(self.nodes)):

@@ -201,6 +201,11 @@ class Workbench:
             raise FlowletsError(current.read_only)
         assert self.state.timeline
         self.state.timeline.record(draft, label, select)
+        if draft.kind == "pipeline" and len(draft.steps) > len(current.steps):
+            from flowlets.authoring.steps import result_notice
+
+            if told := result_notice(self.project, current, draft):
+                self.say(told, "warn")
         if draft.trial != current.trial:
             self.state.trials["/".join(draft.ref)] = draft.trial
         self.state.tentative = None

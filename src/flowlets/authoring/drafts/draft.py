@@ -114,7 +114,8 @@ class Draft:
         """Returns `selection`, or the closest point that this draft has."""
         steps = self.steps
         if self.step(selection.step) is None:
-            selection = Selection(steps[-1]["name"] if steps else None)
+            result = str(self.data.get("result", "")).partition(".")[0]
+            selection = Selection(result if self.step(result) else steps[-1]["name"] if steps else None)
         if selection.op is None:
             return selection
         return selection._replace(op=min(selection.op, len(self.ops(selection.step)) - 1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from flowlets.authoring.adopt.adoption import with_step_marked
 from flowlets.authoring.extract.splitting import free_name, split_pipeline
-from flowlets.authoring.save import next_version, require_valid
+from flowlets.authoring.save import is_saved, next_version, require_valid
 from flowlets.authoring.slots import Slot, same_ops, with_placeholders
 from flowlets.authoring.steps import instantiate
 from flowlets.build.binding import require_no_new_error
@@ -24,6 +24,7 @@ from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.op_tables import streams_read, substitute_all
 from flowlets.project import history
 from flowlets.project.catalog import Catalog, Loaded
+from flowlets.project.listing import uses
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore, find_version_store
@@ -69,13 +70,17 @@ def extract(
     trial = using(load_version(VersionStore(overlaid.catalog, version_store.kind, version_store.id), 1))
     require_no_new_error(overlaid, job, pipeline, changed(pipeline, trial))
     with project.lock():
-        if taken := find_version_store(project.catalog, definition.id):
+        taken = find_version_store(project.catalog, definition.id)
+        # An extract that was killed may have saved its version, and not yet changed the pipeline.
+        is_left_over = taken and not uses(project, taken.id) and is_saved(taken, taken.number(None), definition)
+        if taken and not is_left_over:
             cause = f"there is a {taken.kind} {taken.id!r} already"
             raise FlowletsError(cause, "choose another name", Location(keys=("name",)))
         if project.catalog.pipeline(pipeline.name).place.text != pipeline.place.text:
             raise FlowletsError("the file was changed meanwhile", "look at it, and try again", pipeline.place)
         require_valid(project, job, definition)
-        number, files = next_version(project, definition, f"extracted from {pipeline.name}")
+        message = f"extracted from {pipeline.name}"
+        number, files = (taken.number(None), {}) if taken else next_version(project, definition, message)
         version = load_version(VersionStore(Catalog(project.root, files), version_store.kind, version_store.id), number)
         texts = {pipeline.name: (pipeline.place.text, changed(pipeline, using(version)).place.text)}
         beside = {project.root / file: text for file, text in files.items()}
@@ -116,7 +121,7 @@ def _as_fragment(
 ) -> tuple[Definition, Using]:
     if streams := [slot.text for slot in params.values() if slot.type == "table"]:
         raise FlowletsError(f"{streams[0]!r} is a stream, which becomes an input of the fragment", "give it no param")
-    inputs, inner, before, after = split_pipeline(project, pipeline, chosen, name)
+    inputs, inner, before, after, result = split_pipeline(project, pipeline, chosen, name)
     tags = [tag for step in inner for tag in _JINJA_TAG.findall(step.sql or "")]
     used = [*names_in([step.table() for step in inner]), *re.findall(r"\w+", " ".join(tags))]
     declared, args = _declared(pipeline, used, params)
@@ -125,7 +130,9 @@ def _as_fragment(
     reads = next(iter(inputs.values())) if len(inputs) == 1 else inputs or None
 
     def using(version: Version) -> Pipeline:
-        return pipeline.but(steps=[*before, instantiate(version, name, args, pipeline.params).but(from_=reads), *after])
+        return pipeline.but(
+            result=result, steps=[*before, instantiate(version, name, args, pipeline.params).but(from_=reads), *after]
+        )
 
     return Fragment.parse({**head, **body}), using
 

@@ -22,6 +22,7 @@ class SplitPipeline(NamedTuple):
     inner: list[Step]
     before: list[Step]
     after: list[Step]
+    result: str | None  # the stream that the pipeline names as its result
 
 
 def split_pipeline(project: Project, pipeline: Pipeline, chosen: Collection[int], name: str) -> SplitPipeline:
@@ -59,10 +60,17 @@ def split_pipeline(project: Project, pipeline: Pipeline, chosen: Collection[int]
         if at not in chosen:
             moved = {stream: output(stream) for stream in node.reads if givers[at][stream] in chosen}
             (after if at in later or at > max(chosen) else before).append(_reading(project, nodes, at, moved))
-    if max(chosen) == len(nodes) - 1:
+    result = pipeline.result
+    if result and (at := pipeline.index_of(result.partition(".")[0]) or 0) in chosen:
+        own = nodes[at]
+        if own.step.write:  # its result is its event row
+            position = sorted(chosen).index(at)
+            inner[position] = inner[position].but(events=True)
+        result = output(result if "." in result else f"{own.name}.events" if own.step.write else own.gives[0].name)
+    elif not result and max(chosen) == len(nodes) - 1:
         after += _result_step(nodes[-1], name, inner, list(inputs.values()), others_follow=bool(after))
     spelt = {stream.lower(): stream for node in nodes for stream in node.reads}
-    return SplitPipeline({own: spelt[stream] for stream, own in inputs.items()}, inner, before, after)
+    return SplitPipeline({own: spelt[stream] for stream, own in inputs.items()}, inner, before, after, result)
 
 
 def free_name(wanted: str, taken: Collection[str], suffix: str = "2") -> str:

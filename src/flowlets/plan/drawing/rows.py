@@ -39,10 +39,15 @@ class Drawing(NamedTuple):
     lanes: int
 
 
-def drawing(steps: Sequence[WiredStep], expanded: Container[str] = (), inputs: Sequence[str] | None = None) -> Drawing:
+def drawing(
+    steps: Sequence[WiredStep],
+    expanded: Container[str] = (),
+    inputs: Sequence[str] | None = None,
+    result: str | None = None,
+) -> Drawing:
     """Lay the steps out as rows and lanes.
 
-    `expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own.
+    `expanded` names the fragment steps to open. With `inputs`, the steps are a fragment's own. `result` is marked.
     """
     builder = _DrawingBuilder(numbered=inputs is None)
     for number, name in enumerate(inputs or (), 1):
@@ -56,6 +61,9 @@ def drawing(steps: Sequence[WiredStep], expanded: Container[str] = (), inputs: S
         event = stream.kind == "event"
         prefix = f"out {number}. {'┄' if event else '─'}▶ "
         builder.add(DrawingRow("output", stream.name, stream.name.partition(".")[0], prefix, stream.name, event=event))
+    for at, row in enumerate(builder.rows):
+        if result and row.kind in ("step", "stream") and row.stream.lower() == result.lower():
+            builder.rows[at] = row._replace(detail=f"★ result  {row.detail}".rstrip())
     tracks = lay_out(builder.nodes)
     return Drawing(builder.rows, tracks, max((track.lanes for track in tracks), default=1))
 
@@ -177,12 +185,13 @@ def draw_steps(
     expanded: Container[str] = (),
     inputs: Sequence[str] | None = None,
     badges: Mapping[str, str] | None = None,
+    result: str | None = None,
 ) -> list[str]:
     """Draw the steps as lines of text.
 
     `expanded` names the fragment steps to open; `inputs` are a fragment's own; `badges` go by step name.
     """
-    rows, tracks, lanes = drawing(steps, expanded, inputs)
+    rows, tracks, lanes = drawing(steps, expanded, inputs, result)
     name_width = min(max((len(row.prefix + row.name) for row in rows), default=0), _NAME_WIDTH)
     lines = []
     for row, track in zip(rows, tracks, strict=True):

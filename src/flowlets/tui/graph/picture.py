@@ -22,7 +22,9 @@ class Picture:
     def __init__(self, project: Project, draft: Draft, expanded: Container[str]) -> None:
         self.nodes = {node.name: node for node in nodes_of(project, draft)}
         inputs = draft.inputs if draft.is_versioned else None
-        self.rows, self._tracks, self._lanes = drawing(list(self.nodes.values()), expanded, inputs)
+        self.rows, self._tracks, self._lanes = drawing(
+            list(self.nodes.values()), expanded, inputs, draft.data.get("result")
+        )
         self._project = project
         self._name_width = max((len(row.prefix + row.name) for row in self.rows if row.detail), default=0)
         self._badges: dict[str, Badge | None] = {}
@@ -84,7 +86,7 @@ class Picture:
 
     def _notes(self, row: DrawingRow, badge: Badge | None, room: int) -> Line:
         reads: Line = [(f"◂ {row.reads}", "muted")] if row.reads else []
-        if badge is None:
+        if badge is None or row.detail.startswith("★"):
             return joined([reads, [(row.detail, "muted")] if row.detail else []], _GAP)
         if badge.state == "edited":
             return joined([[("edited", "warn")], reads, [(row.detail, "muted")]], _GAP)
