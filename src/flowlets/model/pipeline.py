@@ -151,7 +151,7 @@ class Pipeline(Model):
             fix = 'remove engine = "spark", or write the result to a file'
             raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Location(keys=("engine",)))
         if self.result is not None and self.index_of(step := self.result.partition(".")[0]) is None:
-            fix = suggest(step, [known.name for known in self.steps])
+            fix = suggest(step, [known.name for known in self.steps]) or "remove the key"
             raise Invalid(
                 f"the result is {self.result!r}, and there is no step {step!r}", fix, Location(keys=("result",))
             )
