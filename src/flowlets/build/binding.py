@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from flowlets.build.outputs import destinations
 from flowlets.build.planning import Targets, cycle_error, planning
 from flowlets.build.session import Session
 from flowlets.build.stored import lossy_columns
@@ -41,6 +42,21 @@ def errors_of(session: Session, pipeline: Loaded[Pipeline]) -> Iterator[Flowlets
             yield NeedsData(f"it depends on the value of {', '.join(guessed)}", "give the param a default", error.place)
 
 
+def all_errors(session: Session, pipeline: Loaded[Pipeline]) -> list[FlowletsError]:
+    """List a pipeline's errors, with the writes that a run would refuse and what its engine cannot do."""
+    errors = list(errors_of(session, pipeline))
+    try:
+        if not errors and pipeline.value.engine == "spark":
+            from flowlets.build.spark import spark_errors
+
+            errors += spark_errors(session, bound(session, pipeline))
+        elif not errors and any(step.write or step.fragment for step in pipeline.value.steps):
+            destinations(session.project, bound(session, pipeline).outputs())
+    except FlowletsError as error:
+        errors.append(error)
+    return errors
+
+
 def check_targets(project: Project, job: Job) -> Iterator[FlowletsError]:
     """Yield the errors of materialized pipelines, and of [columns] that would lose stored values. It writes nothing."""
     targets = Targets(project, job)
@@ -64,8 +80,8 @@ def target_cycles(graph: Graph) -> Iterator[FlowletsError]:
 def require_no_new_error(project: Project, job: Job, before: Loaded[Pipeline], after: Loaded[Pipeline]) -> None:
     """Refuse a change that breaks anything, though it may leave old errors as they were."""
     with planning(project, job, binding_only=True) as session:
-        errors = list(errors_of(session, after))
-        old = {(error.cause, error.place.labels) for error in errors_of(session, before)} if errors else set()
+        errors = all_errors(session, after)
+        old = {(error.cause, error.place.labels) for error in all_errors(session, before)} if errors else set()
     for error in errors:
         if isinstance(error, NeedsData):
             job.notice(f"columns were not checked: {error.cause}")

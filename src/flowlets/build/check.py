@@ -12,9 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowlets.build.binding import bound, errors_of, target_cycles
+from flowlets.build.binding import all_errors, target_cycles
 from flowlets.build.build_state import Fingerprints
-from flowlets.build.outputs import destinations
 from flowlets.build.planning import Targets
 from flowlets.build.session import Session, digest_clash
 from flowlets.build.stored import lossy_columns, renamed_sources
@@ -67,13 +66,7 @@ class _Checker:
             return [error, *_malformed_steps(session.project, name)]
         errors: list[FlowletsError] = []
         try:
-            errors += errors_of(session, loaded)
-            if not errors and loaded.value.engine == "spark":
-                from flowlets.build.spark import spark_errors
-
-                errors += spark_errors(session, bound(session, loaded))
-            elif not errors and any(step.write or step.fragment for step in loaded.value.steps):
-                destinations(session.project, bound(session, loaded).outputs())
+            errors += all_errors(session, loaded)
             if loaded.value.to and all(isinstance(error, NeedsData) for error in errors):
                 with suppress(NeedsData):  # binding the pipeline has said what it had to skip
                     self._targets.bind(name)

@@ -35,6 +35,7 @@ from flowlets.model.tables import Advice, Column, Query, Scan
 from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
+from flowlets.project.runs import recording
 
 KEY_CHARACTERS = 500
 _ABANDONED = 24 * 3600  # seconds
@@ -82,15 +83,19 @@ def ingest(
     """
     name, given = _source_name(project, source), _input(file, label, key, reading)
     table, done = Table(project.store_folder, name), None
-    while not done:  # again, if the source's file changed meanwhile
-        definition, manifest = _definition(project, name), table.manifest()
-        _refuse_target(project, name, manifest)
-        done = _repeated(name, Log(table.folder, manifest), given)
-        done = done or _add(project, job, table, definition, given)
-    if done.batch.rejected:
-        job.emit(RowsRejected(done.batch.rejected, f"{name}.rejects", origin=given.label))
-    if update:
-        update_readers(project, job, name)
+    with recording(project, job, "ingest"):
+        with job.node(name) as node:
+            while not done:  # again, if the source's file changed meanwhile
+                definition, manifest = _definition(project, name), table.manifest()
+                _refuse_target(project, name, manifest)
+                done = _repeated(name, Log(table.folder, manifest), given)
+                done = done or _add(project, node, table, definition, given)
+            if done.batch.rejected:
+                node.emit(RowsRejected(done.batch.rejected, f"{name}.rejects", origin=given.label))
+            node.rows = done.batch.rows
+            node.ends("unchanged" if done.repeated else "built", f"batch {done.batch.number}, from {given.label}")
+        if update:
+            update_readers(project, job, name)
     return done
 
 

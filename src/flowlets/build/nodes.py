@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from flowlets.build.build_state import Built, output_stamps
 from flowlets.build.planning import Targets
-from flowlets.build.running import planned_run, report_rejects, run_all
+from flowlets.build.running import planned_run, run_all
 from flowlets.ir.relation import content_key
 from flowlets.ir.statement import statement
 from flowlets.model.display import duration
@@ -89,7 +89,6 @@ class NodeBuilder:
                 job.rows = before.rows if job.rows is None else job.rows
                 return before
             result = run_all(session, plan, engine)
-            report_rejects(session)
             if job.rows is None:
                 job.rows = sum(session.run.count(rows) for rows in [output.rows for output in outputs] or [result])
         done = f"wrote {', '.join(paths)}" if paths else "checked"

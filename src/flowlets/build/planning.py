@@ -24,6 +24,7 @@ from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.disk import write_file
 from flowlets.engines.instances import engine_of
 from flowlets.model.errors import NOWHERE, FlowletsError, Location
+from flowlets.model.events import LastGoodRows
 from flowlets.model.job import Job, NodeJob
 from flowlets.model.source import Source
 from flowlets.model.tables import Scan, States
@@ -189,8 +190,8 @@ class Targets:
             if snapshot.manifest.made_from:
                 columns = readable_columns(self.project, self.job, target.name, target.value, snapshot)
                 when = updated_at(self.project, snapshot).isoformat(" ")
-                notice = f"these are the last good rows of {target.name!r}, from {when}: {error}"
-                return parts.scan(snapshot, columns)._replace(notices=(notice,))
+                self.job.emit(message := LastGoodRows(target.name, when, str(error)))
+                return parts.scan(snapshot, columns)._replace(notices=(str(message),))
         return None
 
     @contextmanager

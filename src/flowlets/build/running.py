@@ -19,8 +19,8 @@ from flowlets.ir.scope import Scope
 from flowlets.ir.statement import standalone
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
-from flowlets.model.events import RowsRejected
-from flowlets.model.job import Job
+from flowlets.model.events import Event, RowsDelivered, RowsRejected
+from flowlets.model.job import Job, NodeJob
 from flowlets.model.names import split_version
 from flowlets.model.params import bind_all_arguments, explaining_defaults
 from flowlets.model.pipeline import EngineName, Pipeline
@@ -59,7 +59,7 @@ def running(
     kind, found = resolve(project, base, ("source",) if base != name else kinds)
     if kind == "source" and (version or params or stream not in (None, f"{found}.rejects")):
         raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
-    with recording(project, job, "run"), job.node(found) as node:
+    with recording(project, job, "run"), job.node(found) as node, _counting(job, node):
         targets = Targets(project, node)
         if kind == "source":
             with _session(targets, engine) as session:
@@ -71,6 +71,21 @@ def running(
             result = plan.stream(stream) if stream else run_all(session, plan, engine)
             record_hand_edit(project, loaded)
             yield from result_of(session, result)
+
+
+@contextmanager
+def _counting(job: Job, node: NodeJob) -> Iterator[None]:
+    """Give the node the number of rows that the front delivers: to count them here would compute them twice."""
+
+    def hear(event: Event) -> None:
+        if isinstance(event, RowsDelivered) and not event.node:
+            node.rows = event.rows
+
+    job.listeners.append(hear)
+    try:
+        yield
+    finally:
+        job.listeners.remove(hear)
 
 
 @contextmanager
@@ -105,15 +120,23 @@ def stream_counts(project: Project, job: Job, reference: str, params: Mapping[st
         return {name: session.run.count(rows) for name, rows in streams.items()}
 
 
-def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
-    """Check every step, write the files, all or none, and return the result."""
-    outputs, result, streams = plan.outputs(), plan.result(), plan.all_streams()
-    write = _writer(session, outputs, engine)
+def checked_result(session: Session, plan: Plan, also_read: Sequence[Relation] = ()) -> Relation:
+    """Make the checks of every step, report the rows that were rejected or warned of, and return the result."""
+    result, streams = plan.result(), plan.all_streams()
     rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
-    session.run.prepare([result, *(output.rows for output in outputs)], list(rejects.values()), list(streams.values()))
+    session.run.prepare([result, *also_read], list(rejects.values()), list(streams.values()))
     for name, rows in rejects.items():
         if count := session.run.count(rows):
             session.job.emit(RowsRejected(count, name))
+    _report_rejects(session)
+    return result
+
+
+def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
+    """Check every step, write the files, all or none, and return the result."""
+    outputs = plan.outputs()
+    write = _writer(session, outputs, engine)
+    result = checked_result(session, plan, [output.rows for output in outputs])
     if outputs:
         session.run.hold(result)  # it may fail too, and then no file may change
         write()
@@ -190,7 +213,7 @@ def _session(targets: Targets, engine: EngineName | None) -> AbstractContextMana
     return planning_on_spark(targets.project, targets.job)
 
 
-def report_rejects(session: Session) -> None:
+def _report_rejects(session: Session) -> None:
     """Tell of the rows that were set aside as the session's sources were read."""
     for name, source in session.sources.items():
         if source.scan and source.scan.rejects and source.scan.rejects.rows:
@@ -199,7 +222,7 @@ def report_rejects(session: Session) -> None:
 
 def result_of(session: Session, result: Relation) -> Iterator[RunResult]:
     """Yield `result` once, ready to be read, after telling of the rows that its sources rejected."""
-    report_rejects(session)
+    _report_rejects(session)
     query = session.run.query(result)
     with session.run.explaining(result):
         yield RunResult(session.run.cursor, query)

@@ -65,6 +65,25 @@ class RowsWarned(Message):
 
 
 @dataclass(frozen=True)
+class LastGoodRows(Message):
+    """A target could not be brought up to date, and its readers get the rows that it had."""
+
+    target: str
+    since: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"the last good rows, from {self.since}, stand in for the target {self.target!r}: {self.error}"
+
+
+@dataclass(frozen=True)
+class RowsDelivered(Event):
+    """A result was printed or written to its last row."""
+
+    rows: int
+
+
+@dataclass(frozen=True)
 class StageChanged(Event):
     """The work turned to something else, such as "reading orders.csv". `Job.percent` says how far that is."""
 

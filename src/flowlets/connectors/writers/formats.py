@@ -15,12 +15,13 @@ from flowlets.connectors.writers.framing import DELIMITERS, framed
 from flowlets.connectors.writers.table import table_text, terminal_width
 from flowlets.disk import explaining
 from flowlets.model.errors import FlowletsError, Location, suggest
+from flowlets.model.events import RowsDelivered
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import Query
 
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
-    from flowlets.model.job import Job
+from flowlets.model.job import Job
 
 FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx")
 
@@ -146,6 +147,8 @@ class _Rows:
             self._hazard = next((text for (text,) in cursor.execute(first, self._values).fetchall()), None)
 
     def report(self, *, guard: bool = False) -> None:
+        if self._job:
+            self._job.emit(RowsDelivered(self.count))
         if self._job and (notice := hazards.hazard_notice(self.columns, self._format, self._hazard, guard=guard)):
             self._job.emit(hazards.UnsafeCell(notice))
 
