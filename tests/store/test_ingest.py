@@ -21,7 +21,9 @@ def test_a_missing_source_is_created_with_wide_types(lab):
     lab.write("one.csv", "id,price,zip\n1,2.5,007\n")
     lab.write("two.ndjson", '{"PRICE": 123456789.1234, "id": 9000000000}\n')
     assert lab.cli("ingest", "events", "one.csv").stdout == "batch 1 of events: 1 row\n"
-    assert lab.read("sources/events.toml") == '[columns]\nid = "BIGINT"\nprice = "DECIMAL(22,4)"\nzip = "VARCHAR"\n'
+    assert lab.read("sources/events.toml") == (
+        'decimal = "."\n\n[columns]\nid = "BIGINT"\nprice = "DECIMAL(22,4)"\nzip = "VARCHAR"\n'
+    )
     lab.cli("ingest", "EVENTS", "two.ndjson")
     lab.cli("ingest", "events", "-", input="zip\n12\n")
     assert lab.rows("run", "events")[1:] == [

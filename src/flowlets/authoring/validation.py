@@ -201,7 +201,7 @@ class _Unchecked:
     keeps_order = True
 
     def __init__(self, session: Session) -> None:
-        self.describe = session.describe
+        self.describe, self.timezone = session.describe, session.timezone
 
     def secret(self, name: str) -> str:
         return STAND_IN

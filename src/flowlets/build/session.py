@@ -162,6 +162,10 @@ class Session:
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         return binder_of(self.project).describe(sql, values)
 
+    @property
+    def timezone(self) -> str:
+        return self.project.settings.timezone
+
     def secret(self, name: str) -> str:
         return secrets.STAND_IN if self.binding_only else reveal(name)
 

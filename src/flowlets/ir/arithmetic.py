@@ -16,6 +16,7 @@ from flowlets.ir.functions import called
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError, WrongType
 from flowlets.model.types import (
+    INSTANT,
     NULL_TYPE,
     common_number_type,
     decimal_scale,
@@ -277,6 +278,7 @@ def _interpolate_exactly(call: Tree, type_of: TypeOf) -> None:
         _recast(value, halves if called(call) == "median" and scale < 37 else "DOUBLE")
 
 
+_HOURS = ("hour", "hours", "h", "hr", "hrs")
 _OVERLOADED = (exp.Anonymous, exp.Add, exp.Sub, exp.Extract)
 
 
@@ -299,3 +301,15 @@ def _typed(call: Tree, is_empty: Callable[[exp.Column], bool], type_name: str) -
     for column in list(filter(is_empty, attempt.find_all(exp.Column))):
         column.replace(trees.cast(column.copy(), type_name))
     return attempt
+
+
+def keep_hours_apart(holder: Tree, type_of: TypeOf, text_of: TextOf) -> None:
+    """Rewrite date_trunc to the hour: DuckDB puts both passes of a repeated hour in the second one.
+
+    The new form gives the same for any other type, so it is used wherever the type is not known.
+    """
+    for call in reversed(list(holder.find_all(exp.Anonymous))):
+        if called(call) in ("date_trunc", "datetrunc") and len(call.expressions) == 2:
+            part, moment = call.expressions
+            if (text_of(part) or "").lower() in _HOURS and type_of(moment) in (None, INSTANT):
+                call.replace(trees.sql("(date_trunc('minute', $x) - to_minutes(coalesce(minute($x), 0)))", x=moment))

@@ -11,7 +11,7 @@ from typing import Protocol
 from sqlglot import exp
 
 from flowlets.ir import functions, trees
-from flowlets.ir.arithmetic import make_exact, type_empty_columns
+from flowlets.ir.arithmetic import keep_hours_apart, make_exact, type_empty_columns
 from flowlets.ir.dialect import Tree, select_sql, to_sql
 from flowlets.ir.expressions import Level, read_expression, window_calls
 from flowlets.ir.relation import Check, OrderKey, Projection, Relation, SortKey, content_key, order_clause
@@ -42,6 +42,10 @@ class Backend(Protocol):
     @property
     def keeps_order(self) -> bool:
         """Whether a scan, a filter and a projection leave rows in order."""
+
+    @property
+    def timezone(self) -> str:
+        """The project's time zone."""
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         """Find the columns of a query that reads no table."""
@@ -103,6 +107,8 @@ class Scope:
             type_of = partial(self._type_if_known, rows=rows, level=level)
             make_exact(holder, type_of, self._text_of)
             type_empty_columns(holder, type_of)
+            if self.backend.timezone != "UTC":
+                keep_hours_apart(holder, type_of, self._text_of)
         tree: Tree = holder.this.pop()
         return tree
 

@@ -23,6 +23,9 @@ _ATOMS = (
 )
 
 
+DUCKDB_ONLY = "duckdb_only"  # see `duckdb_only`
+
+
 def name(text: str) -> exp.Identifier:
     return exp.Identifier(this=text, quoted=True)
 
@@ -68,6 +71,13 @@ def text_of(known: Column, table: str | None = None) -> Tree:
 
 def wrapped(tree: Tree) -> Tree:
     return tree if isinstance(tree, _ATOMS) else exp.Paren(this=tree)
+
+
+def duckdb_only(tree: Tree, reads: str, type_name: str) -> Tree:
+    """Mark a rare branch that converts the column `reads`. Another engine fails on a row that takes it."""
+    marked = exp.Paren(this=tree)
+    marked.meta[DUCKDB_ONLY] = Column(reads, type_name)
+    return marked
 
 
 def all_of(conditions: Iterable[Tree]) -> Tree:

@@ -11,6 +11,7 @@ from flowlets.model.tables import Column
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 NULL_TYPE = '"NULL"'  # of a column with no values: it goes with numbers, dates and text alike
 MOST_DIGITS = 38
+FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
 COMMON_TYPES = (
     *("VARCHAR", "BIGINT", "INTEGER", "DECIMAL(18,2)", "DOUBLE", "BOOLEAN"),
     *("DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIME", "JSON", "UUID"),
@@ -141,6 +142,8 @@ def widens(narrow: str, wide: str) -> bool:
     if narrow in (wide, NULL_TYPE):
         return True
     scale, wide_scale = decimal_scale(narrow), decimal_scale(wide)
+    if scale is not None and wide == "DOUBLE":
+        return whole_digits(narrow) + scale <= FLOAT_DIGITS
     if scale is None or wide_scale is None:
         return (narrow, wide) in _WIDER
     (low, high), (wide_low, wide_high) = _whole_range(narrow), _whole_range(wide)
@@ -155,7 +158,7 @@ def _whole_range(type_name: str) -> tuple[int, int]:
 def common_type(types: Iterable[str], *, checked: bool = False) -> str:
     """A type that holds every value of `types`, else text.
 
-    With `checked`, numbers stay numbers in any case: the caller fails on a value that the type does not hold.
+    With `checked`, numbers stay numbers and times stay times: the caller sees to it that the values at hand fit.
     """
     distinct = list(dict.fromkeys(type_name for type_name in types if type_name != NULL_TYPE)) or ["VARCHAR"]
     if len(distinct) == 1:
@@ -165,7 +168,9 @@ def common_type(types: Iterable[str], *, checked: bool = False) -> str:
         holder = next((wide for wide in (number, *distinct) if all(widens(held, wide) for held in distinct)), None)
         return number if checked else holder or "VARCHAR"
     if all(map(is_temporal, distinct)):
-        return next((type_name for type_name in (INSTANT, "TIMESTAMP_NS") if type_name in distinct), "TIMESTAMP")
+        # Clocks skip some local times, and nanoseconds reach only from 1677 to 2262.
+        finest = next((type_name for type_name in (INSTANT, "TIMESTAMP_NS") if type_name in distinct), "TIMESTAMP")
+        return finest if checked or finest == "TIMESTAMP" else "VARCHAR"
     if all(map(is_list, distinct)):
         return common_type(map(item_type, distinct), checked=checked) + "[]"
     if all(map(is_struct, distinct)):
@@ -187,15 +192,3 @@ def common_number_type(types: Sequence[str]) -> str:
     scale = max(decimal_scale(type_name) or 0 for type_name in types)
     whole = max(max(whole_digits(type_name), 20 if is_integer(type_name) else 0) for type_name in types)
     return f"DECIMAL({min(MOST_DIGITS, whole + scale)},{scale})"
-
-
-def united_columns(schemas: Iterable[Iterable[Column]], *, checked: bool = False) -> list[Column]:
-    """The columns of several tables, matched by name; new ones go last."""
-    namesakes: dict[str, list[Column]] = {}
-    for schema in schemas:
-        for column in schema:
-            namesakes.setdefault(column.name.lower(), []).append(column)
-    return [
-        Column(group[0].name, common_type((column.type for column in group), checked=checked))
-        for group in namesakes.values()
-    ]

@@ -2,141 +2,253 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Literal
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Literal, NamedTuple, Self
 
-from sqlglot import exp
+from pydantic import model_validator
 
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
+from flowlets.ir.spellings.dates import FRACTION_DIGITS, ZONE_NAME, mixed_spellings, usual_iso, zone_rewrite
+from flowlets.ir.spellings.misfits import explain_misfit
+from flowlets.ir.spellings.numbers import amounts
+from flowlets.ir.spellings.styles import leaves_fit, matching
+from flowlets.ir.spellings.zones import with_offsets
 from flowlets.ir.types import checked_type
+from flowlets.model.base import Invalid, Table
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Location, WrongType, error_context
+from flowlets.model.names import quote_text
+from flowlets.model.source import ColumnSettings
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.model.types import (
     INSTANT,
     decimal_scale,
     is_float,
     is_integer,
-    is_list,
+    is_nested,
     is_number,
-    is_struct,
     is_temporal,
+    leaf_types,
+    widens,
+    with_leaves,
 )
-from flowlets.ops.base import Example, Op, Role, Text, about, column_at
+from flowlets.ops.base import Columns, Example, Op, Role, Text, about, column_at, columns_at
 
 _CAST = f"{HIDDEN}cast"
+_ANY_MISFIT = "mend the value, choose a type that holds it"
+_TRIMMED = "trim($x, ' \t\r\n\u00a0')"
+
+
+class _Change(NamedTuple):
+    source: Column
+    target: str
+    value: Tree  # NULL where it does not fit
+    words: str  # for a message, after the value
+
+    def misfit(self, value: Tree) -> Tree:
+        return trees.sql("$x IS NOT NULL AND $cast IS NULL", x=trees.column(self.source.name), cast=value)
 
 
 class Cast(Op):
-    """Change a column's type. A value that does not fit is never rounded, except a number cast to a DECIMAL."""
+    """Change a column's type. Text may be spelt as in a declared column, and 007 is 7.
+
+    A value that does not fit is never rounded, except a number cast to a DECIMAL.
+    """
 
     kind = "cast"
-    gist = ("{column} to {to}", "as {format}", "else {on_error}")
+    gist = ("{column} to {to}", "{columns}", "as {format}", "else {on_error}")
+    one_of = (("column", "to"), ("columns",))
     synonyms = "convert parse date number"
     menu_rank = 10
     example = Example(
         'column = "qty", to = "INTEGER", on_error = "null"', "id,qty\n1,4\n2,1.7\n3,lots", "id,qty\n1,4\n2,\n3,"
     )
 
-    column: Text = about(Role.COLUMN, "The column to change.")
-    to: str = about(Role.TYPE, "A DuckDB type, such as BIGINT, DECIMAL(18,2), DATE or VARCHAR.")
+    column: Text = about(Role.COLUMN, "The column to change.", "")
+    to: str = about(Role.TYPE, "A DuckDB type, such as BIGINT, DECIMAL(18,2), DATE or VARCHAR.", "")
+    columns: dict[str, str] | Columns = about(
+        Role.TYPE,
+        "In place of column: a table of each column and its type, or a list of those that get the type in to.",
+        {},
+        keys=Role.COLUMN,
+        min_length=1,
+    )
     format: str = about(Role.TEXT, "How dates and times are spelt, such as %d.%m.%Y.", "")
+    decimal: Literal[".", ","] | None = about(Role.SETTING, "The mark before a number's fraction, in text.", None)
     on_error: Literal["fail", "null", "reject"] = about(Role.SETTING, "What a value that does not fit does.", "fail")
 
+    @classmethod
+    def keys_in_use(cls, table: Table) -> tuple[str, ...]:
+        return ("columns", "to") if "columns" in table and "to" in table else super().keys_in_use(table)
+
+    @model_validator(mode="after")
+    def _one_type_each(self) -> Self:
+        if self.columns and isinstance(self.columns, dict) == bool(self.to):
+            raise Invalid("a list of columns needs to, and a table of them has their types in its place")
+        return self
+
     def build(self, rows: Relation, scope: Scope) -> Relation:
-        source = column_at(rows, self.column, "column")
-        with error_context(Location(keys=("to",))):
-            target = checked_type(self.to, scope.backend)
-        converted = self._converted(source, target, scope)
-        if self.on_error == "null" or (self.on_error == "fail" and source.type == target and not self.format):
-            return scope.set_columns(rows, {source.name: converted})
-        both = scope.add_columns(rows, [(_CAST, converted)])
-        result = trees.columns(rows.columns) | {source.name: trees.column(_CAST)}
-        misfit = trees.sql("$x IS NOT NULL AND $cast IS NULL", x=trees.column(source.name), cast=trees.column(_CAST))
-        wanted = f" in the column {source.name!r} to {self.to}" + (
-            f" with the format {self.format}" if self.format else ""
-        )
+        changes = self._changes(rows, scope)
         if self.on_error == "reject":
-            reason = trees.sql(
-                "'cannot cast ''' || $x || '''' || $rest", x=trees.text_of(source), rest=scope.value(wanted)
-            )
-            scope.reject(both, rows.columns, misfit, reason)
-            return scope.select(both, result, where=trees.sql("NOT $misfit", misfit=misfit))
+            return self._rejecting(rows, changes, scope)
+        made = scope.set_columns(rows, {change.source.name: change.value for change in changes})
+        for change in changes if self.on_error == "fail" else ():
+            if change.source.type != change.target or self.format:
+                offenders = scope.select(rows, trees.columns([change.source]), where=change.misfit(change.value))
+                made = scope.checked(made, offenders, partial(self._explain, change, scope.backend.timezone))
+        return made
 
-        def explain(row: Mapping[str, str | None]) -> FlowletsError:
-            fix = 'mend the value, choose a type that holds it, or set on_error = "null" or "reject"'
-            return FlowletsError(f"cannot cast {shown(row[source.name])}{wanted}", fix)
+    def _changes(self, rows: Relation, scope: Scope) -> list[_Change]:
+        wanted: list[tuple[Column, str, tuple[str, ...]]]
+        if not self.columns:
+            wanted = [(column_at(rows, self.column, "column"), self.to, ("to",))]
+        elif isinstance(self.columns, dict):
+            wanted = [
+                (column_at(rows, name, "columns", name), to, ("columns", name)) for name, to in self.columns.items()
+            ]
+        else:
+            wanted = [(column, self.to, ("to",)) for column in columns_at(rows, self.columns, "columns")]
+        changes = []
+        for source, to, keys in wanted:
+            with error_context(Location(keys=keys)):
+                target = checked_type(to, scope.backend)
+            op = self
+            if isinstance(self.columns, dict) and self.columns:  # each key is for the columns that it suits
+                is_dated = is_temporal(target) or is_temporal(source.type) or target == "TIME"
+                op = self.but(
+                    format=self.format if is_dated else "", decimal=self.decimal if is_number(target) else None
+                )
+            words = f" in the column {source.name!r} to {to}" + (f" with the format {op.format}" if op.format else "")
+            changes.append(_Change(source, target, op._converted(source, target, scope), words))
+        return changes
 
-        return scope.checked(
-            scope.select(both, result), scope.select(both, trees.columns([source]), where=misfit), explain
-        )
+    def _rejecting(self, rows: Relation, changes: Sequence[_Change], scope: Scope) -> Relation:
+        """A row is rejected once, as it was, for the first of its values that does not fit."""
+        names = [f"{_CAST}{at}" for at in range(len(changes))]
+        both = scope.add_columns(rows, [(name, change.value) for name, change in zip(names, changes, strict=True)])
+        result, reasons = trees.columns(rows.columns), []
+        for name, change in zip(names, changes, strict=True):
+            result[change.source.name] = trees.column(name)
+            text, words = trees.text_of(change.source), scope.value(change.words)
+            reason = trees.sql("'cannot cast ''' || $x || '''' || $words", x=text, words=words)
+            reasons.append((change.misfit(trees.column(name)), reason))
+        fits = trees.all_of(trees.sql("NOT $misfit", misfit=misfit) for misfit, _ in reasons)
+        scope.reject(both, rows.columns, trees.sql("NOT $fits", fits=fits), trees.case(reasons))
+        return scope.select(both, result, where=fits)
+
+    def _explain(self, change: _Change, zone: str, row: Mapping[str, str | None]) -> FlowletsError:
+        text = row[change.source.name] or ""
+        settings = ColumnSettings(type=change.target, format=self.format or None, decimal=self.decimal, zeros="drop")
+        why, fix = explain_misfit(text, settings, zone) or ("", _ANY_MISFIT)
+        cause = f"cannot cast {shown(text)}{change.words}" + (f": {why}" if why else "")
+        return FlowletsError(cause, f'{fix}, or set on_error = "null" or "reject"')
 
     def _converted(self, source: Column, target: str, scope: Scope) -> Tree:
         """The value in its new type; NULL where it does not fit."""
-        value = trees.column(source.name)
+        value, zone = trees.column(source.name), scope.backend.timezone
+        if self.decimal and not is_number(target):
+            raise WrongType(f"a decimal mark is for numbers, not for {target}", place=Location(keys=("decimal",)))
         if self.format and not is_temporal(source.type):
             return self._parsed(trees.text_of(source), target, scope)
         if self.format and target == "VARCHAR":
             return trees.call("strftime", value, scope.value(self.format))
         if source.type == target:
             return value
-        if is_list(target) or is_struct(target):  # TRY_CAST would blank the items that do not fit
-            return _nested(value, target)
-        if source.type == "VARCHAR":
-            return _from_text(value, target)
-        if is_number(source.type) and not is_integer(source.type) and is_integer(target):
-            return trees.sql(
-                "CASE WHEN $x = floor($x) THEN $cast END", x=value, cast=trees.try_cast(value.copy(), target)
-            )
-        return trees.try_cast(value, target)
+        if is_nested(target):  # TRY_CAST would blank the items that do not fit
+            return _nested(source, target)
+        if source.type in ("VARCHAR", "JSON") and (is_number(target) or is_temporal(target)):
+            text = value if source.type == "VARCHAR" else trees.sql("json_extract_string($x, '$')", x=value)
+            if is_number(target):
+                return _number(text, target, self.decimal or ".")
+            return _moment(text, source.name, target, zone)
+        return _changed(value, source.type, target)
 
     def _parsed(self, text: Tree, target: str, scope: Scope) -> Tree:
+        place, has_zone = Location(keys=("format",)), bool(re.search("%[zZ]", self.format))
         if not (is_temporal(target) or target == "TIME"):
-            raise WrongType(f"a format is for dates and times, not for {target}", place=Location(keys=("format",)))
+            raise WrongType(f"a format is for dates and times, not for {target}", place=place)
+        if has_zone and target not in (INSTANT, "DATE"):
+            raise WrongType(f"the format has a time zone, which {target} would lose", "cast to TIMESTAMPTZ", place)
+        if "%Z" in self.format:
+            text = trees.sql(with_offsets(scope.backend.timezone, "GMT").sql("$x"), x=text)
+            text = trees.sql(f"CASE WHEN regexp_matches($x, {quote_text(ZONE_NAME)}) THEN $x END", x=text)
         moment = trees.call("try_strptime", text, scope.value(self.format))
         if "%Y" in self.format:
             moment = trees.sql("CASE WHEN year($moment) >= 1000 THEN $moment END", moment=moment)
-        return trees.cast(moment, target)
-
-
-def _nested(value: Tree, target: str) -> Tree:
-    converted = trees.call("try", trees.cast(value.copy(), target))
-    item, bracket, rest = target.partition("[")
-    if not is_integer(item):
-        return converted
-    floats = f"DOUBLE{bracket}{rest}"
-    before, after = trees.try_cast(value, floats), trees.cast(converted.copy(), floats)
-    return trees.sql("CASE WHEN $before = $after THEN $cast END", before=before, after=after, cast=converted)
-
-
-def _from_text(text: Tree, target: str) -> Tree:
-    converted = trees.try_cast(text.copy(), target)
-    if (scale := decimal_scale(target)) is not None:
-        plain = exp.Literal.string(rf"^\s*[+-]?[0-9]*(\.[0-9]{{0,{scale}}}0*)?\s*$")
-        return trees.sql(
-            r"""CASE WHEN regexp_matches($x, $plain) THEN $cast
-            WHEN regexp_matches($x, '^\s*[+-]?[0-9.]+[eE][+-]?[0-9]+\s*$')
-                AND TRY_CAST($x AS DOUBLE) = TRY_CAST(CAST($cast AS VARCHAR) AS DOUBLE) THEN $cast END""",
-            x=text,
-            plain=plain,
-            cast=converted,
+        return (
+            _changed(moment, "TIMESTAMP", target) if target == INSTANT and not has_zone else trees.cast(moment, target)
         )
-    if is_float(target):  # a long id would lose its last digits
-        return trees.sql(
-            r"""CASE WHEN regexp_matches($x, '^\s*[+-]?[0-9]+\s*$')
-                AND TRY_CAST($x AS DECIMAL(38,0)) <> TRY_CAST($cast AS DECIMAL(38,0)) THEN NULL ELSE $cast END""",
-            x=text,
-            cast=converted,
-        )
-    if is_temporal(target):
-        return trees.sql(
-            r"""CASE WHEN NOT regexp_matches($x, '^\s*[0-9]{4}[^0-9]') THEN NULL
-            WHEN regexp_matches($x, ':[0-9.]+ ?([+-][0-9:]+|[A-Za-z][A-Za-z_/]*)\s*$') THEN $instant ELSE $cast END""",
-            x=text,
-            instant=trees.try_cast(trees.try_cast(text.copy(), INSTANT), target),
-            cast=converted,
-        )
+
+
+def _changed(value: Tree, held: str, target: str) -> Tree:
+    """Cast a value that has a type. A fraction is no integer, a long id no float, and a skipped time no instant."""
+    converted = trees.try_cast(value.copy(), target)
+    if is_number(held) and not is_integer(held) and is_integer(target):
+        return trees.sql("CASE WHEN $x = floor($x) THEN $cast END", x=value, cast=converted)
+    is_long_id = decimal_scale(held) == 0 and is_float(target) and not widens(held, target)
+    if is_long_id or (held == "TIMESTAMP" and target == INSTANT):
+        back = trees.try_cast(converted.copy(), held)
+        return trees.sql("CASE WHEN $back = $x THEN $cast END", back=back, x=value, cast=converted)
     return converted
+
+
+def _nested(source: Column, target: str) -> Tree:
+    value = trees.column(source.name)
+    converted = trees.call("try", trees.cast(value.copy(), target))
+    texts = trees.call("try", trees.cast(value.copy(), with_leaves(target, lambda _: "VARCHAR")))
+    if leaf_types(source.type) & {"VARCHAR", "JSON"} or all(map(is_integer, leaf_types(target))):
+        fits = trees.sql(leaves_fit("$texts", target, zeros=True), texts=texts)
+        return trees.case([(fits, converted)])
+    return converted
+
+
+def _number(text: Tree, target: str, mark: str) -> Tree:
+    scale, amount = decimal_scale(target), amounts(mark, True)
+    converted = f"TRY_CAST(plain AS {target})"
+    if scale is None:  # a long id would lose its last digits
+        is_changed = f"TRY_CAST(plain AS DECIMAL(38,0)) <> TRY_CAST({converted} AS DECIMAL(38,0))"
+        overflows = f"NOT isfinite({converted}) AND regexp_matches(plain, '[0-9]')"
+        fits = f"NOT coalesce((regexp_matches(plain, '^[+-]?[0-9]+$') AND {is_changed}) OR ({overflows}), false)"
+        usual = "-?[0-9]{1,7}" + (r"(\.[0-9]+)?" if mark == "." else "")
+    else:
+        is_same = f"TRY_CAST(plain AS DOUBLE) = TRY_CAST(CAST({converted} AS VARCHAR) AS DOUBLE)"
+        has_room = rf"regexp_matches(plain, '^[+-]?[0-9]*(\.[0-9]{{0,{scale}}}0*)?$')"
+        fits = f"{has_room} OR (regexp_matches(plain, '[eE]') AND {is_same})"
+        usual = "-?[0-9]+" + (rf"(\.[0-9]{{1,{scale}}})?" if mark == "." and scale else "")
+    exact = f"list_transform([{amount.cleaned(_TRIMMED)}], lambda plain: CASE WHEN {fits} THEN {converted} END)[1]"
+    quick = f"WHEN {matching('$x', usual)} THEN TRY_CAST($x AS {target})"
+    return trees.sql(f"CASE {quick} WHEN {amount.belongs(_TRIMMED)} THEN {exact} END", x=text)
+
+
+def _moment(text: Tree, column: str, target: str, zone: str) -> Tree:
+    """Read ISO 8601 with DuckDB's cast, and any other spelling that has one meaning as a reader would."""
+    fraction = (
+        r"\d+" if target == "DATE" else rf"\d{{1,{FRACTION_DIGITS[target]}}}0*" if FRACTION_DIGITS[target] else "0+"
+    )
+    day, clock = r"\d{4}[-/]\d\d?[-/]\d\d?", rf"[T ]\d\d?:\d\d(:\d\d(\.{fraction})?)?"
+    rewrite = zone_rewrite(INSTANT if target == "DATE" else target, None, zone)
+    trimmed = trees.sql(_TRIMMED, x=text)
+    local = rewrite.sql("$x") if rewrite and not rewrite.replacements else "$x"
+    is_local, local_text = trees.sql(matching(local, f"{day}({clock})?"), x=trimmed), trees.sql(local, x=trimmed)
+    if target == INSTANT:
+        from_local = _changed(trees.try_cast(local_text, "TIMESTAMP"), "TIMESTAMP", INSTANT)
+    else:
+        from_local = trees.try_cast(local_text, target)
+    quick = trees.sql(matching("$x", usual_iso(target)), x=text)
+    branches = [(quick, trees.try_cast(text.copy(), target)), (is_local, from_local)]
+    if target in (INSTANT, "DATE"):
+        zoned = rf"{day}[T ]\d\d?:\d\d:\d\d(\.{fraction})?(Z|[+-]\d\d(:?\d\d)?| UTC| [A-Za-z_]+/[\w/+-]+)"
+        instant = trees.try_cast(trees.try_cast(trimmed.copy(), INSTANT), target)
+        branches.append((trees.sql(matching("$x", zoned), x=trimmed), instant))
+    other = mixed_spellings(None)[0].read_as(INSTANT if target == "DATE" else target, "spelt", ())
+    spelt = rewrite.sql("$x") if rewrite else "$x"
+    read = (
+        f"list_transform([{spelt}], lambda spelt: CASE WHEN {other.fits} THEN CAST({other.value} AS {target}) END)[1]"
+    )
+    may_be_other = trees.sql(f"regexp_matches($x, {quote_text(mixed_spellings(None)[0].start)})", x=trimmed)
+    return trees.case([*branches, (may_be_other, trees.duckdb_only(trees.sql(read, x=trimmed), column, target))])

@@ -11,10 +11,9 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
-from flowlets.ir.types import adapted, equals, typed_value
+from flowlets.ir.types import adapted, equals, shared_type, typed_value
 from flowlets.model.tables import Column
-from flowlets.model.types import INSTANT, common_type, decimal_scale, is_temporal
-from flowlets.model.values import type_of
+from flowlets.model.types import INSTANT, decimal_scale, is_temporal
 from flowlets.ops.base import (
     Columns,
     Example,
@@ -31,6 +30,10 @@ from flowlets.ops.base import (
 Action = Literal["trim", "collapse_spaces", "upper", "lower", "title", "strip_accents"]
 
 _ODD_SPACES = r"\t-\r\x{a0}\x{1680}\x{2000}-\x{200a}\x{202f}\x{205f}\x{3000}"
+_LETTERS = (  # Latin and Greek
+    r"A-Za-z\x{c0}-\x{2af}\x{386}\x{388}-\x{3ff}\x{1e00}-\x{1fbc}\x{1fc2}-\x{1fcc}\x{1fd0}-\x{1fdb}\x{1fe0}-\x{1fec}"
+    r"\x{1ff2}-\x{1ffc}"
+)
 _ACTIONS: dict[Action, str] = {
     "trim": rf"regexp_replace($x, '^[ {_ODD_SPACES}]+|[ {_ODD_SPACES}]+$', '', 'g')",
     "collapse_spaces": rf"regexp_replace($x, '[ {_ODD_SPACES}]{{2,}}|[{_ODD_SPACES}]', ' ', 'g')",
@@ -39,7 +42,13 @@ _ACTIONS: dict[Action, str] = {
     "title": r"""array_to_string(list_transform(
         regexp_extract_all($x, '[\p{L}\p{N}][\p{L}\p{N}\p{M}''’]*|[^\p{L}\p{N}]+', 0),
         lambda word: upper(left(word, 1)) || lower(substr(word, 2))), '')""",
-    "strip_accents": "strip_accents($x)",
+    # In other scripts a mark makes another letter, so only runs of Latin and Greek ones are changed.
+    "strip_accents": rf"""list_transform([$x], lambda whole: CASE WHEN regexp_full_match(whole, '[ -~]*') THEN whole
+        ELSE array_to_string(list_transform(
+            regexp_extract_all(whole, '[{_LETTERS}][{_LETTERS}\x{{300}}-\x{{36f}}]*|[^{_LETTERS}]+', 0),
+            lambda run: CASE WHEN regexp_matches(run, '^[{_LETTERS}]')
+                THEN translate(strip_accents(run), 'ŁłØøĐđĦħŦŧƗɨƵƶǤǥɃƀĿŀı', 'LlOoDdHhTtIiZzGgBbLli') ELSE run END), '')
+        END)[1]""",
 }
 
 
@@ -109,7 +118,11 @@ class Map(Op):
             adapted(value, source.type) if staying and is_temporal(source.type) else value
             for value in self.values.values()
         ]
-        shared = common_type([*map(type_of, results), source.type if staying else type_of(self.default)], checked=True)
+        shared = (
+            shared_type(scope, [(rows, source)], results)
+            if staying
+            else shared_type(scope, [], [*results, self.default])
+        )
         mapped = trees.case(
             (
                 (equals(source, key, scope), typed_value(value, shared, scope))

@@ -12,13 +12,13 @@ from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, distinct_names
-from flowlets.ir.types import equals
+from flowlets.ir.types import equals, shared_type
 from flowlets.model import limits
 from flowlets.model.base import Invalid, Table
 from flowlets.model.errors import FlowletsError, Location, TooLarge, WrongType
 from flowlets.model.placeholders import names_in
 from flowlets.model.tables import HIDDEN, Column
-from flowlets.model.types import NULL_TYPE, common_type, is_list, is_struct, struct_fields
+from flowlets.model.types import NULL_TYPE, is_list, is_struct, struct_fields
 from flowlets.model.values import Scalar, as_text
 from flowlets.ops.aggregate import following_input, grouped
 from flowlets.ops.base import Columns, Example, Op, Role, Text, Value, about, column_at, columns_at, has_pattern
@@ -115,7 +115,7 @@ class Unpivot(Op):
         )
         if not turned:
             raise FlowletsError("no column is left to unpivot")
-        shared = common_type((column.type for column in turned), checked=True)
+        shared = shared_type(scope, [(rows, column) for column in turned])
         added = [
             (self.name, _spread([scope.value(column.name) for column in turned])),
             (self.value, _spread([trees.cast(trees.column(column.name), shared, column.type) for column in turned])),

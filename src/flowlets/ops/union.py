@@ -10,13 +10,15 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope
+from flowlets.ir.types import shared_type
 from flowlets.model.errors import FlowletsError, Location, error_context
-from flowlets.model.types import united_columns
+from flowlets.model.names import name_key
+from flowlets.model.tables import Column
 from flowlets.ops.base import Example, Names, Op, Role, Text, about
 
 
 class Union(Op):
-    """Append other streams, by column name. Missing columns are NULL, and numbers mixed with text become text."""
+    """Append other streams, by column name. Missing columns are NULL, and values that share no type become text."""
 
     kind = "union"
     gist = ("{with}", "labelled in {label}")
@@ -41,7 +43,11 @@ class Union(Op):
 
 
 def unite(parts: Sequence[Relation], scope: Scope) -> Relation:
-    columns = united_columns((part.columns for part in parts), checked=True)
+    namesakes: dict[str, list[tuple[Relation, Column]]] = {}
+    for part in parts:
+        for held in part.columns:
+            namesakes.setdefault(name_key(held.name), []).append((part, held))
+    columns = [Column(group[0][1].name, shared_type(scope, group)) for group in namesakes.values()]
     # Parts that are ordered in the same way share their keys, as the part's number comes first.
     slots = list(dict.fromkeys(key for part in parts for key in part.order))
     selects: list[Tree] = []

@@ -12,12 +12,11 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.expressions import window_calls
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, over
-from flowlets.ir.types import adapted, typed_value
+from flowlets.ir.types import adapted, shared_type, typed_value
 from flowlets.model import values
 from flowlets.model.base import Invalid, Table
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
-from flowlets.model.types import common_type
 from flowlets.ops.aggregate import unfold_json_aggregates
 from flowlets.ops.base import (
     Columns,
@@ -134,7 +133,7 @@ class Fill(Op):
         filled = columns_at(rows, self.columns, "columns")
         partition = list(trees.columns(columns_at(rows, self.partition_by, "partition_by")).values())
         if not self.direction:
-            return scope.set_columns(rows, {column.name: self._or_value(column, scope) for column in filled})
+            return scope.set_columns(rows, {column.name: self._or_value(rows, column, scope) for column in filled})
         order = [term.reversed() if self.direction == "up" else term for term in rows.sorts()] or [SortKey(exp.Null())]
         nearest = {
             column.name: exp.IgnoreNulls(this=trees.call("last_value", trees.column(column.name))) for column in filled
@@ -143,9 +142,9 @@ class Fill(Op):
             rows, {name: over(call, partition, order, _rows_between(None, 0)) for name, call in nearest.items()}
         )
 
-    def _or_value(self, column: Column, scope: Scope) -> Tree:
+    def _or_value(self, rows: Relation, column: Column, scope: Scope) -> Tree:
         value = adapted(self.value, column.type)
-        shared = common_type([column.type, values.type_of(value)], checked=True)
+        shared = shared_type(scope, [(rows, column)], [value])
         return trees.call(
             "coalesce", trees.cast(trees.column(column.name), shared, column.type), typed_value(value, shared, scope)
         )

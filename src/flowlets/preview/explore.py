@@ -46,7 +46,7 @@ class _Binder:
     keeps_order = True
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._project, self.timezone = project, project.settings.timezone
 
     def describe(self, sql: str, values: Mapping[str, str | None]) -> tuple[Column, ...]:
         return binder_of(self._project).describe(sql, values)

@@ -13,6 +13,7 @@ from flowlets.model.types import INSTANT
 
 FRACTION_DIGITS = {"DATE": 0, "TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP": 6, INSTANT: 6, "TIMESTAMP_NS": 9}
 
+ZONE_NAME = r"(?:(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?|[A-Za-z_]+/[A-Z][\w/+-]+)"  # zones.py has the abbreviations
 TWO_WAYS = r"\d\d?[-/.]\d\d?[-/.]\d{4}"  # how a date starts that may have its day or its month first
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -25,7 +26,7 @@ _DIRECTIVES = {
     "%b": f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)}|sept)",
     "%a": f"(?i:{'|'.join(day[:3] for day in _DAYS)})",
     "%A": f"(?i:{'|'.join(f'{day}day' for day in _DAYS)})",
-    "%Z": r"(?:(?:UTC|GMT)(?:[+-]\d\d?(?::?\d\d)?)?|[A-Za-z_]+/[\w/+-]+)",  # see zones.py for abbreviations
+    "%Z": ZONE_NAME,
     "%%": "%",
 }
 _DIRECTIVES["%B"] = _DIRECTIVES["%b"]
@@ -65,6 +66,11 @@ class DateFormat(Style):
         self.pattern = f"{self._day}(?:{_clock()}(?: ?{_ZONE})?)?"
         self.order = None if day else {"%d%m": "day", "%m%d": "month"}.get("".join(re.findall("%.", format)[:2]))
 
+    @property
+    def start(self) -> str:
+        """A pattern for text that starts with such a date."""
+        return f"^{self._day}"
+
     def belongs(self, cell: str) -> str:
         return f"{matching(cell, self.pattern)} AND {self._date(cell)} IS NOT NULL"
 
@@ -94,7 +100,7 @@ class DateFormat(Style):
         return mixed
 
     def _reading(self, type_name: str, cell: str, values: Collection[str], time: str) -> Reading:
-        usual = _usual(type_name)
+        usual = usual_iso(type_name)
         if self is ISO and all(map(re.compile(usual).fullmatch, values)):
             value = f"TRY_CAST({cell} AS {type_name})"
             shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
@@ -168,7 +174,7 @@ def _pattern(format: str) -> str:
     return "".join(pattern.replace("0?", "0") if packed else pattern for pattern in patterns)
 
 
-def _usual(type_name: str) -> str:
+def usual_iso(type_name: str) -> str:
     """A pattern for ISO 8601 as DuckDB's cast reads it."""
     digits = FRACTION_DIGITS[type_name]
     fraction = rf"(?:\.\d{{1,{digits}}})?" if digits else ""

@@ -10,11 +10,10 @@ from functools import lru_cache
 
 from flowlets.ir.spellings.styles import Reading, Style, literally, matching
 from flowlets.model.names import quote_text
-from flowlets.model.types import MOST_DIGITS, decimal_scale, is_integer, safe_digits
+from flowlets.model.types import FLOAT_DIGITS, MOST_DIGITS, decimal_scale, is_integer, safe_digits
 
 _WHOLE_DIGITS = 18  # of a DECIMAL that is inferred
 _QUICK_DIGITS = 18  # up to here DuckDB keeps a decimal in 64 bits
-_FLOAT_DIGITS = 15  # any number of so many digits survives a DOUBLE
 _ROOMY_SCALE = 14  # the product of two decimals with more places has little room left for its whole part
 _WHOLE = r"(?:0|[1-9]\d*)"
 _NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
@@ -59,7 +58,7 @@ class Notation(Style):
         scale = max(map(_scale, values, numbers))
         whole = max(number.adjusted() + 1 if number else 1 for number in numbers)
         # Long fractions that a DOUBLE gives back digit for digit were printed from one.
-        printed_floats = scale > _ROOMY_SCALE and any(_digits(number) > _FLOAT_DIGITS for number in numbers)
+        printed_floats = scale > _ROOMY_SCALE and any(_digits(number) > FLOAT_DIGITS for number in numbers)
         too_long = max(whole, 1) + scale > MOST_DIGITS
         floats = printed_floats or (too_long and (scale or _has_exponent(values)))
         if floats and (reading := self.floating(cell, values)):
@@ -71,7 +70,7 @@ class Notation(Style):
 
     def floating(self, cell: str, values: Collection[str]) -> Reading | None:
         """Read as DOUBLE, if each value would be printed again with the same digits."""
-        if not all(not number.is_finite() or _survives_double(number) for number in map(self.number, values)):
+        if not all(not number.is_finite() or survives_double(number) for number in map(self.number, values)):
             return None
         value, _ = self._float("DOUBLE", cell)
         written, printed = (_significant(text) for text in (self.cleaned(cell), f"CAST({value} AS VARCHAR)"))
@@ -202,7 +201,8 @@ def _digits(number: Decimal) -> int:
     return len("".join(map(str, number.as_tuple().digits)).rstrip("0"))
 
 
-def _survives_double(number: Decimal) -> bool:
+def survives_double(number: Decimal) -> bool:
+    """Whether a DOUBLE is printed again as this number."""
     return math.isfinite(double := float(number)) and Decimal(repr(double)) == number
 
 

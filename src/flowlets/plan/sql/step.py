@@ -8,7 +8,7 @@ from contextlib import suppress
 from sqlglot import exp
 
 from flowlets.ir import functions, merging, trees
-from flowlets.ir.arithmetic import read_quoted_operands
+from flowlets.ir.arithmetic import keep_hours_apart, read_quoted_operands
 from flowlets.ir.carrying import Carried
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import COUNTS, called
@@ -71,13 +71,14 @@ _COUNTING = (*COUNTS, "sum", "length")
 
 
 def with_exact_values(step: Relation, scope: Scope) -> Relation:
-    """Cast a step's params so that none is rounded or overflows.
+    """Cast a step's params so that none is rounded or overflows, and keep the passes of a repeated hour apart.
 
     Each change is kept only if the query still binds: a date, for one, takes an INTEGER but no BIGINT.
     """
-    if not step.values:
-        return step
-    for change in (_read_texts, _widen_factors, _widen_terms):
+    changes = [_read_texts, _widen_factors, _widen_terms] if step.values else []
+    if scope.backend.timezone != "UTC" and "trunc" in step.sql.lower():
+        changes.append(_keep_hours_apart)
+    for change in changes:
         assert step.tree and step.streams is not None
         query = step.tree.copy()
         change(query, step)
@@ -108,6 +109,16 @@ def _read_texts(query: Tree, step: Relation) -> None:
 
     for node in list(query.walk()):
         read_quoted_operands(node, type_of, text_of)
+
+
+def _keep_hours_apart(query: Tree, step: Relation) -> None:
+    def text_of(node: Tree) -> str | None:
+        node = node.unnest()
+        return (
+            step.values.get(node.name) if isinstance(node, exp.Placeholder) else node.name if node.is_string else None
+        )
+
+    keep_hours_apart(query, lambda _: None, text_of)
 
 
 def _hands_on(alias: exp.Alias) -> bool:

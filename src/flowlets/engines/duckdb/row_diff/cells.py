@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from flowlets.model.names import quote_name
 from flowlets.model.types import (
+    INSTANT,
     NULL_TYPE,
     common_type,
     decimal_scale,
@@ -16,6 +17,7 @@ from flowlets.model.types import (
     is_nested,
     is_number,
     is_struct,
+    is_temporal,
     item_type,
     struct_fields,
     type_arguments,
@@ -62,7 +64,16 @@ def comparable(cell: Cell, other_type: str) -> Cell:
     if (fields := cell.fields()) and list(fields) == list(other_fields := other.fields()):
         return _struct(cell, {name: comparable(cell, other_fields[name].type) for name, cell in fields.items()})
     both = cell.type, other_type
-    shared = common_type(both, checked=any(map(is_float, both)))
+    shared = common_type(both, checked=any(map(is_float, both)) or all(map(is_temporal, both)))
+    if shared == "DOUBLE" and 0 in map(decimal_scale, both):  # the tolerance would hide that an id has changed
+        whole = cell.sql if decimal_scale(cell.type) == 0 else f"round({cell.sql})"
+        parts = {
+            "whole": Cell(f"TRY_CAST({whole} AS HUGEINT)", "HUGEINT"),
+            "near": Cell(f"CAST({cell.sql} AS DOUBLE)", shared),
+        }
+        return _struct(cell, parts)
+    if set(both) == {INSTANT, "TIMESTAMP_NS"}:
+        return Cell(f"epoch_ns(CAST({cell.sql} AS {INSTANT})) + nanosecond({cell.sql}) % 1000", "BIGINT")
     if "INTERVAL" in shared or (NULL_TYPE not in both and is_nested(shared)):
         shared = "VARCHAR"
     if shared == "VARCHAR" and is_number(other_type) and decimal_scale(cell.type):

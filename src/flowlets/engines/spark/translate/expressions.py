@@ -12,7 +12,7 @@ from flowlets.engines.spark.translate import intervals
 from flowlets.engines.spark.translate.casts import cast
 from flowlets.engines.spark.translate.context import TranslationContext, refusal
 from flowlets.engines.spark.translate.types import fields_of, spark_type, struct_of
-from flowlets.engines.spark.translate.values import NotPortable, SparkValue, quoted
+from flowlets.engines.spark.translate.values import NotPortable, SparkValue, failure, quoted
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called
@@ -65,6 +65,10 @@ def field_of(struct: SparkValue, name: str) -> SparkValue:
 
 @translates(exp.Paren)
 def _bracketed(node: exp.Paren, context: TranslationContext) -> SparkValue:
+    if rare := node.meta.get(trees.DUCKDB_ONLY):
+        text, type_name = translate(trees.column(rare.name), context), rare.type
+        fails = failure("Spark cannot read ", text.sql, f" as {type_name}: give the cast a format")
+        return SparkValue(f"CAST({fails} AS {spark_type(type_name)})", type_name)
     return translate(node.this, context)
 
 
