@@ -10,7 +10,7 @@ from flowlets.connectors.readers.scan import scan_head
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import Relation
-from flowlets.model.display import counted
+from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.model.tables import Column, Scan
@@ -42,10 +42,9 @@ class PreviewSession(Session):
         scan = head or self._scan(source, self.job)
         self.has_heads |= head is not None
         self._scanned[-1] = source, None if head else scan
-        self.notices |= dict.fromkeys(scan.notices)
         if scan.rejects and scan.rejects.rows:
-            rejected = counted(scan.rejects.rows, "row")
-            self.notices[f"{rejected} of {source.name} rejected: see {source.name}.rejects"] = None
+            self.job.emit(RowsRejected(scan.rejects.rows, f"{source.name}.rejects", origin=source.name))
+        self.notices |= dict.fromkeys([*scan.notices, *self.job.notices])
         if head or _is_remote(source.value):
             self.partial.add(scan.key)
         return scan
@@ -84,11 +83,8 @@ class PreviewSession(Session):
                 session.samples = True
                 return session.scan(source)
 
-        stage, job.stage = job.stage, f"reading {source.name}"
-        try:
+        with job.doing(f"reading {source.name}"):
             return self._single_flight.run(f"{READING} {source.value!r} {source.name}", job, scan)
-        finally:
-            job.stage = stage
 
 
 def _is_remote(source: Source) -> bool:

@@ -8,8 +8,10 @@ from sqlglot import exp
 
 from flowlets.authoring.drafts.draft import INPUT
 from flowlets.ir.dialect import to_sql
-from flowlets.ir.relation import Relation
+from flowlets.ir.relation import Relation, upstream
+from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
+from flowlets.model.events import RowsWarned
 from flowlets.model.tables import Column
 from flowlets.plan.planner import BuiltStep
 from flowlets.plan.wiring import WiredStep
@@ -71,6 +73,7 @@ class PreviewStats:
         self.op_counts: dict[Point, RowCount] = {}
         self._stages: dict[str, list[Relation]] = {}
         self._counted: set[str] = set()
+        self._searched: set[str] = set()  # the keys of the relations whose warnings are noted
 
     def bind(self, reader: PreviewReader, step: str) -> BuiltStep:
         """Note the columns of its ops, and of what it reads even if it cannot be built: a form completes from them."""
@@ -130,7 +133,19 @@ class PreviewStats:
                 rows = self.subject.stream(reader, name).rows
                 self.columns[name] = rows.columns
                 self.counts[name] = RowCount(reader.count(rows), self.subject.basis(rows) != "sample")
+                self._note_findings(reader, name, rows)
         return caught[0] if caught else None
+
+    def _note_findings(self, reader: PreviewReader, name: str, rows: Relation) -> None:
+        """Tell of rejected and warned rows as a run would. A check that passed earlier does not tell of them again."""
+        notices = self.subject.session.notices
+        if name.endswith(".rejects") and not rows.scan and (count := reader.count(rows)):
+            notices[f"{counted(count, 'row')} rejected: see {name} in the Graph"] = None
+        for relation in upstream([rows], stop=lambda relation: relation.key in self._searched):
+            for check in relation.checks:
+                if check.warning and (count := reader.count(check.offenders)):
+                    notices[str(RowsWarned(count, check.warning))] = None
+            self._searched.add(relation.key)
 
 
 def _own(node: WiredStep) -> list[str]:

@@ -17,8 +17,7 @@ from flowlets.project.project import Project
 from flowlets.project.tokens import Token
 from flowlets.server.log import log
 
-_QUOTED = re.compile(r"""(?<!\w)['"].*""", re.DOTALL)
-_WITHHELD = "... (an admin token gets the whole notice)"
+_QUOTED = re.compile(r"""'(\w+)'|(?<!\w)['"]""")
 
 
 class Authenticator:
@@ -46,11 +45,22 @@ def require(token: Token, scope: str) -> None:
         raise HTTPException(403, f"this needs the scope {scope}, and the token has {' and '.join(token.scopes)}")
 
 
-def notices_for(token: Token, messages: Iterable[Message]) -> list[str]:
+def notices_for(project: Project, token: Token, messages: Iterable[Message]) -> list[str]:
     """Word a read's messages. A notice may quote cells that the endpoint does not give, so only an admin gets those."""
-    if token.allows("admin"):
-        return list(map(str, messages))
-    return [_QUOTED.sub(_WITHHELD, str(message)) if type(message) is Notice else str(message) for message in messages]
+    is_admin = token.allows("admin")
+    return [
+        str(message) if is_admin or type(message) is not Notice else _without_cells(project, str(message))
+        for message in messages
+    ]
+
+
+def _without_cells(project: Project, notice: str) -> str:
+    """Cut a notice at the first thing that it quotes, other than the name of a source or a pipeline."""
+    for quoted in _QUOTED.finditer(notice):
+        name = quoted[1] or ""
+        if not (project.catalog.find("source", name) or project.catalog.find("pipeline", name)):
+            return f"{notice[: quoted.start()]}... (an admin token gets the whole notice)"
+    return notice
 
 
 def _accepted(project: Project) -> list[Token]:

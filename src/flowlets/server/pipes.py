@@ -30,4 +30,5 @@ async def read_endpoint(context: ServerContext, request: Request, token: Token) 
     except EndpointNotFound as error:
         error.fix = error.fix if token.allows("read") else None  # it names other endpoints
         raise
-    return replies.rows(answer.body, FORMATS[format], notices_for(token, answer.messages))
+    notices = notices_for(endpoints.project, token, answer.messages) if answer.messages else []
+    return replies.rows(answer.body, FORMATS[format], notices)
