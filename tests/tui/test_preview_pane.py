@@ -88,7 +88,7 @@ async def test_paging_reaches_the_last_cell_and_finds_a_column(lab, drive, size)
     async with drive(lab.root, size, open="source/t") as app:
         await app.press("5", "G", "L")
         assert "r499c49" in app.pane("preview") and "row 500 of 500 · col 50/50" in app.text
-        await app.type("/name17")
+        await app.type("|name17")
         await app.press("enter")
         await app.type("#301")
         await app.press("enter", "y")
