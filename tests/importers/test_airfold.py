@@ -185,7 +185,7 @@ def test_sql_that_cannot_be_kept_is_refused_by_name(lab, push, pipe, sql, words)
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("cols: {a: String}\nsettings: {engine: ReplacingMergeTree(v)}", "ReplacingMergeTree"),
+        ("cols: {a: String}\nsettings: {engine: ReplacingMergeTree}", "no ORDER BY"),
         ("cols: {a: String}\nsettings: ENGINE = CollapsingMergeTree(s) ORDER BY a", "CollapsingMergeTree"),
         ("cols: {a: String}\nsettings: {engine: SummingMergeTree}", "SummingMergeTree"),
         ("cols: {a: Date}\nsettings: {ttl: a + INTERVAL 1 DAY}", "TTL"),
@@ -196,7 +196,10 @@ def test_sql_that_cannot_be_kept_is_refused_by_name(lab, push, pipe, sql, words)
         ("cols: {a: String}\ntype: AITable", "AITable"),
         ("cols: {a: String}\nsetings: x", "did you mean 'settings'"),
         ("cols:\n  a: String\n  a: Int8", "s.yaml:3: not valid YAML: the key 'a' is given twice"),
-        ("cols: &c {a: String}\nsettings: *c", "aliases"),
+        ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)), "limit"),
+        ("cols: {a: String}\ntype: S3Table\ns3: {bucket: b, path: p/*}", "s3://b/p/*"),
+        ("cols: {a: String}\ntype: PostgresCDCTable\npostgres_cdc: {secret: pg, table: t}", "[connections.pg]"),
+        ("nodes: [{a: SELECT 1 AS a}]\nto: y\nrefresh: {strategy: append}", "a refresh that appends"),
         ("cols: !!python/name:os.getcwd", "not valid YAML"),
         ("cols: [", "not valid YAML"),
         ("- " * 2000, "nested too deeply"),
@@ -262,3 +265,75 @@ def test_lag_and_lead_need_a_frame_that_holds_their_row(lab, hits, push, pipe):
     push(q__yaml=pipe(f"SELECT lagInFrame(ms) {over}, leadInFrame(ms, 2) {over} FROM hits WHERE ms > 0 ORDER BY ts"))
     assert lab.rows("run", "q")[1:] == [[None, 30], [10, 60], [20, None], [30, None]]
     assert "in this frame" in push(q__yaml=pipe(f"SELECT lagInFrame(ms, 2) {over} FROM hits"), fails=True)
+
+
+VERSIONS = "id,at,v,gone\n1,2024-01-01 10:00:00,2,0\n1,2024-01-01 11:00:00,1,0\n1,2024-01-02 11:00:00,1,0\n2,2024-01-01 10:00:00,1,0\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows"),
+    [
+        ("{engine: ReplacingMergeTree, order_by: '`id`'}", [[1, 1], [2, 5]]),
+        ("ReplacingMergeTree(v) PARTITION BY tuple() ORDER BY (id)", [[1, 2], [2, 5]]),
+        ("ReplacingMergeTree(v, gone) ORDER BY (toDate(at), id)", [[1, 1], [1, 2]]),
+    ],
+)
+def test_a_replacing_table_has_the_last_row_of_each_key(lab, push, pipe, settings, rows):
+    push(
+        s__yaml=f"cols: {{id: Int32, at: DateTime, v: UInt8, gone: UInt8}}\nsettings: {settings}",
+        load__yaml=pipe("SELECT id, v FROM s FINAL", to="copy"),
+    )
+    lab.cli("ingest", "s", lab.write("1.csv", VERSIONS))
+    lab.cli("ingest", "s", lab.write("2.csv", "id,at,v,gone\n2,2024-01-01 12:00:00,5,1\n"))
+    assert sorted([row[0], row[2]] for row in lab.rows("run", "s")[1:]) == sorted(lab.rows("run", "copy")[1:]) == rows
+
+
+def test_a_replacing_target_and_the_columns_that_its_pipe_lacks(lab, hits, push, pipe):
+    last = "cols: {page: String, who: String, n: UInt8}\nsettings: ReplacingMergeTree ORDER BY page"
+    push(last__yaml=last, load__yaml=pipe("SELECT page, who FROM hits", to="last"))
+    assert sorted(lab.rows("run", "last")[1:]) == [["/a", "u3", 0], ["/b", "u3", 0]]
+
+
+def test_several_pipes_share_a_target_and_its_states(lab, hits, push, pipe):
+    cols = "page: String\n  n: AggregateFunction(count)\n  mean: AggregateFunction(avg, UInt16)\n  people: AggregateFunction(uniq, String)"
+    states = "countState(ms) AS n, avgState(status) AS mean, uniqIfState(who, status = 200) AS people"
+    push(
+        extra__yaml="cols: {page: String, status: UInt16}\nsettings: {engine: Null}",
+        stats__yaml=f"cols:\n  {cols}\nsettings: AggregatingMergeTree ORDER BY page",
+        one__yaml=pipe(f"SELECT page, {states} FROM hits GROUP BY page", to="stats"),
+        two__yaml=pipe("SELECT page, countState() AS n, avgState(status) AS mean FROM extra GROUP BY 1", to="stats"),
+        total__yaml=pipe("SELECT countMerge(n) AS n, avgMerge(mean) AS mean, uniqMerge(people) AS people FROM stats"),
+        direct__yaml=pipe("SELECT count() AS n FROM extra"),
+        a__yaml=pipe("SELECT page FROM hits WHERE status > 400", to="pages"),
+        b__yaml=pipe("SELECT page FROM extra", to="pages"),
+    )
+    lab.cli("ingest", "extra", lab.write("extra.csv", "page,status\n/a,296\n"))
+    assert lab.rows("run", "total")[1:] == [[5, 300, 2]]
+    assert lab.rows("run", "direct")[1:] == [[0]]
+    assert sorted(lab.rows("run", "pages")[1:]) == [["/a"], ["/a"], ["/b"]]
+
+
+def test_a_pipe_that_adds_only_what_its_target_lacks(lab, hits, push, pipe):
+    new = "SELECT DISTINCT h.page FROM hits h LEFT JOIN pages p ON h.page = p.page WHERE p.page = ''"
+    push(pages__yaml="cols: {page: String}", load__yaml=pipe(new, to="pages"))
+    assert sorted(lab.rows("run", "pages")[1:]) == [["/a"], ["/b"]]
+
+
+def test_names_with_spaces_and_params_with_empty_defaults(lab, hits, push):
+    push(
+        q__yaml="""version: clickhouse.airfold.co/v1
+name: top-pages
+nodes:
+  - Late Hits:
+      sql: SELECT * FROM hits WHERE status >= {{ least }} {% if since != '' %} AND ts >= {{ since }} {% endif %}
+  - the-count:
+      sql: SELECT count(`Late Hits`.page) AS n FROM `Late Hits`
+params:
+  - {name: since, type: date, default: ''}
+  - {name: least, type: int, default: '', required: true}
+publish: top-pages
+"""
+    )
+    assert lab.rows("run", "top_pages", "--param=least=0")[1:] == [[5]]
+    assert lab.rows("run", "top_pages", "--param=least=0", "--param=since=2024-01-02")[1:] == [[2]]
+    assert "'least' has no value" in lab.fails("run", "top_pages")

@@ -1,23 +1,230 @@
-MODEL = """{{ config(
-    materialized='table', tags=['daily']
-) }}
-with orders as (
-    select * from {{ ref('orders') }} where (total > 7)
-),
-{# one row for each shop #}
-shops as (select * from {{source("erp", "group")}})
-select name, sum(total) as total from orders join shops using (shop) group by 1
-"""
+import json
+
+import pytest
+
+SHOP = {
+    "dbt_project.yml": """name: shop
+vars: {least: 100, methods: [card, cash]}
+on-run-end: ["select 1"]
+models:
+  shop:
+    marts: {+materialized: table}
+seeds:
+  shop:
+    payments: {+column_types: {zip: varchar}}
+""",
+    "seeds/payments.csv": "id,cents,method,zip,rate,day\n1,250,card,007,0.5,2024-01-07\n2,50,cash,,1,2024-01-06\n3,null,cash,1,2,2024-01-08\n",
+    "macros/money.sql": """{% macro dollars(column) %}{{ return(adapter.dispatch('dollars')(column)) }}{% endmacro %}
+{% macro default__dollars(column) %}({{ column }} / 100.0){% endmacro %}
+{% test positive(model, column_name) %}select * from {{ model }} where {{ column_name }} <= 0{% endtest %}""",
+    "models/staging/stg.sql": """with payments as (select 1 as least)
+select id, method, {{ dollars('cents') }} as usd
+from {{ ref('payments') }} join payments p on cents > {{ var('least') }} * p.least""",
+    "models/marts/total.sql": """{{ config(materialized='incremental', post_hook='vacuum') }}
+{% set methods = var('methods') %}
+select {% for method in methods %}sum(usd) filter (method = '{{ method }}') as {{ method }}{{ ',' if not loop.last }}{% endfor %}
+from {{ ref('stg') }} {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}""",
+    "models/docs.md": "{% docs stg %}Payments, in dollars.{% enddocs %}",
+    "models/schema.yml": """version: 2
+models:
+  - name: stg
+    description: '{{ doc("stg") }}'
+    columns:
+      - name: id
+        description: The payment.
+        tests:
+          - unique
+          - not_null
+          - relationships: {to: ref('payments'), field: id}
+      - name: method
+        data_tests:
+          - accepted_values: {arguments: {values: [card]}, config: {severity: warn}}
+      - name: usd
+        tests: [positive, dbt_utils.at_least_one]
+exposures:
+  - name: dashboard
+""",
+    "tests/few.sql": "select * from {{ ref('total') }} where card > 1000",
+    "snapshots/s.sql": "{% snapshot history %}select 1{% endsnapshot %}",
+}
 
 
-def test_a_dbt_model_reads_streams_by_name(lab, push):
-    lab.table("orders", "shop,total\na,10\na,30\na,5\n")
+@pytest.fixture
+def dbt(lab):
+    """Writes files into the project `shop`, and pushes it."""
+
+    def push(files=(), *options, fails=False):
+        for name, text in {"dbt_project.yml": "name: shop", **dict(files)}.items():
+            if name in dict(files) or not (lab.root / "shop" / name).exists():
+                lab.write(f"shop/{name}", text)
+        return lab.cli("push", "shop", *options, status=int(fails)).output
+
+    return push
+
+
+def states(lab, status=0):
+    rows = json.loads(lab.cli("build", "--format", "json", status=status).stdout)["data"]
+    return {row["name"]: row["state"] for row in rows}
+
+
+def test_a_whole_project_builds_to_dbts_rows(lab, dbt):
+    said = dbt(SHOP)
+    for left_out in ("post_hook", "on-run-end", "dashboard", "a snapshot", "at_least_one"):
+        assert left_out in said
+    assert states(lab) == dict.fromkeys(("stg", "total", "few", "positive_stg_usd", "relationships_stg_id"), "built")
+    assert lab.rows("run", "total") == [["card", "cash"], [2.5, None]]
+    stg = lab.project.catalog.pipeline("stg")
+    assert (stg.place.file, stg.value.private) == ("pipelines/staging/stg.toml", True)
+    assert stg.value.description == "Payments, in dollars." and "id: The payment." in stg.place.text
+    assert list(lab.project.catalog.source("payments").value.types.values()) == [
+        *("INTEGER", "INTEGER", "VARCHAR", "varchar", "DOUBLE", "DATE")
+    ]
+    assert {path.name for path in (lab.root / "shop").rglob("*.*")} == {name.rpartition("/")[2] for name in SHOP}
+
+
+def test_a_failing_test_stops_what_is_downstream_and_a_warning_does_not(lab, dbt):
+    dbt(SHOP, "--vars", "{least: 0}")
+    assert states(lab)["total"] == "built" and lab.rows("run", "total")[1] == [2.5, 0.5]
+    lab.write("shop/seeds/payments.csv", SHOP["seeds/payments.csv"] + "1,5,card,1,1,2024-01-01\n")
+    found = states(lab, status=1)
+    assert (found["stg"], found["total"]) == ("failed", "skipped")
+
+
+def test_pushing_again_changes_only_what_changed(lab, dbt):
+    dbt(SHOP)
+    lab.cli("build")
+    assert {line.split()[0] for line in dbt().splitlines() if ".toml" in line} == {"unchanged"}
+    (lab.root / "shop/tests/few.sql").unlink()
+    said = dbt(
+        {"models/marts/total.sql": "{{ config(materialized='view') }} select count(*) as n from {{ ref('stg') }}"}
+    )
+    changes = {tuple(line.split()) for line in said.splitlines() if line.startswith(("added", "replaced", "removed"))}
+    assert changes == {
+        ("replaced", "pipelines/marts/total.toml"),
+        ("removed", "sources/marts/total.toml"),
+        ("removed", "pipelines/tests/few.toml"),
+    }
+    assert lab.rows("run", "total") == [["n"], [1]]
+    dbt({"models/marts/total.sql": "select 'x' as s", "models/top.sql": "from {{ ref('total') }}"})
+    dbt({"models/marts/total.sql": "select 1 as a, 2 as b"})
+    assert lab.rows("run", "top") == [["a", "b"], [1, 2]]
+
+
+def test_a_project_elsewhere_has_its_seeds_copied(lab):
+    outside = lab.root.parent / "elsewhere"
+    (outside / "seeds").mkdir(parents=True)
+    (outside / "dbt_project.yml").write_text("name: shop")
+    for text, row in (("a\n007\n", [7]), ("b\nx\n", ["x"]), ("b\ny\n", ["y"])):
+        (outside / "seeds/t.csv").write_text(text)
+        assert "unchanged" not in lab.cli("push", outside).output
+        assert lab.read("data/shop/t.csv") == text and lab.rows("run", "t")[1] == row
+
+
+def test_sources_are_found_by_name_or_made_from_their_files(lab, dbt):
+    lab.table("erp_orders", "id\n1\n")
+    lab.write("shop/raw/people.csv", "id,score\n1,1.5\n")
+    sources = "sources:\n- {name: erp, tables: [{name: orders}]}\n- name: crm\n  meta: {external_location: 'raw/{name}.csv'}\n  tables: [{name: people}]"
+    model = "select * from {{ source('erp', 'orders') }} join {{ source('crm', 'people') }} using (id)"
+    dbt({"models/sources.yml": sources, "models/orders.sql": model})
+    assert lab.rows("run", "orders") == [["id", "score"], [1, 1.5]]
+    said = dbt({"models/more.sql": "select 1\nfrom {{ source('erp', 'items') }}"}, fails=True)
+    assert "more.sql:2" in said and "--name items" in said
+
+
+def test_a_table_that_reads_the_clock_is_a_view(lab, dbt):
+    table = "{{ config(materialized='table') }} "
+    said = dbt({"models/a.sql": table + "select current_date as d", "models/b.sql": table + "from {{ ref('a') }}"})
+    assert said.count("like a view") == 2 and len(lab.rows("run", "b")) == 2
+
+
+def test_a_python_model_is_left_out_with_its_readers(lab, dbt):
+    said = dbt({"models/a.py": "", "models/b.sql": "from {{ ref('a') }}", "models/c.sql": "select 1 as n"})
+    assert "a Python model" in said and "b.sql:1: left out: it reads 'a'" in said
+    assert lab.project.catalog.names("pipeline") == ["c"]
+
+
+def test_an_installed_package_is_rendered_and_can_ask_about_other_models(lab, dbt):
+    macro = """{% macro spread(relation) %}
+{% set name = adapter.get_columns_in_relation(relation)[0].quoted %}
+{% for value in run_query('select distinct ' ~ name ~ ' from ' ~ relation ~ ' order by 1').columns[0].values() %}
+count_if({{ name }} = {{ value }}) as n{{ value + 1 }},{% endfor %}{% endmacro %}"""
+    said = dbt(
+        {
+            "dbt_packages/kit/dbt_project.yml": "name: kit",
+            "dbt_packages/kit/macros/m.sql": macro,
+            "models/a.sql": "select {{ kit.spread(ref('b')) }} from {{ ref('b') }}",
+            "models/b.sql": "{{ config(materialized='table') }} select unnest([1, 2, 2]) as k",
+        }
+    )
+    assert "rendered once" in said and lab.rows("run", "a") == [["n2", "n3"], [1, 2]]
+
+
+def test_the_manifest_supplies_what_needs_a_package(lab, dbt):
+    model = "select {{ kit.twice('n') }} as n from {{ ref('t') }}"
+    files = {"seeds/t.csv": "n\n2\n", "models/a.sql": model}
+    assert "dbt compile" in dbt(files, fails=True)
+    nodes = {
+        "seed.shop.t": {"name": "t", "relation_name": '"db"."raw"."t"'},
+        "model.shop.a": {"name": "a", "raw_code": model, "compiled_code": 'select n * 2 as n from "db"."raw"."t"'},
+    }
+    dbt({"target/manifest.json": json.dumps({"nodes": nodes})})
+    assert lab.rows("run", "a") == [["n"], [4]]
+    assert "has changed since" in dbt({"models/a.sql": model + " where n > 0"}, fails=True)
+    macros = {
+        "macro.kit.twice": {"package_name": "kit", "macro_sql": "{% macro twice(c) %}{{ c }} + {{ c }}{% endmacro %}"}
+    }
+    dbt({"target/manifest.json": json.dumps({"nodes": nodes, "macros": macros})})
+    assert "n + n" in lab.read("pipelines/a.toml")
+
+
+def test_the_manifests_incremental_sql_is_never_taken(dbt):
+    model = "select {{ kit.one() }} as n {% if is_incremental() %} where n > 5 {% endif %}"
+    node = {"name": "a", "relation_name": "db.main.a", "compiled_code": "select 1 as n  where n > 5 "}
+    files = {"models/a.sql": model, "target/manifest.json": json.dumps({"nodes": {"model.shop.a": node}})}
+    assert "--full-refresh" in dbt(files, fails=True)
+
+
+def test_dbts_own_macros(lab, dbt):
+    model = """select {{ dbt.datediff("'2024-01-06'", 'date_day', 'week') }} as weeks, {{ dbt.last_day('date_day', 'quarter') }} as last
+from ({{ dbt.date_spine('day', "date '2024-01-06'", "date '2024-01-08'") }}) order by 1"""
+    dbt({"models/a.sql": model})
+    assert lab.rows("run", "a")[1:] == [[0, "2024-03-31"], [1, "2024-03-31"]]
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("select\n{{ var('nope') }}", "a.sql:2: the var 'nope'"),
+        ("select 1\n{% if %}", "a.sql:2: the template has a syntax error"),
+        ("{% set n = 1 %}\nselect {{ n }},\n  nope", "a.sql:3: unknown column 'nope'"),
+        ("select 1\nfrom {{ ref('nope') }}", "a.sql:2"),
+        ("from {{ ref('a') }}", "cycle"),
+        ("select '{{ env_var('DBT_ENV_SECRET_X', 'x') }}'", "secret"),
+        ("{{ exceptions.raise_compiler_error('no way') }}", "no way"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "without end"),
+        ("{{ 'x' * 10000000000 }}", "limit"),
+        ("{{ ref.__self__.run() }}", "unsafe"),
+    ],
+)
+def test_a_model_that_fails_is_named_with_its_line(lab, dbt, model, words):
+    assert words in dbt({"models/a.sql": model}, fails=True)
+    assert not (lab.root / "pipelines").exists()
+
+
+def test_models_with_no_project_round_them(lab, push):
     lab.table("group", "shop,name\na,Ulm\n")
-    assert "config" in push(model__sql=MODEL)
-    assert lab.rows("run", "model") == [["name", "total"], ["Ulm", 40]]
-    assert lab.rows("run", "model", "--step", "shops")[1:] == [["a", "Ulm"]]
+    lab.pipeline("top", "publish = 'names'\nsteps = [{ name = 's', sql = 'SELECT 1' }]")
+    push(
+        base__sql="select 'a' as shop",
+        top__sql="""{# names #} select name from {{ ref('base') }} join {{source("erp", "group")}} using (shop)""",
+        plain__sql="select '{{ ref(1) }}' as s",
+    )
+    assert lab.rows("run", "top") == [["name"], ["Ulm"]] and lab.rows("run", "plain")[1] == ["{{ ref(1) }}"]
+    assert lab.project.catalog.pipeline("top").value.publish == "names"
 
 
-def test_a_ref_never_reads_a_cte(push):
-    model = "with orders as (select 1 as id)\nselect * from {{ ref('orders') }}"
-    assert "model.sql:2: the CTE 'orders' hides" in push(model__sql=model, fails=True)
+def test_one_model_of_a_project_has_its_macros(lab, dbt):
+    dbt(SHOP)
+    lab.write("shop/models/cents.sql", "select {{ dollars(150) }} as usd")
+    assert lab.cli("push", "shop/models/cents.sql").stdout.split() == ["added", "pipelines/cents.toml"]
+    assert lab.rows("run", "cents")[1] == [1.5]

@@ -10,7 +10,7 @@ from flowlets.build.ingest import ingest
 from flowlets.build.running import running
 from flowlets.connectors.writers.formats import stream_rows
 from flowlets.importers.airfold.definitions import from_airfold
-from flowlets.importers.incoming import read_files
+from flowlets.importers.incoming import Staging
 from flowlets.importers.push import push
 from flowlets.model.errors import Location
 from flowlets.model.job import Job
@@ -27,7 +27,7 @@ def project_in(tmp_path_factory):
         root = tmp_path_factory.mktemp("meanings")
         (root / "flowlets.toml").write_text(f"format = 1\ntimezone = '{timezone}'\n")
         project = Project(root)
-        push(project, Job(), read_files([RECORDED / "tables.yaml"]))
+        push(project, Job(), [RECORDED / "tables.yaml"])
         for name in ("t", "pages"):
             ingest(project, Job(), name, RECORDED / f"{name}.ndjson")
         return project
@@ -49,8 +49,10 @@ def comparable(value):
 def test_it_gives_what_clickhouse_gave(project_in, case):
     project = project_in(case.get("timezone", "UTC"))
     pipe = Location("q.yaml", text=json.dumps({"nodes": [{"q": {"sql": case["sql"]}}]}))
-    (translated,) = from_airfold(project, Job(), [pipe])
-    with running(project.with_files({translated.file: translated.text}), Job(), "q", "q") as rows:
+    staging = Staging(project, Job())
+    from_airfold(staging, [pipe])
+    staging.raise_errors()
+    with running(staging.overlaid, Job(), "q", "q") as rows:
         answer = json.loads(b"".join(stream_rows(*rows, "json")))
     ours = {column["name"]: [row[column["name"]] for row in answer["data"]] for column in answer["meta"]}
     theirs = {name: [row[at] for row in case["rows"]] for at, name in enumerate(case["columns"])}

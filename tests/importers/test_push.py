@@ -104,7 +104,9 @@ def test_no_path_leaves_the_project(lab, push, text, words):
         ({"a__sql": ""}, "one SELECT"),
         ({"a__sql": "SELECT 1;\nDROP TABLE t"}, "2 statements"),
         ({"a__sql": "WITH a AS (\n  SELECT 1\n)\nSELECT FROM WHERE ("}, "in/a.sql:4"),
-        ({"a__sql": "SELECT * FROM read_csv('x.csv')"}, "not allowed"),
+        ({"a__sql": "SELECT * FROM read_text('x.csv')"}, "not allowed"),
+        ({"a__sql": "SELECT 1\nFROM read_csv('../x.csv')"}, "in/a.sql:2: the path '../x.csv' leads outside"),
+        ({"a__sql": "FROM read_csv('x.csv', ignore_errors = true)"}, "ignore_errors"),
     ],
 )
 def test_a_bad_file(push, texts, words):
@@ -143,6 +145,11 @@ select "per shop".shop, n from "per shop";  -- done
         ),
         ("WITH a AS (WITH b AS (SELECT 1 AS x) FROM b), b AS (SELECT 2 AS x) FROM a UNION ALL FROM b", [[1], [2]]),
         ("WITH a AS (\n  SELECT 'two\n  lines' AS x\n) FROM a", [["two\n  lines"]]),
+        ("SELECT 'a{#1#}b {{ x }} {% endraw %}' AS s /* {% */", [["a{#1#}b {{ x }} {% endraw %}"]]),
+        ("WITH unused AS (SELECT nope), a AS (SELECT 1 AS x) FROM a", [[1]]),
+        ("WITH j AS (SELECT 1 AS id, 2 AS id, 3 AS v) SELECT id_1, v FROM j", [[2, 3]]),
+        ("SELECT 1 AS id, 2 AS id", [[1, 2]]),
+        ("UNPIVOT (SELECT 1 AS a, 2 AS b) ON a, b INTO NAME k VALUE v", [["a", 1], ["b", 2]]),
         ("WITH a AS (SELECT 1 AS x -- note\r\n)\r\n(SELECT x FROM a)", [[1]]),
     ],
 )
@@ -156,3 +163,44 @@ def test_a_query_that_replaces_a_pipeline_keeps_its_mode_and_params(lab, push):
     push(q__sql="WITH a AS (SELECT {{ n }} AS x) SELECT x FROM a")
     assert lab.project.catalog.pipeline("q").value.publish == "e"
     assert lab.rows("run", "q") == [["x"], [4]]
+
+
+def test_text_like_jinja_hides_nothing_that_a_query_reads(lab, push):
+    lab.table("orders", ORDERS)
+    push(q__sql="SELECT '{#' AS a, count(*) AS n FROM main.orders WHERE shop <> '#}'")
+    assert lab.rows("run", "q")[1:] == [["{#", 3]]
+    assert lab.project.graph().streams_read("q") == ["orders"]
+
+
+def test_a_file_that_a_query_reads_becomes_a_source_with_duckdbs_types(lab, push):
+    lab.write("data/sales.csv", "day;total\n25/01/2024;1.5\n26/01/2024;2\n")
+    query = "WITH sales AS (FROM 'data/sales.csv') SELECT typeof(s.total), max(day) FROM sales s JOIN read_csv_auto('data/sales.csv') USING (day) GROUP BY 1"
+    assert "sources/sales.toml" in push(q__sql=query)
+    assert lab.rows("run", "q")[1:] == [["DOUBLE", "2024-01-26"]]
+    assert push(q__sql=query).split() == ["unchanged", "pipelines/q.toml"]
+
+
+FAULTY = {
+    "a__sql": "WITH x AS (\n  SELECT id\n  FROM orders\n)\nSELECT id,\n  nope\nFROM x",
+    "b__yaml": "nodes:\n  - n:\n      sql: |\n        SELECT id,\n          cityHash64(id)\n        FROM orders\npublish: b",
+    "c__toml": "steps = [",
+    "d__yaml": "cols:\n  a: Int256\n  b: String\n  c: Strang",
+    "e__sql": "SELECT * FROM b",
+    "good__toml": COUNT,
+}
+
+
+def test_a_refused_push_lists_every_error_once_with_its_line(lab, push):
+    lab.table("orders", ORDERS)
+    before, said = definitions(lab), push(fails=True, **FAULTY)
+    places = [line.split(": ")[0] for line in said.splitlines() if line.startswith("in/")]
+    assert places == ["in/a.sql:6", "in/b.yaml:5", "in/c.toml:1", "in/d.yaml:2", "in/d.yaml:4"]
+    assert said.splitlines()[-1].endswith("one of those: in/e.sql")
+    assert definitions(lab) == before
+
+
+def test_a_partial_push_names_what_it_leaves_out(lab, push):
+    lab.table("orders", ORDERS)
+    said = push("--partial", **FAULTY)
+    assert said.count("left out") == 6 and "in/e.sql:1: left out: it reads 'b'" in said
+    assert lab.project.catalog.names("pipeline") == ["good"]

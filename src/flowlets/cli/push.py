@@ -12,21 +12,29 @@ from flowlets.cli.common import current_project, notice, say, working
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @click.option("--dry-run", is_flag=True, help="Validate, and write nothing.")
-def push(files: tuple[Path, ...], dry_run: bool) -> None:
-    """Validate sources and pipelines, then add all or none.
+@click.option("--partial", is_flag=True, help="Leave out what has an error, and what reads it; push the rest.")
+@click.option("--vars", "variables", metavar="YAML", help="For dbt: values of vars, as in '{least: 100}'.")
+@click.option("--target", metavar="NAME", help="For dbt: what target.name is. By default, that of profiles.yml.")
+def push(files: tuple[Path, ...], dry_run: bool, partial: bool, variables: str | None, target: str | None) -> None:
+    """Add a dbt project, queries, Airfold YAML or TOML definitions: all of them, or none.
 
-    A file is TOML, Airfold YAML, or a .sql query whose CTEs become steps. A folder stands for the files in it.
+    A folder stands for the files in it. Every error is listed, with its file and line.
 
     \b
+    flowlets push shop_dbt/
     flowlets push report.sql
     flowlets push airfold/ --dry-run
     """
     from flowlets.importers import push as pushing
-    from flowlets.importers.incoming import read_files
+    from flowlets.importers.dbt.project import first_document
+    from flowlets.model.errors import Location
 
     project = current_project()
+    dbt_vars = first_document(Location("--vars", text=variables or "")).table()
     with working() as job:
-        pushed = pushing.push(project, job, read_files(files), dry_run=dry_run)
+        pushed = pushing.push(
+            project, job, files, dry_run=dry_run, partial=partial, dbt_vars=dbt_vars, dbt_target=target
+        )
     for definition in pushed:
         say(f"{definition.change:9} {definition.file}")
     if dry_run:

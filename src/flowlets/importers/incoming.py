@@ -1,48 +1,230 @@
-"""Reads the files of a push, and names the definitions that they become."""
+"""Gathers what a push would change, and every error that stands in its way."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.importers.confinement import require_reads_inside, require_writes_inside
+from flowlets.model.display import counted
+from flowlets.model.errors import FlowletsError, Key, Location, error_context
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, to_identifier
-from flowlets.project.catalog import FileKind, file_of
-from flowlets.project.documents import read_text
-from flowlets.project.project import SETTINGS_FILE
+from flowlets.model.pipeline import Pipeline
+from flowlets.model.secrets import secrets_in
+from flowlets.model.source import Source
+from flowlets.project.catalog import Catalog, FileKind, parsed
+from flowlets.project.documents import pair, parse_toml
+from flowlets.project.graph import Node
+from flowlets.project.project import Project
 
 UNNAMED = "(body)"  # the stem of a file that came without a name
-EXTENSIONS = (".toml", ".sql", ".yaml", ".yml")
+
+Parts = Mapping[tuple[Key, ...], Location]
 
 
 class Incoming(NamedTuple):
+    """A definition that a pushed file becomes."""
+
     kind: FileKind
     name: str
     text: str  # TOML
-    origin: Location  # the pushed file
+    origin: Location  # the pushed file, with its text
+    parts: Parts | None = None  # where its keys came from; None if the pushed file is this TOML
+    folder: str = ""  # for a new file: the subfolder that it goes in
+    instead: Callable[[FlowletsError], Incoming | None] | None = None  # another form to try after that error
+    notice: str = ""  # to give if this form goes in
+    data: Path | None = None  # a file to copy to the source's path
+    is_optional: bool = False  # an error leaves it out, and the push goes on
 
     @property
-    def file(self) -> str:
-        return file_of(self.kind, self.name)
+    def streams(self) -> set[str]:
+        """The names, in lower case, by which others read it."""
+        if self.kind == "source":
+            return {self.name.lower()}
+        pipeline = parsed(Pipeline, Location(text=self.text))
+        return {name.lower() for name in (self.name, pipeline.publish, pipeline.to) if name}
 
 
-def read_files(paths: Iterable[Path]) -> list[Location]:
-    """Reads the files. A folder stands for the definitions in it, hidden ones aside."""
-    files: list[Path] = []
-    for path in paths:
-        found = [file for file in sorted(path.rglob("*")) if _is_definition(file, path)] if path.is_dir() else [path]
-        if not found:
-            raise FlowletsError(f"the folder holds no {', '.join(EXTENSIONS)} file", place=Location(str(path)))
-        files += found
-    return [Location(str(file), text=read_text(file, str(file))) for file in dict.fromkeys(files)]
+class PushRefused(FlowletsError):
+    """A push has several errors."""
+
+    def __init__(self, errors: list[FlowletsError], unchecked: list[str]) -> None:
+        lines = [f"nothing was pushed, because of {counted(len(errors), 'error')}:", *map(str, errors)]
+        if unchecked:
+            lines.append(f"Not checked, since they read one of those: {', '.join(unchecked)}")
+        super().__init__("\n".join(lines))
+        self.errors = errors
 
 
-def extension_of(place: Location) -> str:
-    if (extension := PurePosixPath(str(place.file)).suffix.lower()) not in EXTENSIONS:
-        raise FlowletsError(f"push takes {', '.join(EXTENSIONS)} files", "for data, use add or ingest", place)
-    return extension
+class ReadsAbsent(FlowletsError):
+    """A definition reads one that was refused or left out."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"it reads {name!r}, which is not there")
+
+
+class CannotMaterialize(FlowletsError):
+    """A pipeline binds, but no target can be kept equal to it."""
+
+
+class Staging:
+    """The definitions of a push, laid over the project. Nothing is written."""
+
+    def __init__(self, project: Project, job: Job, *, remote: bool = False) -> None:
+        """A `remote` sender cannot read the environment, so it may not push what uses a secret, or replace that."""
+        self.project, self.job, self._remote = project, job, remote
+        self.definitions: dict[Node, Incoming] = {}
+        self.files: dict[Node, str] = {}  # of those, and of the removed ones
+        self.removed: list[Node] = []
+        self.errors: list[FlowletsError] = []
+        self.absent: set[str] = set()  # the streams of what was refused or left out, in lower case
+        self.stranded: list[FlowletsError] = []  # what reads those
+        self._by_name: dict[tuple[str, str], Node] = {}
+        self._overlaid = project.with_files({})
+        self._pending: dict[str, str | None] = {}
+
+    @property
+    def overlaid(self) -> Project:
+        """The project as it would be."""
+        if self._pending:
+            self._overlaid, self._pending = self._overlaid.with_files(self._pending), {}
+        return self._overlaid
+
+    def find(self, kind: FileKind, name: str) -> Incoming | None:
+        node = self._by_name.get((kind, name.lower()))
+        return self.definitions[node] if node else None
+
+    def add(self, definition: Incoming) -> None:
+        """Adds a definition, which replaces the project's of that name in any letter case."""
+        if other := self.find(definition.kind, definition.name):
+            cause = f"the {definition.kind} {definition.name!r} is also in {other.origin.file}"
+            raise FlowletsError(cause, "rename one, or leave one out", definition.origin)
+        self.put(definition)
+
+    def put(self, definition: Incoming) -> None:
+        """Adds a definition, or replaces one that was added."""
+        catalog, kind, text = self.project.catalog, definition.kind, definition.text
+        known = catalog.find(kind, definition.name)
+        node = Node(kind, known or identifier(definition.name))
+        file = (
+            catalog.file_of(kind, known)
+            if known
+            else str(PurePosixPath(f"{kind}s", definition.folder, f"{node.name}.toml"))
+        )
+        try:
+            self._require_confined(definition, file)
+        except FlowletsError as error:
+            raise locate(error, definition) from None
+        if definition.data:  # it is checked where it is now
+            text = text.replace(
+                pair("path", parsed(Source, Location(text=text)).path), pair("path", str(definition.data))
+            )
+        self.definitions[node], self.files[node] = definition._replace(name=node.name), file
+        self._by_name[kind, node.name.lower()] = node
+        self._pending[file] = text
+
+    def withdraw(self, definition: Incoming) -> None:
+        """Takes an added definition out again."""
+        node = self._by_name.pop((definition.kind, definition.name.lower()))
+        file, catalog = self.files.pop(node), self.project.catalog
+        del self.definitions[node]
+        self._pending[file] = catalog.open(file).text if catalog.exists(file) else None
+
+    def remove(self, node: Node) -> None:
+        """Removes a definition that the project has."""
+        if node not in self.removed:
+            self.removed.append(node)
+            self.files[node] = self.project.catalog.file_of(*node)
+            self._pending[self.files[node]] = None
+
+    def leave_out(self, place: Location, what: str, *streams: str) -> None:
+        """Tells the user of something that does not carry over."""
+        self.job.notice(f"{place._replace(labels=())}: left out: {what}")
+        self.absent.update(name.lower() for name in streams)
+
+    @contextmanager
+    def collecting(self, place: Location, *streams: str) -> Iterator[None]:
+        """Notes the block's error, and goes on. `streams` are those that the block would have given."""
+        try:
+            yield
+        except FlowletsError as error:
+            self.refuse(placed(error, place), *streams)
+
+    def refuse(self, error: FlowletsError, *streams: str) -> None:
+        errors = self.stranded if isinstance(error, ReadsAbsent) else self.errors
+        if str(error) not in map(str, errors[-50:]):
+            errors.append(error)
+        self.absent.update(name.lower() for name in streams)
+
+    def raise_errors(self) -> None:
+        errors = sorted(self.errors, key=lambda error: (error.place.file or "", error.place.find_line() or 0))
+        if len(errors) == 1:
+            raise errors[0]
+        if errors:
+            raise PushRefused(errors, sorted({str(error.place.file) for error in self.stranded}))
+
+    def _refuse_secrets(self, definition: Incoming) -> None:
+        fix = "change it on the server, or with `flowlets push` there"
+        if names := secrets_in(parse_toml(Location(text=definition.text))):
+            raise FlowletsError(f"the secret {names[0]} cannot be used in what is sent over HTTP", fix)
+        name = self.project.catalog.find(definition.kind, definition.name)
+        if name and self.project.index.of_kind(definition.kind)[name].get("secrets"):
+            raise FlowletsError(
+                f"the {definition.kind} {name!r} uses a secret, so it cannot be replaced over HTTP", fix
+            )
+
+    def _require_confined(self, definition: Incoming, file: str) -> None:
+        """Comes before anything is bound, since binding reads files."""
+        if self._remote:
+            self._refuse_secrets(definition)
+        alone = Catalog(self.project.root, {file: definition.text}, self.project.catalog.vars)
+        if definition.kind == "source":
+            source = alone.read_source(file)
+            require_reads_inside(self.project, source.value, source.place)
+        else:
+            pipeline = alone.read_pipeline(file)
+            require_writes_inside(self.project, pipeline.value.steps, pipeline.place)
+
+
+def locate(error: FlowletsError, definition: Incoming) -> FlowletsError:
+    """Points an error in a definition at the line of the pushed file that it came from."""
+    place = error.place
+    if definition.parts is None:
+        error.place = definition.origin._replace(keys=place.keys, labels=place.labels, spot=place.spot)
+        return error
+    prefixes = (place.keys[:length] for length in range(len(place.keys), 0, -1))
+    part = next((definition.parts[keys] for keys in prefixes if keys in definition.parts), definition.origin)
+    clues = []
+    if place.spot and len(place.keys) == 3 and place.keys[::2] == ("steps", "sql"):
+        sql = parsed(Pipeline, Location(text=definition.text)).steps[int(place.keys[1])].sql or ""
+        line = "".join(sql.split("\n")[place.spot[0] : place.spot[0] + 1])
+        clues = [line.strip(), *re.findall(r"\w+", line[place.spot[1] :])[:1]]
+    error.place = Location(spot=place.spot)
+    return placed(error, part, *clues)
+
+
+def placed(error: FlowletsError, place: Location, *clues: str) -> FlowletsError:
+    """Gives an error with no file its line: that of `place`, or a later one that has the words at fault."""
+    if error.place.file:
+        return error
+    spot, whole = error.place.spot, place.around(error.place)
+    first = error.place.line or place.line or 1
+    if error.place.keys and not place.line:  # they are those of a TOML file
+        error.place = whole
+        return error
+    expected, lines = first + (spot[0] if spot else 0), place.text.split("\n")
+    words = [*clues, *re.findall(r"^\W*(\w+)", error.sql_from_here), *re.findall(r"'([^'\n]+)'", error.cause)[:1]]
+    for word in () if error.place.line else filter(None, words):
+        pattern = re.compile(rf"(?<!\w){re.escape(word[:200])}(?!\w)" if len(word) <= 200 else re.escape(word[:200]))
+        if found := [number for number, line in enumerate(lines[first - 1 :], first) if pattern.search(line)]:
+            first = min(found, key=lambda number: abs(number - expected))
+            break
+    error.place = Location(place.file, labels=whole.labels, line=first if place.text else place.line)
+    return error
 
 
 def name_for(given: object, place: Location, job: Job) -> str:
@@ -53,11 +235,15 @@ def name_for(given: object, place: Location, job: Job) -> str:
         stem = PurePosixPath(str(place.file)).stem
         if stem == UNNAMED:
             raise FlowletsError("the definition has no name", "give it the key `name`, or add ?name= to the URL")
-        if not stem.isidentifier():
-            job.notice(f"{place.file}: named {to_identifier(stem)!r}, since names are identifiers")
-        return identifier(stem if stem.isidentifier() else to_identifier(stem))
+        return renamed(stem, place, job)
 
 
-def _is_definition(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    return file.suffix.lower() in EXTENSIONS and file.name != SETTINGS_FILE and not hidden and file.is_file()
+def renamed(name: str, place: Location, job: Job) -> str:
+    """Makes an identifier of a name from another tool, and says so if that changes it."""
+    if not name.isidentifier():
+        job.notice(f"{place.file}: named {to_identifier(name)!r} for {name!r}, since names are identifiers")
+    return identifier(as_identifier(name))
+
+
+def as_identifier(name: str) -> str:
+    return name if name.isidentifier() else to_identifier(name)

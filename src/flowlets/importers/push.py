@@ -2,129 +2,181 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
-from flowlets.build.materialize import missing_targets
-from flowlets.importers.incoming import Incoming, extension_of
-from flowlets.importers.sql import from_sql, from_toml
-from flowlets.importers.validation import locating_origins, require_confined, validate
+from flowlets.disk import explaining
+from flowlets.importers.dbt.project import PROJECT_FILE, DbtFiles, dbt_files_among, dbt_root_of
+from flowlets.importers.incoming import Incoming, Staging, name_for
+from flowlets.importers.sql import from_sql
+from flowlets.importers.validation import validate
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
-from flowlets.model.secrets import secrets_in
+from flowlets.model.pipeline import Pipeline
+from flowlets.model.source import Source
 from flowlets.project.catalog import FileKind
-from flowlets.project.documents import parse_toml
+from flowlets.project.documents import parse_toml, read_text
+from flowlets.project.editing import edited
+from flowlets.project.graph import Node
+from flowlets.project.history import History, author
 from flowlets.project.pipelines import save_texts
-from flowlets.project.project import Project
+from flowlets.project.project import SETTINGS_FILE, Project
+
+EXTENSIONS = (".toml", ".sql", ".yaml", ".yml")
+
+Change = Literal["added", "replaced", "unchanged", "removed"]
 
 
 class Pushed(NamedTuple):
     kind: FileKind
     name: str
     file: str
-    change: Literal["added", "replaced", "unchanged"]
+    change: Change
 
 
 def push(
-    project: Project, job: Job, files: Sequence[Location], *, dry_run: bool = False, remote: bool = False
+    project: Project,
+    job: Job,
+    files: Sequence[Path | Location],
+    *,
+    dry_run: bool = False,
+    partial: bool = False,
+    remote: bool = False,
+    dbt_vars: Mapping[str, object] | None = None,
+    dbt_target: str | None = None,
 ) -> list[Pushed]:
-    """Adds or replaces the definitions in `files`, all or none. Each of `files` has its name and its text.
+    """Adds or replaces definitions, all or none. With `partial`, those that have an error are left out.
 
-    A `remote` sender cannot read the environment, so it may not push what uses a secret, or replace that.
+    Each of `files` is the path of a file or a folder, or else a file's name with its text.
     """
     if not files:
         raise FlowletsError("there is nothing to push")
     with nullcontext() if dry_run else project.lock():
-        incoming = _definitions(project, job, files)
-        for definition in incoming if remote else ():
-            _refuse_secrets(project, definition)
-        with locating_origins(incoming):
-            incoming += _targets(project, job, incoming)
-            for source in (definition for definition in incoming if definition.kind == "source"):
-                with error_context(source.origin):
-                    project.graph().require_free_source_name(source.name)
-            validate(project, _with(project, incoming), job, incoming)
-        pushed = [
-            Pushed(definition.kind, definition.name, definition.file, _change(project, definition))
-            for definition in incoming
-        ]
+        staging = Staging(project, job, remote=remote)
+        _translate(staging, files, dbt_vars or {}, dbt_target)
+        validate(staging, partial=partial)
+        for error in (*staging.errors, *staging.stranded):
+            staging.leave_out(error.place, error.cause)
+        pushed = [Pushed(*node, staging.files[node], _change(staging, node)) for node in staging.files]
         if not dry_run:
-            _write(project, [definition for definition in incoming if _change(project, definition) != "unchanged"])
-    return sorted(pushed, key=lambda definition: (definition.kind != "source", definition.name.lower()))
+            _write(staging, [Node(*change[:2]) for change in pushed if change.change in ("added", "replaced")])
+    return sorted(pushed, key=lambda change: (change.kind != "source", change.file.lower()))
 
 
-def _definitions(project: Project, job: Job, files: Sequence[Location]) -> list[Incoming]:
-    found = [from_toml(file, job) for file in files if extension_of(file) == ".toml"]
-    found += [from_sql(project, file, job) for file in files if extension_of(file) == ".sql"]
-    native = _distinct(project, found)
-    require_confined(_with(project, native), native)
-    if not (foreign := [file for file in files if extension_of(file) in (".yaml", ".yml")]):
-        return native
-    from flowlets.importers.airfold.definitions import from_airfold
+def _translate(
+    staging: Staging, given: Sequence[Path | Location], dbt_vars: Mapping[str, object], dbt_target: str | None
+) -> None:
+    files, dbt_projects = _read(staging, given)
+    loose, files = dbt_files_among(files)
+    foreign = []
+    for file in files:
+        path = PurePosixPath(str(file.file))
+        with staging.collecting(file, path.stem):
+            if path.suffix.lower() == ".toml":
+                staging.add(_from_toml(file, staging.job))
+            elif path.suffix.lower() == ".sql":
+                staging.add(from_sql(staging, file))
+            else:
+                foreign.append(file)
+    for dbt_files in (*dbt_projects, *filter(None, [loose])):
+        from flowlets.importers.dbt.definitions import from_dbt
 
-    with locating_origins(native):
-        return _distinct(project, [*native, *from_airfold(_with(project, native), job, foreign)])
+        with staging.collecting(Location(str(dbt_files.root))):
+            from_dbt(staging, dbt_files, dbt_vars, dbt_target)
+    if foreign:
+        from flowlets.importers.airfold.definitions import from_airfold
 
-
-def _refuse_secrets(project: Project, definition: Incoming) -> None:
-    fix = "change it on the server, or with `flowlets push` there"
-    if names := secrets_in(parse_toml(Location(definition.file, text=definition.text))):
-        raise FlowletsError(f"the secret {names[0]} cannot be used in what is sent over HTTP", fix, definition.origin)
-    if project.index.of_kind(definition.kind).get(definition.name, {}).get("secrets"):
-        cause = f"the {definition.kind} {definition.name!r} uses a secret, so it cannot be replaced over HTTP"
-        raise FlowletsError(cause, fix, definition.origin)
-
-
-def _distinct(project: Project, incoming: Sequence[Incoming]) -> list[Incoming]:
-    """Refuses a name that is pushed twice. Each takes the letter case of the file that it replaces."""
-    by_name: dict[tuple[str, str], Incoming] = {}
-    for definition in incoming:
-        if other := by_name.get((definition.kind, definition.name.lower())):
-            cause = f"the {definition.kind} {definition.name!r} is also in {other.origin.file}"
-            raise FlowletsError(cause, "rename one, or leave one out", definition.origin)
-        by_name[definition.kind, definition.name.lower()] = definition._replace(
-            name=project.catalog.find(definition.kind, definition.name) or definition.name
-        )
-    return list(by_name.values())
+        from_airfold(staging, foreign)
 
 
-def _targets(project: Project, job: Job, incoming: Sequence[Incoming]) -> list[Incoming]:
-    """Returns the sources that pushed pipelines write to, where nobody has declared them."""
-    overlaid = _with(project, incoming)
-    pipelines = [
-        (overlaid.catalog.pipeline(definition.name).value, definition)
-        for definition in incoming
-        if definition.kind == "pipeline"
-    ]
-    origins = {pipeline.to.lower(): definition.origin for pipeline, definition in pipelines if pipeline.to}
-    if all(overlaid.catalog.find("source", target) for target in origins):
-        return []
-    made = {PurePosixPath(file).stem: text for file, text in missing_targets(overlaid, job).items()}
-    return [
-        Incoming("source", name, text, Location(origins[name.lower()].file))
-        for name, text in made.items()
-        if name.lower() in origins
-    ]
+def _read(staging: Staging, given: Sequence[Path | Location]) -> tuple[list[Location], list[DbtFiles]]:
+    """Returns the files that stand alone, with their texts, and the dbt projects of the others."""
+    found: list[Path | Location] = []
+    chosen: dict[Path, list[Path]] = {}
+    for item in given:
+        for file in _files_in(item) if isinstance(item, Path) else [item]:
+            if isinstance(file, Path) and (root := dbt_root_of(file)):
+                chosen.setdefault(root, []).append(file)
+            else:
+                found.append(file)
+    files = []
+    for file in dict.fromkeys(found):
+        name = str(file if isinstance(file, Path) else file.file)
+        with staging.collecting(Location(name), PurePosixPath(name).stem):
+            if isinstance(file, Path) and file.is_dir():
+                raise FlowletsError(f"the folder holds no {', '.join(EXTENSIONS)} file")
+            if PurePosixPath(name).suffix.lower() not in EXTENSIONS:
+                raise FlowletsError(f"push takes {', '.join(EXTENSIONS)} files", "for data, use add or ingest")
+            files.append(Location(name, text=read_text(file, name)) if isinstance(file, Path) else file)
+    return files, [DbtFiles(root, chosen=paths) for root, paths in chosen.items()]
 
 
-def _with(project: Project, incoming: Sequence[Incoming]) -> Project:
-    return project.with_files({definition.file: definition.text for definition in incoming})
+def _files_in(path: Path) -> list[Path]:
+    """Lists the definitions in a folder, hidden ones aside. A dbt project, or an empty folder, stands for itself."""
+
+    def walk(folder: Path) -> list[Path]:
+        if dbt_root_of(folder):
+            return [folder]
+        with explaining("read", folder):
+            entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        files = [entry for entry in entries if entry.suffix.lower() in EXTENSIONS and entry.is_file()]
+        inner = [file for entry in entries if entry.is_dir() and not entry.is_symlink() for file in walk(entry)]
+        return sorted([*(file for file in files if file.name != SETTINGS_FILE), *inner])
+
+    return (walk(path) or [path]) if path.is_dir() else [path.parent if path.name == PROJECT_FILE else path]
 
 
-def _change(project: Project, incoming: Incoming) -> Literal["added", "replaced", "unchanged"]:
-    if not project.catalog.exists(incoming.file):
+def _from_toml(place: Location, job: Job) -> Incoming:
+    table = parse_toml(place)
+    if table.keys() & {"ops", "inputs"}:
+        raise FlowletsError("push takes sources and pipelines, and this is a flowlet or fragment", "use save", place)
+    body = {key: value for key, value in table.items() if key != "name"}
+    kind: FileKind = "pipeline" if table.keys() & {"steps", "publish", "to", "params", "engine"} else "source"
+    (Pipeline if kind == "pipeline" else Source).parse(body, place)
+    with error_context(place):
+        text = edited(place.text, table, body) if "name" in table else place.text
+    return Incoming(kind, name_for(table.get("name"), place, job), text, place)
+
+
+def _change(staging: Staging, node: Node) -> Change:
+    catalog, file = staging.project.catalog, staging.files[node]
+    if node not in staging.definitions:
+        return "removed"
+    if not catalog.exists(file):
         return "added"
     try:
-        return "unchanged" if project.catalog.open(incoming.file).text == incoming.text else "replaced"
+        is_same = catalog.open(file).text == staging.definitions[node].text
     except FlowletsError:
         return "replaced"
+    copies = _copy_of(staging, node).items()
+    return (
+        "unchanged"
+        if is_same and all(path.is_file() and path.read_bytes() == data for path, data in copies)
+        else "replaced"
+    )
 
 
-def _write(project: Project, incoming: Sequence[Incoming]) -> None:
-    pipelines = {definition.name: (None, definition.text) for definition in incoming if definition.kind == "pipeline"}
-    sources = {
-        project.root / definition.file: definition.text for definition in incoming if definition.kind == "source"
-    }
-    save_texts(project, pipelines, "push", beside=sources)
+def _copy_of(staging: Staging, node: Node) -> dict[Path, bytes]:
+    """Returns the data file that comes with a source, by where it goes."""
+    definition = staging.definitions[node]
+    if not definition.data:
+        return {}
+    with explaining("read", definition.data):
+        return {staging.project.root / parse_toml(Location(text=definition.text))["path"]: definition.data.read_bytes()}
+
+
+def _write(staging: Staging, changed: Sequence[Node]) -> None:
+    project, pipelines = staging.project, [node for node in changed if node.kind == "pipeline"]
+    beside: dict[Path, str | bytes] = {}
+    for node in (node for node in changed if node.kind == "source"):
+        beside |= {project.root / staging.files[node]: staging.definitions[node].text, **_copy_of(staging, node)}
+    texts = {node.name: (None, staging.definitions[node].text) for node in pipelines}
+    save_texts(project, texts, "push", beside, {node.name: staging.files[node] for node in pipelines})
+    for node in staging.removed:
+        file = staging.files[node]
+        if node.kind == "pipeline":  # so that `revert` can bring it back
+            History(project.store_folder, node.name).record_found(project.catalog.open(file).text, author(project.root))
+        with explaining("delete", file):
+            (project.root / file).unlink()

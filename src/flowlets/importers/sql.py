@@ -1,79 +1,204 @@
-"""Imports pushed TOML, as it is written, and pushed queries, with a step for each CTE."""
+"""Makes a pipeline of a query, with a step for each CTE."""
 
 from __future__ import annotations
 
 import re
 import textwrap
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
-from flowlets.importers.dbt import without_dbt
-from flowlets.importers.incoming import Incoming, name_for
-from flowlets.ir.dialect import SqlSyntaxError
-from flowlets.model.errors import FlowletsError, Location, error_context
-from flowlets.model.job import Job
+from sqlglot import exp
+
+from flowlets.importers.file_reads import FileSources
+from flowlets.importers.incoming import Incoming, Parts, Staging, name_for
+from flowlets.ir.dialect import Tree, parse
+from flowlets.model.base import Table
+from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name, to_identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import SQL_PARTS
-from flowlets.model.source import Source
-from flowlets.plan.sql.reads import has_jinja, mentions, pointing_into, read_only_query, without_terminator
-from flowlets.project.catalog import FileKind, Loaded
-from flowlets.project.documents import document, parse_toml
-from flowlets.project.editing import edited
+from flowlets.plan.sql.reads import cte_of, mentions, visible_ctes, without_terminator
+from flowlets.plan.sql.relation import DuplicateColumn
+from flowlets.project.catalog import Loaded
+from flowlets.project.documents import document
 from flowlets.project.pipelines import changed
-from flowlets.project.project import Project
+
+SCHEMA = "main"  # DuckDB's own, in which every stream counts as a table
 
 _Token = re.Match[str]
 
 
-class _Cte(NamedTuple):
+class SqlStep(NamedTuple):
     name: str
     sql: str
+    line: int  # of the query, from 1
 
 
-def cte_steps(text: str) -> list[tuple[str, str]]:
-    """Splits a query into a step for each CTE. Each step's name and SQL. The last is the query itself."""
-    text = without_terminator(text.replace("\r\n", "\n"))
-    if not has_jinja(text):
-        try:
-            with pointing_into(text):
-                read_only_query(text)
-        except SqlSyntaxError as error:
-            error.place = Location(line=error.place.spot[0] + 1 if error.place.spot else None)
-            raise
-    ctes, rest = _split(text) or ([], text)
-    taken = {name.lower() for name, _ in ctes} | {mention.name.lower() for mention in mentions(text)}
-    steps, renamed = [], dict[str, str]()
-    for name, sql in ctes:
-        step = name if name.isidentifier() else _free(to_identifier(name), taken)
-        steps.append((step, _reading(sql, renamed)))
-        renamed |= {name.lower(): step} if step != name else {}
-    return [*steps, (_free("result", taken), _reading(rest, renamed))]
+@dataclass(frozen=True)
+class PushedQuery:
+    """A query in one of the forms that are tried in turn, since not every CTE can stand as a step."""
+
+    sql: str
+    params: Collection[str] = ()
+    form: Literal["split", "whole", "subquery"] = "split"
+
+    def steps(self) -> list[SqlStep]:
+        text = without_terminator(self.sql)
+        if self.form == "subquery":  # DuckDB numbers the columns that share a name
+            text = f"SELECT * FROM ({text}\n)"
+        ctes, rest = (self.form == "split" and _split(text)) or ([], SqlStep("", text, 1))
+        taken = {cte.name.lower() for cte in ctes} | {found.name.lower() for found in mentions(self._template(text))}
+        steps, renamed = [], dict[str, str]()
+        for cte in ctes:
+            name = cte.name if cte.name.isidentifier() else free_name(to_identifier(cte.name), taken)
+            steps.append(SqlStep(name, _reading(self._template(cte.sql), renamed), cte.line))
+            renamed |= {cte.name.lower(): name} if name != cte.name else {}
+        return [*steps, SqlStep(free_name("result", taken), _reading(self._template(rest.sql), renamed), rest.line)]
+
+    def after(self, error: FlowletsError) -> PushedQuery | None:
+        """Returns the form to try after this one gave `error`."""
+        if self.form == "split" and _split(without_terminator(self.sql)):
+            return replace(self, form="whole")
+        return (
+            replace(self, form="subquery") if isinstance(error, DuplicateColumn) and self.form != "subquery" else None
+        )
+
+    def notice(self, place: Location) -> str:
+        return (
+            f"{place.file}: columns that share a name are numbered, as in id and id_1"
+            if self.form == "subquery"
+            else ""
+        )
+
+    def _template(self, sql: str) -> str:
+        """Keeps Jinja from reading anything but {{ param }}."""
+
+        def guarded(found: _Token) -> str:
+            return found[0] if found["name"] in self.params else f"{{% raw %}}{found[0]}{{% endraw %}}"
+
+        return re.sub(r"\{\{\s*(?P<name>\w+)\s*\}\}|\{[{%#]+", guarded, sql)
 
 
-def _split(text: str) -> tuple[list[_Cte], str] | None:
-    """Splits off the CTEs. None unless the text is WITH, its CTEs and a query, with no template tag between them."""
+def from_sql(staging: Staging, place: Location) -> Incoming:
+    """Makes a pipeline of a plain query. One that it replaces keeps its other keys, which a query cannot say."""
+    name = name_for(None, place, staging.job)
+    before = _existing(staging, name)
+    sql = over_streams(place.text, FileSources(staging, staging.project.root, place).name_for)
+
+    def incoming(query: PushedQuery) -> Incoming:
+        steps = query.steps()
+        fresh = Pipeline.parse({"steps": step_tables(steps)})
+        text = changed(before, before.value.but(steps=fresh.steps)).place.text if before else document(fresh.table())
+
+        def instead(error: FlowletsError) -> Incoming | None:
+            other = query.after(error)
+            return incoming(other) if other else None
+
+        parts: Parts = {("steps", index): place._replace(line=step.line) for index, step in enumerate(steps)}
+        return Incoming("pipeline", name, text, place, parts, instead=instead, notice=query.notice(place))
+
+    return incoming(PushedQuery(sql, [param.name for param in before.value.params] if before else ()))
+
+
+def step_tables(steps: Sequence[SqlStep]) -> list[Table]:
+    return [{"name": step.name, "sql": step.sql} for step in steps]
+
+
+def over_streams(sql: str, source_for: Callable[[str], str]) -> str:
+    """Makes a query read streams where it has `main.table`, or a file. Its lines keep their numbers.
+
+    `source_for` names the source for the SQL that reads a file.
+    """
+    sql = sql.replace("\r\n", "\n")
+    if not re.search(rf"""\b{SCHEMA}"?\s*\.|\bread_\w+\s*\(|\.\w+'""", sql, re.IGNORECASE):
+        return sql
+    try:
+        tables = [table for tree in parse(sql) for table in tree.find_all(exp.Table)]
+    except FlowletsError:
+        return sql  # checking the step says where
+    edits: dict[tuple[int, int], str] = {}
+    for table in tables:
+        if table.db.lower() == SCHEMA and isinstance(table.this, exp.Identifier):
+            edits[_span(table.parts[0])[0], _span(table.this)[0]] = ""
+            edits |= _uncovering(table, table.name, tables, sql)
+        elif span := _file_read(table, sql):
+            name = source_for(sql[slice(*span)])
+            edits[span] = quote_name(name) + "\n" * sql.count("\n", *span)
+            edits |= _uncovering(table, name, tables, sql)
+    streams = {table.name.lower() for table in tables if table.db.lower() == SCHEMA}
+    for column in tables[0].root().find_all(exp.Column) if tables else ():
+        if column.db.lower() == SCHEMA and column.table.lower() in streams:
+            edits[_span(column.parts[0])[0], _span(column.args["table"])[0]] = ""
+    for (start, end), text in sorted(edits.items(), reverse=True):
+        sql = sql[:start] + text + sql[end:]
+    return sql
+
+
+def _span(node: Tree) -> tuple[int, int]:
+    return node.meta["start"], node.meta["end"] + 1
+
+
+def _file_read(table: exp.Table, sql: str) -> tuple[int, int] | None:
+    """Finds the text of 'file.csv' or read_csv(…) in FROM."""
+    if not table.this or "start" not in table.this.meta:
+        return None
+    start, end = _span(table.this)
+    if isinstance(table.this, exp.Identifier):
+        return (start, end) if sql[start] == "'" and "." in table.name else None
+    if not FileSources.reads_file(table.this.name):
+        return None
+    depth = 0
+    for part in SQL_PARTS.finditer(sql, end):
+        depth += (part[0] == "(") - (part[0] == ")")
+        if part[0] == ")" and not depth:
+            return start, part.end()
+    return None
+
+
+def _uncovering(reader: exp.Table, name: str, tables: list[exp.Table], sql: str) -> dict[tuple[int, int], str]:
+    """Renames the CTEs that would hide the stream `name` from `reader`."""
+    edits = {}
+    for cte in (cte for ctes in visible_ctes(reader) for cte in ctes if cte.alias.lower() == name.lower()):
+        new = free_name(f"{to_identifier(name)}_cte", set(re.findall(r"\w+", sql.lower())))
+        edits[_span(cte.args["alias"].this)] = new
+        for table in tables:
+            if isinstance(table.this, exp.Identifier) and cte_of(table) is cte:
+                edits[_span(table.this)] = new if table.alias else f"{new} AS {sql[slice(*_span(table.this))]}"
+    return edits
+
+
+def _split(text: str) -> tuple[list[SqlStep], SqlStep] | None:
+    """Splits off the CTEs. None unless the text is WITH, its CTEs and a query."""
     tokens = [part for part in SQL_PARTS.finditer(text) if part.lastgroup not in ("space", "comment")]
-    words = [*(token[0].lower() for token in tokens), ""]
+    words = [*(token[0].lower() for token in tokens), "", ""]
     if words[0] != "with":
         return None
     recursive = words[1] == "recursive"
-    ctes, at = list[_Cte](), 1 + recursive
+    ctes, at = list[SqlStep](), 1 + recursive
     notes = text[: tokens[0].start()]
     while (body := _body(tokens, words, at)) is not None:
         opening, closing = body
         name = tokens[at][0][1:-1].replace('""', '"') if tokens[at].lastgroup == "name" else tokens[at][0]
         notes += text[tokens[at - 1].end() : tokens[at].start()]
         sql = _tidy(text[tokens[opening].end() : tokens[closing].start()])
-        loops = recursive and name.lower() in (mention.name.lower() for mention in mentions(sql))
-        if loops or words[at + 1] != "as":  # it needs its own name, or its list of columns
+        reads = {mention.name.lower() for mention in mentions(sql)} if recursive else set()
+        if name.lower() in reads or words[at + 1] != "as":  # it needs its own name, or its list of columns
             whole = text[tokens[at].start() : tokens[closing].end()]
-            sql = f"WITH {'RECURSIVE ' if loops else ''}{whole}\nSELECT * FROM {tokens[at][0]}"
-        if words[closing + 1] != ",":
-            rest = _tidy(text[tokens[closing].end() :])
-            return None if words[closing + 1] == "{" else ([*ctes, _Cte(name, _noted(notes, sql))], rest)
-        ctes.append(_Cte(name, _noted(notes, sql)))
+            sql = f"WITH {'RECURSIVE ' if recursive else ''}{whole}\nSELECT * FROM {tokens[at][0]}"
+        if name.lower() in (cte.name.lower() for cte in ctes) or (recursive and _reads_ahead(name, ctes)):
+            return None
+        ctes.append(SqlStep(name, _noted(notes, sql), text.count("\n", 0, tokens[at].start()) + 1))
+        if words[closing + 1] != "," or words[closing + 2] in ("select", "from"):  # a comma may follow the last one
+            end = tokens[closing + (words[closing + 1] == ",")].end()
+            return ctes, SqlStep("", _tidy(text[end:]), text.count("\n", 0, end) + 1)
         at, notes = closing + 2, text[tokens[closing].end() : tokens[closing + 1].start()]
     return None
+
+
+def _reads_ahead(name: str, earlier: list[SqlStep]) -> bool:
+    """Tells whether an earlier CTE of a WITH RECURSIVE names this one. As a step it would read a source instead."""
+    return any(found.name.lower() == name.lower() for cte in earlier for found in mentions(cte.sql))
 
 
 def _body(tokens: list[_Token], words: list[str], start: int) -> tuple[int, int] | None:
@@ -102,7 +227,8 @@ def _noted(notes: str, sql: str) -> str:
     return "".join(f"{line.strip()}\n" for line in notes.splitlines() if line.strip()) + sql
 
 
-def _free(name: str, taken: set[str]) -> str:
+def free_name(name: str, taken: set[str]) -> str:
+    """Returns `name`, or one like it that is not taken, and takes it."""
     while name in taken:
         name += "_"
     taken.add(name)
@@ -118,31 +244,8 @@ def _reading(sql: str, renamed: dict[str, str]) -> str:
     return sql + "\n" if "\n" in sql else sql
 
 
-def from_toml(place: Location, job: Job) -> Incoming:
-    table = parse_toml(place)
-    if table.keys() & {"ops", "inputs"}:
-        raise FlowletsError("push takes sources and pipelines, and this is a flowlet or fragment", "use save", place)
-    body = {key: value for key, value in table.items() if key != "name"}
-    kind: FileKind = "pipeline" if table.keys() & {"steps", "publish", "to", "params", "engine"} else "source"
-    (Pipeline if kind == "pipeline" else Source).parse(body, place)
-    with error_context(place):
-        text = edited(place.text, table, body) if "name" in table else place.text
-    return Incoming(kind, name_for(table.get("name"), place, job), text, place)
-
-
-def from_sql(project: Project, place: Location, job: Job) -> Incoming:
-    """Makes a pipeline of a query. One that it replaces keeps its mode and its params, which a query cannot say."""
-    name, origin = name_for(None, place, job), Location(place.file)
-    with error_context(origin):
-        steps = [{"name": step, "sql": sql} for step, sql in cte_steps(without_dbt(place, job))]
-    fresh = Pipeline.parse({"steps": steps}, origin)
-    if not (before := _existing(project, name)):
-        return Incoming("pipeline", name, document(fresh.table()), origin)
-    return Incoming("pipeline", name, changed(before, before.value.but(steps=fresh.steps)).place.text, origin)
-
-
-def _existing(project: Project, name: str) -> Loaded[Pipeline] | None:
+def _existing(staging: Staging, name: str) -> Loaded[Pipeline] | None:
     try:
-        return project.catalog.pipeline(name)
+        return staging.project.catalog.pipeline(name)
     except FlowletsError:
         return None

@@ -1,152 +1,206 @@
-"""Checks a push: it binds, breaks nothing that worked, and reads and writes only the project's own data files."""
+"""Checks a push: each definition binds, and nothing breaks that worked."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-
 from flowlets.build.binding import bound, check_targets, errors_of
 from flowlets.build.outputs import destinations
-from flowlets.build.planning import planning
+from flowlets.build.planning import Targets, planning
 from flowlets.build.session import Session
-from flowlets.connectors.readers.scan import source_files, would_read
+from flowlets.build.stored import definition_text
 from flowlets.connectors.store.table import Table
-from flowlets.importers.incoming import Incoming
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.engines.instances import engine_of
+from flowlets.importers.confinement import require_inside
+from flowlets.importers.incoming import CannotMaterialize, Incoming, ReadsAbsent, Staging, locate, placed
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, error_context
-from flowlets.model.job import Job
-from flowlets.model.pipeline import Step
+from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
-from flowlets.project.addresses import admin_file, hashes_file
+from flowlets.model.types import NULL_TYPE
+from flowlets.plan.planner import Plan
+from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
 
-def require_reads_inside(project: Project, source: Source, place: Location) -> None:
-    for key, pattern in (("path", source.path), ("sample", source.sample)):
-        if pattern is not None:
-            with error_context(place.at(key)):
-                require_inside(project, pattern)
-                for file in source_files(files := Source(path=pattern), project.root):
-                    require_inside(project, str(file.relative_to(project.root)), named=pattern)
-                if any(would_read(files, project.root, file) for file in (admin_file(project), hashes_file(project))):
-                    raise _own(pattern)
+def validate(staging: Staging, *, partial: bool) -> None:
+    """Adds the targets that are missing, and raises every error. With `partial`, what has an error is taken out."""
+    with engine_of(staging.project).cursor(staging.job) as cursor:
+        _Validation(staging, cursor).check_all()
+    if not partial:
+        staging.raise_errors()
+    known = len(staging.errors)
+    _check_the_others(staging)
+    if len(staging.errors) > known or not staging.files:
+        staging.raise_errors()
 
 
-def require_writes_inside(project: Project, steps: Sequence[Step], place: Location) -> None:
-    for index, step in enumerate(steps):
-        if step.write:
-            with error_context(place.at("steps", index, "write")):
-                require_inside(project, step.write.path)
+class _Validation:
+    """Binds each definition after those that it reads, so that an error is reported once, where it is."""
 
+    def __init__(self, staging: Staging, cursor: Cursor) -> None:
+        self._staging, self._cursor = staging, cursor
+        self._graph = staging.overlaid.graph()
+        self._before = staging.project.graph()
+        self._session = self._new_session()
+        self._unbound: set[str] = set()  # targets whose columns only their rows can tell
 
-def require_inside(project: Project, path: str, named: str | None = None) -> None:
-    """Refuses a path that leaves the project, or reaches its own files. Links are followed."""
-    outside = FlowletsError(
-        f"the path {named or path!r} leads outside the project",
-        "put the file in the project, or edit the definition there",
-    )
-    if path.startswith(("/", "~")) or "://" in path or "\0" in path or ".." in PurePosixPath(path).parts:
-        raise outside
-    real = Path(os.path.realpath(project.root / path))
-    if not real.is_relative_to(os.path.realpath(project.root)):
-        raise outside
-    if any(
-        real.is_relative_to(os.path.realpath(project.root / own)) for own in (project.store_folder, ".flowlets", ".git")
-    ):
-        raise _own(named or path)
+    def check_all(self) -> None:
+        staging = self._staging
+        for node in self._graph.in_order(staging.definitions):
+            staging.job.raise_if_cancelled()
+            if definition := staging.definitions.get(node):
+                self._settle(definition)
 
-
-def _own(path: str) -> FlowletsError:
-    return FlowletsError(f"the path {path!r} reaches the project's own files", "keep data in a folder such as data/")
-
-
-def require_confined(overlaid: Project, incoming: Sequence[Incoming]) -> None:
-    """Refuses definitions that read or write outside the project. Call it before binding, which reads files."""
-    for definition in incoming:
-        if definition.kind == "source":
-            require_reads_inside(overlaid, overlaid.catalog.source(definition.name).value, definition.origin)
+    def _settle(self, definition: Incoming) -> None:
+        """Tries each form of a definition until one holds, and else takes it out."""
+        staging = self._staging
+        while error := self._error_in(definition):
+            other = definition.instead(error) if definition.instead and not isinstance(error, ReadsAbsent) else None
+            if not other:
+                break
+            staging.put(definition := other)
+            self._graph = staging.overlaid.graph()
+        if not error:
+            for notice in definition.notice.splitlines():
+                staging.job.notice(notice)
+            return
+        if error.place.file in (None, staging.files.get(Node(definition.kind, definition.name))):
+            error = locate(error, definition)
+        elif definition.parts is not None or not error.place.find_line():  # it is in a data file, or another definition
+            error = placed(FlowletsError(str(error)), definition.origin)
+        if definition.is_optional:
+            staging.leave_out(error.place, f"the test {definition.name}: {error.cause}")
         else:
-            require_writes_inside(overlaid, overlaid.catalog.pipeline(definition.name).value.steps, definition.origin)
+            staging.refuse(error, *definition.streams)
+        staging.withdraw(definition)
 
+    def _error_in(self, definition: Incoming) -> FlowletsError | None:
+        try:
+            (self._check_source if definition.kind == "source" else self._check_pipeline)(definition)
+        except NeedsData as skipped:
+            self._staging.job.notice(f"{definition.origin.file}: columns were not checked: {skipped.cause}")
+            if definition.kind == "pipeline":
+                self._unbound |= {name for name in definition.streams if not self._project.catalog.find("source", name)}
+        except FlowletsError as error:
+            return error
+        return None
 
-def validate(project: Project, overlaid: Project, job: Job, incoming: Sequence[Incoming]) -> None:
-    with planning(overlaid, job, binding_only=True) as session:
-        for definition in sorted(incoming, key=lambda definition: definition.kind != "source"):
-            try:
-                (_check_source if definition.kind == "source" else _check_pipeline)(session, definition.name)
-            except NeedsData as skipped:
-                job.notice(f"{definition.origin.file}: columns were not checked: {skipped.cause}")
-        readers = _readers(project, overlaid, incoming)
-        _refuse_new(_other_errors(session, readers), project, job, incoming, readers)
+    @property
+    def _project(self) -> Project:
+        return self._staging.overlaid
 
+    def _new_session(self) -> Session:
+        project, job = self._project, self._staging.job
+        return Session(project, job, self._cursor, Targets(project, job, self._graph), binding_only=True)
 
-@contextmanager
-def locating_origins(incoming: Sequence[Incoming]) -> Iterator[None]:
-    """Makes an error name the file that was pushed, and not the one that it would have become."""
-    try:
-        yield
-    except FlowletsError as error:
-        if origin := next((definition.origin for definition in incoming if definition.file == error.place.file), None):
-            keys = error.place.keys if origin.text else ()
-            error.place = origin._replace(keys=keys, labels=error.place.labels)
-        raise
+    def _current_session(self) -> Session:
+        if self._session.project is not self._project:
+            old, self._session = self._session, self._new_session()
+            files = {name: rows for name, rows in old.sources.items() if rows.key not in old.without_data}
+            self._session.sources |= files
+        return self._session
 
+    def _check_source(self, definition: Incoming) -> None:
+        name, source = definition.name, self._project.catalog.source(definition.name)
+        if source.value.path is None and not source.value.columns:
+            raise FlowletsError("it has no steps, no path and no columns", "give it one of them", source.place)
+        if source.value.path and Table(self._project.store_folder, name).manifest().holds_ingested_rows:
+            cause = f"the source {name!r} holds ingested rows, which a path would hide"
+            raise FlowletsError(cause, "push it under another name", source.place.at("path"))
+        self._require_free(name)
+        self._current_session().source(name)
 
-def _check_source(session: Session, name: str) -> None:
-    source = session.project.catalog.source(name)
-    if source.value.path is None and not source.value.columns:
-        raise FlowletsError("it has no steps, no path and no columns", "give it one of them", source.place)
-    if source.value.path and Table(session.project.store_folder, name).snapshot().manifest.holds_ingested_rows:
-        cause = f"the source {name!r} holds ingested rows, which a path would hide"
-        raise FlowletsError(cause, "push it under another name", source.place.at("path"))
-    session.source(name)
+    def _require_free(self, source: str) -> None:
+        if not self._staging.find("pipeline", self._before.pipeline_named(source) or ""):
+            self._before.require_free_source_name(source)
 
+    def _check_pipeline(self, definition: Incoming) -> None:
+        loaded = self._project.catalog.pipeline(definition.name)
+        for stream in self._graph.streams_read(loaded.name):
+            if stream in self._staging.absent:
+                raise ReadsAbsent(stream)
+            if stream in self._unbound:
+                raise NeedsData(f"those of {stream!r} depend on its rows")
+        with error_context(loaded.place):
+            if loaded.value.publish:
+                self._graph.pipeline_named(loaded.value.publish)
+            plan = self._bound(loaded)
+            if loaded.value.to:
+                self._check_target(definition, loaded.value.to, plan)
+            elif loaded.value.publish:
+                self._drop_old_target(loaded.value.publish)
 
-def _check_pipeline(session: Session, name: str) -> None:
-    loaded = session.project.catalog.pipeline(name)
-    with error_context(loaded.place):
-        if loaded.value.publish:
-            session.project.graph().pipeline_named(loaded.value.publish)
-    errors = list(errors_of(session, loaded))
-    if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
-        errors += [error for error in session.pipeline(loaded).errors() if not isinstance(error, MissingArgument)]
-    for error in sorted(errors, key=lambda error: isinstance(error, NeedsData)):
-        raise error
-    outputs = bound(session, loaded).outputs()
-    for output in outputs:
-        with error_context(output.place):
-            require_inside(session.project, output.path)
-    if loaded.value.engine == "duckdb":
-        destinations(session.project, outputs)
-
-
-def _readers(project: Project, overlaid: Project, incoming: Sequence[Incoming]) -> list[str]:
-    """Find the other pipelines that the push could touch, as the project is and as it would be."""
-    pushed = [Node(definition.kind, definition.name) for definition in incoming]
-    before, after = project.graph(), overlaid.graph()
-    found = {*before.pipelines_downstream(*pushed), *after.pipelines_downstream(*pushed)}
-    return sorted(name for name in found if "error" not in before.pipelines[name])
-
-
-def _other_errors(session: Session, readers: list[str]) -> list[FlowletsError]:
-    errors = list(check_targets(session.project, session.job))
-    for name in readers:
-        errors += errors_of(session, session.project.catalog.pipeline(name))
-    return [error for error in errors if not isinstance(error, NeedsData)]
-
-
-def _refuse_new(
-    errors: list[FlowletsError], project: Project, job: Job, incoming: Sequence[Incoming], readers: list[str]
-) -> None:
-    if not errors:
-        return
-    with planning(project, job, binding_only=True) as session:
-        old = {(error.place.file, error.cause) for error in _other_errors(session, readers)}
-    pushed = {definition.file for definition in incoming}
-    for error in errors:
-        if error.place.file in pushed:
+    def _bound(self, loaded: Loaded[Pipeline]) -> Plan:
+        session = self._current_session()
+        errors = list(errors_of(session, loaded))
+        if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
+            errors += [error for error in session.pipeline(loaded).errors() if not isinstance(error, MissingArgument)]
+        for error in sorted(errors, key=lambda error: isinstance(error, NeedsData)):
             raise error
-        if (error.place.file, error.cause) not in old:
-            raise FlowletsError(f"the push would break it: {error.cause}", error.fix, error.place)
+        plan = bound(session, loaded)
+        if any(step.write or step.fragment for step in loaded.value.steps):
+            outputs = plan.outputs()
+            for output in outputs:
+                with error_context(output.place):
+                    require_inside(session.project, output.path)
+            if loaded.value.engine == "duckdb":
+                destinations(session.project, outputs)
+        return plan
+
+    def _check_target(self, definition: Incoming, name: str, plan: Plan) -> None:
+        """Gives the target its columns, unless someone has declared them, and plans it."""
+        staging, catalog = self._staging, self._project.catalog
+        self._graph.writer_of(name)
+        target = (
+            catalog.source(name) if catalog.find("source", name) else Loaded(name, Source(generated=True), Location())
+        )
+        made = None
+        if target.value.generated and not staging.find("source", name):
+            self._require_free(name)
+            columns = {key: "VARCHAR" if held == NULL_TYPE else held for key, held in plan.result().columns}
+            text = definition_text(target, target.value.but(columns=columns))
+            staging.put(made := Incoming("source", name, text, definition.origin, {}, definition.folder))
+        try:
+            Targets(self._project, staging.job, self._graph).bind(definition.name)
+        except FlowletsError as error:
+            if not made:
+                raise
+            staging.withdraw(made)
+            raise CannotMaterialize(error.cause, error.fix, error.place) from None
+
+    def _drop_old_target(self, endpoint: str) -> None:
+        """Removes a target that nothing writes any more, and that readers would get in place of the endpoint."""
+        catalog = self._project.catalog
+        name = catalog.find("source", endpoint)
+        if name and catalog.source(name).value.generated and not self._graph.writer_of(name):
+            self._staging.remove(Node("source", name))
+            self._graph = self._project.graph()
+
+
+def _check_the_others(staging: Staging) -> None:
+    """Finds what the push would break among the definitions that stay."""
+    project, overlaid = staging.project, staging.overlaid
+    before, changed = project.graph(), list(staging.files)
+    touched = {*before.pipelines_downstream(*changed), *overlaid.graph().pipelines_downstream(*changed)}
+    readers = [
+        name
+        for name in sorted(touched)
+        if Node("pipeline", name) not in staging.files and "error" not in before.pipelines.get(name, {"error": ""})
+    ]
+    if not (errors := _errors_in(overlaid, staging, readers)):
+        return
+    old = {(error.place.file, error.cause) for error in _errors_in(project, staging, readers)}
+    pushed = {staging.files[node]: definition for node, definition in staging.definitions.items()}
+    for error in errors:
+        if definition := pushed.get(str(error.place.file)):
+            staging.refuse(locate(error, definition))
+        elif (error.place.file, error.cause) not in old:
+            staging.refuse(FlowletsError(f"the push would break it: {error.cause}", error.fix, error.place))
+
+
+def _errors_in(project: Project, staging: Staging, readers: list[str]) -> list[FlowletsError]:
+    errors = list(check_targets(project, staging.job))
+    with planning(project, staging.job, binding_only=True) as session:
+        for name in readers:
+            errors += errors_of(session, project.catalog.pipeline(name))
+    return [error for error in errors if not isinstance(error, NeedsData)]

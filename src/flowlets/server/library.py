@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from flowlets.authoring import save
+from flowlets.importers.confinement import require_writes_inside
 from flowlets.importers.push import push
-from flowlets.importers.validation import require_writes_inside
 from flowlets.model import limits
 from flowlets.model.errors import DiskError, FlowletsError, Location, NotFound
 from flowlets.model.job import Job

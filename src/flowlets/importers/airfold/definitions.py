@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import PurePosixPath
 
 from flowlets.build.binding import bound
 from flowlets.build.planning import planning
@@ -12,126 +14,245 @@ from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, PipeTransla
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
 from flowlets.importers.airfold.clickhouse.values import TypeResolver, column
-from flowlets.importers.airfold.clickhouse.variants import false_if_unset
-from flowlets.importers.airfold.files import AirfoldParam, AirfoldPipe, AirfoldSource, Spec, source_text, specs_in
-from flowlets.importers.incoming import Incoming
+from flowlets.importers.airfold.clickhouse.variants import with_unset_params
+from flowlets.importers.airfold.files import AirfoldParam, AirfoldPipe, AirfoldSource, Spec, spec_of
+from flowlets.importers.airfold.sources import ENGINE, from_source
+from flowlets.importers.airfold.writers import SharedTarget
+from flowlets.importers.incoming import Incoming, Parts, ReadsAbsent, Staging, as_identifier, placed, renamed
+from flowlets.importers.sql import free_name
+from flowlets.importers.yaml_files import load_yaml
 from flowlets.model.base import Table as Toml
-from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
-from flowlets.model.job import Job
+from flowlets.model.errors import FlowletsError, Key, Location, NotFound, error_context, suggest
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
 from flowlets.plan.planner import Published
 from flowlets.project.catalog import Loaded
 from flowlets.project.documents import document
-from flowlets.project.project import Project
 
 _OUR_TYPES = {"int": "number", "float": "number", "datetime": "timestamp"}
 _SPELLINGS = {"str": "string", "integer": "int", "number": "float", "bool": "boolean"}
 
 
-def from_airfold(project: Project, job: Job, files: Sequence[Location]) -> list[Incoming]:
-    specs = [spec for file in files for spec in specs_in(file, job)]
-    pipes = [(spec, spec.value) for spec in specs if isinstance(spec.value, AirfoldPipe)]
-    targets = [pipe.to for _, pipe in pipes] + [
-        summary.get("to") for summary in project.index.of_kind("pipeline").values()
-    ]
-    written = {target.lower() for target in targets if target}
-    translation = _Translation(project, job, pipes)
-    for spec in specs:
-        if isinstance(spec.value, AirfoldSource):
-            text = source_text(spec, spec.value, job, project.settings.timezone, is_target=spec.name.lower() in written)
-            translation.add(Incoming("source", spec.name, text, spec.place))
-    for position in range(len(pipes)):
-        translation.result_of(position)
-    return translation.done
+def from_airfold(staging: Staging, files: Sequence[Location]) -> None:
+    specs = []
+    for file in files:
+        stem = as_identifier(PurePosixPath(str(file.file)).stem)
+        with staging.collecting(file, stem):
+            documents = load_yaml(file, as_text=True)
+            parts = [part for top in documents for part in (top.items() if isinstance(top.value, list) else [top])]
+            if not parts:
+                raise FlowletsError("the file is empty")
+            for part in parts:
+                table = part.value if isinstance(part.value, dict) else {}
+                names = (table.get("name") or stem, table.get("publish"), table.get("to"))
+                with staging.collecting(part.place, *(as_identifier(str(name)) for name in names if name)):
+                    specs.append(spec_of(part, staging.job))
+    _Translation(staging, specs).run()
 
 
 class _Translation:
-    def __init__(self, project: Project, job: Job, pipes: list[tuple[Spec, AirfoldPipe]]) -> None:
-        self._project, self._job, self._pipes = project, job, pipes
+    def __init__(self, staging: Staging, specs: list[Spec]) -> None:
+        project = staging.project
+        self._staging, self._specs = staging, specs
+        self._pipes = [(spec, spec.value) for spec in specs if isinstance(spec.value, AirfoldPipe)]
         self._on = TypeResolver(lambda sql: binder_of(project).describe(sql, {})[0].type, project.settings.timezone)
-        self._results: dict[int, ClickHouseTable] = {}
+        self._writers: dict[str, list[int]] = {}  # by the lower-case name of their target
+        for position, (_, pipe) in enumerate(self._pipes):
+            if pipe.to:
+                self._writers.setdefault(as_identifier(pipe.to).lower(), []).append(position)
+        self._shared: dict[str, SharedTarget] = {}
+        self._results: dict[int, ClickHouseTable | None] = {}  # None if the pipe was refused
         self._begun: list[int] = []
         self._streams: dict[str, ClickHouseTable] = {}
-        self.done: list[Incoming] = []
 
-    def add(self, incoming: Incoming) -> None:
-        self.done.append(incoming)
-        name = self._project.catalog.find(incoming.kind, incoming.name) or incoming.name
-        self._project = self._project.with_files({incoming._replace(name=name).file: incoming.text})
+    def run(self) -> None:
+        staging = self._staging
+        written = {*self._writers, *(target.lower() for target in staging.overlaid.graph().targets.values())}
+        for spec in self._specs:
+            if isinstance(spec.value, AirfoldSource):
+                with staging.collecting(spec.place, spec.name):
+                    staging.add(
+                        from_source(staging, spec, spec.value, self._on, is_target=spec.name.lower() in written)
+                    )
+        for position in range(len(self._pipes)):
+            self._result_of(position)
+        for target, writers in self._writers.items():
+            if writers[1:]:
+                with staging.collecting(self._pipes[writers[-1]][0].part.place_of("to"), target):
+                    self._unite(writers)
 
-    def result_of(self, position: int) -> ClickHouseTable:
+    def _result_of(self, position: int) -> ClickHouseTable | None:
+        if position in self._begun:
+            cycle = [self._pipes[index][0].name for index in (*self._begun[self._begun.index(position) :], position)]
+            raise FlowletsError(f"the pipes read each other in a cycle: {' → '.join(cycle)}")
         if position not in self._results:
-            if position in self._begun:
-                cycle = [
-                    self._pipes[index][0].name for index in (*self._begun[self._begun.index(position) :], position)
-                ]
-                raise FlowletsError(f"the pipes read each other in a cycle: {' → '.join(cycle)}")
+            spec, pipe = self._pipes[position]
+            self._results[position] = None
             self._begun.append(position)
-            with error_context(self._pipes[position][0].place):
-                self._results[position] = self._translate(*self._pipes[position])
+            streams = (as_identifier(name) for name in (spec.name, _endpoint(spec, pipe), pipe.to) if name)
+            with self._staging.collecting(spec.place, *streams):
+                self._results[position] = self._translate(spec, pipe)
             self._begun.pop()
         return self._results[position]
 
-    def _translate(self, spec: Spec, source: AirfoldPipe) -> ClickHouseTable:
-        if source.settings:
-            raise Unsupported("a pipe's settings")
-        if source.refresh:
-            self._job.notice(
+    def _translate(self, spec: Spec, pipe: AirfoldPipe) -> ClickHouseTable:
+        job = self._staging.job
+        self._check_keys(spec, pipe)
+        types, params = {}, []
+        for index, param in enumerate(pipe.params or ()):
+            try:
+                types[param.name] = _type_of(param)
+                params.append(_param(param))
+            except FlowletsError as error:
+                raise placed(error, spec.part.place_of("params", index)) from None
+        to = renamed(pipe.to, spec.place, job) if pipe.to else None
+        is_shared = bool(to and self._writers[to.lower()][1:])
+        translator = PipeTranslator(
+            self._on, types, [node.name for node in pipe.nodes], partial(self._read, spec, pipe)
+        )
+        target = self._declared(to) if to else None
+        shared = self._shared.setdefault(to.lower(), SharedTarget(to, target)) if to and target and is_shared else None
+        steps, parts = [], dict[tuple[Key, ...], Location]()
+        for index, node in enumerate(pipe.nodes):
+            key = list(spec.part.value["nodes"])[index] if isinstance(spec.part.value["nodes"], dict) else index
+            place = parts["steps", index] = spec.part.place_of("nodes", key).at(label=f"node {node.name!r}")
+            is_last = node is pipe.nodes[-1]
+            try:
+                template = with_unset_params(node.sql, _unset(pipe))
+                sql = translator.add(
+                    node.name, template, target if is_last else None, shared.ungrouped if shared and is_last else None
+                )
+            except FlowletsError as error:
+                raise placed(error, place) from None
+            steps.append(
+                {"name": as_identifier(node.name), "description": (node.description or "").strip(), "sql": sql}
+            )
+        endpoint = _endpoint(spec, pipe)
+        table: Toml = {"description": (pipe.description or "").strip(), "params": params, "steps": steps}
+        table |= {"publish": renamed(endpoint, spec.place, job)} if endpoint else {}
+        if is_shared and not endpoint:
+            table |= {"publish": spec.name, "private": True}
+        elif to:
+            table["to"] = to
+        self._add(spec.name, table, spec, {**parts, **{(key,): spec.part.place_of(key) for key in ("to", "publish")}})
+        return translator.result()
+
+    def _check_keys(self, spec: Spec, pipe: AirfoldPipe) -> None:
+        if pipe.settings:
+            raise placed(Unsupported("a pipe's settings"), spec.part.place_of("settings"))
+        if isinstance(pipe.refresh, dict) and str(pipe.refresh.get("strategy")).lower() == "append":
+            error = Unsupported("a refresh that appends", "a target always equals its pipe's result: use `replace`")
+            raise placed(error, spec.part.place_of("refresh"))
+        if pipe.refresh:
+            self._staging.job.notice(
                 f"{spec.place.file}: `refresh` was left out, as a target is up to date whenever it is read"
             )
-        types = {param.name: _type_of(param) for param in source.params or ()}
-        pipe, steps = PipeTranslator(self._on, types, [node.name for node in source.nodes], self._stream), []
-        target = self._stream(source.to) if source.to and self._project.catalog.find("source", source.to) else None
-        optional, last = {param.name for param in source.params or () if param.default is None}, source.nodes[-1]
-        for node in source.nodes:
-            with error_context(Location(labels=(f"node {node.name!r}",))):
-                sql = pipe.add(node.name, false_if_unset(node.sql, optional), target if node is last else None)
-            steps.append({"name": node.name, "description": (node.description or "").strip(), "sql": sql})
-        table = {
-            "description": (source.description or "").strip(),
-            "publish": _endpoint(spec, source),
-            "to": source.to,
-            "params": [_param(param) for param in source.params or ()],
-            "steps": steps,
-        }
-        self.add(Incoming("pipeline", spec.name, document(Pipeline.parse(table).table()), spec.place))
-        return pipe.result()
 
-    def _stream(self, name: str) -> ClickHouseTable:
+    def _add(self, name: str, table: Toml, spec: Spec, parts: Parts) -> None:
+        """Adds a pipeline. If its target keeps the last row of each key, a last step does that."""
+        staging, catalog = self._staging, self._staging.overlaid.catalog
+        target = catalog.source(table["to"]) if catalog.find("source", table.get("to", "")) else None
+        if target and target.value.latest:
+            step = free_name("latest", {step["name"].lower() for step in table["steps"]})
+            table["steps"].append({"name": step, "ops": target.value.latest.ops(list(target.value.columns))})
+        staging.add(Incoming("pipeline", name, document(Pipeline.parse(table).table()), spec.place, parts))
+
+    def _unite(self, writers: list[int]) -> None:
+        """Adds the pipeline that writes the rows of several pipes to their target."""
+        spec, last = self._pipes[writers[-1]]
+        to, results = as_identifier(str(last.to)), dict[str, ClickHouseTable]()
+        for position in writers:
+            if not (result := self._results[position]):
+                raise ReadsAbsent(self._pipes[position][0].name)
+            results[self._pipes[position][0].name] = result
+        target = self._declared(to) or next(iter(results.values()))
+        nodes = (self._shared.get(to.lower()) or SharedTarget(to, target)).nodes(results)
+        translator = PipeTranslator(self._on, {}, list(nodes), partial(_among, results))
+        steps = [
+            {"name": name, "sql": translator.add(name, sql, target if name == list(nodes)[-1] else None)}
+            for name, sql in nodes.items()
+        ]
+        name = free_name(to, {spec.name.lower() for spec, _ in self._pipes})
+        description = f"Unites the pipes that write to {to}: {', '.join(results)}."
+        self._add(name, {"description": description, "to": to, "steps": steps}, spec, {})
+
+    def _declared(self, target: str) -> ClickHouseTable | None:
+        if self._staging.overlaid.catalog.find("source", target):
+            return self._source(target)
+        if any(spec.name.lower() == target.lower() and isinstance(spec.value, AirfoldSource) for spec in self._specs):
+            raise ReadsAbsent(target)
+        return None
+
+    def _read(self, spec: Spec, pipe: AirfoldPipe, written: str) -> ClickHouseTable:
+        """Returns a table as one pipe sees it."""
+        name, notice = as_identifier(written), self._staging.job.notice
+        follows_inserts = bool(pipe.to and not pipe.refresh)
+        if follows_inserts and name.lower() == as_identifier(str(pipe.to)).lower() and (own := self._declared(name)):
+            notice(f"{spec.place.file}: {spec.name!r} sees its own target as empty, as if all rows came in one insert")
+            return own._replace(is_empty=True)
         if name.lower() not in self._streams:
-            self._streams[name.lower()] = self._find(name)
-        return self._streams[name.lower()]
+            self._streams[name.lower()] = self._find(name)._replace(stream=name)
+        table = self._streams[name.lower()]
+        if table.is_empty and not follows_inserts:
+            notice(f"{spec.place.file}: as in ClickHouse, {spec.name!r} finds no rows in the Null table {name!r}")
+        return table._replace(is_empty=table.is_empty and not follows_inserts)
 
     def _find(self, name: str) -> ClickHouseTable:
-        if self._project.catalog.find("source", name):
+        staging = self._staging
+        if name.lower() in staging.absent and not staging.overlaid.catalog.find("source", name):
+            raise ReadsAbsent(name)
+        if staging.overlaid.catalog.find("source", name):
             return self._source(name)
-        for position, (spec, pipe) in enumerate(self._pipes):
-            if name.lower() in (str(pipe.to).lower(), str(_endpoint(spec, pipe)).lower()):
-                return self.result_of(position)
-        for position, (spec, _) in enumerate(self._pipes):
-            if name.lower() == spec.name.lower() and position not in self._begun[-1:]:
-                return self.result_of(position)  # binding says why, if it may not be read
-        with planning(self._project, self._job, binding_only=True) as session:
+        known = [
+            (as_identifier(pipe.to or _endpoint(spec, pipe) or ""), index)
+            for index, (spec, pipe) in enumerate(self._pipes)
+            if pipe.to or pipe.publish
+        ]
+        known += [(spec.name, index) for index, (spec, _) in enumerate(self._pipes) if index not in self._begun[-1:]]
+        if (position := next((index for own, index in known if own.lower() == name.lower()), None)) is not None:
+            if not (result := self._result_of(position)):  # binding says why, if a pipe may not be read
+                raise ReadsAbsent(name)
+            return result
+        with planning(staging.overlaid, staging.job, binding_only=True) as session:
             if not isinstance(found := session.find(name), Published):
                 raise NotFound(f"there is no source, node or endpoint {name!r}", suggest(name, session.names()))
             columns = bound(session, Loaded(*found)).result().columns
         return ClickHouseTable({col.name: column("", Type(col.type)) for col in columns}, is_native=True)
 
     def _source(self, name: str) -> ClickHouseTable:
-        source = self._project.catalog.source(name)
-        with planning(self._project, self._job, binding_only=True) as session, error_context(source.place):
+        project = self._staging.overlaid
+        source = project.catalog.source(name)
+        with planning(project, self._staging.job, binding_only=True) as session, error_context(source.place):
             types = {col.name: Type(col.type) for col in session.source(name).columns}
             for key, text in source.value.clickhouse.items():
                 if key in types:  # [columns] may have been edited since, and it has the last word
                     types[key] = parse_type(text)._replace(name=types[key].name)
         return ClickHouseTable(
-            {key: column("", member) for key, member in types.items()}, is_native=not source.value.clickhouse
+            {key: column("", member) for key, member in types.items()},
+            is_native=not source.value.clickhouse,
+            is_empty=source.value.clickhouse.get(ENGINE) == "Null",
+            is_final=bool(source.value.latest),
         )
+
+
+def _among(tables: Mapping[str, ClickHouseTable], name: str) -> ClickHouseTable:
+    return tables[name]
 
 
 def _endpoint(spec: Spec, pipe: AirfoldPipe) -> str | None:
     return {"true": spec.name, "false": None}.get(pipe.publish.lower(), pipe.publish) if pipe.publish else None
+
+
+def _has_default(param: AirfoldParam) -> bool:
+    """An empty default is a value only for text. For the other types it says that there is none."""
+    is_required = str(param.required).lower() in ("true", "yes")
+    return bool(param.default) or (param.default == "" and _type_of(param) == "string" and not is_required)
+
+
+def _unset(pipe: AirfoldPipe) -> dict[str, str]:
+    """Returns the params that may have no value, each with what a condition then takes it for."""
+    optional = [param for param in pipe.params or () if str(param.required).lower() not in ("true", "yes")]
+    return {param.name: "none" if param.default is None else "''" for param in optional if not _has_default(param)}
 
 
 def _type_of(param: AirfoldParam) -> str:
@@ -143,4 +264,4 @@ def _type_of(param: AirfoldParam) -> str:
 def _param(param: AirfoldParam) -> Toml:
     kind = _type_of(param)
     ours = Param.parse({"name": param.name, "type": _OUR_TYPES.get(kind, kind), "description": param.description or ""})
-    return ours.table() | ({} if param.default is None else {"default": ours.argument(param.default).written()})
+    return ours.table() | ({"default": ours.argument(param.default).written()} if _has_default(param) else {})

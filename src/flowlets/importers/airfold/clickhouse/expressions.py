@@ -71,7 +71,11 @@ class ExpressionTranslator:
         if type(node) in _BINARY:
             return self._apply(_BINARY[type(node)], node.this, node.expression)
         if isinstance(node, _CALLS):
-            return self._call(node)
+            try:
+                return self._call(node)
+            except FlowletsError as error:
+                error.sql_from_here = error.sql_from_here or node.name  # by which its line is found
+                raise
         match node:
             case exp.Column() | exp.Identifier():
                 return self._name(node)

@@ -43,7 +43,11 @@ def indented(lines: list[str]) -> list[str]:
 def _table(node: exp.Expr, names: SelectScope, *, qualified: bool) -> list[str]:
     outside, on = names.outside, names.outside.on
     if isinstance(node, exp.Final):
-        raise Unsupported("FINAL", "leave it out: a target's rows are always merged")
+        node = node.this
+        if not (isinstance(node, exp.Table) and outside.stream(node.name).is_final):
+            raise Unsupported(
+                "FINAL, other than on a ReplacingMergeTree,", "leave it out, and group by the table's key"
+            )
     only(node, "this", "alias", "db")
     if node.alias_column_names:
         raise Unsupported("a list of columns after a table's alias")
@@ -54,8 +58,12 @@ def _table(node: exp.Expr, names: SelectScope, *, qualified: bool) -> list[str]:
         lines, table = ["(", *indented(inner.lines), f") AS {on.name(alias)}"], inner.table
     elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier) and not node.db:
         own = node.name
-        lines = [on.name(own) + (f" AS {on.name(alias)}" if alias else "")]
-        table = outside.ctes.get(own.lower()) or outside.stream(own)
+        read, table = on.name(own), outside.ctes.get(own.lower()) or outside.stream(own)
+        read = on.name(table.stream) if table.stream else read
+        if table.is_empty:
+            cells = ", ".join(f"CAST(NULL AS {value.type}) AS {on.name(name)}" for name, value in table.columns.items())
+            read = f"(SELECT {cells} WHERE false)"
+        lines = [read + (f" AS {on.name(alias or own)}" if alias or read != on.name(own) else "")]
     elif isinstance(node.this, exp.Anonymous) and node.this.name.lower() == "numbers" and node.this.expressions[:3]:
         alias, table = alias or "numbers", ClickHouseTable({"number": ClickHouseValue("", "BIGINT")})
         lines = [f"{_numbers(node.this.expressions, names)} AS {on.name(alias)}(number)"]

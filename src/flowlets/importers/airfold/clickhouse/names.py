@@ -18,6 +18,9 @@ from flowlets.model.errors import FlowletsError, UnknownColumn, suggest
 class ClickHouseTable(NamedTuple):
     columns: dict[str, ClickHouseValue]  # only their types and traits count
     is_native: bool = False  # it has no ClickHouse types, so an outer join leaves its NULLs
+    is_empty: bool = False  # whatever its stream holds
+    is_final: bool = False  # it has one row for each key, so FINAL changes nothing
+    stream: str = ""  # its name here, if that is not the query's
 
 
 class Translated(NamedTuple):

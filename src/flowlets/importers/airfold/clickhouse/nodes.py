@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from sqlglot import exp
+
 from flowlets.importers.airfold.clickhouse import times, variants
 from flowlets.importers.airfold.clickhouse.conversions import convert
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, Translated
@@ -14,6 +16,7 @@ from flowlets.importers.airfold.clickhouse.queries import Columns, translate
 from flowlets.importers.airfold.clickhouse.types import Type
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time
 from flowlets.importers.airfold.clickhouse.variants import Decisions, Variant
+from flowlets.importers.incoming import as_identifier
 from flowlets.model.errors import FlowletsError, NotFound, TooLarge, suggest
 from flowlets.model.types import decimal_scale, is_float
 from flowlets.plan.sql.templates import names_used
@@ -43,7 +46,13 @@ class PipeTranslator:
         self._on, self._params, self._later, self._stream = on, params, later, stream
         self._nodes: dict[str, Variant | Translated] = {}
 
-    def add(self, name: str, sql: str, target: ClickHouseTable | None = None) -> str:
+    def add(
+        self,
+        name: str,
+        sql: str,
+        target: ClickHouseTable | None = None,
+        rewrite: Callable[[exp.Expr], exp.Expr] | None = None,
+    ) -> str:
         """Translates a node, and returns the step's SQL. With a `target`, its columns take the target's types."""
         for unknown in sorted(names_used(sql) - self._params.keys()):
             raise FlowletsError(f"unknown param {unknown!r}", suggest(unknown, self._params) or "declare it in params")
@@ -52,7 +61,8 @@ class PipeTranslator:
 
         def variant(decisions: Decisions) -> Translated:
             outside = OuterScope(self._on, partial(self._read, decisions), values.__getitem__, translate)
-            return translate(parse(template.sql(decisions)), outside, target and partial(self._fitted, target))
+            query = parse(template.sql(decisions))
+            return translate(rewrite(query) if rewrite else query, outside, target and partial(self._fitted, target))
 
         try:
             self._nodes[name.lower()] = tree = variants.explore(variant)
@@ -77,7 +87,8 @@ class PipeTranslator:
                     raise FlowletsError(f"the node {name!r} comes later", "a node reads only earlier ones") from None
                 raise
         first, *others = (translated.table for translated in variants.outcomes(tree))
-        return first if all(other == first for other in others) else variants.outcome(tree, decisions).table
+        table = first if all(other == first for other in others) else variants.outcome(tree, decisions).table
+        return table._replace(stream=as_identifier(name))
 
     def _param(self, expression: str) -> ClickHouseValue:
         kinds = {self._params[name] for name in names_used(f"{{{{ {expression} }}}}")}
@@ -91,10 +102,17 @@ class PipeTranslator:
     def _fitted(self, target: ClickHouseTable, columns: Columns) -> Columns:
         """Converts the columns to the target's types.
 
-        ClickHouse converts each column as it inserts it. One that the target lacks is reported with the others.
+        ClickHouse converts each column as it inserts it, and gives those that are left their defaults.
         """
         wanted = {name.lower(): value for name, value in target.columns.items()}
-        return {name: self._as(value, wanted.get(name.lower(), value)) for name, value in columns.items()}
+        fitted = {name: self._as(value, wanted.get(name.lower(), value)) for name, value in columns.items()}
+        given = {name.lower() for name in columns}
+        lacking = {
+            name: value for name, value in target.columns.items() if name.lower() not in given and not value.state
+        }
+        if target.is_native:
+            return fitted
+        return fitted | {name: self._on.cast(self._on.default(value), value.type) for name, value in lacking.items()}
 
     def _as(self, value: ClickHouseValue, wanted: ClickHouseValue) -> ClickHouseValue:
         on, value = self._on, self._on.shown(value)

@@ -71,4 +71,6 @@ def only(node: exp.Expr, *understood: str) -> None:
             first = part[0] if isinstance(part, list) else part
             words = spelling(first).strip() if isinstance(first, exp.Expr) else ""
             name = re.sub("_+", " ", key).strip().upper()
-            raise Unsupported(name + (f" ({words[:60]})" if words else ""))
+            error = Unsupported(name + (f" ({words[:60]})" if words else ""))
+            error.sql_from_here = name
+            raise error

@@ -7,7 +7,7 @@ together as one template again, sharing the lines that they have in common.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -21,7 +21,9 @@ Decisions = Mapping[str, bool]  # by the text of the condition
 MOST_VARIANTS = 1024
 
 _TAG = re.compile(r"\{\{[-+]?(?P<value>.*?)-?\}\}|\{%[-+]?\s*(?P<word>\w+)(?P<rest>.*?)[-+]?%\}|\{#.*?#\}", re.DOTALL)
-_BARE_NAME = re.compile(r"(^|\b(?:and|or|not) )(\w+)(?=$| and | or )")
+_VALUE_USE = re.compile(
+    r"""'[^']*'|"[^"]*"|(?<![\w.])\w+\b(?!\s+is\s+(?:not\s+)?(?:un)?defined|\s*\|\s*d(?:efault)?\b)"""
+)
 _NOT_DEFINED = re.compile(r"not (\w+) is defined|(\w+) is (?:not defined|undefined)")
 
 
@@ -69,22 +71,18 @@ def template_of(text: str) -> Template:
     return Template(text, list(dict.fromkeys(_tidy(tag["value"]) for tag in tags if tag["value"])))
 
 
-def false_if_unset(text: str, optional: Collection[str]) -> str:
-    """Guards tests of optional params.
+def with_unset_params(text: str, stand_ins: Mapping[str, str]) -> str:
+    """Gives each param that may have no value its stand-in in conditions. Without one, that would be an error here."""
 
-    In Airfold, `{% if name %}` is false for a param with no value. Here it would be an error.
-    """
+    def guarded(name: re.Match[str]) -> str:
+        return f"({name[0]} | default({stand_ins[name[0]]}))" if name[0] in stand_ins else name[0]
 
-    def guarded(tag: re.Match[str]) -> str:
-        if tag["word"] not in ("if", "elif") or re.search(r"\bis\b", tag["rest"]):
+    def condition(tag: re.Match[str]) -> str:
+        if tag["word"] not in ("if", "elif"):
             return tag[0]
-        test = _BARE_NAME.sub(
-            lambda name: f"{name[1]}({name[2]} is defined and {name[2]})" if name[2] in optional else name[0],
-            _tidy(tag["rest"]),
-        )
-        return f"{{% {tag['word']} {test} %}}"
+        return f"{{% {tag['word']} {_VALUE_USE.sub(guarded, _tidy(tag['rest']))} %}}"
 
-    return _TAG.sub(guarded, text)
+    return _TAG.sub(condition, text)
 
 
 def explore(work: Callable[[Decisions], Translated]) -> Variant | Translated:
