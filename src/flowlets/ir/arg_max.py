@@ -1,4 +1,4 @@
-"""Rewrites arg_max and arg_min with an ORDER BY for their ties, so that the engine need not sort every group."""
+"""Writes picks of the first row of a group in the forms that the engine runs without sorting every group."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from flowlets.ir.relation import Relation, SortKey
 
 HIGHEST = ("arg_max", "argmax", "max_by")
 PICKS = (*HIGHEST, "arg_min", "argmin", "min_by")
+# In a window's meta: its terms may be packed into one key. Only then does the engine find a top N without a sort.
+ONE_KEY = "sorts by one key"
 
 
 def quick_sql(query: Tree) -> str:
@@ -26,7 +28,16 @@ def quick_sql(query: Tree) -> str:
             known = [trees.sql("$x IS NOT NULL", x=operand) for operand in (value, order.this)]
             first = trees.call("first", exp.Order(this=value, expressions=sorts))
             whole.replace(filtered(first, [condition, *known]))
+    for window in [window for window in query.find_all(exp.Window) if window.meta_get(ONE_KEY)]:
+        terms = [(term.this, _modifier(term)) for term in window.args["order"].expressions]
+        key = trees.call("create_sort_key", *(part for term in terms for part in term))
+        window.set("order", exp.Order(expressions=[SortKey(key).tree()]))
     return to_sql(query)
+
+
+def _modifier(term: Tree) -> Tree:
+    direction, nulls = "DESC" if term.args.get("desc") else "ASC", "FIRST" if term.args.get("nulls_first") else "LAST"
+    return exp.Literal.string(f"{direction} NULLS {nulls}")
 
 
 def quickened(op: Relation) -> Relation:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from sqlglot import exp
 
 from flowlets.ir import functions, trees
-from flowlets.ir.arg_max import PICKS
+from flowlets.ir.arg_max import ONE_KEY, PICKS
 from flowlets.ir.dialect import Tree
 from flowlets.ir.expressions import unchain_calls
 from flowlets.ir.relation import Relation, SortKey
 from flowlets.ir.scope import Scope, over
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
+from flowlets.model.types import is_number, is_temporal
 from flowlets.ops.aggregate import order_input
 from flowlets.plan.sql.positions import NoPosition, Positions, body_of, spreads, tables_of
 from flowlets.plan.sql.reads import cte_of
@@ -208,9 +209,26 @@ def _break_ties(query: Tree, positions: Positions, width: int | None) -> None:
         _order_call(call, places)
     keys = _group_keys(query, positions) if windows and is_grouped(query) else places
     for window in windows:
+        is_packable = functions.called(window.this) == "row_number" and _sorts_plainly(window, positions)
         break_window_ties(window, keys)
+        window.meta[ONE_KEY] = is_packable and bool(keys) and not window.this.expressions
     if sorts:
         _extend_order(query, [*(places if by_place else ()), *by_value])
+
+
+def _sorts_plainly(window: Tree, positions: Positions) -> bool:
+    """Tell whether a window is ordered only by columns of numbers and times. A sort key knows no collation."""
+    root, terms = window.root(), window.args["order"].expressions if window.args.get("order") else []
+    coined = {alias.alias.lower() for alias in root.find_all(exp.Alias)}
+    if any(alias.columns for alias in root.find_all(exp.TableAlias)):
+        return False
+    for term in terms:
+        types = [found.type for rows in positions.streams.values() if (found := rows.find(term.this.name))]
+        if not isinstance(term.this, exp.Column) or term.this.name.lower() in coined or not types:
+            return False
+        if not all(is_number(type_name) or is_temporal(type_name) for type_name in types):
+            return False
+    return True
 
 
 def _picks_from_union(select: Tree, aggregates: list[exp.Anonymous]) -> bool:

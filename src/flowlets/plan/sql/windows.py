@@ -67,7 +67,18 @@ def break_window_ties(window: Tree, keys: Sequence[SortKey]) -> None:
         raise NoPosition
     terms = window.args["order"].expressions if window.args.get("order") else []
     has_own_order = bool(call.find(exp.Order, exp.Distinct))
-    if name == "first_value" and not spec and not window.this.find(exp.IgnoreNulls):
+    takes_an_end = not spec and not has_own_order and not window.this.find(exp.IgnoreNulls)
+    if name == "last_value" and takes_an_end:  # that is the last of the row's peers, which a partition finds sooner
+        window.set("partition_by", [*(window.args.get("partition_by") or ()), *(term.this for term in terms)])
+        window.set("order", None)
+        window.set(
+            "spec",
+            exp.WindowSpec(
+                kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", end="UNBOUNDED", end_side="FOLLOWING"
+            ),
+        )
+        terms = []
+    if name in ("first_value", "last_value") and takes_an_end:
         may_part_peers = True
     else:
         may_part_peers = name in _ROW_BY_ROW or _counts_rows(window) or (_spans_partition(window) and not excluded)
