@@ -81,7 +81,7 @@ def test_every_aggregate_of_the_engine_is_known(engine):
 
 
 def test_every_volatile_function_of_the_engine_is_known(engine):
-    harmless = {"error", "stats", "vector_type", "current_connection_id", "current_query_id", "current_transaction_id"}
+    harmless = {"error"}
     assert _names(engine, "stability = 'VOLATILE'") - harmless <= functions.RANDOM | functions.FORBIDDEN
 
 

@@ -79,7 +79,7 @@ class Targets:
                 with self._reporting(pipeline, node) as job:
                     updated = self.for_job(job)._updated(pipeline, purpose, full=full)
                     job.rows = updated.snapshot.manifest.rows
-                    job.ends(*(("unchanged", "") if updated.action == "none" else ("built", updated.action)))
+                    job.ends(*(("unchanged", "") if updated.action == "none" else ("built", updated.detail)))
                     pass_on_findings(self.project, job, self.graph.targets[pipeline], updated.action)
         is_read = any(map(self.graph.readers, self.graph.readers(Node("pipeline", pipeline))))
         if purpose != "look" and is_read:  # a scan keeps old files from being deleted

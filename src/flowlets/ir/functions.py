@@ -33,13 +33,17 @@ RANKS = _names("cume_dist dense_rank percent_rank rank rank_dense")
 WINDOWS = RANKS | _names("fill first_value lag last_value lead nth_value ntile row_number")
 
 CLOCKS = _names(
-    """ago current_date current_localtime current_localtimestamp get_current_time get_current_timestamp now today
-    transaction_timestamp"""
+    """ago current_date current_localtime current_localtimestamp get_current_time get_current_timestamp now
+    pg_conf_load_time pg_postmaster_start_time today transaction_timestamp"""
 )
-RANDOM = _names("gen_random_uuid random uuid uuidv4 uuidv7")
+RANDOM = _names(
+    """current_connection_id current_query_id current_transaction_id gen_random_uuid random stats txid_current uuid
+    uuidv4 uuidv7 vector_type"""
+)
 
 # They are called without brackets, so their names pass for those of columns.
-BARE = _names("current_catalog current_date current_role current_time current_timestamp current_user session_user user")
+BARE_CLOCKS = _names("current_date current_time current_timestamp localtime localtimestamp")
+BARE = BARE_CLOCKS | _names("current_catalog current_role current_user session_user user")
 
 # They give several rows or columns for one.
 SPREADING = _names("columns generate_subscripts regexp_split_to_table unlist unnest unpack")
@@ -59,7 +63,14 @@ def called(node: Tree) -> str | None:
 
 def reads_clock(node: Tree) -> bool:
     name = called(node)
-    return isinstance(node, _CLOCK_WORDS) or name in CLOCKS or (name == "age" and len(node.expressions) == 1)
+    return isinstance(node, _CLOCK_WORDS) or name in CLOCKS or (name == "age" and argument_count(node) == 1)
+
+
+def argument_count(call: Tree) -> int:
+    """Count a call's arguments, with the `x` of `x.call()`."""
+    before = call.parent.this if isinstance(call.parent, exp.Dot) and call.arg_key == "expression" else None
+    is_chained = before is not None and not (call.expressions and before.name.lower() in ("main", "system"))
+    return len(call.expressions) + is_chained
 
 
 def is_random(node: Tree) -> bool:

@@ -82,7 +82,10 @@ class DeltaPlanner:
             try:
                 self.known[block] = self._delta(block) if self._changed & block.sources else None
             except NoKey as lack:
-                raise MustRebuild(f"{block.place} has {lack}") from None
+                changed = [delta for read in block.inputs.values() if (delta := self.known[read])]
+                if any(rows and self.count(rows) for delta in changed for rows in (delta.added, delta.removed())):
+                    raise MustRebuild(f"{block.place} has {lack}") from None
+                self.known[block] = None  # the change was filtered out on its way
         return self.known[top]
 
     def joined_delta(self, block: Block) -> Delta | None:

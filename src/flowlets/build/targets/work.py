@@ -16,6 +16,7 @@ from flowlets.connectors.store import changes, parts
 from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Writer
 from flowlets.engines.duckdb.engine import Cursor, EngineError
+from flowlets.engines.instances import binder_of
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import statement
 from flowlets.model.digest import digest
@@ -26,7 +27,7 @@ from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.plan.incremental.blocks import derived
-from flowlets.plan.incremental.strategy import fingerprint
+from flowlets.plan.incremental.strategy import fingerprint, refuse_volatile
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
@@ -92,6 +93,10 @@ class RefreshPlanner(NamedTuple):
         if work.session.partial:
             whole = self._planned(writer.manifest, writer.manifest.inputs)
             work = work._replace(plan=whole.plan, session=whole.session, made_from=whole.made_from)
+        if work.made_from["plan"] != (writer.manifest.made_from or {}).get(
+            "plan"
+        ):  # it takes the engine a while to say
+            refuse_volatile([work.plan.result, *work.plan.streams], binder_of(self.project).volatile_functions)
         _rebuild(work, writer)
         return work
 

@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import duckdb
@@ -144,6 +144,25 @@ class Binder:
                 "AND NOT regexp_matches(function_name, '^(pg|icu)_') ORDER BY 1"
             ).fetchall()
         return [name for (name,) in found]
+
+    @cached_property
+    def volatile_functions(self) -> frozenset[str]:
+        """The functions whose value the engine does not promise to repeat, and the macros that call them.
+
+        It says the same of all that follow the time zone, so of those only the ones with no argument count.
+        """
+        with self._lock:
+            found = self._sandbox.execute(
+                """WITH volatile AS (
+                    SELECT DISTINCT function_name AS name FROM duckdb_functions() WHERE function_name <> 'error'
+                    AND (stability = 'VOLATILE' OR (stability = 'CONSISTENT_WITHIN_QUERY' AND parameters = []))
+                )
+                FROM volatile UNION SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'
+                AND regexp_matches(macro_definition, (
+                    SELECT '(?i)\\b(current_timestamp\\b|(' || string_agg(name, '|') || ')\\()' FROM volatile
+                ))"""
+            ).fetchall()
+        return frozenset(name for (name,) in found)
 
     def _describe(self, sql: str, values: tuple[tuple[str, str | None], ...]) -> tuple[Column, ...]:
         sql = f"DESCRIBE {sql}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
@@ -169,17 +169,23 @@ def _source_name(rows: Relation, sources: Mapping[str, Relation]) -> str:
     return next((name for name, own in sources.items() if own.key == rows.key), rows.label.lower())
 
 
-def refuse_volatile(roots: Sequence[Relation]) -> None:
-    """Refuse a plan that reads the clock or draws random values."""
+def refuse_volatile(roots: Sequence[Relation], volatile: Container[str] = ()) -> None:
+    """Refuse a plan that can give other rows in another run. `volatile` names more functions that would."""
     for rows in upstream(roots, with_checks=True):
         if rows.unrepeatable:
             cause = f"{rows.unrepeatable} can differ from run to run, so a materialized pipeline cannot use it"
             raise FlowletsError(
                 cause, "name the columns in place of whole rows, or use the op that does this", rows.place
             )
-        for node in rows.tree.walk() if rows.tree and (rows.random or rows.reads_clock) else ():
-            if functions.is_random(node) or functions.reads_clock(node):
-                name = f"{called}()" if (called := functions.called(node)) else node.sql(dialect="duckdb").strip()
+        is_suspect = volatile or rows.random or rows.reads_clock or rows.streams is not None
+        for node in rows.tree.walk() if is_suspect and rows.tree else ():
+            called = functions.called(node)
+            is_bare = isinstance(node, exp.Column) and not node.table and node.name.lower() in functions.BARE_CLOCKS
+            is_clock = functions.reads_clock(node) or (
+                is_bare and not any(read.find(node.name) for read in rows.inputs)
+            )
+            if is_clock or functions.is_random(node) or called in volatile:
+                name = f"{called}()" if called else node.sql(dialect="duckdb").strip()
                 cause = f"{name} differs from run to run, so a materialized pipeline cannot use it"
                 raise FlowletsError(cause, "move it to the pipeline that reads the target", rows.place)
 
