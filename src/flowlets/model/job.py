@@ -169,7 +169,7 @@ class NodeJob(Job):
         own = self.own_messages
         rejected = sum(message.rows for message in own if isinstance(message, RowsRejected))
         warnings = sum(message.rows for message in own if isinstance(message, RowsWarned))
-        return NodeFinished(self.state, seconds, self.rows, rejected, warnings, self.detail, tuple(map(str, own)))
+        return NodeFinished(self.state, seconds, self.rows, rejected, warnings, self.detail, tuple(self.notices))
 
 
 def each_message(show: Callable[[str], object]) -> Listener:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from flowlets.connectors.writers.hazards import UnsafeCell
 from flowlets.disk import FileCache
 from flowlets.model.errors import FlowletsError
-from flowlets.model.events import Message, Notice
+from flowlets.model.events import LastGoodRows, Message, RowsRejected, RowsWarned
 from flowlets.project import tokens
 from flowlets.project.addresses import admin_file, hashes_file
 from flowlets.project.project import Project
@@ -47,16 +49,15 @@ def require(token: Token, scope: str) -> None:
 
 def notices_for(project: Project, token: Token, messages: Iterable[Message]) -> list[str]:
     """Word a read's messages. A notice may quote cells that the endpoint does not give, so only an admin gets those."""
-    is_admin = token.allows("admin")
-    return [
-        str(message) if is_admin or type(message) is not Notice else _without_cells(project, str(message))
-        for message in messages
-    ]
+    return [str(message) if token.allows("admin") else _without_cells(project, message) for message in messages]
 
 
-def _without_cells(project: Project, notice: str) -> str:
+def _without_cells(project: Project, message: Message) -> str:
     """Cut a notice at the first thing that it quotes, other than the name of a source or a pipeline."""
-    for quoted in _QUOTED.finditer(notice):
+    if isinstance(message, LastGoodRows):
+        return str(replace(message, error="an admin token is told why"))
+    notice = str(message)
+    for quoted in () if isinstance(message, RowsRejected | RowsWarned | UnsafeCell) else _QUOTED.finditer(notice):
         name = quoted[1] or ""
         if not (project.catalog.find("source", name) or project.catalog.find("pipeline", name)):
             return f"{notice[: quoted.start()]}... (an admin token gets the whole notice)"

@@ -69,7 +69,7 @@ def _csv_line(columns: Sequence[Column], delimiter: str) -> str:
         if not (is_number(column.type) or is_temporal(column.type) or column.type == "BOOLEAN"):
             text = f"CAST({value} AS VARCHAR)"
             quoted = f"""'"' || replace({text}, '"', '""') || '"'"""
-            value = f"if(regexp_matches({text}, {quote_text(needs_quotes(delimiter))}), {quoted}, {text})"
+            value = f"if(regexp_matches({text}, {quote_text(needs_quotes(delimiter, len(columns)))}), {quoted}, {text})"
         fields.append(value)
     return f"concat({f', {quote_text(delimiter)}, '.join(fields)}, '')"
 

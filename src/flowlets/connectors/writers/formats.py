@@ -17,7 +17,7 @@ from flowlets.disk import explaining
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.events import RowsDelivered
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.tables import Query
+from flowlets.model.tables import Column, Query
 
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
@@ -77,9 +77,8 @@ def write_rows(
     rows, cells = _Rows(cursor, query, plain, job), encoders.cells(query.columns)
     names = [column.name for column in query.columns]
     if format == "parquet":
-        casts = [f"CAST({cell} AS {parquet_type(column.type)})" for cell, column in cells]
-        rows.copy(casts, names, path, "FORMAT parquet")
-    elif plain in DELIMITERS:
+        rows.copy([_for_parquet(cell, column) for cell, column in cells], names, path, "FORMAT parquet")
+    elif plain in DELIMITERS and (guard or len(names) > 1):  # COPY would not quote a lone column's semicolons
         options = f"FORMAT csv, HEADER, DELIMITER {quote_text(DELIMITERS[plain])}"
         fields = encoders.plain(query.columns)
         if guard:
@@ -103,6 +102,13 @@ def write_rows(
 def parquet_type(type_name: str) -> str:
     """Choose the type to write in place of one. Parquet would round wide integers and intervals, and drop offsets."""
     return _CHANGED_BY_PARQUET.sub(lambda found: found[1] or ("DECIMAL(38,0)" if found[2] else "VARCHAR"), type_name)
+
+
+def _for_parquet(cell: str, column: Column) -> str:
+    if column.type not in ("HUGEINT", "UHUGEINT"):
+        return f"CAST({cell} AS {parquet_type(column.type)})"
+    too_long = quote_text(f"{column.name!r} has a number of 39 digits, and Parquet holds 38: cast it to VARCHAR")
+    return f"CASE WHEN {cell} IS NOT NULL THEN coalesce(TRY_CAST({cell} AS DECIMAL(38,0)), error({too_long})) END"
 
 
 class _Rows:

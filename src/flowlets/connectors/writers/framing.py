@@ -26,15 +26,16 @@ def framed(columns: Sequence[Column], batches: Iterable[list[str]], format: str)
     yield (pending + (f'\n],"rows":{count}}}\n' if format == "json" else "")).encode()
 
 
-def needs_quotes(delimiter: str) -> str:
+def needs_quotes(delimiter: str, columns: int) -> str:
     """Return a pattern for the CSV fields to quote. Quotes keep empty text apart from NULL, and # from a comment."""
-    return f'^$|["#\r\n{delimiter}]'
+    others = ",;|\t" if columns == 1 else ""  # else a reader would take one of these for the delimiter
+    return f'^$|["#\r\n{delimiter}{others}]'
 
 
-def csv_field(text: str | None, delimiter: str) -> str:
+def csv_field(text: str | None, delimiter: str, columns: int) -> str:
     if text is None:
         return ""
-    return '"' + text.replace('"', '""') + '"' if re.search(needs_quotes(delimiter), text) else text
+    return '"' + text.replace('"', '""') + '"' if re.search(needs_quotes(delimiter, columns), text) else text
 
 
 def json_text(text: str) -> str:
@@ -43,7 +44,7 @@ def json_text(text: str) -> str:
 
 def _head(columns: Sequence[Column], format: str) -> str:
     if delimiter := DELIMITERS.get(format):
-        return delimiter.join(csv_field(column.name, delimiter) for column in columns) + "\n"
+        return delimiter.join(csv_field(column.name, delimiter, len(columns)) for column in columns) + "\n"
     if format == "json":
         meta = ",".join(f'{{"name":{json_text(name)},"type":{json_text(type)}}}' for name, type in columns)
         return f'{{"meta":[{meta}],"data":['

@@ -20,7 +20,7 @@ def stream_records(columns: Sequence[Column], rows: Iterable[Sequence[object]], 
         lines = [json_value(dict(zip((column.name for column in columns), row, strict=True))) for row in rows]
         return framed(columns, [lines] if lines else [], format)
     if delimiter := DELIMITERS.get(format):
-        lines = [delimiter.join(csv_field(_text(value), delimiter) for value in row) for row in rows]
+        lines = [delimiter.join(csv_field(_text(value), delimiter, len(row)) for value in row) for row in rows]
         return framed(columns, [lines] if lines else [], format)
     if format == "table":
         texts = [tuple(map(_text, row)) for row in rows]

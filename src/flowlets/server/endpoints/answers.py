@@ -9,15 +9,12 @@ from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-from flowlets.build.session import Session
 from flowlets.connectors.writers.formats import stream_rows
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.ir.relation import Relation
-from flowlets.model.events import Message, RowsRejected
+from flowlets.model.events import Message
 from flowlets.model.job import Job
 from flowlets.model.tables import Query
-from flowlets.plan.planner import Plan
 from flowlets.project.project import Project
 
 _LARGEST_IN_MEMORY = 2**20
@@ -28,20 +25,6 @@ _ENTRY_BYTES = 500  # what an entry costs beside its key and its answer
 class Answer(NamedTuple):
     body: bytes | IO[bytes]  # a large one is a nameless file, for its reader to close
     messages: tuple[Message, ...]
-
-
-def checked_result(session: Session, plan: Plan) -> Relation:
-    """Make a plan's checks and report its rejected rows, as a run does, but write nothing."""
-    result, streams = plan.result(), plan.all_streams()
-    rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
-    session.run.prepare([result], list(rejects.values()), list(streams.values()))
-    for name, rows in rejects.items():
-        if count := session.run.count(rows):
-            session.job.emit(RowsRejected(count, name))
-    for name, source in session.sources.items():
-        if source.scan and source.scan.rejects and source.scan.rejects.rows:
-            session.job.emit(RowsRejected(source.scan.rejects.rows, f"{name}.rejects", origin=name))
-    return result
 
 
 def answer_to(project: Project, job: Job, cursor: Cursor, query: Query, format: str) -> Answer:

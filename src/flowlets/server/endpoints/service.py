@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from flowlets.build.planning import planning
+from flowlets.build.running import checked_result
 from flowlets.disk import FileCache
 from flowlets.engines.duckdb.engine import EngineError
 from flowlets.engines.instances import engine_of
@@ -23,7 +24,7 @@ from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import SETTINGS_FILE, Project
-from flowlets.server.endpoints.answers import Answer, AnswerCache, answer_to, checked_result
+from flowlets.server.endpoints.answers import Answer, AnswerCache, answer_to
 from flowlets.server.endpoints.calls import EndpointCall, arguments_of, callers_mistake, published
 from flowlets.server.endpoints.lookup import MOST_ROWS, Lookup
 from flowlets.server.endpoints.reuse import CachedPlan, ParamUses, RequestShape, Resident, planned, sites_of

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from flowlets.authoring.drafts.draft import Draft
-from flowlets.connectors.writers.hazards import guarded
+from flowlets.connectors.writers.hazards import UnsafeCell, guarded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
@@ -37,7 +37,8 @@ def export_form(ui: Workbench) -> Form:
                 rows = viewed(ui.project, subject.spot(reader, selection).rows, view).rows
                 basis = subject.basis(rows)
             count = export(ui.project, reader, rows, path)
-        return f"Wrote {counted(count, 'row' if basis == 'exact' else f'{basis} row')} to {path}"
+        wrote = f"Wrote {counted(count, 'row' if basis == 'exact' else f'{basis} row')} to {path}"
+        return "; ".join([wrote, *(str(message) for message in job.messages if isinstance(message, UnsafeCell))])
 
     def accept(form: Form) -> None:
         path = as_path(form["file"])
