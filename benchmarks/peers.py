@@ -15,6 +15,11 @@ REQUIREMENTS = {
     "datasette": "datasette==0.65.*",
     "tpchgen-cli": "tpchgen-cli==4.*",
 }
+SQLMESH_CONFIG = (
+    "gateways: {duckdb: {connection: {type: duckdb, database: warehouse.duckdb}}}\n"
+    "model_defaults: {dialect: duckdb, start: 2024-01-01}\n"
+    "disable_anonymized_analytics: true\n"
+)
 
 
 def installed(peer: str) -> Path:
@@ -47,12 +52,9 @@ def dbt_rows(project: Path, sql: str) -> list[list[str]]:
 
 def sqlmesh_project(name: str, sql: str) -> Path:
     """One model, `bench.model`, evaluated once so that SQLMesh has its state and its caches."""
-    config = (
-        "gateways: {duckdb: {connection: {type: duckdb, database: warehouse.duckdb}}}\n"
-        "model_defaults: {dialect: duckdb, start: 2024-01-01}\n"
-        "disable_anonymized_analytics: true\n"
+    project = folder(
+        name, {"config.yaml": SQLMESH_CONFIG, "models/model.sql": f"MODEL (name bench.model, kind FULL);\n{sql}"}
     )
-    project = folder(name, {"config.yaml": config, "models/model.sql": f"MODEL (name bench.model, kind FULL);\n{sql}"})
     sqlmesh_evaluate(project)
     return project
 

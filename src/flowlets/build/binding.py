@@ -9,9 +9,13 @@ from flowlets.build.planning import Targets, cycle_error, planning
 from flowlets.build.session import Session
 from flowlets.build.stored import lossy_columns
 from flowlets.build.synthetic_input import synthetic_arguments
-from flowlets.model.errors import FlowletsError, Location, NeedsData
+from flowlets.ir.relation import Relation
+from flowlets.model.errors import FlowletsError, Location, NeedsData, WrongType
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
+from flowlets.model.source import Freshness
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE
 from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Graph, Node
@@ -55,6 +59,15 @@ def all_errors(session: Session, pipeline: Loaded[Pipeline]) -> list[FlowletsErr
     except FlowletsError as error:
         errors.append(error)
     return errors
+
+
+def freshness_column(rows: Relation, fresh: Freshness) -> Column:
+    """Find the column that tells how new a source's rows are."""
+    column = rows.column(fresh.column)
+    if not column.type.startswith(("DATE", "TIMESTAMP", NULL_TYPE)):
+        cause = f"freshness needs dates or timestamps, and {column.name!r} is {column.type}"
+        raise WrongType(cause, "name another column, or declare its type under [columns]")
+    return column
 
 
 def check_targets(project: Project, job: Job) -> Iterator[FlowletsError]:

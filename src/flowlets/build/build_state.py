@@ -113,6 +113,8 @@ class Fingerprints:
             return _digest([node.name, text, Table(project.store_folder, node.name).manifest().commit])
         if "://" in path:
             return None
+        if os.path.isfile(one := project.root / os.path.expanduser(path)):
+            return _digest([node.name, text, path, stamp_if_any(one)])
         from flowlets.build.targets.inputs import file_stamps
 
         return _digest([node.name, text, file_stamps(project, path)])

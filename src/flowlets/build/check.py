@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowlets.build.binding import all_errors, target_cycles
+from flowlets.build.binding import all_errors, freshness_column, target_cycles
 from flowlets.build.build_state import Fingerprints
 from flowlets.build.planning import Targets
 from flowlets.build.session import Session, digest_clash
@@ -50,7 +50,10 @@ class _Checker:
         session.job.raise_if_cancelled()
         if node.kind == "source":
             try:
-                session.source(node.name)
+                rows, source = session.source(node.name), session.project.catalog.source(node.name)
+                if source.value.fresh:
+                    with error_context(source.place.at("fresh")):
+                        freshness_column(rows, source.value.fresh)
             except FlowletsError as error:
                 return [error]
             return list(lossy_columns(session.project, session.job, [node.name]))

@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from flowlets.build.binding import freshness_column
 from flowlets.build.build_state import Built, output_stamps
 from flowlets.build.planning import Targets
 from flowlets.build.running import planned_run, run_all
 from flowlets.ir.relation import content_key
 from flowlets.ir.statement import statement
 from flowlets.model.display import duration
-from flowlets.model.errors import FlowletsError, WrongType, error_context
+from flowlets.model.errors import FlowletsError, error_context
 from flowlets.model.events import finding_from, findings_in
 from flowlets.model.job import Job, NodeJob
 from flowlets.model.names import quote_name
@@ -51,10 +52,7 @@ class NodeBuilder:
         assert fresh
         with self._targets.for_job(job).session() as session, error_context(source.place.at("fresh")):
             rows = session.source(name)
-            column = rows.column(fresh.column)
-            if not column.type.startswith(("DATE", "TIMESTAMP")):
-                cause = f"freshness needs dates or timestamps, and {column.name!r} is {column.type}"
-                raise WrongType(cause, "name another column, or declare its type under [columns]")
+            column = freshness_column(rows, fresh)
             moment = f"CAST({quote_name(column.name)} AS TIMESTAMPTZ)"
             select = f"SELECT count(*), epoch(max({moment}) FILTER (isfinite({moment}))) FROM {rows.name}"
             ((job.rows, newest),) = session.run.fetch(statement(select, [rows]))

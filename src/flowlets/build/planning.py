@@ -80,7 +80,9 @@ class Targets:
                     updated = self.for_job(job)._updated(pipeline, purpose, full=full)
                     job.rows = updated.snapshot.manifest.rows
                     job.ends(*(("unchanged", "") if updated.action == "none" else ("built", updated.detail)))
-                    pass_on_findings(self.project, job, self.graph.targets[pipeline], updated.action)
+                    pass_on_findings(
+                        self.project, job, self.graph.targets[pipeline], was_updated=updated.action != "none"
+                    )
         is_read = any(map(self.graph.readers, self.graph.readers(Node("pipeline", pipeline))))
         if purpose != "look" and is_read:  # a scan keeps old files from being deleted
             self._scans[pipeline] = updated.scan()

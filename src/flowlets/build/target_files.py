@@ -6,7 +6,6 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from flowlets.build.session import Session
@@ -72,20 +71,14 @@ def updated_at(project: Project, snapshot: Snapshot) -> datetime:
     return datetime.fromtimestamp(seconds, ZoneInfo(project.settings.timezone))
 
 
-def pass_on_findings(project: Project, job: NodeJob, target: str, action: str) -> None:
-    """Keep the rejects and warnings of an update, and tell of earlier ones: else only one reader would ever hear."""
+def pass_on_findings(project: Project, job: NodeJob, target: str, *, was_updated: bool) -> None:
+    """Keep the rejects and warnings of a target's last update for later readers, who would else never hear of them."""
     file = project.store_folder / "builds" / f"findings-{target.lower()}.json"
-    earlier: dict[str, Any] = {}
-    with suppress(OSError, ValueError):
-        earlier = json.loads(file.read_bytes())
-    when = datetime.now(ZoneInfo(project.settings.timezone)).isoformat(" ", "minutes")
-    found: dict[str, Any] = {
-        str(data.get("check") or data["stream"]): [when, data] for data in findings_in(job.own_messages)
-    }
-    kept = found if action == "rebuild" else earlier | found
-    for key, (then, data) in kept.items():
-        if key not in found:
-            job.notice(f"when {target!r} was updated at {then}: {finding_from(data)}")
-    if kept != earlier:
-        with suppress(FlowletsError):  # a store that cannot be written
-            write_file(file, json.dumps(kept))
+    with suppress(OSError, ValueError, FlowletsError):  # there are none, or the store cannot be written
+        if not was_updated:
+            for finding in json.loads(file.read_bytes()):
+                job.emit(finding_from({**finding, "node": job.name}))
+        elif findings := findings_in(job.own_messages):
+            write_file(file, json.dumps(findings))
+        else:
+            file.unlink()

@@ -31,6 +31,7 @@ from flowlets.model.tables import HIDDEN, Column
 
 REASON = "_reason"
 VALUE_NAME = re.compile(r"\$(v_[0-9a-f]{20})\b")
+_BOUND_NUMBER = re.compile(rf"\(CAST\({VALUE_NAME.pattern} AS (?:INTEGER|BIGINT|DECIMAL\([0-9, ]+\))\)\)")
 
 _MOST_ORDER_KEYS = 16  # joins and unions add up their inputs' keys; past this they become one number
 _SHORT_LIST = 4  # DuckDB turns a longer IN list into a join, which reorders rows
@@ -95,6 +96,7 @@ class Scope:
 
     def readable(self, sql: str) -> str:
         """Write out the bound values of an expression, for a message."""
+        sql = _BOUND_NUMBER.sub(lambda found: self.bound[found[1]] or "", sql)
         return " ".join(VALUE_NAME.sub(lambda found: values.literal(self._shown(found[1])), sql).split())
 
     def expression(self, text: str, rows: Relation, *keys: Key, level: Level = "row") -> Tree:

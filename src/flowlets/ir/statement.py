@@ -102,7 +102,7 @@ def _literal(text: str) -> str:
     parts = secrets.split(text)
     if len(parts) == 1:
         return quote_text(text)
-    variable = "coalesce(getvariable('{0}'), error('first: SET VARIABLE {0} = getenv(''{0}'')'))"
+    variable = "coalesce(getvariable('{0}')::VARCHAR, error('first: SET VARIABLE {0} = getenv(''{0}'')'))"
     pieces = (variable.format(part) if index % 2 else quote_text(part) for index, part in enumerate(parts) if part)
     return f"({' || '.join(pieces)})"
 

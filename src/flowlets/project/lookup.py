@@ -26,6 +26,8 @@ def resolve(project: Project, name: str, kinds: Sequence[Kind] = KINDS) -> tuple
         raise FlowletsError(f"{name!r} is {both}", "say " + " or ".join(f"{kind}s/{spelt}" for kind, spelt in wanted))
     if wanted:
         return wanted[0]
+    if "source" in kinds and (target := project.graph().source(name)):  # a target that was never built
+        return "source", target.name
     kinds = [kind for kind in KINDS if kind in kinds]
     what = " or ".join(filter(None, [", ".join(kinds[:-1]), *kinds[-1:]])) or "such thing"
     if found:
