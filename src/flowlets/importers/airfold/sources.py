@@ -147,7 +147,7 @@ def _connected(staging: Staging, spec: Spec, source: AirfoldSource) -> Table:
     if source.type == "S3":
         path = f"s3://{settings.get('bucket', 'BUCKET')}/{str(settings.get('path', '')).lstrip('/')}"
         fix = f'write sources/{spec.name}.toml with path = "{path}", and push the rest without this file'
-        raise placed(Unsupported("a source that Airfold fills from S3", fix), place)
+        raise placed(FlowletsError("a source that Airfold fills from S3 is not carried over", fix), place)
     if source.type not in ("PostgreSQL", "MySQL") or "table" not in settings:
         raise placed(Unsupported(f"a source of the type {source.type}", "ingest its rows into a plain Table"), place)
     name = str(settings.get("secret") or "database")

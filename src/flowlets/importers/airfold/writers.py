@@ -41,16 +41,17 @@ class SharedTarget:
         group = query.args.get("group")
         if group and any(part for key, part in group.args.items() if key not in ("expressions", "all")):
             raise self._unsupported("ROLLUP, CUBE or TOTALS")
-        columns = []
+        columns, calls = [], dict(self._calls)
         for node in query.expressions:
             if state := self._states.get(node.alias_or_name.lower()):
-                columns += self._arguments(state, node.unalias())
+                columns += self._arguments(state, node.unalias(), calls)
             elif any(read_name(call.name) for call in node.find_all(*_CALLS)) or node.find(exp.Window, exp.Star):
                 raise self._unsupported(f"{spelling(node)[:60]} beside states")
             else:
                 columns.append(node)
         for key, value in (("expressions", columns), ("group", None), ("order", None)):
             query.set(key, value)
+        self._calls = calls
         return query
 
     def nodes(self, writers: Mapping[str, ClickHouseTable]) -> dict[str, str]:
@@ -81,7 +82,7 @@ class SharedTarget:
             nodes["states"] = f"SELECT {', '.join([*keys, *measures])} FROM all_rows{grouping}"
         return nodes
 
-    def _arguments(self, state: str, node: exp.Expr) -> list[exp.Expr]:
+    def _arguments(self, state: str, node: exp.Expr, calls: dict[str, _StateCall]) -> list[exp.Expr]:
         name = read_name(node.name) if isinstance(node, _CALLS) else None
         if not name or not name.is_state or name.merges or name.or_null or node.find(exp.Distinct):
             raise self._unsupported(f"the state {spelling(node)[:60]}")
@@ -91,8 +92,9 @@ class SharedTarget:
         if name.function == "count":
             tests, given = tests + [exp.Anonymous(this="isNotNull", expressions=[value]) for value in given], []
         function = name.function.replace("quantile", "quantiles") if name.many else name.function
+        function = function.replace("exact", "Exact")  # the parser knows those that take levels by their spelling
         call = _StateCall(function, f"({', '.join(map(spelling, levels))})" if levels else "", len(given))
-        if self._calls.setdefault(state, call) != call:
+        if calls.setdefault(state, call) != call:
             raise self._unsupported(f"the column {state!r}, which another pipe fills with another aggregate,")
         named = {f"{state} {position}": value for position, value in enumerate(given, 1)}
         named[f"{state} counts"] = exp.Anonymous(this="and", expressions=tests)
