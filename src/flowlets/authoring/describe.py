@@ -106,7 +106,7 @@ def _step_lines(nodes: Sequence[WiredStep], expand: bool) -> Iterator[str]:
                 f"{step.route.default}: the rest",
             ]
         elif step.write:
-            details = [f"write {step.write.path}"]
+            details = [f"write {step.write.address}"]
         elif step.fragment:
             details = [f"{name} = {inline(value)}" for name, value in step.fragment.args.items()]
             details += _step_lines(wire_fragment(node.fragment), expand) if expand and node.fragment else []

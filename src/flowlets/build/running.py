@@ -8,17 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from flowlets.build.outputs import destinations, require_writable
 from flowlets.build.planning import Targets, planning
+from flowlets.build.pull import pull_for
 from flowlets.build.session import Session
+from flowlets.connectors import registry
+from flowlets.connectors.base import Writing
+from flowlets.connectors.files import require_writable
 from flowlets.connectors.writers.formats import format_of, write_rows
-from flowlets.disk import replacing, replacing_all
+from flowlets.disk import replacing
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.scope import Scope
 from flowlets.ir.statement import standalone
-from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
+from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.events import Event, RowsDelivered, RowsRejected
 from flowlets.model.job import Job, NodeJob
 from flowlets.model.names import split_version
@@ -29,6 +31,7 @@ from flowlets.model.versioned import Flowlet
 from flowlets.plan.planner import Plan
 from flowlets.plan.steps import Output, build_ops, build_rejects
 from flowlets.project.catalog import Kind, Loaded
+from flowlets.project.graph import Node
 from flowlets.project.lookup import resolve
 from flowlets.project.pipelines import load_pipeline, record_hand_edit
 from flowlets.project.project import Project
@@ -50,8 +53,14 @@ def running(
     stream: str | None = None,
     params: Mapping[str, object] | None = None,
     engine: EngineName | None = None,
+    *,
+    offline: bool = False,
+    overwrite: bool = False,
 ) -> Iterator[RunResult]:
-    """Run a pipeline or read a source. With `stream`, only that stream is computed, and no file is written."""
+    """Run a pipeline or read a source. With `stream`, only that stream is computed, and nothing is written.
+
+    `offline` pulls no source first. `overwrite` lets a write replace contents that Flowlets did not write.
+    """
     name, version = split_version(reference)
     base = name.removesuffix(".rejects")
     # A pipeline whose target has its name stands for that target, unless more is asked of it.
@@ -61,6 +70,10 @@ def running(
         raise FlowletsError(f"{found!r} is a source, which has no versions, steps or params")
     with recording(project, job, "run"), job.node(found) as node, _counting(job, node):
         targets = Targets(project, node)
+        if not offline:
+            on_spark = (engine or (kind == "pipeline" and project.catalog.pipeline(found).value.engine)) == "spark"
+            asked = Node("source" if kind == "source" else "pipeline", found)
+            pull_for(project, node, targets.graph, [asked], on_spark=on_spark)
         if kind == "source":
             with _session(targets, engine) as session:
                 yield from result_of(session, session.source(stream or found + name[len(base) :]))
@@ -68,7 +81,7 @@ def running(
         loaded = load_pipeline(project, f"{found}@{version}" if version else found)
         engine = _engine_for(loaded, engine)
         with planned_run(targets, loaded, engine, params, stream) as (session, plan):
-            result = plan.stream(stream) if stream else run_all(session, plan, engine)
+            result = plan.stream(stream) if stream else run_all(session, plan, engine, overwrite=overwrite)
             record_hand_edit(project, loaded)
             yield from result_of(session, result)
 
@@ -132,10 +145,10 @@ def checked_result(session: Session, plan: Plan, also_read: Sequence[Relation] =
     return result
 
 
-def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb") -> Relation:
+def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb", *, overwrite: bool = False) -> Relation:
     """Check every step, write the files, all or none, and return the result."""
     outputs = plan.outputs()
-    write = _writer(session, outputs, engine)
+    write = _writer(session, outputs, engine, overwrite)
     result = checked_result(session, plan, [output.rows for output in outputs])
     if outputs:
         session.run.hold(result)  # it may fail too, and then no file may change
@@ -228,27 +241,27 @@ def result_of(session: Session, result: Relation) -> Iterator[RunResult]:
         yield RunResult(session.run.cursor, query)
 
 
-def _writer(session: Session, outputs: Sequence[Output], engine: EngineName) -> Callable[[], None]:
+def _writer(session: Session, outputs: Sequence[Output], engine: EngineName, overwrite: bool) -> Callable[[], None]:
     """Refuses a path that may not be written, now; what it returns does the writing."""
     if engine == "spark":
         from flowlets.build.spark import writer
 
-        return writer(session, outputs, partial(_write_files, session))
-    if remote := next((output for output in outputs if "://" in output.path), None):
-        raise FlowletsError(f"only Spark writes to {remote.path}", 'set engine = "spark"', remote.place)
-    destinations(session.project, outputs)
-    return partial(_write_files, session, outputs)
+        return writer(session, outputs, partial(_write, session, overwrite=overwrite))
+    registry.sinks(session.project, outputs)
+    return partial(_write, session, outputs, overwrite=overwrite)
 
 
-def _write_files(session: Session, outputs: Sequence[Output]) -> None:
-    targets, notices = destinations(session.project, outputs), []
-    with replacing_all([path for path, _ in targets]) as besides:
-        for output, (_, format), beside in zip(outputs, targets, besides, strict=True):
+def _write(session: Session, outputs: Sequence[Output], *, overwrite: bool) -> None:
+    """Stage the rows of every output, and only then commit any."""
+    sinks, notices = registry.sinks(session.project, outputs), []
+    with Writing(session.run.cursor, session.job, overwrite=overwrite) as writing:
+        writing.reserve(sinks)
+        for output, sink in zip(outputs, sinks, strict=True):
             session.job.stage = f"writing {output.path}"
             query = session.run.query(output.rows)
-            with session.run.explaining(output.rows):
-                count = write_rows(session.run.cursor, query, format, beside, session.job)
-            notices.append(f"wrote {counted(count, 'row')} to {output.path}")
+            with error_context(output.place), session.run.explaining(output.rows):
+                notices.append(sink.stage(writing, query))
+        writing.commit()
     for notice in notices:
         session.job.notice(notice)
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Protocol
 
 from flowlets.build.stored import scan_stored
-from flowlets.connectors.readers.scan import declared_columns, scan_files
+from flowlets.connectors import registry
+from flowlets.connectors.readers.declared import declared_columns
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.run import Run
-from flowlets.engines.instances import binder_of, engine_of
+from flowlets.engines.instances import binder_of
 from flowlets.ir.relation import Relation, content_key, from_scan, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model import secrets, values
@@ -113,7 +114,7 @@ class Session:
                 if not (self.binding_only and source.value.columns):
                     raise
                 empty = literal_scan(declared_columns(source.value), [])
-                states = None if source.value.path else partial(self._bound_states, source.name)
+                states = partial(self._bound_states, source.name) if source.value.is_stored else None
                 return self._stand_in(empty._replace(states=states), source.name, source.place)
         for notice in scan.notices:
             self.job.notice(notice)
@@ -121,25 +122,16 @@ class Session:
 
     def scan(self, source: Loaded[Source]) -> Scan:
         project = self.project
-        if "://" in (source.value.path or ""):
-            from flowlets.connectors.spark_samples import sample_of
-
-            source = sample_of(source, self.job, allowed=self.binding_only or self.samples)
-        if source.value.path is not None:
-            return scan_files(
-                engine_of(project),
-                self.job,
-                source.value,
-                root=project.root,
-                cache=project.cache_folder,
-                place=source.place,
-            )
+        if not source.value.is_stored:
+            connector = registry.connector(project, source)
+            sample = connector.sample(self.job) if self.binding_only or self.samples else None
+            return sample or connector.scan(self.job)
         if self.binding_only:
             raise NeedsData(f"the stored source {source.name!r} has no [columns]")
         pipeline = self.graph.writer_of(source.name)
         if pipeline and not Table(project.store_folder, source.name).manifest().holds_ingested_rows:
             return self.targets.scan(pipeline)
-        return scan_stored(project, source.name, source.value, self.job)
+        return scan_stored(project, source, self.job)
 
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
         catalog, bare = self.project.catalog, name.removeprefix("sources/")

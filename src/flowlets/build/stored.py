@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.declared import declared_columns
-from flowlets.connectors.store import parts
+from flowlets.connectors.store.connector import StoreConnector
+from flowlets.connectors.store.connector import readable_columns as readable_columns
 from flowlets.connectors.store.parts import require_lossless
-from flowlets.connectors.store.table import Snapshot, Table
+from flowlets.connectors.store.table import Table
 from flowlets.engines.instances import engine_of
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, NeedsData, error_context
+from flowlets.model.errors import FlowletsError, error_context
 from flowlets.model.job import Job
-from flowlets.model.tables import Column, Scan
+from flowlets.model.tables import Scan
 from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
@@ -24,24 +25,16 @@ if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 
-def scan_stored(project: Project, name: str, source: Source, job: Job) -> Scan:
-    snapshot = Table(project.store_folder, name).snapshot()
-    if not snapshot.manifest.commit:
+def scan_stored(project: Project, source: Loaded[Source], job: Job) -> Scan:
+    """Read a stored source that no pipeline writes."""
+    name, manifest = source.name, Table(project.store_folder, source.name).manifest()
+    if not manifest.commit:
         _refuse_renamed(project, name)
-    if made_from := snapshot.manifest.made_from:
+    if made_from := manifest.made_from:
         if project.catalog.find("pipeline", made_from["pipeline"]):
             project.catalog.pipeline(made_from["pipeline"])  # it may be too broken to tell what it writes
         job.notice(f"no pipeline writes {name!r} any more: its rows are as {made_from['pipeline']!r} left them")
-    columns = readable_columns(project, job, name, source, snapshot)
-    return parts.scan(snapshot, columns)._replace(rejects=parts.scan_rejects(snapshot))
-
-
-def readable_columns(project: Project, job: Job, name: str, source: Source, snapshot: Snapshot) -> tuple[Column, ...]:
-    """Return the source's columns, if they hold every stored value."""
-    if not source.columns:
-        raise NeedsData(f"the stored source {name!r} has no [columns]", f"add a path, or `flowlets ingest {name} FILE`")
-    require_lossless(engine_of(project), job, snapshot, columns := declared_columns(source))
-    return columns
+    return StoreConnector(project, source).scan(job)
 
 
 def definition_text(before: Loaded[Source], after: Source) -> str:
@@ -66,7 +59,7 @@ def source_text(source: Source) -> str:
 def renamed_sources(project: Project, graph: Graph) -> Iterator[FlowletsError]:
     """Yield an error for each empty stored source whose rows seem to lie under an earlier name."""
     for name, summary in graph.sources.items():
-        if summary.get("path", "") is None and not graph.inputs(Node("source", name)):
+        if summary.get("is_stored") and not graph.inputs(Node("source", name)):
             try:
                 _refuse_renamed(project, name)
             except FlowletsError as error:
@@ -103,7 +96,7 @@ def lossy_columns(project: Project, job: Job, names: Sequence[str]) -> Iterator[
     for name in names:
         try:
             snapshot = Table(project.store_folder, name).snapshot()
-            if snapshot.manifest.holds_ingested_rows and (source := project.catalog.source(name)).value.path is None:
+            if snapshot.manifest.holds_ingested_rows and (source := project.catalog.source(name)).value.is_stored:
                 with error_context(source.place):
                     require_lossless(engine_of(project), job, snapshot, declared_columns(source.value))
         except FlowletsError as error:

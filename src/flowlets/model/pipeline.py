@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Invalid, Model, Table
+from flowlets.model.connection import address_of, scheme_of
 from flowlets.model.errors import Location, suggest
 from flowlets.model.params import Params
 
@@ -32,7 +33,35 @@ class Route(Model):
 
 
 class Write(Model):
-    path: str = Field(min_length=1, description="The file to write; its extension gives the format.")
+    path: str = Field("", description="A file, whose extension gives the format; a folder; or a database file.")
+    connection: str | None = Field(None, description="A database or bucket under [connections] in flowlets.toml.")
+    table_name: str | None = Field(None, alias="table", min_length=1, description="The table of the database.")
+    mode: Literal["replace", "upsert"] = Field("replace", description="upsert keeps the rows of other keys.")
+    key: list[str] = Field([], description="The columns that tell rows apart. With them, only changes are sent.")
+    partition_by: list[str] = Field([], description="Writes a folder, with a key=value folder for each of these.")
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if not (self.path or self.connection):
+            raise Invalid(
+                "the write does not say where", "give `path`, or `connection` and `table`", Location(keys=("path",))
+            )
+        if not (self.path or self.table_name):
+            raise Invalid("the write does not say which table", "add `table`")
+        if self.path and self.connection and not scheme_of(self.path):
+            raise Invalid("a local file needs no connection", "remove one", Location(keys=("connection",)))
+        if self.mode == "upsert" and not self.key:
+            raise Invalid('mode = "upsert" needs a key', 'add key = ["id"]', Location(keys=("mode",)))
+        if self.key and not self.table_name:
+            raise Invalid("key is for a table of a database", "add `table`, or remove it", Location(keys=("key",)))
+        if self.partition_by and self.table_name:
+            raise Invalid("a table has no partition_by", "remove it", Location(keys=("partition_by",)))
+        return self
+
+    @property
+    def address(self) -> str:
+        """Where the rows go, for messages."""
+        return address_of(self.path, self.connection, self.table_name)
 
 
 class FragmentUse(Model):

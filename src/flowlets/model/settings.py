@@ -8,7 +8,8 @@ from typing import Self
 
 from pydantic import Field, StrictInt, StrictStr, field_validator, model_validator
 
-from flowlets.model.base import Identifier, Invalid, Model, Table
+from flowlets.model.base import Identifier, Invalid, Model
+from flowlets.model.connection import Connection
 from flowlets.model.errors import Location
 
 
@@ -54,7 +55,9 @@ class Environment(Model):
 
     store: str | None = Field(None, description="By default the project's store with -NAME after it.")
     vars: Vars = {}
-    connections: dict[str, Table] = Field({}, description="Each takes the place of the project's of that name.")
+    connections: dict[Identifier, Connection] = Field(
+        {}, description="Each takes the place of the project's of that name."
+    )
 
 
 class Settings(Model):
@@ -66,5 +69,6 @@ class Settings(Model):
     store: str = "store"
     memory_limit: str | None = None
     vars: Vars = Field({}, description="Values for ${vars.NAME} in paths and table names.")
+    connections: dict[Identifier, Connection] = {}
     env: dict[str, Environment] = {}
     spark: SparkSettings = SparkSettings.model_construct()

@@ -1,15 +1,17 @@
-"""A named table: files on disk, or stored rows."""
+"""A named table: files, a table of a database, or stored rows."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from flowlets.model.base import Invalid, Model
+from flowlets.model.connection import address_of, scheme_of
+from flowlets.model.errors import Location
 from flowlets.model.names import name_key, quote_name
 
 
@@ -72,8 +74,14 @@ class ColumnSettings(Model):
     description: str = ""
 
 
+_DATABASE_KEYS = ("path", "connection", "table", "query", "description", "fresh", "latest", "columns", "clickhouse")
+
+
 class Source(Model):
     path: str | None = Field(None, description="A file or glob. Without it, the rows are stored by ingest.")
+    connection: str | None = Field(None, description="A database or bucket under [connections] in flowlets.toml.")
+    table_name: str | None = Field(None, alias="table", min_length=1, description="A table or view of the database.")
+    query: str | None = Field(None, min_length=1, description="A SELECT in the database's own SQL.")
     description: str = ""
     nulls: list[str] = Field([], description="Cell texts that mean NULL.")
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
@@ -97,6 +105,39 @@ class Source(Model):
         {}, description="For each column a DuckDB type name, or a table of settings. Columns not listed are inferred."
     )
     clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.table_name and self.query:
+            raise Invalid("a source takes table or query, not both", "remove one", Location(keys=("query",)))
+        if self.is_database and self.path is None and not self.connection:
+            raise Invalid("the source does not say which database it reads", "add `connection` or `path`")
+        if self.connection and self.path is None and not self.is_database:
+            raise Invalid("the source does not say what it reads", "add `table` or `query`, or for a bucket `path`")
+        if self.connection and self.path is not None and not self.is_uri:
+            raise Invalid("a local file needs no connection", "remove one", Location(keys=("connection",)))
+        for key in self.table() if self.is_database else ():
+            if key not in _DATABASE_KEYS:
+                raise Invalid(f"{key} is for files, not for a database", "remove it", Location(keys=(key,)))
+        return self
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether its rows are those that were ingested, or a target's."""
+        return self.path is None and self.connection is None
+
+    @property
+    def is_database(self) -> bool:
+        return bool(self.table_name or self.query)
+
+    @property
+    def is_uri(self) -> bool:
+        return scheme_of(self.path) is not None
+
+    @property
+    def address(self) -> str:
+        """Where the rows are, for messages."""
+        return address_of(self.path, self.connection, self.table_name)
 
     @property
     def has_several_sheets(self) -> bool:

@@ -42,6 +42,7 @@ class Scan(NamedTuple):
     lease: object = None  # while it lives, the files that `sql` reads are not deleted
     states: Callable[[], States | None] | None = None  # a target's partial aggregates, for merge()
     unsorted: str | None = None  # where `sql` has to sort: the same rows, in any order
+    is_sample: bool = False  # it only stands in for the source's rows
     diagnose: Callable[[Any], Exception | None] | None = None  # given a cursor, finds why `sql` failed
 
 

@@ -291,9 +291,9 @@ class Plan:
             built.streams = {f"{step.name}.{branch}": rows for branch, rows in branches.items()}
         elif step.write:
             with error_context(Location(keys=("write",))):
-                path = steps.output_path(with_vars(step.write, self.planner.world.vars, escaped).path, self.arguments)
-            built.outputs = [Output(path, inputs[""], scope.place.at("write"), step.name)]
-            built.result = steps.build_event(step.name, built.stages, path, scope)
+                write = steps.filled_write(with_vars(step.write, self.planner.world.vars, escaped), self.arguments)
+            built.outputs = [Output(write, inputs[""], scope.place.at("write"), step.name)]
+            built.result = steps.build_event(step.name, built.stages, write.address, scope)
         else:
             scope = replace(scope, input_name=Substitution(self.arguments, str).text(node.inputs[""]))
             for rows in steps.build_ops(step.ops or [], inputs[""], self.arguments, scope):

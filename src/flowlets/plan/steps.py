@@ -13,9 +13,10 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, refuse_hidden_names
 from flowlets.model.base import Table
+from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.params import Arguments
-from flowlets.model.pipeline import Route
+from flowlets.model.pipeline import Route, Write
 from flowlets.model.placeholders import Substitution
 from flowlets.model.tables import HIDDEN
 from flowlets.ops.union import unite
@@ -23,12 +24,16 @@ from flowlets.plan.op_tables import op_place, parse_op, substitute
 
 
 class Output(NamedTuple):
-    """A file that a full run writes."""
+    """What a full run writes."""
 
-    path: str
+    write: Write  # with its variables and params filled in
     rows: Relation
     place: Location
     stream: str  # the step that writes it
+
+    @property
+    def path(self) -> str:
+        return self.write.address
 
 
 def build_ops(ops: Sequence[Table], rows: Relation, arguments: Arguments, scope: Scope) -> Iterator[Relation]:
@@ -101,14 +106,23 @@ def _no_secret(name: str) -> str:
     raise FlowletsError(f"the secret {name} cannot be part of a path, where anyone could read it", "use [vars]")
 
 
-def output_path(template: str, arguments: Arguments) -> str:
+def filled_write(write: Write, arguments: Arguments) -> Write:
+    table = write.table_name and Substitution(arguments, str, _no_secret).text(write.table_name)
+    if table and table.count(".") > (write.table_name or "").count("."):
+        raise FlowletsError(f"a param leads the table {table!r} out of its schema", "give a plain name")
+    return write.but(path=_output_path(write.path, arguments), table_name=table)
+
+
+def _output_path(template: str, arguments: Arguments) -> str:
     """Fill the params into a write step's path.
 
     An author may write anywhere; an argument may not lead anywhere else.
     """
     path = Substitution(arguments, str, _no_secret).text(template)
     climbs = path.split("/").count("..") > template.split("/").count("..")
-    rooted = (path.startswith(("/", "~")) and template.startswith("${")) or ("://" in path and "://" not in template)
+    rooted = (path.startswith(("/", "~")) and template.startswith("${")) or (
+        scheme_of(path) and not scheme_of(template)
+    )
     if climbs or rooted or "\0" in path:
         raise FlowletsError(f"a param leads the path {path!r} out of its folder", "give a plain file name")
     return path

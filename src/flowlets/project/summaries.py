@@ -31,6 +31,10 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
             return {
                 "description": source.description,
                 "path": source.path,
+                "connection": source.connection,
+                "table": source.table_name,
+                "is_stored": source.is_stored,
+                "is_database": source.is_database,
                 "fresh": source.fresh and source.fresh.seconds,
                 "generated": source.generated,
             }

@@ -169,7 +169,7 @@ def _detail(wired: WiredStep) -> str:
     if step.fragment:
         return f"{wired.fragment.name if wired.fragment else step.fragment.name} v{step.fragment.version}"
     if step.write:
-        return f"write {step.write.path}"
+        return f"write {step.write.address}"
     if step.route:
         return "route" + (", first match" if step.route.match == "first" else "")
     return "sql" if step.ops is None else ", ".join(str(op.get("op")) for op in step.ops) or "no ops"

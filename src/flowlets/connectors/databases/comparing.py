@@ -1,0 +1,27 @@
+"""Compares two sets of rows in DuckDB, more strictly than `=`, to which -0.0 is 0.0 and a month is 30 days."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from flowlets.model.names import quote_name
+from flowlets.model.tables import Column
+from flowlets.model.types import is_float, leaf_types
+
+
+def names_of(columns: Sequence[Column]) -> str:
+    return ", ".join(quote_name(column.name) for column in columns)
+
+
+def not_in(rows: str, others: str, columns: Sequence[Column]) -> str:
+    """Write the SQL for those of `rows` whose `columns` no row of `others` has."""
+    pairs = (pair for column in columns for pair in zip(_exact("a", column), _exact("b", column), strict=True))
+    same = " AND ".join(f"{ours} IS NOT DISTINCT FROM {theirs}" for ours, theirs in pairs)
+    return f"SELECT a.* FROM ({rows}) AS a ANTI JOIN ({others}) AS b ON {same}"
+
+
+def _exact(table: str, column: Column) -> list[str]:
+    cell = f"{table}.{quote_name(column.name)}"
+    if is_float(column.type):
+        return [cell, f"({cell} = 0 AND signbit({cell}))"]
+    return [f"CAST({cell} AS VARCHAR)" if leaf_types(column.type) & {"INTERVAL", "FLOAT", "DOUBLE"} else cell]

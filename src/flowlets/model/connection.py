@@ -1,0 +1,52 @@
+"""A named database or bucket, under [connections] in flowlets.toml."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote
+
+from pydantic import Field
+
+from flowlets.model import secrets
+from flowlets.model.base import Model, Secret
+
+
+class Connection(Model):
+    url: str | Secret = Field(description="postgresql://…, mysql://… or s3://bucket.")
+    password: str | Secret | None = Field(None, description="For a database, if the URL has none.")
+    endpoint: str | Secret | None = Field(None, description="For a bucket that is not at AWS.")
+    region: str | Secret | None = None
+    key_id: str | Secret | None = None
+    key: str | Secret | None = None
+    instance_role: bool = Field(False, description="Lets a bucket use the role of the machine.")
+
+    def value(self, key: str) -> str | None:
+        """Read a field. From now on, messages hide the passwords in it."""
+        given = getattr(self, key)
+        text: str | None = given.reveal() if isinstance(given, Secret) else given
+        if text and key == "url":
+            for password in passwords_in(text):
+                secrets.remember(password, "password")
+                with suppress(ValueError):
+                    secrets.remember(unquote(password, errors="strict"), "password")
+        elif text and key in ("password", "key") and not isinstance(given, Secret):
+            secrets.remember(text, key)
+        return text
+
+
+def passwords_in(url: str) -> list[str]:
+    """Find the passwords in a URL as they are spelt, and their pieces, which a driver shows if it misreads the URL."""
+    found = re.findall(r"^[^/]*//[^:/@]*:(.+)@", url, re.DOTALL) + re.findall(r"[?&\s]\w*password=([^&\s]+)", url)
+    return [*found, *(piece for password in found for piece in re.split("[@/?#:]", password) if len(piece) > 3)]
+
+
+def address_of(path: str | None, connection: str | None, table: str | None) -> str:
+    place = path or connection or ""
+    return f"{place}:{table}" if table else place
+
+
+def scheme_of(address: str | None) -> str | None:
+    """Return `s3` for s3://bucket/key, and None for a local path."""
+    scheme, found, _ = (address or "").partition("://")
+    return scheme.lower() if found else None
