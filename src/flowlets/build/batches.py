@@ -43,8 +43,8 @@ def _table(project: Project, source: str) -> Table:
     table = Table(project.store_folder, name := project.catalog.require("source", source))
     if table.manifest().holds_ingested_rows:
         return table
-    if path := project.catalog.source(name).value.path:
-        raise FlowletsError(f"the source {name!r} reads {path}, and only a stored source has batches")
+    if not (definition := project.catalog.source(name).value).is_stored:
+        raise FlowletsError(f"the source {name!r} reads {definition.address}, and only a stored source has batches")
     if pipeline := project.graph().writer_of(name):
         cause = f"{name!r} is the target of the pipeline {pipeline!r}, and has no batches of its own"
         raise FlowletsError(cause, "use the source that the pipeline reads")

@@ -115,7 +115,7 @@ class Fingerprints:
             return None
         if os.path.isfile(one := project.root / os.path.expanduser(path)):
             return _digest([node.name, text, path, stamp_if_any(one)])
-        from flowlets.build.targets.inputs import file_stamps
+        from flowlets.connectors.files import file_stamps
 
         return _digest([node.name, text, file_stamps(project, path)])
 

@@ -154,7 +154,7 @@ def _outcome(pipeline: str, target: str, updated: Updated) -> RefreshResult:
 def _target_text(project: Project, job: Job, pipeline: Loaded[Pipeline], *, replace: bool) -> dict[str, str]:
     """The target's file with the result's columns, or nothing if the file stays as it is."""
     target = target_or_blank(project, str(pipeline.value.to))
-    if target.value.path is not None or (target.value.columns and not replace):
+    if not target.value.is_stored or (target.value.columns and not replace):
         return {}
     try:
         with planning(project, job, binding_only=True) as session:

@@ -8,7 +8,6 @@ from copy import copy
 from typing import TYPE_CHECKING
 
 from flowlets.build.session import Session
-from flowlets.build.stored import readable_columns
 from flowlets.build.target_files import (
     has_columns,
     pass_on_findings,
@@ -19,6 +18,7 @@ from flowlets.build.target_files import (
     with_columns_of,
 )
 from flowlets.connectors.store import parts
+from flowlets.connectors.store.connector import readable_columns
 from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Snapshot, Table
 from flowlets.disk import write_file

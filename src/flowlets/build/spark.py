@@ -11,11 +11,12 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from flowlets.build.outputs import destinations, require_writable
 from flowlets.build.planning import Targets
 from flowlets.build.session import Session
+from flowlets.connectors.files import FileConnector, require_writable
 from flowlets.connectors.readers.parsed import no_rejects
-from flowlets.connectors.spark_sources import Sources, remote_format
+from flowlets.connectors.registry import connector, overlap, sinks
+from flowlets.connectors.spark_sources import Sources, SparkRead, remote_format
 from flowlets.connectors.writers.formats import format_of
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.engine import Cursor
@@ -28,9 +29,11 @@ from flowlets.engines.spark.translate.context import RunSettings
 from flowlets.engines.spark.translate.statement import Translation
 from flowlets.engines.spark.translate.values import NotPortable
 from flowlets.ir.relation import Relation, content_key, from_scan
+from flowlets.model.connection import scheme_of
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NeedsData, error_context
 from flowlets.model.job import Job
+from flowlets.model.pipeline import Write
 from flowlets.model.source import Source
 from flowlets.model.tables import Scan
 from flowlets.plan.planner import Plan
@@ -41,13 +44,13 @@ from flowlets.project.project import Project
 
 def targets(project: Project, outputs: Sequence[Output]) -> tuple[list[Output], list[Folder]]:
     """The writes of one file, and those of a folder, if all of them are allowed."""
-    files = [output for output in outputs if "://" not in output.path and not output.path.endswith("/")]
-    taken, folders = [f"file://{path}" for path, _ in destinations(project, files)], []
+    files = [output for output in outputs if not _is_folder(output.write)]
+    taken, folders = [f"file://{sink.address}" for sink in sinks(project, files)], []
     for output in outputs:
         if output not in files:
             with error_context(output.place):
                 folders.append(folder := _folder(project, output))
-                if any(_overlap(folder.uri, other) for other in taken):
+                if any(overlap(folder.uri, other) for other in taken):
                     raise FlowletsError(f"two steps write {output.path}", "give each its own path")
             taken.append(folder.uri)
     return files, folders
@@ -57,8 +60,8 @@ def _folder(project: Project, output: Output) -> Folder:
     uri = output.path.rstrip("/")
     if (format := format_of(uri)).removesuffix(".gz") not in FORMATS:
         raise NotPortable(f"a folder of {format} files", f"use one of: {', '.join(FORMATS)}; or write one local file")
-    if "://" not in uri or uri.startswith("file://"):
-        if not project.settings.spark.is_local and "://" not in uri:
+    if not scheme_of(uri) or uri.startswith("file://"):
+        if not project.settings.spark.is_local and not scheme_of(uri):
             fix = "give a URI; file:///… says that all machines of the cluster share that folder"
             raise FlowletsError(f"the cluster cannot write to {output.path} on this machine", fix)
         path = Path(os.path.realpath(project.root / os.path.expanduser(uri.removeprefix("file://"))))
@@ -66,14 +69,16 @@ def _folder(project: Project, output: Output) -> Folder:
             require_writable(project, written)
         uri = f"file://{path}"
     for name, summary in project.index.of_kind("source").items():
-        if "://" in (read := summary.get("path") or "") and _may_read(read.rstrip("/"), uri):
+        if scheme_of(read := summary.get("path") or "") and _may_read(read.rstrip("/"), uri):
             cause = f"{output.path} is where the source {name!r} is read from, and a run never writes there"
             raise FlowletsError(cause, "write somewhere else")
     return Folder(uri, format, output.rows, output.place)
 
 
-def _overlap(one: str, other: str) -> bool:
-    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
+def _is_folder(write: Write) -> bool:
+    """Tell whether the executors write it. All else passes through this machine, to its sink."""
+    has_sink = write.table_name or write.connection or write.partition_by
+    return not has_sink and (scheme_of(write.path) is not None or write.path.endswith("/"))
 
 
 def _may_read(pattern: str, uri: str) -> bool:
@@ -113,7 +118,7 @@ class SparkSession(Session):
         with error_context(source.place):
             stage, self.job.stage = self.job.stage, f"reading {path or source.name}"
             try:
-                reading = path and (self._files.remote if "://" in path else self._files.local)(source.value)
+                reading = self._reading(source)
             except NeedsData:
                 if not self.binding_only:
                     raise
@@ -130,6 +135,13 @@ class SparkSession(Session):
             self._selects[rejects.key] = reading.rejects
         scan = Scan(tuple(reading.columns), "", key, rejects=rejects if source.value.on_error == "reject" else None)
         return replace(from_scan(scan, source.name, source.place, in_order=False), order=reading.order)
+
+    def _reading(self, source: Loaded[Source]) -> SparkRead | None:
+        """Say how Spark reads a source by itself. None if it gets a copy, as of stored and pulled rows."""
+        if source.value.is_uri and not source.value.connection:
+            return self._files.remote(source.value)
+        is_local_files = isinstance(connector(self.project, source), FileConnector)
+        return self._files.local(source.value) if is_local_files else None
 
     def peek(self, relation: Relation, most: int) -> list[tuple[str | None, ...]]:
         if self._offline:
@@ -206,8 +218,10 @@ def spark_errors(session: Session, plan: Plan) -> Iterator[FlowletsError]:
     translation = Translation(RunSettings(session, project.settings.timezone), lambda source: source.sql)
     errors = list(translation.refusals([*plan.all_streams().values(), plan.result()]))
     for name in session.sources:
-        if project.catalog.find("source", name) and "://" in (
-            (source := project.catalog.source(name)).value.path or ""
+        if (
+            project.catalog.find("source", name)
+            and (source := project.catalog.source(name)).value.is_uri
+            and not source.value.connection
         ):
             try:
                 with error_context(source.place):

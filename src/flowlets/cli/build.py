@@ -48,7 +48,7 @@ def build(
 
     project, format = current_project(), output_format(format, out)
     if out:
-        from flowlets.build.outputs import require_writable
+        from flowlets.connectors.files import require_writable
 
         require_writable(project, out)
     with working() as job:

@@ -28,8 +28,8 @@ def query(sql: str, files: tuple[Path, ...], format: str | None, out: Path | Non
     flowlets query 'FROM "clean_orders.tidy" LIMIT 5'
     flowlets query "SELECT max(total) FROM this" orders.csv
     """
-    from flowlets.build.outputs import require_writable
     from flowlets.build.query import querying
+    from flowlets.connectors.files import require_writable
     from flowlets.connectors.readers.files import rereadable, spool
     from flowlets.project.project import find_project, scratch_project, temporary_folder
 

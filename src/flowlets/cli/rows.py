@@ -56,8 +56,8 @@ def run(
     flowlets run revenue@2 --out before.parquet
     flowlets run revenue --engine spark
     """
-    from flowlets.build.outputs import require_writable
     from flowlets.build.running import running
+    from flowlets.connectors.files import require_writable
 
     project, format = current_project(), output_format(format, out)
     if out:
@@ -97,8 +97,8 @@ def apply(flowlet: str, file: Path, args: dict[str, str], format: str | None, ou
     flowlets apply clean-email people.csv --arg column=email
     """
     from flowlets.authoring.starters import flowlet_to_apply
-    from flowlets.build.outputs import require_writable
     from flowlets.build.running import applying
+    from flowlets.connectors.files import require_writable
     from flowlets.connectors.readers.files import rereadable, spool
     from flowlets.project.project import find_project, scratch_project, temporary_folder
 

@@ -14,7 +14,6 @@ from flowlets.model.connection import Connection, scheme_of
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 
 if TYPE_CHECKING:
-    from flowlets.connectors.databases.driver import Driver
     from flowlets.model.pipeline import Write
     from flowlets.model.source import Source
     from flowlets.plan.steps import Output
@@ -67,8 +66,9 @@ def overlap(one: str, other: str) -> bool:
     return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
 
 
-def driver(scheme: str | None) -> type[Driver]:
-    found: type[Driver] | None = None
+def driver(scheme: str | None) -> Any:
+    """Return the `Driver` class for a URL's scheme."""
+    found = None
     if scheme in _DRIVERS:
         found = _load(f"databases.{_DRIVERS[scheme]}")
     elif scheme in _installed():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from flowlets.build.outputs import require_writable
+from flowlets.connectors.files import require_writable
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import replacing
 from flowlets.ir.relation import Relation

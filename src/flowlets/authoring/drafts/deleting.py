@@ -54,7 +54,7 @@ def _require_unneeded(project: Project, ref: Ref) -> None:
     (summary,) = project.index.summaries(
         [project.catalog.file_of("source" if ref.kind == "source" else "pipeline", ref.name)]
     )
-    if ref.kind == "source" and not summary.get("path"):
+    if ref.kind == "source" and summary.get("is_stored", True):
         what = "is broken, and may hold" if "error" in summary else "holds"
         raise FlowletsError(
             f"{ref.name!r} {what} stored rows, which only its definition can read", "delete its file yourself"

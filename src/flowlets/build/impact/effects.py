@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from flowlets.build.impact.sharing import share
-from flowlets.build.outputs import destinations
 from flowlets.build.session import Session
+from flowlets.connectors.registry import sinks
 from flowlets.engines.duckdb.row_diff.compare import ColumnDiff, TextRow, diff_columns, diff_rows
 from flowlets.engines.duckdb.row_diff.pairing import Sample, sample_of
 from flowlets.ir.relation import Relation
@@ -69,7 +69,7 @@ def outputs_of_plan(session: Session, plan: Plan) -> PlanOutputs:
         for error in spark_errors(session, plan):
             raise error
     else:
-        destinations(session.project, outputs)
+        sinks(session.project, outputs)
     exits = {PipelineOutput(RESULT): result} | {
         PipelineOutput(output.path, is_file=True): output.rows for output in outputs
     }

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowlets.build.session import Session, TargetReader, literal_scan
-from flowlets.connectors.readers.files import name_of
-from flowlets.connectors.readers.scan import scan_with_settings, source_files
+from flowlets.connectors import registry
+from flowlets.connectors.files import FileConnector, file_stamps
+from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.history import TableChanges, changes_since, watermark, without_kept_rows
 from flowlets.connectors.store.manifest import Part
 from flowlets.connectors.store.table import Snapshot, Writer
-from flowlets.disk import explaining, stamp
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.model.digest import digest
@@ -83,7 +83,7 @@ class TargetSession(Session):
 
     def scan(self, source: Loaded[Source]) -> Scan:
         name, path = source.name.lower(), source.value.path
-        if path is not None and "://" not in path:
+        if path and isinstance(registry.connector(self.project, source), FileConnector):
             return self._scan_files(name, source, path)
         scan = super().scan(source)
         if isinstance(scan.lease, Snapshot):
@@ -227,14 +227,6 @@ def _sorted(scan: Scan) -> Scan:
     if states:
         states = states._replace(scan=states.scan._replace(unsorted=None))
     return scan._replace(unsorted=None, states=scan.states and (lambda: states))
-
-
-def file_stamps(project: Project, pattern: str) -> dict[str, str]:
-    stamps = {}
-    for path in source_files(Source(path=pattern), project.root):
-        with explaining("read", name := name_of(path, project.root)):
-            stamps[name] = stamp(path)
-    return stamps
 
 
 def _digest(source: Source) -> str:

@@ -62,8 +62,8 @@ def target_of(project: Project, pipeline: Loaded[Pipeline]) -> Loaded[Source]:
         fix = f"create it: flowlets materialize {pipeline.name} --to {name}"
         raise NotFound(f"the target {name!r} is no source", fix, place)
     target = project.catalog.source(name)
-    if target.value.path is not None:
-        cause = f"the source {name!r} reads {target.value.path}, and a target is a stored source"
+    if not target.value.is_stored:
+        cause = f"the source {name!r} reads {target.value.address}, and a target is a stored source"
         raise FlowletsError(cause, "choose another name for the target", place)
     return target
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -184,21 +184,22 @@ def columns_of(cursor: Cursor, sql: str) -> list[Column]:
 
 def driver_for(project: Project, place: Source | Write, cursor: Cursor, job: Job) -> Driver:
     """Make the driver of a source or a write step. It is not connected yet."""
+    make: Callable[[str | None], type[Driver]] = registry.driver
     connection = registry.connection_named(project, place.connection) if place.connection else None
     if not place.path:
         assert connection
         with naming(place):
             url = connection.value("url") or ""
-            return registry.driver(scheme_of(url))(url, connection, cursor, job)
+            return make(scheme_of(url))(url, connection, cursor, job)
     if scheme := scheme_of(place.path):
-        return registry.driver("delta" if scheme == "s3" else scheme)(place.path, connection, cursor, job)
+        return make("delta" if scheme == "s3" else scheme)(place.path, connection, cursor, job)
     path = local_path(project, place.path)
     kind = registry.database_kind(path)
     if not kind and path.exists() and (path.is_dir() or path.stat().st_size):
         fix = "remove `table` and `query`, or name another file"
         raise FlowletsError(f"{place.path} is no SQLite or DuckDB database", fix, Location(keys=("path",)))
     kind = kind or ("duckdb" if path.suffix.lower() in (".duckdb", ".ddb") else "sqlite")
-    return registry.driver(kind)(str(path), None, cursor, job)
+    return make(kind)(str(path), None, cursor, job)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from flowlets.build.following import stored_stamp
 from flowlets.build.session import Session
+from flowlets.connectors import registry
+from flowlets.connectors.files import FileConnector
 from flowlets.connectors.readers.scan import source_files
 from flowlets.disk import stamp_if_any
 from flowlets.model.errors import FlowletsError
@@ -56,7 +58,7 @@ def watch_for(session: Session) -> Watch:
     paths, globs, stored = _definitions(project), set(), set()
     for name in session.sources:
         source = project.catalog.source(name.removesuffix(".rejects"))
-        if source.value.path is None:
+        if not source.value.path or not isinstance(registry.connector(project, source), FileConnector):
             stored.add(source.name)
         elif os.path.isfile(file := project.root / os.path.expanduser(source.value.path)):
             paths.add(str(file))
