@@ -99,9 +99,11 @@ def ingest(
     return done
 
 
-def rehearse(project: Project, job: Job, source: str, file: Path) -> Rehearsal:
+def rehearse(
+    project: Project, job: Job, source: str, file: Path, reading: Mapping[str, object] | None = None
+) -> Rehearsal:
     """Read a file as `ingest` would, with its notices and errors, and store nothing."""
-    name, given = _source_name(project, source), _input(file, None, None, None)
+    name, given = _source_name(project, source), _input(file, None, None, reading)
     table, definition = Table(project.store_folder, name), _definition(project, name)
     _refuse_target(project, name, manifest := table.manifest())
     with scratch(project) as folder:

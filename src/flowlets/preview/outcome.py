@@ -38,6 +38,7 @@ class Preview:
     stream_counts: Mapping[str, RowCount] = field(default_factory=dict)
     errors: Mapping[str, FlowletsError] = field(default_factory=dict)  # by step; those it stops share one
     notices: tuple[str, ...] = ()
+    noticed_in: Mapping[str, str] = field(default_factory=dict)  # the source of each notice
     done: bool = False
 
     @property

@@ -151,5 +151,6 @@ class Phases:
             stream_counts=dict(self._stats.counts),
             errors=dict(self._stats.errors),
             notices=tuple(self._subject.session.notices),
+            noticed_in=dict(self._subject.session.notices),
         )
         self._report(self.state)

@@ -29,7 +29,8 @@ class PreviewSession(Session):
         self.reader = reader
         self.hasty = False  # the head of a big text file may stand in for it, if the whole is not parsed yet
         self.has_heads = False
-        self.notices: dict[str, None] = {}
+        self.notices: dict[str, str] = {}  # each with the source that was being read
+        self.tried: dict[str, Source] = {}  # settings that stand in for those of a source's file
         self.superseded = False  # no later preview will use this plan, so a cancelled one can leave it half built
         self.peeking = False  # planning waits for rows, so the next preview should not wait for the plan
         self.partial: set[str] = set()  # the keys of the scans that hold only a part of their source
@@ -37,6 +38,7 @@ class PreviewSession(Session):
         self._scanned: list[tuple[Loaded[Source], Scan | None]] = []
 
     def scan(self, source: Loaded[Source]) -> Scan:
+        source = source._replace(value=self.tried.get(source.name, source.value))
         self._scanned.append((source, None))
         head = self._head(source) if self.hasty else None
         scan = head or self._scan(source, self.job)
@@ -44,7 +46,8 @@ class PreviewSession(Session):
         self._scanned[-1] = source, None if head else scan
         if scan.rejects and scan.rejects.rows:
             self.job.emit(RowsRejected(scan.rejects.rows, f"{source.name}.rejects", origin=source.name))
-        self.notices |= dict.fromkeys([*scan.notices, *self.job.notices])
+        for notice in (*scan.notices, *self.job.notices):
+            self.notices.setdefault(notice, source.name)
         if head or _is_remote(source.value):
             self.partial.add(scan.key)
         return scan

@@ -140,11 +140,11 @@ class PreviewStats:
         """Tell of rejected and warned rows as a run would. A check that passed earlier does not tell of them again."""
         notices = self.subject.session.notices
         if name.endswith(".rejects") and not rows.scan and (count := reader.count(rows)):
-            notices[f"{counted(count, 'row')} rejected: see {name} in the Graph"] = None
+            notices[f"{counted(count, 'row')} rejected: see {name} in the Graph"] = ""
         for relation in upstream([rows], stop=lambda relation: relation.key in self._searched):
             for check in relation.checks:
                 if check.warning and (count := reader.count(check.offenders)):
-                    notices[str(RowsWarned(count, check.warning))] = None
+                    notices[str(RowsWarned(count, check.warning))] = ""
             self._searched.add(relation.key)
 
 

@@ -13,6 +13,7 @@ from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import Substitution
+from flowlets.model.source import Source
 from flowlets.plan.planner import BuiltStep, Plan
 from flowlets.plan.wiring import WiredStep, wire
 from flowlets.preview.errors import NoSteps
@@ -125,6 +126,8 @@ class DraftPlan:
         draft, planner = self.draft, self.session.planner
         if draft.broken:
             raise draft.broken
+        if draft.trial.settings is not None:
+            self.session.tried[draft.name] = Source.parse(draft.trial.settings)
         declared = {str(param.get("name")).lower() for param in draft.params}
         args: Mapping[str, object] = {key: value for key, value in draft.trial.args.items() if key.lower() in declared}
         if draft.kind == "pipeline":

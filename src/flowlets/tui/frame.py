@@ -94,9 +94,19 @@ _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the righ
 _EXPLORING = ["counts.rows", "query.edit", "query.keep", "search.next", "search.previous", "view.keep", "search.start"]
 _EXPLORING += ["view.filter", "explore.count", "query.open", "ops.add", "view.sort", "view.sort_down", "explore.chart"]
 _LEADING = {  # the hints that a narrow footer shows before any others
-    "library": ["library.open", "library.restore", "library.new", "insert.here", "insert.this", "library.add"],
+    "library": [
+        "library.open",
+        "library.restore",
+        "library.new",
+        "insert.here",
+        "insert.this",
+        "library.add",
+        "app.filter",
+        "pane.project",
+    ],
     "versions": [
         "versions.diff",
+        "versions.rows",
         "versions.jump",
         "versions.revert",
         "versions.edit",
@@ -104,6 +114,7 @@ _LEADING = {  # the hints that a narrow footer shows before any others
         "upgrades.review",
     ],
     "ops": ["ops.add", "ops.edit", "insert.here", "ops.param", "ops.trial", "insert.this", "ops.down", "ops.up"],
+    "project": ["project.open", "project.build", "project.runs", "project.failure", "project.tab"],
     "graph": ["graph.add", "graph.edit", "insert.here"],
     **dict.fromkeys(("preview", "counts", "query"), _EXPLORING),
 }
@@ -111,7 +122,9 @@ _LEADING = {  # the hints that a narrow footer shows before any others
 
 def header(ui: Workbench, width: int) -> Line:
     crumbs: list[Line] = [[(ui.name, "accent bold")]]
-    if draft := ui.state.draft:
+    if ui.project.env:
+        crumbs[0] += [(" ", ""), (f" {ui.project.env} ", "warn bold reverse")]
+    if draft := ui.state.draft if ui.focus != "project" else None:
         version = f" {'v' * draft.version.isdigit()}{draft.version}" if draft.version else ""
         crumbs.append([(draft.title, "bold"), (version, "muted")])
         if draft.has_steps and (name := ui.state.selection.stream or ui.state.selection.step):
@@ -126,7 +139,7 @@ def header(ui: Workbench, width: int) -> Line:
 def _notes(ui: Workbench) -> list[tuple[int, Line]]:
     """From left to right, each with how much it matters: the least gives way first."""
     draft, badge = ui.draft, ui.state.badge(ui.state.step)
-    data = draft.data
+    data, failed = draft.data, ui.state.failed
     notes: list[tuple[int, Line]] = [
         (4, badge_line(badge) if badge else []),
         (1, hint_line(ui)),
@@ -134,6 +147,12 @@ def _notes(ui: Workbench) -> list[tuple[int, Line]]:
         (2, [(f"published as {data.get('publish')}", "good")] * ("publish" in data)),
         (2, [(f"→ {data.get('to')}", "good")] * ("to" in data)),
         (5, [("read-only", "warn")] * bool(draft.read_only or ui.read_only)),
+        (
+            4,
+            acting([(f"✗ {len(failed):,} failed ", "error"), (ui.key_for("pane.project"), "key")], "pane.project")
+            if failed
+            else [],
+        ),
         (5, [("● unsaved", "warn")] * draft.unsaved),
     ]
     return [(weight, note) for weight, note in notes if note]
@@ -141,9 +160,13 @@ def _notes(ui: Workbench) -> list[tuple[int, Line]]:
 
 def footer(ui: Workbench, width: int) -> Line:
     busy: Line = []
-    if slow := ui.tasks.slow():
+    if slow := ui.tasks.slow() or ui.tasks.slow(background=True):
         busy = [(f"◌ {slow[-1].progress()}", "warn")]
-        if slow[-1].hold or not ui.dialogs:
+        if slow[-1].background:
+            busy += (
+                [_GAP, *acting(_words(ui.key_for("app.stop_all"), "stop"), "app.stop_all")] if not ui.dialogs else []
+            )
+        elif slow[-1].hold or not ui.dialogs or getattr(ui.active, "place", "") == "full":
             busy += [_GAP, *_hint("esc", "stop")]
     view = ui.active
     dialog = isinstance(view, Dialog)

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
-from flowlets.project.listing import entries
 from flowlets.project.project import Project
 from flowlets.tui.disk.autosave import Autosaver, offer_leftovers, recall
 from flowlets.tui.disk.following import Follower, Watcher
 from flowlets.tui.feed import Feed
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.keymap import Action
-from flowlets.tui.library.pane import LibraryPane
+from flowlets.tui.library.pane import LibraryPane, listing
 from flowlets.tui.ops.pane import OpsPane
 from flowlets.tui.preview.pane import PreviewPane
+from flowlets.tui.project.pane import ProjectPane
 from flowlets.tui.sources.ambiguity import Asker
 from flowlets.tui.versions.pane import VersionsPane
 from flowlets.tui.workbench import Terminal, Workbench
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
     from flowlets.authoring.scratch import ScratchProject
 
 
-_PANES = (LibraryPane, VersionsPane, OpsPane, GraphPane, PreviewPane)
+_PANES = (LibraryPane, VersionsPane, OpsPane, GraphPane, PreviewPane, ProjectPane)
 PANES = tuple(pane.scope for pane in _PANES)  # in the order of their numbers
 _HERE = Path(__file__).parent
 
 
 def new_workbench(app: Terminal, project: Project, scratch: ScratchProject | None = None) -> Workbench:
     """Its parts catch up with a change in the order in which they stand here."""
-    parts = (Follower, *_PANES[:-1], Feed, PreviewPane, Asker, Autosaver, Watcher)
+    parts = (Follower, *_PANES[:4], Feed, *_PANES[4:], Asker, Autosaver, Watcher)
     return Workbench(app, project, scratch, parts, all_actions())
 
 
@@ -60,7 +60,7 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
         painted.wait(2)
         if len(ui.state.entries) <= _SMALL_LIBRARY:
             with suppress(FlowletsError):  # the pane lists it again, and says what is wrong
-                ui.post(partial(ui.part(LibraryPane).take, entries(ui.project, archived=True)))
+                ui.post(partial(ui.part(LibraryPane).take, listing(ui.project)))
         import_module("flowlets.build.session")  # in this thread alone: imports must not race
 
     def loaded(_: None) -> None:

@@ -109,6 +109,8 @@ class State:
         self.results = Results()
         self.generation = 0  # rises whenever a file of the project may have changed
         self.entries: dict[Ref, Entry] = {}  # the library as it was last listed, archived ones too
+        self.failed: set[str] = set()  # the pipelines and sources whose last run failed
+        self.notices: dict[str, None] = {}  # of the work that was asked for, oldest first
         self.trials: dict[str, Trial] = {}  # by "kind/name": what each draft was last tried on
 
     @property

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Trial
 from flowlets.authoring.drafts.loading import load
-from flowlets.model.display import shown
+from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import error_view
 from flowlets.tui.kit.keymap import Action, Keymap, key_label
 from flowlets.tui.kit.layout import WIDE, Frame
-from flowlets.tui.kit.lines import Line
+from flowlets.tui.kit.lines import Line, acting, joined
 from flowlets.tui.kit.tasks import Task, Tasks
 from flowlets.tui.kit.themes import Theme
 from flowlets.tui.kit.views import Dialog, View
@@ -27,6 +27,8 @@ from flowlets.tui.state import State, UndoEntry, UndoStack
 if TYPE_CHECKING:
     from flowlets.authoring.scratch import ScratchProject
 
+
+_MOST_NOTICES = 200
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Part")
@@ -233,6 +235,15 @@ class Workbench:
     def say(self, text: str, style: str = "") -> None:
         self.message = [(text, style)]
 
+    def tell(self, notices: Sequence[str]) -> None:
+        """Keep notices, and say so after whatever is being said."""
+        if not notices:
+            return
+        self.state.notices = dict.fromkeys([*self.state.notices, *notices][-_MOST_NOTICES:])
+        key = self.key_for("app.notices")
+        count = acting([(f"{key}: {counted(len(notices), 'notice')}", "warn bold")], "app.notices")
+        self.message = joined([count, self.message or [(notices[0], "warn")]], ("  ", ""))
+
     def fail(self, error: FlowletsError) -> None:
         self.show(error_view(error))
 
@@ -262,6 +273,7 @@ class Workbench:
         slot: str | None = None,
         hold: bool = False,
         patience: float = 0,
+        background: bool = False,
     ) -> Job:
         """Do `work` in a thread. It cancels the last task of its `slot`.
 
@@ -269,7 +281,14 @@ class Workbench:
         were typed ahead usually find what they were meant for, and slow work still blocks nothing.
         """
         job = Job(watched=bool(label))
-        self.tasks.start(Task(job, label, slot, hold, patience), work, done, failed or self.fail)
+
+        def finish(result: T) -> None:
+            if done:
+                done(result)
+            if hold or background or (label and not slot and not patience):  # the preview shows its own
+                self.tell(job.notices)
+
+        self.tasks.start(Task(job, label, slot, hold, patience, background), work, finish, failed or self.fail)
         return job
 
     def post(self, function: Callable[[], Any]) -> None:

@@ -48,6 +48,7 @@ async def test_a_batch_goes_in_and_out_again(lab, drive):
         await app.press("B", "enter")
         await app.type("second.csv")
         await app.press("enter")
+        await app.press("y")
         assert "300" in app.pane("preview")
         await app.type("Bbatch 1")
         await app.press("enter", "y")

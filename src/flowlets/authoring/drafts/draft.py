@@ -36,6 +36,7 @@ class Trial:
 
     inputs: Mapping[str, str] = field(default_factory=dict)  # input -> source; one left out gets synthetic rows
     args: Mapping[str, Any] = field(default_factory=dict)  # by param, as TOML values
+    settings: Table | None = None  # of a source, in place of those in its file
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Follower(Part):
         """The engine is set up by them, time zone and all, so the project is opened anew."""
         ui = self.ui
         if ui.project.catalog.open(SETTINGS_FILE).text != self._settings:
-            ui.app.move_to(Project(ui.root)).sync()
+            ui.app.move_to(Project(ui.root, ui.project.env)).sync()
 
     def _follow(self, timeline: UndoStack) -> bool:
         draft = timeline.now.draft

@@ -51,8 +51,8 @@ class Browser(Dialog):
     def scroll(self, rows: int) -> None:
         self._top = max(0, min(self._top + rows, len(self._laid_out[1]) - self._height))
 
-    def pan(self, steps: int) -> None:
-        self._left = max(0, min(self._left + steps * _PAN, self._laid_out[2] - self._width))
+    def pan(self, columns: int) -> None:
+        self._left = max(0, min(self._left + columns * _PAN, self._laid_out[2] - self._width))
 
     def click(self, x: int, y: int) -> None:
         if not self.reading and y < self._list_height:

@@ -35,7 +35,7 @@ class Box(NamedTuple):
 
 def arrange(area: Box, focus: str, upper: str, zoomed: bool, wanted: Mapping[str, int]) -> dict[str, Box]:
     """`upper` is whichever of Ops and Graph was used last; `wanted` is the rows that each pane could fill."""
-    if zoomed or area.width < NARROW or area.height < SHORT:
+    if zoomed or focus == "project" or area.width < NARROW or area.height < SHORT:
         return {focus: area}
     left, right = area.cut_left(min(max(area.width * 33 // 100, 24), 30 if area.width < WIDE else 40))
     if focus == "versions":  # messages and users need the room

@@ -23,6 +23,7 @@ class Task:
     slot: str | None
     hold: bool
     patience: float = 0
+    background: bool = False  # it goes on while people do other things, so Escape leaves it alone
     started: float = field(default_factory=time.monotonic)
 
     def progress(self) -> str:
@@ -90,10 +91,11 @@ class Tasks:
     def holding(self) -> bool:
         return any(task.hold or (task.patience and not task.job.cancelled) for task in self.running)
 
-    def slow(self) -> list[Task]:
-        """Those that have run long enough to show."""
+    def slow(self, *, background: bool = False) -> list[Task]:
+        """List those that have run long enough to show."""
         since = time.monotonic() - SHOWN_AFTER
-        return [task for task in self.running if task.label and task.started < since and not task.job.cancelled]
+        shown = (task for task in self.running if task.label and task.started < since and not task.job.cancelled)
+        return [task for task in shown if task.background == background]
 
     def close(self) -> None:
         self._closed.set()

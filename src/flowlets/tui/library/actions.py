@@ -40,7 +40,26 @@ def _show_command(ui: Workbench) -> list[str] | None:
     shell=_show_command,
 )
 def open_it(ui: Workbench) -> None:
-    ui.focus_on("preview" if ui.draft.kind == "source" and not ui.draft.broken else "ops")
+    if ui.part(LibraryPane).is_on_heading:
+        ui.part(LibraryPane).fold()
+    else:
+        ui.focus_on("preview" if ui.draft.kind == "source" and not ui.draft.broken else "ops")
+
+
+@action(
+    "library.fold",
+    "Fold or unfold the heading",
+    keys="space h left",
+    panes="library",
+    needs=[something_open],
+    words="collapse expand starters",
+)
+def fold(ui: Workbench) -> None:
+    ui.part(LibraryPane).fold()
+
+
+def _on_an_entry(ui: Workbench) -> str | None:
+    return "the cursor is on a folded heading" if ui.part(LibraryPane).is_on_heading else None
 
 
 @action("library.new", "New flowlet, pipeline or fragment", keys="n", hint="new")
@@ -88,7 +107,12 @@ def rename(ui: Workbench) -> None:
     "Archive it",
     keys="x",
     panes="library",
-    needs=[kind_is("flowlet", "fragment"), on_disk, lambda ui: "it is archived" if _archived(ui) else None],
+    needs=[
+        kind_is("flowlet", "fragment"),
+        _on_an_entry,
+        on_disk,
+        lambda ui: "it is archived" if _archived(ui) else None,
+    ],
     shell=lambda ui: ["archive", ui.draft.name],
 )
 def archive(ui: Workbench) -> None:
@@ -133,7 +157,11 @@ def show_archived(ui: Workbench) -> None:
     "Delete it",
     keys="d",
     panes="library",
-    needs=[something_open, lambda ui: "there is no project" if ui.scratch and ui.draft.saved is not None else None],
+    needs=[
+        something_open,
+        _on_an_entry,
+        lambda ui: "there is no project" if ui.scratch and ui.draft.saved is not None else None,
+    ],
     shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
 )
 def delete(ui: Workbench) -> None:
@@ -165,12 +193,12 @@ def delete(ui: Workbench) -> None:
 
 @action("library.next_kind", "Go to the next heading", keys="]", panes="library")
 def next_kind(ui: Workbench) -> None:
-    ui.part(LibraryPane).move_to_kind(1)
+    ui.part(LibraryPane).move_to_section(1)
 
 
 @action("library.previous_kind", "Go to the previous heading", keys="[", panes="library")
 def previous_kind(ui: Workbench) -> None:
-    ui.part(LibraryPane).move_to_kind(-1)
+    ui.part(LibraryPane).move_to_section(-1)
 
 
 @action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])

@@ -24,11 +24,6 @@ def _on(*kinds: str) -> Reason:
     )
 
 
-def _can_edit(ui: Workbench) -> str | None:
-    source = _row(ui).kind == "step" and ui.draft.kind == "source" if ui.state.draft else False
-    return a_draft(ui) or ("a source is edited in its file" if source else None)
-
-
 @action("ops.add", "Add an op", keys="a", panes="ops preview", hint="add op", needs=[editable])
 def add(ui: Workbench) -> None:
     from flowlets.tui.ops.op_form import pick_op
@@ -41,11 +36,11 @@ def add(ui: Workbench) -> None:
         ui.do("graph.add")
 
 
-@action("ops.edit", "Edit the op, param or step", keys="e enter", panes="ops", hint="edit", needs=[_can_edit])
+@action("ops.edit", "Edit the op, param or step", keys="e enter", panes="ops", hint="edit", needs=[a_draft])
 def edit(ui: Workbench) -> None:
     row, draft = _row(ui), ui.draft
     if row.kind == "step" and not draft.has_steps:
-        ui.do("ops.trial")
+        ui.do("source.settings" if draft.kind == "source" else "ops.trial")
     elif draft.read_only:
         ui.show(TextView(f"{draft.title}, read-only", ui.part(OpsPane).copy() or draft.data.get("description", "")))
     elif row.kind == "op" and row.step:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from flowlets.tui.actions import Actions, a_draft
-from flowlets.tui.feed import Feed
-from flowlets.tui.kit.dialogs import TextView
 from flowlets.tui.preview.pane import SHEETS, a_cell, sheet_of, the_selected_rows
 from flowlets.tui.workbench import Workbench
 
@@ -48,9 +46,3 @@ def copy_rows(ui: Workbench) -> None:
     from flowlets.tui.preview.exporting import copy_in_view
 
     copy_in_view(sheet_of(ui))
-
-
-@action("preview.notices", "Show what reading the sources noticed", keys="! N", panes="preview")
-def notices(ui: Workbench) -> None:
-    preview = ui.part(Feed).preview
-    ui.show(TextView("Notices", "\n\n".join(preview.notices if preview else ()) or "There are none."))

@@ -67,7 +67,7 @@ def show_help(ui: Workbench) -> None:
     ui.show(Help(ui))
 
 
-@action("app.filter", "Filter the list", keys="/", panes="library versions help", hint="filter")
+@action("app.filter", "Filter the list", keys="/", panes="library versions project help", hint="filter")
 def filter_list(ui: Workbench) -> None:
     ui.show(ListFilter(ui.active))
 
@@ -157,6 +157,20 @@ def stop(ui: Workbench) -> None:
     for task in ui.tasks.slow():
         task.job.cancel()
     ui.say("Stopped.")
+
+
+@action(
+    "app.stop_all",
+    "Stop the build",
+    keys="ctrl+c",
+    needs=[lambda ui: None if any(task.background for task in ui.tasks.running) else "there is none"],
+    words="cancel interrupt",
+)
+def stop_background(ui: Workbench) -> None:
+    for task in ui.tasks.running:
+        if task.background:
+            task.job.cancel()
+    ui.say("Stopped. What was finished stays.")
 
 
 @action("app.quit", "Quit", keys="q ctrl+c")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 action = Actions()
 
-_BOTH = "review tests"
+_BROWSERS = "review tests differences"
 
 
 def _screen(ui: Workbench, scopes: str) -> Browser | None:
@@ -25,7 +25,7 @@ def _screen(ui: Workbench, scopes: str) -> Browser | None:
 
 
 def _browser(ui: Workbench) -> Browser:
-    return cast("Browser", _screen(ui, _BOTH))
+    return cast("Browser", _screen(ui, _BROWSERS))
 
 
 def _review(ui: Workbench) -> ReviewScreen:
@@ -41,7 +41,7 @@ def _reviewing(ui: Workbench) -> str | None:
 
 
 def _browsing(ui: Workbench) -> str | None:
-    return None if _screen(ui, _BOTH) else "no review or list of tests is open"
+    return None if _screen(ui, _BROWSERS) else "no review or list of tests is open"
 
 
 def _on_a_row(ui: Workbench) -> str | None:
@@ -145,7 +145,7 @@ def save(ui: Workbench) -> None:
     "browser.read",
     "Give the details the screen, or the list",
     keys="enter tab",
-    panes=_BOTH,
+    panes=_BROWSERS,
     hint="details",
     needs=[_on_a_row],
 )
@@ -190,13 +190,13 @@ def again(ui: Workbench) -> None:
     _review(ui).start()
 
 
-@action("browser.close", "Close", keys="escape q", panes=_BOTH, needs=[_browsing])
+@action("browser.close", "Close", keys="escape q", panes=_BROWSERS, needs=[_browsing])
 def close(ui: Workbench) -> None:
     _browser(ui).cancel()
 
 
 def _shift(name: str, text: str, keys: str, rows: int = 0, steps: int = 0) -> None:
-    @action(f"browser.{name}", text, keys=keys, panes=_BOTH, needs=[_on_a_row])
+    @action(f"browser.{name}", text, keys=keys, panes=_BROWSERS, needs=[_on_a_row])
     def shift(ui: Workbench) -> None:
         _browser(ui).scroll(rows)
         _browser(ui).pan(steps)

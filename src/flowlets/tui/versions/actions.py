@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from flowlets.authoring.drafts.draft import Ref, Selection, Table
 from flowlets.authoring.drafts.loading import load
+from flowlets.model.job import Job
 from flowlets.project.listing import Use
-from flowlets.tui.actions import Actions, a_draft, kind_is
+from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
 from flowlets.tui.kit.fields import Suggestion, Text, one_of
 from flowlets.tui.kit.form import Form
@@ -83,6 +84,53 @@ def diff(ui: Workbench) -> None:
 
     title = f"{ui.draft.title}  {old.label} → {new.label}" if old else f"{ui.draft.title}  {new.label}"
     ui.show(TextView(title, body))
+
+
+def _a_pair(ui: Workbench) -> str | None:
+    return _on_a_version(ui) or (None if _pair(ui)[0] else "no version comes before it")
+
+
+@action(
+    "versions.rows",
+    "Show the rows that it changed, or that differ from the marked one's",
+    keys="W",
+    panes="versions",
+    hint="rows",
+    needs=[kind_is("pipeline"), _a_pair],
+    shell=lambda ui: [*(_diff_command(ui) or ()), "--rows"],
+    words="compare difference impact downstream",
+)
+def rows_between(ui: Workbench) -> None:
+    from flowlets.build.impact.changes import between
+    from flowlets.tui.versions.differences import MOST_ROWS, show_differences
+
+    old, new = _pair(ui)
+    assert old
+    references, params = (_reference(ui, old), _reference(ui, new)), ui.draft.trial.args
+    title = f"Rows of {ui.draft.title}  {old.label} → {new.label}"
+    show_differences(ui, title, lambda job: between(ui.project, job, *references, params=params, most_rows=MOST_ROWS))
+
+
+@action(
+    "draft.rows",
+    "Show the rows that the unsaved edits change, here and downstream",
+    keys="W",
+    hint="what changes",
+    needs=[kind_is("pipeline"), on_disk, lambda ui: None if ui.draft.unsaved else "there are no unsaved edits"],
+    words="compare difference diff impact",
+)
+def rows_of_edits(ui: Workbench) -> None:
+    from flowlets.authoring.drafts.as_text import text_of
+    from flowlets.build.impact.comparison import Impact, compare
+    from flowlets.tui.versions.differences import MOST_ROWS, show_differences
+
+    project, draft = ui.project, ui.draft
+
+    def work(job: Job) -> list[Impact]:
+        edited = project.with_files({project.catalog.file_of("pipeline", draft.name): text_of(project, draft)})
+        return list(compare(project, edited, job, params=draft.trial.args, most_rows=MOST_ROWS))
+
+    show_differences(ui, f"Rows of {draft.title}  saved → with your edits", work)
 
 
 @action(
@@ -191,7 +239,10 @@ def untag(ui: Workbench) -> None:
 )
 def revert(ui: Workbench) -> None:
     from flowlets.authoring.drafts.changes import changes
+    from flowlets.build.impact.changes import of_reverting
+    from flowlets.build.impact.comparison import Impact
     from flowlets.project import pipelines
+    from flowlets.tui.versions.differences import impact_line
 
     old, here = ui.draft, _version(ui)
     found = changes(load(ui.project, old.ref).data, old.data)
@@ -204,4 +255,17 @@ def revert(ui: Workbench) -> None:
     def write() -> None:
         ui.run(lambda _: pipelines.revert(ui.project, f"{old.name}@{here.key}"), done, label="reverting", hold=True)
 
-    ui.show(confirm(f"Revert {old.name} to {here.label}?", lambda width: diff_lines(found, width), "revert", write))
+    def ask(impacts: list[Impact]) -> None:
+        def body(width: int) -> list[Line]:
+            longest = max((len(impact.name) for impact in impacts), default=0)
+            return [
+                *(impact_line(impact, min(longest, width // 3)) for impact in impacts),
+                [],
+                *diff_lines(found, width),
+            ]
+
+        ui.show(confirm(f"Revert {old.name} to {here.label}?", body, "revert", write))
+
+    ui.run(
+        lambda job: of_reverting(ui.project, job, f"{old.name}@{here.key}"), ask, label="comparing the rows", hold=True
+    )

@@ -182,7 +182,7 @@ class VersionsPane(Pane):
             said = wrap(description or "A source has no versions.", width - 2, "muted")[: height - 1]
             return [
                 [(" ", ""), *line]
-                for line in (*said, [(ui.key_for("draft.editor"), "key"), (" edits its settings", "muted")])
+                for line in (*said, [(ui.key_for("source.settings"), "key"), (" edits its settings", "muted")])
             ]
         if self.query:
             return empty_state(width, height, "Nothing matches.")

@@ -1,0 +1,63 @@
+"""Shows the rows that differ between two states of a definition: its own, and those of each pipeline downstream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from flowlets.build.impact.comparison import Impact
+from flowlets.build.impact.report import impact_blocks, impact_summary, tally
+from flowlets.model.job import Job
+from flowlets.tui.kit.browser import Browser
+from flowlets.tui.kit.lines import Line, empty_state, fit, joined, wrap
+from flowlets.tui.upgrades.review import block_lines
+from flowlets.tui.workbench import Workbench
+
+MOST_ROWS = 100
+_VERDICTS = {
+    "same": ("=", "good"),
+    "changes": ("≠", "warn"),
+    "breaks": ("✗", "error"),
+    "new": ("+", "added"),
+    "removed": ("-", "removed"),
+    "unknown": ("?", "muted"),
+}
+
+
+def show_differences(ui: Workbench, title: str, compare: Callable[[Job], Sequence[Impact]]) -> None:
+    ui.run(compare, lambda impacts: ui.show(Differences(title, impacts)), label="comparing the rows", hold=True)
+
+
+def impact_line(impact: Impact, name_width: int) -> Line:
+    mark, style = _VERDICTS[impact.verdict]
+    verdict = fit([(f"{mark} {impact.verdict}", style)], 10)
+    return joined([fit([(impact.name, "bold")], name_width + 1), verdict, [(impact_summary(impact), "muted")]])
+
+
+class Differences(Browser):
+    scope = "differences"
+
+    def __init__(self, title: str, impacts: Sequence[Impact]) -> None:
+        super().__init__()
+        self._title, self._impacts = title, impacts
+
+    def title(self) -> Line:
+        return [(self._title, "title")]
+
+    def status(self) -> Line:
+        return [(tally(self._impacts), "muted")] if self._impacts else []
+
+    def count(self) -> int:
+        return len(self._impacts)
+
+    def edition(self) -> object:
+        return None
+
+    def empty(self, width: int, height: int) -> list[Line]:
+        return empty_state(width, height, "No pipeline gets other rows.")
+
+    def row(self, index: int, width: int) -> Line:
+        return impact_line(self._impacts[index], min(max(len(impact.name) for impact in self._impacts), width // 3))
+
+    def details(self, width: int) -> list[Line]:
+        impact = self._impacts[self.cursor.index]
+        return block_lines(impact_blocks(impact), width) or wrap(impact_summary(impact), width, "muted")
