@@ -65,7 +65,8 @@ def test_a_source_is_replaced_only_on_request_and_a_stored_one_never(lab):
 def test_what_cannot_be_added(lab):
     lab.write("data/t.csv", "k\n1\n")
     assert "no file matches 'nope.csv'" in lab.fails("add", "nope.csv")
-    assert "'data/*.csv'" in lab.fails("add", "data")
+    lab.write("empty/_SUCCESS", "")
+    assert "has no data files" in lab.fails("add", "empty")
     assert "flowlets ingest" in lab.fails("add", "-")
     assert "not an identifier" in lab.fails("add", "data/t.csv", "--name", "../t")
     assert "in quotes" in lab.cli("add", "a.csv", "b.csv", status=2).output

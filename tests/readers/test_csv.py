@@ -56,9 +56,9 @@ def test_a_cell_keeps_its_text(read, written, value):
         pytest.param("a,b\n" + "1,2\n" * 50_000 + "3,4,5\n", "t.csv:50002: a ragged row", id="late"),
         ('a,b\n1,"x\n2,y\n', "t.csv:2: a quote is left open"),
         ("a,b\né,1\n".encode() + b"\xe9,2\n", "t.csv:3: the text is not in the encoding utf-8"),
-        ("a,b\nПривет мир,1\n".encode("cp1251"), "t.csv: the file is not UTF-8, UTF-16 or Windows-1252"),
+        ("a,b\nПривет мир,1\n".encode("cp1251"), "t.csv: the file is not UTF-8, and 'Ïðèâåò' is hardly"),
         ("", "t.csv: the file is empty"),
-        (b"\xd0\xcf\x11\xe0", "t.csv: the file is an .xls workbook"),
+        (b"\xd0\xcf\x11\xe0", "t.csv: the workbook is cut short or damaged"),
         pytest.param(",".join(map("c{}".format, range(10_001))), "t.csv: over 10,000 columns", id="wide"),
     ],
 )
@@ -155,3 +155,47 @@ def test_blank_rows_that_are_nulls(read):
     assert read("a\n1\n\n2\n", keep_blank=False).values == ["1", "2"]
     assert read("a,b\n1,2\n,\n", keep_blank=True).rows == [["1", "2"], [None, None]]
     assert read("a,b\nx,1\n,\ny,2\nTotal,3\n", keep_blank=True, keep_total=False).values == ["x", None, "y"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", ['Screen 12"', "Plain too", '"Heroes"'])
+@pytest.mark.parametrize("before", [0, 5_000])
+def test_stray_quotes_in_a_tsv_are_text(read, end, last, before):
+    titles = [*["x"] * before, '"Open end', "Plain", last, "Last"]
+    table = read(end.join(["id\ttitle\tyear", *(f"1\t{title}\t1990" for title in titles)]), "t.tsv")
+    assert [row[1] for row in table.rows] == titles
+
+
+def test_a_quoted_cell_may_span_lines(read):
+    assert read('a\tb\n1\t"two\nlines"\n2\t"a\ttab"\n', "t.tsv").rows == [["1", "two\nlines"], ["2", "a\ttab"]]
+    assert read('a,b\n1,"one, two,\nthree, four"\n').notices == ""
+    table = read('id,title,year\n1,"Open,1990\n2,Plain,1991\n3,12",1992\n')
+    assert (len(table.rows), "t.csv:2: a quoted cell spans 3 lines" in table.notices) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1250") for text in ("Łódź", "Gdańsk", "Dvořák", "Černý", "Győr", "Petrović", "Michał")),
+        ("Işık", "cp1254"),
+        ("Уфа", "cp1251"),
+        ("Café", "mac_roman"),
+        ("Köln", "cp850"),
+    ],
+)
+def test_another_code_page_is_not_taken_for_windows_1252(read, text, encoding):
+    content = ("a,b\nGiessen,1\n" + "x,1\n" * 20_000 + f"{text},2\n").encode(encoding)
+    assert f"encoding = \"{encoding}\" for '{text}'" in read.refusal(content)
+    assert read(content, encoding=encoding).values[-1] == text
+
+
+def test_western_text_needs_no_encoding(read):
+    names = "Gießen Größe François très sœur Muñoz ¿Qué? ações São Søren Ærø così päästö £5 £m m³ nº 20°C €5 l’été"
+    assert read(f"a,b\n{names},1\n".encode("cp1252")).values == [names]
+
+
+def test_a_last_row_of_sums_gets_a_notice(read):
+    content = "page,views\n/,35\n/a,13\n/b,7\n,55\n"
+    assert "has no label, may be the total" in read(content).notices
+    assert read(content, keep_total=False).values == ["/", "/a", "/b"]
+    assert read(content.replace("55", "56")).notices == ""

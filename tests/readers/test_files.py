@@ -1,8 +1,15 @@
 """Globs, gzip, Parquet, odd names and pipes."""
 
 import gzip
+import json
 import os
+import pickle
+import random
+import re
+import struct
+import tarfile
 import threading
+import unicodedata
 
 import duckdb
 import pytest
@@ -45,7 +52,6 @@ def test_a_error_names_its_own_file(read):
 
 def test_a_path_must_match_files_of_one_format(read):
     assert "no file matches '*.tsv'" in read.refusal({"a.csv": "a\n"}, "*.tsv")
-    assert 'use a glob such as "d/*.csv"' in read.refusal({"d/a.csv": "a\n"}, "d")
     assert "different formats" in read.refusal({"a.csv": "a\n", "b.json": "{}"}, "*")
 
 
@@ -107,3 +113,43 @@ def test_a_pipe_is_copied_but_is_no_source(lab):
     threading.Thread(target=pipe.write_text, args=["a\n1\n"]).start()
     copy = rereadable(pipe, lab.root)
     assert (copy.suffix, copy.read_text()) == (".tsv", "a\n1\n")
+
+
+def test_a_binary_file_is_never_read_as_text(read, tmp_path):
+    with duckdb.connect(tmp_path / "x.db") as database:
+        database.execute("CREATE TABLE t AS SELECT 1")
+    with tarfile.open(tmp_path / "x.tar", "w") as archive:
+        archive.add(__file__, "a.csv")
+    contents = [(tmp_path / name).read_bytes() for name in ("x.db", "x.tar")]
+    contents += [random.Random(1).randbytes(900), pickle.dumps([{"a": 1.5}] * 9), struct.pack("<99i", *range(99))]
+    for content in contents:
+        assert re.match("t.csv: the file is (binary data|a DuckDB database)", read.refusal(content, encoding="latin-1"))
+
+
+def test_names_match_in_either_unicode_form(read, lab):
+    typed, decomposed = "Größe", unicodedata.normalize("NFD", "Größe")
+    files = {f"{decomposed}1.csv": f"{decomposed},n\n1,1\n", f"{typed}2.csv": f"{typed},n\n2,2\n"}
+    table = read(files, f"{typed}*.csv", columns={typed: "VARCHAR"})
+    assert (table.names, table.types[0], sorted(table.values)) == ([typed, "n"], "VARCHAR", ["1", "2"])
+    for name in (typed, decomposed):
+        lab.cli("ingest", "e", "-", input=f'{{"{name}": 1}}')
+    for name in (typed, decomposed):
+        lab.ops(f'{{ op = "filter", where = \'"{name}" = 1\' }}, {{ op = "select", columns = ["{name}"] }}', reads="e")
+        assert lab.rows("run", "p") == [[typed], [1], [1]]
+
+
+@pytest.mark.parametrize("format", ["csv", "ndjson", "parquet"])
+def test_a_file_that_lacks_a_declared_column(read, parquet, format):
+    def glob(*names):
+        forms = {
+            "csv": lambda own: f"{','.join(own)}\n{','.join('1' * len(own))}\n",
+            "ndjson": lambda own: json.dumps(dict.fromkeys(own, 1)),
+            "parquet": lambda own: parquet(f"SELECT {', '.join(f'1 AS {name}' for name in own)}"),
+        }
+        return {f"{at}.{format}": forms[format](own.split()) for at, own in enumerate(names)}, f"*.{format}"
+
+    declared = {"amount": "BIGINT"}
+    assert f"1.{format}: there is no column 'amount'" in read(*glob("id amount", "id"), columns=declared).notices
+    message = read.refusal(*glob("id amount", "id amt"), columns=declared)
+    assert message.startswith(f"1.{format}: the file lacks the column 'amount' and has 'amt'")
+    assert read(*glob("id amount", "id amt"), columns=declared | {"amt": {}}).names == ["id", "amount", "amt"]

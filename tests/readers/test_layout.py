@@ -81,3 +81,16 @@ def test_a_total_that_could_be_a_row_is_skipped_only_on_request(read):
     assert "keep_total = false" in read(content).notices
     assert read(content, keep_total=False).values == ["Ulm", "Rom"]
     assert read("city,shop,net\nUlm,a,1\nRom,b,2\nTotal,,3\n").values == ["Ulm", "Rom"]
+
+
+@pytest.mark.parametrize("names", ["Id,Response,Response,Other", ",Response,Red,Blue"])
+def test_a_row_of_questions_is_no_title(read, names):
+    table = read(f"Id,Your age?,Your colour?,\n{names}\n1,30,x,y\n2,40,x,y\n")
+    assert table.names[:3] == ["Id", "Your age?", "Your colour?"]
+
+
+def test_a_title_that_could_be_the_header_is_a_question(read):
+    content = "Name,\nAnn,x\nBob,y\nCy,z\n"
+    assert "skip = 1 if it is a title, or skip = 0" in read.refusal(content)
+    assert read(content, skip=0).values == ["Ann", "Bob", "Cy"]
+    assert read("Customers,\n,\nname,city\nAl,Ulm\n").names == ["name", "city"]

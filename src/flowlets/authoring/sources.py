@@ -44,7 +44,7 @@ def add_source(
 
     On `Ambiguous`, call again with its `key` set in `settings` to one of its `choices`.
     """
-    name = identifier(name) if name is not None else suggested_name(file)
+    name = identifier(name) if name is not None else suggested_name(file.resolve() if file.is_dir() else file)
     _definition_file(project, name, replace)  # before a long read
     source, scan = describe_file(project, job, file, settings)
     with project.lock():
@@ -97,7 +97,7 @@ def _path_in(project: Project, file: Path) -> str:
 
 def _no_file(file: Path) -> FlowletsError:
     if file.is_dir():
-        return NotFound(f"{file} is a folder", f"give a glob, in quotes: '{file / '*.csv'}'")
+        return NotFound(f"the folder {file} has no data files")
     if file.exists() or str(file) == "-":
         return NotFound(
             f"{'standard input' if str(file) == '-' else file} can be read only once, so it cannot be a source",

@@ -34,8 +34,8 @@ _SETTING = re.compile(r'\b(delimiter|encoding|decimal|date_format|sheet|skip|on_
 def add(files: tuple[Path, ...], name: str | None, replace: bool, **keys: Any) -> None:
     """Make a source of a data file, with the types found.
 
-    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, or a glob in quotes. The options are needed only where
-    the file could be read in several ways.
+    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder of them, or a glob in quotes.
+    The options are needed only where the file could be read in several ways.
 
     \b
     flowlets add data/orders.csv

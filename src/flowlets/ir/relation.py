@@ -14,6 +14,7 @@ from sqlglot import exp
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.model.errors import NOWHERE, FlowletsError, Location, UnknownColumn
+from flowlets.model.names import name_key
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Scan
 
 RELATION_NAME = re.compile(r"\br_[0-9a-f]{20}\b")
@@ -120,12 +121,12 @@ class Relation:
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
-        return {column.name.lower(): column for column in self.columns} | {
+        return {name_key(column.name): column for column in self.columns} | {
             column.name: column for column in self.columns
         }
 
     def find(self, name: str) -> Column | None:
-        return self._by_name.get(name) or self._by_name.get(name.lower())
+        return self._by_name.get(name) or self._by_name.get(name_key(name))
 
     def column(self, name: str, stream: str | None = None) -> Column:
         if found := self.find(name):

@@ -11,7 +11,7 @@ from pathlib import Path
 from flowlets.connectors.readers.files import DataFile
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.names import name_key
 from flowlets.model.source import ColumnSettings, Source
@@ -70,9 +70,14 @@ class ReadContext:
         if encoding == "cp1252" and not self.source.encoding:
             self.notice("read as Windows-1252, since it is not UTF-8; set encoding if it is not", file.name)
 
-    def notice_titles(self, file: DataFile, titles: Sequence[tuple[int, str]]) -> None:
+    def notice_titles(self, file: DataFile, titles: Sequence[tuple[int, str]], *, is_sure: bool) -> None:
+        """Tell of the lines that were taken for titles, or ask if they could be the header too."""
         if titles:
             (first, text), last = titles[0], titles[-1][0]
+            if not is_sure:
+                choices = {str(last): f"{shown(text)} is a title", "0": f"{shown(text)} names the first column"}
+                fix = f"set skip = {last} if it is a title, or skip = 0 if it is the header"
+                raise Ambiguous(f"{shown(text)} could be a title or the header", fix, file.at(first), "skip", choices)
             lines = f"line {first}" if first == last else f"lines {first} to {last}"
             skipped = f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all"
             self.notice(skipped, file.name, {"skip": 0})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -14,7 +14,9 @@ from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.declared import missing_columns, origin_columns
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import HeaderName
-from flowlets.connectors.readers.parsed import REJECTS_FILE, ROWS_FILE, Parsed
+from flowlets.connectors.readers.parquet import FILE_ROWS
+from flowlets.connectors.readers.parsed import REJECTS_FILE, ROWS_FILE, Parsed, selection
+from flowlets.connectors.readers.partitions import Selection, with_partitions
 from flowlets.connectors.readers.reader import Reader, fetched
 from flowlets.connectors.readers.strays import notice_doubts, notice_strays
 from flowlets.connectors.readers.totals import set_totals_aside
@@ -26,9 +28,9 @@ from flowlets.ir.spellings.misfits import explain_misfit
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
-from flowlets.model.names import name_key, quote_text
+from flowlets.model.names import name_key, quote_name, quote_text
 from flowlets.model.source import ColumnSettings
-from flowlets.model.tables import Advice, Column
+from flowlets.model.tables import ORDINAL, Advice, Column, Scan
 from flowlets.model.types import NULL_TYPE
 
 if TYPE_CHECKING:
@@ -47,17 +49,15 @@ def convert(
     folder: Path,
     *,
     partial: bool,
-    is_batch: bool = True,
+    is_batch: bool,
 ) -> Parsed:
     """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL.
 
     They are then a batch of a stored source, which may lack any column, or else some files of a glob.
     """
     _check_date_format(cursor, source)
-    zone = cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        types = {name_key(column.name): column.type for column in declared if column.type != NULL_TYPE}
-        context = ReadContext(cursor, job, source, files, types, Path(scratch), zone)
+        context = _context(cursor, job, source, files, declared, Path(scratch))
         context.files = unpacked(files, Path(scratch), job, context.notice)
         reader = _reader(context)
         _add_absent(reader, declared, partial, is_batch)
@@ -70,6 +70,27 @@ def convert(
     standalone = parsed.standalone and from_originals(parsed.standalone, files, context.files)
     advised = [(str(notice), notice.keys if isinstance(notice, Advice) else None) for notice in notices]
     return parsed._replace(standalone=standalone, notices=advised, rejected=context.rejected)
+
+
+def partitioned(
+    cursor: Cursor, job: Job, source: Source, files: Sequence[DataFile], declared: Sequence[Column], scan: Scan
+) -> tuple[Scan, dict[str, Any]]:
+    """Add the columns of their folders to Parquet files that are read in place."""
+    row, table = quote_name(ORDINAL), f"({scan.sql})"
+    own = Selection(list(scan.columns), [quote_name(column.name) for column in scan.columns], {})
+    with tempfile.TemporaryDirectory() as scratch:
+        context = _context(cursor, job, source, files, declared, Path(scratch))
+        columns, cells, settings = with_partitions(context, own, f"({row} // {FILE_ROWS})", table)
+    sql, notices = f"{selection(columns, cells, row)} FROM {table}", (*scan.notices, *context.notices)
+    return scan._replace(columns=tuple(columns), sql=sql, standalone=sql, notices=notices), settings
+
+
+def _context(
+    cursor: Cursor, job: Job, source: Source, files: Sequence[DataFile], declared: Sequence[Column], scratch: Path
+) -> ReadContext:
+    types = {name_key(column.name): column.type for column in declared if column.type != NULL_TYPE}
+    zone = cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
+    return ReadContext(cursor, job, source, files, types, scratch, zone)
 
 
 def _read(reader: Reader, path: Path) -> Parsed:
@@ -93,7 +114,7 @@ def _read(reader: Reader, path: Path) -> Parsed:
             )
     notice_strays(reader, typing.columns, numbered)
     notice_doubts(context, typing.columns, read_parquet([path]))
-    return parsed._replace(settings=with_currencies(reader, typing))
+    return parsed._replace(settings=with_currencies(reader, typing._replace(settings=parsed.settings)))
 
 
 def _reader(context: ReadContext) -> Reader:
@@ -142,6 +163,8 @@ def _add_absent(reader: Reader, declared: Sequence[Column], partial: bool, is_ba
         raise FlowletsError(
             "the file is empty: it has no columns", "export it again, or list [columns]", Location(context.title)
         )
+    in_folders = {name_key(key) for file in context.files for key, _ in file.partitions}
+    declared = [column for column in declared if name_key(column.name) not in in_folders or not names]
     expected = [name for name, _ in declared if context.listed[name_key(name)][1] != ColumnSettings()]
     if len(context.files) > 1 or (partial and not is_batch):
         named = [None if field.synthetic_input else field.name for field in reader.fields]

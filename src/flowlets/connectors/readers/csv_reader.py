@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -16,7 +17,7 @@ from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import filled
 from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange
-from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
+from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of, line_ends
 from flowlets.engines.duckdb.paths import path_list
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import error_context
@@ -38,7 +39,7 @@ class _Part:
     # DuckDB lets a row end in extra cells if they are NULL. A strict reading has no text stand for NULL, but then it
     # cannot tell "" from an empty cell, nor see the empty lines of a file with one column.
     is_strict: bool = False
-    backslash: bool = False
+    syntax: Syntax | None = None  # if it is not the usual one
 
 
 class CsvReader(Reader):
@@ -52,6 +53,7 @@ class CsvReader(Reader):
         for part in self._parts:
             part.fields = placed[part.dialect.header]
             if part.encoding != UTF_8 or part.dialect.line_end is None:
+                part.encoding = encoding_of(part.file, context.source.encoding, whole=True)
                 self._rewrite(part)
         if not any(len(part.fields) == 1 or _holds(part.path, b'""') for part in self._parts):
             for part in self._parts:
@@ -77,6 +79,9 @@ class CsvReader(Reader):
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def verify(self) -> None:
+        for part in self._parts:
+            if part.path == part.file.path and self._may_swallow_rows(part):
+                self._rewrite(part)
         for parts in _runs([part for part in self._parts if not part.is_strict and part.path == part.file.path]):
             self.context.cursor.execute(f"SELECT count(*) FROM {_read_csv(parts, strict=True)}").fetchall()
 
@@ -122,7 +127,7 @@ class CsvReader(Reader):
         if dialect is None:
             self.context.notice("the file is empty", file.name)
             return None
-        self.context.notice_titles(file, dialect.titles)
+        self.context.notice_titles(file, dialect.titles, is_sure=dialect.is_sure)
         line_end = (dialect.line_end or "\n").replace("\r", r"\r").replace("\n", r"\n")
         options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='none'"
         return _Part(position, file, encoding, dialect, file.path, options)
@@ -138,26 +143,50 @@ class CsvReader(Reader):
 
     def _pieces(self, part: _Part) -> Iterator[Record | Block]:
         dialect = part.dialect
-        syntax = Syntax(dialect.delimiter, part.backslash)
+        syntax = part.syntax or Syntax(dialect.delimiter)
         with error_context(part.file.at()):
             for piece in split(chunks(part.file, part.encoding), syntax, dialect.data_after, len(dialect.header)):
                 self.context.reach(part.file, piece.line)
                 yield piece
 
-    def _uses_backslashes(self, part: _Part) -> bool:
-        """Whether backslashes escape quotes: only if some row makes no sense otherwise, and all of them do then."""
-
-        def first_bad(backslash: bool) -> Record | None:
-            pieces = self._pieces(replace(part, backslash=backslash))
-            return next((piece for piece in pieces if isinstance(piece, Record) and _is_bad(piece, part.dialect)), None)
-
-        if not _holds(part.file.path, b'\\"'):
+    def _may_swallow_rows(self, part: _Part) -> bool:
+        """Whether some cell has as many delimiters as rows would have on its lines."""
+        delimiter, width = quote_text(part.dialect.delimiter), len(part.dialect.header)
+        if width == 1 or not _has_open_quote(part.path):
             return False
-        return first_bad(backslash=False) is not None and first_bad(backslash=True) is None
+        breaks = r"(len(regexp_split_to_array(cell, '\r\n?|\n')) - 1)"
+        gaps = f"len(string_split(cell, {delimiter})) - 1 = {width - 1} * {breaks}"
+        cells = f"SELECT unnest([*COLUMNS(*)]) AS cell FROM {_read_csv([part], strict=True)}"
+        query = f"SELECT 1 FROM ({cells}) WHERE contains(cell, {delimiter}) AND {gaps} LIMIT 1"
+        return bool(self.context.cursor.execute(query).fetchall())
+
+    def _syntax(self, part: _Part) -> Syntax:
+        """Choose what quotes mean. The usual syntax holds unless some row makes no sense in it, and all do in another.
+
+        Most TSV has no quoting at all, so there a quote that would swallow whole rows is a character too.
+        """
+        dialect, usual = part.dialect, Syntax(part.dialect.delimiter)
+
+        def records(syntax: Syntax) -> Iterator[Record]:
+            return (piece for piece in self._pieces(replace(part, syntax=syntax)) if isinstance(piece, Record))
+
+        def has_bad_row(syntax: Syntax) -> bool:
+            return any(_is_bad(record, dialect) for record in records(syntax))
+
+        others = [usual._replace(backslash=True)] if _holds(part.file.path, b'\\"') else []
+        if dialect.delimiter == "\t" and not dialect.quotes_names:
+            if any(_swallows_rows(record, dialect) for record in records(usual)):
+                return usual._replace(quotes=False)
+            others.append(usual._replace(quotes=False))
+        if others and has_bad_row(usual):
+            return next((syntax for syntax in others if not has_bad_row(syntax)), usual)
+        return usual
 
     def _rewrite(self, part: _Part) -> None:
         dialect, longest, one_line_each = part.dialect, 0, True
-        part.backslash = self._uses_backslashes(part)
+        part.syntax, swallowing = self._syntax(part), None
+        if not part.syntax.quotes:
+            self.context.notice("its quotes are read as part of the text, since they do not pair up", part.file.name)
         self.context.notice_encoding(part.file, part.encoding)
         part.path, part.is_strict = self.context.scratch / f"{part.position}.csv", False
         with open(part.path, "w", encoding=UTF_8, newline="") as copy:
@@ -171,8 +200,15 @@ class CsvReader(Reader):
                     copy.write(joined(cells + [None] * (len(dialect.header) - len(cells)), dialect.delimiter))
                     longest = max(longest, len(piece.text))
                     one_line_each &= "\n" not in piece.text and "\r" not in piece.text
+                    swallowing = swallowing or (piece if _swallows_rows(piece, dialect) else None)
                 elif _is_bad(piece, dialect):
                     self.context.refuse(part.position, piece.line, piece.text, _error(piece, dialect))
+        if swallowing:
+            lines = line_ends(swallowing.text) + 1
+            text = (
+                f"a quoted cell spans {lines} lines that each look like a row; if they are rows, mend the stray quotes"
+            )
+            self.context.notice(text, part.file.at(swallowing.line))
         line_bytes = max(_LINE_BYTES, 1 << (4 * longest).bit_length())
         part.options = (
             rf"header=false, skip=1, new_line='\n', compression='none', parallel={one_line_each},"
@@ -196,6 +232,26 @@ def _is_row(record: Record, dialect: Dialect) -> bool:
     if not record.text.strip(" ") and len(dialect.header) > 1:
         return False
     return dialect.least <= len(record.cells) <= len(dialect.header)
+
+
+def _swallows_rows(record: Record, dialect: Dialect) -> bool:
+    """Whether a record has several lines, each with the delimiters of a whole row."""
+    lines = re.split(r"\r\n?|\n", record.text)
+    gaps = len(dialect.header) - 1
+    return len(lines) > 1 and gaps > 0 and all(line.count(dialect.delimiter) == gaps for line in lines if line)
+
+
+def _has_open_quote(path: Path) -> bool:
+    """Whether some line has an odd number of quotes."""
+    others, rest = bytes(set(range(256)) - set(b'"\r\n')), b""
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            if rest or b'"' in data:
+                unpaired = (rest + data.translate(None, others)).replace(b'""', b"")
+                if b'"' in unpaired[:-1]:
+                    return True
+                rest = b'"' if unpaired.endswith(b'"') else b""
+    return bool(rest)
 
 
 def _is_bad(record: Record, dialect: Dialect) -> bool:

@@ -18,6 +18,7 @@ _ESCAPED = re.compile(r'\\(["\\])')
 class Syntax(NamedTuple):
     delimiter: str
     backslash: bool = False  # a quote inside quotes is \", as Spark and MySQL write it, and not ""
+    quotes: bool = True  # without, a quote is a character like any other
 
     @property
     def quoted(self) -> str:
@@ -73,7 +74,7 @@ def joined(cells: Iterable[str | None], delimiter: str) -> str:
 def _record(buffer: str, at: int, syntax: Syntax) -> tuple[list[str | None] | None, int, bool]:
     """The cells that start at `at`, where they stop, and whether more text could close an open quote."""
     line, delimiter = _match(_LINE, buffer, at), syntax.delimiter
-    if '"' not in line[0]:
+    if '"' not in line[0] or not syntax.quotes:
         return [cell or None for cell in line[0].split(delimiter)], line.end(), False
     cells: list[str | None] = []
     pattern = _cell_pattern(syntax)
@@ -111,5 +112,5 @@ def _cell_pattern(syntax: Syntax) -> re.Pattern[str]:
 @lru_cache
 def _block_pattern(syntax: Syntax, width: int) -> re.Pattern[str]:
     quoted = r'"[^"\\\r\n]*+"' if syntax.backslash else '"[^"\r\n]*+(?:""[^"\r\n]*+)*+"'
-    cell = "(?:" + quoted + "|" + _other_than(syntax.delimiter, '"') + "*+)"
+    cell = "(?:" + (f"{quoted}|" if syntax.quotes else "") + _other_than(syntax.delimiter, '"') + "*+)"
     return re.compile(f"(?:(?:{cell}{re.escape(syntax.delimiter)}){{{width - 1}}}+{cell}\r?\n)*+")

@@ -11,7 +11,7 @@ from flowlets.connectors.readers.csv_records import Record, Syntax, split
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import Cells, filled
 from flowlets.connectors.readers.text import chunks, line_ends
-from flowlets.connectors.readers.titles import header_position
+from flowlets.connectors.readers.titles import are_surely_titles, header_position
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, FlowletsError
 
@@ -33,6 +33,8 @@ class Dialect(NamedTuple):
     skip: int  # lines above the header
     data_after: int  # lines above the first row
     titles: tuple[tuple[int, str], ...]  # the skipped lines that nobody asked to skip
+    is_sure: bool  # that those are titles
+    quotes_names: bool
     spaced: bool  # a space follows every delimiter
     quotes_all: bool  # every cell, so that "" is all that a number's empty cell can be
     line_end: str | None  # None if the top of the file is too odd for DuckDB to skip
@@ -132,6 +134,9 @@ def _dialect(reading: _Reading, header: Cells, start: str, source: Source) -> Di
         skip=skip,
         data_after=skip + (1 + line_ends(reading.header.text) if source.header else 0),
         titles=tuple((title.line, " ".join(filled(title.cells or [title.text]))) for title in reading.titles),
+        is_sure=are_surely_titles([*(title.cells or [title.text] for title in reading.titles), header], reading.rows)
+        or reading.titles[-1].line < skip,
+        quotes_names=source.header and reading.header.text.startswith('"'),
         spaced=_is_spaced(start, reading, skip),
         quotes_all=not re.sub(r'"[^"]*"', "", reading.text).replace(reading.delimiter, "").strip(),
         line_end=_line_end(start, skip, reading.header.text),

@@ -5,13 +5,16 @@ from __future__ import annotations
 import glob
 import os
 import re
+import sys
 import tempfile
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
 
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.paths import GLOB
@@ -47,6 +50,12 @@ _FOREIGN = {
     b"\xff\xd8\xff": "a picture",
 }
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}  # the last is pzstd's
+_NOT_DATA = re.compile(r"~\$|_(SUCCESS|temporary|(common_)?metadata)$|_(started|committed)_|.*(\.crc|_\$folder\$)$")
+_NOT_IN_A_FOLDER = re.compile(r"_[^=]*$|(?i:readme|licen[cs]e)\b|.*\.md$")
+_ONE_FORM = sys.platform == "darwin"  # its file systems take both Unicode forms of a name for one file
+_PARTITION = re.compile("([^=]+)=(.*)", re.DOTALL)
+_CONTROL = re.compile(r"[\x04-\x08\x0e-\x19]")  # the others separate cells, end files or colour logs
+_OTHER_FORMAT = "save it as CSV, JSON, Parquet or xlsx; a source that reads a database names its table"
 _SPOOLED = ".flowlets-input-"
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*(\{|\]\s*$))')
 
@@ -57,6 +66,7 @@ class DataFile(NamedTuple):
     format: str
     compression: str | None  # gzip or zstd
     sheet: str | None = None  # where each sheet of a workbook counts as a file
+    partitions: tuple[tuple[str, str | None], ...] = ()  # the key=value folders that the source's path walks through
 
     @property
     def title(self) -> str:
@@ -84,15 +94,46 @@ class DataFile(NamedTuple):
 
 
 def source_files(source: Source, root: Path) -> list[Path]:
-    """The source's files, in name order. An existing file whose name looks like a glob is that file."""
-    if source.path is None:
+    """List the source's files, in name order. An existing file or folder whose name looks like a glob is no glob."""
+    if source.path is None or "\0" in source.path:
         return []
     pattern = os.path.expanduser(source.path)
-    if os.path.isfile(root / pattern):
-        return [root / pattern]
-    found = glob.glob(pattern, root_dir=root, recursive=True) if "\0" not in pattern else []
-    # Excel keeps a ~$ file beside each workbook that is open.
-    return [path for name in sorted(set(found)) if (path := root / name).is_file() and not path.name.startswith("~$")]
+    forms = list(dict.fromkeys([pattern, *(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD"))]))
+    if file := next((root / form for form in forms if os.path.isfile(root / form)), None):
+        return [file]
+    found: dict[str, Path] = {}
+    for form in forms:
+        is_folder, start = os.path.isdir(root / form), _fixed_parts(form, root)
+        walked = os.path.join(glob.escape(form), "**", "*") if is_folder else form
+        for name in glob.glob(walked, root_dir=root, recursive=True):
+            if _is_data(Path(name).parts[start:], in_folder=is_folder) and (root / name).is_file():
+                found.setdefault(unicodedata.normalize("NFC", name) if _ONE_FORM else name, root / name)
+    return [found[name] for name in sorted(found)]
+
+
+def partitions_of(source: Source, root: Path, paths: Iterable[Path]) -> list[tuple[tuple[str, str | None], ...]]:
+    """For each file, the key=value folders that the source's glob or folder walks through, as Hive spells them."""
+    pattern = os.path.expanduser(source.path or "")
+    start = len(root.joinpath(*Path(pattern).parts[: _fixed_parts(pattern, root)]).parts)
+    pairs = ([found for folder in path.parts[start:-1] if (found := _PARTITION.fullmatch(folder))] for path in paths)
+    return [tuple((unquote(pair[1]), _partition_value(pair[2])) for pair in own) for own in pairs]
+
+
+def _partition_value(text: str) -> str | None:
+    return None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text, errors="backslashreplace")
+
+
+def _fixed_parts(pattern: str, root: Path) -> int:
+    """Count the parts of a path before its first wildcard."""
+    parts = Path(pattern).parts
+    if os.path.exists(root / pattern):
+        return len(parts)
+    return next((at for at, part in enumerate(parts) if GLOB.search(re.sub(r"\[[*?\[]\]", "", part))), len(parts))
+
+
+def _is_data(parts: Sequence[str], *, in_folder: bool) -> bool:
+    """Tell data from what Excel, Spark and the like leave beside it."""
+    return not any(_NOT_DATA.match(part) or (in_folder and _NOT_IN_A_FOLDER.match(part)) for part in parts)
 
 
 def would_read(source: Source, root: Path, path: Path) -> bool:
@@ -102,8 +143,12 @@ def would_read(source: Source, root: Path, path: Path) -> bool:
     target, pattern = Path(os.path.realpath(root / path)), Path(os.path.expanduser(source.path))
     if target == Path(os.path.realpath(root / pattern)):
         return True
-    if target.exists():
+    if target.is_file():
         return any(file.samefile(target) for file in source_files(source, root))
+    if os.path.isdir(root / pattern):
+        folder = Path(os.path.realpath(root / pattern))
+        inside = target.relative_to(folder).parts if target.is_relative_to(folder) else ()
+        return _matches(inside, ("**", "*")) and _is_data(inside, in_folder=True)
     fixed = next((at for at, part in enumerate(pattern.parts) if GLOB.search(part)), None)
     if fixed is None or os.path.isfile(root / pattern):
         return False
@@ -155,7 +200,7 @@ def identify(path: Path, name: str) -> DataFile:
     if path.suffix.lower() == ".xls" and not head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
         named = None  # many programs give that name to text with tabs
     if what := next((what for magic, what in _FOREIGN.items() if head.startswith(magic)), None):
-        raise FlowletsError(f"the file is {what}", "save it as CSV, JSON, Parquet or xlsx", file.at())
+        raise FlowletsError(f"the file is {what}", _OTHER_FORMAT, file.at())
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         format = "xlsx" if named == "xlsx" or compression or _is_workbook(path) else "zip"
     elif head.startswith(b"\xd0\xcf\x11\xe0"):  # .xls, or an xlsx with a password
@@ -165,6 +210,9 @@ def identify(path: Path, name: str) -> DataFile:
     elif named in ("xlsx", "parquet", "zip"):
         cause = f"the file is not {named}, whatever its name says" if head else "the file is empty"
         raise FlowletsError(cause, "export it again", file.at())
+    elif _is_binary(head):
+        what = "a DuckDB database" if head[8:12] == b"DUCK" else "binary data, not text"
+        raise FlowletsError(f"the file is {what}", _OTHER_FORMAT, file.at())
     else:
         format = named or (
             "json" if _JSON_START.match(head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")) else "csv"
@@ -188,6 +236,19 @@ def named_format(name: str) -> str | None:
 
 def without_compression(name: str) -> str:
     return re.sub(r"(?i)\.(gz|zstd?)$", "", name)
+
+
+def _is_binary(head: bytes) -> bool:
+    """Whether a file's start is no text in any encoding. Text may have a stray NUL, or be padded with them."""
+    if (head[8:12] == b"DUCK" and b"\0" in head) or head[257:263] in (b"ustar\0", b"ustar "):
+        return True
+    start = head.rstrip(b"\0\x1a")
+    nuls = start.count(0)
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or nuls > len(start) // 4:
+        texts = (head.decode(f"utf-{form}", "replace") for form in ("16-le", "16-be", "32-le", "32-be"))
+        return all(_CONTROL.search(text) or re.search("[\0\ufffd]", text.rstrip("\0")[:-1]) for text in texts)
+    text = start.decode(errors="replace")
+    return len(_CONTROL.findall(text)) > max(1, len(text) // 200) or (nuls > 1 and "\ufffd" in text[:-1])
 
 
 def _is_workbook(path: Path) -> bool:

@@ -7,20 +7,20 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowlets.connectors.readers.declared import ORIGIN
+from flowlets.connectors.readers.declared import ORIGIN, missing_columns
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.parquet_checks import unreadable_column, unreadable_file, with_nanoseconds
 from flowlets.connectors.readers.parsed import MOST_UNITED, selection
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.engines.duckdb.paths import path_list, read_parquet
-from flowlets.model.names import quote_name, quote_text
+from flowlets.model.names import name_key, quote_name, quote_text
 from flowlets.model.tables import HIDDEN, Column, Scan
 from flowlets.model.types import widens
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
-_FILE_ROWS = 2**40  # ordinals of one file
+FILE_ROWS = 2**40  # ordinals of one file
 _TAKEN = ("file_row_number", "file_index", HIDDEN)  # a column with such a name hides the one that gives the order
 
 
@@ -82,19 +82,27 @@ def scan_in_place(
     held, wanted = types_by_name(runs), {column.name.lower(): column.type for column in declared}
     types = {name: holding_type(columns, wanted.get(name)) for name, columns in held.items()}
     taken = _TAKEN + tuple(dict(ORIGIN)) * source.origin
-    if None in types.values() or wanted.keys() - held.keys() or any(name.startswith(taken) for name in held):
+    in_folders = {key.lower() for file in files for key, _ in file.partitions}
+    if None in types.values() or wanted.keys() - held.keys() - in_folders:
+        return None
+    if any(name.startswith(taken) or name != name_key(name) for name in held):
+        return None
+    if any(own.nulls or own.format for own in source.column_settings.values()):
         return None
     if source.has_several_sheets or source.nulls or source.date_format or len(runs) > MOST_UNITED:
         return None
     columns = tuple(Column(held[name][0].name, type_name or "") for name, type_name in types.items())
     sql = " UNION ALL ".join(_select(run, columns, source.origin) for run in runs)
     sql = sql if len(runs) == 1 else f"SELECT * FROM ({sql})"
+    by_file = {file.name: [column.name for column in run.columns] for run in runs for file in run.files}
+    expected = [column.name for column in declared if column.name.lower() not in in_folders]
     return Scan(
         columns + ORIGIN * source.origin,
         sql,
         key,
         sum(row_counts(cursor, files)),
         standalone=sql,
+        notices=tuple(missing_columns(by_file, expected, list(source.columns))),
         diagnose=partial(unreadable_column, files=files),
     )
 
@@ -106,7 +114,7 @@ def _select(run: FileRun, columns: tuple[Column, ...], origin: bool) -> str:
     if origin:
         cells += [f"[{', '.join(quote_text(file.name) for file in run.files)}][{index} + 1]", "file_row_number + 1"]
     alone = not run.first and len(run.files) == 1
-    ordinal = "file_row_number" if alone else f"({run.first} + {index}) * {_FILE_ROWS} + file_row_number"
+    ordinal = "file_row_number" if alone else f"({run.first} + {index}) * {FILE_ROWS} + file_row_number"
     return f"{selection(columns + ORIGIN * origin, cells, ordinal)} FROM {run.table} AS stored"
 
 

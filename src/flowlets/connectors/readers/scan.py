@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from flowlets.connectors.readers.declared import declared_columns, origin_columns
-from flowlets.connectors.readers.files import DataFile, identify, name_of, source_files, spool, would_read
+from flowlets.connectors.readers.files import (
+    DataFile,
+    identify,
+    name_of,
+    partitions_of,
+    source_files,
+    spool,
+    would_read,
+)
 from flowlets.connectors.readers.parquet import scan_in_place
 from flowlets.connectors.readers.parsed import Parsed, no_rejects
 from flowlets.disk import explaining, stamp
@@ -32,7 +41,7 @@ _ATTEMPTS = 3
 _QUICK_BYTES = 8 << 20
 _MOST_REMEMBERED = 256
 
-_in_place: dict[str, Scan] = {}  # by key: a server asks for the same ones again and again
+_in_place: dict[str, tuple[Scan, dict[str, Any]]] = {}  # by key: a server asks for the same ones again and again
 
 
 class _Changed(Exception):
@@ -92,16 +101,17 @@ class _Request:
         self._declared = columns[: len(columns) - len(origin_columns(source))]
         paths = source_files(source, root) if files is None else [root / file for file in files]
         self._names = {path: name_of(path, root) for path in paths}
+        self._root, self._is_batch = root, False
         if not paths:
             raise _no_file(source.path or "", root)
 
     def cached(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
         stamps = self._stamps()
         slot, key = self._slot(), self._key(stamps)
-        if scan := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
+        if in_place := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
             if len(_in_place) >= _MOST_REMEMBERED:
                 _in_place.clear()
-            return _in_place.setdefault(key, scan), {}
+            return _in_place.setdefault(key, in_place)
 
         def build(path: Path) -> caching.Note:
             try:
@@ -115,9 +125,9 @@ class _Request:
         return parsed.scan(path.absolute(), key), parsed.settings
 
     def once(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
-        key = os.urandom(16).hex()
-        if scan := self._parquet(key):
-            return scan, {}
+        key, self._is_batch = os.urandom(16).hex(), True
+        if in_place := self._parquet(key):
+            return in_place
         with explaining("write", folder):
             path = Path(tempfile.mkdtemp(dir=folder)).absolute()
             parsed = self._parse(path)
@@ -126,7 +136,7 @@ class _Request:
     def head(self, folder: Path) -> Scan | None:
         from flowlets.connectors.readers.head import head_of
 
-        key, first = self._key(self._stamps()), identify(*next(iter(self._names.items())))
+        key, first = self._key(self._stamps()), next(self._files())
         size = sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
         if size < _QUICK_BYTES or first.format in ("parquet", "xlsx", "zip") or caching.has(folder, self._slot(), key):
             return None
@@ -156,19 +166,26 @@ class _Request:
                 stamps.append(stamp(path))
         return stamps
 
-    def _parquet(self, key: str) -> Scan | None:
-        files = []
-        for path, name in self._names.items():
-            files.append(identify(path, name))
-            if files[-1].format != "parquet":
-                return None
+    def _files(self) -> Iterator[DataFile]:
+        partitions = partitions_of(self._source, self._root, self._names)
+        for (path, name), own in zip(self._names.items(), partitions, strict=True):
+            yield identify(path, name)._replace(partitions=own)
+
+    def _parquet(self, key: str) -> tuple[Scan, dict[str, Any]] | None:
+        files = list(takewhile(lambda file: file.format == "parquet", self._files()))
+        if len(files) < len(self._names):
+            return None
         with self._engine.cursor(self._job) as cursor:
             typed = [column for column in self._declared if column.type != NULL_TYPE]
-            return scan_in_place(cursor, self._source, files, typed, key)
+            scan = scan_in_place(cursor, self._source, files, typed, key)
+            if not scan or not any(file.partitions for file in files):
+                return scan and (scan, {})
+            from flowlets.connectors.readers.convert import partitioned
+
+            return partitioned(cursor, self._job, self._source, files, typed, scan)
 
     def _parse(self, folder: Path) -> Parsed:
-        files = [identify(path, name) for path, name in self._names.items()]
-        return self._convert(self._source, files, folder, partial=self._partial)
+        return self._convert(self._source, list(self._files()), folder, partial=self._partial)
 
     def _convert(self, source: Source, files: Sequence[DataFile], folder: Path, *, partial: bool) -> Parsed:
         from flowlets.connectors.readers.convert import convert
@@ -176,7 +193,16 @@ class _Request:
         stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else source.path}"
         try:
             with self._engine.cursor(self._job) as cursor:
-                return convert(cursor, self._job, source, files, self._declared, folder.absolute(), partial=partial)
+                return convert(
+                    cursor,
+                    self._job,
+                    source,
+                    files,
+                    self._declared,
+                    folder.absolute(),
+                    partial=partial,
+                    is_batch=self._is_batch,
+                )
         finally:
             self._job.stage = stage
 
@@ -184,7 +210,7 @@ class _Request:
 def _no_file(pattern: str, root: Path) -> NeedsData:
     fix = "paths are relative to the project's root"
     if os.path.isdir(root / pattern):
-        fix = f'to read a folder, use a glob such as "{Path(pattern, "*.csv")}"'
+        fix = "the folder has no data files"
     elif os.path.exists(root / pattern):
         fix = "that is a pipe or a device, which can be read only once: save it as a file, or use `flowlets ingest`"
     return NeedsData(f"no file matches {pattern!r}", fix, Location(keys=("path",)))

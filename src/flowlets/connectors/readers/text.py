@@ -5,15 +5,40 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from flowlets.connectors.readers.files import DataFile
-from flowlets.model.errors import FlowletsError, Location, TooLarge
+from flowlets.model.display import shown
+from flowlets.model.errors import Ambiguous, FlowletsError, Location, TooLarge
 
-UTF_8 = "utf-8"
+UTF_8, WESTERN = "utf-8", "cp1252"
 LONGEST_ROW = 32_000_000  # characters
 
 _FIRST_CHUNK, _CHUNK = 1 << 16, 1 << 20
 _SET_IT = 'set encoding, for example encoding = "cp1251" or "shift_jis"'
+_CODE_PAGES = ("cp1250", "cp1251", "cp1254", "cp1257", "mac_roman", "cp850", "shift_jis", WESTERN)
+# What other code pages look like in Windows-1252: what comes before a character, the character, and what follows.
+_SIGNS = (
+    ("", "\ufffdŸýÝþÞðÐ", ""),  # undefined; Polish and Turkish
+    ("", "À-ÿ", r"[À-ÿ]{2}"),  # another alphabet
+    ("", r"^\0-\x7f", r"[^\0-\x7f](?:.?[^\0-\x7f]{2}){3}"),  # two bytes for each letter
+    ("", "ÃÂ", r"[\xa0-¿]"),  # UTF-8 among the rest
+    ("", "¹³¯¾¼¶¦¬ªÈÌ", "[a-zà-ÿ]"),
+    ("", "£", r"[aeouóê¹]\w"),
+    ("[aeiouó]", "³", ""),
+    ("[a-z]", "¿ŠŽ‚", ""),
+    ("[A-Za-z]", "„”ƒ†‡ˆ‰‹º", "[a-z]"),
+    ("", "œŒ", "(?![uUiI])"),
+    ("", "ñ", "(?![aeiouáéíóú])"),
+    ("", "õ", "(?!e)"),
+    ("", "ìòù", "[a-z]"),
+    ("", "è", "[aiouíá]"),
+    ("", "ø", "[áéíì]"),
+    ("i", "æ", r"\b"),
+)
+_NOT_WESTERN = re.compile(
+    rf"[^\0-\x7f](?:{'|'.join(f'(?<={before}[{characters}]){after}' for before, characters, after in _SIGNS)})"
+)
 
 
 def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) -> str:
@@ -25,12 +50,14 @@ def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) ->
         except (LookupError, ValueError):
             fix = 'use a name such as "utf-8", "utf-16" or "cp1252"'
             raise FlowletsError(f"unknown encoding {declared!r}", fix, Location(keys=("encoding",))) from None
-        return UTF_8 if name == "utf-8-sig" else name
+        with file.open() as stream:
+            is_marked = stream.read(3) == codecs.BOM_UTF8
+        return UTF_8 if is_marked or name == "utf-8-sig" else name
     decoder, beyond_ascii = codecs.getincrementaldecoder(UTF_8)(), False
     with file.open() as stream:
         data = stream.read(_FIRST_CHUNK)
         if _is_wide(data[:200]):
-            return _detect(file, data, ["utf_16", "utf_32", "utf_16_le", "utf_16_be"])
+            return _wide_encoding(file, data)
         while data:
             try:
                 beyond_ascii |= not decoder.decode(data, len(data) < _FIRST_CHUNK).isascii()
@@ -41,7 +68,10 @@ def encoding_of(file: DataFile, declared: str | None, *, whole: bool = False) ->
                 odd = data.decode(errors="replace")
                 if beyond_ascii or len(re.findall("[^\0-\x7f\ufffd]", odd)) >= odd.count("\ufffd"):
                     return UTF_8
-                return _detect(file, data, ["cp1252"])
+                while data:
+                    _require_western(file, data)
+                    data = stream.read(_CHUNK) if whole else b""
+                return WESTERN
             data = stream.read(_CHUNK) if whole else b""
     return UTF_8
 
@@ -83,11 +113,28 @@ def _is_wide(start: bytes) -> bool:
     return start.rstrip(b"\0").count(0) > len(start.rstrip(b"\0")) // 4
 
 
-def _detect(file: DataFile, data: bytes, encodings: list[str]) -> str:
+def _wide_encoding(file: DataFile, data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(data, cp_isolation=encodings, threshold=10.0, preemptive_behaviour=False).best()
-    # Western text has an accent here and there; whole words of them are another alphabet.
-    if best is None or (best.encoding == "cp1252" and re.search(rb"(?:[\x80-\xff]){5}|(?:[\x80-\xff]{2}.?){4}", data)):
+    wide = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+    best = from_bytes(data, cp_isolation=wide, threshold=10.0, preemptive_behaviour=False).best()
+    if best is None:
         raise FlowletsError("the file is not UTF-8, UTF-16 or Windows-1252 text", _SET_IT, file.at())
     return codecs.lookup(best.encoding).name
+
+
+def _require_western(file: DataFile, data: bytes) -> None:
+    """Any bytes are some text in Windows-1252, so ask where they spell what no Western language would."""
+    found = _NOT_WESTERN.search(data.decode(WESTERN, "replace"))
+    if not found:
+        return
+    before = re.split(rb"[\0- ,;\"|]", data[max(0, found.start() - 20) : found.start()])[-1]
+    word = before + re.split(rb"[\0- ,;\"|]", data[found.start() : found.start() + 20])[0]
+    readings: dict[str, str] = {}
+    for encoding in _CODE_PAGES:
+        with suppress(UnicodeDecodeError):
+            readings.setdefault(shown(word.decode(encoding)), encoding)
+    choices = {encoding: text for text, encoding in readings.items()}
+    cause = f"the file is not UTF-8, and {shown(word.decode(WESTERN, 'replace'))} is hardly Windows-1252"
+    fix = "set " + ", or ".join(f'encoding = "{encoding}" for {text}' for encoding, text in choices.items())
+    raise Ambiguous(cause, f"{fix}, or any other of Python's codecs", file.at(), "encoding", choices)

@@ -33,6 +33,14 @@ def header_position(rows: Sequence[Cells], *, may_be_lists: bool = True) -> int 
     return found
 
 
+def are_surely_titles(top: Sequence[Cells], rows: Sequence[Cells]) -> bool:
+    """Whether the last of `top` is the header for sure. Above two columns of text, `Name,` could be one as well."""
+    *titles, header = top
+    if len(titles) != 1 or len(header) != 2 or len(titles[0]) != 2:
+        return True
+    return _Split(titles, header, list(rows), set_apart=False, may_be_lists=False).names_values()
+
+
 def _starts_a_table(rows: Sequence[Cells]) -> bool:
     """Whether the first row has a name for every column, and a row of that width right below."""
     first, second = rows[0], rows[:2][-1]
@@ -58,14 +66,14 @@ class _Split(NamedTuple):
             return False
         if sum(len(row) == width for row in self.rows) * 2 < len(self.rows):
             return False
-        if self._is_ragged_end():
+        if self._is_ragged_end() or self._needs_row_above():
             return False
         fullest = max(
             1 if _is_caption(title) or _is_comment(title, self.header) else len(filled(title)) for title in self.titles
         )
         if len(names) > fullest and self._is_fuller_enough(fullest):
             return True
-        return self._titles_stand_out() and self._names_values()
+        return self._titles_stand_out() and self.names_values()
 
     def _has_numbers_for_names(self) -> bool:
         """Whether numbers are names here: days above amounts, or `size,38,40` below a heading and a gap."""
@@ -77,6 +85,14 @@ class _Split(NamedTuple):
         below = [cell for at in numbered for cell in self._column(at)]
         return bool(below) and not any(map(_DAY.fullmatch, below))
 
+    def _needs_row_above(self) -> bool:
+        """Whether only the row above tells the columns apart, as a survey's questions do above `Response`."""
+        above, names = self.titles[-1], filled(self.header)
+        if (self.set_apart and len(self.titles) == 1) or len(above) != len(self.header) or len(filled(above)) < 2:
+            return False
+        has_gap = any(filled([upper]) and not filled([name]) for upper, name in zip(above, self.header, strict=True))
+        return not _is_caption(above) and (has_gap or len(set(names)) < len(names))
+
     def _is_ragged_end(self) -> bool:
         """Whether these are lines of bare words, with fewer rows of another width among or below them."""
         width = len(self.titles[0])
@@ -85,7 +101,7 @@ class _Split(NamedTuple):
         if self.set_apart and (len(self.titles) == 1 or (self.rows and all(len(row) != width for row in self.rows))):
             return False
         wordy = [bool(re.search(r"[ :#\d]", "".join(filled(title)))) for title in self.titles]
-        return not (all(wordy) or (self._names_values() and (any(wordy) or len(self.header) > width + 1)))
+        return not (all(wordy) or (self.names_values() and (any(wordy) or len(self.header) > width + 1)))
 
     def _is_fuller_enough(self, fullest: int) -> bool:
         titles, last = self.titles, self.titles[-1]
@@ -94,7 +110,7 @@ class _Split(NamedTuple):
             return False  # a row with a note beside it
         if self.set_apart:
             if is_padded and fullest == len(last) - 1 > 1 and filled(titles[0][-1:]) and not looks_like_data(titles[0]):
-                return len(titles) == 1 and self._names_values()  # or else a header that lacks one name
+                return len(titles) == 1 and self.names_values()  # or else a header that lacks one name
             # A small table above is data, not a title.
             is_table = len(titles) > 2 and fullest > 1 and all(is_value(filled(title)[0]) for title in titles[1:])
             return not is_table and (bool(self.rows) or fullest == 1)
@@ -103,7 +119,7 @@ class _Split(NamedTuple):
         # Such as `Customer,,Amounts` above the names.
         groups = is_padded and named == len(last) and filled(last[:1]) and not looks_like_data(last)
         is_sparse = fullest * 2 <= named or (is_padded and len(last) >= fullest + 2)
-        return bool(is_sparse or (groups and len(self.rows) > 1)) and self._names_values()
+        return bool(is_sparse or (groups and len(self.rows) > 1)) and self.names_values()
 
     def _heads_text(self) -> bool:
         """Whether this is a header below titles of one cell each, with no numbers or dates to bear it out."""
@@ -127,7 +143,7 @@ class _Split(NamedTuple):
             return len(filled(self.header)) == len(self.header) and not any(map(is_value, filled(self.header)))
         return len(self.header) > 1 and all(len(title) != len(self.header) for title in self.titles)
 
-    def _names_values(self) -> bool:
+    def names_values(self) -> bool:
         """Whether the header has a word above a column that is mostly numbers or dates."""
         for at, name in enumerate(self.header):
             cells = [cell for cell in self._column(at) if not _NO_VALUE.fullmatch(cell)]

@@ -74,7 +74,7 @@ def _members(file: DataFile, folder: Path, job: Job, notice: Callable[[str, str]
                 member = identify(path, f"{file.name}/{entry.filename}")
                 if member.compression or member.format == "zip":
                     raise FlowletsError("the file is packed once more", "unpack the archive", member.at())
-                yield member
+                yield member._replace(partitions=file.partitions)
     except (BadZipFile, zlib.error, EOFError):
         raise FlowletsError("the zip archive is cut short or damaged", "fetch it again", file.at()) from None
     except RuntimeError as error:  # a password, or a method that Python lacks

@@ -15,7 +15,7 @@ from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import filled
 from flowlets.connectors.readers.reader import Kind, Reader, RowRange
-from flowlets.connectors.readers.titles import header_position
+from flowlets.connectors.readers.titles import are_surely_titles, header_position
 from flowlets.connectors.readers.workbooks import Sheet, open_workbook
 from flowlets.connectors.readers.xlsx_xml import cell_name
 from flowlets.engines.duckdb.paths import path_list
@@ -86,7 +86,9 @@ class WorkbookReader(Reader):
         skipped = [
             (line, " ".join(filled(cells))) for line, cells in enumerate(head[:titles], start + 1) if filled(cells)
         ]
-        self.context.notice_titles(file._replace(name=file.title), skipped)
+        table = [[*cells, *[None] * width][:width] for cells in head]
+        is_sure = are_surely_titles(table[: titles + 1], table[titles + 1 :])
+        self.context.notice_titles(file._replace(name=file.title), skipped, is_sure=is_sure)
         self._check(file, sheet, start + titles)
         fields = self.place_header(head[titles] if source.header else [None] * len(rows[0]))
         self.fields_by_file[position] = [at for at in fields if not self.fields[at].synthetic_input]

@@ -10,6 +10,7 @@ from flowlets.connectors.readers.columns import Typing
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.declared import origin_columns
 from flowlets.connectors.readers.parsed import REJECTS, Parsed, selection
+from flowlets.connectors.readers.partitions import Selection, with_partitions
 from flowlets.connectors.readers.reader import Reader
 from flowlets.connectors.writers.formats import parquet_type
 from flowlets.engines.duckdb.paths import path_list, read_parquet
@@ -59,11 +60,13 @@ def _write(reader: Reader, typing: Typing, select: str, path: Path) -> Parsed:
         columns[at], cells[at] = Column(columns[at].name, NULL_TYPE), f"CAST(NULL AS {NULL_TYPE})"
     if reader.context.source.origin:
         columns, cells = [*columns, *origin_columns(reader.context.source)], [*cells, *_origin(reader.context, path)]
+    file, own = "file" if len(reader.context.files) > 1 else "0", Selection(columns, cells, typing.settings)
+    columns, cells, settings = with_partitions(reader.context, own, file, read_parquet([path]))
     if standalone := reader.standalone():
         typed = _typed_rows(reader, typing, reader.rows(standalone), ["file"])
         numbered = f"(SELECT *, row_number() OVER () - 1 AS file_row_number FROM ({typed}))"
         standalone = f"{selection(columns, cells)} FROM {numbered}"
-    return Parsed(columns, cells, rows, standalone, typing.settings)
+    return Parsed(columns, cells, rows, standalone, settings)
 
 
 def _typed_rows(reader: Reader, typing: Typing, rows: str, extras: list[str]) -> str:
