@@ -337,3 +337,13 @@ publish: top-pages
     assert lab.rows("run", "top_pages", "--param=least=0")[1:] == [[5]]
     assert lab.rows("run", "top_pages", "--param=least=0", "--param=since=2024-01-02")[1:] == [[2]]
     assert "'least' has no value" in lab.fails("run", "top_pages")
+
+
+def test_columns_from_json_paths_and_fields_of_json_columns(lab, push, pipe):
+    cols = "ms: Int32 $.timing.ms\n  cost: Decimal(20, 18) $.items[0].cost\n  ids: Array(String) $.items[:].id\n  error: JSON"
+    push(calls__yaml=f"cols:\n  {cols}", q__yaml=pipe("SELECT ms, toString(cost), ids, error.code::String FROM calls"))
+    items = '[{"id": "a", "cost": 1.000000000000000001}, {"id": "b"}]'
+    rows = f'{{"timing": {{"ms": 7}}, "items": {items}, "error": {{"code": "x"}}}}\n{{"ms": 8, "ids": ["c"]}}\n'
+    lab.cli("ingest", "calls", lab.write("c.ndjson", rows))
+    assert lab.rows("run", "q")[1:] == [[7, "1.000000000000000001", ["a", "b"], "x"], [8, None, ["c"], ""]]
+    assert "'slow'" in lab.fails("ingest", "calls", lab.write("d.ndjson", '{"timing": {"ms": "slow"}}'))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -13,8 +14,14 @@ from flowlets.connectors.readers.json_files import JsonFile
 from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, JsonShape, TooDeep, plain_keys
 from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange, Unreadable, fetched
 from flowlets.engines.duckdb.paths import path_list, read_parquet
+from flowlets.model.errors import FlowletsError
 from flowlets.model.names import name_key, quote_text
 from flowlets.model.types import is_nested
+
+_Columns = list[tuple[list[str], JsonShape]]  # each with its keys
+
+_PATH = "\0path "  # marks a path among keys
+_PATH_STEP = re.compile(r'\.([^.\["]+)|\."([^"]*)"|\[(\d+|\*)\]')
 
 
 class JsonReader(Reader):
@@ -58,7 +65,7 @@ class JsonReader(Reader):
     def _stage(self) -> None:
         structures = self._structures()
         row = JsonShape()
-        columns = _columns(structures, row)
+        columns = self._with_paths(_columns(structures, row), row)
         self.place(column_names([keys[0] for keys, _ in columns], self.context.notice, trim=False))
         places = {key: at for at, (keys, _) in enumerate(columns) for key in keys}
         self.fields_by_file = {
@@ -66,8 +73,10 @@ class JsonReader(Reader):
         }
         wanted = [(keys, shape, self._structure(at, shape)) for at, (keys, shape) in enumerate(columns)]
         plain = plain_keys(row.fields)
+        all_plain = len(plain) == len(row.fields)
+        plain -= {keys[0] for keys, _ in columns if keys[-1].startswith(_PATH)}
         together = {keys[0]: structure for keys, _, structure in wanted if keys[0] in plain}
-        self._refuse_repeated_keys(together, all_plain=len(plain) == len(row.fields))
+        self._refuse_repeated_keys(together, all_plain=all_plain)
         ranks = {key: rank for rank, key in enumerate(together, 1)}
         cells = [
             f"struct_extract_at(cells, {ranks[keys[0]]})" if keys[0] in plain else _by_pointer(keys, structure)
@@ -80,6 +89,25 @@ class JsonReader(Reader):
         self.copy(self._staging, self._path)
         for at, (_, shape, structure) in enumerate(wanted):
             self.fields[at], self._cells[at] = self._typed(self.fields[at].name, shape, structure, f"t{at}")
+
+    def _with_paths(self, columns: _Columns, row: JsonShape) -> _Columns:
+        """Add the columns that have a `path`, which take the place of the keys that they reach into."""
+        listed, found, reached = (
+            self.context.listed,
+            {name_key(keys[0]): (keys, shape) for keys, shape in columns},
+            set(),
+        )
+        nested = {key: (name, own.path) for key, (name, own) in listed.items() if own.path}
+        for key, (name, path) in nested.items():
+            first, shape = _shape_at(row, path)
+            keys, own_shape = found.get(key, ([name], JsonShape()))
+            is_own = name_key(first) != key  # a row may also have the value under the column's name
+            found[key] = [*keys, _PATH + path], JsonShape.union([shape, own_shape]) if is_own else shape
+            reached.add(name_key(first))
+            for keys_of_file in self._keys.values():
+                keys_of_file.add(name)
+        others = [column for column in columns if name_key(column[0][0]) not in {*nested, *(reached - listed.keys())}]
+        return [*others, *(found[key] for key in nested)]
 
     def _structures(self) -> Iterator[object]:
         """Each different structure of a row, in the order of the files."""
@@ -143,7 +171,7 @@ class JsonReader(Reader):
         return FileColumn(name, kind), json_shapes.scalar_text(cell) if NUMBER in shape.kinds else cell
 
 
-def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[str], JsonShape]]:
+def _columns(structures: Iterator[object], row: JsonShape) -> _Columns:
     """The keys of each column, and its shape. Keys that differ in letter case are one, unless a row has both."""
     apart: set[str] = set()
     try:
@@ -159,8 +187,24 @@ def _columns(structures: Iterator[object], row: JsonShape) -> list[tuple[list[st
     return [(keys, JsonShape.union([row.fields[key] for key in keys])) for keys in columns.values()]
 
 
+def _shape_at(row: JsonShape, path: str) -> tuple[str, JsonShape]:
+    """The first key of a path such as $.items[*].id, and the shape of what it finds."""
+    if _PATH_STEP.sub("", path) != "$":
+        raise FlowletsError(f"{path!r} is not a path into JSON", "write one such as $.timing.ms, or $.items[0].id")
+    steps, shape = _PATH_STEP.findall(path), row
+    for plain, quoted, index in steps:
+        shape = (shape.item if index else shape.fields.get(plain or quoted)) or JsonShape()
+    return steps[0][0] or steps[0][1], JsonShape({json_shapes.LIST}, item=shape) if "[*]" in path else shape
+
+
 def _by_pointer(keys: list[str], structure: object) -> str:
-    """SQL for the value of a key that from_json cannot name."""
-    pointers = (quote_text("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-    values = f"coalesce({', '.join(f'json_extract(document, {pointer})' for pointer in pointers)})"
-    return f"from_json({values}, {quote_text(json.dumps(structure))})"
+    """SQL for the value of a key that from_json cannot name, or of a path."""
+    pointers = [
+        key.removeprefix(_PATH) if key.startswith(_PATH) else "/" + key.replace("~", "~0").replace("/", "~1")
+        for key in sorted(keys, key=lambda key: not key.startswith(_PATH))
+    ]
+    found = [f"json_extract(document, {quote_text(pointer)})" for pointer in pointers]
+    if keys[-1].startswith(_PATH) and "[*]" in keys[-1]:  # it gives a list, which is empty where there is nothing
+        found[0] = f"nullif(to_json({found[0]}), '[]')"
+        found.append("'[]'")
+    return f"from_json(coalesce({', '.join(found)}), {quote_text(json.dumps(structure))})"
