@@ -2,6 +2,7 @@
 
 from urllib.parse import unquote
 
+import duckdb
 import pytest
 from tui.driver import driving
 
@@ -62,12 +63,22 @@ def the_last_good_rows_of_a_target(lab):
     return "last good rows"
 
 
+def the_age_of_a_pulled_copy(lab):
+    with duckdb.connect(str(lab.root / "shop.duckdb")) as database:
+        database.execute("CREATE TABLE orders AS SELECT 1 AS id")
+    lab.write("sources/u.toml", "path = 'shop.duckdb'\ntable = 'orders'")
+    lab.cli("pull")
+    reading(lab, "u")
+    return "pulled"
+
+
 KINDS = pytest.mark.parametrize(
     "kind",
     [
         a_readers_decision,
         rows_that_a_source_rejects,
         rows_that_a_step_rejects,
+        rows_that_a_pipeline_upstream_rejects,
         rows_that_fail_a_check,
         rows_that_a_target_rejected_earlier,
         the_last_good_rows_of_a_target,

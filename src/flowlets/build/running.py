@@ -136,11 +136,13 @@ def stream_counts(project: Project, job: Job, reference: str, params: Mapping[st
 def checked_result(session: Session, plan: Plan, also_read: Sequence[Relation] = ()) -> Relation:
     """Make the checks of every step, report the rows that were rejected or warned of, and return the result."""
     result, streams = plan.result(), plan.all_streams()
-    rejects = {name: rows for name, rows in streams.items() if name.endswith(".rejects")}
-    session.run.prepare([result, *also_read], list(rejects.values()), list(streams.values()))
-    for name, rows in rejects.items():
+    own = [(None, name, rows) for name, rows in streams.items() if name.endswith(".rejects")]
+    rejects: list[tuple[str | None, str, Relation]] = [*session.planner.rejects_upstream.values(), *own]
+    session.planner.rejects_upstream.clear()  # the session may go on to another pipeline
+    session.run.prepare([result, *also_read], [rows for _, _, rows in rejects], list(streams.values()))
+    for pipeline, name, rows in rejects:
         if count := session.run.count(rows):
-            session.job.emit(RowsRejected(count, name))
+            session.job.emit(RowsRejected(count, name, pipeline=pipeline))
     _report_rejects(session)
     return result
 

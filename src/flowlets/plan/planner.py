@@ -71,6 +71,8 @@ class Planner:
         self.world, self.backend = world, backend
         self.salt = os.urandom(8).hex()
         self._reading: list[str] = []  # the published pipelines being built, to find cycles
+        # By key: each pipeline that was read and rejects rows, the stream of those, and its relation.
+        self.rejects_upstream: dict[str, tuple[str, str, Relation]] = {}
         self.keeps_plans = False  # of the published pipelines, from one reader to the next
         self._plans: dict[tuple[str, str], Plan] = {}  # of those that they read, by name and params
 
@@ -111,7 +113,10 @@ class Planner:
         limits.at_most(len(self._reading) + 1, limits.PUBLISHED_DEPTH, "published pipelines that each read the next")
         self._reading.append(found.name)
         try:
-            return self.published(found, shared).result()
+            plan = self.published(found, shared)
+            result = plan.result()
+            self.rejects_upstream |= {rows.key: (found.name, name, rows) for name, rows in plan.built_rejects()}
+            return result
         finally:
             self._reading.pop()
             if not self._reading and not self.keeps_plans:
@@ -173,6 +178,13 @@ class Plan:
             inner = built.inner.all_streams() if built.inner else {}
             streams |= {f"{node.name}.{name}": rows for name, rows in inner.items()} | built.streams
         return streams
+
+    def built_rejects(self) -> Iterator[tuple[str, Relation]]:
+        """Yield the streams of rejected rows, of the steps that have been built so far."""
+        for index, built in self._built.items():
+            yield from ((name, rows) for name, rows in built.streams.items() if name.endswith(".rejects"))
+            for name, rows in built.inner.built_rejects() if built.inner else ():
+                yield f"{self.nodes[index].name}.{name}", rows
 
     def all_steps(self) -> list[BuiltStep]:
         """Build every step, and raise the first error. Those of wiring come before any source is read."""

@@ -11,7 +11,7 @@ from flowlets.ir.dialect import to_sql
 from flowlets.ir.relation import Relation, upstream
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.model.events import RowsWarned
+from flowlets.model.events import RowsRejected, RowsWarned
 from flowlets.model.tables import Column
 from flowlets.plan.planner import BuiltStep
 from flowlets.plan.wiring import WiredStep
@@ -141,6 +141,9 @@ class PreviewStats:
         notices = self.subject.session.notices
         if name.endswith(".rejects") and not rows.scan and (count := reader.count(rows)):
             notices[f"{counted(count, 'row')} rejected: see {name} in the Graph"] = ""
+        for pipeline, stream, rejects in list(self.subject.session.planner.rejects_upstream.values()):
+            if count := reader.count(rejects):
+                notices[str(RowsRejected(count, stream, pipeline=pipeline))] = None
         for relation in upstream([rows], stop=lambda relation: relation.key in self._searched):
             for check in relation.checks:
                 if check.warning and (count := reader.count(check.offenders)):

@@ -27,7 +27,7 @@ from flowlets.ir.statement import select_all, select_rows
 from flowlets.model import values
 from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Key
-from flowlets.model.events import Message
+from flowlets.model.events import LastGoodRows, Message
 from flowlets.model.job import Job
 from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Pipeline
@@ -135,6 +135,8 @@ def planned(
     plan: Plan, peeked: Iterable[Relation], sites: ParamUses, shape: RequestShape, messages: tuple[Message, ...]
 ) -> CachedPlan | None:
     """Keep a plan whose checks have passed. None if, with the same files, it could come out otherwise next time."""
+    if any(isinstance(message, LastGoodRows) for message in messages):
+        return None  # what mends the target may be in no file that is watched
     result, file = plan.result(), plan.place.file
     everything = list(upstream([result, *plan.all_streams().values()], with_checks=True))
     rejects = [rows for name, rows in plan.all_streams().items() if name.endswith(".rejects")]  # a notice counts them

@@ -1,0 +1,1 @@
+"""Creates and revokes the tokens of the HTTP API."""

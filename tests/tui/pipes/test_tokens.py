@@ -1,0 +1,18 @@
+import re
+
+from flowlets.project import tokens
+
+
+async def test_a_token_is_created_and_revoked(drive, lab):
+    lab.pipeline("p", "publish = 'sales'\nsteps = [{ name = 's', sql = 'SELECT 1 AS n' }]")
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.command("create token")
+        await app.keys("web<tab><tab>30d<enter>")
+        token = tokens.holder(tokens.tokens(lab.project), re.search(r"flt_[\w-]+", app.text)[0])
+        assert (token.name, token.scopes, bool(token.expires_at)) == ("web", ["read:sales"], True)
+        await app.press("escape")
+        await app.command("revoke")
+        assert "read:sales" in app.text and "until" in app.text
+        await app.keys("web<enter>y")
+        assert "Revoked web" in app.text
+    assert tokens.tokens(lab.project) == []
