@@ -141,9 +141,9 @@ class PreviewStats:
         notices = self.subject.session.notices
         if name.endswith(".rejects") and not rows.scan and (count := reader.count(rows)):
             notices[f"{counted(count, 'row')} rejected: see {name} in the Graph"] = ""
-        for pipeline, stream, rejects in list(self.subject.session.planner.rejects_upstream.values()):
+        for pipeline, its_name, rejects in list(self.subject.session.planner.rejects_upstream.values()):
             if count := reader.count(rejects):
-                notices[str(RowsRejected(count, stream, pipeline=pipeline))] = None
+                notices[str(RowsRejected(count, its_name, pipeline=pipeline))] = ""
         for relation in upstream([rows], stop=lambda relation: relation.key in self._searched):
             for check in relation.checks:
                 if check.warning and (count := reader.count(check.offenders)):
