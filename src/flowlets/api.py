@@ -10,7 +10,10 @@ from typing import Any
 
 from flowlets.authoring import insert, save
 from flowlets.authoring.starters import flowlet_to_apply
-from flowlets.build import batches, building, check, ingest, materialize
+from flowlets.authoring.upgrade.versions import diff_rows
+from flowlets.build import batches, building, check, ingest, lineage, materialize
+from flowlets.build.impact import changes
+from flowlets.build.impact.comparison import Impact
 from flowlets.build.query import querying
 from flowlets.build.running import applying, export, running, standalone_sql
 from flowlets.connectors.arrow import ArrowRows, ArrowStream, save_as_parquet
@@ -21,10 +24,10 @@ from flowlets.model.display import shown
 from flowlets.model.events import NodeFinished
 from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
-from flowlets.project import listing
+from flowlets.project import libraries, listing
 from flowlets.project import runs as history
+from flowlets.project.overview import Overview
 from flowlets.project.project import open_project
-from flowlets.project.version_store import require_version_store
 
 File = str | PathLike[str]
 Values = Mapping[str, object]
@@ -111,8 +114,30 @@ class Workspace:
     def entries(self) -> list[listing.Entry]:
         return listing.entries(self.project)
 
-    def uses(self, name: str) -> list[listing.Use]:
-        return listing.uses(self.project, require_version_store(self.project.catalog, name).id)
+    def uses(self, name: str) -> list[listing.Use] | list[listing.Reader]:
+        """List the steps that use a flowlet or fragment, or that read a source or a pipeline."""
+        return listing.users(self.project, name)
+
+    def graph(self, *selectors: str) -> list[tuple[str, str]]:
+        """List each name that is read, with its reader."""
+        return Overview(self.project.graph(), selectors).edges()
+
+    def lineage(self, column: str, *, down: bool = False) -> list[lineage.Link]:
+        """Follow NAME.COLUMN to the source columns behind it, or `down` to the pipelines that it reaches."""
+        return lineage.lineage(self.project, self._job(), column, down=down)
+
+    def impact(self, revision: str = "HEAD", *, params: Values | None = None, limit: int = 0) -> list[Impact]:
+        """Compare the working tree with a git revision. With `limit`, each effect has the first rows that differ."""
+        return changes.since(self.project, self._job(), revision, params=params, most_rows=limit)
+
+    def diff_rows(
+        self, old: str, new: str | None = None, *, params: Values | None = None, limit: int = 0
+    ) -> list[Impact]:
+        """Compare the rows of two versions of a pipeline, a flowlet or a fragment, downstream too."""
+        return diff_rows(self.project, self._job(), old, new, params=params, most_rows=limit)
+
+    def library_update(self, *names: str) -> list[libraries.LibraryState]:
+        return libraries.update(self.project, self._job(), names)
 
     def ingest(self, source: str, file: File | ArrowStream, *, key: str | None = None) -> ingest.Ingested:
         """Add a file's rows as one batch, or those of any object with `__arrow_c_stream__`."""

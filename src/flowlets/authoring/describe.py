@@ -57,7 +57,7 @@ def stream_table(fragment: Fragment) -> list[tuple[str, int, str, str]]:
 
 def _version_lines(project: Project, version: Version) -> Iterator[str]:
     definition, stamp = version.definition, version.stamp
-    yield f"{definition.kind} {version.title}  ({definition.id})" + ("" if version.intact else "  EDITED ON DISK")
+    yield f"{definition.kind} {version.title}  ({version.id})" + ("" if version.intact else "  EDITED ON DISK")
     yield from filter(None, [definition.description])
     yield f"saved {stamp.saved_at:%Y-%m-%d %H:%M} UTC by {stamp.author}" + (
         f": {stamp.message}" if stamp.message else ""

@@ -48,7 +48,7 @@ def mend(project: Project, name: str) -> Mending:
     One version keeps the number, and the other gets the next free one, with its steps and its tags.
     """
     with project.lock():
-        mending = _planned(project, require_version_store(project.catalog, name))
+        mending = _planned(project, require_version_store(project.catalog, name).require_own())
         texts = {}
         for pipeline in dict.fromkeys(use.pipeline for use in mending.repointed):
             numbers = {use.step: number for use, number in mending.repointed.items() if use.pipeline == pipeline}

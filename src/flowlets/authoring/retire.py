@@ -35,7 +35,7 @@ def set_archived(project: Project, name: str, *, archived: bool) -> VersionStore
 
 def delete(project: Project, name: str) -> VersionStore:
     """Removes every version. The highest number stays, so that none is used twice."""
-    version_store = require_version_store(project.catalog, name)
+    version_store = require_version_store(project.catalog, name).require_own()
     with project.lock():
         if version_store.kind == "fragment" and (users := _fragment_users(project, version_store)):
             raise FlowletsError(
@@ -57,4 +57,4 @@ def _fragment_users(project: Project, version_store: VersionStore) -> list[str]:
 
 
 def _write(version_store: VersionStore, meta: Meta) -> None:
-    write_file(version_store.catalog.root / version_store.meta_file, meta_text(meta))
+    write_file(version_store.catalog.root / version_store.require_own().meta_file, meta_text(meta))

@@ -11,7 +11,7 @@ from itertools import count
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
 from flowlets.build.session import wired
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
-from flowlets.model.names import identifier, quote_name, to_id, to_identifier
+from flowlets.model.names import identifier, quote_name, to_identifier
 from flowlets.model.params import Argument, Param, Passed, bind_all_arguments
 from flowlets.model.pipeline import Pipeline, Route, Step
 from flowlets.model.placeholders import Substitution
@@ -256,7 +256,7 @@ def instantiate(version: Version, name: str, args: Mapping[str, object], outer: 
     for param in definition.params:
         _check_passed(param, arguments[param.name], outer)
     given = {key: argument.written() for key, argument in arguments.items() if key.lower() in map(str.lower, args)}
-    use = {"name": definition.id, "version": version.number, "digest": version.stamp.digest, "args": given}
+    use = {"name": version.id, "version": version.number, "digest": version.stamp.digest, "args": given}
     if isinstance(definition, Fragment):
         return Step.parse({"name": name, "fragment": use})
     ops = substitute_all(definition.ops, Substitution(arguments))
@@ -478,7 +478,7 @@ def _rewired_sql(sql: str, old: str, new: str) -> str:
 
 def _table_params(project: Project, step: Step) -> tuple[str, ...]:
     use = step.flowlet or step.fragment
-    version_store = find_version_store(project.catalog, to_id(use.name)) if use else None
+    version_store = find_version_store(project.catalog, use.name) if use else None
     if not use or not version_store or use.version not in version_store.numbers():
         return ()
     definition: Flowlet | Fragment = load_version(version_store, use.version).definition

@@ -20,7 +20,7 @@ from flowlets.model import secrets, values
 from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Location, NeedsData, NotFound, error_context
 from flowlets.model.job import Job
-from flowlets.model.names import quote_name, to_id, to_identifier
+from flowlets.model.names import quote_name, to_identifier, used_id
 from flowlets.model.pipeline import FragmentUse, Pipeline, Step
 from flowlets.model.source import Source
 from flowlets.model.tables import ORDINAL, Column, Scan, States
@@ -35,6 +35,7 @@ from flowlets.project.version_store import VersionStore
 from flowlets.project.versions import load_version
 
 _REJECTS = ".rejects"
+_HOW_TO_GET = {False: "save it first: flowlets save FILE", True: "fetch its library: flowlets library update"}
 _REJECT_COLUMNS = (
     Column("file", "VARCHAR"),
     Column("line", "BIGINT"),
@@ -187,7 +188,7 @@ class Session:
 
 
 def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Location]:
-    version_store = VersionStore(project.catalog, "fragment", to_id(use.name))
+    version_store = VersionStore(project.catalog, "fragment", used_id(use.name))
     if not project.catalog.exists(version_store.file(use.version)):
         saved = ", ".join(f"v{number}" for number in version_store.numbers())
         cause = (
@@ -197,7 +198,7 @@ def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Locatio
         )
         raise NotFound(
             cause,
-            f"use one of: {saved}" if saved else "save it first: flowlets save FILE",
+            f"use one of: {saved}" if saved else _HOW_TO_GET[bool(version_store.library)],
             Location(keys=("fragment",)),
         )
     version = load_version(version_store, use.version).require_intact()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 import click
 
-from flowlets.cli.common import current_project, name_argument, notice, output_options, print_records, say
+from flowlets.cli.common import current_project, name_argument, notice, output_options, print_records, say, working
+from flowlets.cli.impact import comparison_options, print_impacts
 from flowlets.model.display import printable
 from flowlets.model.errors import FlowletsError
 
@@ -84,19 +86,41 @@ def history(name: str, format: str | None, out: Path | None) -> None:
 @click.command()
 @name_argument("flowlet", "fragment", "pipeline", name="old")
 @name_argument("flowlet", "fragment", "pipeline", name="new", required=False)
-def diff(old: str, new: str | None) -> None:
-    """Compare two versions, op by op.
+@click.option("--rows", is_flag=True, help="Run both, and count the rows that differ, here and downstream.")
+@comparison_options
+def diff(
+    old: str,
+    new: str | None,
+    rows: bool,
+    show_diff: bool,
+    limit: int,
+    params: dict[str, str],
+    format: str | None,
+    out: Path | None,
+) -> None:
+    """Compare two versions, op by op or row by row.
 
     NEW is by default the newest.
 
     \b
     flowlets diff dedupe-by-key@1 dedupe-by-key@2
     flowlets diff revenue@HEAD
+    flowlets diff revenue@3 revenue --rows
     """
     from flowlets.model.names import split_version
     from flowlets.project import diffs
 
     project = current_project()
+    if rows:
+        from flowlets.authoring.upgrade.versions import diff_rows
+
+        # On a terminal there is room for the rows themselves.
+        show_diff = show_diff or (not (format or out) and sys.stdout.isatty())
+        with working() as job:
+            impacts = diff_rows(project, job, old, new, params=params, most_rows=limit if show_diff else 0)
+        return print_impacts(impacts, f"From {old} to {new or 'the newest'}", format, out, with_rows=show_diff)
+    if show_diff or params or format or out:
+        raise click.UsageError("--diff, --param, --format and --out go with --rows")
     lines = diffs.diff(diffs.definition_at(project, old), diffs.definition_at(project, new or split_version(old)[0]))
     if all(line.sign == " " for line in lines):
         return notice("no difference")
@@ -106,20 +130,13 @@ def diff(old: str, new: str | None) -> None:
 
 
 @click.command()
-@name_argument("flowlet", "fragment")
+@name_argument("flowlet", "fragment", "pipeline", "source")
 @output_options
 def uses(name: str, format: str | None, out: Path | None) -> None:
-    """List the steps that use a flowlet or fragment."""
-    from flowlets.model.names import split_version, to_id
-    from flowlets.project import listing
-    from flowlets.project.version_store import require_version_store
+    """List the steps that use a flowlet, fragment, source or pipeline."""
+    from flowlets.project.listing import users
 
-    project = current_project()
-    name, version = split_version(name)
-    found = listing.uses(project, to_id(name.rpartition("s/")[2]))
-    if version or not found:  # a deleted flowlet may still have users
-        number = require_version_store(project.catalog, name).number(version)
-        found = [use for use in found if use.version == number]
+    found = users(current_project(), name)
     print_records(
         {"pipeline": _TEXT, "step": _TEXT, "version": _NUMBER, "state": _TEXT}, [use[:4] for use in found], format, out
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flowlets.cli.common import current_project, notice, pairs_option, print_records, say, working
+from flowlets.cli.common import Command, current_project, notice, pairs_option, print_records, say, working
 from flowlets.model.display import printable
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HEADING = "Version and reuse"
 
-FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx", "markdown")
+_FORMATS = ("table", "csv", "json", "ndjson", "parquet", "xlsx", "markdown")
 _COLUMNS = {
     "name": "VARCHAR",
     "verdict": "VARCHAR",
@@ -28,15 +28,29 @@ _COLUMNS = {
 _COLOURS = {"+": "green", "-": "red"}
 
 
+def comparison_options(command: Command) -> Command:
+    """Add `show_diff`, `limit`, `params`, `format` and `out`."""
+    options = [
+        click.option("--diff", "show_diff", is_flag=True, help="Show the columns and rows that differ."),
+        click.option(
+            "--limit", type=click.IntRange(1, 100_000), default=10, metavar="N", help="Rows of each kind in --diff."
+        ),
+        pairs_option("--param", "params", "A value for a param of the pipelines, to run them with."),
+        click.option(
+            "--format",
+            type=click.Choice(_FORMATS),
+            help="By default a table on a terminal; markdown suits a pull request.",
+        ),
+        click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write to FILE, atomically."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @click.command()
 @click.argument("revision", default="HEAD", metavar="[REV]")
-@click.option("--diff", "show_diff", is_flag=True, help="Show the columns and rows that differ.")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=10, metavar="N", help="Rows of each kind in --diff.")
-@pairs_option("--param", "params", "A value for a param of the pipelines, to run them with.")
-@click.option(
-    "--format", type=click.Choice(FORMATS), help="By default a table on a terminal; markdown suits a pull request."
-)
-@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write to FILE, atomically.")
+@comparison_options
 @click.pass_context
 def impact(
     context: click.Context,

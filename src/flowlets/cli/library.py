@@ -6,9 +6,23 @@ from pathlib import Path
 
 import click
 
-from flowlets.cli.common import current_project, name_argument, notice, pairs_option, say, working
+from flowlets.cli.common import (
+    current_project,
+    name_argument,
+    notice,
+    output_options,
+    pairs_option,
+    print_records,
+    say,
+    working,
+)
+from flowlets.cli.impact import print_impacts
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
+
+HEADING = "Version and reuse"
+
+_LIBRARY_COLUMNS = {"name": "VARCHAR", "source": "VARCHAR", "commit": "VARCHAR", "versions": "BIGINT"}
 
 
 @click.command()
@@ -104,16 +118,28 @@ def tag(name: str, tag_name: str) -> None:
 
 @click.command()
 @name_argument("pipeline", name="pipeline")
-def revert(pipeline: str) -> None:
+@click.option("--dry-run", is_flag=True, help="Show the rows that would change, and write nothing.")
+def revert(pipeline: str, dry_run: bool) -> None:
     """Make an old version of a pipeline its newest.
+
+    It says which rows that changes, downstream too.
 
     \b
     flowlets revert revenue@3
     flowlets revert revenue@1a2b3c4
     """
+    from flowlets.build.impact.changes import of_reverting
+    from flowlets.build.impact.report import impact_summary
     from flowlets.project import pipelines
 
-    say(f"v{pipelines.revert(current_project(), pipeline)}")
+    project = current_project()
+    with working() as job:
+        impacts = of_reverting(project, job, pipeline, most_rows=10 if dry_run else 0)
+    if dry_run:
+        return print_impacts(impacts, "", None, None, with_rows=True)
+    for impact in impacts:
+        notice(f"{impact.name}: {impact.verdict}: {impact_summary(impact)}")
+    return say(f"v{pipelines.revert(project, pipeline)}")
 
 
 @click.command()
@@ -158,3 +184,37 @@ def publish(pipeline: str, endpoint: str | None, private: bool | None) -> None:
         name = publishing.publish(project := current_project(), job, pipeline, endpoint, private=private)
     private = project.catalog.pipeline(pipeline).value.private
     notice(f"published as {name}, for other pipelines only" if private else f"published at /v1/pipes/{name}.json")
+
+
+@click.group()
+def library() -> None:
+    """Use the flowlets and fragments of other projects.
+
+    Name them under [libraries] in flowlets.toml: acme = { git = "URL" } or { path = "../acme" }.
+    """
+
+
+@library.command("update")
+@click.argument("names", nargs=-1, metavar="[NAME...]")
+@output_options
+def update_libraries(names: tuple[str, ...], format: str | None, out: Path | None) -> None:
+    """Fetch the libraries' new versions into libraries/. No pipeline changes."""
+    from flowlets.project import libraries, listing
+
+    project = current_project()
+    with working() as job:
+        states = libraries.update(project, job, names)
+    records = [(*state[:4], ", ".join(state.new) or None) for state in states]
+    print_records({**_LIBRARY_COLUMNS, "new": "VARCHAR"}, records, format, out)
+    for id in dict.fromkeys(reference.partition("@")[0] for state in states for reference in state.new):
+        if behind := [use for use in listing.uses(project, id) if use.state == "outdated"]:
+            notice(f"{counted(len(behind), 'step')} on older versions; see what would change: flowlets upgrade {id}")
+
+
+@library.command("list")
+@output_options
+def list_libraries(format: str | None, out: Path | None) -> None:
+    """List the libraries, and the commits that were fetched."""
+    from flowlets.project import libraries
+
+    print_records(_LIBRARY_COLUMNS, [state[:4] for state in libraries.libraries(current_project())], format, out)

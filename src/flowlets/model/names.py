@@ -8,6 +8,7 @@ import unicodedata
 from flowlets.model.errors import FlowletsError
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w{0,119}")
+_FOLDERS = ("flowlets", "fragments", "pipelines", "sources")
 
 
 def identifier(name: str) -> str:
@@ -28,6 +29,16 @@ def to_identifier(text: str) -> str:
 def to_id(name: str) -> str:
     """Make the id of a flowlet or fragment: "Dedupe by key" is dedupe-by-key."""
     return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
+
+
+def used_id(name: str) -> str:
+    """Make the id of what a step uses. That of a library's flowlet or fragment is LIBRARY/ID."""
+    library, slash, own = name.partition("/")
+    return name if slash and library and own and to_id(own) == own and is_library_name(library) else to_id(name)
+
+
+def is_library_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,59}", name)) and name not in _FOLDERS
 
 
 def split_version(reference: str) -> tuple[str, str | None]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, StrictInt, StrictStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictInt, StrictStr, field_validator, model_validator
 
-from flowlets.model.base import Identifier, Invalid, Model
+from flowlets.model.base import Identifier, Invalid, Model, Secret
 from flowlets.model.connection import Connection
 from flowlets.model.errors import Location
+from flowlets.model.names import is_library_name
 
 
 class SparkSettings(Model):
@@ -60,6 +61,27 @@ class Environment(Model):
     )
 
 
+class Library(Model):
+    """Another project, whose flowlets and fragments this one may use."""
+
+    git: str | Secret | None = Field(None, description="The URL of its git repository.")
+    path: str | None = Field(None, description="Its folder; with git, its folder inside the repository.")
+    ref: str | None = Field(None, description="A branch, tag or commit; by default the repository's HEAD.")
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if not (self.git or self.path) or (self.ref and not self.git):
+            raise Invalid("a library needs git or path, and ref only goes with git", 'write { git = "URL" }')
+        return self
+
+
+def _library_name(name: str) -> str:
+    if not is_library_name(name):
+        fix = "use small letters, digits, - and _, and not the name of one of the project's folders"
+        raise Invalid(f"{name!r} cannot be the name of a library", fix)
+    return name
+
+
 class Settings(Model):
     """The settings, with those of the chosen environment in place."""
 
@@ -71,4 +93,5 @@ class Settings(Model):
     vars: Vars = Field({}, description="Values for ${vars.NAME} in paths and table names.")
     connections: dict[Identifier, Connection] = {}
     env: dict[str, Environment] = {}
+    libraries: dict[Annotated[str, AfterValidator(_library_name)], Library] = {}
     spark: SparkSettings = SparkSettings.model_construct()

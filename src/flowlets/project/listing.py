@@ -7,14 +7,15 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import FlowletsError, NotFound, suggest
+from flowlets.model.names import split_version, used_id
 from flowlets.project import history as recorded
 from flowlets.project.catalog import Kind
 from flowlets.project.index import Summary
 from flowlets.project.project import Project
-from flowlets.project.version_store import Meta, VersionStore, find_version_store, version_stores
+from flowlets.project.version_store import Meta, VersionStore, find_version_store, require_version_store, version_stores
 
-UseState = Literal["current", "outdated", "edited"]
+UseState = Literal["current", "outdated", "edited", "clash"]
 
 
 class Entry(NamedTuple):
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     description: str
     outdated: bool = False  # a step is on an older version
     error: str | None = None
+    digest: str | None = None  # of its newest version
 
 
 class Use(NamedTuple):
@@ -34,6 +36,15 @@ class Use(NamedTuple):
     version: int
     state: UseState
     digest: str | None
+
+
+class Reader(NamedTuple):
+    """A step that reads a source or a pipeline. It has the fields of a `Use`."""
+
+    pipeline: str
+    step: str
+    version: None = None
+    state: Literal["reads"] = "reads"
 
 
 class HistoryEntry(NamedTuple):
@@ -81,7 +92,12 @@ def uses(project: Project, id: str) -> list[Use]:
             pipeline,
             use["step"],
             use["version"],
-            use_state(use["version"], newest, edited=use["edited"]),
+            use_state(
+                use["version"],
+                newest,
+                edited=use["edited"],
+                clash=is_clash(project, version_store, use["version"], use["digest"]),
+            ),
             use["digest"],
         )
         for pipeline, summary in project.index.of_kind("pipeline").items()
@@ -104,8 +120,15 @@ def _raw_text(project: Project, name: str) -> str:
     return ""
 
 
-def use_state(version: int, newest: int, *, edited: bool) -> UseState:
-    return "edited" if edited else "outdated" if version < newest else "current"
+def is_clash(project: Project, version_store: VersionStore | None, number: int, digest: str | None) -> bool:
+    """Tells whether a step was made from another version of that number, as after a merge of two git branches."""
+    if not version_store or not digest:
+        return False
+    return bool(project.index.summaries([version_store.file(number)])[0].get("digest", digest) != digest)
+
+
+def use_state(version: int, newest: int, *, edited: bool, clash: bool = False) -> UseState:
+    return "edited" if edited else "clash" if clash else "outdated" if version < newest else "current"
 
 
 def version_history(project: Project, version_store: VersionStore) -> list[HistoryEntry]:
@@ -165,4 +188,48 @@ def _entry(kind: Kind, name: str, version: int | None, state: str, summary: Summ
         "broken" if error else state,
         summary.get("description", ""),
         error=error,
+        digest=summary.get("digest"),
     )
+
+
+def users(project: Project, reference: str) -> list[Use] | list[Reader]:
+    """Lists the steps that use a flowlet or fragment, or one of its versions, or that read a source or a pipeline."""
+    name, version = split_version(reference)
+    is_node = name.startswith(("sources/", "pipelines/"))
+    version_store = None if is_node else find_version_store(project.catalog, name)
+    if version_store:
+        number = version_store.number(version) if version else None
+        return [use for use in uses(project, version_store.id) if number in (None, use.version)]
+    if not is_node and not version and (left := uses(project, used_id(name.removeprefix("flowlets/")))):
+        return left  # a deleted flowlet may still have users
+    graph = project.graph()
+    try:
+        nodes = [] if version else graph.named(name)
+    except NotFound:
+        known = [*(store.id for store in version_stores(project.catalog)), *(node.name for node in graph.nodes)]
+        raise NotFound(f"there is no flowlet, fragment, pipeline or source {name!r}", suggest(name, known)) from None
+    if not nodes:
+        require_version_store(project.catalog, name)
+    readers = {reader.name for node in nodes for reader in graph.readers(node) if reader.kind == "pipeline"}
+    names = {node.name.lower() for node in nodes}
+    names |= {(graph.pipelines[node.name].get("publish") or "").lower() for node in nodes if node.kind == "pipeline"}
+    return [
+        Reader(reader, step)
+        for reader in sorted(readers, key=str.lower)
+        for step in _steps_reading(project, reader, names)
+    ]
+
+
+def _steps_reading(project: Project, pipeline: str, names: set[str]) -> list[str]:
+    """A step that reads it through a param or inside a fragment does not say so, and then all such steps count."""
+    from flowlets.plan.wiring import wire
+
+    direct, hidden, earlier = [], [], set()
+    for node in wire(project.catalog.pipeline(pipeline).value.steps):
+        outside = [read.lower() for read in node.reads if read.partition(".")[0].lower() not in earlier]
+        if names.intersection(read.rpartition("/")[2].removesuffix(".rejects") for read in outside):
+            direct.append(node.name)
+        elif node.step.fragment or "{" in (node.step.sql or "") or any("${" in read for read in outside):
+            hidden.append(node.name)
+        earlier.add(node.name.lower())
+    return direct or hidden or [""]

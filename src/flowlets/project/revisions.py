@@ -59,18 +59,24 @@ def commit_of(root: Path, revision: str) -> str:
     raise NotFound(f"git knows no revision {revision!r}", fix)
 
 
-def committed_files(root: Path, commit: str, paths: Sequence[str]) -> dict[str, str | None]:
+def committed_files(root: Path, commit: str, paths: Sequence[str], *, bare: bool = False) -> dict[str, str | None]:
     """Read the TOML files at or under `paths`, without a checkout. A symbolic link is None, and is not followed."""
+    own = ["--git-dir=."] if bare else []
     blobs: dict[str, str] = {}
     found: dict[str, str | None] = {}
-    for entry in _git(root, "ls-tree", "-r", "-z", commit, "--", *paths).decode(errors="replace").split("\0")[:-1]:
+    for entry in (
+        git_output(root, *own, "ls-tree", "-r", "-z", commit, "--", *paths).decode(errors="replace").split("\0")[:-1]
+    ):
         facts, _, file = entry.partition("\t")
         mode, kind, blob = facts.split()
         if mode == _LINK or kind != "blob":
             found[file] = None
         elif file.endswith(".toml") and "/." not in file:
             blobs[file] = blob
-    batch, at = _git(root, "cat-file", "--batch", input="".join(f"{blob}\n" for blob in blobs.values()).encode()), 0
+    batch, at = (
+        git_output(root, *own, "cat-file", "--batch", input="".join(f"{blob}\n" for blob in blobs.values()).encode()),
+        0,
+    )
     for file in blobs:
         start = batch.index(b"\n", at) + 1
         size = batch[at:start].split()[-1]
@@ -81,7 +87,7 @@ def committed_files(root: Path, commit: str, paths: Sequence[str]) -> dict[str, 
     return found
 
 
-def _git(root: Path, *arguments: str, input: bytes = b"") -> bytes:
+def git_output(root: Path, *arguments: str, input: bytes = b"") -> bytes:
     done = run_git(root, *arguments, input=input)
     if not done or done.returncode:
         reason = done.stderr.decode(errors="replace").strip() if done else "it is not installed"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from flowlets.model.errors import FlowletsError
-from flowlets.model.names import to_id
+from flowlets.model.names import used_id
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.model.secrets import secrets_in
@@ -16,7 +16,7 @@ from flowlets.model.versioned import Fragment
 from flowlets.plan.op_tables import ops_digest
 from flowlets.plan.wiring import WiredStep, wire, wire_fragment
 from flowlets.project.catalog import Catalog
-from flowlets.project.version_store import VersionStore
+from flowlets.project.version_store import version_at
 from flowlets.project.versions import load_version
 
 _KEY = re.compile(r"""^[ \t]*+["']?(to|publish|on_failure)["']?\s*+=\s*+["']++(\w+)""", re.MULTILINE)
@@ -24,7 +24,7 @@ _PARAM = re.compile(r"\$\{\s*([^{}]*?)\s*\}")
 
 
 def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
-    folder, *inside = file.removesuffix(".toml").split("/")
+    folder = file.partition("/")[0]
     try:
         if folder == "sources":
             source = catalog.read_source(file).value
@@ -44,14 +44,12 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
             facts |= {"private": pipeline.private, "build": pipeline.build, "on_failure": pipeline.on_failure}
             facts |= {"tests": len(pipeline.tests), **_work_in(pipeline.steps, pipeline.table())}
             return {**facts, "uses": uses_in(pipeline.steps), **_pipeline_reads(pipeline)}
-        version = load_version(
-            VersionStore(catalog, "flowlet" if folder == "flowlets" else "fragment", inside[0]), int(inside[1][1:])
-        )
+        version = load_version(*version_at(catalog, file))
     except FlowletsError as error:
         return {"error": str(error), **_intent_of(catalog, file)}
     definition = version.definition
     return {
-        "name": definition.name,
+        "name": f"{version.library}/" * bool(version.library) + definition.name,
         "description": definition.description,
         "engine": definition.engine if isinstance(definition, Fragment) else None,
         "intact": version.intact,
@@ -87,7 +85,7 @@ def _pipeline_reads(pipeline: Pipeline) -> dict[str, Any]:
             texts = {name.lower(): value for name, value in use.args.items() if isinstance(value, str)}
             earlier = _streams_of(wired[:index])
             args = {name: _outside(text, earlier, pipeline.params) for name, text in texts.items()}
-            fragments.append({"id": to_id(use.name), "version": use.version, "args": args})
+            fragments.append({"id": used_id(use.name), "version": use.version, "args": args})
     return {"reads": _reads(wired, set(), pipeline.params) + reads, "fragments": fragments}
 
 
@@ -133,7 +131,7 @@ def uses_in(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return [
         {
             "step": step.name,
-            "id": to_id(use.name),
+            "id": used_id(use.name),
             "version": use.version,
             "digest": use.digest,
             "edited": is_edited(step),

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError, NotFound, suggest
-from flowlets.model.names import split_version, to_id, version_number
+from flowlets.model.names import is_library_name, split_version, to_id, used_id, version_number
 from flowlets.project.catalog import Catalog
 from flowlets.project.documents import parse_toml
 
 VersionedKind = Literal["flowlet", "fragment"]
 SHELF_KINDS: tuple[VersionedKind, ...] = ("flowlet", "fragment")
+
+LIBRARIES = "libraries"  # the folder of their copies
 
 _META_TYPES = {"highest": int, "archived": bool, "tags": dict}
 
@@ -27,11 +29,22 @@ class Meta(NamedTuple):
 class VersionStore:
     catalog: Catalog
     kind: VersionedKind
-    id: str
+    id: str  # LIBRARY/ID for one of a library
+
+    @property
+    def library(self) -> str:
+        return self.id.rpartition("/")[0]
 
     @property
     def folder(self) -> str:
-        return f"{self.kind}s/{self.id}"
+        own = f"{self.kind}s/{self.id.rpartition('/')[2]}"
+        return f"{LIBRARIES}/{self.library}/{own}" if self.library else own
+
+    def require_own(self) -> VersionStore:
+        if self.library:
+            fix = "change it in the library's own project, then run `flowlets library update`"
+            raise FlowletsError(f"{self.id} belongs to a library, and is read-only here", fix)
+        return self
 
     @property
     def meta_file(self) -> str:
@@ -84,24 +97,48 @@ def meta_text(meta: Meta) -> str:
     return tomli_w.dumps({key: value for key, value in meta._asdict().items() if value})
 
 
+def version_at(catalog: Catalog, file: str) -> tuple[VersionStore, int]:
+    """Tells whose version a file is, and its number."""
+    *library, folder, id, name = file.removeprefix(f"{LIBRARIES}/").split("/")
+    kind: VersionedKind = "flowlet" if folder == "flowlets" else "fragment"
+    return VersionStore(catalog, kind, "/".join([*library, id])), int(name.removesuffix(".toml")[1:])
+
+
+def lock_file(library: str) -> str:
+    """Returns the file that records where a library's copy came from, and the seal of each version."""
+    return f"{LIBRARIES}/{library}/lock.toml"
+
+
 def version_stores(catalog: Catalog) -> list[VersionStore]:
-    every = (VersionStore(catalog, kind, entry) for kind in SHELF_KINDS for entry in catalog.entries(f"{kind}s"))
+    """Lists the project's own flowlets and fragments, then those of its libraries."""
+    every = [VersionStore(catalog, kind, entry) for kind in SHELF_KINDS for entry in catalog.entries(f"{kind}s")]
+    for library in filter(is_library_name, catalog.entries(LIBRARIES)):
+        for kind in SHELF_KINDS:
+            entries = catalog.entries(f"{LIBRARIES}/{library}/{kind}s")
+            every += [VersionStore(catalog, kind, f"{library}/{entry}") for entry in entries]
     return [version_store for version_store in every if version_store.numbers()]
 
 
 def find_version_store(catalog: Catalog, name: str) -> VersionStore | None:
     """Finds a flowlet or fragment. By name or id. One whose versions were deleted is not there."""
     bare = re.sub(r"^(flowlets|fragments)/", "", name)
-    candidates = (VersionStore(catalog, kind, to_id(bare)) for kind in SHELF_KINDS if to_id(bare) and len(bare) < 200)
+    library, _, own = bare.lower().partition("/")
+    is_shared = to_id(own) and is_library_name(library) and library in catalog.entries(LIBRARIES)
+    id = f"{library}/{to_id(own)}" if is_shared else to_id(bare)
+    candidates = (VersionStore(catalog, kind, id) for kind in SHELF_KINDS if id and len(bare) < 200)
     return next((version_store for version_store in candidates if version_store.numbers()), None)
 
 
 def require_version_store(catalog: Catalog, name: str) -> VersionStore:
     if version_store := find_version_store(catalog, name):
         return version_store
+    library = used_id(name).rpartition("/")[0]
+    if library and library not in catalog.entries(LIBRARIES):
+        fix = "name it under [libraries] in flowlets.toml, and run `flowlets library update`"
+        raise NotFound(f"there is no flowlet or fragment {name!r}, and no library {library!r}", fix)
     raise NotFound(
         f"there is no flowlet or fragment {name!r}",
-        suggest(to_id(name), [version_store.id for version_store in version_stores(catalog)]),
+        suggest(used_id(name), [version_store.id for version_store in version_stores(catalog)]),
     )
 
 

@@ -13,7 +13,7 @@ from flowlets.model.pipeline import Step
 from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.op_tables import meaning, sql_words
 from flowlets.project.documents import document, parse_toml
-from flowlets.project.version_store import VersionedKind, VersionStore
+from flowlets.project.version_store import VersionedKind, VersionStore, lock_file
 
 Definition = Flowlet | Fragment
 
@@ -35,15 +35,21 @@ class Version(NamedTuple):
     stamp: VersionInfo
     place: Location
     intact: bool
+    library: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.library}/{self.definition.id}".lstrip("/")
 
     @property
     def title(self) -> str:
-        return f"{self.definition.name} v{self.number}"
+        return f"{self.library}/" * bool(self.library) + f"{self.definition.name} v{self.number}"
 
     def require_intact(self) -> Version:
         if not self.intact:
             file = self.place.file
             fix = f"put it back (git restore {file}); to keep the edit, first run: flowlets save {file}"
+            fix = "fetch it again: flowlets library update" if self.library else fix
             raise FlowletsError(f"{self.title} was edited on disk, and a saved version never changes", fix, self.place)
         return self
 
@@ -59,7 +65,11 @@ def load_version(version_store: VersionStore, number: int) -> Version:
     place = version_store.catalog.open(version_store.file(number))
     with error_context(place):
         definition, stamp, intact = _parsed(place.text, version_store.kind)
-    return Version(number, definition, stamp, place, intact)
+    catalog, library = version_store.catalog, version_store.library
+    if library and catalog.exists(lock_file(library)):
+        locked = _locked_seals(catalog.open(lock_file(library)))
+        intact = intact and locked.get(version_store.file(number).split("/", 2)[2]) == stamp.seal
+    return Version(number, definition, stamp, place, intact, library)
 
 
 def version_text(definition: Definition, saved_at: datetime, author: str, message: str) -> str:
@@ -100,6 +110,12 @@ def _step_meaning(step: Step) -> Table:
 
 def _seal(table: Table) -> str:
     return digest({key: value for key, value in table.items() if key != "seal"})
+
+
+@lru_cache(maxsize=16)
+def _locked_seals(lock: Location) -> Table:
+    seals = parse_toml(lock).get("seals")
+    return seals if isinstance(seals, dict) else {}
 
 
 @lru_cache(maxsize=512)

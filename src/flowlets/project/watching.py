@@ -13,7 +13,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.project.catalog import FileKind
 from flowlets.project.project import SETTINGS_FILE, Project
 
-_FOLDERS = ("sources", "pipelines", "flowlets", "fragments")
+_FOLDERS = ("sources", "pipelines", "flowlets", "fragments", "libraries")
 _KINDS: tuple[FileKind, ...] = ("source", "pipeline")
 
 
@@ -61,6 +61,7 @@ class _WatchedFolders:
         stored = [folder for folder in _folders_in(store) if folder.name != "history"]
         kept += [root / folder for kind in _KINDS for folder in project.catalog.folders(kind)]
         inner = [folder for parent in (*kept[2:4], *stored) for folder in _folders_in(parent)]
+        inner += _folders_in(root / "libraries")  # an update rewrites a library's lock file
         folders = {root, store, *kept, *stored, *inner, *(Path(pattern).parent for pattern in self._data)}
         self.folders = sorted(folder for folder in folders if os.path.isdir(folder))
         self.key = self.folders, self._data

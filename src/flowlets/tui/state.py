@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Table, Trial
 from flowlets.model.errors import FlowletsError
-from flowlets.model.names import to_id
+from flowlets.model.names import used_id
 from flowlets.model.tables import Column
 from flowlets.project.listing import Entry, use_state
 from flowlets.tui.kit.lines import Line
@@ -140,10 +140,12 @@ class State:
             return None
         from flowlets.project.badges import Badge
 
-        id = to_id(use["name"])
+        id = used_id(use["name"])
         entry = self.entries.get(Ref("flowlet" if "flowlet" in step else "fragment", id))
         newest = entry.version if entry else None
-        state = use_state(use["version"], newest or 0, edited=_is_edited(step))
+        is_newest = entry and use["version"] == newest
+        clash = bool(entry and is_newest and entry.digest and use.get("digest") not in (None, entry.digest))
+        state = use_state(use["version"], newest or 0, edited=_is_edited(step), clash=clash)
         return Badge(id, entry.title if entry else id, use["version"], newest, state)
 
     def unsaved(self) -> list[UndoStack]:

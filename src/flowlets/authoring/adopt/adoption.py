@@ -135,7 +135,5 @@ def _loaded(offered: Sequence[tuple[VersionStore, int]]) -> list[Version]:
 
 def _in(project: Project, name: str, versions: Sequence[Version]) -> list[list[str]]:
     with suppress(FlowletsError):
-        return [
-            [match.step, match.version.definition.id] for match in matches_in(project.catalog.pipeline(name), versions)
-        ]
+        return [[match.step, match.version.id] for match in matches_in(project.catalog.pipeline(name), versions)]
     return []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from flowlets.authoring.drafts.draft import Draft, Ref, Table
 from flowlets.model.errors import FlowletsError, NotFound
 from flowlets.project.documents import parse_toml
@@ -49,7 +51,9 @@ def _version(version_store: VersionStore, ref: Ref, version: str | None) -> Draf
         raise NotFound(f"there is no {ref.kind} {ref.name!r}")
     loaded = load_version(version_store, version_store.number(version))
     table = {key: value for key, value in parse_toml(loaded.place).items() if key not in STAMP_KEYS}
-    return _unchanged(ref, table, str(loaded.number), old=version is not None)
+    draft = _unchanged(ref, table, str(loaded.number), old=version is not None)
+    shared = f"this belongs to the library {version_store.library}; duplicate it to make it your own"
+    return replace(draft, read_only=shared) if version_store.library else draft
 
 
 def _unchanged(ref: Ref, table: Table, version: str | None = None, *, old: bool = False) -> Draft:

@@ -45,7 +45,7 @@ def find_moves(
     project: Project, version: Version, args: Callable[[str], Mapping[str, object]], only: Sequence[str] = ()
 ) -> list[Move | Held]:
     """Finds each pipeline's move. The `args` for a pipeline come before those that its steps recorded."""
-    id = version.definition.id
+    id = version.id
     by_pipeline: dict[str, list[Use]] = {}
     for use in uses(project, id):
         steps = by_pipeline.setdefault(use.pipeline, [])
@@ -72,7 +72,7 @@ def _moves_of(
     pipeline, moving, held = before.value, [], []
     for use in steps:
         if use.state == "edited":
-            fix = f"flowlets insert {version.definition.id}@{version.number} {name} --step {use.step} --replace"
+            fix = f"flowlets insert {version.id}@{version.number} {name} --step {use.step} --replace"
             held.append(Held(name, [use], "edited", FlowletsError("its ops were edited", f"to drop the edits: {fix}")))
             continue
         try:

@@ -9,6 +9,7 @@ from functools import cache, partial
 
 from flowlets.build.planning import Targets, copy_of
 from flowlets.build.session import Session, literal_scan
+from flowlets.build.target_files import target_or_blank, with_columns_of
 from flowlets.build.targets.plan import TargetPlan, plan_target, target_of
 from flowlets.connectors.readers.declared import declared_columns
 from flowlets.engines.duckdb.engine import Cursor
@@ -90,9 +91,11 @@ class ProjectState(Session):
     def as_read(self, pipeline: str, result: Relation) -> Relation:
         """Give a result the columns and states of its target, if it has one. Raises if it does not fit."""
         loaded = self.project.catalog.pipeline(pipeline)
-        if not loaded.value.to or not self.project.catalog.find("source", loaded.value.to):
+        if not loaded.value.to:
             return result
-        target = target_of(self.project, loaded)
+        target = target_or_blank(self.project, loaded.value.to)
+        # `build` would give a target that Flowlets made the columns of its pipeline.
+        target = with_columns_of(target, result.columns) if target.value.generated else target_of(self.project, loaded)
         planned = cache(lambda: plan_target(self, loaded, target))
         rows = result
         if declared_columns(target.value) != result.columns:

@@ -69,7 +69,7 @@ def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:
     files = [refresh_planner.pipeline.place.file, refresh_planner.target.place.file]
     files += [published.place.file for published in session.published.values()]
     files += [project.catalog.file_of("source", rows.label) for rows in session.sources.values()]
-    if any(file in files or file.startswith("fragments/") for file in project.catalog.overlay):
+    if any(file in files or "fragments/" in file for file in project.catalog.overlay):
         return True
     return any(
         snapshot.folder != Table(project.store_folder, name).folder for name, snapshot in session.snapshots.items()

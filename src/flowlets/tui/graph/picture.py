@@ -88,8 +88,8 @@ class Picture:
         reads: Line = [(f"◂ {row.reads}", "muted")] if row.reads else []
         if badge is None or row.detail.startswith("★"):
             return joined([reads, [(row.detail, "muted")] if row.detail else []], _GAP)
-        if badge.state == "edited":
-            return joined([[("edited", "warn")], reads, [(row.detail, "muted")]], _GAP)
+        if badge.state in ("edited", "clash"):
+            return joined([[(badge.state, "warn")], reads, [(row.detail, "muted")]], _GAP)
         version = f" v{badge.version}"  # it outlasts the title when room is short
         copied = self.nodes[row.step or ""].step.flowlet and len(badge.title) + len(version) + 5 <= room
         title = crop([(f"from {badge.title}" if copied else badge.title, "badge")], room - len(version))

@@ -201,6 +201,23 @@ def previous_kind(ui: Workbench) -> None:
     ui.part(LibraryPane).move_to_section(-1)
 
 
+@action(
+    "library.update", "Fetch the shared libraries", keys="L", panes="library", shell=lambda _: ["library", "update"]
+)
+def update_libraries(ui: Workbench) -> None:
+    from flowlets.project import libraries
+    from flowlets.project.project import Project
+
+    def done(states: list[libraries.LibraryState]) -> None:
+        ui.reload()
+        new = [reference for state in states for reference in state.new]
+        more = f" and {len(new) - 3} more" * (len(new) > 3)
+        ui.say(f"Fetched {', '.join(new[:3])}{more}. No pipeline changes." if new else "Nothing is new.", "good")
+
+    project = Project(ui.project.root, ui.project.env or "")  # [libraries] may have been edited since the app started
+    ui.run(lambda job: libraries.update(project, job), done, label="fetching", hold=True)
+
+
 @action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])
 def check(ui: Workbench) -> None:
     from flowlets.authoring.adopt.adoption import hints

@@ -60,7 +60,7 @@ def _adopt_command(ui: Workbench) -> list[str] | None:
     if ui.draft.kind != "pipeline":
         return ["adopt", f"{ui.draft.name}@{ui.draft.version}"] if ui.draft.kind == "flowlet" else None
     first = hints.matches(ui)[0]
-    return ["adopt", first.version.definition.id, "--pipeline", ui.draft.name, "--step", first.step, "--apply"]
+    return ["adopt", first.version.id, "--pipeline", ui.draft.name, "--step", first.step, "--apply"]
 
 
 def _can_be_tested(ui: Workbench) -> str | None:
