@@ -35,6 +35,7 @@ from flowlets.project.graph import Node
 from flowlets.project.lookup import resolve
 from flowlets.project.pipelines import load_pipeline, record_hand_edit
 from flowlets.project.project import Project
+from flowlets.project.revisions import project_for
 from flowlets.project.runs import recording
 
 
@@ -61,6 +62,7 @@ def running(
 
     `offline` pulls no source first. `overwrite` lets a write replace contents that Flowlets did not write.
     """
+    project = project_for(project, reference)
     name, version = split_version(reference)
     base = name.removesuffix(".rejects")
     # A pipeline whose target has its name stands for that target, unless more is asked of it.
@@ -125,6 +127,7 @@ def planned_run(
 
 def stream_counts(project: Project, job: Job, reference: str, params: Mapping[str, object]) -> dict[str, int]:
     """The rows of each source that a pipeline reads, then of each of its streams. No file is written."""
+    project = project_for(project, reference)
     loaded = load_pipeline(project, reference)
     with planning(project, job) as session:
         streams = session.pipeline(loaded, params).all_streams()
@@ -191,6 +194,7 @@ def standalone_sql(
     params: Mapping[str, object] | None = None,
     engine: EngineName | None = None,
 ) -> str:
+    project = project_for(project, reference)
     loaded = load_pipeline(project, reference)
 
     def wanted(session: Session) -> list[Relation]:
