@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,10 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.version import VERSION
 from flowlets.project.graph import Graph, Node
+from flowlets.project.index import Summary
 from flowlets.project.project import Project
+
+WriteKeys = dict[str, Any]  # a write step's table
 
 _POLL = 0.02  # seconds
 
@@ -32,7 +35,8 @@ class Built(NamedTuple):
 
     inputs: str | None = None  # the node's fingerprint
     plan: str | None = None  # the key of its planned rows, which an edit of a comment leaves as it is
-    outputs: dict[str, str | None] = {}  # the stamp of each place that it wrote; None where there is none to be had
+    writes: list[WriteKeys] = []  # its write steps, with params and variables filled in
+    stamps: list[str | None] = []  # of what each of them wrote; None where there is no telling
     target: str | None = None  # the stamp of its target
     volatile: bool = False  # it reads the clock, or draws random values
     newest: float | None = None  # for a source that must be fresh: its newest row's time
@@ -109,17 +113,23 @@ class Fingerprints:
     def source_stamp(self, node: Node) -> str | None:
         project, file = self._project, self._graph.file(node)
         text = project.catalog.open(file).text if project.catalog.exists(file) else ""
-        if not (path := self._graph.sources.get(node.name, {}).get("path")):
-            return _digest([node.name, text, Table(project.store_folder, node.name).manifest().commit])
-        if "://" in path:
-            return None
-        if os.path.isfile(one := project.root / os.path.expanduser(path)):
-            return _digest([node.name, text, path, stamp_if_any(one)])
-        from flowlets.connectors.files import file_stamps
+        summary = self._graph.sources.get(node.name, {})
+        if summary.get("is_stored", True):
+            data: str | None = Table(project.store_folder, node.name).manifest().commit or "empty"
+        elif is_one_file(project, summary):
+            data = stamp_if_any(project.root / os.path.expanduser(summary["path"]))
+        else:
+            from flowlets.connectors.registry import connector
 
-        return _digest([node.name, text, file_stamps(project, path)])
+            data = connector(project, project.catalog.source(node.name)).stamp()
+        return None if data is None else _digest([node.name, text, summary.get("path"), data])
 
-    def _pipeline_stamp(self, node: Node) -> str:
+    def _pipeline_stamp(self, node: Node) -> str | None:
+        graph = self._graph
+        if graph.pipelines[node.name].get("engine") == "spark":
+            above = (graph.sources.get(read.name, {}) for read in graph.upstream(node) if read.kind == "source")
+            if any(map(is_read_by_spark, above)):
+                return None
         files = self._graph.fragment_files(node.name)
         summaries = [self._graph.pipelines[node.name], *self._project.index.summaries(files)]
         names = sorted({name for summary in summaries for name in summary.get("secrets", ())})
@@ -127,16 +137,33 @@ class Fingerprints:
         return _digest([[self._project.catalog.open(file).text for file in (self._graph.file(node), *files)], values])
 
 
-def output_stamps(project: Project, paths: Sequence[str]) -> dict[str, str | None]:
-    return {path: _output_stamp(project, path) for path in paths}
+def is_one_file(project: Project, source: Summary) -> bool:
+    """Tell the commonest kind of source, for which no connector has to be loaded."""
+    path = source.get("path")
+    return bool(path and not source.get("is_database") and os.path.isfile(project.root / os.path.expanduser(path)))
 
 
-def _output_stamp(project: Project, path: str) -> str | None:
-    if "://" in path.removeprefix("file://"):
-        return None
-    place = project.root / os.path.expanduser(path.removeprefix("file://"))
-    files = sorted(place.rglob("*")) if place.is_dir() else [place]
-    return _digest([(str(file), stamp_if_any(file)) for file in files])
+def is_read_by_spark(source: Summary) -> bool:
+    """Tell a source that Spark would read by itself, so that no copy here says whether it has changed."""
+    return "://" in (source.get("path") or "") and not source.get("connection")
+
+
+def is_local(write: WriteKeys) -> bool:
+    return write.keys() == {"path"} and "://" not in write["path"].removeprefix("file://")
+
+
+def output_stamp(project: Project, job: Job, write: WriteKeys) -> str | None:
+    """Return text that changes with what a write step wrote. Unless it `is_local`, that may ask a server."""
+    if is_local(write):
+        place = project.root / os.path.expanduser(write["path"].removeprefix("file://"))
+        files = sorted(place.rglob("*")) if place.is_dir() else [place]
+        return _digest([(str(file), stamp_if_any(file)) for file in files])
+    from flowlets.connectors.registry import sink
+    from flowlets.model.pipeline import Write
+
+    with suppress(FlowletsError):  # as for a URI that only Spark can reach
+        return sink(project, Write.parse(write)).stamp(job)
+    return None
 
 
 def _digest(parts: object) -> str:

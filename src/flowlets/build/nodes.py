@@ -9,7 +9,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from flowlets.build.binding import freshness_column
-from flowlets.build.build_state import Built, output_stamps
+from flowlets.build.build_state import Built, output_stamp
 from flowlets.build.planning import Targets
 from flowlets.build.running import planned_run, run_all
 from flowlets.ir.relation import content_key
@@ -78,9 +78,9 @@ class NodeBuilder:
             paths = [output.path for output in outputs]
             volatile = any(rows.random or rows.reads_clock for rows in everything)
             keys = [rows.key for rows in (*everything, *(output.rows for output in outputs))]
-            writes = [step.write for step in loaded.value.steps if step.write]
+            writes = [output.write.table() for output in outputs]
             # On Spark, a source's key does not follow its files.
-            key = None if volatile or engine == "spark" else content_key(self._settings, keys, paths, writes)
+            key = None if volatile or engine == "spark" else content_key(self._settings, keys, writes)
             if before and key and key == before.plan:
                 for finding in before.findings if not loaded.value.to else ():
                     job.emit(finding_from(finding))
@@ -91,4 +91,5 @@ class NodeBuilder:
                 job.rows = sum(session.run.count(rows) for rows in [output.rows for output in outputs] or [result])
         done = f"wrote {', '.join(paths)}" if paths else "checked"
         job.ends("built", "; ".join(filter(None, [job.detail, done])))
-        return Built(plan=key, outputs=output_stamps(self._project, paths), volatile=volatile)
+        stamps = [output_stamp(self._project, job, write) for write in writes]
+        return Built(plan=key, writes=writes, stamps=stamps, volatile=volatile)

@@ -76,7 +76,7 @@ def require_writable(project: Project, path: Path) -> None:
 
 
 def require_not_own(project: Project, real: Path) -> None:
-    kept = [project.store_folder, *(project.root / name for name in (".flowlets", ".git"))]
+    kept = [*project.all_store_folders, *(project.root / name for name in (".flowlets", ".git"))]
     is_definition = real.suffix == ".toml" and real.is_relative_to(os.path.realpath(project.root))
     if is_definition or any(real.is_relative_to(os.path.realpath(folder)) for folder in kept):
         shown = os.path.relpath(real, project.root)

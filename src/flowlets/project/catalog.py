@@ -31,6 +31,7 @@ class Loaded(NamedTuple, Generic[M]):
 
 
 class _Listing(NamedTuple):
+    found: set[str]
     files: dict[str, list[str]]
     folders: dict[str, str | None]  # each with its stamp, if that can be trusted
 
@@ -45,12 +46,7 @@ class Catalog:
 
     def entries(self, folder: str) -> list[str]:
         """Lists what a folder holds, without hidden files. A missing folder is empty."""
-        try:
-            names = set(os.listdir(self.root / folder))
-        except (FileNotFoundError, NotADirectoryError):
-            names = set()
-        except OSError as error:
-            raise FlowletsError(f"cannot read: {error.strerror}", place=Location(folder)) from None
+        names = set(self._listed(folder))
         names |= {file[len(folder) + 1 :].partition("/")[0] for file in self.overlay if file.startswith(f"{folder}/")}
         names = {name for name in names if self.overlay.get(f"{folder}/{name}", "") is not None}
         return sorted((name for name in names if not name.startswith(".")), key=str.lower)
@@ -130,24 +126,37 @@ class Catalog:
         known = self._listings.get(kind)
         if known and all(seen and seen == self._settled(folder) for folder, seen in known.folders.items()):
             return known
+        folders: dict[str, str | None] = {}
         found = {file for file, text in self.overlay.items() if text is not None and file.startswith(f"{kind}s/")}
-        folders, waiting = {}, [f"{kind}s"]
-        visited = set()  # a link may lead in a circle
+        waiting, visited = [f"{kind}s"], set()
         for folder in waiting:
-            if (real := os.path.realpath(self.root / folder)) not in visited:
+            if (real := os.path.realpath(self.root / folder)) not in visited:  # a link may lead in a circle
                 visited.add(real)
                 folders[folder] = self._settled(folder)
-                paths = [f"{folder}/{entry}" for entry in self.entries(folder)]
-                found.update(path for path in paths if path.endswith(".toml"))
+                paths = [f"{folder}/{entry}" for entry in self._listed(folder) if not entry.startswith(".")]
+                found.update([path for path in paths if path.endswith(".toml") and path not in self.overlay])
                 waiting += [path for path in paths if not path.endswith(".toml") and os.path.isdir(self.root / path)]
-        files: dict[str, list[str]] = {}
-        for name, file in sorted((name_of(file).lower(), file) for file in found):
-            files.setdefault(name, []).append(file)
-        listing = self._listings[kind] = _Listing(files, folders)
+        files = known.files if known and known.found == found else _by_name(found)
+        listing = self._listings[kind] = _Listing(found, files, folders)
         return listing
+
+    def _listed(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(self.root / folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise FlowletsError(f"cannot read: {error.strerror}", place=Location(folder)) from None
 
     def _settled(self, folder: str) -> str | None:
         return settled_stamp(f"{self.root}/{folder}")
+
+
+def _by_name(found: set[str]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for name, file in sorted([(file.rpartition("/")[2][: -len(".toml")].lower(), file) for file in found]):
+        files.setdefault(name, []).append(file)
+    return files
 
 
 def name_of(file: str) -> str:
