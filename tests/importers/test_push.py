@@ -148,6 +148,12 @@ select "per shop".shop, n from "per shop";  -- done
         ("SELECT 'a{#1#}b {{ x }} {% endraw %}' AS s /* {% */", [["a{#1#}b {{ x }} {% endraw %}"]]),
         ("WITH unused AS (SELECT nope), a AS (SELECT 1 AS x) FROM a", [[1]]),
         ("WITH j AS (SELECT 1 AS id, 2 AS id, 3 AS v) SELECT id_1, v FROM j", [[2, 3]]),
+        ("SELECT 5! AS a, overlay('abc' PLACING 'x' FROM 2) AS b", [[120, "axc"]]),
+        (
+            "WITH RECURSIVE r(k, v) USING KEY (k) AS (SELECT 1, 1 UNION "
+            "SELECT r.k, q.v + 1 FROM r, recurring.r q WHERE r.v < 3) FROM r",
+            [[1, 3]],
+        ),
         ("SELECT 1 AS id, 2 AS id", [[1, 2]]),
         ("UNPIVOT (SELECT 1 AS a, 2 AS b) ON a, b INTO NAME k VALUE v", [["a", 1], ["b", 2]]),
         ("WITH a AS (SELECT 1 AS x -- note\r\n)\r\n(SELECT x FROM a)", [[1]]),

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
+from flowlets.engines.duckdb.engine import connect, translating
 from flowlets.importers.file_reads import FileSources
 from flowlets.importers.incoming import Incoming, Parts, Staging, name_for
 from flowlets.ir.dialect import Tree, parse
@@ -110,13 +112,8 @@ def over_streams(sql: str, source_for: Callable[[str], str]) -> str:
 
     `source_for` names the source for the SQL that reads a file.
     """
-    sql = sql.replace("\r\n", "\n")
-    if not re.search(rf"""\b{SCHEMA}"?\s*\.|\bread_\w+\s*\(|\.\w+'""", sql, re.IGNORECASE):
-        return sql
-    try:
-        tables = [table for tree in parse(sql) for table in tree.find_all(exp.Table)]
-    except FlowletsError:
-        return sql  # checking the step says where
+    sql, trees = _parsed(sql.replace("\r\n", "\n"))
+    tables = [table for tree in trees for table in tree.find_all(exp.Table)]
     edits: dict[tuple[int, int], str] = {}
     for table in tables:
         if table.db.lower() == SCHEMA and isinstance(table.this, exp.Identifier):
@@ -133,6 +130,17 @@ def over_streams(sql: str, source_for: Callable[[str], str]) -> str:
     for (start, end), text in sorted(edits.items(), reverse=True):
         sql = sql[:start] + text + sql[end:]
     return sql
+
+
+def _parsed(sql: str) -> tuple[str, list[Tree]]:
+    """Parses a query. If only DuckDB knows its syntax, returns it as DuckDB spells it, in plainer words."""
+    with suppress(FlowletsError):
+        return sql, parse(sql)
+    with suppress(FlowletsError), translating(), connect("UTC") as database:
+        respell = "SELECT json_deserialize_sql(json_serialize_sql(CAST($sql AS VARCHAR)))"
+        ((plain,),) = database.execute(respell, {"sql": sql}).fetchall()
+        return plain, parse(plain)
+    return sql, []  # checking the step says what is wrong, and where
 
 
 def _span(node: Tree) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.placeholders import SQL_PARTS
 
-_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "unnest")
+_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest")
 _AFTER_A_TABLE = frozenset(
     """anti asof cross except from full group having inner intersect join left limit natural on order qualify right
     select semi union using where window""".split()  # noqa: SIM905
@@ -61,7 +61,9 @@ def stream_tables(query: Tree) -> list[exp.Table]:
 def cte_of(table: exp.Table) -> exp.CTE | None:
     """Find the CTE that `table` names."""
     nearest_first = (cte for ctes in visible_ctes(table) for cte in reversed(ctes))
-    return None if table.db else next((cte for cte in nearest_first if cte.alias.lower() == table.name.lower()), None)
+    if table.db.lower() not in ("", "recurring"):  # under USING KEY, recurring.name has all the rows so far
+        return None
+    return next((cte for cte in nearest_first if cte.alias.lower() == table.name.lower()), None)
 
 
 def visible_ctes(inside: Tree) -> Iterator[list[exp.CTE]]:
@@ -139,7 +141,7 @@ def _refuse_reach(node: Tree) -> None:
     ):
         fix = "add the file as a source, and read that by name"
         raise FlowletsError(f"the table function {name}() is not allowed: a SQL step reads only named streams", fix)
-    if isinstance(node, exp.Table) and node.db:
+    if isinstance(node, exp.Table) and node.db and not cte_of(node):
         dotted = ".".join(part.name for part in node.parts)
         raise FlowletsError(f"a stream's name with a dot needs quotes: {dotted}", f'write "{dotted}"')
 
