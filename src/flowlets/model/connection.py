@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from flowlets.model import secrets
 from flowlets.model.base import Model, Secret
+from flowlets.model.errors import FlowletsError
 
 
 class Connection(Model):
@@ -50,3 +52,28 @@ def scheme_of(address: str | None) -> str | None:
     """Return `s3` for s3://bucket/key, and None for a local path."""
     scheme, found, _ = (address or "").partition("://")
     return scheme.lower() if found else None
+
+
+def storage_options(connection: Connection | None) -> dict[str, str]:
+    """Give the settings of an S3 client: the connection's, and else those of the AWS_* variables."""
+    variables = {
+        "endpoint": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+        "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
+        "key_id": ("AWS_ACCESS_KEY_ID",),
+        "key": ("AWS_SECRET_ACCESS_KEY",),
+    }
+    found = {
+        field: (connection and connection.value(field)) or next(filter(None, map(os.environ.get, names)), "")
+        for field, names in variables.items()
+    }
+    if bool(found["key_id"]) != bool(found["key"]):
+        raise FlowletsError(
+            "it has only one of key_id and key", "give both, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
+    options = {"aws_endpoint": found["endpoint"], "aws_region": found["region"] or "us-east-1"}
+    if found["key"]:
+        secrets.remember(found["key"], "key")
+        options |= {"aws_access_key_id": found["key_id"], "aws_secret_access_key": found["key"]}
+    elif not (connection and connection.instance_role):
+        options["aws_skip_signature"] = "true"  # or the client would ask the machine's metadata service for keys
+    return {key: value for key, value in options.items() if value}

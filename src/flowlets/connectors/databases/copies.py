@@ -69,10 +69,13 @@ class DatabaseConnector(PulledConnector):
         columns = [
             own._replace(type=declared[own.name.lower()].type) if own.name.lower() in types else own for own in held
         ]
-        if job.watched and (pulled := self.pulled_at()):
-            job.notice(f"{name} is shown as it was pulled, {duration(max(time.time() - pulled, 0))} ago")
+        self.tell_age(job)
         parts.require_lossless(engine_of(self.project), job, snapshot, tuple(columns))
         return parts.scan(snapshot, columns)
+
+    def tell_age(self, job: Job) -> None:
+        if job.watched and (pulled := self.pulled_at()):
+            job.notice(f"{self.source.name} is shown as it was pulled, {duration(max(time.time() - pulled, 0))} ago")
 
     def stamp(self) -> str:
         return self.table.manifest().commit or "none"

@@ -148,7 +148,7 @@ def would_read(source: Source, root: Path, path: Path) -> bool:
     if os.path.isdir(root / pattern):
         folder = Path(os.path.realpath(root / pattern))
         inside = target.relative_to(folder).parts if target.is_relative_to(folder) else ()
-        return _matches(inside, ("**", "*")) and _is_data(inside, in_folder=True)
+        return matches_glob(inside, ("**", "*")) and _is_data(inside, in_folder=True)
     fixed = next((at for at, part in enumerate(pattern.parts) if GLOB.search(part)), None)
     if fixed is None or os.path.isfile(root / pattern):
         return False
@@ -158,7 +158,7 @@ def would_read(source: Source, root: Path, path: Path) -> bool:
         (Path(os.path.abspath(root / path)), Path(os.path.abspath(start))),
     )
     return any(
-        file.is_relative_to(folder) and _matches(file.relative_to(folder).parts, pattern.parts[fixed:])
+        file.is_relative_to(folder) and matches_glob(file.relative_to(folder).parts, pattern.parts[fixed:])
         for file, folder in views
     )
 
@@ -261,12 +261,12 @@ def _is_workbook(path: Path) -> bool:
         return False
 
 
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+def matches_glob(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     if not parts or not pattern:
         return not parts and not pattern
     visible = not parts[0].startswith(".") or pattern[0].startswith(".")
     if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or (
-            visible and (_matches(parts[1:], pattern) or len(parts) == len(pattern) == 1)
+        return matches_glob(parts, pattern[1:]) or (
+            visible and (matches_glob(parts[1:], pattern) or len(parts) == len(pattern) == 1)
         )
-    return visible and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+    return visible and fnmatchcase(parts[0], pattern[0]) and matches_glob(parts[1:], pattern[1:])
