@@ -193,14 +193,16 @@ def _standing_hints(ui: Workbench) -> Line:
     return joined((acting(_words(ui.key_for(id), ui.keys.actions[id].hint), id) for id in able), _GAP)
 
 
+def by_prominence(actions: list[Action], scope: str) -> list[Action]:
+    leading = _LEADING.get(scope, [])
+    return sorted(actions, key=lambda action: leading.index(action.id) if action.id in leading else len(leading))
+
+
 def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
     hints: dict[str, list[Action]] = {}  # actions with one hint share it: J/K move
     taken: set[str] = set()
     actions = ui.keys.within(scope, dialog=dialog) if scope else []
-    leading = _LEADING.get(scope, [])
-    for action in sorted(
-        actions, key=lambda action: leading.index(action.id) if action.id in leading else len(leading)
-    ):
+    for action in by_prominence(actions, scope):
         if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)
             if action.hint:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.fuzzy import ranked
 from flowlets.tui.kit.lines import Line, fit, styled
+
+_ALIASED = re.compile(r'\s*(.*\S)\s+as\s+(?:(\w+)|"((?:[^"]|"")+)")\s*', re.IGNORECASE | re.DOTALL)
 
 
 class Suggestion(NamedTuple):
@@ -58,6 +61,13 @@ class Field:
     def click(self, x: int, row: int) -> Text:
         """Take a click on what `draw` last gave, and return the stop that was hit."""
         raise NotImplementedError
+
+    def named(self) -> list[Named]:
+        return []
+
+    def route(self, focus: Text, key: str) -> Text | None:
+        """Take a key that leads to another of its stops, and return that."""
+        return None
 
 
 class Text(Field):
@@ -127,7 +137,7 @@ class Text(Field):
 
     def press(self, key: str) -> bool:
         before = self.entry.text
-        if key in (",", "=", " ") and not self._goes_on(key):
+        if key in (",", "=", " ") and not self.goes_on(key):
             self.take(only_if_meant=True)
         taken = self.entry.press(key)
         if taken:
@@ -145,7 +155,7 @@ class Text(Field):
             self.picked = index
             self.take()
 
-    def _goes_on(self, key: str) -> bool:
+    def goes_on(self, key: str) -> bool:
         """Whether `key` may be part of the name that is being typed, and not its end."""
         completion = self.completion()
         typed = (self.entry.text[completion.start : self.entry.caret] + key).casefold()
@@ -253,6 +263,44 @@ def yes_no(key: str, label: str | None = None, help: str = "", *, value: bool = 
     return Choice(key, label, help, choices={"no": False, "yes": True}, value=value)
 
 
+class Named(NamedTuple):
+    """A name and its value, which are two stops but can be typed as one: `name = expr`, or `expr AS name`."""
+
+    name: Text
+    value: Text
+    is_sql: bool = True
+
+    def route(self, focus: Text, key: str) -> Text | None:
+        """Take a key that leads from the name to the value, and return the stop that is then typed in."""
+        name, value = self.name.entry, self.value.entry
+        if focus is self.value:
+            return focus if key in " =" and not value.text and name.text else None
+        if focus is not self.name or name.caret < len(name.text) or not name.text or value.text:
+            return None
+        if key == "=" and (self.is_sql or not self.name.completion().suggestions or not self.name.goes_on(key)):
+            name.set(name.text.rstrip())
+            self.name.take(only_if_meant=True)
+            return self.value
+        if key == "(" and self.is_sql and re.search(r"\w$", name.text):  # it is a call, so it was no name
+            value.set(name.text + key)
+            name.set("")
+            return self.value
+        return None
+
+    def settle(self) -> None:
+        """Move the name of `expr AS name` to its own stop."""
+        whole = self.value if self.value.entry.text else self.name
+        if self.is_sql and (found := _ALIASED.fullmatch(whole.entry.text)) and _is_closed(found[1]):
+            self.value.entry.set(found[1])
+            self.name.entry.set(found[2] or found[3].replace('""', '"'))
+
+
+def _is_closed(sql: str) -> bool:
+    """Tell whether every bracket and quote is."""
+    bare = re.sub(r"""'[^']*'|"[^"]*\"""", "", sql)
+    return not re.search("['\"]", bare) and sum(map(bare.count, "([{")) == sum(map(bare.count, ")]}"))
+
+
 class Pairs(Field):
     """A table such as `old = new`. There is always one empty row to type in."""
 
@@ -267,13 +315,27 @@ class Pairs(Field):
         pairs: Iterable[tuple[str, str]] = (),
         between: str = "=",
         required: bool = False,
+        names: Literal["sql", "values"] | None = None,
     ) -> None:
-        """`left` and `right` make a cell that holds the given text."""
+        """`left` and `right` make a cell that holds the given text. With `names`, = leads from one to the other."""
         super().__init__(key, label, help, required=required)
         self._left, self._right, self._between = left, right, between
         self.rows = [(left(name), right(value)) for name, value in pairs]
         self._drawn: list[tuple[Text, Text, int]] = []  # for each line: its cells, and which of their rows it is
-        self._right_starts = 0
+        self._right_starts, self._names = 0, names
+
+    def named(self) -> list[Named]:
+        return [Named(*row, is_sql=self._names == "sql") for row in self.rows] if self._names else []
+
+    def route(self, focus: Text, key: str) -> Text | None:
+        """A comma after a whole expression starts the next pair."""
+        if self._names != "sql":
+            return None
+        if key == " " and not focus.entry.text and any(focus is left for left, _ in self.rows):
+            return focus
+        text, stops = focus.entry.text, self.stops()
+        is_last = focus is stops[-3 if len(stops) > 2 else -1] and focus.entry.caret == len(text)
+        return stops[-2] if key == "," and is_last and text and _is_closed(text) else None
 
     def click(self, x: int, row: int) -> Text:
         left, right, inner = self._drawn[min(row, len(self._drawn) - 1)]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
-from flowlets.tui.kit.fields import Choice, Field, Incomplete, Text
+from flowlets.tui.kit.fields import Choice, Field, Incomplete, Named, Text
 from flowlets.tui.kit.lines import Line, error_lines, fit, spread, width_of, wrap
 from flowlets.tui.kit.views import Cursor, Dialog, marked
 
@@ -125,12 +126,34 @@ class Form(Dialog):
             if not focus.pick(rows):
                 self._step(rows)
         else:
-            return focus.press(key)
+            return self._route(key) or focus.press(key)
         return True
 
+    def named(self) -> list[Named]:
+        """List the stops that can be typed as one `name = expr`."""
+        return [pair for field in self.fields for pair in field.named()]
+
+    def _route(self, key: str) -> bool:
+        focus = self.focus
+        if focus is None or len(key) != 1:
+            return False
+        routers: list[Named | Field] = [*self.named(), *self.fields]
+        to = next(filter(None, (router.route(focus, key) for router in routers)), None)
+        if to and to is not focus:
+            self._focus = to
+            self._settle()
+        return to is not None
+
+    def _settle(self) -> None:
+        for pair in self.named():
+            pair.settle()
+
     def paste(self, text: str) -> None:
-        if self.focus:
-            self.focus.paste(text)
+        text = text.strip("\n")
+        is_pair = any(self.focus is pair.name for pair in self.named()) and re.search(r"(?i)=|\sas\s|\sover\s*\(", text)
+        for part in re.findall(r"[=(, ]|[^=(, ]+", text.replace("\n", " ")) if is_pair else [text]:
+            if self.focus and not (is_pair and self._route(part)):
+                self.focus.paste(part)
 
     def click(self, x: int, y: int) -> None:
         focus = self.focus
@@ -151,6 +174,7 @@ class Form(Dialog):
     def submit(self) -> None:
         if self.focus:
             self.focus.take(only_if_meant=True)
+        self._settle()
         self.sync()
         self._working = False
         try:
@@ -206,6 +230,7 @@ class Form(Dialog):
     def _step(self, by: int) -> None:
         if focus := self.focus:
             focus.take(only_if_meant=True)
+            self._settle()
             stops = self.stops()
             self._focus = stops[(stops.index(focus) + by) % len(stops)]
 

@@ -161,6 +161,7 @@ class OpFields:
             pairs=[(name, _spell(role, value)) for name, value in written.items()],
             between="=" if keys is Role.NEW_NAME else "→",
             required=required,
+            names=None if keys is Role.TEXT else "sql" if role is Role.EXPRESSION else "values",
         )
 
     def _options(self, role: Role, *more_types: str) -> Options:

@@ -5,18 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from flowlets.authoring.drafts.changes import changes
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, same
 from flowlets.authoring.drafts.params import undeclared
 from flowlets.authoring.steps import free_name, stream_at, with_step_added
 from flowlets.model.errors import FlowletsError
+from flowlets.model.job import Job
 from flowlets.model.placeholders import names_in
 from flowlets.ops.registry import OPS, op_class
 from flowlets.plan.op_tables import parse_op
-from flowlets.tui.kit.dialogs import Item, Picker
+from flowlets.preview.renames import CarriedRenames, carry_renames
+from flowlets.tui.feed import Feed
+from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question
+from flowlets.tui.kit.fields import Named, Text
 from flowlets.tui.kit.form import Form
+from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.ops.context import FormContext, PreviewedForm
 from flowlets.tui.ops.op_fields import OpFields, words_of
+from flowlets.tui.ops.spelling import read_window
 from flowlets.tui.state import UndoEntry
 from flowlets.tui.workbench import Workbench
 
@@ -57,8 +64,38 @@ def with_ops_added(ui: Workbench, ops: Sequence[Table]) -> tuple[Draft, Selectio
 
 
 def add_op(ui: Workbench, op: Table) -> None:
-    draft, selection = with_ops_added(ui, [op])
-    ui.edit(draft, f"add {op['op']}", selection)
+    slot = next_slot(ui)
+    ui.edit(slot.filled(op), f"add {op['op']}", slot.selection)
+    offer_to_carry(ui, slot, replacing=False)
+
+
+def offer_to_carry(ui: Workbench, slot: OpPosition, *, replacing: bool) -> None:
+    """If the op just put at `slot` renamed a column that later ops name, offer to rename it there too."""
+    draft = ui.draft
+    op = draft.ops(slot.step)[slot.position]
+    is_last = slot.step == draft.steps[-1]["name"] and slot.position == len(draft.ops(slot.step)) - 1
+    if is_last or not (replacing or op["op"] == "rename"):
+        return
+
+    def work(job: Job) -> CarriedRenames | None:
+        return carry_renames(ui.part(Feed).previewer, job, slot.draft, draft, slot.step, slot.position)
+
+    def offer(carried: CarriedRenames | None) -> None:
+        if carried is None or ui.state.draft is not draft:
+            return
+        names = ", ".join(f"{old} → {new}" for old, new in carried.names.items())
+        found = [
+            line
+            for line in changes(draft.data, carried.draft.data)
+            if line.sign != " " or line.text.startswith("step ")
+        ]
+        answers = [
+            Answer("y", "rename it there too", lambda: ui.edit(carried.draft, f"carry {names} through")),
+            Answer("n", "leave them as they are"),
+        ]
+        ui.show(Question(f"Later ops use the old name: {names}", lambda width: diff_lines(found, width), answers))
+
+    ui.run(work, offer, failed=lambda _: None, slot="renames", patience=2)
 
 
 def is_intact_flowlet(ui: Workbench, step: Table | None) -> bool:
@@ -114,6 +151,21 @@ class _OpForm(PreviewedForm):
         if needed and self.fields[0].key in op:
             self.focus_on(needed.key)
 
+    def named(self) -> list[Named]:
+        stops = {field.key: field for field in self.fields if isinstance(field, Text)}
+        own = [Named(stops["column"], stops["expr"])] if stops.keys() >= {"column", "expr"} else []
+        return [*own, *super().named()]
+
+    def _take_window_apart(self) -> None:
+        """Move what `OVER (…)` says into the fields, unless they say something else."""
+        if self.name != "window" or not (parts := read_window(self.field("expr").stops()[0].entry.text)):
+            return
+        entries = {key: self.field(key).stops()[0].entry for key in parts._fields}
+        written = [(entries[key].text, text) for key, text in parts._asdict().items() if key != "expr"]
+        if not any(old for old, _ in written) or all(old == new for old, new in written):
+            for key, text in parts._asdict().items():
+                entries[key].set(text)
+
     def _edited(self) -> Draft:
         op = self._controls.op(self.__getitem__)
         if not names_in(op):
@@ -129,6 +181,7 @@ class _OpForm(PreviewedForm):
             return ", ".join(stop.entry.text for stop in self.field(key).stops() if stop.entry.text)
 
     def _try(self, _: Form) -> None:
+        self._take_window_apart()
         rough = self._slot.filled(self._controls.op(self._as_typed), replacing=self._replacing)
         self.ui.state.typed = UndoEntry(rough, self._slot.selection)
         edited = self._edited()
@@ -145,6 +198,8 @@ class _OpForm(PreviewedForm):
         if self._new_params:
             first = len(self._slot.draft.params)
             open_param_form(ui, first, then=range(first + 1, len(edited.params)), fresh=True)
+        else:
+            offer_to_carry(ui, self._slot, replacing=self._replacing)
 
     def problem(self) -> FlowletsError | None:
         return self.error if self._new_params else super().problem()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError
@@ -19,6 +19,16 @@ _ORDER = re.compile(
     r"(.*?)(?:\s+(asc|desc|\$\{\w+\}))?(?:\s+nulls\s+(first|last|\$\{\w+\}))?", re.IGNORECASE | re.DOTALL
 )
 _PAIR = re.compile(rf"({_QUOTED}|[^=]*?)\s*=\s*(.*)", re.DOTALL)
+_OVER = re.compile(r"""(?<=\))\s*over\s*\(((?:[^()"]|"[^"]*")*)\)""", re.IGNORECASE)
+_NAME = r"""(?:\w+|"[^"]*"|\$\{\w+\})"""
+_TERM = rf"{_NAME}(?:\s+(?:asc|desc))?(?:\s+nulls\s+(?:first|last))?"
+_BOUND = r"(?:\d+|unbounded)\s+(?:preceding|following)|current\s+row"
+_WINDOW = re.compile(
+    rf"""(?:partition\s+by\s+(?P<partition>{_NAME}(?:\s*,\s*{_NAME})*)\s+)?
+         (?:order\s+by\s+(?P<order>{_TERM}(?:\s*,\s*{_TERM})*)\s+)?
+         (?:rows\s+(?:between\s+)?(?P<first>{_BOUND})(?:\s+and\s+(?P<last>{_BOUND}))?)?\s*""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def items(text: str) -> list[str]:
@@ -134,3 +144,29 @@ def read_count(text: str) -> int | str:
     if not re.fullmatch(r"[0-9]{1,18}", text):
         raise FlowletsError(f"{text!r} is not a whole number")
     return int(text)
+
+
+class WindowParts(NamedTuple):
+    """What `OVER (…)` says, as the texts of a window op's fields."""
+
+    expr: str
+    partition_by: str
+    order_by: str
+    frame: str
+
+
+def read_window(text: str) -> WindowParts | None:
+    """Take the `OVER (…)` out of an expression. None if it has none, or one that the op's fields cannot say."""
+    clauses = list(_OVER.finditer(text))
+    if len({" ".join(clause[1].split()) for clause in clauses}) != 1:
+        return None
+    parts = _WINDOW.fullmatch(clauses[0][1].strip() + " ")
+    if not parts or text[: clauses[0].start()].count("'") % 2:
+        return None
+    bounds = [_bound(bound) for bound in (parts["first"], parts["last"] or "current row")] if parts["first"] else []
+    return WindowParts(_OVER.sub("", text), parts["partition"] or "", parts["order"] or "", ", ".join(bounds))
+
+
+def _bound(text: str) -> str:
+    count, side = text.lower().split()
+    return "0" if count == "current" else count if count == "unbounded" or side == "following" else f"-{count}"

@@ -80,6 +80,7 @@ def switch_engine(ui: Workbench) -> None:
     keys="P",
     needs=[_PIPELINE, editable, _on_duckdb, _without("to", "it is materialized; publish a reader of its target")],
     shell=lambda ui: ["publish", ui.draft.name],
+    words="api serve",
 )
 def publish(ui: Workbench) -> None:
     from flowlets.tui.pipes.modes import open_publish_form
@@ -101,6 +102,7 @@ def curl(ui: Workbench) -> None:
     keys="M",
     needs=[_PIPELINE, editable, _on_duckdb, _without("publish", "it is published; make it a draft first")],
     shell=lambda ui: ["materialize", ui.draft.name, "--to", ui.draft.data.get("to", f"{ui.draft.name}_rows")],
+    words="target table incremental",
 )
 def materialize(ui: Workbench) -> None:
     from flowlets.tui.pipes.modes import open_materialize_form
@@ -117,14 +119,19 @@ def make_draft(ui: Workbench) -> None:
     ui.do("draft.save")
 
 
-@action("pipes.targets", "Show each target's strategy and state", keys="I", shell=lambda ui: ["status"])
+@action("pipes.targets", "Show each target's strategy and state", keys="I", shell=lambda ui: ["status"], words="status")
 def targets(ui: Workbench) -> None:
     from flowlets.tui.pipes.targets import Targets
 
     ui.show(Targets(ui))
 
 
-@action("pipes.ingest", "Ingest a file into a stored source", shell=lambda ui: ["ingest", "SOURCE", "FILE"])
+@action(
+    "pipes.ingest",
+    "Ingest a file into a stored source",
+    shell=lambda ui: ["ingest", "SOURCE", "FILE"],
+    words="load append import",
+)
 def ingest(ui: Workbench) -> None:
     from flowlets.tui.pipes.batches import open_ingest_form
 

@@ -123,6 +123,8 @@ class PreviewPane(Pane):
         draft, place, fix = self.ui.state.draft, error.place, error.fix
         own = draft and place.file == f"{draft.kind}s/{draft.name}"
         where = ", ".join(place.labels) if own else str(place)
+        if own and place.spot:
+            where += f", line {place.spot[0] + 1}"
         if isinstance(error, MissingArgument) and draft:
             setter = "pipes.values" if draft.kind == "pipeline" else "ops.trial"
             fix = "" if self.ui.dialogs else f"press {self.ui.key_for(setter)} to give it one"

@@ -28,7 +28,7 @@ def _not_old(ui: Workbench) -> str | None:
     return something_open(ui) or ui.draft.read_only
 
 
-@action("draft.save", "Save", keys="s ctrl+s", hint="save", needs=[_unsaved])
+@action("draft.save", "Save", keys="s ctrl+s", hint="save", needs=[_unsaved], words="write commit")
 def save(ui: Workbench) -> None:
     from flowlets.tui.saving import flow
 
@@ -54,7 +54,7 @@ def editor(ui: Workbench) -> None:
     edit_as_text(ui)
 
 
-@action("draft.changes", "Show the unsaved changes", keys="%", needs=[_unsaved])
+@action("draft.changes", "Show the unsaved changes", keys="%", needs=[_unsaved], words="diff")
 def show_changes(ui: Workbench) -> None:
     from flowlets.authoring.drafts.changes import changes
 
@@ -62,7 +62,7 @@ def show_changes(ui: Workbench) -> None:
     ui.show(TextView(f"Unsaved changes of {ui.draft.title}", lambda width: diff_lines(found, width)))
 
 
-@action("draft.discard", "Discard the unsaved changes", needs=[_unsaved, on_disk])
+@action("draft.discard", "Discard the unsaved changes", needs=[_unsaved, on_disk], words="revert reset")
 def discard(ui: Workbench) -> None:
     ui.edit(replace(ui.draft, data=ui.draft.saved or {}), "discard the changes")
     ui.say(f"Discarded. {ui.key_for('draft.undo')} brings them back.")

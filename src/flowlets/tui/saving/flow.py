@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from flowlets.authoring.drafts.changes import changes
@@ -14,13 +15,15 @@ from flowlets.authoring.drafts.saving import impact_of_saving, require_free_id, 
 from flowlets.build.impact.comparison import Impact
 from flowlets.build.impact.report import impact_summary
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.model.errors import FlowletsError, Location, MissingArgument, error_context
 from flowlets.model.job import Job
 from flowlets.model.versioned import Versioned
 from flowlets.project.listing import uses
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.disk.following import Follower
+from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import Answer, Question
+from flowlets.tui.kit.editor import sql_error_lines
 from flowlets.tui.kit.fields import Field, Suggestion, Text, as_path, file_path
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.highlight import diff_lines
@@ -69,7 +72,21 @@ def save(ui: Workbench, then: Then = None) -> None:
             hold=True,
         )
     else:
-        _write(ui, timeline, then)
+        ui.part(Feed).when_answered(lambda: _ask_if_broken(ui, timeline, then))
+
+
+def _ask_if_broken(ui: Workbench, timeline: UndoStack, then: Then) -> None:
+    """A draft may be saved half done, but SQL that does not run is seldom meant."""
+    draft, preview = timeline.now.draft, ui.part(Feed).current()
+    errors = [preview.error, preview.step_error, *preview.errors.values()] if preview else []
+    for error in errors:
+        step = draft.step(draft.locate(error.place.keys)[0]) if error else None
+        is_new = step and "sql" in step and step not in (draft.saved or {}).get("steps", ())
+        if error and step and is_new and not isinstance(error, MissingArgument):
+            answers = [Answer("s", "save it anyway", lambda: _write(ui, timeline, then)), Answer("n", "not now")]
+            ui.show(Question(f"The SQL of {step['name']} does not run", partial(sql_error_lines, error), answers))
+            return
+    _write(ui, timeline, then)
 
 
 def saved(ui: Workbench, timeline: UndoStack, on_disk: Draft) -> None:

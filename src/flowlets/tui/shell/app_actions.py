@@ -35,6 +35,7 @@ def palette(ui: Workbench) -> None:
         for candidate in ui.keys.actions.values()
         if candidate not in here and set(candidate.scopes) & set(ui.panes)
     ]
+    others.sort(key=lambda candidate: "preview" not in candidate.scopes)  # most questions are about rows
 
     def run(chosen: Action) -> None:
         if chosen in others:
@@ -50,29 +51,38 @@ def palette(ui: Workbench) -> None:
             else ""
         )
         key = pane + key_label(candidate.keys[0]) if candidate.keys else ""
-        return Item(candidate.text, candidate, why_not or "", key, dim=bool(why_not))
+        return Item(
+            candidate.text,
+            candidate,
+            why_not or "",
+            key,
+            dim=bool(why_not),
+            words=f"{candidate.words} {candidate.hint}",
+        )
 
     items = [
         item(candidate)
         for candidate in (*here, *others)
         if not candidate.id.startswith("move.") and candidate.id != "app.palette"
     ]
-    ui.show(Picker("Commands", sorted(items, key=lambda item: item.dim), run, verb="run"))
+    ui.show(Picker("Commands", sorted(items, key=lambda item: item.dim), run, verb="run", by_words=True))
 
 
-@action("app.help", "Show the keys", keys="?", panes=EVERYWHERE, hint="help")
+@action("app.help", "Show the keys", keys="?", panes=EVERYWHERE, hint="help", words="help shortcuts bindings")
 def show_help(ui: Workbench) -> None:
     from flowlets.tui.shell.help import Help
 
     ui.show(Help(ui))
 
 
-@action("app.filter", "Filter the list", keys="/", panes="library versions project help", hint="filter")
+@action(
+    "app.filter", "Filter the list", keys="/", panes="library versions project help", hint="filter", words="search find"
+)
 def filter_list(ui: Workbench) -> None:
     ui.show(ListFilter(ui.active))
 
 
-@action("app.copy", "Copy what is selected", keys="y", panes=EVERYWHERE, needs=[_can_copy])
+@action("app.copy", "Copy what is selected", keys="y", panes=EVERYWHERE, needs=[_can_copy], words="yank clipboard")
 def copy(ui: Workbench) -> None:
     ui.copy(ui.active.copy() or "")
 
@@ -82,7 +92,7 @@ def write(ui: Workbench) -> None:
     _ask_for_file(ui, ui.active.copy() or "", "copied.txt")
 
 
-@action("app.picture", "Take a picture of the screen, as SVG")
+@action("app.picture", "Take a picture of the screen, as SVG", words="screenshot")
 def picture(ui: Workbench) -> None:
     _ask_for_file(ui, svg(compose(ui, *ui.app.size).rows, ui.app.look), "flowlets.svg")
 
@@ -126,12 +136,12 @@ def shell_commands(ui: Workbench) -> None:
     ui.show(Picker("flowlets …", items, take, verb="copy", width=120))
 
 
-@action("app.theme", "Choose a theme")
+@action("app.theme", "Choose a theme", words="colours colors dark light")
 def choose_theme(ui: Workbench) -> None:
     ui.show(ThemePicker(ui))
 
 
-@action("app.configure", "Rebind keys, in $EDITOR")
+@action("app.configure", "Rebind keys, in $EDITOR", words="config preferences settings")
 def configure(ui: Workbench) -> None:
     from flowlets.tui.saving.editor import run_editor
 
@@ -151,7 +161,11 @@ def suspend(ui: Workbench) -> None:
 
 
 @action(
-    "app.stop", "Stop long work", keys="ctrl+c", needs=[lambda ui: None if ui.tasks.slow() else "nothing is running"]
+    "app.stop",
+    "Stop long work",
+    keys="ctrl+c",
+    needs=[lambda ui: None if ui.tasks.slow() else "nothing is running"],
+    words="cancel interrupt",
 )
 def stop(ui: Workbench) -> None:
     for task in ui.tasks.slow():
@@ -173,7 +187,7 @@ def stop_background(ui: Workbench) -> None:
     ui.say("Stopped. What was finished stays.")
 
 
-@action("app.quit", "Quit", keys="q ctrl+c")
+@action("app.quit", "Quit", keys="q ctrl+c", words="exit close leave")
 def quit_app(ui: Workbench) -> None:
     if not (unsaved := ui.state.unsaved()):
         ui.app.exit()

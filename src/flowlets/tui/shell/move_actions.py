@@ -21,10 +21,14 @@ def _move(name: str, text: str, keys: str, rows: int = 0, pages: float = 0) -> N
 
 
 def _pane(number: int, scope: str) -> None:
-    words = "graph runs history status build failures dag" if scope == "project" else ""
-    action(f"pane.{scope}", f"Go to {scope.title()}", keys=str(number), hint="project" if words else "", words=words)(
-        lambda ui: ui.focus_on(scope)
-    )
+    words = {"project": "graph runs history status build failures dag", "versions": "history log"}.get(scope, "")
+    action(
+        f"pane.{scope}",
+        f"Go to {scope.title()}",
+        keys=str(number),
+        hint=scope if scope == "project" else "",
+        words=words,
+    )(lambda ui: ui.focus_on(scope))
 
 
 _move("down", "Move down", "j down", rows=1)
