@@ -16,7 +16,7 @@ from flowlets.ir.relation import content_key
 from flowlets.ir.statement import statement
 from flowlets.model.display import duration
 from flowlets.model.errors import FlowletsError, error_context
-from flowlets.model.events import finding_from, findings_in
+from flowlets.model.events import Wrote, finding_from, findings_in
 from flowlets.model.job import Job, NodeJob
 from flowlets.model.names import quote_name
 from flowlets.project.graph import Graph
@@ -75,7 +75,6 @@ class NodeBuilder:
         engine = loaded.value.engine
         with planned_run(targets, loaded, engine) as (session, plan):
             outputs, everything = plan.outputs(), [*plan.all_streams().values(), plan.result()]
-            paths = [output.path for output in outputs]
             volatile = any(rows.random or rows.reads_clock for rows in everything)
             keys = [rows.key for rows in (*everything, *(output.rows for output in outputs))]
             writes = [output.write.table() for output in outputs]
@@ -86,10 +85,10 @@ class NodeBuilder:
                     job.emit(finding_from(finding))
                 job.rows = before.rows if job.rows is None else job.rows
                 return before
-            result = run_all(session, plan, engine)
+            result = run_all(session, plan, engine, name=name)
             if job.rows is None:
                 job.rows = sum(session.run.count(rows) for rows in [output.rows for output in outputs] or [result])
-        done = f"wrote {', '.join(paths)}" if paths else "checked"
-        job.ends("built", "; ".join(filter(None, [job.detail, done])))
+        done = [str(message) for message in job.own_messages if isinstance(message, Wrote)] or ["checked"]
+        job.ends("built", "; ".join(filter(None, [job.detail, *done])))
         stamps = [output_stamp(self._project, job, write) for write in writes]
         return Built(plan=key, writes=writes, stamps=stamps, volatile=volatile)

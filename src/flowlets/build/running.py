@@ -21,7 +21,7 @@ from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.scope import Scope
 from flowlets.ir.statement import standalone
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
-from flowlets.model.events import Event, RowsDelivered, RowsRejected
+from flowlets.model.events import Event, RowsDelivered, RowsRejected, Wrote
 from flowlets.model.job import Job, NodeJob
 from flowlets.model.names import split_version
 from flowlets.model.params import bind_all_arguments, explaining_defaults
@@ -136,7 +136,9 @@ def stream_counts(project: Project, job: Job, reference: str, params: Mapping[st
         return {name: session.run.count(rows) for name, rows in streams.items()}
 
 
-def checked_result(session: Session, plan: Plan, also_read: Sequence[Relation] = ()) -> Relation:
+def checked_result(
+    session: Session, plan: Plan, also_read: Sequence[Relation] = (), pipeline: str | None = None
+) -> Relation:
     """Make the checks of every step, report the rows that were rejected or warned of, and return the result."""
     result, streams = plan.result(), plan.all_streams()
     own = [(None, name, rows) for name, rows in streams.items() if name.endswith(".rejects")]
@@ -150,11 +152,13 @@ def checked_result(session: Session, plan: Plan, also_read: Sequence[Relation] =
     return result
 
 
-def run_all(session: Session, plan: Plan, engine: EngineName = "duckdb", *, overwrite: bool = False) -> Relation:
-    """Check every step, write the files, all or none, and return the result."""
+def run_all(
+    session: Session, plan: Plan, engine: EngineName = "duckdb", *, overwrite: bool = False, name: str | None = None
+) -> Relation:
+    """Check every step, write the files, all or none, and return the result. Messages use `name` if given."""
     outputs = plan.outputs()
     write = _writer(session, outputs, engine, overwrite)
-    result = checked_result(session, plan, [output.rows for output in outputs])
+    result = checked_result(session, plan, [output.rows for output in outputs], name)
     if outputs:
         session.run.hold(result)  # it may fail too, and then no file may change
         write()
@@ -269,7 +273,7 @@ def _write(session: Session, outputs: Sequence[Output], *, overwrite: bool) -> N
                 notices.append(sink.stage(writing, query))
         writing.commit()
     for notice in notices:
-        session.job.notice(notice)
+        session.job.emit(Wrote(notice))
 
 
 def export(

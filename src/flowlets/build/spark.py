@@ -32,6 +32,7 @@ from flowlets.ir.relation import Relation, content_key, from_scan
 from flowlets.model.connection import scheme_of
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NeedsData, error_context
+from flowlets.model.events import Wrote
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Write
 from flowlets.model.source import Source
@@ -189,7 +190,7 @@ def writer(
         with folders.writing(run, parts):
             write_files(files)
         for folder, count in zip(parts, counts, strict=True):
-            notice(f"wrote {counted(count, 'row')} to {folder.uri}")
+            session.job.emit(Wrote(f"wrote {counted(count, 'row')} to {folder.uri}"))
 
     return write
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -52,8 +53,13 @@ def build(
 
         require_writable(project, out)
     with working() as job:
-        job.listeners.append(_log)
-        results = building.build(project, job, selectors, full=full, offline=offline, threads=threads)
+        log = _Log()
+        job.listeners[:] = [log.hear]
+        try:
+            results = building.build(project, job, selectors, full=full, offline=offline, threads=threads)
+        finally:
+            for text in log.untold(job.notices):
+                notice(text)
     rows = [(node.node, node.state, node.rows, round(node.seconds, 3), one_line(node.detail)) for node in results]
     print_records(_COLUMNS, rows, format, out)
     states = Counter(node.state for node in results)
@@ -64,18 +70,34 @@ def build(
     context.exit(int(states["failed"] > 0))
 
 
-def one_line(detail: str) -> str:
-    return "; ".join(line.strip() for line in detail.splitlines())
+def one_line(detail: str, notices: Iterable[str] = ()) -> str:
+    """Join a node's detail, and the notices that say more, into one line."""
+    texts = [detail, *(text for text in notices if text not in detail)]
+    return "; ".join(line.strip() for text in texts for line in text.splitlines())
 
 
-def _log(event: Event) -> None:
-    """Write a line for each node to a log. A terminal shows progress instead, and only failures as they come."""
-    if not isinstance(event, NodeFinished):
-        return
-    if not sys.stderr.isatty():
-        rows = "" if event.rows is None else counted(event.rows, "row")
-        took = duration(event.seconds) if event.state in ("built", "failed") else ""
-        facts = ", ".join(filter(None, [rows, took, one_line(event.detail)]))
-        notice(f"{event.state:<9} {event.node}" + (f": {facts}" if facts else ""))
-    elif event.state == "failed":
-        notice(f"{event.node} failed: {event.detail}")
+class _Log:
+    """Writes one line for each node to a log. A terminal shows progress, so there only what needs a look is told."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()  # a source's notice comes with each of its readers
+
+    def hear(self, event: Event) -> None:
+        if not isinstance(event, NodeFinished):
+            return
+        notices = [text for text in self.untold(event.notices) if text not in event.detail]
+        if not sys.stderr.isatty():
+            rows = "" if event.rows is None else counted(event.rows, "row")
+            took = duration(event.seconds) if event.state in ("built", "failed") else ""
+            facts = ", ".join(filter(None, [rows, took, one_line(event.detail, notices)]))
+            notice(f"{event.state:<9} {event.node}" + (f": {facts}" if facts else ""))
+            return
+        for text in notices:
+            notice(f"{event.node}: {text}")
+        if event.state == "failed":
+            notice(f"{event.node} failed: {event.detail}")
+
+    def untold(self, notices: Iterable[str]) -> list[str]:
+        new = [text for text in notices if text not in self._told]
+        self._told.update(new)
+        return new

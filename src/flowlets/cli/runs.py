@@ -50,7 +50,7 @@ def runs(name: str | None, limit: int | None, format: str | None, out: Path | No
         record._replace(
             started_at=record.started_at.astimezone(zone).replace(microsecond=0),
             seconds=record.seconds and round(record.seconds, 3),
-            detail=one_line("\n".join(filter(None, [record.detail, *record.notices]))),
+            detail=one_line(record.detail, record.notices),
         )[: len(_COLUMNS)]
         for record in records
     ]

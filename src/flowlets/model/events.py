@@ -34,6 +34,11 @@ class Notice(Message):
 
 
 @dataclass(frozen=True)
+class Wrote(Notice):
+    """What a write step did."""
+
+
+@dataclass(frozen=True)
 class RowsRejected(Message):
     """Rows that were set aside, and the stream that has them."""
 
