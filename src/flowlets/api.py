@@ -26,6 +26,7 @@ from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
 from flowlets.project import libraries, listing
 from flowlets.project import runs as history
+from flowlets.project import tokens as http_tokens
 from flowlets.project.overview import Overview
 from flowlets.project.project import open_project
 
@@ -165,6 +166,16 @@ class Workspace:
 
     def status(self) -> list[materialize.Status]:
         return materialize.statuses(self.project, self._job())
+
+    def create_token(self, name: str, *scopes: str, expires: str | None = None) -> str:
+        """Make a token for the HTTP API, and return its secret. With no scope it can read."""
+        return http_tokens.create(self.project, self._job(), name, scopes, expires)
+
+    def tokens(self) -> list[http_tokens.Token]:
+        return http_tokens.tokens(self.project)
+
+    def revoke_token(self, name: str) -> None:
+        http_tokens.revoke(self.project, name)
 
     @contextmanager
     def _as_file(self, rows: File | ArrowStream, job: Job) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -176,3 +177,17 @@ def test_a_target_that_is_computed_in_the_cache_follows_its_inputs(api, lab, pub
     assert api.settled("all_sums") == [[45]]
     lab.write("data/t.csv", "id,shop,total\n1,a,7\n")
     assert api.rows("all_sums") == [[7]]
+
+
+def test_in_a_large_project_its_own_edits_show_at_once_and_a_rival_soon(api, lab, publish):
+    for number in range(60):
+        publish(f"other{number}", "SELECT 1 AS n")
+    publish("outer", "SELECT count(*) AS n FROM by_shop")
+    assert api.settled("outer") == [[2]]
+    lab.edit("pipelines/sales.toml", "default = 0", "default = 10")
+    assert api.settled("outer") == [[1]]
+    lab.edit("pipelines/other7.toml", "'other7'", "'outer'")
+    deadline = time.monotonic() + 30
+    while api.get("/v1/pipes/outer.json").status == 200:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -2,7 +2,6 @@
 
 from urllib.parse import unquote
 
-import duckdb
 import pytest
 from tui.driver import driving
 
@@ -61,15 +60,6 @@ def the_last_good_rows_of_a_target(lab):
     lab.edit("data/t.csv", ",30", ",-3077")
     reading(lab, "kept")
     return "last good rows"
-
-
-def the_age_of_a_pulled_copy(lab):
-    with duckdb.connect(str(lab.root / "shop.duckdb")) as database:
-        database.execute("CREATE TABLE orders AS SELECT 1 AS id")
-    lab.write("sources/u.toml", "path = 'shop.duckdb'\ntable = 'orders'")
-    lab.cli("pull")
-    reading(lab, "u")
-    return "pulled"
 
 
 KINDS = pytest.mark.parametrize(

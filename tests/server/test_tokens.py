@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import flowlets
+
 
 def token(lab, *options):
     return lab.cli("token", "create", "narrow", *options).stdout.strip()
@@ -79,3 +81,12 @@ def test_only_the_named_origins_are_allowed(serve, lab):
     assert api.get("/v1/pipes/by_shop.json", origin=page).headers["access-control-expose-headers"] == "Flowlets-Notice"
     assert "access-control-allow-origin" not in serve().get("/v1/pipes/by_shop.json", origin=page).headers
     assert "no origin" in lab.fails("serve", "--cors", "app.example.com")
+
+
+def test_tokens_from_python(api, lab):
+    project = flowlets.open_project(lab.root)
+    secret = project.create_token("web", "read:by_shop", expires="1h")
+    assert project.tokens()[-1].scopes == ["read:by_shop"]
+    assert api.get("/v1/pipes/by_shop.csv", token=secret).status == 200
+    project.revoke_token("web")
+    assert api.get("/v1/pipes/by_shop.csv", token=secret).status == 401

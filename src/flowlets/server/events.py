@@ -76,7 +76,7 @@ async def add_events(context: ServerContext, request: Request, token: Token) -> 
 def _store(
     project: Project, source: str, body: Path, key: str | None, reading: dict[str, object], job: Job
 ) -> tuple[Ingested, list[str]]:
-    if (name := project.catalog.find("source", source)) and project.catalog.source(name).value.path:
+    if (name := project.catalog.find("source", source)) and not project.catalog.source(name).value.is_stored:
         raise BadCall(f"{name!r} is no stored source, so it takes no events", "send them under another name")
     if not name and (project.catalog.find("pipeline", source) or project.graph().pipeline_named(source)):
         raise BadCall(

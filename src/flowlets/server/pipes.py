@@ -31,4 +31,4 @@ async def read_endpoint(context: ServerContext, request: Request, token: Token) 
         error.fix = error.fix if token.allows("read") else None  # it names other endpoints
         raise
     notices = notices_for(endpoints.project, token, answer.messages) if answer.messages else []
-    return replies.rows(answer.body, FORMATS[format], notices)
+    return replies.rows(answer.body, FORMATS[format], endpoints.ages(name) + notices)

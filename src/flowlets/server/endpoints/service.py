@@ -15,14 +15,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from flowlets.build.planning import planning
+from flowlets.build.pull import pulled_among
 from flowlets.build.running import checked_result
+from flowlets.connectors.base import PulledConnector
 from flowlets.disk import FileCache
 from flowlets.engines.duckdb.engine import EngineError
 from flowlets.engines.instances import engine_of
+from flowlets.model.display import duration
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Node
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.server.endpoints.answers import Answer, AnswerCache, answer_to
 from flowlets.server.endpoints.calls import EndpointCall, arguments_of, callers_mistake, published
@@ -58,6 +62,7 @@ class EndpointState:
     watch: Watch
     seen: Look | None  # None if the watch was made after the files were read
     source_rows: int
+    copies: list[PulledConnector]  # the pulled sources behind it, also behind its targets
     resident: Resident
     plans: dict[Hashable, CachedPlan] = field(default_factory=dict)
     demands: dict[Hashable, Demand] = field(default_factory=dict)
@@ -124,6 +129,12 @@ class Endpoints:
                 demand.making = self._background.submit(self._make_lookup, call, known, shape, answer)
         return answer
 
+    def ages(self, endpoint: str) -> list[str]:
+        """Say how old each pulled copy behind an endpoint is. It is asked at each reply, since no answer keeps it."""
+        known = self._known.get(endpoint.lower())
+        times = [(copy.source.name, copy.pulled_at()) for copy in known.copies] if known else []
+        return [f"{name} was pulled {duration(max(time.time() - at, 0))} ago" for name, at in times if at]
+
     def close(self) -> None:
         with self._lock:
             self._background_job.cancel()
@@ -163,7 +174,9 @@ class Endpoints:
             raise callers_mistake(project, job, loaded, call, error) or error from None
         sites = sites_of(loaded.value, [other.pipeline for other in session.published.values()])
         source_rows = sum(rows.scan.rows or 0 for rows in session.sources.values() if rows.scan)
-        now = EndpointState(project, loaded, sites, watch_for(session), seen, source_rows, Resident(engine_of(project)))
+        copies = pulled_among(project, session.graph, session.graph.upstream(Node("pipeline", loaded.name)))
+        watch, resident = watch_for(session, loaded.name), Resident(engine_of(project))
+        now = EndpointState(project, loaded, sites, watch, seen, source_rows, copies, resident)
         known = self._known[call.endpoint.lower()] = _merged(before, now)
         shape = sites.shape(arguments)
         if reusable := planned(plan, session.peeked, sites, shape, messages):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import time
+from functools import lru_cache
 from typing import NamedTuple
 
 from flowlets.build.following import stored_stamp
@@ -14,30 +16,35 @@ from flowlets.disk import stamp_if_any
 from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
 from flowlets.project.catalog import FileKind
+from flowlets.project.graph import Node
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.project.version_store import version_stores
 
 Look = list[object]
 
 _KINDS: tuple[FileKind, ...] = ("source", "pipeline")
+_FEW = 50
+_OTHERS_EVERY = 0.5  # seconds
 
 
 class Watch(NamedTuple):
     paths: frozenset[str]  # files and folders, which need not exist
     globs: frozenset[str] = frozenset()
     stored: frozenset[str] = frozenset()
+    others: frozenset[str] = frozenset()  # the definitions of a large project that the endpoint does not read
 
-    def look(self, project: Project) -> Look:
+    def look(self, project: Project, *, anew: bool = False) -> Look:
         try:
             files = [(path, stamp_if_any(path, wait=False)) for path in self._files(project)]
-            return [*files, *(stored_stamp(project, name) for name in self.stored)]
+            turn = time.monotonic() if anew else time.monotonic() // _OTHERS_EVERY
+            return [*files, _state_of(self.others, turn), *(stored_stamp(project, name) for name in self.stored)]
         except FlowletsError:
             return [object()]  # equal to no other look
 
     def settled_look(self, project: Project) -> Look:
         """Take a look that will differ after any change from now on, however soon it comes."""
-        seen = self.look(project)
-        for path in self._files(project):
+        seen = self.look(project, anew=True)
+        for path in (*self._files(project), *self.others):
             stamp_if_any(path)  # waits for the file clock to move on
         return seen
 
@@ -52,7 +59,12 @@ class Watch(NamedTuple):
         return [*self.paths, *map(str, matches)]
 
 
-def watch_for(session: Session) -> Watch:
+@lru_cache(maxsize=64)
+def _state_of(paths: frozenset[str], _turn: float) -> int:
+    return hash(frozenset((path, stamp_if_any(path, wait=False)) for path in paths))
+
+
+def watch_for(session: Session, pipeline: str) -> Watch:
     """Make the watch on all that `session` has planned."""
     project = session.project
     paths, globs, stored = _definitions(project), set(), set()
@@ -64,7 +76,17 @@ def watch_for(session: Session) -> Watch:
             paths.add(str(file))
         else:
             globs.add(source.value.path)
-    return Watch(frozenset(paths), frozenset(globs), frozenset(stored))
+    others = _unread(session, pipeline)
+    return Watch(frozenset(paths - others), frozenset(globs), frozenset(stored), others)
+
+
+def _unread(session: Session, pipeline: str) -> frozenset[str]:
+    """List the definitions that matter only if one is edited in place to take over a name. None if they are few."""
+    graph, own = session.graph, Node("pipeline", pipeline)
+    unread = set(graph.nodes).difference(graph.upstream(own), [own])
+    read = {*session.sources, *(other.name.lower() for other in session.published.values())}
+    files = frozenset(f"{session.project.root}/{graph.file(node)}" for node in unread if node.name.lower() not in read)
+    return files if len(files) > _FEW else frozenset()
 
 
 def _definitions(project: Project) -> set[str]:
