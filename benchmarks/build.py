@@ -84,7 +84,7 @@ class _Names(dict[str, str]):
         return self._spell(name)
 
 
-def _ours(model: Model) -> str:
+def pipeline_of(model: Model) -> str:
     head = f'publish = "{model.name}"\nprivate = true' if model.kind == "view" else f'to = "{model.name}"'
     if model.ops:
         return one_step(*model.ops, reads=model.sql.partition("{")[2].partition("}")[0], head=head)
@@ -105,7 +105,7 @@ def _dbt(models: list[Model], file: Path) -> Path:
     return root
 
 
-def _sqlmesh(models: list[Model], file: Path) -> Path:
+def sqlmesh_of(models: list[Model], file: Path) -> Path:
     files = {"config.yaml": peers.SQLMESH_CONFIG}
     for model in [Model("orders", "view", f"SELECT * FROM read_parquet('{file}')"), *models]:
         audit = ", audits (unique_values(columns := (k)))" if model.unique else ""
@@ -118,8 +118,8 @@ def _compared(shape: str, models: list[Model], rounds: int) -> Iterator[Result]:
     file = orders(1_000_000)
 
     def cold_then_again() -> list[Measure]:
-        root = project("build", {"orders": file}, {model.name: _ours(model) for model in models})
-        dbt, sqlmesh = _dbt(models, file), _sqlmesh(models, file)
+        root = project("build", {"orders": file}, {model.name: pipeline_of(model) for model in models})
+        dbt, sqlmesh = _dbt(models, file), sqlmesh_of(models, file)
         plan = (peers.installed("sqlmesh"), "plan", "--auto-apply", "--no-prompts")
         taken = [
             measure
@@ -155,7 +155,7 @@ def layers(rounds: int) -> Iterator[Result]:
 
     def build_then_read(count: int) -> list[Measure]:
         pipelines = {
-            f"{side}{n}": _ours(
+            f"{side}{n}": pipeline_of(
                 Model(f"{side}{n}", "table", f"SELECT max(greatest(x.v, y.v)) AS v FROM a{n - 1} x, b{n - 1} y")
             )
             for n in range(1, count + 1)

@@ -68,8 +68,8 @@ def write_source(lab, name, cells):
     lab.table(name, "\n".join(map(",".join, [COLUMNS, *cells])) + "\n", f"[columns]\n{types}")
 
 
-def pipeline(pick, name, readable, *, target):
-    head = f'to = "{name}_kept"\n' if target else f'publish = "{name}"\n'
+def pipeline(pick, name, readable):
+    head = f'publish = "{name}"\n'
     first = step(pick, "one", readable[-1] if pick.random() < 0.6 else pick.choice(readable), pick.choice(readable))
     if pick.random() < 0.3:
         use = f'from = {{ x = "one", y = "{pick.choice(readable)}" }}\nfragment = {{ name = "part", version = 1 }}'
@@ -89,7 +89,7 @@ def random_project(lab, pick, size=5):
     readable, may_read = list(sources), {}
     for name in (f"p{number}" for number in range(size)):
         may_read[name] = list(readable)
-        lab.pipeline(name, pipeline(pick, name, readable, target=False))
+        lab.pipeline(name, pipeline(pick, name, readable))
         if pick.random() < 0.25:
             lab.edit(f"pipelines/{name}.toml", f'publish = "{name}"\n', "")
             lab.cli("materialize", name, "--to", f"{name}_kept")

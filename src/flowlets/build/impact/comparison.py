@@ -197,7 +197,9 @@ class _Comparison:
             kept = [rows for rows in kept if is_costly(rows, self.run.held)]
             with self._keeping(kept):
                 effects = effects_of(self.new, was, now, self.most_rows, kept)
-            if self.doubt_empty and not effects and (empty := self._empty_sources(node)):
+            if self.doubt_empty and (empty := self._empty_sources(node)):
+                if effects:
+                    return effects
                 raise NeedsData(f"the source {empty[0]!r} has no rows here")
         old_read, new_read = (state.results.get(node.name) for state in (self.old, self.new))
         is_merged = node.name in self.new.graph.targets and self._merges
