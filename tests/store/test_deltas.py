@@ -7,7 +7,7 @@ from collections import Counter
 import duckdb
 import pytest
 
-from flowlets.build.batches import retract
+from flowlets.build.batches import batches, retract
 from flowlets.connectors.store import changes, parts
 from flowlets.connectors.store.history import changes_since, watermark
 from flowlets.engines.instances import engine_of
@@ -73,3 +73,30 @@ def test_a_retracted_batch_leaves_no_bytes_behind(store):
     store.ingest("v\n2\n")
     retract(store.project, store.job, "events", "2")
     assert fetch(f"SELECT v FROM '{store.table().folder}/*.parquet'") == [(1,)]
+
+
+def test_batch_columns_hold_for_earlier_rows_and_through_compaction(store, lab):
+    for value in range(1, 10):
+        store.ingest(f"v\n{value}\n{value}\n")
+    plain = lab.read("sources/events.toml")
+    lab.write("sources/events.toml", "batch_columns = true\n" + plain)
+    store.materialize("SELECT _batch AS batch, sum(v) AS v FROM events GROUP BY ALL")
+    for value in range(10, 19):
+        store.ingest(f"v\n{value}\n{value}\n")
+    retract(store.project, store.job, "events", "3")
+    standing = batches(store.project, "events")
+    assert lab.rows("run", "target")[1:] == [[batch.number, 2 * batch.number] for batch in standing]
+    assert store.query("SELECT DISTINCT _batch, _ingested_at FROM events") == [
+        [each.number, each.at] for each in standing
+    ]
+    lab.cli("check")
+    lab.write("sources/events.toml", plain + "_batch = 'VARCHAR'\n")
+    assert store.query("SELECT DISTINCT _batch FROM events") == [[None]]
+    lab.write("sources/events.toml", "batch_columns = true\n" + lab.read("sources/events.toml"))
+    assert "has one of its own" in lab.fails("run", "events")
+
+
+def test_only_ingested_rows_have_batch_columns(store, lab):
+    lab.write("a.csv", "v\n1\n")
+    lab.write("sources/events.toml", "path = 'a.csv'\nbatch_columns = true\n")
+    assert "only a stored source has batches" in lab.fails("run", "events")

@@ -18,7 +18,7 @@ from flowlets.connectors.readers.declared import declared_columns, origin_column
 from flowlets.connectors.readers.files import is_empty, name_of
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import changes
-from flowlets.connectors.store.log import Batch, Log
+from flowlets.connectors.store.log import Batch, BatchColumn, Log
 from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Snapshot, Table, Writer
 from flowlets.disk import explaining, write_file
@@ -31,7 +31,7 @@ from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, name_key, quote_name
 from flowlets.model.source import ColumnSettings, Source
-from flowlets.model.tables import Advice, Column, Query, Scan
+from flowlets.model.tables import HIDDEN, Advice, Column, Query, Scan
 from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
@@ -192,7 +192,12 @@ def _parse(
     """
     source = definition.value
     if not source.columns:
-        held = {column.name: column.type for part in stored.parts for column in part.columns}
+        held = {
+            column.name: column.type
+            for part in stored.parts
+            for column in part.columns
+            if not column.name.startswith(HIDDEN)
+        }
         types = {name: own for name, own in held.items() if Column(name, own) not in origin_columns(source)}
         source = source.but(
             columns={name: ColumnSettings() if own == NULL_TYPE else own for name, own in types.items()}
@@ -273,7 +278,12 @@ def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
 def _write(
     writer: Writer, cursor: Cursor, scan: Scan, columns: tuple[Column, ...], given: _Input
 ) -> tuple[Manifest, Batch]:
-    before, cells = writer.manifest, ", ".join(quote_name(column.name) for column in columns)
+    before, at = writer.manifest, datetime.now(UTC).isoformat(timespec="seconds")
+    cells = ", ".join(
+        (f"{column.literal(before.last_batch + 1, at)} AS " if isinstance(column, BatchColumn) else "")
+        + quote_name(column.name)
+        for column in columns
+    )
     manifest = changes.with_rows(writer, cursor, before, Query(f"SELECT {cells} FROM ({scan.sql})", columns))
     rows = manifest.next_row - before.next_row
     if scan.rejects and scan.rejects.rows:
@@ -285,7 +295,7 @@ def _write(
         key=given.key,
         rows=rows,
         rejected=manifest.next_row - before.next_row - rows,
-        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        at=at,
         file=given.label,
         start=before.next_row,
         sha256=given.sha256,

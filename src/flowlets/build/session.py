@@ -10,6 +10,7 @@ from typing import Protocol
 from flowlets.build.stored import scan_stored
 from flowlets.connectors import registry
 from flowlets.connectors.readers.declared import declared_columns
+from flowlets.connectors.store.connector import with_batch_columns
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.run import Run
@@ -114,7 +115,7 @@ class Session:
             except NeedsData:
                 if not (self.binding_only and source.value.columns):
                     raise
-                empty = literal_scan(declared_columns(source.value), [])
+                empty = literal_scan(with_batch_columns(source.value, declared_columns(source.value)), [])
                 states = partial(self._bound_states, source.name) if source.value.is_stored else None
                 return self._stand_in(empty._replace(states=states), source.name, source.place)
         for notice in scan.notices:

@@ -97,6 +97,7 @@ class Source(Model):
     keep_blank: bool | None = Field(None, description="Keeps or skips the rows whose cells are all empty.")
     on_error: Literal["fail", "reject"] = "fail"
     origin: bool = Field(False, description="Adds the columns _file and _row, and _sheet for several sheets.")
+    batch_columns: bool = Field(False, description="In a stored source: adds the columns _batch and _ingested_at.")
     fresh: Freshness | None = Field(None, description="Fails `build` when the newest row is too old.")
     latest: LatestRows | None = Field(None, description="Readers get only the last row of each key.")
     generated: bool = Field(False, description="In a target: `build` keeps [columns] equal to its pipeline's.")
@@ -116,6 +117,12 @@ class Source(Model):
             raise Invalid("the source does not say what it reads", "add `table` or `query`, or for a bucket `path`")
         if self.connection and self.path is not None and not self.is_uri:
             raise Invalid("a local file needs no connection", "remove one", Location(keys=("connection",)))
+        if self.batch_columns and not self.is_stored:
+            raise Invalid(
+                "only a stored source has batches",
+                "remove it; for files, `origin` adds _file",
+                Location(keys=("batch_columns",)),
+            )
         for key in self.table() if self.is_database else ():
             if key not in _DATABASE_KEYS:
                 raise Invalid(f"{key} is for files, not for a database", "remove it", Location(keys=(key,)))

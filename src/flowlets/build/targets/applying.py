@@ -44,7 +44,7 @@ class DeltaWriter:
         block = blocks.of(rollup.groups)
         delta = planner.joined_delta(block)
         keys = [trees.column(key.name) for key in rollup.keys]
-        sides = [rows and planner.hold(rows)[0] for rows in ((delta.added, delta.removed()) if delta else ())]
+        sides = planner.hold_both(delta.added, delta.removed()) if delta else []
         touched = planner.key_set(keys or [trees.number(1)], [(rows, keys or [trees.number(1)]) for rows in sides])
         if touched and not keys:
             touched = touched._replace(keys={})

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.build.targets.inputs import MustRebuild, Versions
+from flowlets.connectors.store.parts import ROW
 from flowlets.engines.duckdb.run import Run
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree, to_sql
@@ -21,13 +22,14 @@ from flowlets.ir.relation import Relation
 from flowlets.ir.scope import VALUE_NAME
 from flowlets.ir.statement import count_rows, select_all
 from flowlets.model.names import quote_name
-from flowlets.model.tables import Column, Query
+from flowlets.model.tables import HIDDEN, Column, Query
 from flowlets.plan.incremental.blocks import Block, below, derived
 from flowlets.plan.incremental.selects import Keyed, NoKey, SelectShape, key_columns
 from flowlets.plan.incremental.shapes import OtherShape, Shapes
 
 _ALWAYS_CHEAP = 100_000  # rows; to compute so many again is never worse than a rebuild by much
 _SAMPLE = 100_000
+_IS_ADDED = quote_name(f"{HIDDEN}added")
 
 _tables = count()
 
@@ -118,6 +120,15 @@ class DeltaPlanner:
             ((size,),) = self.run.fetch(query._replace(sql=f"CREATE TEMP TABLE {table} AS {query.sql}"))
             self._held[rows.key] = derived(f"SELECT * FROM {table}", rows.columns, order=rows.order), size
         return self._held[rows.key]
+
+    def hold_both(self, added: Relation | None, removed: Relation | None) -> list[Relation | None]:
+        """Compute the two sides of a delta in one statement, so that what they share is read once."""
+        if not added or not removed:
+            return [rows and self.hold(rows)[0] for rows in (added, removed)]
+        sql = f"SELECT *, true AS {_IS_ADDED} FROM {added.name} UNION ALL SELECT *, false FROM {removed.name}"
+        both = self.hold(derived(sql, (), [added, removed]))[0]
+        sides = (f"SELECT * EXCLUDE ({_IS_ADDED}) FROM {both.name} WHERE {test} {_IS_ADDED}" for test in ("", "NOT"))
+        return [derived(side, added.columns, [both], order=added.order) for side in sides]
 
     def count(self, rows: Relation) -> int:
         return int(self.run.fetch(self.with_values(count_rows(rows)))[0][0])
@@ -308,6 +319,9 @@ class DeltaPlanner:
         if only and own.rows > self._most_rows:
             self._refuse_most(block, rows, only, own.rows)
         rows = _filtered(block, rows, only)
+        if old and own.since is not None:  # from the same scan as the new rows, if one statement needs both
+            kept = block.rows(f"SELECT * FROM {rows.name} WHERE {ROW} < {own.since}", [rows])
+            rows = united([kept, _filtered(block, block.rows(own.gone), only) if own.gone else None]) or kept
         numbered = own.in_order(f"SELECT * FROM {rows.name}")
         return block.rows(numbered, [rows])
 

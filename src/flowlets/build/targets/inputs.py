@@ -47,6 +47,8 @@ class Versions(NamedTuple):
     rows: int  # about how many it has
     in_order: Callable[[str], str] = str  # gives some of its rows numbers that tell their order
     appended: bool = False  # it only gained rows, which come last, and whose SQL gives them in order
+    since: int | None = None  # if given, its old rows are those of `new` with a lower number, and `gone`
+    gone: str | None = None
 
 
 class _NewFiles(NamedTuple):
@@ -136,8 +138,7 @@ class TargetSession(Session):
         if not found:
             raise MustRebuild(f"{name!r} no longer knows which of its rows went")
         new = parts.live_rows(snapshot.folder, manifest, columns)
-        old = f"SELECT * FROM ({new}) WHERE {parts.ROW} < {mark['next_row']}"
-        old += f" UNION ALL {found.removed}" if found.removed else ""
+        gone = found.removed
         is_rewritten = all(part.start >= mark["next_row"] for part in manifest.parts)
         if found.added and found.removed and is_rewritten and manifest.rows <= 2 * _COPIED_ROWS:
             found = without_kept_rows(self.run.cursor, found.added, found.removed, columns)
@@ -145,7 +146,7 @@ class TargetSession(Session):
             manifest.dead or manifest.order_by or (manifest.history and manifest.history[-1].end > mark["next_row"])
         )
         in_order = partial(parts.in_key_order, manifest=manifest)
-        return Versions(lambda: new, lambda: old, found, manifest.rows, in_order, appended)
+        return Versions(lambda: new, lambda: new, found, manifest.rows, in_order, appended, mark["next_row"], gone)
 
     def _grown_versions(self, name: str, columns: tuple[Column, ...], copy: str | None) -> Versions:
         source, added, come_last = self.partial[name]

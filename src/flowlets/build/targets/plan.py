@@ -65,6 +65,9 @@ def target_of(project: Project, pipeline: Loaded[Pipeline]) -> Loaded[Source]:
     if not target.value.is_stored:
         cause = f"the source {name!r} reads {target.value.address}, and a target is a stored source"
         raise FlowletsError(cause, "choose another name for the target", place)
+    if target.value.batch_columns:
+        fix = "set it in the source that the pipeline reads"
+        raise FlowletsError(f"{name!r} is a target, which has no batches", fix, target.place.at("batch_columns"))
     return target
 
 

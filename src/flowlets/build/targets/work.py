@@ -15,7 +15,7 @@ from flowlets.build.targets.plan import TargetPlan, plan_target, refuse_ingested
 from flowlets.connectors.store import changes, parts
 from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Writer
-from flowlets.engines.duckdb.engine import Cursor, EngineError
+from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.engines.instances import binder_of
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import statement
@@ -76,7 +76,7 @@ class RefreshPlanner(NamedTuple):
         for source, lack in strategy.obstacles.items():
             if work.session.has_changed(strategy.source_name(source.owner)):
                 return work._replace(detail=lack)
-        return work._replace(action="keyed" if strategy.name == "rebuild" else strategy.name)
+        return work._replace(action=strategy.name_for(set(filter(work.session.has_changed, marks))))
 
     def perform(self, work: RefreshPlan, writer: Writer) -> RefreshPlan:
         """Update the target, and return what was really done.
@@ -85,7 +85,10 @@ class RefreshPlanner(NamedTuple):
         """
         if work.action != "rebuild":
             try:
-                return _follow_changes(work, writer)
+                with translating():
+                    return _follow_changes(work, writer)
+            except RecursionError:
+                work = work._replace(action="rebuild", detail="the pipeline is too long to follow")
             except MustRebuild as reason:
                 work = work._replace(action="rebuild", detail=str(reason))
             except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where
@@ -200,7 +203,9 @@ def _rebuild(work: RefreshPlan, writer: Writer) -> None:
 
 def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest) -> Manifest:
     """Record what the rows were made from, with a copy of each small source whose change could be followed."""
-    session, strategy, old = work.session, work.plan.strategy, {} if work.full else _copies(writer.manifest)
+    session, strategy = work.session, work.plan.strategy
+    same_plan = work.made_from["plan"] == (writer.manifest.made_from or {}).get("plan")
+    old = _copies(writer.manifest) if same_plan else {}  # in another time zone, the same file has other rows
     copies = {}
     if unstored := session.marks.keys() - session.snapshots.keys():
         useless = {strategy.source_name(source.owner) for source in strategy.obstacles}

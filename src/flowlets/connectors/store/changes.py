@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.connectors.store import parts
-from flowlets.connectors.store.history import REMOVAL
 from flowlets.connectors.store.log import Batch, Log
 from flowlets.connectors.store.manifest import Manifest, Part
-from flowlets.connectors.store.parts import ROW
+from flowlets.connectors.store.parts import REMOVAL, ROW
 from flowlets.connectors.store.table import Writer
 from flowlets.engines.duckdb.engine import Cursor, translating
 from flowlets.model.errors import Cancelled, FlowletsError

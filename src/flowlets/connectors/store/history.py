@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.manifest import Manifest
-from flowlets.connectors.store.parts import ROW
+from flowlets.connectors.store.parts import REMOVAL, ROW
 from flowlets.connectors.store.table import Snapshot
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
@@ -20,7 +20,6 @@ from flowlets.model.tables import HIDDEN, Column
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
 
-REMOVAL = Column(f"{HIDDEN}removal", "BIGINT")  # in the history: the number of the removal that took the row
 PARTNER = quote_name(f"{HIDDEN}partner")
 
 # Values of these can be equal and yet not the same, as -0.0 and 0.0 are, or 1 day and 24 hours.

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from flowlets.connectors.store.manifest import Manifest, damaged
 from flowlets.disk import explaining
+from flowlets.model.names import quote_text
+from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import INSTANT
 
 _LOG = "batches.ndjson"
 
@@ -27,6 +30,40 @@ class Batch(NamedTuple):
     file: str  # what it came from
     start: int  # the number of its first row
     sha256: str | None  # of its bytes; release 0.1 kept it only for a batch with a key
+
+
+class BatchColumn(Column):
+    """A column that tells of a row's batch. It is stored under a hidden name, so it is never taken for a user's."""
+
+    @property
+    def stored(self) -> Column:
+        return Column(HIDDEN + self.name, self.type)
+
+    def literal(self, number: int, at: str) -> str:
+        return str(number) if self.name == "_batch" else quote_text(at)
+
+
+BATCH_COLUMNS = (BatchColumn("_batch", "BIGINT"), BatchColumn("_ingested_at", INSTANT))
+
+
+def from_log(column: BatchColumn, folder: Path, numbers: range, row: str) -> str:
+    """Write the SQL that finds a batch column from a row's number, for rows that were stored without it."""
+    with explaining("read", folder / _LOG):
+        lines = (folder / _LOG).read_bytes().split(b"\n")[:-1]
+    entries = [entry for entry in map(json.loads, lines) if entry["event"] == "ingest" and entry["rows"]]
+    entries = [
+        entry for entry in entries if entry["start"] < numbers.stop and entry["start"] + entry["rows"] > numbers.start
+    ]
+
+    def search(low: int, high: int) -> str:
+        if high - low == 1:
+            return column.literal(entries[low]["number"], entries[low]["at"])
+        middle = (low + high) // 2
+        return (
+            f"CASE WHEN {row} < {entries[middle]['start']} THEN {search(low, middle)} ELSE {search(middle, high)} END"
+        )
+
+    return search(0, len(entries)) if entries else "NULL"
 
 
 class Log:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.parsed import REJECTS, selection
+from flowlets.connectors.store.log import BatchColumn, from_log
 from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Snapshot
 from flowlets.disk import explaining, sync
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
 
 ROW = quote_name(ORDINAL)
+REMOVAL = Column(f"{HIDDEN}removal", "BIGINT")  # in the history: the number of the removal that took the row
 
 # Parquet would round these or drop a part of them, so they are stored as text, however deep they lie.
 _AS_TEXT = re.compile(
@@ -35,17 +37,15 @@ _AS_TEXT = re.compile(
 _OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {}"
 
 
-def scan(snapshot: Snapshot, columns: Sequence[Column], since: int = 0) -> Scan:
-    """Read a snapshot's rows from number `since` on. A column that a part lacks is NULL."""
+def scan(snapshot: Snapshot, columns: Sequence[Column]) -> Scan:
+    """Read a snapshot's rows. A column that a part lacks is NULL."""
     manifest = snapshot.manifest
-    sql, unsorted = live_rows(snapshot.folder, manifest, columns, since), None
+    sql, unsorted = live_rows(snapshot.folder, manifest, columns), None
     if manifest.dead or manifest.order_by:  # a join reorders rows
         unsorted = in_key_order(sql, manifest)
         sql = f"SELECT * FROM ({unsorted}) ORDER BY {ROW}"
-    key = f"{snapshot.folder} {manifest.commit} {since}"
-    return Scan(
-        tuple(columns), sql, key, None if since else manifest.rows, None, sql, lease=snapshot, unsorted=unsorted
-    )
+    key = f"{snapshot.folder} {manifest.commit}"
+    return Scan(tuple(columns), sql, key, manifest.rows, standalone=sql, lease=snapshot, unsorted=unsorted)
 
 
 def live_rows(folder: Path, manifest: Manifest, columns: Sequence[Column], since: int = 0) -> str:
@@ -81,8 +81,13 @@ def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> st
         nulls = [f"CAST(NULL AS {column.type})" for column in columns]
         return f"{selection(columns, nulls, 'CAST(0 AS BIGINT)')} WHERE false"
     selects = []
-    for held, run in groupby(parts, lambda part: part.columns):
+    for held, group in groupby(parts, lambda part: part.columns):
+        run = list(group)
         own = {name.lower(): f"CAST(part.{quote_name(name)} AS {type_name})" for name, type_name in held}
+        for column in columns:
+            if isinstance(column, BatchColumn):
+                numbers = range(0 if REMOVAL in held else run[0].start, run[-1].end)
+                own[column.name] = own.get(column.stored.name) or from_log(column, folder, numbers, ROW)
         cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
         files = read_parquet([folder / part.file for part in run])
         selects.append(f"{selection(columns, cells, ROW)} FROM {files} AS part")
@@ -114,15 +119,16 @@ def write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
     """Write rows that have their numbers as one part, or as none if there are no rows."""
     path = writer.new_part()
     cells = [f"CAST({unchanged(column)} AS {_stored_type(column.type)})" for column in rows.columns]
+    stored = tuple(column.stored if isinstance(column, BatchColumn) else column for column in rows.columns)
     group_rows = max(8192, min(122_880, 2**22 // max(len(cells), 1)))  # wide rows must not fill the memory
     ((count,),) = cursor.execute(
-        f"COPY ({selection(rows.columns, cells, ROW)} FROM ({rows.sql}) AS given) "
+        f"COPY ({selection(stored, cells, ROW)} FROM ({rows.sql}) AS given) "
         f"TO {quote_text(str(path))} ({_OPTIONS.format(group_rows)})",
         dict(rows.values),
     ).fetchall()
     with explaining("write", path):
         sync(path)
-        return (Part(path.name, count, path.stat().st_size, 0, 0, rows.columns),) if count else ()
+        return (Part(path.name, count, path.stat().st_size, 0, 0, stored),) if count else ()
 
 
 def unchanged(column: Column) -> str:

@@ -15,6 +15,7 @@ from sqlglot import exp
 from flowlets.ir import trees
 from flowlets.ir.arg_max import quick_sql
 from flowlets.ir.dialect import Tree, to_sql
+from flowlets.ir.expressions import unchain_calls
 from flowlets.ir.ordering import numbering
 from flowlets.ir.relation import RELATION_NAME, OrderKey, Relation, content_key, order_clause, upstream
 from flowlets.ir.scope import Scope, stand_in
@@ -200,6 +201,8 @@ class _Cutter:
         assert owner.tree
         self._owner, self._streams, self._scope = owner, streams, scope
         self._holder = exp.Paren(this=owner.tree.copy())
+        if owner.streams is not None:
+            unchain_calls(self._holder)
         self._ctes = {id(table): cte_of(table) for table in self._holder.find_all(exp.Table)}
         self._of_ctes: dict[int, Block] = {}
         self._named: dict[str, Block] = {}

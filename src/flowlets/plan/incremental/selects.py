@@ -31,6 +31,20 @@ _KNOWN_CLAUSES = {
     "order",
 }
 _NO_ROW_VALUES = (exp.Query, exp.Window, exp.Star, exp.PositionalColumn, exp.Rollup, exp.Cube, exp.GroupingSets)
+_OF_BOTH = "of both sides"  # in the meta of a key that a right or full join of two inputs equates
+_NULL_PASSING = (
+    exp.Column,
+    exp.Identifier,
+    exp.Literal,
+    exp.Cast,
+    exp.DataType,
+    exp.DataTypeParam,
+    exp.Paren,
+    exp.Add,
+    exp.Sub,
+    exp.Mul,
+    exp.Trim,
+)
 
 
 class NoKey(Exception):
@@ -125,12 +139,13 @@ class SelectShape:
             pairs = self._join_pairs(table)
             return Keyed([left for left, _ in pairs], self._probe([right for _, right in pairs], [table]))
         pairs = self._join_pairs(items[outer])
-        if not all(isinstance(_uncast(side), exp.Column) for pair in pairs for side in pair) or _has_comma(items):
-            raise NoKey("a right or full join that is not on plain columns")
+        if not all(_passes_null(side) for pair in pairs for side in pair) or _has_comma(items):
+            raise NoKey("a right or full join whose keys cannot be followed")
         sides, read = ([pair[at == outer] for pair in pairs], [table] if at == outer else items[:outer])
-        return Keyed(
-            [trees.call("coalesce", *(side.copy() for side in pair)) for pair in pairs], self._probe(sides, read)
-        )
+        keys = [trees.call("coalesce", *(side.copy() for side in pair)) for pair in pairs]
+        for key in keys if outer == 1 and all(self.on_input(side) for pair in pairs for side in pair) else ():
+            key.meta[_OF_BOTH] = True
+        return Keyed(keys, self._probe(sides, read))
 
     def is_additive(self, name: str, select: Tree | None = None) -> bool:
         """Tell whether each joined row of `select` comes from one row of the input, whatever its other rows are."""
@@ -196,6 +211,8 @@ class SelectShape:
 
     def key_of(self, name: str, key: Tree) -> Tree | None:
         """Write a key of the joined rows over one input, if only its rows with that key give such rows."""
+        if key.meta_get(_OF_BOTH):
+            return next((own[1] for side in key.expressions if (own := self.on_input(side)) and own[0] == name), None)
         found = self.on_input(key)
         return found[1] if found and found[0] == name and self.is_additive(name) else None
 
@@ -234,23 +251,26 @@ class SelectShape:
             keys: list[Tree | None] = (
                 [*self.outputs.values()] if group.args.get("all") else [self._listed(term) for term in terms]
             )
-            has_sets = terms or clauses_of(group) - {"expressions", "all"}
-            yield keys, "ROLLUP, CUBE or GROUPING SETS" if has_sets and not any(keys) else "an aggregate over all rows"
-        for window in self._windows:
-            terms = [term for term in window.args.get("partition_by") or () if not self._is_shadowed(term)]
-            yield (
-                [self._row_value(term) for term in terms or self._named_partition(window)],
-                "a window with no partition",
+            has_sets = group.find(exp.Rollup, exp.Cube, exp.GroupingSets)
+            lack = (
+                "groups whose keys cannot be followed"
+                if terms and terms != [exp.Tuple()]
+                else "an aggregate over all rows"
             )
+            yield keys, "ROLLUP, CUBE or GROUPING SETS" if has_sets else lack
+        named = {defined.name.lower(): defined for defined in self._select.args.get("windows") or ()}
+        for window in self._windows:
+            terms = (
+                window.args.get("partition_by")
+                or named.get(window.alias.lower(), window).args.get("partition_by")
+                or []
+            )
+            lack = "a window whose partition cannot be followed" if terms else "a window with no partition"
+            yield list(map(self._either_way, terms)), lack
         if distinct := self._select.args.get("distinct"):
             on = distinct.args.get("on")
-            terms = [term for term in _untupled(on) if not self._is_shadowed(term)] if on else []
-            yield list(map(self._listed, terms)) if on else list(self.outputs.values()), "DISTINCT over all rows"
-
-    def _named_partition(self, window: Tree) -> list[Tree]:
-        named = {defined.name.lower(): defined for defined in self._select.args.get("windows") or ()}
-        base = named.get(window.alias.lower()) if not window.args.get("partition_by") else None
-        return [term for term in base.args.get("partition_by") or () if not self._is_shadowed(term)] if base else []
+            keys = list(map(self._either_way, _untupled(on))) if on else [*self.outputs.values()]
+            yield keys, "a DISTINCT whose columns cannot be followed"
 
     def _listed(self, term: Tree) -> Tree | None:
         """Resolve a term of GROUP BY or DISTINCT ON, which may be a position."""
@@ -258,15 +278,21 @@ class SelectShape:
             return self.outputs.get(self._block.columns[int(term.name) - 1].name.lower())
         return self._row_value(term)
 
-    def _is_shadowed(self, term: Tree) -> bool:
-        """Tell whether a name in a term is both a column and another value's alias, where the alias may win."""
-        if self._block.is_op or (term.find_ancestor(exp.Qualify, exp.Distinct, exp.Order, exp.Select) is self._select):
-            return False
+    def _either_way(self, term: Tree) -> Tree | None:
+        """Resolve a term in which a name may be both a column and another value's alias, whichever of them wins."""
+        if isinstance(term.parent, exp.Window) and term.is_int:
+            return None
+        if self._block.is_op or term.find_ancestor(exp.Qualify, exp.Distinct, exp.Order, exp.Select) is self._select:
+            return self._listed(term)
         for column in term.find_all(exp.Column):
             alias = None if column.table else self._aliases.get(column.name.lower())
-            if alias and self._origin(column) and not (isinstance(alias, exp.Column) and alias.name == column.name):
-                return True
-        return False
+            if not alias or not (origin := self._origin(column)):
+                continue
+            read = [self._origin(named) for named in alias.find_all(exp.Column)]
+            is_of_column = all(own and own[0] is origin[0] and own[1] == origin[1] for own in read)
+            if not (is_of_column and isinstance(alias, exp.Column)):
+                return self._row_value(alias) if is_of_column and column is term else None  # the coarser of the two
+        return self._listed(term)
 
     def _named_outputs(self) -> Iterator[tuple[str, Tree | None]]:
         """Yield the result's columns up to the first that cannot be named. Of two with one name, the first keeps it."""
@@ -373,6 +399,12 @@ class SelectShape:
             return []
         join, own = _join(item), self._names(item)
         using = [key.name.lower() for key in join.args.get("using") or ()]
+        items = _items(self._select)
+        before = items[: next(at for at, table in enumerate(items) if table is item)]
+        if join.method == "NATURAL" and all(
+            table.name in self._tables and _join(table).kind not in ("SEMI", "ANTI") for table in before
+        ):
+            using = [name for name in own if any(name in self._names(table) for table in before)]
         pairs = []
         for name in using[:-1] if join.method == "ASOF" else using:
             earlier = [
@@ -494,8 +526,12 @@ def _untupled(term: Tree) -> list[Tree]:
     return list(term.expressions) if isinstance(term, exp.Tuple) else [term.unnest()]
 
 
-def _uncast(value: Tree) -> Tree:
-    return value.this if isinstance(value, exp.Cast) else value
+def _passes_null(value: Tree) -> bool:
+    """Tell whether a value is sure to be NULL where an outer join found no row for it."""
+    nodes = value.walk()
+    return bool(value.find(exp.Column)) and all(
+        isinstance(node, _NULL_PASSING) or called(node) in ("lower", "upper") for node in nodes
+    )
 
 
 def _spreads_columns(projection: Tree) -> bool:

@@ -125,6 +125,15 @@ class Strategy:
                     found = dict.fromkeys(read.sources, f"{block.place} has {lack}") | found
         return found
 
+    def name_for(self, changed: Container[str]) -> Name:
+        """Name what is done when these sources change, none of which has an obstacle."""
+        groups = self.blocks.of(self.rollup.groups) if self.rollup and self.merges else None
+        for block in below(self.blocks.of(self.rows)):
+            is_fed = any(self.source_name(source.owner) in changed for source in block.sources)
+            if is_fed and block.inputs and block is not groups and self.shapes[block].mixes_rows:
+                return "keyed"
+        return "keyed" if self.name == "rebuild" else self.name
+
     def source_name(self, rows: Relation) -> str:
         return _source_name(rows, self._sources)
 
