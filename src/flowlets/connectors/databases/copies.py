@@ -237,9 +237,12 @@ class _Copy:
             landed = parts.write_new(self.writer, self._cursor, Query(ordered, columns), before.next_row)
         if is_alike and _rows_in(landed) == before.rows and self._is_stored(landed):
             return
-        # No reader can follow this as changes: the new lineage tells them so.
         next_row = before.next_row + _rows_in(landed) + 1
-        self._new = Manifest(next_row=next_row, parts=landed, made_from=made_from, horizon=next_row)
+        if is_alike and before.rows <= changes.CHEAP_HISTORY:  # targets compare the old rows with the new
+            emptied = changes.emptied(self.writer, self._cursor, before._replace(next_row=next_row), columns)
+            self._new = emptied._replace(parts=landed)
+        else:  # no reader can follow this as changes, and the horizon tells them so
+            self._new = Manifest(next_row=next_row, parts=landed, made_from=made_from, horizon=next_row)
         self._detail = "read in full"
 
     def _apply(self, added: str, removed: str, key: Sequence[str]) -> None:

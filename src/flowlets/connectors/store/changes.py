@@ -22,7 +22,7 @@ _FULL_ROWS, _FULL_BYTES = 500_000, 32 * 2**20
 _SMALL_TABLE = 20_000  # rows; it is written again at once, and so is read without a join
 _DEAD_SHARE = 1 / 5  # of a part's rows; with more, it is written again
 _HISTORY_SHARE = 1 / 3  # of a table's rows; removals before the last are forgotten past it
-_CHEAP_HISTORY = 100_000  # rows that are worth recording, however few are left
+CHEAP_HISTORY = 100_000  # rows that are worth recording, however few are left
 
 
 def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
@@ -67,7 +67,7 @@ def rows_with_keys(writer: Writer, columns: Sequence[Column], key: Sequence[str]
 
 def emptied(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
     """Remove every row. Those of a small table go into its history, so that its readers can tell what changed."""
-    if manifest.rows > _CHEAP_HISTORY:
+    if manifest.rows > CHEAP_HISTORY:
         return without_history(manifest._replace(parts=(), dead=(), next_row=manifest.next_row + 1))
     recorded = _with_history(writer, cursor, manifest, columns, parts.live_rows(writer.folder, manifest, columns))
     return _with_history_bounded(writer, cursor, recorded._replace(parts=(), dead=()), columns)
@@ -92,7 +92,7 @@ def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
 def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
     """Remove a batch's rows and rejects, in one commit. The history has the rows until `forget_removed`."""
     manifest, end = writer.manifest, batch.start + batch.rows
-    recorded = batch.rows <= max(_CHEAP_HISTORY, manifest.rows * _HISTORY_SHARE)
+    recorded = batch.rows <= max(CHEAP_HISTORY, manifest.rows * _HISTORY_SHARE)
     for part in manifest.parts:
         if recorded and batch.rows and part.start <= batch.start < part.end:
             rows = parts.select(writer.folder, [part], part.columns)
