@@ -139,3 +139,27 @@ def test_cast_takes_several_columns_and_rejects_a_row_once(lab):
     assert lab.csv("run", "p") == "q1,q2,day\n1,2,2024-01-05\n,y,2024-01-05\n3,z,2024-01-06"
     lab.ops('{ op = "cast", columns = ["q1"] }')
     assert "needs to" in lab.fails("run", "p")
+
+
+@pytest.mark.parametrize(
+    ("texts", "says"),
+    [
+        (["$5", "7", "€5"], "mixes the currencies $ and €"),
+        (["1,005", "7"], "set decimal"),
+        (["1.250 €"], "set decimal"),
+    ],
+)
+def test_cast_refuses_what_only_a_guess_could_read(lab, texts, says):
+    cast(lab, texts, "DECIMAL(18,3)")
+    assert says in lab.fails("run", "p")
+
+
+def test_a_target_that_casts_text_still_takes_only_new_rows(lab):
+    lab.cli("ingest", "t", "-", input='v\n"$1,250"\nx\n')
+    lab.ops('{ op = "cast", column = "v", to = "BIGINT", on_error = "null" }')
+    lab.cli("materialize", "p", "--to", "amounts")
+    assert "append" in lab.cli("status").stdout
+    lab.cli("ingest", "t", "-", input='v\n"1,000"\n')
+    assert lab.rows("run", "amounts")[1:] == [[1250], [None], [1000]]
+    lab.cli("ingest", "t", "-", input="v\n€5\n")
+    assert "mixes the currencies" in lab.fails("run", "amounts")

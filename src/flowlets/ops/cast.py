@@ -15,7 +15,7 @@ from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
 from flowlets.ir.spellings.dates import FRACTION_DIGITS, ZONE_NAME, mixed_spellings, usual_iso, zone_rewrite
 from flowlets.ir.spellings.misfits import explain_misfit
-from flowlets.ir.spellings.numbers import amounts
+from flowlets.ir.spellings.numbers import CURRENCY, TWO_MARKS, amounts
 from flowlets.ir.spellings.styles import leaves_fit, matching
 from flowlets.ir.spellings.zones import with_offsets
 from flowlets.ir.types import checked_type
@@ -37,6 +37,7 @@ from flowlets.model.types import (
     widens,
     with_leaves,
 )
+from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Columns, Example, Op, Role, Text, about, column_at, columns_at
 
 _CAST = f"{HIDDEN}cast"
@@ -95,12 +96,16 @@ class Cast(Op):
     def build(self, rows: Relation, scope: Scope) -> Relation:
         changes = self._changes(rows, scope)
         if self.on_error == "reject":
-            return self._rejecting(rows, changes, scope)
-        made = scope.set_columns(rows, {change.source.name: change.value for change in changes})
-        for change in changes if self.on_error == "fail" else ():
-            if change.source.type != change.target or self.format:
-                offenders = scope.select(rows, trees.columns([change.source]), where=change.misfit(change.value))
+            made = self._rejecting(rows, changes, scope)
+        else:
+            made = scope.set_columns(rows, {change.source.name: change.value for change in changes})
+        for change in changes:
+            source, read = change.source, _origin(rows, change.source)
+            if self.on_error == "fail" and (source.type != change.target or self.format):
+                offenders = scope.select(read, trees.columns([source]), where=change.misfit(change.value))
                 made = scope.checked(made, offenders, partial(self._explain, change, scope.backend.timezone))
+            if source.type == "VARCHAR" and is_number(change.target):
+                made = scope.checked(made, self._doubts(read, source, scope), partial(_explain_doubt, source.name))
         return made
 
     def _changes(self, rows: Relation, scope: Scope) -> list[_Change]:
@@ -140,6 +145,26 @@ class Cast(Op):
         fits = trees.all_of(trees.sql("NOT $misfit", misfit=misfit) for misfit, _ in reasons)
         scope.reject(both, rows.columns, trees.sql("NOT $fits", fits=fits), trees.case(reasons))
         return scope.select(both, result, where=fits)
+
+    def _doubts(self, rows: Relation, source: Column, scope: Scope) -> Relation:
+        """Give a row if the text mixes currencies, or nothing in it shows what 1,250 means. No one row can tell."""
+        cell, text = trees.column(source.name), trees.column("text")
+        amount = amounts(self.decimal or ".", True).belongs("$x")
+        is_unusual = trees.sql(
+            f"CASE WHEN regexp_matches($x, '[^0-9.+ -]') THEN {amount} END", x=trees.sql(_TRIMMED, x=cell)
+        )
+        unusual = scope.select(rows, {"text": trees.sql(_TRIMMED, x=cell)}, where=is_unusual)
+        sign = f"nullif(regexp_extract($x, {quote_text(CURRENCY)}), '')"
+        two_ways = f"regexp_matches($x, {quote_text(TWO_MARKS)}) AND NOT regexp_matches($x, '[$£¥₹].*,')"
+        measures = {
+            "one": f"min({sign})",
+            "other": f"max({sign})",
+            "unsure": f"min(CASE WHEN {'false' if self.decimal else two_ways} THEN $x END)",
+            "sure": f"count(CASE WHEN regexp_matches($x, '[.,]') AND NOT ({two_ways}) THEN 1 END)",
+        }
+        summary = grouped(unusual, [], {name: trees.sql(sql, x=text) for name, sql in measures.items()}, scope)
+        parts = {name: trees.column(name) for name in measures}
+        return scope.select(summary, where=trees.sql("$one <> $other OR ($unsure IS NOT NULL AND $sure = 0)", **parts))
 
     def _explain(self, change: _Change, zone: str, row: Mapping[str, str | None]) -> FlowletsError:
         text = row[change.source.name] or ""
@@ -183,6 +208,21 @@ class Cast(Op):
         return (
             _changed(moment, "TIMESTAMP", target) if target == INSTANT and not has_zone else trees.cast(moment, target)
         )
+
+
+def _origin(rows: Relation, column: Column) -> Relation:
+    """Find the earliest relation with the same values in a column, so that a check need not plan the ops between."""
+    while rows.projection and column.name not in rows.projection.cells:
+        rows = rows.projection.base
+    return rows
+
+
+def _explain_doubt(name: str, row: Mapping[str, str | None]) -> FlowletsError:
+    if row["one"] != row["other"]:
+        cause = f"the column {name!r} mixes the currencies {row['one']} and {row['other']}"
+        return FlowletsError(cause, "extract the sign into a column of its own, and take it out with replace first")
+    cause = f"{shown(row['unsure'])} in the column {name!r} may have a fraction or grouped thousands"
+    return FlowletsError(cause, 'set decimal = "." or decimal = "," to the mark before a fraction')
 
 
 def _changed(value: Tree, held: str, target: str) -> Tree:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, mixed_spellings, spellings, zone_rewrite
-from flowlets.ir.spellings.numbers import Notation, amounts, notations
+from flowlets.ir.spellings.numbers import TWO_MARKS, Notation, amounts, notations
 from flowlets.ir.spellings.styles import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.model.source import ColumnSettings
 from flowlets.model.types import is_number, is_temporal
 
 _PADDING = " \t\u00a0"
-_TWO_MEANINGS = re.compile(rf"^{TWO_WAYS}|^\D*[1-9]\d?\d?[.,]\d{{3}}\D*$")
+_TWO_MEANINGS = re.compile(rf"^{TWO_WAYS}|{TWO_MARKS}")
 _COULD_BE_TYPED = re.compile(r"(?is).*\d.*|true|false|[+-]?(nan|inf|infinity)")
 
 

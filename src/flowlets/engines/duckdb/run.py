@@ -17,6 +17,7 @@ from flowlets.model.names import quote_name
 from flowlets.model.tables import Query
 
 _LONGEST_CHAIN = 120  # the optimizer's time grows faster than a statement's depth
+_MOST_REDONE = 8
 _DATA_ERRORS = ("Conversion", "Invalid Input", "Out of Range")
 
 
@@ -143,6 +144,7 @@ def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: 
     chosen: set[str] = set()
     costly: set[str] = set()
     depth: Counter[str] = Counter()
+    redone: Counter[str] = Counter()  # the checks above it, each of which does all the work above itself again
     for relation in everything:
         key, inputs = relation.key, [node.key for node in relation.inputs]
         if not inputs and not relation.random:
@@ -155,10 +157,11 @@ def worth_holding(roots: Sequence[Relation], counted: Sequence[Relation], held: 
         is_shared = branches[key] > 1 or (readers[key] > 1 and key in costly)
         if relation.streams is not None and len(roots) == 1 and readers[key] == branches[key] and not relation.random:
             is_shared = False  # one statement reads it, which keeps only the columns and the order that it needs
-        if is_shared or depth[key] > _LONGEST_CHAIN:
+        redone[key] = max((redone[input_key] for input_key in inputs), default=0) + (readers[key] > branches[key] > 0)
+        if is_shared or depth[key] > _LONGEST_CHAIN or redone[key] > _MOST_REDONE:
             chosen.add(key)
             costly.discard(key)
-            depth[key] = 0
+            depth[key] = redone[key] = 0
     return chosen
 
 

@@ -21,6 +21,7 @@ _EXPONENT = re.compile(r"[\d.,][eE][+-]?\d")
 _LONGEST_SIGNED = 9  # +1.5551234567 is a phone number
 _SPACES = " \u00a0\u202f\u2009"
 _CODES = "USD EUR GBP CHF JPY CNY RMB INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON BRL MXN ZAR SGD HKD KRW TRY AED ILS"
+TWO_MARKS = r"^[^\d.,]*[1-9]\d?\d?[.,]\d{3}\D*$"  # a number whose one mark may come before a fraction or thousands
 CURRENCY = rf"(?:US|CA|AU|NZ|HK|MX|NT|[ACRS])?\$|[€£¥￥₹₩₽₺₪฿₫₱₴₦円元]|zł|Kč|kr|Ft|{_CODES.replace(' ', '|')}"
 
 
