@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PINS ?= constraints.txt
 INSTALL := PIP_CONSTRAINT=$(PINS) PIP_BUILD_CONSTRAINT=$(PINS) $(BIN)/pip install --quiet
 
-.PHONY: run test test-spark test-versions constraints lint docs bench
+.PHONY: run test test-spark test-connectors servers test-versions constraints lint docs bench
 
 run: $(VENV)/installed
 	$(BIN)/flowlets demo
@@ -16,6 +16,13 @@ test: $(VENV)/installed
 
 test-spark: $(VENV)/installed-spark
 	$(BIN)/pytest -q -m spark tests/spark
+
+# Each connector against a real server, which the tests start on loopback and stop.
+test-connectors: $(VENV)/installed servers
+	$(BIN)/pytest -q -m connectors tests
+
+servers:
+	.ci/install-servers
 
 # The tests on the lowest versions that pyproject.toml allows, and then on the newest.
 test-versions:

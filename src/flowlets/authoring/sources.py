@@ -45,17 +45,17 @@ def add_source(
     On `Ambiguous`, call again with its `key` set in `settings` to one of its `choices`.
     """
     name = identifier(name) if name is not None else suggested_name(file.resolve() if file.is_dir() else file)
-    _definition_file(project, name, replace)  # before a long read
+    definition_file(project, name, replace)  # before a long read
     source, scan = describe_file(project, job, file, settings)
     with project.lock():
-        definition = _definition_file(project, name, replace)
+        definition = definition_file(project, name, replace)
         write_file(project.root / definition, source_text(source))
     return Added(name, definition, source, scan.columns, scan.rows or 0)
 
 
 def describe_file(project: Project, job: Job, file: Path, settings: Source | None = None) -> tuple[Source, Scan]:
     """The source that `add_source` would write, and its rows."""
-    source = (settings or Source()).but(path=_path_in(project, file))
+    source = (settings or Source()).but(path=path_in(project, file))
     engine, root, cache = engine_of(project), project.root, project.cache_folder
     try:
         found, keys = scan_with_settings(engine, job, source, root=root, cache=cache, place=NOWHERE)
@@ -79,7 +79,7 @@ def suggested_name(file: Path) -> str:
     return to_identifier(text)
 
 
-def _path_in(project: Project, file: Path) -> str:
+def path_in(project: Project, file: Path) -> str:
     """Relative to the root if the file is under it, so that the project can move."""
     file = file if os.path.lexists(file) else Path(os.path.expanduser(file))
     start = Path.cwd()
@@ -106,7 +106,7 @@ def _no_file(file: Path) -> FlowletsError:
     return NotFound(f"no file matches {str(file)!r}")
 
 
-def _definition_file(project: Project, name: str, replace: bool) -> str:
+def definition_file(project: Project, name: str, replace: bool) -> str:
     project.graph().require_free_source_name(name)
     existing = project.catalog.find("source", name)
     file = project.catalog.file_of("source", existing or name)

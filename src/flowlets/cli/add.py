@@ -1,4 +1,4 @@
-"""The command that makes a source of a file."""
+"""The command that makes a source of a file or a table."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from flowlets.cli.common import current_project, notice, pairs_option, say, working
+from flowlets.cli.common import current_project, notice, output_options, pairs_option, print_records, say, working
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 
@@ -17,7 +17,10 @@ _SETTING = re.compile(r'\b(delimiter|encoding|decimal|date_format|sheet|skip|on_
 
 
 @click.command()
-@click.argument("files", metavar="FILE", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.argument("files", metavar="[FILE]", nargs=-1, type=click.Path(readable=False))
+@click.option("--connection", metavar="NAME", help="A database or bucket under [connections] in flowlets.toml.")
+@click.option("--table", metavar="TABLE", help="A table of the database. Without it, the tables are listed.")
+@click.option("--query", metavar="SQL", help="A SELECT for the database to run, in place of a table.")
 @click.option("--name", help="The source's name. By default, the file's.")
 @click.option("--replace", is_flag=True, help="Write over a source of that name.")
 @pairs_option("--type", "columns", "A column's type, in place of the one found.", "COLUMN=TYPE")
@@ -31,25 +34,48 @@ _SETTING = re.compile(r'\b(delimiter|encoding|decimal|date_format|sheet|skip|on_
 @click.option("--sheet", help="The sheet of a workbook.")
 @click.option("--on-error", type=click.Choice(("fail", "reject")), help="What a bad row does.")
 @click.option("--origin", is_flag=True, help="Add the columns _file and _row.")
-def add(files: tuple[Path, ...], name: str | None, replace: bool, **keys: Any) -> None:
-    """Make a source of a data file, with the types found.
+@output_options
+def add(
+    files: tuple[str, ...], name: str | None, replace: bool, format: str | None, out: Path | None, **keys: Any
+) -> None:
+    """Make a source of a data file or a database's table.
 
-    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder of them, or a glob in quotes.
+    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder of them, a glob in quotes, an s3:// path, a Delta
+    table, or a SQLite or DuckDB database.
     The options are needed only where the file could be read in several ways.
 
     \b
     flowlets add data/orders.csv
     flowlets add 'logs/*.ndjson.gz' --name events
+    flowlets add --connection shop --table public.orders
+    flowlets add app.sqlite --table orders
     """
+    from flowlets.authoring import connections
     from flowlets.authoring.sources import add_source
+    from flowlets.connectors.registry import may_pull
     from flowlets.model.source import Source
 
     if len(files) > 1:
         raise click.UsageError(f"got {len(files)} files; to read them as one source, put the glob in quotes")
-    settings = Source.parse({key: value for key, value in keys.items() if value is not None})
+    if not files and not keys["connection"]:
+        raise click.UsageError("give a FILE, or --connection")
+    project, file = current_project(), files[0] if files else None
+    given = {key: value for key, value in keys.items() if value is not None}
+    place = connections.place_of(project, file, keys["connection"])
+    reads_table = "table" in given or "query" in given
+    if not reads_table and (file is None or connections.is_database(Path(file))):
+        with working() as job:
+            found = connections.tables(project, job, place)
+        print_records({"table": "VARCHAR", "kind": "VARCHAR", "rows": "BIGINT"}, found, format, out)
+        notice("next: the same command with --table NAME" if found else "it has no tables that you may read")
+        return
+    settings = Source.parse(given | place.table())
     with working() as job:
         try:
-            added = add_source(current_project(), job, files[0], name, settings, replace=replace)
+            if file is None or reads_table or may_pull(project, place.table()):
+                added = connections.add_pulled(project, job, settings, name, replace=replace)
+            else:
+                added = add_source(project, job, Path(file), name, settings, replace=replace)
         except FlowletsError as error:
             error.fix = error.fix and error.fix + _as_options(error.fix)
             raise

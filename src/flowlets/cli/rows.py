@@ -37,18 +37,22 @@ _params_option = pairs_option("--param", "params", "A value for one of the pipel
 @_step_option
 @_params_option
 @_engine_option
+@click.option("--offline", is_flag=True, help="Pull no source: use the last copies.")
+@click.option("--overwrite", is_flag=True, help="Let a write replace a table or folder that Flowlets did not write.")
 @output_options
 def run(
     name: str,
     stream: str | None,
     params: dict[str, str],
     engine: EngineName | None,
+    offline: bool,
+    overwrite: bool,
     format: str | None,
     out: Path | None,
 ) -> None:
     """Print the rows of a pipeline or source.
 
-    Only a whole run writes the pipeline's files; --step writes none.
+    Database sources are pulled first. Only a whole run writes the pipeline's files and tables; --step writes none.
 
     \b
     flowlets run revenue --param min_total=10
@@ -62,7 +66,10 @@ def run(
     project, format = current_project(), output_format(format, out)
     if out:
         require_writable(project, out)
-    with working() as job, running(project, job, name, stream, params, engine) as rows:
+    with (
+        working() as job,
+        running(project, job, name, stream, params, engine, offline=offline, overwrite=overwrite) as rows,
+    ):
         print_rows(rows, format, out, job)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from flowlets.engines.duckdb.engine import Cursor
+from flowlets.model.digest import digest
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
 from flowlets.model.types import is_float, leaf_types
@@ -18,6 +20,12 @@ def not_in(rows: str, others: str, columns: Sequence[Column]) -> str:
     pairs = (pair for column in columns for pair in zip(_exact("a", column), _exact("b", column), strict=True))
     same = " AND ".join(f"{ours} IS NOT DISTINCT FROM {theirs}" for ours, theirs in pairs)
     return f"SELECT a.* FROM ({rows}) AS a ANTI JOIN ({others}) AS b ON {same}"
+
+
+def content_digest(cursor: Cursor, rows: str, columns: Sequence[Column]) -> str:
+    """Digest rows, in whatever order they come."""
+    text = f"CAST(row({', '.join(f'CAST({quote_name(name)} AS VARCHAR)' for name, _ in columns)}) AS VARCHAR)"
+    return digest([columns, str(cursor.execute(f"SELECT sum(md5_number_lower({text})) FROM ({rows})").fetchall())])
 
 
 def _exact(table: str, column: Column) -> list[str]:

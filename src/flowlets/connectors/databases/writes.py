@@ -17,7 +17,7 @@ from flowlets.connectors.databases.copies import transfer_cursor
 from flowlets.connectors.databases.driver import Existing, WritingDriver, naming, opened
 from flowlets.connectors.files import require_not_own
 from flowlets.connectors.store import parts
-from flowlets.connectors.store.manifest import Manifest
+from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Table, Writer
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.connection import scheme_of
@@ -58,8 +58,7 @@ class TableSink(Sink):
         ledger = Table(self.project.store_folder / "written", digest(self.address)[-24:])
         writer = writing.enter_context(ledger.writing(writing.job))
         landed = parts.write(writer, cursor, rows._replace(sql=f"SELECT *, 0 AS {parts.ROW} FROM ({rows.sql})"))
-        count, held = sum(part.rows for part in landed), parts.select(writer.folder, landed, rows.columns)
-        rows = Query(f"SELECT {names_of(rows.columns)} FROM ({held})", rows.columns)
+        count, rows = sum(part.rows for part in landed), _read(writer, landed, rows.columns)
         key = _checked_key(cursor, rows, write.key)
 
         driver = writing.shared(self._database, partial(self._transaction, writing))
@@ -141,12 +140,12 @@ class TableSink(Sink):
         sent = ""
         if ledger:
             old, cursor = parts.select(ledger.folder, ledger.manifest.parts, rows.columns), driver.cursor
-            gone = not_in(f"SELECT {names_of(key)} FROM ({old}) WHERE {replaces}", rows.sql, key)
-            changed = _held(cursor, "changed", not_in(rows.sql, old, rows.columns))
-            if removed := _held(cursor, "gone", gone):
-                keys = driver.stage(_renamed(Query('FROM "flowlets:gone"', tuple(key)), table), table, key_names)
+            gone = not_in(f"SELECT {names_of(key)} FROM ({old})", rows.sql, key)
+            changed, rows = _aside(ledger, cursor, not_in(rows.sql, old, rows.columns), rows.columns)
+            removed, gone_keys = _aside(ledger, cursor, gone, key) if replaces else (0, rows)
+            if removed:
+                keys = driver.stage(_renamed(gone_keys, table), table, key_names)
                 driver.execute(f"DELETE FROM {target} AS held WHERE ({_list(key_names)}) IN ({keys})")
-            rows = rows._replace(sql='FROM "flowlets:changed"')
             sent = f": {changed:,} sent" + (f", {removed:,} deleted" if removed else "")
             if not changed:
                 return sent
@@ -173,8 +172,14 @@ def _list(names: Sequence[str]) -> str:
     return ", ".join(map(quote_name, names))
 
 
-def _held(cursor: Cursor, name: str, rows: str) -> int:
-    return int(cursor.execute(f'CREATE OR REPLACE TEMP TABLE "flowlets:{name}" AS {rows}').fetchall()[0][0])
+def _aside(writer: Writer, cursor: Cursor, sql: str, columns: Sequence[Column]) -> tuple[int, Query]:
+    """Compute rows into a file that goes when the writer does. Returns their number, and how to read them."""
+    landed = parts.write(writer, cursor, Query(f"SELECT *, 0 AS {parts.ROW} FROM ({sql})", tuple(columns)))
+    return sum(part.rows for part in landed), _read(writer, landed, columns)
+
+
+def _read(writer: Writer, landed: Sequence[Part], columns: Sequence[Column]) -> Query:
+    return Query(f"SELECT {names_of(columns)} FROM ({parts.select(writer.folder, landed, columns)})", tuple(columns))
 
 
 def _own_name(name: str, table: Existing) -> str | None:
