@@ -34,7 +34,7 @@ def fan() -> list[Model]:
             Model(
                 f"end{n}",
                 "table",
-                f"SELECT country AS k, sum({'quantity' if n % 10 else 'amount'}) AS gap "
+                f"SELECT country AS k, sum({'quantity' if n % 10 != 3 else 'amount'}) AS gap "
                 f"FROM {{staged}} WHERE customer_id > {n} GROUP BY 1",
             )
             for n in range(PIPELINES - 1)
@@ -58,10 +58,10 @@ def _compared(shape: str, models: list[Model], name: str, old: str, new: str, ro
         for path, text in files.items():  # another edit each round, since SQLMesh keeps what it has built
             path.write_text(text.replace(old, new.format(number + 2)))
         ours = flowlets(root, "impact")
-        if not any(row[0] == "end0" and row[1] == "changes" for row in rows(ours)):
-            raise Failed(f"the edit did not reach end0: {ours.output}")
+        if not any(row[0] == "end3" and row[1] == "changes" for row in rows(ours)):
+            raise Failed(f"the edit did not reach end3: {ours.output}")
         planned = timed(sqlmesh, "plan", f"dev{number}", "--auto-apply", "--no-prompts", cwd=theirs)
-        diffed = timed(sqlmesh, "table_diff", f"prod:dev{number}", "bench.end0", "-o", "k", cwd=theirs)
+        diffed = timed(sqlmesh, "table_diff", f"prod:dev{number}", "bench.end3", "-o", "k", cwd=theirs)
         return [ours, Measure(planned.value + diffed.value, peak=max(planned.peak or 0, diffed.peak or 0))]
 
     ours, peer = medians([edited(number) for number in range(rounds)])
@@ -77,7 +77,7 @@ def impact_marts(rounds: int) -> Iterator[Result]:
 
 @workload("impact-chains", "peers", rounds=1)
 def impact_chains(rounds: int) -> Iterator[Result]:
-    return _compared("in chains", chains(), "c0_0", "unit_price AS v", "unit_price * {} AS v", rounds)
+    return _compared("in chains", chains(), "c3_0", "unit_price AS v", "unit_price * {} AS v", rounds)
 
 
 @workload("impact-fan", "peers", rounds=1)

@@ -112,10 +112,17 @@ class _Tracer(Session):
             self._plan_all(self.graph.upstream(node))
             column = self._column_of(node.name, self._origins(node.name, partial(_having, column)), column)
         self._followed = node, column
-        below = self.graph.downstream(node)
-        self._plan_all([*self.graph.upstream(*below), *below])
         links: list[Link] = []
-        for name in (reader.name for reader in self.graph.in_order(below) if reader.kind == "pipeline"):
+        carriers = {node}  # those whose readers the column may reach
+        for reader in self.graph.in_order(self.graph.downstream(node)):
+            name, inputs = reader.name, self.graph.inputs(reader)
+            if carriers.isdisjoint(inputs):
+                continue
+            carriers.add(reader)
+            if reader.kind == "source":
+                continue
+            unplanned = [read for read in inputs if read not in carriers and read.name not in self._plans]
+            self._plan_all([*self.graph.upstream(*unplanned), *unplanned])
             try:
                 self._made[name] = self._origins(name, _results)
                 made = self._origins(name, _exits)
@@ -123,6 +130,8 @@ class _Tracer(Session):
                 self.job.notice(f"{name} cannot be followed column by column, so it is listed: {error.cause}")
                 links.append(Link(name, None, "rows"))
                 continue
+            if not any(self._made[name].values()):
+                carriers.remove(reader)
             reached = {own: trail for own, trails in made.items() for trail in trails.values() if trail.role != "ties"}
             links += [self._link(name, own, trail) for own, trail in reached.items() if trail.role == "value"]
             links += [self._link(name, None, trail) for trail in reached.values() if trail.role == "rows"][:1]

@@ -10,6 +10,8 @@ from flowlets.ir.lineage import needed_columns
 from flowlets.ir.relation import Relation, content_key, upstream
 from flowlets.model.names import quote_name
 
+_MOST_STEPS_REDONE = 2
+
 
 def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: Sequence[Relation]) -> None:
     """Afterwards `run` is good only for reading `old` and `new`, and for the checks of `checked`."""
@@ -29,8 +31,12 @@ def share(run: Run, old: Sequence[Relation], new: Sequence[Relation], checked: S
 
 def is_costly(rows: Relation, held: Container[str]) -> bool:
     """Tell whether the rows are worth keeping. Row-wise work on a source or a held table is quicker done twice."""
-    work = (relation for relation in upstream([rows], stop=lambda known: known.key in held) if relation.key not in held)
-    return any(relation.random or not relation.row_wise or len(relation.inputs) > 1 for relation in work)
+    work = [relation for relation in upstream([rows], stop=lambda known: known.key in held) if relation.key not in held]
+    # A SQL step that neither joins, groups nor sorts is row-wise too, but a chain of them is slow to plan again.
+    plain = [step for step in work if step.streams and step.in_order and step.tree and not step.tree.args.get("order")]
+    return len(plain) > _MOST_STEPS_REDONE or any(
+        relation.random or len(relation.inputs) > 1 or not (relation.row_wise or relation in plain) for relation in work
+    )
 
 
 def _blanked(rows: Relation, needed: set[str]) -> Relation:
