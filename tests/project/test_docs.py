@@ -17,7 +17,22 @@ BLOCK = re.compile(r"(?:^`(?P<file>[\w./-]+)`:\n\n)?^```(?P<language>\w*)\n(?P<t
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("name", ["tutorial", "flowlets", "pipelines", "fragments", "http", "output", "python"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tutorial",
+        "projects",
+        "building",
+        "nightly",
+        "testing",
+        "flowlets",
+        "pipelines",
+        "fragments",
+        "http",
+        "output",
+        "python",
+    ],
+)
 def test_a_page_can_be_followed_from_an_empty_folder(lab, name):
     (lab.root / "flowlets.toml").unlink()
     for block in BLOCK.finditer((ROOT / f"docs/{name}.md").read_text()):
