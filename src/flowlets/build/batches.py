@@ -31,7 +31,7 @@ def retract(project: Project, job: Job, source: str, reference: str) -> Batch:
         batch = _find(Log(table.folder, writer.manifest).batches(), reference, table.name)
         changes.retract(writer, cursor, batch)
     try:
-        update_readers(project, job, table.name)
+        update_readers(project, job, table.name, "retract")
     finally:
         gc.collect()  # the targets' finished plans are full of cycles, and still lease the retracted rows
         with table.writing(job) as writer:

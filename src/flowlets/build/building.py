@@ -6,6 +6,7 @@ Until a node has work to do, this loads no parser and no engine.
 from __future__ import annotations
 
 import os
+import resource
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
@@ -245,6 +246,9 @@ class _Build:
         from flowlets.build.nodes import NodeBuilder
 
         _ = self._project.settings  # no node can be built without them
+        with suppress(ValueError, OSError):  # the build holds a file open for each target that is read
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         return NodeBuilder(self._project, self._graph, self._fingerprints.settings, full=self._full)
 
 

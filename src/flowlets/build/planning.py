@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from flowlets.build.targets.plan import TargetPlan
     from flowlets.build.targets.update import Purpose, Updated
 
+_DEEP = 5  # targets that are being bound for each other, before the rest are taken in order
+
 
 def planning(project: Project, job: Job, *, binding_only: bool = False) -> AbstractContextManager[Session]:
     """Open a session, in which a target is brought up to date before it is read."""
@@ -70,7 +72,7 @@ class Targets:
     def update(self, pipeline: str, purpose: Purpose, *, full: bool = False, node: NodeJob | None = None) -> Updated:
         """Bring a target up to date, after those that it reads. It is reported on `node`, or as a node of its own."""
         with self._visit(pipeline):
-            for above in self._materialized_above(pipeline):
+            for above in self._materialized_above(pipeline) if len(self._visiting) == 1 else ():
                 with suppress(FlowletsError):  # it comes again if the pipeline really reads that target
                     self.scan(above)
             if purpose == "look" or (self.project.catalog.overlay and not node):
@@ -123,6 +125,9 @@ class Targets:
         """Plan a target from its sources' [columns], where there are no rows. It writes nothing."""
         if pipeline not in self._bound:
             with self._visit(pipeline):
+                for above in self._materialized_above(pipeline) if len(self._visiting) == _DEEP else ():
+                    with suppress(FlowletsError):
+                        self.bind(above)
                 try:
                     self._bound[pipeline] = self._planned_without_rows(pipeline)
                 except FlowletsError as error:
@@ -193,7 +198,15 @@ class Targets:
                 columns = readable_columns(self.project, self.job, target.name, target.value, snapshot)
                 when = updated_at(self.project, snapshot).isoformat(" ")
                 self.job.emit(message := LastGoodRows(target.name, when, str(error)))
-                return parts.scan(snapshot, columns)._replace(notices=(str(message),))
+                states = self._states_if_same_plan(pipeline, snapshot)
+                return parts.scan(snapshot, columns)._replace(notices=(str(message),), states=lambda: states)
+        return None
+
+    def _states_if_same_plan(self, pipeline: str, snapshot: Snapshot) -> States | None:
+        """Find the states for merge(). After an edit of the pipeline, the stored ones could mean something else."""
+        with suppress(FlowletsError):
+            looked = self.update(pipeline, "look")
+            return looked.plan.states(snapshot) if looked.action != "rebuild" else None
         return None
 
     @contextmanager
@@ -206,8 +219,6 @@ class Targets:
 
     def _materialized_above(self, pipeline: str) -> list[str]:
         """List the targets upstream in dependency order, so that a long chain of targets needs no deep recursion."""
-        if len(self._visiting) > 1:
-            return []
         node = Node("pipeline", pipeline)
         above = self.graph.in_order(set(self.graph.upstream(node)).difference(self.graph.downstream(node)))
         return [node.name for node in above if node.kind == "pipeline" and node.name in self.graph.targets]

@@ -141,13 +141,13 @@ def checked_result(
 ) -> Relation:
     """Make the checks of every step, report the rows that were rejected or warned of, and return the result."""
     result, streams = plan.result(), plan.all_streams()
-    own = [(None, name, rows) for name, rows in streams.items() if name.endswith(".rejects")]
+    own = [(pipeline, name, rows) for name, rows in streams.items() if name.endswith(".rejects")]
     rejects: list[tuple[str | None, str, Relation]] = [*session.planner.rejects_upstream.values(), *own]
     session.planner.rejects_upstream.clear()  # the session may go on to another pipeline
     session.run.prepare([result, *also_read], [rows for _, _, rows in rejects], list(streams.values()))
-    for pipeline, name, rows in rejects:
+    for owner, name, rows in rejects:
         if count := session.run.count(rows):
-            session.job.emit(RowsRejected(count, name, pipeline=pipeline))
+            session.job.emit(RowsRejected(count, name, pipeline=owner))
     _report_rejects(session)
     return result
 
