@@ -199,3 +199,21 @@ def test_a_fragment_with_a_fixed_path_goes_in_once(shop):
     shop.save('name = "Dump"\ninputs = ["rows"]\nsteps = [{ name = "w", write = { path = "out/dump.csv" } }]')
     shop.cli("insert", "dump", "twice", "--step", "one", "--from", "orders")
     assert "two steps write" in shop.fails("insert", "dump", "twice", "--step", "two", "--from", "orders")
+
+
+def test_the_last_good_states_can_still_be_merged(lab, sql):
+    lab.cli("ingest", "t", lab.write("1.csv", "g,v\na,1\nb,3\n"))
+    lab.ops('{ op = "assert", that = "v > 0" }, { op = "aggregate", group_by = ["g"], measures = { mean = "avg(v)" } }')
+    lab.write("pipelines/p.toml", 'to = "means"\non_failure = "keep"\n' + lab.read("pipelines/p.toml"))
+    lab.cli("build")
+    lab.cli("ingest", "t", lab.write("2.csv", "g,v\na,-1\n"))
+    sql("overall", "SELECT merge(mean) AS mean FROM means")
+    assert lab.rows("run", "overall") == [["mean"], [2]]
+
+
+def test_a_long_chain_that_was_never_built_can_be_bound(lab, sql):
+    lab.table("t0", "v\n1\n")
+    for number in range(1, 61):
+        sql(f"t{number}", f"FROM t{number - 1}", f'to = "t{number}"')
+    sql("last", "FROM t60")
+    lab.cli("publish", "last")

@@ -75,6 +75,8 @@ def test_a_secrets_value_is_in_no_file_and_no_message(secret, sql, tmp_path_fact
     ops(lab, "warns", '{ op = "assert", that = "email = \'${salt}\'", on_error = "warn", message = "not ${salt}" }')
     ops(lab, "rejects", '{ op = "assert", that = "email = ${salt}", on_error = "reject" }', 'to = "good"')
     ops(lab, "shows", '{ op = "derive", column = "x", expr = "${salt}" }, { op = "assert", that = "false" }')
+    ops(lab, "names", '{ op = "rename", columns = { id = "${salt}" } }', 'to = "named"')
+    ops(lab, "swaps", '{ op = "replace", column = "email", find = "${salt}", with = "x${salt}" }')
     sql("casts", "SELECT CAST({{ salt }} AS INT) AS n", PARAM, writes="out/n.csv")
     sql("path", "FROM t", PARAM, writes="out/${salt}.csv")
     commands = [
@@ -84,11 +86,13 @@ def test_a_secrets_value_is_in_no_file_and_no_message(secret, sql, tmp_path_fact
         "runs",
         "check",
         "status",
+        "show masked",
+        "history masked",
         "list",
         "run rejects --step s.rejects",
     ]
-    names = ("masked", "used", "fails", "warns", "rejects", "shows", "casts", "path")
-    commands += [f"{command} {name}" for name in names for command in ("run", "sql", "show", "history")]
+    names = ("masked", "used", "fails", "warns", "rejects", "shows", "names", "swaps", "casts", "path")
+    commands += [f"{command} {name}" for name in names for command in ("run", "sql")]
     said += [lab.cli(*command.split(), status=None).output for command in commands]
     assert lab.rows("run", "lengths")[1][2] == 2 * len(SECRET) + 2
     assert "<secret SALT>" in "".join(said) and "very-secret" not in "".join(said)

@@ -22,7 +22,7 @@ def init(root: Path, name: str | None = None) -> Project:
     if (root / SETTINGS_FILE).exists():
         raise FlowletsError("there is a project here already", place=Location(str(root / SETTINGS_FILE)))
     write_file(root / SETTINGS_FILE, document({"format": limits.FORMAT, "name": name or root.resolve().name}))
-    project = Project(root)
+    project = Project(root, env="")
     add_starters(project)
     return project
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from flowlets.model import limits, secrets, values
@@ -46,6 +46,10 @@ class Substitution:
     arguments: Arguments
     bind: Callable[[values.Scalar], str] | None = None
     secret: Callable[[str], str] | None = None  # reads a secret; without it, a secret stays a placeholder
+
+    def for_names(self) -> Substitution:
+        """Return the one for the names of columns, streams and files, which are shown and so cannot hold a secret."""
+        return replace(self, secret=_refuse_secret) if self.bind else self
 
     def value(self, text: str) -> object:
         """Fill in `text`. A placeholder that is the whole of it becomes its typed value."""
@@ -131,6 +135,10 @@ class Substitution:
             else:
                 done, plain = f"{done}{escaped(plain)}${{{piece.name}}}", ""
         return done + (plain if self.bind else escaped(plain))
+
+
+def _refuse_secret(name: str) -> str:
+    raise FlowletsError(f"the secret {name} cannot be part of a name or a path, where anyone could read it")
 
 
 def _with_typed_literals_cast(text: str) -> str:

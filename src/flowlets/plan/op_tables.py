@@ -36,7 +36,9 @@ def rewrite(table: Table, change: Callable[[str, Role], object]) -> Table:
 
 def substitute(table: Table, substitution: Substitution) -> Table:
     def fill(text: str, role: Role) -> object:
-        return substitution.expression(text) if role is Role.EXPRESSION else substitution.value(text)
+        if role is Role.EXPRESSION:
+            return substitution.expression(text)
+        return (substitution if role in (Role.VALUE, Role.TEXT) else substitution.for_names()).value(text)
 
     return rewrite(table, fill)
 

@@ -102,12 +102,8 @@ def build_event(step: str, streams: Sequence[Relation], path: str | None, scope:
     return scope.relation(scope.query(cells, []), streams, [], in_order=True, row_wise=False)
 
 
-def _no_secret(name: str) -> str:
-    raise FlowletsError(f"the secret {name} cannot be part of a path, where anyone could read it", "use [vars]")
-
-
 def filled_write(write: Write, arguments: Arguments) -> Write:
-    table = write.table_name and Substitution(arguments, str, _no_secret).text(write.table_name)
+    table = write.table_name and Substitution(arguments, str).for_names().text(write.table_name)
     if table and table.count(".") > (write.table_name or "").count("."):
         raise FlowletsError(f"a param leads the table {table!r} out of its schema", "give a plain name")
     return write.but(path=_output_path(write.path, arguments), table_name=table)
@@ -118,7 +114,7 @@ def _output_path(template: str, arguments: Arguments) -> str:
 
     An author may write anywhere; an argument may not lead anywhere else.
     """
-    path = Substitution(arguments, str, _no_secret).text(template)
+    path = Substitution(arguments, str).for_names().text(template)
     climbs = path.split("/").count("..") > template.split("/").count("..")
     rooted = (path.startswith(("/", "~")) and template.startswith("${")) or (
         scheme_of(path) and not scheme_of(template)

@@ -30,7 +30,7 @@ def demo_project(sample: str, root: Path | None = None) -> Project:
     with explaining("copy the sample", root):
         if not (root / SETTINGS_FILE).is_file():
             _copy(folder("sample_projects") / sample, root)
-    return Project(root)
+    return Project(root, env="")
 
 
 def _copy(sample: Path, root: Path) -> None:
