@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowlets.authoring import insert, save
 from flowlets.authoring.starters import flowlet_to_apply
@@ -29,6 +29,9 @@ from flowlets.project import runs as history
 from flowlets.project import tokens as http_tokens
 from flowlets.project.overview import Overview
 from flowlets.project.project import open_project
+
+if TYPE_CHECKING:
+    from flowlets.importers.push import Pushed
 
 File = str | PathLike[str]
 Values = Mapping[str, object]
@@ -108,6 +111,22 @@ class Workspace:
         replace: bool = False,
     ) -> None:
         insert.insert(self.project, self._job(), name, pipeline, step, args, reads=reads, after=after, replace=replace)
+
+    def push(
+        self,
+        *paths: File,
+        dry_run: bool = False,
+        partial: bool = False,
+        vars: Values | None = None,
+        target: str | None = None,
+    ) -> list[Pushed]:
+        """Add a dbt project, queries, Airfold YAML or TOML, all or none. `vars` and `target` are dbt's."""
+        from flowlets.importers.push import push
+
+        files = [Path(path) for path in paths]
+        return push(
+            self.project, self._job(), files, dry_run=dry_run, partial=partial, dbt_vars=vars, dbt_target=target
+        )
 
     def check(self) -> check.Report:
         return check.check(self.project, self._job())

@@ -1,5 +1,7 @@
 import json
+from decimal import Decimal
 
+import duckdb
 import pytest
 
 SHOP = {
@@ -77,7 +79,7 @@ def test_a_whole_project_builds_to_dbts_rows(lab, dbt):
     assert (stg.place.file, stg.value.private) == ("pipelines/staging/stg.toml", True)
     assert stg.value.description == "Payments, in dollars." and "id: The payment." in stg.place.text
     assert list(lab.project.catalog.source("payments").value.types.values()) == [
-        *("INTEGER", "INTEGER", "VARCHAR", "varchar", "DOUBLE", "DATE")
+        *("INTEGER", "INTEGER", "VARCHAR", "VARCHAR", "DOUBLE", "DATE")
     ]
     assert {path.name for path in (lab.root / "shop").rglob("*.*")} == {name.rpartition("/")[2] for name in SHOP}
 
@@ -228,3 +230,21 @@ def test_one_model_of_a_project_has_its_macros(lab, dbt):
     lab.write("shop/models/cents.sql", "select {{ dollars(150) }} as usd")
     assert lab.cli("push", "shop/models/cents.sql").stdout.split() == ["added", "pipelines/cents.toml"]
     assert lab.rows("run", "cents")[1] == [1.5]
+
+
+def test_a_seeds_type_rounds_as_in_dbt_and_its_source_stays_exact(lab, dbt):
+    settings = "name: shop\nseeds: {shop: {t: {+column_types: {cost: numeric}}}}"
+    dbt({"dbt_project.yml": settings, "seeds/t.csv": "cost\n1.5\n", "models/a.sql": "from {{ ref('t') }}"})
+    assert "may round" in dbt({"seeds/t.csv": "cost\n1.23456\n"})
+    assert (lab.rows("run", "a")[1], lab.rows("run", "t_csv")[1]) == ([Decimal("1.235")], ["1.23456"])
+
+
+def test_a_source_in_the_profiles_duckdb_file_is_read_from_there(lab, dbt):
+    profile = "shop: {target: prod, outputs: {prod: {type: duckdb, path: raw.duckdb}}}"
+    lab.write("shop/profiles.yml", profile)
+    with duckdb.connect(lab.root / "shop/raw.duckdb") as database:
+        database.execute("CREATE SCHEMA erp; CREATE TABLE erp.items AS SELECT 7 AS n")
+    model = "{{ config(materialized='table') }} select n, '{{ target.name }}' as t from {{ source('erp', 'items') }}"
+    dbt({"dbt_project.yml": "name: shop\nprofile: shop", "models/a.sql": model, "models/b.sql": "from {{ ref('a') }}"})
+    lab.cli("build")
+    assert lab.rows("run", "b") == [["n", "t"], [7, "prod"]]

@@ -1,5 +1,10 @@
 import pytest
 
+from flowlets.importers import push as pushing
+from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.job import Job
+from flowlets.project.project import Project
+
 ORDERS = "id,shop,total\n1,a,10\n2,a,30\n3,b,5\n"
 COUNT = "steps = [{ name = 's', sql = 'SELECT count(*) AS n FROM orders' }]\n"
 
@@ -210,3 +215,16 @@ def test_a_partial_push_names_what_it_leaves_out(lab, push):
     said = push("--partial", **FAULTY)
     assert said.count("left out") == 6 and "in/e.sql:1: left out: it reads 'b'" in said
     assert lab.project.catalog.names("pipeline") == ["good"]
+
+
+def test_only_a_local_push_may_use_a_connection(lab):
+    lab.write("flowlets.toml", "format = 1\n[connections.shop]\nurl = { secret = 'SHOP_URL' }\n")
+    airfold = "cols: {id: Int32}\npostgres_cdc: {secret: shop, schema: public, table: users}"
+    write = (
+        "steps = [{ name = 'a', sql = 'SELECT 1 AS a' }, { name = 'w', write = { connection = 'shop', table = 't' } }]"
+    )
+    for name, text in (("users.yaml", airfold), ("w.toml", write)):
+        with pytest.raises(FlowletsError, match="over HTTP"):
+            pushing.push(Project(lab.root), Job(), [Location(name, text=text)], remote=True)
+    lab.cli("push", lab.write("in/users.yaml", airfold))
+    assert Project(lab.root).catalog.source("users").value.table_name == "public.users"

@@ -26,11 +26,10 @@ def push(files: tuple[Path, ...], dry_run: bool, partial: bool, variables: str |
     flowlets push airfold/ --dry-run
     """
     from flowlets.importers import push as pushing
-    from flowlets.importers.dbt.project import first_document
-    from flowlets.model.errors import Location
+    from flowlets.importers.dbt.project import parse_vars
 
     project = current_project()
-    dbt_vars = first_document(Location("--vars", text=variables or "")).table()
+    dbt_vars = parse_vars(variables or "")
     with working() as job:
         pushed = pushing.push(
             project, job, files, dry_run=dry_run, partial=partial, dbt_vars=dbt_vars, dbt_target=target

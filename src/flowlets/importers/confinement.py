@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from flowlets.connectors.readers.scan import source_files, would_read
 from flowlets.model.errors import FlowletsError, Location, error_context
-from flowlets.model.pipeline import Step
+from flowlets.model.pipeline import Step, Write
 from flowlets.model.source import Source
 from flowlets.project.addresses import admin_file, hashes_file
 from flowlets.project.project import Project
@@ -16,7 +16,7 @@ from flowlets.project.project import Project
 
 def require_reads_inside(project: Project, source: Source, place: Location) -> None:
     for key, pattern in (("path", source.path), ("sample", source.sample)):
-        if pattern is not None:
+        if pattern is not None and not (key == "path" and source.connection):
             with error_context(place.at(key)):
                 require_inside(project, pattern)
                 for file in source_files(files := Source(path=pattern), project.root):
@@ -25,11 +25,23 @@ def require_reads_inside(project: Project, source: Source, place: Location) -> N
                     raise _own(pattern)
 
 
-def require_writes_inside(project: Project, steps: Sequence[Step], place: Location) -> None:
+def require_writes_inside(project: Project, steps: Sequence[Step], place: Location, *, remote: bool = True) -> None:
     for index, step in enumerate(steps):
         if step.write:
             with error_context(place.at("steps", index, "write")):
-                require_inside(project, step.write.path)
+                require_write_inside(project, step.write, step.write.path, remote=remote)
+
+
+def require_write_inside(project: Project, write: Write, path: str, *, remote: bool) -> None:
+    """Refuses a write outside the project. One through a connection is for those who can edit the project."""
+    if not write.connection:
+        require_inside(project, path)
+    elif remote:
+        raise connection_refused()
+
+
+def connection_refused() -> FlowletsError:
+    return FlowletsError("a connection cannot be used in what is sent over HTTP", "use `flowlets push` on the server")
 
 
 def require_inside(project: Project, path: str, named: str | None = None) -> None:

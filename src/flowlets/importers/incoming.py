@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from flowlets.importers.confinement import require_reads_inside, require_writes_inside
+from flowlets.importers.confinement import connection_refused, require_reads_inside, require_writes_inside
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Key, Location, error_context
 from flowlets.model.job import Job
@@ -75,8 +75,8 @@ class Staging:
     """The definitions of a push, laid over the project. Nothing is written."""
 
     def __init__(self, project: Project, job: Job, *, remote: bool = False) -> None:
-        """A `remote` sender cannot read the environment, so it may not push what uses a secret, or replace that."""
-        self.project, self.job, self._remote = project, job, remote
+        """A `remote` sender cannot read the environment, so it may not push what uses a secret or a connection."""
+        self.project, self.job, self.remote = project, job, remote
         self.definitions: dict[Node, Incoming] = {}
         self.files: dict[Node, str] = {}  # of those, and of the removed ones
         self.removed: list[Node] = []
@@ -169,8 +169,11 @@ class Staging:
 
     def _refuse_secrets(self, definition: Incoming) -> None:
         fix = "change it on the server, or with `flowlets push` there"
-        if names := secrets_in(parse_toml(Location(text=definition.text))):
+        table = parse_toml(Location(text=definition.text))
+        if names := secrets_in(table):
             raise FlowletsError(f"the secret {names[0]} cannot be used in what is sent over HTTP", fix)
+        if "connection" in table:
+            raise connection_refused()
         name = self.project.catalog.find(definition.kind, definition.name)
         if name and self.project.index.of_kind(definition.kind)[name].get("secrets"):
             raise FlowletsError(
@@ -179,7 +182,7 @@ class Staging:
 
     def _require_confined(self, definition: Incoming, file: str) -> None:
         """Comes before anything is bound, since binding reads files."""
-        if self._remote:
+        if self.remote:
             self._refuse_secrets(definition)
         alone = Catalog(self.project.root, {file: definition.text}, self.project.catalog.vars)
         if definition.kind == "source":
@@ -187,7 +190,7 @@ class Staging:
             require_reads_inside(self.project, source.value, source.place)
         else:
             pipeline = alone.read_pipeline(file)
-            require_writes_inside(self.project, pipeline.value.steps, pipeline.place)
+            require_writes_inside(self.project, pipeline.value.steps, pipeline.place, remote=self.remote)
 
 
 def locate(error: FlowletsError, definition: Incoming) -> FlowletsError:

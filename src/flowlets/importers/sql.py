@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
@@ -237,10 +238,9 @@ def _noted(notes: str, sql: str) -> str:
 
 def free_name(name: str, taken: set[str]) -> str:
     """Returns `name`, or one like it that is not taken, and takes it."""
-    while name in taken:
-        name += "_"
-    taken.add(name)
-    return name
+    free = next(own for own in chain([name], (f"{name}_{number}" for number in count(2))) if own.lower() not in taken)
+    taken.add(free.lower())
+    return free
 
 
 def _reading(sql: str, renamed: dict[str, str]) -> str:

@@ -10,7 +10,7 @@ from flowlets.build.stored import definition_text
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
-from flowlets.importers.confinement import require_inside
+from flowlets.importers.confinement import require_write_inside
 from flowlets.importers.incoming import CannotMaterialize, Incoming, ReadsAbsent, Staging, locate, placed
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, error_context
 from flowlets.model.pipeline import Pipeline
@@ -66,7 +66,7 @@ class _Validation:
             return
         if error.place.file in (None, staging.files.get(Node(definition.kind, definition.name))):
             error = locate(error, definition)
-        elif definition.parts is not None or not error.place.find_line():  # it is in a data file, or another definition
+        elif str(error.place.file).endswith(".toml"):  # it is in another definition
             error = placed(FlowletsError(str(error)), definition.origin)
         if definition.is_optional:
             staging.leave_out(error.place, f"the test {definition.name}: {error.cause}")
@@ -102,10 +102,10 @@ class _Validation:
 
     def _check_source(self, definition: Incoming) -> None:
         name, source = definition.name, self._project.catalog.source(definition.name)
-        if source.value.path is None and not source.value.columns:
+        if source.value.is_stored and not source.value.columns:
             raise FlowletsError("it has no steps, no path and no columns", "give it one of them", source.place)
-        if source.value.path and Table(self._project.store_folder, name).manifest().holds_ingested_rows:
-            cause = f"the source {name!r} holds ingested rows, which a path would hide"
+        if not source.value.is_stored and Table(self._project.store_folder, name).manifest().holds_ingested_rows:
+            cause = f"the source {name!r} holds ingested rows, which a path or a connection would hide"
             raise FlowletsError(cause, "push it under another name", source.place.at("path"))
         self._require_free(name)
         self._current_session().source(name)
@@ -142,7 +142,7 @@ class _Validation:
             outputs = plan.outputs()
             for output in outputs:
                 with error_context(output.place):
-                    require_inside(session.project, output.path)
+                    require_write_inside(session.project, output.write, output.path, remote=self._staging.remote)
             if loaded.value.engine == "duckdb":
                 destinations(session.project, outputs)
         return plan

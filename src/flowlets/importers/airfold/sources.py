@@ -151,7 +151,7 @@ def _connected(staging: Staging, spec: Spec, source: AirfoldSource) -> Table:
     if source.type not in ("PostgreSQL", "MySQL") or "table" not in settings:
         raise placed(Unsupported(f"a source of the type {source.type}", "ingest its rows into a plain Table"), place)
     name = str(settings.get("secret") or "database")
-    if name not in staging.project.settings.table().get("connections", {}):
+    if name not in staging.project.settings.connections:
         fix = f'add [connections.{name}] with url = {{ secret = "DATABASE_URL" }} to flowlets.toml, and push again'
         raise placed(FlowletsError(f"a {source.type} source needs a connection named {name!r}", fix), place)
     return {"connection": name, "table": ".".join(filter(None, (settings.get("schema"), settings["table"])))}

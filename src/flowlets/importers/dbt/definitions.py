@@ -14,7 +14,6 @@ from typing import Any
 from flowlets.build.binding import bound
 from flowlets.build.planning import planning
 from flowlets.build.stored import source_text
-from flowlets.importers.dbt import seeds
 from flowlets.importers.dbt.checks import GenericTest, failing_ops, tests_in
 from flowlets.importers.dbt.manifest import compiled_sql
 from flowlets.importers.dbt.pipelines import DbtPipeline
@@ -22,17 +21,19 @@ from flowlets.importers.dbt.project import DbtFile, DbtFiles, DbtPackage, first_
 from flowlets.importers.dbt.relations import DbtColumn, DbtRelation, DbtTable
 from flowlets.importers.dbt.rendering import NeedsDbt, Renderer, Rendering
 from flowlets.importers.dbt.sandbox import as_truth
+from flowlets.importers.dbt.seeds import read_seed
 from flowlets.importers.file_reads import FileSources
 from flowlets.importers.incoming import Incoming, ReadsAbsent, Staging, as_identifier, renamed
 from flowlets.importers.sql import PushedQuery, free_name, over_streams, step_tables
 from flowlets.importers.yaml_files import YamlPart
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NotFound
-from flowlets.model.names import quote_text, to_identifier
+from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import Column
 from flowlets.project.catalog import Loaded
+from flowlets.project.documents import document
 from flowlets.project.graph import Node
 
 _VIEWS = ("view", "ephemeral")
@@ -234,17 +235,22 @@ class _DbtImport:
         file, staging = resource.file, self._staging
         name = renamed(file.name, file.place, staging.job)
         texts = {column.lower(): text for column, text in self._column_texts(resource.properties).items()}
-        keys = seeds.seed_keys(
-            file.path, self._value({key: config.get(key) for key in ("delimiter", "column_types")}), texts
-        )
+        seed = read_seed(file.path, self._value({key: config.get(key) for key in ("delimiter", "column_types")}), texts)
         real, root = file.path.resolve(), staging.project.root.resolve()
         is_inside = real.is_relative_to(root)
         path = real.relative_to(root) if is_inside else Path("data", to_identifier(self._root.name), file.path.name)
-        source = Source.parse({"path": str(path), "description": self._text(resource.properties), **keys})
-        text, folder = self._header + source_text(source), _folder_of(file)
-        staging.add(Incoming("source", name, text, file.place, {}, folder, data=None if is_inside else real))
-        if zeros := seeds.dropped_zeros(keys):
-            staging.job.notice(f"{file.path}: as in dbt, the leading zeros of {', '.join(zeros)} are dropped")
+        description, folder = self._text(resource.properties), _folder_of(file)
+        text = self._header + source_text(Source.parse({"path": str(path), "description": description, **seed.keys}))
+        own = f"{name}_csv" if seed.casts else name
+        staging.add(Incoming("source", own, text, file.place, {}, folder, data=None if is_inside else real))
+        if seed.casts:
+            cells = ", ".join(f"CAST({quote_name(key)} AS {to}) AS {quote_name(key)}" for key, to in seed.casts.items())
+            query = PushedQuery(f"SELECT * REPLACE ({cells}) FROM {quote_name(own)}")
+            staging.add(DbtPipeline(name, file.place, query, self._header, folder, "view", description).incoming())
+            if self._is_ours(staging.project.catalog.file_of("source", name)):
+                staging.remove(Node("source", name))
+        if changed := [*seed.casts, *seed.padded]:
+            staging.job.notice(f"{file.path}: as in dbt, the types of {', '.join(changed)} may round or shorten values")
         self._name_hooks(file, config)
         self._add_tests(resource.properties, name, self._rendering(name, file.package), file.folders)
 
@@ -341,6 +347,14 @@ class _DbtImport:
         if seed:  # it is disabled, as the seeds that stand in for a sample's raw tables often are
             self._add_seed(seed, self._config(seed.file, seed.properties))
             return as_identifier(identifier)
+        if database := self._renderer.database_file(self._rendering("", package)):
+            path, schema = (
+                os.path.relpath(database, staging.project.root),
+                self._value(group.at("schema").value or source),
+            )
+            text = self._header + document({"path": path, "table": f"{schema}.{identifier}"})
+            staging.add(Incoming("source", names[-1], text, own.place if own.value else Location(str(database)), {}))
+            return names[-1]
         if not is_shared and staging.overlaid.graph().pipeline_named(table):
             return table
         fix = f"add it first, from a file or a database: flowlets add FILE --name {names[-1]}"

@@ -181,6 +181,13 @@ class DbtPackage:
         return found
 
     @cached_property
+    def profile(self) -> YamlPart:
+        """The project's entry in a profiles.yml in its folder. The one in the home folder is never read."""
+        file = self.root and self.root / "profiles.yml"
+        text = read_text(file, str(file)) if file and file.is_file() else ""
+        return first_document(Location(str(file), text=text)).at(str(self.settings.at("profile").value))
+
+    @cached_property
     def manifest(self) -> dict[str, Any]:
         """What `dbt compile` left in target/manifest.json, if anything."""
         if not self.root:
@@ -205,3 +212,8 @@ class DbtPackage:
 
 def first_document(file: Location) -> YamlPart:
     return next(iter(load_yaml(file)), YamlPart(None, file, {}))
+
+
+def parse_vars(text: str) -> dict[str, object]:
+    """Reads the values of vars, as dbt's --vars takes them."""
+    return first_document(Location("--vars", text=text)).table()

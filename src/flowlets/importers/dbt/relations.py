@@ -17,7 +17,7 @@ from flowlets.model.types import is_float, is_integer, is_number
 class DbtRelation(TemplateObject, Mapping[str, Any]):
     """A stream, written with its schema, so that no CTE of the same name can be taken for it."""
 
-    schema = database = SCHEMA
+    database, schema = "dbt", SCHEMA
     is_cte, is_table, is_view = False, True, False
     metadata = {"type": "DuckDBRelation"}
 
@@ -25,7 +25,7 @@ class DbtRelation(TemplateObject, Mapping[str, Any]):
         self.name = self.identifier = self.table = name
 
     def __str__(self) -> str:
-        return f"{SCHEMA}.{quote_name(self.name)}"
+        return ".".join(map(quote_name, (self.database, self.schema, self.name)))
 
     def render(self) -> str:
         return str(self)
@@ -97,6 +97,12 @@ class _ByNameOrPosition(TemplateObject):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def keys(self) -> list[str]:
+        return self._names
+
+    def items(self) -> list[tuple[str, Any]]:
+        return list(zip(self._names, self._items, strict=False))
 
     def values(self) -> tuple[Any, ...]:
         return self._items

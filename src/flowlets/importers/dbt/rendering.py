@@ -27,7 +27,6 @@ from flowlets.importers.sql import SCHEMA
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location, TooLarge
 from flowlets.model.names import quote_name
-from flowlets.project.documents import read_text
 
 _NOTHING = object()
 _SECRET = re.compile(r"^DBT_ENV_SECRET|PASSWORD|SECRET|TOKEN|SALT|(^|_)KEY$", re.IGNORECASE)
@@ -210,13 +209,17 @@ class Renderer:
         return env_var
 
     def target(self, rendering: Rendering) -> _DbtTarget:
-        if not self._target:
-            self._target, profiles = "dev", (self._root.root or Path()) / "profiles.yml"
-            if self._root.root and profiles.is_file():
-                file = first_document(Location(str(profiles), text=read_text(profiles, str(profiles))))
-                named = file.at(str(self._root.settings.at("profile").value)).at("target").value
-                self._target = str(self.value(named, rendering) or "dev")
-        return _DbtTarget(self._target, rendering)
+        return _DbtTarget(
+            self._target or str(self.value(self._root.profile.at("target").value or "dev", rendering)), rendering
+        )
+
+    def database_file(self, rendering: Rendering) -> Path | None:
+        """Finds the DuckDB file that the project's own profiles.yml names."""
+        output = self._root.profile.at("outputs").at(self.target(rendering).name)
+        if not self._root.root or output.at("type").value != "duckdb":
+            return None
+        file = self._root.root / str(self.value(output.at("path").value, rendering))
+        return file if file.is_file() else None
 
     def adapter(self, rendering: Rendering, package: str) -> SimpleNamespace:
         def dispatch(macro_name: str, macro_namespace: str | None = None, packages: object = None) -> object:
@@ -294,19 +297,14 @@ class _MacroPackage(TemplateObject):
     def __init__(self, renderer: Renderer, name: str, rendering: Rendering) -> None:
         self._renderer, self._name, self._rendering = renderer, name, rendering
 
-    def __getattr__(self, name: str) -> object:
-        if name.startswith(("_", "jinja_", "unsafe_", "alters_")) and not self._renderer.macro(
-            self._name, name, self._rendering
-        ):
-            raise AttributeError(name)
+    def __getitem__(self, name: str) -> object:
+        """Jinja comes here for an attribute too, also for one such as _is_relation."""
         macro = self._renderer.macro(self._name, name, self._rendering)
         return macro or jinja2.Undefined(f"the package {self._name} has no macro {name!r}")
 
-    __getitem__ = __getattr__  # Jinja falls back on it for a name such as _is_relation
-
 
 class _DbtTarget(TemplateObject):
-    type, schema, database, threads = "duckdb", SCHEMA, SCHEMA, 1
+    type, schema, database, threads = "duckdb", SCHEMA, DbtRelation.database, 1
 
     def __init__(self, name: str, rendering: Rendering) -> None:
         self._name, self._rendering = name, rendering

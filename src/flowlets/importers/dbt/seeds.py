@@ -6,47 +6,51 @@ import csv
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowlets.disk import explaining
+from flowlets.engines.duckdb.type_names import canonical_type
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.types import decimal_scale, is_float, is_nested, is_number
 
 _NULLS = ["", "null", "NULL", "Null"]
-_TIME = r"\d{4}-\d\d?-\d\d?([ T]\d\d?:\d\d(:\d\d(\.\d+)?)?)?"
+_DAY = r"\d{4}-\d\d?-\d\d?"
+_CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 # A column has the first of these types that all its values fit.
 _TYPES = {
     "INTEGER": re.compile(r"[+-]?\d+(\.0*)?"),
     "DOUBLE": re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"),
-    "DATE": re.compile(r"\d{4}-\d\d?-\d\d?"),
-    "TIMESTAMP": re.compile(_TIME),
+    "DATE": re.compile(_DAY),
+    "TIMESTAMP": re.compile(rf"{_DAY}({_CLOCK})?|{_DAY}T[\d:.]+(Z|[+-]\d\d(:?\d\d)?)"),
     "BOOLEAN": re.compile("true|false", re.IGNORECASE),
 }
-# dbt drops the offset of these, and keeps the time as it is written.
-_WITH_OFFSET = {
-    re.compile(rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d{fraction}Z"): f"%Y-%m-%dT%H:%M:%S{code}Z"
-    for fraction, code in (("", ""), (r"\.\d{1,6}", ".%f"))
-}
 
 
-def seed_keys(file: Path, config: Mapping[str, Any], descriptions: Mapping[str, str]) -> Table:
-    """Returns the keys of the seed's source, all but its path. Nothing about the file is left to a guess."""
+class Seed(NamedTuple):
+    keys: Table  # of its source, all but the path
+    casts: dict[str, str]  # the columns whose type changes a value, which a source never does. They are read as text.
+    padded: list[str]  # the columns in which 007 is 7
+
+
+def read_seed(file: Path, config: Mapping[str, Any], descriptions: Mapping[str, str]) -> Seed:
+    """Finds each column's type as dbt does. Nothing about the file is left to a later guess."""
     delimiter = str(config.get("delimiter") or ",")
     declared = {str(name): str(type_name) for name, type_name in (config.get("column_types") or {}).items()}
     columns: dict[str, str | Table] = {}
+    casts, padded = {}, []
     for name, texts in _values_in(file, delimiter).items():
-        own = {"type": declared[name]} if name in declared else _inferred(texts)
-        if _is_number(own["type"]) and any(re.match(r"[+-]?0\d", text) for text in texts):
+        type_name = canonical_type(declared[name]) if name in declared else _inferred(texts)
+        own = {"type": type_name}
+        if not _holds(type_name, texts):
+            casts[name], own["type"] = type_name, "VARCHAR"
+        elif is_number(type_name) and any(re.match(r"[+-]?0\d", text) for text in texts):
             own["zeros"] = "drop"
+            padded.append(name)
         own |= {"description": descriptions[name.lower()]} if name.lower() in descriptions else {}
         columns[name] = own if len(own) > 1 else own["type"]
     settled = {"encoding": "utf-8", "skip": 0, "decimal": ".", "keep_total": True, "keep_blank": True}
-    return {"nulls": _NULLS, "delimiter": delimiter, **settled, "columns": columns}
-
-
-def dropped_zeros(keys: Table) -> list[str]:
-    """Lists the columns in which 007 is read as 7."""
-    return [name for name, own in keys["columns"].items() if isinstance(own, dict) and "zeros" in own]
+    return Seed({"nulls": _NULLS, "delimiter": delimiter, **settled, "columns": columns}, casts, padded)
 
 
 def _values_in(file: Path, delimiter: str) -> dict[str, set[str]]:
@@ -67,19 +71,27 @@ def _values_in(file: Path, delimiter: str) -> dict[str, set[str]]:
     return {name: texts.difference(_NULLS) for name, texts in zip(names, found, strict=True)}
 
 
-def _inferred(texts: set[str]) -> dict[str, str]:
-    for type_name, pattern in _TYPES.items():
-        if all(map(pattern.fullmatch, texts)):
-            if type_name == "INTEGER" and any(len(text) > 9 and abs(float(text)) >= 2**31 for text in texts):
-                return {"type": "BIGINT" if all(len(text) < 19 for text in texts) else "HUGEINT"}  # dbt would fail
-            return {"type": type_name}
-    for pattern, time_format in _WITH_OFFSET.items():
-        if all(map(pattern.fullmatch, texts)):
-            return {"type": "TIMESTAMP", "format": time_format}
-    if all(re.fullmatch(rf"{_TIME}(Z|[+-]\d\d(:?\d\d)?)", text) and "T" in text for text in texts):
-        return {"type": "TIMESTAMPTZ"}
-    return {"type": "VARCHAR"}
+def _inferred(texts: set[str]) -> str:
+    type_name = next((name for name, form in _TYPES.items() if all(map(form.fullmatch, texts))), "VARCHAR")
+    if type_name == "INTEGER" and any(len(text) > 9 and abs(float(text)) >= 2**31 for text in texts):
+        return "BIGINT" if all(len(text) < 19 for text in texts) else "HUGEINT"  # where dbt fails
+    return type_name
 
 
-def _is_number(type_name: str) -> bool:
-    return bool(re.search("int(?!erval)|float|double|real|numeric|decimal", type_name, re.IGNORECASE))
+def _holds(type_name: str, texts: set[str]) -> bool:
+    """Tells whether the type plainly has room for every digit of every value."""
+    if is_float(type_name):
+        most = 6 if type_name == "FLOAT" else 15
+        longer = (text for text in texts if len(re.sub(r"[eE].*|\D", "", text).strip("0")) > most)
+        return all(type_name == "DOUBLE" and _is_printed_double(text) for text in longer)
+    if (scale := decimal_scale(type_name)) is not None:
+        form = rf"[+-]?\d*(\.\d{{0,{scale}}}0*)?"
+    elif type_name in ("DATE", "TIMESTAMP"):
+        form = _DAY if type_name == "DATE" else rf"{_DAY}([ T][\d:]+(\.\d{{1,6}})?)?"
+    else:
+        return not is_nested(type_name)
+    return all(map(re.compile(form).fullmatch, texts))
+
+
+def _is_printed_double(text: str) -> bool:
+    return bool(_TYPES["DOUBLE"].fullmatch(text)) and repr(float(text)) == text

@@ -1,0 +1,1 @@
+"""Pushes dbt projects, queries and Airfold files from the app."""
