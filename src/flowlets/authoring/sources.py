@@ -114,7 +114,7 @@ def definition_file(project: Project, name: str, replace: bool) -> str:
         raise FlowletsError(
             f"there is a source {existing!r} already", "choose another with --name, or add --replace", Location(file)
         )
-    if existing and project.catalog.source(existing).value.path is None:
+    if existing and project.catalog.source(existing).value.is_stored:
         raise FlowletsError(f"{existing!r} is a stored source, whose rows would be lost", "choose another name")
     return file
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from flowlets.build.outputs import destinations
 from flowlets.build.planning import Targets, cycle_error, planning
 from flowlets.build.session import Session
 from flowlets.build.stored import lossy_columns
 from flowlets.build.synthetic_input import synthetic_arguments
+from flowlets.connectors.registry import sinks
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import FlowletsError, Location, NeedsData, WrongType
 from flowlets.model.job import Job
@@ -55,7 +55,7 @@ def all_errors(session: Session, pipeline: Loaded[Pipeline]) -> list[FlowletsErr
 
             errors += spark_errors(session, bound(session, pipeline))
         elif not errors and any(step.write or step.fragment for step in pipeline.value.steps):
-            destinations(session.project, bound(session, pipeline).outputs())
+            sinks(session.project, bound(session, pipeline).outputs())
     except FlowletsError as error:
         errors.append(error)
     return errors

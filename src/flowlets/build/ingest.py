@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flowlets.build.following import update_readers
-from flowlets.build.stored import definition_text, readable_columns
+from flowlets.build.stored import definition_text
 from flowlets.connectors.readers.declared import declared_columns, origin_columns, with_decisions
 from flowlets.connectors.readers.files import is_empty, name_of
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import changes
+from flowlets.connectors.store.connector import readable_columns
 from flowlets.connectors.store.log import Batch, BatchColumn, Log
 from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.table import Snapshot, Table, Writer
@@ -235,8 +236,8 @@ def _definition(project: Project, name: str) -> Loaded[Source]:
         project.graph().require_free_source_name(name)
         return Loaded(name, Source(), Location(project.catalog.file_of("source", name)))
     definition = project.catalog.source(name)
-    if definition.value.path is not None:
-        cause = f"the source {name!r} reads {definition.value.path}, and only a stored source takes ingested rows"
+    if not definition.value.is_stored:
+        cause = f"the source {name!r} reads {definition.value.address}, and only a stored source takes ingested rows"
         raise FlowletsError(cause, "ingest under another name", definition.place.at("path"))
     return definition
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from flowlets.build.planning import Targets, planning
 from flowlets.build.session import Session
-from flowlets.connectors.readers.scan import scan_head
+from flowlets.connectors import registry
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import Relation
 from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
@@ -48,7 +47,7 @@ class PreviewSession(Session):
             self.job.emit(RowsRejected(scan.rejects.rows, f"{source.name}.rejects", origin=source.name))
         for notice in (*scan.notices, *self.job.notices):
             self.notices.setdefault(notice, source.name)
-        if head or _is_remote(source.value):
+        if head or scan.is_sample:
             self.partial.add(scan.key)
         return scan
 
@@ -74,11 +73,7 @@ class PreviewSession(Session):
         return list(rows)
 
     def _head(self, source: Loaded[Source]) -> Scan | None:
-        project = self.project
-        if source.value.path is None or _is_remote(source.value):
-            return None
-        cache = project.cache_folder
-        return scan_head(engine_of(project), self.job, source.value, root=project.root, cache=cache, place=source.place)
+        return registry.connector(self.project, source).head(self.job)
 
     def _scan(self, source: Loaded[Source], job: Job) -> Scan:
         def scan(inner: Job) -> Scan:
@@ -88,7 +83,3 @@ class PreviewSession(Session):
 
         with job.doing(f"reading {source.name}"):
             return self._single_flight.run(f"{READING} {source.value!r} {source.name}", job, scan)
-
-
-def _is_remote(source: Source) -> bool:
-    return "://" in (source.path or "")

@@ -78,7 +78,9 @@ def entries(project: Project, *, archived: bool = False) -> list[Entry]:
         found.append(_entry("pipeline", name, None, summary.get("mode", ""), summary)._replace(outdated=behind))
     targets = {summary["to"].lower() for summary in pipelines.values() if summary.get("to")}
     for name, summary in project.index.of_kind("source").items():
-        state = "files" if summary.get("path") else "target" if name.lower() in targets else "stored"
+        state = "database" if summary.get("is_database") else "files"
+        if summary.get("is_stored", True):
+            state = "target" if name.lower() in targets else "stored"
         found.append(_entry("source", name, None, state, summary))
     return [entry for entry in found if archived or entry.state != "archived"]
 
