@@ -1,4 +1,4 @@
-"""Takes hidden columns from one relation up through those that read it, and tracks which columns pass unchanged."""
+"""Takes hidden columns from one relation up through those that read it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from flowlets.ir import trees
 from flowlets.ir.arg_max import quickened
+from flowlets.ir.lineage import flow_of
 from flowlets.ir.relation import Relation, content_key
 from flowlets.ir.scope import Scope
 
@@ -53,13 +54,8 @@ class Carrier:
         query = op.tree.copy()
         table = query.args["from_"].this
         table.replace(trees.table(below.rows.name, table.alias or None))
-        origins = {
-            node.alias_or_name.lower(): below.origins[value.name.lower()]
-            for node in query.expressions
-            if isinstance(value := node.unalias(), exp.Column)
-            and value.table == table.alias
-            and value.name.lower() in below.origins
-        }
+        copied = [(name, ref.column) for name, refs in flow_of(op).copies.items() for ref in refs if ref.input == 0]
+        origins = {name.lower(): below.origins[read.lower()] for name, read in copied if read.lower() in below.origins}
         added = {name: trees.column(name, table.alias or None) for name in below.hidden}
         rows = op_with(op, query, added, [below.rows, *op.inputs[1:]], self.scope)
         return below._replace(rows=rows, origins=origins)
