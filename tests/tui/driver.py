@@ -57,6 +57,42 @@ class Driver:
             if character != " " or (field and field.entry.text and not field.entry.selected):
                 await self.press(name or character)
 
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.settle()
+
+    def where(self, text):
+        """The cell at which `text` first stands on the screen."""
+        found = [(row.index(text), y) for y, row in enumerate(self.text.splitlines()) if text in row]
+        assert found, f"{text!r} is not on the screen:\n{self.text}"
+        return found[0]
+
+    def send_mouse(self, kind, x, y, button=0, shift=False):
+        self.app.post_message(kind(None, x, y, 0, 0, button, shift, False, False, screen_x=x, screen_y=y))
+
+    async def click(self, text, kind=events.MouseDown, **more):
+        """Use the mouse on the first cell of `text`."""
+        self.send_mouse(kind, *self.where(text), button=1, **more)
+        await self.settle()
+
+    async def write(self, script):
+        """Like `keys`, but every space is a key, and text is typed without waiting for each letter."""
+        for name, character in re.findall(r"<([a-z+@]+)>|(.)", script, re.DOTALL):
+            if not name and getattr(self.ui.active, "takes_text", False):
+                self.send(character)
+            else:
+                await self.settle()
+                await self.press(name or character)
+        await self.settle()
+
+    @property
+    def lines(self):
+        """The words on each line inside the frame that has the keys."""
+        box = next(box for view, box in reversed(self.app.frame.boxes) if view is self.ui.active)
+        rows = self.app.frame.rows[box.y + 1 : box.y + box.height - 1]
+        words = (plain(cells(row, box.x + 1, box.x + box.width - 1)).replace("▸", " ").split() for row in rows)
+        return [" ".join(line) for line in words if line]
+
     async def command(self, text):
         """Run an action from the palette."""
         await self.type(":" + text)
@@ -79,6 +115,12 @@ class Driver:
                 await asyncio.sleep(0.02)
         await self.settle()
 
+    async def wait_for(self, *texts):
+        """Wait for the screen, while tasks may still run."""
+        async with asyncio.timeout(20):
+            while not all(text in self.text for text in texts):
+                await asyncio.sleep(0.02)
+
     async def catch_up(self):
         reached = asyncio.Event()
         self.app.call_later(reached.set)
@@ -88,8 +130,9 @@ class Driver:
 
 @asynccontextmanager
 async def driving(root, size=(80, 24), open=None):
-    """`open` is what to start on, such as "pipeline/p". `root` may also be a data file."""
-    app = FlowletsApp(Project(root), Ref(*open.split("/"))) if open else FlowletsApp(*what_to_open(root))
+    """`open` is what to start on, such as "pipeline/p". `root` may also be data, or a list of it."""
+    targets = root if isinstance(root, list) else [root]
+    app = FlowletsApp(Project(root), Ref(*open.split("/"))) if open else FlowletsApp(*what_to_open(*targets))
     async with app.run_test(size=size) as pilot:
         driver = Driver(app, pilot)
         await driver.settle()

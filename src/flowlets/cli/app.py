@@ -5,13 +5,14 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from flowlets.cli.common import current_project, notice
-from flowlets.model.errors import FlowletsError, Location, NotFound
+from flowlets.model.errors import FlowletsError
 
 if TYPE_CHECKING:
     from flowlets.authoring.drafts.draft import Ref
@@ -20,23 +21,32 @@ if TYPE_CHECKING:
 
 
 @click.command("open")
-@click.argument("path", required=False, type=click.Path(path_type=Path))
-def open_(path: Path | None = None) -> None:
-    """Open the app on a project, or on a data file.
+@click.argument("targets", nargs=-1, metavar="[WHAT]...", type=click.Path(allow_dash=True, readable=False))
+def open_(targets: tuple[str, ...] = ()) -> None:
+    """Open the app on a project, or on files or a database.
+
+    Data needs no project, and nothing is written beside it.
 
     \b
     flowlets open                        the project in this folder
     flowlets open pipelines/daily.toml   one of its definitions
-    flowlets open orders.csv             a file, with or without a project
+    flowlets open orders.csv items.json  files, each as a table
+    flowlets open exports/               the data files in a folder
+    curl … | flowlets open -             standard input
+    flowlets open app.sqlite             the tables of a database file
+    flowlets open shop                   those of a connection, or of a URL
     """
     from flowlets.authoring.scratch import what_to_open
 
-    if path is None:
-        _start(current_project())
-    elif not path.exists():
-        raise NotFound("there is no such file or folder", place=Location(str(path)))
-    else:
-        _start(*what_to_open(path))
+    if not targets:
+        return _start(current_project())
+    if "-" in targets and sys.stdin.isatty():
+        raise FlowletsError("nothing is piped in", "try: cat orders.csv | flowlets open -")
+    opened = what_to_open(*targets)
+    if "-" in targets:
+        with suppress(OSError):  # keys come from the terminal, now that the pipe is read
+            os.dup2(os.open("/dev/tty", os.O_RDWR), sys.stdin.fileno())
+    return _start(*opened)
 
 
 @click.command()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -22,11 +23,13 @@ from flowlets.model.errors import (
     Key,
     Location,
     UnknownColumn,
+    WrongArguments,
     WrongType,
     error_context,
     suggest,
 )
 from flowlets.model.names import quote_name
+from flowlets.model.placeholders import SQL_PARTS
 from flowlets.model.tables import HIDDEN, Column
 
 REASON = "_reason"
@@ -34,6 +37,7 @@ VALUE_NAME = re.compile(r"\$(v_[0-9a-f]{20})\b")
 _BOUND_NUMBER = re.compile(rf"\(CAST\({VALUE_NAME.pattern} AS (?:INTEGER|BIGINT|DECIMAL\([0-9, ]+\))\)\)")
 
 _MOST_ORDER_KEYS = 16  # joins and unions add up their inputs' keys; past this they become one number
+_MOST_BLAMED = 4  # columns in one error; more would name the innocent too
 _SHORT_LIST = 4  # DuckDB turns a longer IN list into a join, which reorders rows
 
 
@@ -255,7 +259,8 @@ class Scope:
             sql = sql.replace(relation.name, f"input_{index}")  # the same shape over other rows is bound once
             stand_ins.append(f"input_{index} AS ({stand_in(relation.all_columns)})")
         try:
-            return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if read else sql, self.values_in(sql))
+            with _naming_columns(sql, read):
+                return self.backend.describe(f"WITH {', '.join(stand_ins)} {sql}" if read else sql, self.values_in(sql))
         except UnknownColumn as error:  # the engine names only the few that it finds nearest
             names = [column.name for relation in read for column in relation.columns]
             if error.name.lower() not in map(str.lower, names):
@@ -283,7 +288,8 @@ class Scope:
                 [column for column in rows.all_columns if column.name in used] or [Column(HIDDEN, "BIGINT")]
             )
             probe = f"SELECT {', '.join(computed) or 1}{clauses.replace(rows.name, f'({source})', 1)}"
-            found = iter(self.backend.describe(probe, self.values_in(probe)))
+            with _naming_columns(f"{', '.join(computed)} {clauses}", inputs):
+                found = iter(self.backend.describe(probe, self.values_in(probe)))
         return f"SELECT {', '.join(texts)}{clauses}", tuple(
             Column(projection.alias_or_name, types[name] if name and name in handed_on else next(found).type)
             for projection, name in zip(tree.expressions, read, strict=True)
@@ -318,6 +324,27 @@ def projection_sql(columns: Sequence[Column], cells: Mapping[str, str], keys: Se
     """Write a SELECT over `rows` that computes `cells`, and hands the other columns on."""
     listed = [cells.get(column.name) or quote_name(column.name) for column in columns]
     return f"SELECT {', '.join([*listed, *keys])} FROM {rows.name}"
+
+
+@contextmanager
+def _naming_columns(sql: str, inputs: Sequence[Relation]) -> Iterator[None]:
+    """Add to an error about types the columns that have those types, since the engine names only the types."""
+    try:
+        yield
+    except (WrongArguments, WrongType) as error:
+        is_call = re.match(r"\w+\s*\(", error.sql_from_here)
+        words, depth = set(), 0
+        for part in SQL_PARTS.finditer(error.sql_from_here if is_call else sql):
+            words.add(part[0].strip('"').replace('""', '"').lower())
+            depth += (part[0] == "(") - (part[0] == ")")
+            if is_call and part[0] == ")" and depth == 0:
+                break
+        named = (column for rows in inputs for column in rows.columns if column.name.lower() in words)
+        blamed = [column for column in named if re.search(rf"(?<!\w){re.escape(column.type)}(?![\w\[])", error.cause)]
+        if 0 < len(blamed) <= _MOST_BLAMED:
+            told = dict.fromkeys(f"{column.name!r} is {column.type}" for column in blamed)
+            error.cause = f"{error.cause.rstrip('.')}: {', '.join(told)}"
+        raise
 
 
 def value_name(text: str) -> str:

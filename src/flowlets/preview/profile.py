@@ -66,7 +66,8 @@ def _measured(reader: PreviewReader, rows: Relation, column: Column, most_bars: 
         days = f"(SELECT value - {_EPOCH} AS value FROM {values} WHERE {finite})"
         date = f"{_EPOCH} + CAST(number AS INTEGER)"
         bars = _even_bars(reader, rows, days, range(int(low) // _DAY, int(high) // _DAY + 1), most_bars, date)
-    elif ranges and decimal_scale(column.type) == 0 and max(abs(low), abs(high)) < 1e36:
+    elif distinct > most_bars and decimal_scale(column.type) == 0 and max(abs(low), abs(high)) < 1e36:
+        ranges = True  # also where the ends are too close for a float to tell apart
         bars = _even_bars(reader, rows, values, range(int(least), int(most) + 1), most_bars, "number")
     elif ranges:
         # Halved, since the width of the whole range could overflow.

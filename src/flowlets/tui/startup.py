@@ -14,7 +14,7 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.project.project import Project
 from flowlets.tui.disk.autosave import Autosaver, offer_leftovers, recall
-from flowlets.tui.disk.following import Follower, Watcher
+from flowlets.tui.disk.following import Follower, Puller, Watcher
 from flowlets.tui.feed import Feed
 from flowlets.tui.graph.pane import GraphPane
 from flowlets.tui.kit.keymap import Action
@@ -37,7 +37,7 @@ _HERE = Path(__file__).parent
 
 def new_workbench(app: Terminal, project: Project, scratch: ScratchProject | None = None) -> Workbench:
     """Its parts catch up with a change in the order in which they stand here."""
-    parts = (Follower, *_PANES[:4], Feed, *_PANES[4:], Asker, Autosaver, Watcher)
+    parts = (Follower, *_PANES[:4], Feed, *_PANES[4:], Asker, Puller, Autosaver, Watcher)
     return Workbench(app, project, scratch, parts, all_actions())
 
 
@@ -68,10 +68,13 @@ def start(ui: Workbench, wanted: Ref | None, painted: threading.Event) -> None:
         ui.state.trials.update(memory.trials)
         ui.begin()
         ui.open_any(wanted, memory.last)
-        if wanted and ui.state.draft:
+        if wanted and ui.state.draft and not (ui.scratch and len(ui.scratch.refs) > 1):
             ui.focus_on("preview" if wanted.kind == "source" else "ops")
         offer_leftovers(ui)
         if scratch := ui.scratch:
             ui.run(lambda _: scratch.stock(), lambda _: ui.reload())
 
+    if ui.scratch and len(ui.scratch.refs) == 1:
+        ui.focus_on("preview")
+        ui.zoomed = ui.rows_alone = True
     ui.run(load, loaded, hold=True)

@@ -100,6 +100,7 @@ class Workbench:
         self.tasks = Tasks(app.post)
         self.dialogs: list[Dialog] = []
         self.focus, self.upper, self.zoomed = "library", "ops", False
+        self.rows_alone = False  # a bare file has the whole screen, until it is edited or another pane is wanted
         self.message: Line = []  # in the footer, until the next key
         self.trail: list[tuple[UndoStack, str]] = []  # where each jump came from
         self.parts: list[Part] = []
@@ -155,8 +156,14 @@ class Workbench:
 
     def focus_on(self, scope: str) -> None:
         self.focus = scope
+        if scope != "preview":
+            self._show_the_panes()
         if scope in ("ops", "graph"):
             self.upper = scope
+
+    def _show_the_panes(self) -> None:
+        if self.rows_alone:
+            self.zoomed = self.rows_alone = False
 
     def open(self, ref: Ref, version: str | None = None, select: Selection | None = None, jump: bool = False) -> None:
         """Show a definition with its unsaved edits, or an old version of it, read-only."""
@@ -203,6 +210,7 @@ class Workbench:
             raise FlowletsError(current.read_only)
         assert self.state.timeline
         self.state.timeline.record(draft, label, select)
+        self._show_the_panes()
         if draft.kind == "pipeline" and len(draft.steps) > len(current.steps):
             from flowlets.authoring.steps import result_notice
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from flowlets.authoring.drafts.draft import Draft, Ref, same
 from flowlets.authoring.drafts.loading import load
-from flowlets.model.errors import NotFound
+from flowlets.model.errors import NeedsData, NotFound
+from flowlets.model.job import Job
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.highlight import diff_lines
@@ -128,3 +129,34 @@ class Watcher(Part):
         from flowlets.project.watching import watch
 
         watch(self.ui.project, lambda: self.ui.post(self.ui.reload), self._stop)
+
+
+class Puller(Part):
+    """Copies a table of a database that was opened with no project, once someone goes to its rows."""
+
+    def __init__(self, ui: Workbench) -> None:
+        super().__init__(ui)
+        self._tried: set[str] = set()
+        self._copied: set[str] = set()
+
+    def sync(self) -> None:
+        ui, draft = self.ui, self.ui.state.draft
+        if not (ui.scratch and draft and draft.kind == "source" and draft.name not in self._tried):
+            return
+        if not isinstance(ui.state.results_for(draft).error, NeedsData):
+            return
+        if ui.focus == "library" and ui.project.catalog.source(draft.name).value.connection:
+            return  # passing by should not load a server
+        self._tried.add(draft.name)
+        ui.run(
+            lambda job: self.copy(job, [draft.name]), lambda _: ui.reload(), label=f"copying {draft.name}", patience=1
+        )
+
+    def copy(self, job: Job, names: list[str]) -> None:
+        """From a task: copy those of `names` that are tables of a database, once."""
+        from flowlets.build.pull import pull_for
+
+        graph = self.ui.project.graph()
+        nodes = [node for name in names if (node := graph.source(name)) and node.name not in self._copied]
+        pull_for(self.ui.project, job, graph, nodes)
+        self._copied.update(node.name for node in nodes)

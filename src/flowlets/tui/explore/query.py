@@ -25,6 +25,7 @@ from flowlets.preview.rows import PreviewRows
 from flowlets.preview.subject import Basis, DraftPlan
 from flowlets.preview.view import RowView
 from flowlets.tui.disk.autosave import recall_queries, remember_queries
+from flowlets.tui.disk.following import Puller
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.editor import SqlBox
@@ -127,6 +128,8 @@ class QueryScreen(SheetScreen):
         super().sync()
 
     def _work(self, sql: str, this: PreviewRows | None, job: Job, report: Callable[[PreviewRows, Basis], None]) -> None:
+        if self.ui.scratch:
+            self.ui.part(Puller).copy(job, [mention.name for mention in mentions(sql)])
         with self.ui.part(Feed).previewer.looking(job, self._tables.draft, this) as (subject, reader):
             rows = self._tables.plan(subject, reader, sql, this)
             with catching():  # the whole will say what is wrong

@@ -62,7 +62,7 @@ def _on_an_entry(ui: Workbench) -> str | None:
     return "the cursor is on a folded heading" if ui.part(LibraryPane).is_on_heading else None
 
 
-@action("library.new", "New flowlet, pipeline or fragment", keys="n", hint="new")
+@action("library.new", "New flowlet, pipeline or fragment", keys="n", hint="new", words="create make")
 def new(ui: Workbench) -> None:
     from flowlets.tui.library.making import open_new_form
 
@@ -78,7 +78,14 @@ def new(ui: Workbench) -> None:
     ui.show(Question("New", [], answers))
 
 
-@action("library.add", "Add a file as a source", keys="a", panes="library", hint="add file")
+@action(
+    "library.add",
+    "Add a file as a source",
+    keys="a",
+    panes="library",
+    hint="add file",
+    words="import load open csv data",
+)
 def add_file(ui: Workbench) -> None:
     from flowlets.tui.sources.add_form import open_add_form
 
@@ -86,7 +93,12 @@ def add_file(ui: Workbench) -> None:
 
 
 @action(
-    "library.duplicate", "Duplicate it", keys="c", panes="library", needs=[kind_is("flowlet", "fragment", "pipeline")]
+    "library.duplicate",
+    "Duplicate it",
+    keys="c",
+    panes="library",
+    needs=[kind_is("flowlet", "fragment", "pipeline")],
+    words="copy clone",
 )
 def duplicate(ui: Workbench) -> None:
     from flowlets.tui.library.making import open_duplicate_form
@@ -163,6 +175,7 @@ def show_archived(ui: Workbench) -> None:
         lambda ui: "there is no project" if ui.scratch and ui.draft.saved is not None else None,
     ],
     shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
+    words="remove",
 )
 def delete(ui: Workbench) -> None:
     from flowlets.authoring.drafts.deleting import consequences, delete_definition
@@ -218,7 +231,14 @@ def update_libraries(ui: Workbench) -> None:
     ui.run(lambda job: libraries.update(project, job), done, label="fetching", hold=True)
 
 
-@action("library.check", "Check the whole project", keys="!", panes="library", shell=lambda _: ["check"])
+@action(
+    "library.check",
+    "Check the whole project",
+    keys="!",
+    panes="library",
+    shell=lambda _: ["check"],
+    words="validate lint errors",
+)
 def check(ui: Workbench) -> None:
     from flowlets.authoring.adopt.adoption import hints
     from flowlets.build import check as checking

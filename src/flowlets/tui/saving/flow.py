@@ -12,6 +12,7 @@ from flowlets.authoring.drafts.changes import changes
 from flowlets.authoring.drafts.draft import Draft, Kind, Ref, changed
 from flowlets.authoring.drafts.from_source import as_flowlet, as_pipeline, columns_named
 from flowlets.authoring.drafts.saving import impact_of_saving, require_free_id, require_free_name, save_draft
+from flowlets.authoring.steps import nodes_of
 from flowlets.build.impact.comparison import Impact
 from flowlets.build.impact.report import impact_summary
 from flowlets.model.display import counted
@@ -233,10 +234,18 @@ def open_keep_form(ui: Workbench, then: Callable[[Workbench], object]) -> None:
 
     def accept(form: Form) -> None:
         root = folder(form)
-        form.run("making the project", lambda job: scratch.keep_in(root, job), done)
+        form.run("making the project", lambda job: scratch.keep_in(root, job, _sources_in_use(ui)), done)
 
     field = Text("folder", text=str(scratch.home), required=True, complete=file_path(lambda _: False))
     ui.show(Form("Saving needs a project", [field], accept, change=change, verb="go on"))
+
+
+def _sources_in_use(ui: Workbench) -> set[str]:
+    """Name, in lower case, what the unsaved drafts read or are tried on."""
+    drafts = [timeline.now.draft for timeline in ui.state.unsaved()]
+    reads = [name for draft in drafts for node in nodes_of(ui.project, draft) for name in node.reads]
+    tried = [str(name) for draft in drafts for name in (*draft.trial.inputs.values(), *draft.trial.args.values())]
+    return {name.lower().removeprefix("sources/").removesuffix(".rejects") for name in (*reads, *tried)}
 
 
 def _open_form(ui: Workbench, kind: Kind, then: Then) -> None:

@@ -55,7 +55,7 @@ def previous_pane(ui: Workbench) -> None:
 
 @action("pane.zoom", "Zoom the pane, or back", keys="+")
 def zoom(ui: Workbench) -> None:
-    ui.zoomed = not ui.zoomed
+    ui.zoomed, ui.rows_alone = not ui.zoomed, False
 
 
 @action(
@@ -78,6 +78,8 @@ def escape(ui: Workbench) -> None:
         ui.do("app.stop")
     elif ui.active.query:
         ui.active.filter("")
+    elif ui.rows_alone:  # one Escape too many should not bring up panes that were never asked for
+        ui.say(f"{ui.key_for('pane.zoom')} shows the other panes, and {ui.key_for('app.quit')} quits.")
     elif ui.zoomed:
         ui.zoomed = False
     else:

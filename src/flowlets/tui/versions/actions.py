@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from flowlets.authoring.drafts.draft import Ref, Selection, Table
 from flowlets.authoring.drafts.loading import load
-from flowlets.model.job import Job
 from flowlets.project.listing import Use
 from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
@@ -96,19 +95,19 @@ def _a_pair(ui: Workbench) -> str | None:
     keys="W",
     panes="versions",
     hint="rows",
-    needs=[kind_is("pipeline"), _a_pair],
+    needs=[_a_pair],
     shell=lambda ui: [*(_diff_command(ui) or ()), "--rows"],
     words="compare difference impact downstream",
 )
 def rows_between(ui: Workbench) -> None:
-    from flowlets.build.impact.changes import between
+    from flowlets.authoring.upgrade.versions import diff_rows
     from flowlets.tui.versions.differences import MOST_ROWS, show_differences
 
     old, new = _pair(ui)
     assert old
     references, params = (_reference(ui, old), _reference(ui, new)), ui.draft.trial.args
     title = f"Rows of {ui.draft.title}  {old.label} → {new.label}"
-    show_differences(ui, title, lambda job: between(ui.project, job, *references, params=params, most_rows=MOST_ROWS))
+    show_differences(ui, title, lambda job: diff_rows(ui.project, job, *references, params=params, most_rows=MOST_ROWS))
 
 
 @action(
@@ -116,21 +115,20 @@ def rows_between(ui: Workbench) -> None:
     "Show the rows that the unsaved edits change, here and downstream",
     keys="W",
     hint="what changes",
-    needs=[kind_is("pipeline"), on_disk, lambda ui: None if ui.draft.unsaved else "there are no unsaved edits"],
+    needs=[
+        kind_is("pipeline", "flowlet", "fragment"),
+        on_disk,
+        lambda ui: None if ui.draft.unsaved else "there are no unsaved edits",
+    ],
     words="compare difference diff impact",
 )
 def rows_of_edits(ui: Workbench) -> None:
-    from flowlets.authoring.drafts.as_text import text_of
-    from flowlets.build.impact.comparison import Impact, compare
-    from flowlets.tui.versions.differences import MOST_ROWS, show_differences
+    from flowlets.tui.versions.differences import impact_of_edits, show_differences
 
-    project, draft = ui.project, ui.draft
-
-    def work(job: Job) -> list[Impact]:
-        edited = project.with_files({project.catalog.file_of("pipeline", draft.name): text_of(project, draft)})
-        return list(compare(project, edited, job, params=draft.trial.args, most_rows=MOST_ROWS))
-
-    show_differences(ui, f"Rows of {draft.title}  saved → with your edits", work)
+    draft = ui.draft
+    show_differences(
+        ui, f"Rows of {draft.title}  saved → with your edits", lambda job: impact_of_edits(ui.project, job, draft)
+    )
 
 
 @action(

@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from flowlets.build.impact.comparison import Impact
+from flowlets.authoring.drafts.as_text import text_of
+from flowlets.authoring.drafts.draft import Draft
+from flowlets.authoring.save import next_version
+from flowlets.authoring.upgrade.versions import diff_rows
+from flowlets.build.impact.comparison import Impact, compare
 from flowlets.build.impact.report import impact_blocks, impact_summary, tally
+from flowlets.model.errors import NOWHERE
 from flowlets.model.job import Job
+from flowlets.project.project import Project
+from flowlets.project.versions import parse_definition
 from flowlets.tui.kit.browser import Browser
 from flowlets.tui.kit.lines import Line, empty_state, fit, joined, wrap
 from flowlets.tui.upgrades.review import block_lines
@@ -23,8 +30,19 @@ _VERDICTS = {
 }
 
 
-def show_differences(ui: Workbench, title: str, compare: Callable[[Job], Sequence[Impact]]) -> None:
-    ui.run(compare, lambda impacts: ui.show(Differences(title, impacts)), label="comparing the rows", hold=True)
+def show_differences(ui: Workbench, title: str, work: Callable[[Job], Sequence[Impact]]) -> None:
+    ui.run(work, lambda impacts: ui.show(Differences(title, impacts)), label="comparing the rows", hold=True)
+
+
+def impact_of_edits(project: Project, job: Job, draft: Draft) -> list[Impact]:
+    """Compare a draft with what is saved. A flowlet's users are put on its saved version, then on the next."""
+    if draft.kind == "pipeline":
+        edited = project.with_files({project.catalog.file_of("pipeline", draft.name): text_of(project, draft)})
+        return list(compare(project, edited, job, params=draft.trial.args, most_rows=MOST_ROWS))
+    definition = parse_definition(draft.data, NOWHERE, "fragment" if draft.kind == "fragment" else "flowlet")
+    number, files = next_version(project, definition, "unsaved edits")
+    old, new = f"{draft.name}@{draft.version}", f"{definition.id}@{number}"
+    return diff_rows(project.with_files(files), job, old, new, most_rows=MOST_ROWS)
 
 
 def impact_line(impact: Impact, name_width: int) -> Line:
