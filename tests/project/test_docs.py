@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from impact.test_impact import git
 
 from flowlets.cli.main import flowlets
 
@@ -45,6 +46,8 @@ def test_a_page_can_be_followed_from_an_empty_folder(lab, name):
                 printed = lab.cli(*shlex.split(command), *["--format", "table"] * ("│" in shown)).stdout
                 pattern = re.escape(shown).replace("…", ".*")
                 assert not shown or re.fullmatch(pattern, printed, re.DOTALL), f"{command}\n{printed}"
+            for command in re.findall(r"^\$ git (.*)", block["text"], re.MULTILINE):
+                git(lab.root, *shlex.split(command))
 
 
 @each_page
