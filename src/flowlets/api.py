@@ -8,15 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowlets.authoring import insert, save
+from flowlets.authoring import connections, insert, save
+from flowlets.authoring.sources import Added
 from flowlets.authoring.starters import flowlet_to_apply
 from flowlets.authoring.upgrade.versions import diff_rows
 from flowlets.build import batches, building, check, ingest, lineage, materialize
+from flowlets.build import pull as pulling
 from flowlets.build.impact import changes
 from flowlets.build.impact.comparison import Impact
 from flowlets.build.query import querying
 from flowlets.build.running import applying, export, running, standalone_sql
 from flowlets.connectors.arrow import ArrowRows, ArrowStream, save_as_parquet
+from flowlets.connectors.databases.driver import TableInfo
 from flowlets.connectors.writers.python_rows import python_rows
 from flowlets.engines.instances import engine_of
 from flowlets.model.calls import WrongCall, checking_arguments
@@ -24,6 +27,7 @@ from flowlets.model.display import shown
 from flowlets.model.events import NodeFinished
 from flowlets.model.job import Job, each_message
 from flowlets.model.pipeline import EngineName
+from flowlets.model.source import Source
 from flowlets.project import libraries, listing
 from flowlets.project import runs as history
 from flowlets.project import tokens as http_tokens
@@ -46,15 +50,32 @@ class Workspace:
         self.notices: list[str] = []
 
     def run(
-        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+        self,
+        name: str,
+        *,
+        step: str | None = None,
+        params: Values | None = None,
+        engine: EngineName | None = None,
+        offline: bool = False,
+        overwrite: bool = False,
     ) -> list[dict[str, Any]]:
-        return list(self.stream(name, step=step, params=params, engine=engine))
+        return list(self.stream(name, step=step, params=params, engine=engine, offline=offline, overwrite=overwrite))
 
     def stream(
-        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+        self,
+        name: str,
+        *,
+        step: str | None = None,
+        params: Values | None = None,
+        engine: EngineName | None = None,
+        offline: bool = False,
+        overwrite: bool = False,
     ) -> Iterator[dict[str, Any]]:
         """Like `run`, for results that do not fit in memory."""
-        with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
+        with running(self.project, self._job(), name, step, params, engine, offline=offline, overwrite=overwrite) as (
+            cursor,
+            query,
+        ):
             yield from python_rows(cursor, query)
 
     def query(self, sql: str) -> list[dict[str, Any]]:
@@ -63,10 +84,20 @@ class Workspace:
             return list(python_rows(cursor, query))
 
     def arrow(
-        self, name: str, *, step: str | None = None, params: Values | None = None, engine: EngineName | None = None
+        self,
+        name: str,
+        *,
+        step: str | None = None,
+        params: Values | None = None,
+        engine: EngineName | None = None,
+        offline: bool = False,
+        overwrite: bool = False,
     ) -> ArrowRows:
         """Like `run`, as an Arrow stream that pandas, polars, pyarrow or DuckDB can read."""
-        with running(self.project, self._job(), name, step, params, engine) as (cursor, query):
+        with running(self.project, self._job(), name, step, params, engine, offline=offline, overwrite=overwrite) as (
+            cursor,
+            query,
+        ):
             return ArrowRows(engine_of(self.project), cursor, query)
 
     def apply(self, flowlet: str, rows: File | ArrowStream, *, args: Values | None = None) -> list[dict[str, Any]]:
@@ -179,6 +210,25 @@ class Workspace:
         """Build the project, or what the selectors choose. A failure is a result whose `state` is "failed"."""
         return building.build(self.project, self._job(), selectors, full=full, offline=offline)
 
+    def pull(self, *names: str, full: bool = False) -> list[pulling.PullResult]:
+        """Update the copies of database and bucket sources: all that can be, and then raise the first failure."""
+        results = pulling.pull(self.project, self._job(), names, full=full)
+        for result in results:
+            if result.error:
+                raise result.error
+        return results
+
+    def tables(self, path: File | None = None, *, connection: str | None = None) -> list[TableInfo]:
+        """List the tables of a connection, or of a SQLite or DuckDB file."""
+        return connections.tables(self.project, self._job(), self._place(path, connection))
+
+    def add_table(
+        self, table: str, path: File | None = None, *, connection: str | None = None, name: str | None = None
+    ) -> Added:
+        """Pull a table of a connection or of a database file, and write its source."""
+        source = self._place(path, connection).but(table_name=table)
+        return connections.add_pulled(self.project, self._job(), source, name)
+
     def runs(self, name: str | None = None, *, limit: int | None = None) -> list[history.RunRecord]:
         """List the run history, newest first."""
         return history.runs(self.project, name, limit=limit)
@@ -207,6 +257,11 @@ class Workspace:
             with engine_of(self.project).cursor(job) as cursor:
                 save_as_parquet(cursor, rows, path := folder / "arrow.parquet")
             yield path
+
+    def _place(self, path: File | None, connection: str | None) -> Source:
+        if (path is None) == (connection is None):
+            raise WrongCall("give either a path or a connection")
+        return connections.place_of(self.project, None if path is None else str(path), connection)
 
     def _job(self) -> Job:
         return Job(each_message(self.notices.append))

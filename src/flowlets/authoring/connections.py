@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from pathlib import Path, PurePosixPath
 
 from flowlets.authoring.sources import Added, definition_file, path_in, suggested_name
@@ -74,18 +75,29 @@ def name_for(source: Source) -> str:
     return suggested_name(Path(PurePosixPath((source.path or "").rpartition("://")[2])))
 
 
-def add_connection(project: Project, name: str, connection: Connection) -> None:
-    """Append a connection to flowlets.toml. A password never goes there."""
+def add_connection(project: Project, job: Job, name: str, connection: Connection) -> list[TableInfo]:
+    """Try a connection, and if it answers append it to flowlets.toml. Returns its tables; a bucket is not tried."""
     is_plain = isinstance(connection.url, str) and passwords_in(connection.url)
     if is_plain or isinstance(connection.password, str) or isinstance(connection.key, str):
         fix = "put it in an environment variable, and give that variable's name"
         raise FlowletsError(f"{SETTINGS_FILE} is shared, so a password does not belong in it", fix)
+    _require_free(project, identifier(name))
+    trial = copy(project)
+    trial.settings = project.settings.but(connections={name: connection})
+    is_bucket = scheme_of(connection.value("url")) == "s3"
+    found = [] if is_bucket else tables(trial, job, Source().but(connection=name))
     with project.lock():
+        _require_free(project, name)
         text = project.catalog.open(SETTINGS_FILE).text
-        if identifier(name).lower() in map(str.lower, Project(project.root, "").settings.connections):
-            raise FlowletsError(f"there is a connection {name!r} already", "choose another name")
         keys = "".join(pair(key, value) for key, value in connection.table().items())
         write_file(project.root / SETTINGS_FILE, f"{text.rstrip()}\n\n[connections.{name}]\n{keys}")
+    project.settings = project.settings.but(connections={**project.settings.connections, name: connection})
+    return found
+
+
+def _require_free(project: Project, name: str) -> None:
+    if name.lower() in map(str.lower, Project(project.root, "").settings.connections):
+        raise FlowletsError(f"there is a connection {name!r} already", "choose another name")
 
 
 def _text(source: Source) -> str:

@@ -285,9 +285,13 @@ def export(
     stream: str | None = None,
     params: Mapping[str, object] | None = None,
     engine: EngineName | None = None,
+    overwrite: bool = False,
 ) -> int:
     """In the format of the file's extension. Returns the number of rows."""
     format = format_of(path)
     require_writable(project, path)
-    with running(project, job, reference, stream, params, engine) as (cursor, query), replacing(path) as beside:
+    with (
+        running(project, job, reference, stream, params, engine, overwrite=overwrite) as (cursor, query),
+        replacing(path) as beside,
+    ):
         return write_rows(cursor, query, format, beside, job)

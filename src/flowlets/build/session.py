@@ -9,6 +9,7 @@ from typing import Protocol
 
 from flowlets.build.stored import scan_stored
 from flowlets.connectors import registry
+from flowlets.connectors.base import PulledConnector
 from flowlets.connectors.readers.declared import declared_columns
 from flowlets.connectors.store.connector import with_batch_columns
 from flowlets.connectors.store.table import Table
@@ -127,7 +128,10 @@ class Session:
         if not source.value.is_stored:
             connector = registry.connector(project, source)
             sample = connector.sample(self.job) if self.binding_only or self.samples else None
-            return sample or connector.scan(self.job)
+            scan = sample or connector.scan(self.job)
+            if isinstance(connector, PulledConnector) and not (self.binding_only or self.job.recorded):  # no run
+                return scan._replace(notices=(*scan.notices, *connector.age(is_live=self.samples)))
+            return scan
         if self.binding_only:
             raise NeedsData(f"the stored source {source.name!r} has no [columns]")
         pipeline = self.graph.writer_of(source.name)

@@ -62,7 +62,7 @@ class AdbcDriver(WritingDriver):
         """Set the options of a query's statement."""
 
     def explain(self, error: Exception) -> str:
-        text = re.sub(r"^[A-Z_]+: (\[\w+\] )?(Failed to [\w ]+: )*(ERROR: )?", "", str(error))
+        text = re.sub(r"^[A-Z_]+: (\[\w+\] )?(Failed to [\w ]+: |.*?\]: )*(ERROR: +)?", "", str(error))
         return " ".join(re.split(r"\n(?:LINE \d+|Query was|query):|\. SQLSTATE", text, flags=re.I)[0].split())
 
     def _new_statement(self) -> Any:

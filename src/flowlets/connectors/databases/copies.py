@@ -232,8 +232,10 @@ class _Copy:
                 if not nothing:
                     self._apply(not_in(new, self._stored(columns), columns), "FROM gone", rows.key)
                 return
-        if columns != tuple(rows.columns) or not key or not self._is_sorted(new, key):
-            ordered = f"SELECT {names_of(columns)} FROM ({new}) ORDER BY {names_of(key or columns)}"
+        is_sorted = self._is_sorted(new, key) if key else rows.is_ordered
+        if columns != tuple(rows.columns) or not is_sorted:
+            order = "" if is_sorted else f"ORDER BY {names_of(key or columns)}"
+            ordered = f"SELECT {names_of(columns)} FROM ({new}) {order}"
             landed = parts.write_new(self.writer, self._cursor, Query(ordered, columns), before.next_row)
         if is_alike and _rows_in(landed) == before.rows and self._is_stored(landed):
             return

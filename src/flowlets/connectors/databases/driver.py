@@ -42,6 +42,7 @@ class Rows(NamedTuple):
     key: Sequence[str] = ()
     # Text columns that take a type if all their values fit it: DECIMAL (of any size), DATE or a TIMESTAMP.
     loose: Mapping[str, str] = MappingProxyType({})
+    is_ordered: bool = False  # rows with no key come in the same order every time, and need no sorting
     mark: Any = None  # plain data, which the next pull gives to `changes`
 
 

@@ -71,7 +71,9 @@ class DuckDBFile(WritingDriver):
         ).fetchall()
         sql = f"SELECT * FROM {self._sql_name(schema, name)}"
         mark = self._file_stamp if kind == "table" else None
-        return Rows(sql, columns_of(self.cursor, sql), keys[0][0] if keys else (), mark=mark)
+        return Rows(
+            sql, columns_of(self.cursor, sql), keys[0][0] if keys else (), is_ordered=kind == "table", mark=mark
+        )
 
     def begin(self, timezone: str) -> None:
         Path(self.url).parent.mkdir(parents=True, exist_ok=True)

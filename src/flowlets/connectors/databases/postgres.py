@@ -23,7 +23,7 @@ from flowlets.connectors.databases.driver import (
     subquery,
     would_change,
 )
-from flowlets.engines.duckdb.engine import EngineError
+from flowlets.engines.duckdb.engine import EngineError, translating
 from flowlets.model.digest import digest
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
@@ -90,9 +90,11 @@ _BASE_TYPE = """(
     WITH RECURSIVE chain(id, modifier, depth) AS (
         SELECT {type}, {modifier}, 0 UNION ALL
         SELECT typbasetype, typtypmod, depth + 1 FROM chain JOIN pg_type ON oid = id WHERE typtype = 'd')
-    SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text
-        WHEN typtype = 'e' THEN 'enum' ELSE '' END || ' ' || modifier
-    FROM chain JOIN pg_type ON oid = id ORDER BY depth DESC LIMIT 1)"""
+    SELECT {told} FROM chain JOIN pg_type ON oid = id ORDER BY depth DESC LIMIT 1)"""
+_KIND = (
+    "CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text "
+    "WHEN typcategory = 'A' THEN '_' ELSE '' END || ' ' || modifier"
+)
 _TREE = "(SELECT {0}::oid UNION SELECT relid::oid FROM pg_partition_tree({0}::oid))"
 
 
@@ -100,7 +102,7 @@ class _Field(NamedTuple):
     """A column as the catalog has it."""
 
     name: str
-    type: str  # the built-in type under any domains, `enum`, or nothing
+    type: str  # the built-in type under any domains; else `_` for an array, or nothing
     modifier: int
 
 
@@ -202,7 +204,8 @@ class Postgres(AdbcDriver):
         if found.kind not in "rp":
             raise FlowletsError(f"{table} is a view or a foreign table", "write to a plain table")
         self.execute(f"LOCK {found.sql_name} IN SHARE ROW EXCLUSIVE MODE")  # readers go on
-        types = self.fetch(f"SELECT attname::text, format_type(atttypid, atttypmod) {_attributes(found)}")
+        base = _BASE_TYPE.format(type="atttypid", modifier="atttypmod", told="format_type(id, modifier)")
+        types = self.fetch(f"SELECT attname::text, {base} {_attributes(found)}")
         ((database, comment, has_rows),) = self.fetch(
             f"SELECT current_database()::text, obj_description({found.oid}, 'pg_class'), "
             f"EXISTS (TABLE {found.sql_name})"
@@ -243,15 +246,12 @@ class Postgres(AdbcDriver):
         lines = (f"{quote_name(column.name)} {type_name}" for column, type_name in zip(rows.columns, sent, strict=True))
         self.execute(f"CREATE TEMP TABLE {stage} ({', '.join(lines)}) ON COMMIT DROP")
         self.ingest(select, stage, [("temporary", "true")])
-        cells, checks = {}, {}
+        cells = {}
         for column in rows.columns:
             name, own, to = quote_name(column.name), self.type_for(column), table.types[column.name]
-            cells[column.name], checks[column.name] = _converted(f"CAST({name} AS {own})", own, to)
-        if checked := {name: check for name, check in checks.items() if check}:
-            firsts = (f"min({quote_name(name)}::text) FILTER (WHERE {check})" for name, check in checked.items())
-            for name, value in zip(checked, self.fetch(f"SELECT {', '.join(firsts)} FROM {stage}")[0], strict=True):
-                if value is not None:
-                    raise would_change(value, name, table.types[name])
+            cells[column.name], changed = _converted(f"CAST({name} AS {own})", own, to)
+            if changed:
+                self._refuse(f"SELECT {name}::text FROM {stage} WHERE {changed} LIMIT 1", column.name, to)
         if key:
             self.execute(f"ANALYZE {stage} ({', '.join(map(quote_name, key))})")
         if any(table.types[column.name] != self.type_for(column) for column in rows.columns if column.name in key):
@@ -272,6 +272,17 @@ class Postgres(AdbcDriver):
             return None
         rows = f"SELECT count(*), sum(hashtidextended(ctid, xmin::text::int8))::text FROM {found.sql_name}"
         return digest([found.oid, self._fields(found), self.fetch(rows)])
+
+    def _refuse(self, query: str, column: str, to: str) -> None:
+        """Refuse the value that a query finds, or that makes it fail."""
+        try:
+            with translating():
+                found = self.fetch(query)
+        except (self.errors[0], EngineError) as error:
+            cause = self.reworded(error).cause if isinstance(error, EngineError) else self.explain(error)
+            raise FlowletsError(f"the column {column!r} is {to}: {cause}", "cast it in the pipeline") from None
+        if found:
+            raise would_change(found[0][0], column, to)
 
     def _open(self) -> None:
         given = {**_URL_DEFAULTS, "password": self.connection and self.connection.value("password")}
@@ -298,14 +309,16 @@ class Postgres(AdbcDriver):
         return table
 
     def _fields(self, table: _Relation) -> list[_Field]:
-        base = _BASE_TYPE.format(type="atttypid", modifier="atttypmod")
+        base = _BASE_TYPE.format(type="atttypid", modifier="atttypmod", told=_KIND)
         return [_field(*row) for row in self.fetch(f"SELECT attname::text, {base} {_attributes(table)}")]
 
     def _query_fields(self, query: str) -> list[_Field]:
         empty = f"(SELECT) AS one LEFT JOIN (SELECT * FROM {query} AS t LIMIT 0) AS t"
         row = f"SELECT row_to_json(r) FROM (SELECT t.* FROM {empty} ON true) AS r"
         names = [name for (name,) in self.fetch(f"SELECT json_object_keys(({row}))")]
-        types = (_BASE_TYPE.format(type=f"pg_typeof(c{at})::oid", modifier="-1") for at in range(len(names)))
+        types = (
+            _BASE_TYPE.format(type=f"pg_typeof(c{at})::oid", modifier="-1", told=_KIND) for at in range(len(names))
+        )
         found = self.fetch(f"SELECT {', '.join(types)} FROM {empty}({_numbered(names)}) ON true")[0] if names else ()
         return [_field(name, text) for name, text in zip(names, found, strict=True)]
 
@@ -488,17 +501,20 @@ def _converted(value: str, own: str, to: str) -> tuple[str, str | None]:
     if is_number and own in ("real", "double precision") and to.startswith("numeric"):
         return f"CAST({value}::text AS {to})", f"CAST({value}::text AS {to}) <> {value}::text::numeric"
     cast = f"CAST({value} AS {to})"
-    if own == "json":
-        return cast, None if to == "jsonb" else f"{cast}::text <> {value}::text"
+    if to == "jsonb":  # of a repeated key it keeps the last
+        keys = "length({0}::text) - length(regexp_replace({0}::text, '(\"\\s*):', '\\1', 'g'))"
+        return cast, f"{keys.format(cast)} < {keys.format(value)}"
+    if own == "json" or to == "json":
+        return cast, f"{cast}::text <> {value}::text"
     if to.startswith("character(") and not to.endswith("]"):  # its padding means nothing
         return cast, f"{cast} <> {value}::text::bpchar"
     if own == "text" and is_number and not to.endswith("]"):
         number = f"{cast}::numeric" if to == "money" else f"{cast}::text::numeric"
         return cast, f"{number} <> {value}::numeric OR {value} ~ '^[+-]?0[0-9]'"
-    if own in ("text", "text[]") and not re.match(
-        r"char|\"char|name|bit|date\b|time|interval|smallint|int|big|num|real|dou", to
-    ):
-        return cast, None  # the text is the value: that of an enum, a range, an address
+    if own == "text" and to == "uuid":
+        return cast, f"{cast} IS NULL AND {value} IS NOT NULL"  # any spelling will do
+    if own == "text":
+        return cast, f"format('%s', {cast}) <> {value}"
     if own.startswith("numeric") and to in ("real", "double precision"):
         return cast, f"{cast}::text::numeric <> {value}"
     return cast, f"CAST({cast} AS {re.sub('[(].*[)]', '', own)}) <> {value}"

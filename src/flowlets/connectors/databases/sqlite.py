@@ -80,7 +80,8 @@ class SQLite(AdbcDriver):
         fields = self._fields(name)
         key = [column for column, _, position in sorted(fields, key=lambda field: field[2]) if position]
         rows = self._select(quote_name(name), {column: declared for column, declared, _ in fields}, key)
-        return rows._replace(mark=self._file_stamp if kind == "table" else None)  # a view may read the clock
+        # A view may read the clock.
+        return rows._replace(mark=self._file_stamp, is_ordered=True) if kind == "table" else rows
 
     def begin(self, timezone: str) -> None:
         Path(self.url).parent.mkdir(parents=True, exist_ok=True)

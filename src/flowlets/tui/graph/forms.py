@@ -12,7 +12,7 @@ from flowlets.model.names import identifier
 from flowlets.model.pipeline import Route
 from flowlets.model.placeholders import names_in
 from flowlets.model.tables import Column
-from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Text, yes_no
+from flowlets.tui.kit.fields import Choice, Field, Incomplete, Pairs, Suggestion, Text, one_of, yes_no
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, joined
 from flowlets.tui.ops.completion import expression
@@ -71,11 +71,33 @@ def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
     draft, step = ui.draft, ui.draft.step(name) or {}
 
     about = "From the project's root. Its extension gives the format. A run writes it."
-    text = step["write"]["path"] if name else f"out/{stream.replace('.', '_')}.csv"
-    fields: list[Field] = [Text("path", None, about, text=text, proposed=not name, required=True, parse=_output_path)]
+    old = step["write"] if name else {"path": f"out/{stream.replace('.', '_')}.csv"}
+    known = one_of(lambda: map(Suggestion, ui.project.settings.connections), eager=False)
+    helps = {
+        "table": "A table of the connection, or of the SQLite or DuckDB file in path.",
+        "key": "Columns that tell the table's rows apart. With them, only changes are sent.",
+        "partition_by": "Columns that split a folder into key=value folders.",
+    }
+    fields: list[Field] = [
+        Text("path", None, about, text=old.get("path", ""), proposed=not name),
+        Text("connection", None, "A database or bucket.", text=old.get("connection", ""), complete=known),
+        Text("table", None, helps["table"], text=old.get("table", "")),
+        Choice(
+            "mode", None, "upsert keeps the rows of other keys.", choices=["replace", "upsert"], value=old.get("mode")
+        ),
+        *(
+            Text(key, None, helps[key], text=", ".join(old.get(key, ())), parse=_listed)
+            for key in ("key", "partition_by")
+        ),
+    ]
 
     def build(form: Form, own: str) -> Draft:
-        write = {"path": form["path"]}
+        write = {key: form[key] for key in ("path", "connection", "table", "mode", "key", "partition_by")}
+        write = {key: value for key, value in write.items() if value and (key, value) != ("mode", "replace")}
+        if "connection" in write and "table" in write:
+            write.pop("path", None)
+        elif not write.keys() & {"table", "partition_by"}:
+            _output_path(write.get("path", ""))
         if name:
             return draft.with_step(name, {**step, "write": write})
         return steps.with_step_added(ui.project, draft, {"name": own, "from": stream, "write": write}, stream)
@@ -101,6 +123,10 @@ def inputs_form(ui: Workbench) -> Form:
 
     about = "Their names in order, with commas between. Stream order starts from the first."
     return Form("Inputs of the fragment", [Text("inputs", None, about, text=", ".join(ui.draft.inputs))], accept)
+
+
+def _listed(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _output_path(path: str) -> str:

@@ -15,14 +15,14 @@ from flowlets.model.params import Param
 from flowlets.model.pipeline import EngineName
 from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import Body, TextView
-from flowlets.tui.kit.fields import Choice, Field, Text, as_path, file_path
+from flowlets.tui.kit.fields import Choice, Field, Text, as_path, file_path, yes_no
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.lines import Line, wrap
 from flowlets.tui.ops.arguments import argument_fields, argument_options
 from flowlets.tui.workbench import Workbench
 
 _ROWS_SHOWN = 100
-_ENGINE, _FILE = "run on", "result to"  # with a space, so that no param has these keys
+_ENGINE, _FILE, _OVERWRITE = "run on", "result to", "write over"  # with a space, so that no param has these keys
 
 
 def open_run_form(ui: Workbench) -> None:
@@ -35,11 +35,15 @@ def open_run_form(ui: Workbench) -> None:
         Choice(_ENGINE, choices=["duckdb", "spark"], value=draft.data.get("engine", "duckdb")),
     ]
 
+    if any(step.get("write", {}).keys() & {"table", "partition_by"} for step in draft.data.get("steps", ())):
+        fields.append(yes_no(_OVERWRITE, None, "Lets it replace a table or folder that Flowlets did not write."))
+
     def accept(form: Form) -> None:
         params = form.values()
         engine, file = params.pop(_ENGINE), params.pop(_FILE, None)
+        overwrite = bool(params.pop(_OVERWRITE, False))
         ui.run(
-            lambda job: _run(ui.project, job, _reference(draft), params, engine, file and as_path(file)),
+            lambda job: _run(ui.project, job, _reference(draft), params, engine, file and as_path(file), overwrite),
             lambda report: ui.show(TextView(f"Ran {draft.name} on {engine}", report)),
             label=f"running {draft.name}",
         )
@@ -57,12 +61,18 @@ def _reference(draft: Draft) -> str:
 
 
 def _run(
-    project: Project, job: Job, reference: str, params: Mapping[str, object], engine: EngineName, file: Path | None
+    project: Project,
+    job: Job,
+    reference: str,
+    params: Mapping[str, object],
+    engine: EngineName,
+    file: Path | None,
+    overwrite: bool,
 ) -> Body:
     if file:
-        count = export(project, job, reference, file, params=params, engine=engine)
+        count = export(project, job, reference, file, params=params, engine=engine, overwrite=overwrite)
         return "\n".join([*_notices(job), f"wrote {counted(count, 'row')} to {file}"])
-    with running(project, job, reference, None, params, engine) as (cursor, query):
+    with running(project, job, reference, None, params, engine, overwrite=overwrite) as (cursor, query):
         as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query.sql}) LIMIT {_ROWS_SHOWN + 1}"
         rows = cursor.execute(as_text, dict(query.values)).fetchall()
 

@@ -1,0 +1,1 @@
+"""Databases and buckets: adds, tries and browses connections, and pulls their sources."""
