@@ -29,6 +29,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         "flowlets",
         "pipelines",
         "fragments",
+        "impact",
+        "libraries",
         "http",
         "output",
         "python",

@@ -260,6 +260,7 @@ def _validate_fragment(session: Session, fragment: Fragment, place: Location, ar
         if not isinstance(error, UnknownColumn):
             return False
         others = [guess.with_types({(stream, error.name): "VARCHAR"}) for stream in outcome.streams]
+        others.append(guess.with_types({(stream, error.name): "VARCHAR" for stream in outcome.streams}))
         plans = (_try_fragment(session, fragment, place, arguments, other)[1] for other in others)
         return any(all(found.cause != error.cause for found in other.errors()) for other in plans)
 
