@@ -136,3 +136,38 @@ def test_bad_lines_can_be_set_aside(read):
 def test_amounts_in_quotes_stay_text_with_a_notice(read):
     table = column(read, ['"51.95"', '"7"'])
     assert (table.types, "its numbers are in quotes" in table.notices) == (["VARCHAR"], True)
+
+
+@pytest.mark.parametrize("written", ["[1, true]", '{"a": true}', '{"a": "007"}', '[{"a": [false]}]'])
+def test_only_numbers_are_numbers_at_any_depth(read, written):
+    types = {
+        "[1": ["BIGINT[]", "DOUBLE[]"],
+        '{"': ["STRUCT(a BIGINT)", "MAP(VARCHAR, INTEGER)"],
+        "[{": ["STRUCT(a INT[])[]"],
+    }
+    for type_name in types[written[:2]]:
+        assert "does not fit" in read.refusal(f'{{"v": {written}}}', "t.ndjson", columns={"v": type_name})
+
+
+def test_an_offset_inside_a_struct_is_not_dropped(read):
+    content = '{"v": {"t": "2024-01-05T10:00:00+02:00"}}'
+    assert "does not fit" in read.refusal(content, "t.ndjson", columns={"v": "STRUCT(t TIMESTAMP)"})
+
+
+def test_a_list_beside_other_data_drops_none_of_it(read):
+    assert read('{"data": [{"n": 1}], "meta": {"page": 2}}', "t.json").names == ["data", "meta"]
+
+
+@pytest.mark.parametrize("where", ["true", "false"])
+def test_a_result_in_json_is_read_with_its_own_types(lab, where):
+    cells = "'2024-01-05' AS text, 1::INTEGER AS i, 1.5::DOUBLE AS f, NULL::DATE AS d, [TIMESTAMPTZ '2024-01-05 10:00:00Z'] AS l"
+    lab.pipeline("p", f'steps = [{{ name = "s", sql = "SELECT {cells} WHERE {where}" }}]')
+    lab.cli("run", "p", "--out", "o.json")
+    lab.write("sources/o.toml", 'path = "o.json"')
+    back = lab.cli("run", "o", "--format", "json")
+    assert (back.stdout, back.stderr) == (lab.read("o.json"), "")
+
+
+def test_a_new_key_in_each_row(read):
+    table = read("".join(f'{{"k{at}": {at}.5}}\n' for at in range(150)), "t.ndjson")
+    assert [row[at] for at, row in enumerate(table.rows)] == [f"{at}.5" for at in range(150)]

@@ -203,3 +203,83 @@ def test_dates_of_other_locales(read, written):
 def test_decimal_commas_between_commas_settle_a_point(read):
     assert read('a,b\n1.005,"2,50"\n').rows == [["1005", "2.50"]]
     assert read("id,kg\n12.345.678,1.005\n").rows[0][1] == "1.005"
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["$1,250.00", "($30.50)", "-$4", "$-4", "7"], ["1250.00", "-30.50", "-4.00", "-4.00", "7.00"]),
+        (["1.250,00 €", "30,50-", "(1,5)", "12 000"], ["1250.00", "-30.50", "-1.50", "12000.00"]),
+        (["CHF 1'250.5", "1e2"], ["1250.50", "100.00"]),
+        (["$1,250"], ["1250.00"]),
+    ],
+)
+def test_a_declared_decimal_takes_money_as_people_write_it(read, written, values):
+    table = read.column(["1"] * MANY + written, columns={"v": "DECIMAL(18,2)"})
+    assert table.values[MANY:] == values
+
+
+@pytest.mark.parametrize("written", ["5%", "1.250,-", "(-5)", "SKU 12", "$1.005,5.5", "12 CR", "$007"])
+def test_what_is_no_amount(read, written):
+    assert "does not fit" in read.refusal(f'v,n\n1.5,1\n"{written}",1\n', columns={"v": "DECIMAL(18,2)"})
+
+
+def test_currencies_do_not_mix(read, lab):
+    assert "mixes currencies, as in '$5' and '€6'" in read.refusal("v\n$5\n7\n€6\n", columns={"v": "BIGINT"})
+    table = read("v\n$5\n7\n€6\n", on_error="reject", columns={"v": {"type": "BIGINT", "currency": "$"}})
+    assert (table.values, len(table.rejects)) == (["5", "7"], 1)
+    lab.write("sources/e.toml", '# kept\n[columns]\nv = "BIGINT"\n')
+    assert "currency" in lab.cli("ingest", "e", "-", input="v\n$5\n").stderr
+    assert "the column's currency is $" in lab.cli("ingest", "e", "-", input="v\n£5\n", status=1).stderr
+    assert lab.read("sources/e.toml").startswith("# kept")
+
+
+def test_a_declared_date_takes_mixed_spellings_but_one_order(read):
+    written = ["2024-04-05", "5 Apr 2024", "05/04/2024", "13/04/2024"]
+    assert read.column(written, columns={"v": "DATE"}).values == ["2024-04-05"] * 3 + ["2024-04-13"]
+    assert "ambiguous" in read.refusal("v\n2024-04-05\n05/04/2024\n", columns={"v": "DATE"})
+    both = "v\n13/04/2024\n14/04/2024\n04/13/2024\n05/04/2024\n"
+    assert "ambiguous" in read.refusal(both, columns={"v": "DATE"}, on_error="reject")
+
+
+def test_zones_in_a_declared_instant(lab):
+    lab.write("flowlets.toml", 'format = 1\ntimezone = "Europe/London"')
+    declared = 'columns = { v = "TIMESTAMPTZ" }'
+    lab.table("t", "v\n2024-07-20 03:00:00 BST\n2024-07-20 03:00 CEST\n2024-10-27 01:30\n", declared)
+    result = lab.cli("run", "t", "--format", "csv")
+    assert result.stdout == "v\n2024-07-20 03:00:00+01\n2024-07-20 02:00:00+01\n2024-10-27 01:30:00+00\n"
+    assert "happens twice in Europe/London" in result.stderr
+    for text, says in [("2024-07-20 03:00:00 IST", "several meanings"), ("2024-03-31 01:30:00", "no such time")]:
+        lab.table("t", f"v\n{text}\n", declared)
+        assert says in lab.fails("run", "t")
+    lab.table("t", "v\n20.07.24 03:00 BST\n", 'date_format = "%d.%m.%y %H:%M %Z"')
+    assert lab.csv("run", "t") == "v\n2024-07-20 03:00:00+01"
+
+
+def test_a_column_has_its_own_settings(read):
+    columns = {
+        "m": {"zeros": "drop"},
+        "n": {"nulls": ["n/a"], "description": "A score."},
+        "us": {"format": "%m/%d/%Y"},
+        "t": {"type": "TIME", "format": "%I.%M %p"},
+        "p": {"decimal": ","},
+    }
+    content = "m;n;s;us;uk;t;p;q\n01;n/a;n/a;05/04/2024;05/04/2024;1.05 PM;1.250;1.250\n2;5;-;;;;;\n"
+    table = read(content, columns=columns, nulls=["-"], date_format="%d/%m/%Y", decimal=".")
+    assert table.rows[0] == ["1", None, "n/a", "2024-05-04", "2024-04-05", "13:05:00", "1250", "1.250"]
+    assert table.rows[1][:3] == ["2", "5", None]
+    assert "unknown key 'tipe'" in read.refusal(content, columns={"m": {"tipe": "BIGINT"}})
+
+
+@pytest.mark.parametrize("content", ["v;n\n12.500;a\n980;b\n", "v;n\n1.204;a\n", "v\tn\n12.500\ta\n980\tb\n"])
+def test_a_point_that_may_stand_between_thousands_is_a_question(read, content):
+    assert 'decimal = ","' in read.refusal(content)
+    assert read(content.replace("\n", "\n0.5;c\n".replace(";", content[1]), 1)).types[0] == "DECIMAL(21,3)"
+
+
+def test_texts_that_become_one_number_get_a_notice(read):
+    notices = read.column(["3.1", *["2.25"] * MANY, "3.10"]).scan.notices
+    assert "'3.1' and '3.10' in the column 'v' are one number" in notices[0]
+    assert notices[0].keys == {"columns": {"v": {"type": "VARCHAR"}}}
+    assert read.column(["3.1", "3.20", "4.0", "5"]).notices == ""
+    assert "'205,310,412' in the column 'v' is read as one number" in read.column(["205,310,412", "7"]).notices

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from flowlets.connectors.readers.declared import declared_columns
-from flowlets.connectors.readers.files import EXTENSIONS, DataFile, identify, name_of, source_files
+from flowlets.connectors.readers.files import EXTENSIONS, DataFile, identify, name_of, partitions_of, source_files
 from flowlets.connectors.readers.parquet import runs_of
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.spark.cluster import Cluster
@@ -99,6 +99,8 @@ class Sources:
     def local(self, source: Source) -> SparkRead | None:
         """None if DuckDB is to read the files, or to say why it cannot."""
         files = [identify(path, name_of(path, self._root)) for path in source_files(source, self._root)]
+        if any(partitions_of(source, self._root, [file.path for file in files])):
+            return None
         formats, location = {file.format for file in files}, HadoopPath.of_files([str(file.path) for file in files])
         misnamed = any(
             file.compression != {".gz": "gzip"}.get(file.path.suffix) for file in files
@@ -194,7 +196,9 @@ def remote_format(source: Source) -> str:
 def _other_keys(source: Source, format: str) -> list[str]:
     usual = {"encoding": ("utf-8", "utf8"), "decimal": (".",), "skip": ("0",)}
     given = {key: value for key, value in source.table().items() if key not in _KEYS.get(format, ())}
-    return [key for key, value in given.items() if str(value).lower() not in usual.get(key, ())]
+    keys = [key for key, value in given.items() if str(value).lower() not in usual.get(key, ())]
+    tables = [own.table().keys() - {"description"} for own in source.column_settings.values()]
+    return keys + sorted({f"a column's {key}" for table in tables for key in table ^ {"type"}})
 
 
 def _delimiter(source: Source, format: str) -> str | None:

@@ -18,6 +18,8 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_text
 from flowlets.model.types import common_type, decimal_scale, is_decimal, is_number, whole_digits
 
+_MOST_FORESEEN = 500  # columns; the few first rows of more are seldom right about them all
+
 
 class Typed(NamedTuple):
     name: str
@@ -47,7 +49,7 @@ class Typing(NamedTuple):
 
 def foresee(reader: Reader) -> Typing | None:
     """The types that the first rows suggest, if they suggest only one for each column."""
-    if len(reader.groups) > 1:
+    if len(reader.groups) > 1 or len(reader.fields) > _MOST_FORESEEN:
         return None
     surveyed = _unsurveyed(reader, reader.groups[0])
     sample(reader.context.cursor, f"({reader.rows()})", surveyed.guesses)
@@ -73,6 +75,7 @@ def decide(reader: Reader) -> tuple[Typing, int]:
         for smaller in groups:
             surveyed.append(_unsurveyed(reader, smaller))
             survey(reader.context.cursor, _rows(reader, smaller), surveyed[-1].guesses)
+    _unite_floats(reader, surveyed)
     typing = _typing(reader, surveyed)
     for column in typing.columns:
         if column.name in typing.settings.get("mixed", ()):
@@ -136,6 +139,17 @@ def _alike(reader: Reader, together: Surveyed) -> list[FileGroup]:
     parts = list(alike.values()) or [[]]
     parts[0] += set(group.files or range(len(reader.context.files))).difference(*parts)  # they show nothing
     return [group._replace(files=tuple(sorted(files))) for files in parts]
+
+
+def _unite_floats(reader: Reader, surveyed: Sequence[Surveyed]) -> None:
+    """Where some files have floats in a column, read the others' numbers as floats too, if that keeps their digits."""
+    columns = zip(*(guesses for _, guesses in surveyed), strict=True)
+    floating = [at for at, column in enumerate(columns) if any("DOUBLE" in guess.types for guess in column)]
+    for group, guesses in surveyed:
+        if exact := [guesses[at] for at in floating if guesses[at].types - {"DOUBLE"}]:
+            for guess in exact:
+                guess.prefer_floats()
+            survey(reader.context.cursor, _rows(reader, group), exact)
 
 
 def _refuse_two_values(reader: Reader, column: Typed) -> None:

@@ -55,7 +55,10 @@ class CsvReader(Reader):
             if part.encoding != UTF_8 or part.dialect.line_end is None:
                 part.encoding = encoding_of(part.file, context.source.encoding, whole=True)
                 self._rewrite(part)
-        if not any(len(part.fields) == 1 or _holds(part.path, b'""') for part in self._parts):
+        self._quoted = [part for part in self._parts if _holds(part.path, b'"')]
+        if not any(len(part.fields) == 1 for part in self._parts) and not any(
+            _holds(part.path, b'""') for part in self._quoted
+        ):
             for part in self._parts:
                 part.is_strict = True
         alike: dict[tuple[str, bool], list[int]] = {}
@@ -79,7 +82,7 @@ class CsvReader(Reader):
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def verify(self) -> None:
-        for part in self._parts:
+        for part in self._quoted:
             if part.path == part.file.path and self._may_swallow_rows(part):
                 self._rewrite(part)
         for parts in _runs([part for part in self._parts if not part.is_strict and part.path == part.file.path]):
@@ -279,7 +282,7 @@ def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
 
 
 def _holds(path: Path, pair: bytes) -> bool:
-    """Whether a file has two bytes in a row. Looking for one byte first is ten times as quick."""
+    """Whether a file has one byte, or two in a row. Looking for one byte first is ten times as quick."""
     last = b""
     with open(path, "rb") as file:
         while data := file.read(1 << 18):

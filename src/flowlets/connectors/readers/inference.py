@@ -34,6 +34,7 @@ class ColumnInference:
         self.banned: set[Style] = set()
         self.misfits: dict[Reading | None, int] = {}  # for each reading that was tried on all rows
         self._padded = self._is_rewritten = False
+        self._is_floating = field.kind is Kind.FLOAT
         self._rewrite = zone_rewrite(settings.type, settings.format, zone)
         self._counts_empty = empty and not self.declared
         self._options: dict[Style, Reading] | None = None
@@ -80,6 +81,13 @@ class ColumnInference:
         self._options = None
         return values
 
+    def prefer_floats(self) -> None:
+        self._is_floating, self._options = True, None
+
+    @property
+    def types(self) -> set[str]:
+        return {reading.type for reading in self.options.values()}
+
     def ban(self, *styles: Style) -> None:
         self.banned.update(styles)
         self._options = None
@@ -122,7 +130,7 @@ class ColumnInference:
             if style in self.banned or (options and not self._contests(style, list(options))):
                 continue
             if all(map(style.matches, self.values)):
-                infer = style.floating if isinstance(style, Notation) and self.field.kind is Kind.FLOAT else style.infer
+                infer = style.floating if isinstance(style, Notation) and self._is_floating else style.infer
                 if reading := infer(self.cell, self.values):
                     options[style] = reading
         return options
@@ -186,6 +194,7 @@ def _styles(field: FileColumn, settings: ColumnSettings) -> Sequence[Style]:
 
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 3_000, 30
+_MOST_AGGREGATES = 100  # the time to plan them grows with the square of their number
 
 
 class _Probe(NamedTuple):
@@ -211,7 +220,10 @@ def survey(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> int
     """Leave in each guess only readings that hold for all of `rows`, and return how many those are."""
     sample(cursor, rows, guesses)
     # DuckDB checks the encoding of only the columns that it is asked for.
-    extras = ["count(*)", *(f"count({guess.raw})" for guess in guesses)]
+    extras = [
+        "true",
+        *(f"{guess.raw} = ''" for guess in guesses if guess.field.type == "VARCHAR" and not _probes(guess)),
+    ]
     total = _try(cursor, rows, _untried(guesses), extras)[0]
     while probes := _untried(guesses):
         _try(cursor, rows, probes, [])
@@ -233,12 +245,21 @@ def _untried(guesses: Sequence[ColumnInference]) -> list[_Probe]:
 
 
 def _try(cursor: Cursor, rows: str, probes: Sequence[_Probe], extras: list[str]) -> Sequence[int]:
-    counts = [f"count(CASE WHEN {probe.misfit} THEN 1 END)" for probe in probes]
-    (found,) = cursor.execute(f"SELECT {', '.join(counts + extras)} FROM {rows}").fetchall()
+    found = _counts(cursor, rows, [*(probe.misfit for probe in probes), *extras])
     for probe, count in zip(probes, found, strict=False):
         probe.guess.misfits[probe.reading] = count
     _learn(cursor, rows, [probe for probe in probes if probe.guess.misfits[probe.reading] and probe.guess.styles])
     return found[len(probes) :]
+
+
+def _counts(cursor: Cursor, rows: str, conditions: Sequence[str]) -> Sequence[int]:
+    """Count the rows for which each condition holds."""
+    cases = [f"CASE WHEN {condition} THEN {at} END" for at, condition in enumerate(conditions)]
+    if len(cases) <= _MOST_AGGREGATES:
+        return cursor.execute(f"SELECT {', '.join(f'count({case})' for case in cases)} FROM {rows}").fetchall()[0]
+    holding = f"SELECT unnest(list_filter([{', '.join(cases)}], lambda place: place IS NOT NULL)) AS place FROM {rows}"
+    counts = dict(cursor.execute(f"SELECT place, count(*) FROM ({holding}) GROUP BY place").fetchall())
+    return [counts.get(at, 0) for at in range(len(cases))]
 
 
 def _probes(guess: ColumnInference) -> list[_Probe]:
@@ -253,12 +274,15 @@ def _learn(cursor: Cursor, rows: str, failed: Sequence[_Probe]) -> None:
     """Show each guess the least and the greatest misfit of every shape."""
     if not failed:
         return
-    misfits = ", ".join(f"CASE WHEN {probe.misfit} THEN {probe.guess.raw} END" for probe in failed)
+    tagged = ", ".join(
+        f"CASE WHEN {probe.misfit} THEN '{at:05}' || {probe.guess.raw} END" for at, probe in enumerate(failed)
+    )
+    misfits = f"SELECT unnest(list_filter([{tagged}], lambda cell: cell IS NOT NULL)) AS cell FROM {rows}"
     shape = _shape([probe.guess for probe in failed])
     witnesses = cursor.execute(
         f"SELECT probe, min(value), max(value)"
-        f" FROM (SELECT unnest([{misfits}]) AS value, unnest(range({len(failed)})) AS probe FROM {rows})"
-        f" WHERE value IS NOT NULL GROUP BY probe, {shape} ORDER BY ALL"
+        f" FROM (SELECT CAST(left(cell, 5) AS INTEGER) AS probe, substr(cell, 6) AS value FROM ({misfits}))"
+        f" GROUP BY probe, {shape} ORDER BY ALL"
     ).fetchall()
     for position, found in groupby(witnesses, itemgetter(0)):
         failed[position].guess.learn(value for _, *values in found for value in values)

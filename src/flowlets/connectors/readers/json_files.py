@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.json_documents import Document, Layout, Scanner, error
 from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
+from flowlets.engines.duckdb.type_names import canonical_type
+from flowlets.model.errors import FlowletsError
+from flowlets.model.tables import Column
+from flowlets.model.types import NULL_TYPE
 
 _OBJECT_BYTES = 1 << 24  # DuckDB's own limit
 _ENVELOPE = {'"meta"', '"data"', '"rows"', '"statistics"'}  # as Flowlets and ClickHouse write it
@@ -18,11 +23,12 @@ class JsonFile:
         self._context, self.position, self._file = context, position, context.files[position]
         self._encoding = encoding_of(self._file, context.source.encoding)
         self._layout = self._find_layout()
+        self.meta: list[Column] = []  # in a result that Flowlets wrote
         self._wrapper = self._find_wrapper()
         self._bad: set[int] = set()  # the positions of the rows that were set aside
         self.is_mended = False
         self.path, self.options = self._file.path, _options(self._layout, _OBJECT_BYTES)
-        if self._wrapper:
+        if self._wrapper and not self.meta:
             context.notice(f"read the list under {self._wrapper} as the rows", self._file.name)
         if self._wrapper or self._encoding != UTF_8 or (self._layout is Layout.ARRAY and not self._is_closed()):
             self.mend()
@@ -79,24 +85,40 @@ class JsonFile:
         if self._file.format != "json" or self._layout is not Layout.VALUES or scanner.peek() != "{":
             return None
         holds_rows: dict[str, bool] = {}
+        meta: list[Column] = []
         for key in scanner.keys():  # noqa: SIM118 (not a dict)
             if key in holds_rows or (holds_rows and not _ENVELOPE.issuperset([*holds_rows, key])):
                 return None
             if holds_rows.setdefault(key, scanner.peek() == "["):
-                holds_rows[key] = {item.text[0] for item in scanner.items()} <= {"{"}
+                items = list(scanner.items()) if key == '"meta"' else scanner.items()
+                holds_rows[key] = {item.text[0] for item in items} <= {"{"}
+                meta = _columns(items) if key == '"meta"' else meta
             else:
                 scanner.value()
         if scanner.peek() or all(key.strip('"').lower() in self._context.declared for key in holds_rows):
             return None
         if len(holds_rows) == 1:
             return next((key for key, is_list in holds_rows.items() if is_list), None)
-        return '"data"' if holds_rows.get('"meta"') and holds_rows.get('"data"') else None
+        if not (holds_rows.get('"meta"') and holds_rows.get('"data"')):
+            return None
+        self.meta = meta
+        return '"data"'
 
     def _is_closed(self) -> bool:
         """Whether the list ends. DuckDB takes one that is cut short after a comma for a whole one."""
         with self._file.open() as stream:
             stream.seek(max(0, stream.seek(0, 2) - 64))
             return stream.read().rstrip().endswith(b"]")
+
+
+def _columns(meta: Iterable[Document]) -> list[Column]:
+    """The columns that a result's `meta` lists; none unless each type is spelt as DuckDB does."""
+    try:
+        columns = [Column(entry["name"], entry["type"]) for entry in (json.loads(item.text) for item in meta)]
+        is_ours = all(name.strip() and (held == NULL_TYPE or canonical_type(held) == held) for name, held in columns)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, FlowletsError):
+        return []
+    return columns if is_ours else []
 
 
 def _is_open(line: str) -> bool:

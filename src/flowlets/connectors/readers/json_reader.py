@@ -16,12 +16,16 @@ from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRang
 from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import name_key, quote_text
-from flowlets.model.types import is_nested
+from flowlets.model.source import ColumnSettings
+from flowlets.model.types import is_nested, is_number, is_temporal, leaf_types
 
 _Columns = list[tuple[list[str], JsonShape]]  # each with its keys
 
 _PATH = "\0path "  # marks a path among keys
 _PATH_STEP = re.compile(r'\.([^.\["]+)|\."([^"]*)"|\[(\d+|\*)\]')
+
+
+_PLAIN = ("VARCHAR", "BOOLEAN", "TIME", "UUID", "JSON", "INTERVAL")
 
 
 class JsonReader(Reader):
@@ -34,6 +38,8 @@ class JsonReader(Reader):
         self._staging = ""  # SQL that gives the cells as text, as they are in `_path`
         self._cells: dict[int, str] = {}
         self._keys: dict[int, set[str]] = {}  # by file
+        self._names: list[str] = []  # of columns that there are even if no row has them
+        self._take_meta()
         self.mending(self._stage)
 
     def select(self) -> str:
@@ -53,6 +59,18 @@ class JsonReader(Reader):
             file.mend()
         return bool(refused)
 
+    def _take_meta(self) -> None:
+        """Read results that Flowlets wrote with the types that they list, as if those were declared."""
+        meta, context = self._files[0].meta, self.context
+        if not meta or any(file.meta != meta for file in self._files):
+            return
+        for name, type_name in meta:
+            is_exact = all(is_number(leaf) or is_temporal(leaf) or leaf in _PLAIN for leaf in leaf_types(type_name))
+            if is_exact and name_key(name) not in context.declared:
+                context.listed.setdefault(name_key(name), (name, ColumnSettings()))
+                context.declared[name_key(name)] = type_name
+        self._names = [name for name, _ in meta]
+
     def _documents(self, function: str = "read_json_objects", options: str = "") -> str:
         selects = []
         for own, run in groupby(self._files, lambda file: file.options):
@@ -64,7 +82,7 @@ class JsonReader(Reader):
 
     def _stage(self) -> None:
         structures = self._structures()
-        row = JsonShape()
+        row = JsonShape(fields={name: JsonShape() for name in self._names})
         columns = self._with_paths(_columns(structures, row), row)
         self.place(column_names([keys[0] for keys, _ in columns], self.context.notice, trim=False))
         places = {key: at for at, (keys, _) in enumerate(columns) for key in keys}

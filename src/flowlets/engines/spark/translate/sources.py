@@ -13,6 +13,7 @@ from flowlets.engines.spark.translate.rendering import text_of
 from flowlets.engines.spark.translate.tables import select_list
 from flowlets.engines.spark.translate.types import spark_type
 from flowlets.engines.spark.translate.values import NotPortable, SparkValue, let, matches, name, or_fail
+from flowlets.ir.spellings.zones import without_utc
 from flowlets.model.tables import ORDINAL, Column
 from flowlets.model.types import INSTANT, decimal_scale, is_integer, is_nested, is_number, is_temporal
 
@@ -104,12 +105,14 @@ def read_exactly(text: str, to: str, zone: str, date_format: str | None = None) 
         scale = decimal_scale(to)
         plain = _FLOAT if scale is None else rf"[+-]?(?:\d+(?:\.\d{{0,{scale}}}0*)?|\.\d{{1,{max(scale, 1)}}}0*)"
         plain = r"[+-]?\d+(?:\.0*)?" if scale == 0 else plain
+        plain = rf"(?![+-]?0\d)(?:{plain})"  # a code would lose its zeros
         digits = f"substring_index({text}, '.', 1)" if scale == 0 else text
         return f"if({matches(text, plain)}, {within(f'TRY_CAST({digits} AS {spark_type(to)})', to)}, NULL)"
     if to in ("TIMESTAMP", INSTANT):
         local = cast(SparkValue(f"TRY_CAST({text} AS TIMESTAMP_NTZ)", "TIMESTAMP"), to, zone).sql
         zoned = cast(SparkValue(f"TRY_CAST({text} AS TIMESTAMP_LTZ)", INSTANT), to, zone).sql
-        with_offset = rf"{_DAY}[T ]{_CLOCK}(?:Z|[+-]\d\d(?::?\d\d)?)"
+        offset = r"Z|[+-]\d\d(?::?\d\d)?" if to == INSTANT else r"Z|\+00(?::?00)?" if without_utc(zone) else "(?!)"
+        with_offset = rf"{_DAY}[T ]{_CLOCK}(?:{offset})"
         plain = rf"{_DAY}(?:[T ]{_CLOCK})?"
         return f"CASE WHEN {matches(text, plain)} THEN {local} WHEN {matches(text, with_offset)} THEN {zoned} END"
     if to in ("DATE", "BOOLEAN"):
