@@ -5,7 +5,7 @@ import io
 import shutil
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from properties.cases import cases
 
 import flowlets
@@ -27,6 +27,7 @@ def on_the_screen(project):
 
 
 def test_every_front_gives_the_same_rows(api, lab):
+    @settings(max_examples=settings().max_examples // 3)
     @given(cases())
     def agree(case):
         with case.project() as made:

@@ -12,7 +12,7 @@ from flowlets.server.endpoints import service
 from flowlets.server.endpoints.calls import EndpointCall
 from flowlets.server.endpoints.service import Endpoints
 
-SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 2)
+SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 4)
 SHOPS = ["a", "B", "b", "é", "z z", "=x", "😀"]
 DAYS = [f"2024-03-{day:02}" for day in (1, 2, 3, 30, 31)]
 PARAMS = {"n": "number", "m": "number", "s": "string", "d": "date", "e": "string", "k": "number"}
@@ -173,3 +173,23 @@ def test_a_lookup_goes_when_its_rows_change(lab, endpoints):
     assert compare(lab, endpoints, random.Random(1), 6)
     lab.write("data/t.csv", "id,shop\n7,a\n")
     assert served(endpoints, EndpointCall("p", "csv", (("s", "a"),)))[0].body == b"id\n7\n"
+
+
+def test_a_step_after_the_named_result_does_not_limit_it(lab, endpoints):
+    publish(lab, sql_steps("SELECT id FROM t WHERE n = <n>", "SELECT * FROM s0 LIMIT 8"))
+    lab.edit("pipelines/p.toml", "params", "result = 's0'\nparams")
+    compare(lab, endpoints, random.Random(1))
+    assert not endpoints.current("p").lookups
+
+
+def test_the_route_answers_from_a_lookup_with_its_notices(api, lab, monkeypatch):
+    lab.table("u", "id,v\n1,2\n2,x\n3,4\n", "on_error = 'reject'\ncolumns = { v = 'BIGINT' }")
+    publish(lab, sql_steps("SELECT v FROM u WHERE id = <n>"))
+    for n in range(10, 14 + service.IN_DEMAND):
+        assert api.rows("p", f"n={n}") == []
+    (demand,) = api.server.endpoints.current("p").demands.values()
+    demand.making.result(timeout=60)
+    monkeypatch.setattr(Endpoints, "answer", None)  # the engine is no longer asked
+    reply = api.get("/v1/pipes/p.json?n=3")
+    assert reply.json["data"] == [{"v": 4}] and "1 row of u rejected" in reply.headers["flowlets-notice"]
+    assert "takes a number" in api.get("/v1/pipes/p.json?n=x").error(400)

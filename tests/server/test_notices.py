@@ -1,7 +1,10 @@
 """Each kind of notice reaches the user at each front."""
 
+import os
+import time
 from urllib.parse import unquote
 
+import duckdb
 import pytest
 from tui.driver import driving
 
@@ -114,6 +117,24 @@ def test_a_count_that_depends_on_a_param_is_never_stale(api, lab):
     reading(lab, "u", f"{{ op = 'filter', where = 'id <= ${{n}}' }}, {CAST}", head=head)
     counts = ["".join(header(api.get(f"/v1/pipes/p.json?n={n}")))[:1] for n in (3, 3, 3, 2, 1, 4)]
     assert counts == ["2", "2", "2", "1", "", "2"]
+
+
+def test_an_endpoint_says_how_old_a_pulled_copy_is(api, lab):
+    def pull(rows):
+        with duckdb.connect(str(lab.root / "shop.duckdb")) as database:
+            database.execute(f"CREATE OR REPLACE TABLE orders AS FROM range({rows})")
+        lab.cli("run", "u")
+
+    lab.write("sources/u.toml", "path = 'shop.duckdb'\ntable = 'orders'")
+    pull(1)
+    reading(lab, "u", name="m", head="")
+    lab.cli("materialize", "m", "--to", "kept")
+    reading(lab, "kept")
+    assert api.settled("p") == [[0]]
+    os.utime(next(lab.root.glob("store/**/pulled.json")), (time.time() - 3 * 3600 - 60,) * 2)
+    assert header(api.get("/v1/pipes/p.json"))[0].startswith("u was pulled 3")
+    pull(2)
+    assert api.rows("p") == [[0], [1]]
 
 
 def test_a_formula_in_csv(api, lab, publish):

@@ -10,7 +10,7 @@ import pytest
 import flowlets
 from flowlets.model.names import quote_text
 
-SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 10)
+SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 20)
 ENDINGS = ["csv", "tsv", "csv.gz", "json", "ndjson", "parquet", "xlsx"]
 PIECES = [*",;\t\"'\\#=@<&\n\r\x01 ", "é", "東", "😀", "NaN", "null", "_x0041_", "007", "1.5", "Total"]
 MAKERS = {

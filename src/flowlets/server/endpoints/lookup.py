@@ -31,6 +31,7 @@ from flowlets.server.endpoints.answers import Answer
 from flowlets.server.endpoints.unfiltering import NotSeparable, Unfiltered
 
 MOST_ROWS = 250_000
+_OWN_BYTES = 50_000  # about what a lookup costs with no rows
 _ROW_BYTES = 200  # what a row costs beside its text
 _MOST_ANSWERED = 5_000  # rows; a larger answer should not hold up the event loop
 _MOST_SCANNED = 20_000
@@ -75,7 +76,7 @@ class Lookup:
         self._offset = _operand(unfiltered.offset) if unfiltered.offset else None
         self._has_total = unfiltered.has_total
         self._equal = [at for at, condition in enumerate(conditions) if condition.operator == "="]
-        self.size = 0
+        self.size = _OWN_BYTES
         self._groups: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}  # a row is its keys, its line and its hazard
         self._fill(session, result, keys, room)
         self._ranges = [
@@ -134,6 +135,8 @@ class Lookup:
         names = ", ".join(named[column.name] for column in result.columns)
         cursor.execute(f"SELECT {', '.join(cells)} FROM ({query.sql}\n) AS result({names})", dict(query.values))
         count = 0
+        if self.size > room:
+            raise NotSeparable
         while batch := cursor.fetchmany(2048):
             count += len(batch)
             self.size += sum(len(row[-2]) + _ROW_BYTES for row in batch)

@@ -162,7 +162,7 @@ class Endpoints:
         seen = before.watch.settled_look(before.project) if before else None
         project = self.project
         loaded = published(project, call.endpoint)
-        arguments = arguments_of(loaded.value, call)
+        arguments_of(loaded.value, call)
         try:
             with planning(project, job) as session:
                 plan = session.pipeline(loaded, dict(call.params))
@@ -178,8 +178,8 @@ class Endpoints:
         watch, resident = watch_for(session, loaded.name), Resident(engine_of(project))
         now = EndpointState(project, loaded, sites, watch, seen, source_rows, copies, resident)
         known = self._known[call.endpoint.lower()] = _merged(before, now)
-        shape = sites.shape(arguments)
-        if reusable := planned(plan, session.peeked, sites, shape, messages):
+        shape = _shape(known, call)
+        if shape and (reusable := planned(plan, session.peeked, sites, shape, messages)):
             if len(known.plans) >= _MOST_SHAPES:
                 known.plans.clear()
             known.plans[shape.form] = reusable

@@ -56,6 +56,7 @@ class Unfiltered:
         first = min((keys[1] for keys, text in shape.texts.items() if HOLE.search(text)), default=None)
         if not isinstance(first, int):
             raise NotSeparable
+        _require((pipeline.result or pipeline.steps[-1].name).lower() == pipeline.steps[-1].name.lower())
         steps = pipeline.steps[:first]
         for index, step in enumerate(pipeline.steps[first:], first):
             chain = [earlier.name.lower() for earlier in steps[first:]]
