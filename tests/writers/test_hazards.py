@@ -1,7 +1,8 @@
 import pytest
 
+from flowlets.connectors.writers.encoders import from_query
 from flowlets.connectors.writers.formats import stream_rows, write_rows
-from flowlets.connectors.writers.hazards import is_formula
+from flowlets.connectors.writers.hazards import hazard_sql, is_formula
 from flowlets.engines.duckdb.engine import connect
 from flowlets.model.job import Job
 from flowlets.model.names import quote_text
@@ -53,3 +54,18 @@ def test_a_guarded_file_has_no_formula(cursor, tmp_path):
 def test_json_says_where_null_stands_for_nan(cursor, tmp_path, sql, type_name, told):
     query = Query(f"SELECT CAST({sql} AS {type_name})", (Column("v", type_name),))
     assert len(notices(cursor, query, "ndjson", tmp_path / "f")) == told
+
+
+@pytest.mark.parametrize("format", ["csv", "tsv", "ndjson"])
+def test_looking_for_hazards_keeps_the_rows_in_order(cursor, tmp_path, format):
+    for part in range(8):
+        rows = f"SELECT i, '=' || i AS t, 'nan'::DOUBLE AS x FROM range({part * 2}, {part * 2 + 2}) AS r(i)"
+        cursor.execute(f"COPY ({rows}) TO '{tmp_path}/{part}.parquet'")
+    columns = (Column("i", "BIGINT"), Column("t", "VARCHAR"), Column("x", "DOUBLE"))
+    query = Query(f"FROM read_parquet('{tmp_path}/*.parquet')", columns)
+    assert (
+        "join"
+        not in cursor.execute(f"EXPLAIN SELECT {hazard_sql(columns, format)} {from_query(query)}").fetchone()[1].lower()
+    )
+    for _ in range(15):
+        assert notices(cursor, query, format, tmp_path / "f")

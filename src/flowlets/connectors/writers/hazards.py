@@ -17,7 +17,6 @@ from flowlets.model.types import is_list
 # Both suit Python and the engine. A signed number or a lone dash is harmless.
 _FORMULA = r"[ \t\r\n]*[-=+@]"
 _HARMLESS = r"[ \t\r\n]*[-+]?[0-9., ]*(?:[eE][-+]?[0-9]+)?%?|[-=+@]+|-inf(?:inity)?"
-_FIRST_CHARACTERS = ", ".join(str(ord(character)) for character in " \t\r\n-=+@")
 _TEXTS = ("VARCHAR", "ENUM", "BLOB", "UNION", "VARIANT")
 
 
@@ -75,4 +74,5 @@ def _formula_sql(cell: str, type_name: str) -> str | None:
     text = f"CAST({cell} AS VARCHAR)"
     matches = f"regexp_matches({text}, {quote_text('^' + _FORMULA)})"
     harmless = f"regexp_full_match({text}, {quote_text(_HARMLESS)})"
-    return f"CASE WHEN ascii({text}) IN ({_FIRST_CHARACTERS}) THEN {matches} AND NOT {harmless} ELSE false END"
+    # A quick test of the first character. An IN list would become a join, which reorders the rows.
+    return f"CASE WHEN ascii({text}) <= {ord('@')} THEN {matches} AND NOT {harmless} ELSE false END"
