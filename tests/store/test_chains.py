@@ -176,7 +176,7 @@ def test_chains_of_targets(store, monkeypatch, seed):
     if seed % 2:  # as large tables are
         monkeypatch.setattr(changes, "_SMALL_TABLE", 0)
         monkeypatch.setattr(changes, "_DEAD_SHARE", 0.7)
-        monkeypatch.setattr(applying, "_SORTED_GROUPS", 0)
+        monkeypatch.setattr(applying, "_SORTED_ROWS", 0)
     world = World(store, chance, monkeypatch)
     store.assert_equal_to_recompute()
 

@@ -53,7 +53,7 @@ def test_reading_brings_a_chain_up_to_date_batch_by_batch(store, lab):
 
 
 def test_a_large_rollup_takes_its_touched_groups_as_a_delta(store, monkeypatch):
-    monkeypatch.setattr(applying, "_SORTED_GROUPS", 10)
+    monkeypatch.setattr(applying, "_SORTED_ROWS", 10)
     monkeypatch.setattr(changes, "_SMALL_TABLE", 10)
     store.ingest("g,v\n" + "".join(f"{g},1\n" for g in range(45)))
     store.materialize(TOTALS)
@@ -66,6 +66,27 @@ def test_a_large_rollup_takes_its_touched_groups_as_a_delta(store, monkeypatch):
     ]
     store.ingest("g,v\n,3\n0,1\n")
     store.assert_equal_to_recompute()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "SELECT g AS name, v FROM events QUALIFY row_number() OVER (PARTITION BY g ORDER BY v DESC) = 1 ORDER BY 2 DESC",
+        "SELECT g AS name, max(v) AS top FROM events GROUP BY g HAVING top > 0 ORDER BY top DESC",
+        [
+            [
+                '{ op = "dedupe", columns = ["g"], ties = "last" }',
+                '{ op = "sort", order_by = [{ column = "v", direction = "desc" }] }',
+                '{ op = "rename", columns = { v = "top" } }',
+            ]
+        ],
+    ],
+)
+def test_a_small_keyed_target_keeps_its_pipelines_sort(store, lab, steps):
+    store.ingest("g,v\na,1\nb,2\nc,5\n")
+    store.materialize(steps)
+    store.ingest("g,v\na,3\n")
+    assert (store.refresh(), lab.rows("run", "target")[1:]) == ("keyed", [["c", 5], ["a", 3], ["b", 2]])
 
 
 def test_it_follows_an_edit_a_lookup_and_a_timezone(store, lab):

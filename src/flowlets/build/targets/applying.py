@@ -21,7 +21,8 @@ from flowlets.model.tables import HIDDEN, Query
 from flowlets.plan.incremental.blocks import Block, derived
 from flowlets.plan.incremental.rollup import Rollup
 
-_SORTED_GROUPS = 10_000  # a rollup of this size stays one file, in the order of its keys
+_SORTED_ROWS = 1_000  # a target of this size is written again, so that people see it in order
+_IS_NEW = quote_name(f"{HIDDEN}new")
 _DOUBTFUL = quote_name(f"{HIDDEN}doubtful")
 
 
@@ -102,11 +103,13 @@ class DeltaWriter:
 
     def _written(self, added: tuple[Relation, int], gone: tuple[Relation, int], manifest: Manifest) -> Manifest:
         writer, cursor, columns = self._writer, self._planner.run.cursor, self._columns
-        rollup, new_rows = self._plan.strategy.rollup, f"SELECT {cells(columns)} FROM ({added[0].sql})"
-        if rollup and rollup.keys and manifest.rows + added[1] - gone[1] <= _SORTED_GROUPS:
+        new_rows = f"SELECT {cells(columns)} FROM ({added[0].sql})"
+        is_small = manifest.rows + added[1] - gone[1] <= _SORTED_ROWS
+        if is_small and (order := order_clause(self._plan.strategy.order)):
             live = parts.live_rows(writer.folder, manifest, columns)
-            kept = f"SELECT {cells(columns)} FROM ({live}) ANTI JOIN ({gone[0].sql}) USING ({ROW})"
-            rows = Query(f"{kept} UNION ALL {new_rows} ORDER BY {cells(rollup.keys)}", columns)
+            kept = f"SELECT *, 0 AS {_IS_NEW} FROM ({live}) ANTI JOIN ({gone[0].sql}) USING ({ROW})"
+            both = f"{kept} UNION ALL SELECT *, 1 FROM ({added[0].sql})"
+            rows = Query(f"SELECT {cells(columns)} FROM ({both}) {to_sql(order)}, {_IS_NEW}, {ROW}", columns)
             return changes.with_rows(writer, cursor, changes.emptied(writer, cursor, manifest, columns), rows)
         return changes.with_changes(
             writer,

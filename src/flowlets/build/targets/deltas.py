@@ -6,6 +6,7 @@ Otherwise the keys that the change touches are found, and the block is run on th
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import count
@@ -29,6 +30,7 @@ from flowlets.plan.incremental.shapes import OtherShape, Shapes
 
 _ALWAYS_CHEAP = 100_000  # rows; to compute so many again is never worse than a rebuild by much
 _SAMPLE = 100_000
+_MOST_ASKED = 48  # different sets of keys for one block. Each is a scan, and they can double from step to step.
 _IS_ADDED = quote_name(f"{HIDDEN}added")
 
 _tables = count()
@@ -73,7 +75,9 @@ class DeltaPlanner:
         self._most_rows = max(_ALWAYS_CHEAP, sum(own.rows for own in versions.values()) // 2)
         self.known: dict[Block, Delta | None] = {}
         self._held: dict[str, tuple[Relation, int]] = {}
-        self._rows: dict[tuple[Block, bool, bool], Relation] = {}
+        self._rows: dict[object, Relation] = {}
+        self._asked: Counter[Block] = Counter()
+        self._costly: dict[Block, bool] = {}
         self._affordable: set[str] = set()
         if sum(own.changes.rows_removed for own in versions.values()) > self._most_rows:
             raise MustRebuild("most rows changed")
@@ -107,11 +111,13 @@ class DeltaPlanner:
     def rows(self, block: Block, only: KeySet | None = None, *, old: bool = False, ordered: bool = False) -> Relation:
         """Give a block's rows as they are or as they were: all, or those with some keys."""
         old = old and bool(self._changed & block.sources)
-        if only:
-            return self._rows_with(block, only, old=old, ordered=ordered)
-        if (block, old, ordered) not in self._rows:
-            self._rows[block, old, ordered] = self._rows_with(block, None, old=old, ordered=ordered)
-        return self._rows[block, old, ordered]
+        keys = only and (only.table.key, *((name, to_sql(key.copy())) for name, key in only.keys.items()))
+        if (asked := (block, keys, old, ordered)) not in self._rows:
+            self._asked[block] += 1
+            if self._asked[block] > _MOST_ASKED:
+                raise MustRebuild("its steps go by too many different keys")
+            self._rows[asked] = self._rows_with(block, only, old=old, ordered=ordered)
+        return self._rows[asked]
 
     def hold(self, rows: Relation) -> tuple[Relation, int]:
         """Compute a relation into a temp table. Also returns the number of its rows."""
@@ -311,7 +317,10 @@ class DeltaPlanner:
 
     def _is_costly(self, top: Block) -> bool:
         """Tell whether all of a block's rows cost more than a scan, which the engine's joins narrow by themselves."""
-        return any(block.inputs and self._shapes[block].mixes_rows for block in below(top))
+        for block in below(top, self._costly):
+            is_costly = bool(block.inputs) and self._shapes[block].mixes_rows
+            self._costly[block] = is_costly or any(self._costly[read] for read in block.inputs.values())
+        return self._costly[top]
 
     def _source_rows(self, block: Block, only: KeySet | None, *, old: bool) -> Relation:
         own = self._versions[block]

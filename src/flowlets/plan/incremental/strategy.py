@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
 from sqlglot import exp
 
-from flowlets.ir import functions
-from flowlets.ir.relation import RELATION_NAME, Relation, content_key, upstream
+from flowlets.ir import functions, trees
+from flowlets.ir.relation import RELATION_NAME, Relation, SortKey, content_key, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
@@ -125,6 +125,18 @@ class Strategy:
                     found = dict.fromkeys(read.sources, f"{block.place} has {lack}") | found
         return found
 
+    @cached_property
+    def order(self) -> list[SortKey]:
+        """The order to keep a small target in: a rollup's keys, or the pipeline's, as far as its columns tell."""
+        keys = [SortKey(trees.column(key.name)) for key in self.rollup.keys] if self.rollup else []
+        if self.merges:
+            return keys
+        sorts: dict[Block, list[SortKey]] = {}
+        for block in below(top := self.blocks.of(self.rows)):
+            shape = self.shapes[block]
+            sorts[block] = list(_leading_sorts(block, shape, sorts)) if isinstance(shape, SelectShape) else []
+        return [*sorts[top], *keys]
+
     def name_for(self, changed: Container[str]) -> Name:
         """Name what is done when these sources change, none of which has an obstacle."""
         groups = self.blocks.of(self.rollup.groups) if self.rollup and self.merges else None
@@ -169,6 +181,19 @@ class Strategy:
                 names = [column.name for key in shape.partition for column in key.find_all(exp.Column)]
         shown = ", ".join(name for name in dict.fromkeys(names) if not name.startswith(HIDDEN))
         return f"{block.place} works on each {shown} apart" if shown else f"{block.place} matches rows by key"
+
+
+def _leading_sorts(block: Block, shape: SelectShape, below: Mapping[Block, list[SortKey]]) -> Iterator[SortKey]:
+    """Yield the first terms of a block's order, for as long as they are columns of its result."""
+    for value, descending, nulls_first in shape.sorted_by():
+        name = value.name if isinstance(value, exp.Identifier) else value and shape.output_named(value)
+        if not name and isinstance(value, exp.Column) and (origin := shape.on_input(value)):
+            read = block.inputs[origin[0]]
+            inherited = dict(zip((key.name for key in read.order), below[read], strict=False)).get(origin[1].name)
+            name = inherited and shape.output_of(origin[0], inherited.by.name)
+        if not name:
+            return
+        yield SortKey(trees.column(name), descending, nulls_first)
 
 
 def _source_name(rows: Relation, sources: Mapping[str, Relation]) -> str:
