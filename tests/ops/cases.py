@@ -39,6 +39,7 @@ EXAMPLES = [
 ]
 
 ARITHMETIC = [
+    derived("a column named like a type is compared", "range,list\n1,5", "range < 3 AND list < 9 AND range::INT < 2", ["true"]),
     derived("division by zero", "a,b\n1,0\n6,4", "coalesce(a / b, -1)", ["-1.0", "1.5"]),
     derived("whole division by zero", "a,b\n1,0\n7,4", "coalesce(a // b + a % b, -1)", ["-1", "4"]),
     derived("divide rounds half away from zero", "a\n2.01\n-2.01\n0.01", "divide(a, 2, 2)", ["1.01", "-1.01", "0.01"]),

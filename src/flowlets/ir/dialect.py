@@ -55,6 +55,12 @@ class _Parser(DuckDBParser):
     }
     LAMBDAS = {token: parse for token, parse in DuckDBParser.LAMBDAS.items() if token != TokenType.ARROW}
 
+    def _parse_types(self, *arguments: Any, **options: Any) -> Any:
+        """DuckDB has no LIST<INT>, so `list < 3` and `range < 3` compare a column."""
+        if self._next and self._next.token_type == TokenType.LT and self._curr.token_type in self.NESTED_TYPE_TOKENS:
+            return None
+        return super()._parse_types(*arguments, **options)
+
     def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> Any:
         """Parse a PIVOT statement.
 
