@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from flowlets.authoring.drafts.draft import Ref
+from flowlets.authoring.sources import set_source_keys
 from flowlets.build.batches import batches, retract
 from flowlets.build.ingest import Ingested, Rehearsal, ingest, rehearse
 from flowlets.connectors.store.log import Batch
@@ -43,15 +45,17 @@ def _rehearse(ui: Workbench, form: Form, source: str, file: Path, key: str | Non
         except Ambiguous as error:
             return error
 
+    def store(job: Job) -> Ingested:
+        result = ingest(ui.project, job, source, file, key=key, reading=reading)
+        if reading:  # so that the next batch cannot read the same text another way
+            set_source_keys(ui.project, result.source, reading)
+        return result
+
     def commit() -> None:
-        ui.run(
-            lambda job: ingest(ui.project, job, source, file, key=key, reading=reading),
-            done,
-            label="ingesting",
-            hold=True,
-        )
+        ui.run(store, done, label="ingesting", hold=True)
 
     def done(result: Ingested) -> None:
+        ui.open(Ref("source", result.source))
         verb = "already holds" if result.repeated else "took"
         _done(ui, f"{result.source} {verb} batch {result.batch.number}: {counted(result.batch.rows, 'row')}.")
 

@@ -383,7 +383,7 @@ def _columns(
     wide = width >= 70
     right = [
         fit(kind, 9) if wide else [],
-        fit(state, 11),
+        fit(state, 13),
         fit(rows, 10, right=True) if wide else [],
         fit(last, 10, right=True),
     ]
