@@ -72,6 +72,38 @@ def test_a_check_on_a_column_that_goes_nowhere_still_counts(shop):
     assert verdicts(shop)["p"][0] == "breaks"
 
 
+def test_a_reader_that_goes_by_position_sees_columns_move(shop):
+    sql(shop, "p", "SELECT 'c' AS k, 0::BIGINT AS v, 0::BIGINT AS w UNION ALL FROM top")
+    commit(shop.root)
+    shop.edit("pipelines/top.toml", '"v * 2" }', '"v * 2" }, { op = "select", columns = ["k", "w", "v"] }')
+    assert verdicts(shop)["p"] == ("changes", 3, 3)
+
+
+def test_a_failure_under_the_clock_stops_no_other_pipeline(shop):
+    sql(shop, "clock", "SELECT now() AS moment, CAST(w * 7 AS TINYINT) AS small FROM top", 'publish = "clock"')
+    sql(shop, "later", "SELECT now() AS moment, max(w) AS most FROM top")
+    commit(shop.root)
+    shop.edit("pipelines/top.toml", "v * 2", "v * 3")
+    found = verdicts(shop)
+    assert (found["clock"][0], found["later"], found["sums"]) == ("breaks", ("changes", 1, 1), ("changes", 2, 2))
+
+
+def test_a_secret_that_is_not_set_breaks_nothing(shop):
+    head = 'params = [{ name = "salt", type = "string", default = { secret = "IMPACT_TEST_SALT" } }]'
+    sql(shop, "p", "SELECT md5(k || {{ salt }}) AS h FROM t", head)
+    commit(shop.root)
+    shop.edit("pipelines/p.toml", "FROM t", "FROM t LIMIT 1")
+    assert verdicts(shop)["p"][0] == "unknown"
+
+
+def test_a_new_time_zone_leaves_instants_unknown(shop):
+    sql(shop, "p", "SELECT CAST(TIMESTAMPTZ '2024-01-01 23:30:00+00' AS DATE) AS day")
+    commit(shop.root)
+    shop.write("flowlets.toml", 'format = 1\ntimezone = "Europe/Oslo"')
+    found = verdicts(shop)
+    assert (found["p"][0], found["top"][0]) == ("unknown", "same")
+
+
 def test_new_removed_moved_and_broken_pipelines(shop):
     sql(shop, "fresh", "FROM t")
     shop.write("pipelines/inner/keys.toml", "# moved\n" + shop.read("pipelines/keys.toml"))
@@ -185,9 +217,9 @@ def test_diff_and_revert_use_the_same_comparison(shop):
     shop.edit("pipelines/top.toml", "v > 0", "v > 1")
     for old in ("top@1", "top@HEAD"):
         assert [row[:4] for row in shop.rows("diff", old, "--rows")[1:]] == [
-            ["top", "changes", 0, 1],
             ["keys", "same", 0, 0],
             ["sums", "changes", 1, 1],
+            ["top", "changes", 0, 1],
         ]
     assert shop.rows("diff", "sums@HEAD", "sums", "--rows")[1][:4] == ["sums", "changes", 1, 1]
     assert "1 row appears" in shop.cli("revert", "top@1", "--dry-run").stdout

@@ -26,7 +26,7 @@ def project_at(project: Project, revision: str) -> Project:
     overlay: dict[str, str | None] = {}
     for file in {*committed, *_definition_files(project.catalog)}:
         is_linked = links and any(file == link or file.startswith(f"{link}/") for link in links)
-        if not is_linked and committed.get(file) != _text_now(project.catalog, file):
+        if not is_linked and committed.get(file) != text_if_any(project.catalog, file):
             overlay[file] = committed.get(file)
     settings = committed[SETTINGS_FILE]
     if SETTINGS_FILE not in overlay or settings is None:
@@ -111,7 +111,8 @@ def _definition_files(catalog: Catalog) -> Iterator[str]:
         folders += [path for path in paths if not path.endswith(".toml") and path.count("/") < 4]
 
 
-def _text_now(catalog: Catalog, file: str) -> str | None:
+def text_if_any(catalog: Catalog, file: str) -> str | None:
+    """Read a file. One that is missing is None, and one that cannot be read is empty."""
     with suppress(FlowletsError):
         return catalog.open(file).text if catalog.exists(file) else None
     return ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.authoring.upgrade.moves import Move, find_moves
-from flowlets.build.impact.changes import between
+from flowlets.build.impact.changes import between, by_name
 from flowlets.build.impact.comparison import Impact, Params, compare
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -23,7 +23,7 @@ def diff_rows(
         resolve(project, split_version(reference)[0], ("flowlet", "fragment", "pipeline")) for reference in references
     ]
     if {kind for kind, _ in found} == {"pipeline"}:
-        return between(project, job, *references, params=params, most_rows=most_rows)
+        return by_name(between(project, job, *references, params=params, most_rows=most_rows))
     if found[0] != found[1]:
         raise FlowletsError("rows are compared between two pipelines, or two versions of one flowlet or fragment")
     states, stuck = [], {}
@@ -40,4 +40,4 @@ def diff_rows(
             breaks = user.verdict == "breaks" and reference is references[1]
             stuck[user.pipeline] = Impact(user.pipeline, "breaks" if breaks else "unknown", error=user.reason)
     impacts = compare(states[0], states[1], job, params=params, most_rows=most_rows, doubt_empty=True)
-    return list(({impact.name: impact for impact in impacts} | stuck).values())
+    return by_name(({impact.name: impact for impact in impacts} | stuck).values())

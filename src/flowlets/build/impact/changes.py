@@ -21,7 +21,7 @@ def since(
     """Compare the working tree with a git revision. The pipelines are sorted by name."""
     _require_known(project, params or {})
     old = project_at(project, revision)
-    return _by_name(compare(old, project, job, params=params, most_rows=most_rows, doubt_empty=True))
+    return by_name(compare(old, project, job, params=params, most_rows=most_rows, doubt_empty=True))
 
 
 def between(
@@ -75,5 +75,5 @@ def _require_known(project: Project, params: Params) -> None:
             raise FlowletsError(f"unknown param {name!r}: no pipeline has it", suggest(name, declared))
 
 
-def _by_name(impacts: Iterable[Impact]) -> list[Impact]:
+def by_name(impacts: Iterable[Impact]) -> list[Impact]:
     return sorted(impacts, key=lambda impact: impact.name.lower())

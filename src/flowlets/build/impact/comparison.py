@@ -29,18 +29,19 @@ from flowlets.engines.instances import engine_of
 from flowlets.ir.column_flow import ROWS
 from flowlets.ir.lineage import Origins, Trail, origins
 from flowlets.ir.relation import Relation, upstream
-from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData
+from flowlets.model.errors import FlowletsError, MissingArgument, MissingSecret, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.catalog import Loaded, name_of
 from flowlets.project.documents import parse_toml
 from flowlets.project.graph import Graph, Node
 from flowlets.project.project import SETTINGS_FILE, Project
+from flowlets.project.revisions import text_if_any
 
 Verdict = Literal["same", "changes", "breaks", "new", "removed", "unknown"]
 Params = Mapping[str, object]
 
-_UNDECIDED = (NeedsData, MissingArgument)
+_UNDECIDED = (NeedsData, MissingArgument, MissingSecret)
 
 
 class Impact(NamedTuple):
@@ -90,6 +91,8 @@ def own_params(pipeline: Loaded[Pipeline], params: Params) -> dict[str, object]:
 
 
 class _Comparison:
+    """One walk down the pipelines that a change reaches, with both states on one cursor."""
+
     def __init__(
         self, old: Project, new: Project, job: Job, cursor: Cursor, params: Params, most_rows: int, doubt_empty: bool
     ) -> None:
@@ -169,11 +172,10 @@ class _Comparison:
         """Plan what the pipeline reads, and compute once the costly inputs that other pipelines will read too."""
         if not state.graph.pipeline(node.name):
             return
-        other = self.old if state is self.new else self.new
         for read in _read_by(state.graph, node):
             is_same = read.kind == "pipeline" and read not in self.differing and not self._has_params(read.name)
-            if is_same and isinstance(other.results.get(read.name), Relation) and state is self.new:
-                state.results[read.name] = other.results[read.name]
+            if is_same and isinstance(self.old.results.get(read.name), Relation):
+                state.results[read.name] = self.old.results[read.name]
         state.plan_inputs(node.name)
         for read in _read_by(state.graph, node):
             rows = state.results.get(read.name) if read.kind == "pipeline" else None
@@ -190,6 +192,7 @@ class _Comparison:
         return outputs
 
     def _effects(self, node: Node, was: PlanOutputs, now: PlanOutputs, *, is_untouched: bool) -> list[Effect]:
+        """Compare the rows unless they cannot differ, and note what the pipeline's readers will see of that."""
         old_rows, new_rows = (side.exits.get(PipelineOutput(RESULT)) for side in (was, now))
         effects: list[Effect] = []
         if not is_untouched and _keys(was) != _keys(now):
@@ -210,7 +213,9 @@ class _Comparison:
             del self.differing[node]
             self.new.results[node.name] = old_read
         elif own is None or own.differing is not None:
-            others = {column.name.lower() for column in set(old_read.columns) ^ set(new_read.columns)}
+            # A column in another position counts too, since `*` in a UNION goes by position.
+            moved = set(enumerate(old_read.columns)) ^ set(enumerate(new_read.columns))
+            others = {column.name.lower() for _, column in moved}
             self.differing[node] = others.union(own.differing or () if own else ())
         return effects
 
@@ -218,25 +223,12 @@ class _Comparison:
         """Tell whether lineage proves that no column that differs reaches an exit or a check."""
         if any(self.differing.get(read) is None for read in inputs):
             return False
-        if {exit: rows.columns for exit, rows in was.exits.items()} != {
-            exit: rows.columns for exit, rows in now.exits.items()
-        }:
+        if _columns(was) != _columns(now):
             return False
-        for state, outputs in ((self.old, was), (self.new, now)):
-            starts: dict[str, Origins] = {}
-            for read in inputs:
-                rows, names = state.result(read.name), self.differing[read] or ()
-                marked = {name: {("", ROWS): Trail("value")} for name, _ in rows.columns if name.lower() in names}
-                starts[rows.key] = {**starts.get(rows.key, {}), **marked}
-            own = upstream(outputs.streams, stop=lambda rows, starts=starts: rows.key in starts, with_checks=True)  # type: ignore[misc]
-            offenders = [check.offenders for rows in own if rows.key not in starts for check in rows.checks]
-            roots = [*outputs.exits.values(), *offenders]
-            found = origins(roots, lambda rows, starts=starts: starts.get(rows.key))  # type: ignore[misc]
-            if any(found[rows.key] for rows in outputs.exits.values()) or any(
-                ROWS in found[rows.key] for rows in offenders
-            ):
-                return False
-        return True
+        return not any(
+            _reaches([(state.result(read.name), self.differing[read] or ()) for read in inputs], outputs)
+            for state, outputs in ((self.old, was), (self.new, now))
+        )
 
     def _diagnosed(self, node: Node, failure: FlowletsError, *, is_new: bool) -> Impact:
         """Both ways at once failed, so try each alone, to see whose error it is."""
@@ -255,12 +247,8 @@ class _Comparison:
             return Impact(name, "unknown", error=old_error or failure)
         try:
             with self._keeping([]):
-                return Impact(
-                    name,
-                    "changes",
-                    effects_of(self.new, NOTHING, self._outputs(self.new, name), self.most_rows),
-                    mended=old_error,
-                )
+                effects = effects_of(self.new, NOTHING, self._outputs(self.new, name), self.most_rows)
+            return Impact(name, "changes", effects, mended=old_error)
         except FlowletsError as alone:
             return Impact(name, "unknown", error=alone)
 
@@ -324,7 +312,7 @@ class _Comparison:
         graph, catalog = self.new.graph, self.new.project.catalog
         names = [name for name in self.reached if name in graph.pipelines]
         files = [file for name in names for file in (catalog.file_of("pipeline", name), *graph.fragment_files(name))]
-        return any("merge" in (_text(self.new.project, file) or "").lower() for file in files)
+        return any("merge" in (text_if_any(self.new.project.catalog, file) or "").lower() for file in files)
 
 
 def _edited(old: ProjectState, new: ProjectState, *, everything: bool) -> set[Node]:
@@ -333,7 +321,7 @@ def _edited(old: ProjectState, new: ProjectState, *, everything: bool) -> set[No
     files = {
         file
         for file in {*catalogs[0].overlay, *catalogs[1].overlay}
-        if _text(old.project, file) != _text(new.project, file)
+        if text_if_any(old.project.catalog, file) != text_if_any(new.project.catalog, file)
     }
     if everything:
         return {*old.graph.nodes, *new.graph.nodes}
@@ -363,15 +351,9 @@ def _meaning(project: Project, node: Node) -> object:
     try:
         loaded = (project.catalog.source if node.kind == "source" else project.catalog.pipeline)(node.name)
     except FlowletsError:
-        return _text(project, project.catalog.file_of(node.kind, node.name))
+        return text_if_any(project.catalog, project.catalog.file_of(node.kind, node.name))
     text = repr({**loaded.value.table(), "description": ""} if node.kind == "source" else loaded.value.table())
     return text, project.catalog.vars if "${vars." in text else None
-
-
-def _text(project: Project, file: str) -> str | None:
-    with suppress(FlowletsError):
-        return project.catalog.open(file).text if project.catalog.exists(file) else None
-    return ""
 
 
 def _read_by(graph: Graph, node: Node) -> list[Node]:
@@ -381,6 +363,22 @@ def _read_by(graph: Graph, node: Node) -> list[Node]:
 
 def _keys(outputs: PlanOutputs) -> object:
     return {exit: rows.key for exit, rows in outputs.exits.items()}, {rows.key for rows in outputs.streams}
+
+
+def _columns(outputs: PlanOutputs) -> object:
+    return {exit: rows.columns for exit, rows in outputs.exits.items()}
+
+
+def _reaches(inputs: Sequence[tuple[Relation, Collection[str]]], outputs: PlanOutputs) -> bool:
+    """Tell whether one of the inputs' named columns counts for an exit, or for the offenders of a check."""
+    starts: dict[str, Origins] = {}
+    for rows, names in inputs:
+        marked = {name: {(rows.label, name): Trail("value")} for name, _ in rows.columns if name.lower() in names}
+        starts[rows.key] = {**starts.get(rows.key, {}), **marked}
+    own = upstream(outputs.streams, stop=lambda rows: rows.key in starts, with_checks=True)
+    offenders = [check.offenders for rows in own if rows.key not in starts for check in rows.checks]
+    found = origins([*outputs.exits.values(), *offenders], lambda rows: starts.get(rows.key))
+    return any(found[rows.key] for rows in outputs.exits.values()) or any(ROWS in found[rows.key] for rows in offenders)
 
 
 def _binding(state: ProjectState, name: str) -> tuple[list[FlowletsError], Relation | None]:
