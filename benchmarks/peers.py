@@ -12,7 +12,7 @@ REQUIREMENTS = {
     "dbt": "dbt-core==1.11.* dbt-duckdb==1.12.*",
     "sqlmesh": "sqlmesh==0.236.*",
     "harlequin": "harlequin==2.17.*",
-    "dlt": "dlt[postgres,sql_database,parquet,duckdb]==1.31.* connectorx adbc-driver-postgresql",
+    "dlt": "dlt[postgres,parquet,duckdb]==1.31.* sqlalchemy==2.0.* connectorx adbc-driver-postgresql",
     "datasette": "datasette==0.65.*",
     "tpchgen-cli": "tpchgen-cli==4.*",
 }
