@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, count
 from typing import Literal, NamedTuple
 
@@ -46,12 +47,15 @@ class PushedQuery:
     params: Collection[str] = ()
     form: Literal["split", "whole", "subquery"] = "split"
 
+    @cached_property
     def steps(self) -> list[SqlStep]:
         text = without_terminator(self.sql)
         if self.form == "subquery":  # DuckDB numbers the columns that share a name
             text = f"SELECT * FROM ({text}\n)"
         ctes, rest = (self.form == "split" and _split(text)) or ([], SqlStep("", text, 1))
-        taken = {cte.name.lower() for cte in ctes} | {found.name.lower() for found in mentions(self._template(text))}
+        taken = {cte.name.lower() for cte in ctes}
+        if "result" in text.lower() or not all(cte.name.isidentifier() for cte in ctes):
+            taken |= {found.name.lower() for found in mentions(self._template(text))}
         steps, renamed = [], dict[str, str]()
         for cte in ctes:
             name = cte.name if cte.name.isidentifier() else free_name(to_identifier(cte.name), taken)
@@ -90,7 +94,7 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
     sql = over_streams(place.text, FileSources(staging, staging.project.root, place).name_for)
 
     def incoming(query: PushedQuery) -> Incoming:
-        steps = query.steps()
+        steps = query.steps
         fresh = Pipeline.parse({"steps": step_tables(steps)})
         text = changed(before, before.value.but(steps=fresh.steps)).place.text if before else document(fresh.table())
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from flowlets.build.binding import bound, check_targets, errors_of
-from flowlets.build.outputs import destinations
-from flowlets.build.planning import Targets, planning
+from flowlets.build.binding import bound, errors_of, target_cycles
+from flowlets.build.planning import Targets
 from flowlets.build.session import Session
-from flowlets.build.stored import definition_text
+from flowlets.build.stored import lossy_columns
+from flowlets.build.target_files import target_or_blank, target_text, with_columns_of
+from flowlets.build.targets.plan import plan_target, refuse_ingested, target_of
+from flowlets.connectors.registry import sinks
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.importers.confinement import require_write_inside
 from flowlets.importers.incoming import CannotMaterialize, Incoming, ReadsAbsent, Staging, locate, placed
-from flowlets.model.errors import FlowletsError, Location, MissingArgument, NeedsData, error_context
+from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, error_context
 from flowlets.model.pipeline import Pipeline
-from flowlets.model.source import Source
-from flowlets.model.types import NULL_TYPE
-from flowlets.plan.planner import Plan
+from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Node
 from flowlets.project.project import Project
@@ -42,6 +42,7 @@ class _Validation:
         self._graph = staging.overlaid.graph()
         self._before = staging.project.graph()
         self._session = self._new_session()
+        self._targets: list[Incoming] = []  # those whose columns are their pipeline's
         self._unbound: set[str] = set()  # targets whose columns only their rows can tell
 
     def check_all(self) -> None:
@@ -50,6 +51,8 @@ class _Validation:
             staging.job.raise_if_cancelled()
             if definition := staging.definitions.get(node):
                 self._settle(definition)
+        for target in self._targets:
+            staging.put(target)
 
     def _settle(self, definition: Incoming) -> None:
         """Tries each form of a definition until one holds, and else takes it out."""
@@ -59,7 +62,7 @@ class _Validation:
             if not other:
                 break
             staging.put(definition := other)
-            self._graph = staging.overlaid.graph()
+            self._follow_changes(has_plan=not isinstance(error, CannotMaterialize))
         if not error:
             for notice in definition.notice.splitlines():
                 staging.job.notice(notice)
@@ -91,14 +94,20 @@ class _Validation:
 
     def _new_session(self) -> Session:
         project, job = self._project, self._staging.job
-        return Session(project, job, self._cursor, Targets(project, job, self._graph), binding_only=True)
+        session = Session(
+            project, job, self._cursor, Targets(project, job, self._graph, follows=True), binding_only=True
+        )
+        session.planner.keeps_plans = True
+        return session
 
-    def _current_session(self) -> Session:
-        if self._session.project is not self._project:
-            old, self._session = self._session, self._new_session()
-            files = {name: rows for name, rows in old.sources.items() if rows.key not in old.without_data}
-            self._session.sources |= files
-        return self._session
+    def _follow_changes(self, *, has_plan: bool = False) -> None:
+        """Lets the session see the project as it now is. It keeps its plans, unless one is of a form that failed."""
+        self._graph = self._project.graph()
+        old, self._session = self._session, self._new_session()
+        self._session.sources, self._session.without_data = old.sources, old.without_data
+        if not has_plan:
+            self._session.planner = old.planner
+            old.planner.world = old.planner.backend = self._session
 
     def _check_source(self, definition: Incoming) -> None:
         name, source = definition.name, self._project.catalog.source(definition.name)
@@ -108,7 +117,7 @@ class _Validation:
             cause = f"the source {name!r} holds ingested rows, which a path or a connection would hide"
             raise FlowletsError(cause, "push it under another name", source.place.at("path"))
         self._require_free(name)
-        self._current_session().source(name)
+        self._session.source(name)
 
     def _require_free(self, source: str) -> None:
         if not self._staging.find("pipeline", self._before.pipeline_named(source) or ""):
@@ -126,47 +135,46 @@ class _Validation:
                 self._graph.pipeline_named(loaded.value.publish)
             plan = self._bound(loaded)
             if loaded.value.to:
-                self._check_target(definition, loaded.value.to, plan)
+                self._check_target(definition, loaded, plan)
             elif loaded.value.publish:
                 self._drop_old_target(loaded.value.publish)
 
     def _bound(self, loaded: Loaded[Pipeline]) -> Plan:
-        session = self._current_session()
-        errors = list(errors_of(session, loaded))
+        session = self._session
+        is_shared = loaded.value.publish and not loaded.value.params  # so its readers need not plan it again
+        plan = session.planner.published(Published(*loaded), {}) if is_shared else bound(session, loaded)
+        errors = list(errors_of(session, loaded) if loaded.value.params or not loaded.value.steps else plan.errors())
         if any(param.default is None for param in loaded.value.params):  # a template has other arms without them
             errors += [error for error in session.pipeline(loaded).errors() if not isinstance(error, MissingArgument)]
         for error in sorted(errors, key=lambda error: isinstance(error, NeedsData)):
             raise error
-        plan = bound(session, loaded)
         if any(step.write or step.fragment for step in loaded.value.steps):
             outputs = plan.outputs()
             for output in outputs:
                 with error_context(output.place):
                     require_write_inside(session.project, output.write, output.path, remote=self._staging.remote)
             if loaded.value.engine == "duckdb":
-                destinations(session.project, outputs)
+                sinks(session.project, outputs)
         return plan
 
-    def _check_target(self, definition: Incoming, name: str, plan: Plan) -> None:
-        """Gives the target its columns, unless someone has declared them, and plans it."""
-        staging, catalog = self._staging, self._project.catalog
+    def _check_target(self, definition: Incoming, pipeline: Loaded[Pipeline], plan: Plan) -> None:
+        """Plans the target. It gets the pipeline's columns, unless someone has declared them."""
+        project, session, name = self._project, self._session, str(pipeline.value.to)
         self._graph.writer_of(name)
-        target = (
-            catalog.source(name) if catalog.find("source", name) else Loaded(name, Source(generated=True), Location())
-        )
-        made = None
-        if target.value.generated and not staging.find("source", name):
-            self._require_free(name)
-            columns = {key: "VARCHAR" if held == NULL_TYPE else held for key, held in plan.result().columns}
-            text = definition_text(target, target.value.but(columns=columns))
-            staging.put(made := Incoming("source", name, text, definition.origin, {}, definition.folder))
+        refuse_ingested(Table(project.store_folder, name).manifest(), pipeline)
+        target = target_or_blank(project, name)
+        if target.place.text and (self._staging.find("source", name) or not target.value.generated):
+            plan_target(session, pipeline, target_of(project, pipeline))
+            return
+        self._require_free(name)
+        columns = plan.result().columns
         try:
-            Targets(self._project, staging.job, self._graph).bind(definition.name)
+            plan_target(session, pipeline, with_columns_of(target, columns))
         except FlowletsError as error:
-            if not made:
-                raise
-            staging.withdraw(made)
             raise CannotMaterialize(error.cause, error.fix, error.place) from None
+        session.sources[name.lower()] = session.read(with_columns_of(target, columns))
+        text = target_text(target, columns)
+        self._targets.append(Incoming("source", name, text, definition.origin, {}, definition.folder))
 
     def _drop_old_target(self, endpoint: str) -> None:
         """Removes a target that nothing writes any more, and that readers would get in place of the endpoint."""
@@ -174,7 +182,7 @@ class _Validation:
         name = catalog.find("source", endpoint)
         if name and catalog.source(name).value.generated and not self._graph.writer_of(name):
             self._staging.remove(Node("source", name))
-            self._graph = self._project.graph()
+            self._follow_changes()
 
 
 def _check_the_others(staging: Staging) -> None:
@@ -199,8 +207,21 @@ def _check_the_others(staging: Staging) -> None:
 
 
 def _errors_in(project: Project, staging: Staging, readers: list[str]) -> list[FlowletsError]:
-    errors = list(check_targets(project, staging.job))
-    with planning(project, staging.job, binding_only=True) as session:
+    targets = Targets(project, staging.job, follows=True)
+    graph, sources = targets.graph, [node.name for node in staging.definitions if node.kind == "source"]
+    errors = [
+        *target_cycles(graph),
+        *lossy_columns(project, staging.job, [name for name in sources if name in graph.sources]),
+    ]
+    with targets.session(binding_only=True) as session:
+        session.planner.keeps_plans = True
         for name in readers:
             errors += errors_of(session, project.catalog.pipeline(name))
+    written = {name.lower() for name in sources}
+    for name, target in graph.targets.items():
+        if name in readers or (target.lower() in written and not staging.find("pipeline", name)):
+            try:
+                targets.bind(name)
+            except FlowletsError as error:
+                errors.append(error)
     return [error for error in errors if not isinstance(error, NeedsData)]

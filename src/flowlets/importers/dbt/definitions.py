@@ -124,7 +124,7 @@ class _DbtImport:
     def _ask(self, sql: str, *, with_rows: bool) -> tuple[tuple[Column, ...], list[tuple[str | None, ...]]]:
         """Answers a template's query. The models so far count as views, so that no target is written."""
         staging = self._staging
-        steps = PushedQuery(over_streams(sql, self._files(Location()).name_for), form="whole").steps()
+        steps = PushedQuery(over_streams(sql, self._files(Location()).name_for), form="whole").steps
         hidden = {staging.project.catalog.file_of("source", Path(file).stem): None for file in self._views}
         project = staging.overlaid.with_files({**{file: view.text for file, view in self._views.items()}, **hidden})
         try:

@@ -34,7 +34,7 @@ class DbtPipeline:
         return self.incoming().text
 
     def incoming(self) -> Incoming:
-        own = self.query.steps()
+        own = self.query.steps
         steps = step_tables(own)
         steps[-1]["description"] = self.column_notes
         is_listed = self.kind == "test" and self.origin.line  # in YAML, so its lines are not the query's
@@ -69,7 +69,7 @@ class DbtPipeline:
         if isinstance(error, CannotMaterialize):
             notice = f"{self.origin.file}: computed each time that it is read, like a view: {error.cause}"
             return replace(self, kind="view", kept_mode=None, notices=(*self.notices, notice)).incoming()
-        if self.kind != "test" and keys[:3] == ("steps", len(self.query.steps()), "ops") and keys[3:]:
+        if self.kind != "test" and keys[:3] == ("steps", len(self.query.steps), "ops") and keys[3:]:
             failed = self.checks[int(keys[3])]
             notice = f"{failed[1]}: left out: a test of {self.name}: {error.cause}"
             others = [check for check in self.checks if check is not failed]
