@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flowlets.authoring import connections, insert, save
+from flowlets.authoring.pipeline_tests import run_tests
+from flowlets.authoring.publish import publish
 from flowlets.authoring.sources import Added
 from flowlets.authoring.starters import flowlet_to_apply
+from flowlets.authoring.stored_tests import TestResult
 from flowlets.authoring.upgrade.versions import diff_rows
 from flowlets.build import batches, building, check, ingest, lineage, materialize
 from flowlets.build import pull as pulling
@@ -161,6 +164,14 @@ class Workspace:
 
     def check(self) -> check.Report:
         return check.check(self.project, self._job())
+
+    def test(self, name: str | None = None) -> list[TestResult]:
+        """Run the tests of one flowlet or pipeline, or of all. A test that fails has a `failure`."""
+        return list(run_tests(self.project, self._job(), name))
+
+    def publish(self, pipeline: str, endpoint: str | None = None, *, private: bool | None = None) -> str:
+        """Let other pipelines read a pipeline, and serve it over HTTP unless it is `private`."""
+        return publish(self.project, self._job(), pipeline, endpoint, private=private)
 
     def entries(self) -> list[listing.Entry]:
         return listing.entries(self.project)

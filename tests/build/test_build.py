@@ -108,6 +108,7 @@ def test_a_generated_target_follows_its_pipeline(shop, build):
     shop.edit("pipelines/sums.toml", "SELECT shop,", "SELECT count(*) AS n, shop,")
     shop.edit("pipelines/export.toml", "BY shop", "BY n")
     shop.cli("check", "--strict")
+    assert shop.rows("run", "by_shop")[0] == ["n", "shop", "total"]
     assert build() == {"sums": "built", "export": "built"}
     assert shop.read("out/shops.csv") == "n,shop,total\n1,b,5\n2,a,40\n"
     assert "Where" in shop.read("sources/by_shop.toml")
@@ -163,6 +164,7 @@ def test_readers_get_the_last_good_rows_if_the_pipeline_says_so(shop, build):
     done = shop.cli("run", "export", "--step", "s")
     assert done.stdout == SHOPS and "last good rows" in done.stderr and "total" in done.stderr
     assert build(status=1) == {"sums": "failed", "export": "skipped"}
+    assert build("export", status=1) == {"export": "failed"}
     shop.edit("pipelines/sums.toml", "[[steps]]", "[[steps")
     assert "last good rows" in shop.cli("run", "by_shop").stderr
 
@@ -171,6 +173,7 @@ def test_python_builds_too(shop):
     project = flowlets.open_project(shop.root)
     assert [(node.node, node.state, node.rows) for node in project.build("+sums")] == [("sums", "built", 2)]
     assert [(record.name, record.command) for record in project.runs()] == [("sums", "build")]
+    assert project.test() == [] and project.publish("export", private=True) == "export"
 
 
 def test_names_are_unique_across_subfolders(shop, sql):

@@ -165,6 +165,7 @@ def test_a_check_after_the_aggregate_sees_whole_groups(store, lab):
 def test_a_pivot_that_gains_a_column_no_longer_matches(store, lab):
     store.ingest("g,k,v\na,x,1\n")
     store.materialize([['{ op = "pivot", column = "k", value = "sum(v)", group_by = ["g"] }']])
+    lab.edit("sources/target.toml", "generated = true", "")
     store.ingest("g,k,v\na,y,1\n")
     assert "'y' (HUGEINT) is not in the target" in lab.fails("run", "target")
     lab.cli("materialize", "m", "--to", "target", "--replace")

@@ -80,7 +80,7 @@ class _Checker:
 
 @contextmanager
 def _checking(project: Project, job: Job, graph: Graph) -> Iterator[_Checker]:
-    targets = Targets(project, job, graph, follows=True)
+    targets = Targets(project, job, graph)
     with targets.session(binding_only=True) as session:
         yield _Checker(targets, session)
 

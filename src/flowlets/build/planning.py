@@ -48,12 +48,12 @@ def planning(project: Project, job: Job, *, binding_only: bool = False) -> Abstr
 class Targets:
     """The targets as one piece of work sees them: each is updated, or bound, once, however many pipelines read it.
 
-    Methods take the name of the pipeline that writes the target. A target with no file has its pipeline's columns.
-    With `follows`, so has one whose file Flowlets made.
+    Methods take the name of the pipeline that writes the target. A target has its pipeline's columns if it has no file,
+    or one that Flowlets made. With `strict`, nobody gets the last good rows of a target that fails.
     """
 
-    def __init__(self, project: Project, job: Job, graph: Graph | None = None, *, follows: bool = False) -> None:
-        self.project, self.job, self.graph, self._follows = project, job, graph or project.graph(), follows
+    def __init__(self, project: Project, job: Job, graph: Graph | None = None, *, strict: bool = False) -> None:
+        self.project, self.job, self.graph, self._strict = project, job, graph or project.graph(), strict
         self._scans: dict[str, Scan | FlowletsError] = {}
         self._bound: dict[str, TargetPlan | FlowletsError] = {}
         self._visiting: list[str] = []
@@ -157,8 +157,8 @@ class Targets:
         """Find the pipeline whose columns a source takes, if it does."""
         if not (found := self.project.catalog.find("source", source)):
             return self.graph.writer_of(source)
-        summary = self.graph.sources.get(found, {"generated": True})  # else this very build has made it
-        return self.graph.writer_of(source) if self._follows and summary.get("generated") else None
+        summary = self.graph.sources.get(found, {"generated": True})  # else it was made since the graph was
+        return self.graph.writer_of(source) if summary.get("generated") else None
 
     def _updated(self, pipeline: str, purpose: Purpose, *, full: bool) -> Updated:
         """Update a target as its file has it. Only if that shows other columns is the pipeline planned for them."""
@@ -189,12 +189,14 @@ class Targets:
         return updated
 
     def _last_good(self, pipeline: str, error: FlowletsError) -> Scan | None:
-        if self.graph.pipelines[pipeline].get("on_failure") != "keep":
+        if self._strict or self.graph.pipelines[pipeline].get("on_failure") != "keep":
             return None
         with suppress(FlowletsError):
             target = self.project.catalog.source(self.graph.targets[pipeline])
             snapshot = Table(self.project.store_folder, target.name).snapshot()
-            if snapshot.manifest.made_from:
+            declared = {name.lower() for name in target.value.columns}
+            stored = ({column.name.lower() for column in part.columns} for part in snapshot.manifest.parts)
+            if snapshot.manifest.made_from and all(declared <= names for names in stored):
                 columns = readable_columns(self.project, self.job, target.name, target.value, snapshot)
                 when = updated_at(self.project, snapshot).isoformat(" ")
                 self.job.emit(message := LastGoodRows(target.name, when, str(error)))

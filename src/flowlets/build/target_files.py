@@ -22,7 +22,7 @@ from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
-_GENERATED = "# `flowlets build` keeps these columns equal to the pipeline's. To hold them fixed, remove `generated`.\n"
+_GENERATED = "# Flowlets keeps these columns equal to the pipeline's. To hold them fixed, remove `generated`.\n"
 
 
 def target_or_blank(project: Project, name: str) -> Loaded[Source]:

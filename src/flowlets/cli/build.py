@@ -15,6 +15,7 @@ from flowlets.model.events import Event, NodeFinished
 
 HEADING = "Run"
 
+_NOTHING = "nothing to build: it takes pipelines with a target, a write step or an assert, unless build = false"
 _COLUMNS = {"name": "VARCHAR", "state": "VARCHAR", "rows": "BIGINT", "seconds": "DOUBLE", "detail": "VARCHAR"}
 
 
@@ -66,7 +67,7 @@ def build(
     counts = ", ".join(
         f"{states[state]:,} {state}" for state in ("built", "unchanged", "failed", "skipped") if states[state]
     )
-    notice(counts or "nothing to build: it takes pipelines that have a target, a write step or an assert")
+    notice(counts or _NOTHING)
     context.exit(int(states["failed"] > 0))
 
 

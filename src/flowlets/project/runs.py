@@ -118,18 +118,21 @@ class _Recorder:
             number = earlier[0][0] + 1 if earlier else 1
             file = open(_path(folder, number, self._command), "xb", buffering=0)  # noqa: SIM115
             fcntl.flock(file, fcntl.LOCK_EX)
-            own = [_path(folder, *run) for run in earlier if run[1] == self._command]
-            _prune(own, by_size=number % _PRUNE_EVERY == 0 or self._command == "build")
+            own = [run for run in earlier if run[1] == self._command]
+            _prune(folder, own, by_size=number % _PRUNE_EVERY == 0 or self._command == "build")
         return file
 
 
-def _prune(newest_first: list[Path], *, by_size: bool) -> None:
-    size = 0
-    for count, path in enumerate(newest_first, 1):
-        with suppress(OSError):
-            size += path.stat().st_size if by_size else 0
-            if count >= MOST_RUNS or size > MOST_BYTES:
-                path.unlink()
+def _prune(folder: Path, newest_first: list[tuple[int, str]], *, by_size: bool) -> None:
+    kept, size = MOST_RUNS - 1, 0
+    with suppress(OSError):
+        for count, run in enumerate(newest_first[:kept] if by_size else ()):
+            size += _path(folder, *run).stat().st_size
+            if size > MOST_BYTES:
+                kept = count
+                break
+        for run in newest_first[kept:]:
+            _path(folder, *run).unlink()
 
 
 def _runs_in(folder: Path) -> list[tuple[int, str]]:
