@@ -13,7 +13,9 @@ from flowlets.cli.main import flowlets
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:^`(?P<file>[\w./-]+)`:\n\n)?^```(?P<language>\w*)\n(?P<text>.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"(?:^`(?P<file>[\w./=-]+)`:\n\n)?^```(?P<language>\w*)\n(?P<text>.*?)^```", re.MULTILINE | re.DOTALL
+)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -23,6 +25,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
     [
         "tutorial",
         "projects",
+        "sources",
+        "types",
         "building",
         "nightly",
         "testing",
