@@ -52,6 +52,8 @@ def follow(lab, reference, **options):
             "WITH RECURSIVE r(x, y) AS (SELECT a, b FROM t UNION ALL SELECT y, x FROM r WHERE false) SELECT x FROM r",
             "t.a t.b",
         ),
+        ("SELECT k AS x FROM (UNPIVOT u ON COLUMNS(* EXCLUDE k))", "(u.c) (u.d) u.k"),
+        ("SELECT k AS x FROM (UNPIVOT u ON COLUMNS(lambda n: n <> 'k'))", "u.c u.d u.k"),
         ("PIVOT t ON s IN ('x') USING sum(a) GROUP BY k", "t.a (t.k) t.s"),
         ("FROM (UNPIVOT u ON c, d INTO NAME n VALUE x)", "u.c u.d"),
     ],

@@ -332,12 +332,15 @@ def _pivoted(pivot: exp.Pivot, source: Shape, outer: _Names, alias: str = "") ->
     spread = pivot.expressions if statement else pivot.fields
     measures = (pivot.args.get("using") or []) if statement else pivot.expressions
     spread_refs, measure_refs = (union(_refs(node, names) for node in nodes) for nodes in (spread, measures))
-    mentioned = {name.name.lower() for node in (*spread, *measures) for name in node.find_all(exp.Identifier)}
-    kept = [known for known in source.fields if (known.name or "").lower() not in mentioned]
+    kept = list(source.fields)
+    for node in (node for part in (*spread, *measures) for node in part.walk(prune=_is_columns_call)):
+        if _is_columns_call(node) or isinstance(node, exp.Column):
+            used = _matched(node, names) if _is_columns_call(node) else names.named(source.fields, node.name)
+            kept = [known for known in kept if known not in (used or ()) or known.is_wide]
+            if used is None:  # any of them may be gone
+                kept = [Field(None, union(known.refs for known in kept), is_wide=True)]
     if group := pivot.args.get("group"):
         kept = [made for key in group.expressions for made in _projected(key, names)]
-    if any(functions.called(node) == "columns" or node.is_star for part in spread for node in part.walk()):
-        kept = [Field(None, union(known.refs for known in kept), is_wide=True)]
     keys = _NONE if pivot.unpivot else union(known.refs for known in kept)
     made = Field(None, spread_refs | measure_refs, is_wide=True)
     return Shape(
@@ -354,13 +357,17 @@ def _projected(projection: Tree, names: _Names) -> list[Field]:
         return [known._replace(name=None) if alias else known for known in _starred(value, names)]
     if isinstance(value, exp.Column):
         return [names.resolve(_path(value))._replace(name=alias or value.name)]
-    calls = [node for node in value.walk() if functions.called(node) == "columns"]
+    calls = [node for node in value.walk() if _is_columns_call(node)]
     matched = _matched(calls[0], names) if len(calls) == 1 else None
     if matched is not None and calls[0] is value:  # `*COLUMNS(…)` parses alike, but only stands inside a call
         return [known._replace(name=None) if alias else known for known in matched]
     # The engine names the columns that these give, and a struct gives one for each of its fields.
     is_wide = bool(calls) or (not names.ordered_by_hand and (_has_star(value) or any(_multiplying(value, lists=True))))
     return [Field(alias, _refs(value, names), is_wide=is_wide)]
+
+
+def _is_columns_call(node: Tree) -> bool:
+    return functions.called(node) == "columns"
 
 
 def _has_star(value: Tree) -> bool:
@@ -403,7 +410,7 @@ def _matched(call: Tree, names: _Names) -> list[Field] | None:
     if isinstance(argument, exp.Star) or (isinstance(argument, exp.Column) and argument.is_star):
         return _starred(argument, names)
     # Only in so plain a pattern do Python and the engine surely agree.
-    if argument.is_string and re.fullmatch(r"(?:[\w^$|]|\.[*+]?)+", argument.name, re.ASCII):
+    if argument.is_string and re.fullmatch(r"(?:[\w^$|()]|\.[*+]?)+", argument.name, re.ASCII):
         fields = names.source.fields
         if not names.named(fields, None):
             return [known for known in fields if re.search(argument.name, str(known.name))]
