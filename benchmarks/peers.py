@@ -13,6 +13,7 @@ REQUIREMENTS = {
     "sqlmesh": "sqlmesh==0.236.*",
     "harlequin": "harlequin==2.17.*",
     "dlt": "dlt[postgres,parquet,duckdb]==1.31.* sqlalchemy==2.0.* connectorx adbc-driver-postgresql",
+    "visidata": "visidata==3.*",
     "datasette": "datasette==0.65.*",
     "tpchgen-cli": "tpchgen-cli==4.*",
 }

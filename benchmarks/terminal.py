@@ -23,11 +23,11 @@ LINES, COLUMNS = 40, 120
 BACKSPACE, DOWN, ENTER = "\x7f", "\x1b[B", "\r"
 
 _PATIENCE = 30  # seconds
-_PIECES = re.compile(r"\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\].*?(?:\x07|\x1b\\)|([\r\n])|([^\x1b\r\n]+)")
+_PIECES = re.compile(r"\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\].*?(?:\x07|\x1b\\)|\x1b\(.|([\r\n\b])|([^\x1b\r\n\b]+)")
 
 
 class Terminal:
-    """It follows only cursor moves and text, which is all that these apps draw with."""
+    """It follows only cursor moves, erasing and text, which is all that these apps draw with."""
 
     def __init__(self, descriptor: int) -> None:
         self.received = 0  # bytes
@@ -45,10 +45,10 @@ class Terminal:
         self._since = time.perf_counter()
         os.write(self._descriptor, keys.encode())
 
-    def until(self, *patterns: str) -> float:
+    def until(self, *patterns: str, patience: float = _PATIENCE) -> float:
         """The seconds from the last key, or from the start, until the screen showed them all."""
         while not all(re.search(pattern, self.screen) for pattern in patterns):
-            if not self._read(_PATIENCE) or self._arrived > self._since + _PATIENCE:
+            if not self._read(patience) or self._arrived > self._since + patience:
                 raise Failed(f"the screen never showed {patterns}:\n{self.screen}")
         return self._arrived - self._since
 
@@ -84,7 +84,9 @@ class Terminal:
         text, self._unfinished = re.fullmatch(r"(?s)(.*?)(\x1b(?:\[[0-?]*)?)?", self._unfinished + text).groups("")
         for piece in _PIECES.finditer(text):
             numbers, command, control, characters = piece.groups()
-            if control:
+            if control == "\b":
+                self._column = max(self._column - 1, 0)
+            elif control:
                 self._line, self._column = min(self._line + (control == "\n"), LINES - 1), 0
             elif characters:
                 fitting = characters[: max(COLUMNS - self._column, 0)]
@@ -92,9 +94,23 @@ class Terminal:
                 self._column += len(fitting)
             elif command == "C":
                 self._column += int(numbers or 1)
+            elif command == "G":
+                self._column = int(numbers or 1) - 1
+            elif command == "d":
+                self._line = min(int(numbers or 1), LINES) - 1
+            elif command in ("K", "X") and not numbers.startswith("?"):
+                end = min(self._column + int(numbers or 1), COLUMNS) if command == "X" else COLUMNS
+                self._cells[self._line][self._column : end] = " " * (end - self._column)
+            elif command == "b":  # the last character again
+                self._draw_again(int(numbers or 1))
             elif command == "H":
                 line, _, column = numbers.partition(";")
                 self._line, self._column = min(int(line or 1), LINES) - 1, int(column or 1) - 1
+
+    def _draw_again(self, times: int) -> None:
+        end, cells = min(self._column + times, COLUMNS), self._cells[self._line]
+        cells[self._column : end] = cells[min(self._column, COLUMNS) - 1] * (end - self._column)
+        self._column += times
 
 
 def pasted(text: str) -> str:
