@@ -30,6 +30,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         "building",
         "nightly",
         "testing",
+        "exploring",
         "flowlets",
         "pipelines",
         "fragments",

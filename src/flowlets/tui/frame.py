@@ -92,7 +92,15 @@ def _overlay(row: Line, line: Line, start: int, end: int) -> Line:
 _GAP = ("  ", "")
 _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used
 _EXPLORING = ["counts.rows", "query.edit", "query.keep", "search.next", "search.previous", "view.keep", "search.start"]
-_EXPLORING += ["view.filter", "explore.count", "query.open", "ops.add", "view.sort", "view.sort_down", "explore.chart"]
+_EXPLORING += [
+    "preview.filter",
+    "explore.count",
+    "query.open",
+    "ops.add",
+    "preview.sort",
+    "preview.sort_down",
+    "explore.chart",
+]
 _LEADING = {  # the hints that a narrow footer shows before any others
     "library": [
         "library.open",

@@ -95,7 +95,7 @@ async def test_saving_a_published_pipeline_shows_the_diff_and_who_would_break(la
     lab.ops('{ op = "select", columns = ["state"] }', name="q", reads="p")
     async with drive(lab.root, open="pipeline/p") as app:
         await app.keys("a drop<enter>state<enter>s")
-        assert "q would break: unknown column 'state'" in app.text
+        assert any(line.startswith("✗ q would break") and "unknown column 'state'" in line for line in app.lines)
         assert '+   drop  columns = ["state"]' in app.text
         await app.press("n")
         assert "drop" not in lab.read("pipelines/p.toml")

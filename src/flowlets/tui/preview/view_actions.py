@@ -26,7 +26,7 @@ action = Actions()
 
 
 def _on_columns(name: str, text: str, keys: str, words: str, hint: str = "") -> Callable[[Handler], Handler]:
-    return action(f"view.{name}", text, keys=keys, panes=SHEETS, hint=hint, needs=[a_column], words=f"view {words}")
+    return action(f"preview.{name}", text, keys=keys, panes=SHEETS, hint=hint, needs=[a_column], words=f"view {words}")
 
 
 def _take_chosen(ui: Workbench) -> tuple[Sheet, list[str]]:
