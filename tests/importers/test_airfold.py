@@ -292,6 +292,11 @@ def test_a_replacing_target_and_the_columns_that_its_pipe_lacks(lab, hits, push,
     last = "cols: {page: String, who: String, n: UInt8}\nsettings: ReplacingMergeTree ORDER BY page"
     push(last__yaml=last, load__yaml=pipe("SELECT page, who FROM hits", to="last"))
     assert sorted(lab.rows("run", "last")[1:]) == [["/a", "u3", 0], ["/b", "u3", 0]]
+    push(top__yaml=pipe("SELECT who FROM last", to="people"))
+    assert ["hits", "who", "value"] in lab.rows("lineage", "top.who")
+    lab.cli("ingest", "hits", lab.write("more.csv", "ts,page,who,status\n2024-01-03 10:00:00,/b,u9,200\n"))
+    assert sorted(lab.rows("run", "people")[1:]) == [["u3"], ["u9"]]
+    lab.cli("verify")
 
 
 def test_several_pipes_share_a_target_and_its_states(lab, hits, push, pipe):

@@ -205,6 +205,8 @@ from ({{ dbt.date_spine('day', "date '2024-01-06'", "date '2024-01-08'") }}) ord
         ("{{ exceptions.raise_compiler_error('no way') }}", "no way"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "without end"),
         ("{{ 'x' * 10000000000 }}", "limit"),
+        ("select '{{ dbt_version }}'", "only dbt itself has 'dbt_version'"),
+        ("select '{{ target.user }}'", "only dbt itself has 'user'"),
         ("{{ ref.__self__.run() }}", "unsafe"),
     ],
 )
@@ -218,7 +220,7 @@ def test_models_with_no_project_round_them(lab, push):
     lab.pipeline("top", "publish = 'names'\nsteps = [{ name = 's', sql = 'SELECT 1' }]")
     push(
         base__sql="select 'a' as shop",
-        top__sql="""{# names #} select name from {{ ref('base') }} join {{source("erp", "group")}} using (shop)""",
+        top__sql="""{# it's names #} select name from {{ ref('base') }} join {{source("erp", "group")}} using (shop)""",
         plain__sql="select '{{ ref(1) }}' as s",
     )
     assert lab.rows("run", "top") == [["name"], ["Ulm"]] and lab.rows("run", "plain")[1] == ["{{ ref(1) }}"]
@@ -237,6 +239,7 @@ def test_a_seeds_type_rounds_as_in_dbt_and_its_source_stays_exact(lab, dbt):
     dbt({"dbt_project.yml": settings, "seeds/t.csv": "cost\n1.5\n", "models/a.sql": "from {{ ref('t') }}"})
     assert "may round" in dbt({"seeds/t.csv": "cost\n1.23456\n"})
     assert (lab.rows("run", "a")[1], lab.rows("run", "t_csv")[1]) == ([Decimal("1.235")], ["1.23456"])
+    assert "removed   pipelines/t.toml" in dbt({"seeds/t.csv": "cost\n2\n"})
 
 
 def test_a_source_in_the_profiles_duckdb_file_is_read_from_there(lab, dbt):

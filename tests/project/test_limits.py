@@ -93,7 +93,7 @@ def test_an_op_with_too_many_columns(lab, monkeypatch):
 def test_yaml_with_too_many_values(lab, monkeypatch):
     monkeypatch.setattr(limits, "YAML_VALUES", 100)
     lab.write("f.yaml", "nodes:\n" + "- a\n" * 100)
-    assert "f.yaml: 101 keys and values, and the limit is 100" in lab.fails("push", "f.yaml")
+    assert "f.yaml: too many values, and the limit is 100" in lab.fails("push", "f.yaml")
 
 
 def test_no_definition_is_written_that_is_too_large_to_read(lab, monkeypatch):

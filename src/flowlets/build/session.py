@@ -94,8 +94,8 @@ class Session:
         return self._latest(name, self.sources[name.lower()])
 
     def _latest(self, name: str, rows: Relation) -> Relation:
-        """Keep the last row of each key, if the source says so. A target's own pipeline has done that."""
-        if not self.project.catalog.find("source", name) or self.graph.writer_of(name):
+        """Keep the last row of each key, if the source says so."""
+        if not self.project.catalog.find("source", name):
             return rows
         source = self.project.catalog.source(name)
         if not source.value.latest:

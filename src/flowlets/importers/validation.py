@@ -94,9 +94,7 @@ class _Validation:
 
     def _new_session(self) -> Session:
         project, job = self._project, self._staging.job
-        session = Session(
-            project, job, self._cursor, Targets(project, job, self._graph, follows=True), binding_only=True
-        )
+        session = Session(project, job, self._cursor, Targets(project, job, self._graph), binding_only=True)
         session.planner.keeps_plans = True
         return session
 
@@ -120,7 +118,8 @@ class _Validation:
         self._session.source(name)
 
     def _require_free(self, source: str) -> None:
-        if not self._staging.find("pipeline", self._before.pipeline_named(source) or ""):
+        publisher = self._before.pipeline_named(source) or ""
+        if not self._staging.find("pipeline", publisher) and Node("pipeline", publisher) not in self._staging.removed:
             self._before.require_free_source_name(source)
 
     def _check_pipeline(self, definition: Incoming) -> None:
@@ -207,7 +206,7 @@ def _check_the_others(staging: Staging) -> None:
 
 
 def _errors_in(project: Project, staging: Staging, readers: list[str]) -> list[FlowletsError]:
-    targets = Targets(project, staging.job, follows=True)
+    targets = Targets(project, staging.job)
     graph, sources = targets.graph, [node.name for node in staging.definitions if node.kind == "source"]
     errors = [
         *target_cycles(graph),

@@ -154,6 +154,9 @@ class _DbtImport:
                 self._staging.refuse(FlowletsError(cause, "rename one", Location(str(file.path))))
             own[file.name] = file
             self._resources[file.name] = _Resource(file, described.get(file.name) or _NO_YAML)
+        for name, entry in described.items() if package is self._root and self._is_whole else ():
+            if name not in own and not entry.at("versions").value:
+                self._staging.leave_out(entry.place, f"what is said of {name}, which is no model or seed")
         for file in package.of_kind("snapshot", ".sql"):
             self._snapshots.update(re.findall(r"\{%-?\s*snapshot\s+(\w+)", file.place.text))
 
@@ -456,6 +459,13 @@ class _DbtImport:
                 staging.leave_out(
                     group.place, f"the freshness of {group.at('name').value}; give each source the key `fresh`"
                 )
+        unused = (
+            ".".join(key)
+            for key, (_, table, _) in self._tables.items()
+            if key not in self._streams and any(tests_in(table, ""))
+        )
+        if names := ", ".join(unused):
+            staging.leave_out(Location(settings.file.file), f"the tests of sources that no model reads: {names}")
         if disabled := [
             name for name, found in self._resources.items() if not found.is_enabled and not staging.find("source", name)
         ]:

@@ -74,10 +74,12 @@ def _is_of_dbt(file: Location) -> bool:
         )
     if _suffix(file) != ".sql" or not _DBT_CALL.search(file.text):
         return False
-    quoted = (
-        " " if part.lastgroup in ("comment", "text", "dollar") else part[0] for part in SQL_PARTS.finditer(file.text)
-    )
-    return bool(_DBT_CALL.search("".join(quoted)))
+    texts = (file.text, re.sub(r"\{#.*?#\}", "", file.text, flags=re.DOTALL))  # a Jinja comment may hold a lone quote
+    return any(_DBT_CALL.search(SQL_PARTS.sub(_unless_quoted, text)) for text in texts)
+
+
+def _unless_quoted(part: re.Match[str]) -> str:
+    return " " if part.lastgroup in ("comment", "text", "dollar") else part[0]
 
 
 def _suffix(file: Location) -> str:

@@ -30,11 +30,7 @@ from flowlets.model.names import quote_name
 
 _NOTHING = object()
 _SECRET = re.compile(r"^DBT_ENV_SECRET|PASSWORD|SECRET|TOKEN|SALT|(^|_)KEY$", re.IGNORECASE)
-_MODULES = SimpleNamespace(
-    datetime=SimpleNamespace(**{name: getattr(datetime, name) for name in ("date", "datetime", "time", "timedelta")}),
-    re=SimpleNamespace(**{name: getattr(re, name) for name in re.__all__ if name not in ("purge", "template")}),
-    itertools=SimpleNamespace(chain=itertools.chain, zip_longest=itertools.zip_longest),
-)
+_ONLY_IN_DBT = "builtins context database dbt_version graph invocation_args_dict render schema selected_resources"
 
 
 class NeedsDbt(FlowletsError):
@@ -315,6 +311,19 @@ class _DbtTarget(TemplateObject):
         return self._name
 
 
+class _PythonModules(TemplateObject):
+    re = SimpleNamespace(**{name: getattr(re, name) for name in re.__all__ if name not in ("purge", "template")})
+    itertools = SimpleNamespace(chain=itertools.chain, zip_longest=itertools.zip_longest)
+
+    def __init__(self, rendering: Rendering) -> None:
+        self._rendering = rendering
+
+    @property
+    def datetime(self) -> SimpleNamespace:
+        self._rendering.frozen["any time that modules.datetime took from the clock"] = None
+        return SimpleNamespace(**{name: getattr(datetime, name) for name in ("date", "datetime", "time", "timedelta")})
+
+
 class _ConfigCall(TemplateObject):
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
@@ -347,8 +356,9 @@ def _nothing(*_: object, **__: object) -> str:
     return ""
 
 
-def _described(rendering: Rendering) -> dict[str, Any]:
-    return {"name": rendering.name, "alias": rendering.name, "config": rendering.config, "resource_type": "model"}
+def _described(rendering: Rendering) -> SimpleNamespace:
+    facts = {"name": rendering.name, "alias": rendering.name, "config": rendering.config, "resource_type": "model"}
+    return SimpleNamespace(**facts, get=facts.get)
 
 
 # The names whose meaning depends on what is being rendered.
@@ -371,7 +381,7 @@ _NAMES: dict[str, Callable[[Renderer, Rendering, str], object]] = {
         rendering, "run_started_at", datetime.datetime.now(datetime.UTC)
     ),
     "invocation_id": lambda _, rendering, __: _frozen(rendering, "invocation_id", "flowlets"),
-    "modules": lambda _, rendering, __: _frozen(rendering, "what Python's modules gave", _MODULES),
+    "modules": lambda _, rendering, __: _PythonModules(rendering),
 }
 
 
@@ -379,6 +389,7 @@ _NAMES: dict[str, Callable[[Renderer, Rendering, str], object]] = {
 def _constants() -> dict[str, object]:
     return {
         **jinja_globals(),
+        **{name: jinja2.StrictUndefined(f"only dbt itself has {name!r}") for name in _ONLY_IN_DBT.split()},
         "execute": True,
         "return": _return,
         "log": _nothing,
@@ -418,7 +429,7 @@ def _explained(error: Exception, place: Location) -> FlowletsError:
     if isinstance(error, RecursionError | MemoryError):
         return TooLarge("the template's macros call each other without end", place=where)
     if isinstance(error, jinja2.UndefinedError):
-        cause = str(error).replace("'types.SimpleNamespace object' has no attribute", "only dbt itself has")
+        cause = re.sub(r"'[\w.]+\.\w+ object' has no attribute", "only dbt itself has", str(error))
         return NeedsDbt(
             cause, "if that comes from dbt or a package, run `dbt deps` and `dbt compile`, and push again", where
         )

@@ -47,6 +47,15 @@ class TemplateObject:
     """An object whose public attributes a template may use."""
 
 
+class _DbtUndefined(jinja2.Undefined):
+    """Prints as nothing, as in dbt, unless it is something that dbt has and that is missing only here."""
+
+    def __str__(self) -> str:
+        if isinstance(self._undefined_obj, TemplateObject | SimpleNamespace):
+            self._fail_with_undefined_error()
+        return ""
+
+
 class _DbtSandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(("*", "**", "+"))
 
@@ -116,7 +125,9 @@ def jinja_globals() -> dict[str, Any]:
 
 @lru_cache(maxsize=1)
 def _sandbox() -> _DbtSandbox:
-    sandbox = _DbtSandbox(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], optimized=False)
+    sandbox = _DbtSandbox(
+        extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], undefined=_DbtUndefined, optimized=False
+    )
     sandbox.filters |= {"counted": _counted, "bounded": _bounded, "as_bool": as_truth, "as_text": str}
     sandbox.filters |= {"as_native": lambda value: value, "as_number": lambda value: value, "is_list": _is_list}
     del sandbox.filters["center"], sandbox.globals["lipsum"]
