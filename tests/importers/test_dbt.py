@@ -251,3 +251,9 @@ def test_a_source_in_the_profiles_duckdb_file_is_read_from_there(lab, dbt):
     dbt({"dbt_project.yml": "name: shop\nprofile: shop", "models/a.sql": model, "models/b.sql": "from {{ ref('a') }}"})
     lab.cli("build")
     assert lab.rows("run", "b") == [["n", "t"], [7, "prod"]]
+
+
+def test_a_null_of_no_type_stays_one_for_its_readers(lab, dbt):
+    empty = "{{ config(materialized='table') }} select null as n"
+    dbt({"models/a.sql": empty, "models/b.sql": "from {{ ref('a') }} union all select 1"})
+    assert lab.rows("run", "b")[1:] == [[None], [1]]

@@ -38,6 +38,7 @@ class Incoming(NamedTuple):
     instead: Callable[[FlowletsError], Incoming | None] | None = None  # another form to try after that error
     notice: str = ""  # to give if this form goes in
     data: Path | None = None  # a file to copy to the source's path
+    may_be_view: bool = False  # its target only saves time, so `instead` can do without
     is_optional: bool = False  # an error leaves it out, and the push goes on
 
     @property

@@ -16,6 +16,7 @@ from flowlets.importers.confinement import require_write_inside
 from flowlets.importers.incoming import CannotMaterialize, Incoming, ReadsAbsent, Staging, locate, placed
 from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, error_context
 from flowlets.model.pipeline import Pipeline
+from flowlets.model.types import NULL_TYPE
 from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Node
@@ -167,6 +168,9 @@ class _Validation:
             return
         self._require_free(name)
         columns = plan.result().columns
+        untyped = next((column.name for column in columns if column.type == NULL_TYPE), None)
+        if untyped and definition.may_be_view and self._graph.readers(Node("source", target.name)):
+            raise CannotMaterialize(f"{untyped!r} is a NULL of no type, which a target would hand on as text; cast it")
         try:
             plan_target(session, pipeline, with_columns_of(target, columns))
         except FlowletsError as error:

@@ -61,6 +61,7 @@ class DbtPipeline:
             self.folder,
             self._instead,
             "\n".join(filter(None, (*self.notices, self.query.notice(self.origin)))),
+            may_be_view=self.kind == "table",
             is_optional=self.kind == "test",
         )
 
