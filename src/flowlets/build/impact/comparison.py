@@ -148,11 +148,20 @@ class _Comparison:
         is_new, is_removed = not self.old.graph.pipeline(name), not self.new.graph.pipeline(name)
         try:
             was = NOTHING if is_new else self._outputs(self.old, name)
-            now = NOTHING if is_removed else self._outputs(self.new, name)
+            is_spared = node not in self.edited and self._is_spared(self.old, was, changed_inputs)
+            if is_spared and all(
+                self.old.result(read).columns == self.new.result(read).columns for _, read in changed_inputs
+            ):
+                now = was  # the same steps over the same columns, so the new side need not even be planned
+                self.new.results |= {name: self.old.results[name]} if name in self.old.results else {}
+            else:
+                now = NOTHING if is_removed else self._outputs(self.new, name)
+                is_spared = (
+                    is_spared and _columns(was) == _columns(now) and self._is_spared(self.new, now, changed_inputs)
+                )
             if self._other_zone and _has_instants([*was.streams, *now.streams]):
                 raise NeedsData("the project's time zone changed, and only one zone can be run at a time")
-            is_untouched = node not in self.edited and self._is_untouched(was, now, changed_inputs)
-            effects = self._effects(node, was, now, is_untouched=is_untouched)
+            effects = self._effects(node, was, now, is_spared=is_spared)
         except FlowletsError as failure:
             return Impact(name, "removed") if is_removed else self._diagnosed(node, failure, is_new=is_new)
         if is_new or is_removed:
@@ -191,11 +200,11 @@ class _Comparison:
             state.results[name] = state.as_read(name, outputs.exits[PipelineOutput(RESULT)])
         return outputs
 
-    def _effects(self, node: Node, was: PlanOutputs, now: PlanOutputs, *, is_untouched: bool) -> list[Effect]:
+    def _effects(self, node: Node, was: PlanOutputs, now: PlanOutputs, *, is_spared: bool) -> list[Effect]:
         """Compare the rows unless they cannot differ, and note what the pipeline's readers will see of that."""
         old_rows, new_rows = (side.exits.get(PipelineOutput(RESULT)) for side in (was, now))
         effects: list[Effect] = []
-        if not is_untouched and _keys(was) != _keys(now):
+        if not is_spared and _keys(was) != _keys(now):
             kept = [rows for rows in (old_rows, new_rows) if rows and self._readers(node)]
             kept = [rows for rows in kept if is_costly(rows, self.run.held)]
             with self._keeping(kept):
@@ -219,16 +228,11 @@ class _Comparison:
             self.differing[node] = others.union(own.differing or () if own else ())
         return effects
 
-    def _is_untouched(self, was: PlanOutputs, now: PlanOutputs, inputs: Sequence[Node]) -> bool:
+    def _is_spared(self, state: ProjectState, outputs: PlanOutputs, inputs: Sequence[Node]) -> bool:
         """Tell whether lineage proves that no column that differs reaches an exit or a check."""
         if any(self.differing.get(read) is None for read in inputs):
             return False
-        if _columns(was) != _columns(now):
-            return False
-        return not any(
-            _reaches([(state.result(read.name), self.differing[read] or ()) for read in inputs], outputs)
-            for state, outputs in ((self.old, was), (self.new, now))
-        )
+        return not _reaches([(state.result(read.name), self.differing[read] or ()) for read in inputs], outputs)
 
     def _diagnosed(self, node: Node, failure: FlowletsError, *, is_new: bool) -> Impact:
         """Both ways at once failed, so try each alone, to see whose error it is."""
