@@ -16,3 +16,12 @@ async def test_a_token_is_created_and_revoked(drive, lab):
         await app.keys("web<enter>y")
         assert "Revoked web" in app.text
     assert tokens.tokens(lab.project) == []
+
+
+async def test_a_pipeline_is_published_for_other_pipelines_only(drive, lab):
+    lab.pipeline("p", "steps = [{ name = 's', sql = 'SELECT 1 AS n' }]")
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.keys("P<tab>y<enter>")
+        assert "no endpoint" in app.text and lab.project.catalog.pipeline("p").value.private
+        await app.keys("C")
+        assert "it is private" in app.text

@@ -19,6 +19,8 @@ def _has_params(ui: Workbench) -> str | None:
 
 
 def _published(ui: Workbench) -> str | None:
+    if ui.draft.data.get("private"):
+        return "it is private, so it has no endpoint"
     return None if ui.draft.data.get("publish") else f"it is not published; {ui.key_for('pipes.publish')} publishes it"
 
 

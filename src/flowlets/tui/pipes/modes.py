@@ -19,17 +19,23 @@ from flowlets.tui.workbench import Workbench
 def open_publish_form(ui: Workbench) -> None:
     draft = ui.draft
 
-    def done(endpoint: str) -> None:
-        ui.reload()
-        show_curl(ui, endpoint)
-
     def accept(form: Form) -> None:
-        endpoint = _name(form, "endpoint")
-        form.run("publishing", lambda job: publish(ui.project, job, draft.name, endpoint), done)
+        endpoint, private = _name(form, "endpoint"), bool(form.values().get("private"))
+
+        def done(published_as: str) -> None:
+            ui.reload()
+            if private:
+                ui.say(f"Other pipelines can now read {published_as}. It has no endpoint.", "good")
+            else:
+                show_curl(ui, published_as)
+
+        form.run("publishing", lambda job: publish(ui.project, job, draft.name, endpoint, private=private), done)
 
     help = "Its name in the URL. Other pipelines can then read it too."
     field = Text("endpoint", None, help, text=draft.data.get("publish", draft.name), proposed=True, required=True)
-    ui.show(Form(f"Publish {draft.name}", [field], accept, verb="publish"))
+    about = "Only other pipelines can read it; over HTTP it is not there."
+    fields: list[Field] = [field, yes_no("private", None, about, value=bool(draft.data.get("private")))]
+    ui.show(Form(f"Publish {draft.name}", fields, accept, verb="publish"))
 
 
 def show_curl(ui: Workbench, endpoint: str) -> None:
