@@ -32,7 +32,7 @@ def describe(project: Project, reference: str, *, expand: bool = False) -> list[
         return list(_version_lines(project, load_version(*require_version(project.catalog, exact))))
     pipeline = load_pipeline(project, exact).value
     mode = (
-        f"published as {pipeline.publish}"
+        f"published as {pipeline.publish}{' (private)' if pipeline.private else ''}"
         if pipeline.publish
         else f"materialized to {pipeline.to}"
         if pipeline.to

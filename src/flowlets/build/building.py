@@ -25,7 +25,7 @@ from flowlets.build.build_state import (
     output_stamp,
 )
 from flowlets.model.errors import FlowletsError, MissingArgument
-from flowlets.model.events import NodeFinished, finding_from
+from flowlets.model.events import Event, NodeFinished, NodeStarted, StageChanged, finding_from
 from flowlets.model.job import Job, NodeJob
 from flowlets.project.graph import Node
 from flowlets.project.index import Summary
@@ -80,17 +80,26 @@ class _Build:
         pulls = self._pulls(selected)
         reported = self._taken.union(*pulls)
         order = graph.in_order([*reported, *graph.upstream(*reported)])
+
+        def show_progress(event: Event) -> None:
+            if event.node and isinstance(event, NodeStarted | StageChanged):
+                stage = event.stage if isinstance(event, StageChanged) and event.stage else f"building {event.node}"
+                self._job.stage = f"{len(self._results):,} of {len(reported):,} done; {stage}"
+
+        self._job.listeners.append(show_progress)
         with ThreadPoolExecutor(threads, "build") as pool:
             try:
-                self._walk(order, pulls, pool, lambda: f"{len(self._results):,} of {len(reported):,} done")
+                self._walk(order, pulls, pool)
             except BaseException:
                 self._job.cancel()
                 pool.shutdown(cancel_futures=True)
                 raise
+            finally:
+                self._job.listeners.remove(show_progress)
         self._project.index.of_kind("source")  # so that the next build need not read the new targets' files
         return [self._results[node] for node in order if node in reported]
 
-    def _walk(self, order: list[Node], pulls: Pulls, pool: Executor, progress: Callable[[], str]) -> None:
+    def _walk(self, order: list[Node], pulls: Pulls, pool: Executor) -> None:
         """Look at each node once its inputs are done, and at a pulled source once it is pulled."""
         position = {node: index for index, node in enumerate(order)}
         # An edge against the order closes a cycle, which planning reports if it is a real one.
@@ -110,8 +119,6 @@ class _Build:
                     sorter.done(node)
             if ready:
                 continue
-            names = ", ".join(nodes[0].name for future, nodes in running.items() if future.running())
-            self._job.stage = f"{progress()}; building {names}"
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 future.result()
                 nodes = running.pop(future)

@@ -91,7 +91,8 @@ def _node_errors(project: Project, job: Job, graph: Graph) -> Iterator[FlowletsE
     passed: set[str | None] = set()
     with suppress(OSError, ValueError):
         passed = set(json.loads(file.read_bytes())).intersection(keys.values())
-    if not (waiting := [node for node, key in keys.items() if key not in passed]):
+    waiting = [node for node, key in keys.items() if key not in passed]
+    if passed and not waiting:  # else even an empty project starts the engine, which checks its settings
         return
     with _checking(project, job, graph) as checker:
         sound = _sound_on_all_cores(project, checker, [node for node in waiting if node.kind == "pipeline"])

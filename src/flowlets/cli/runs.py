@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 
@@ -25,6 +26,9 @@ _COLUMNS = {
     "warnings": "BIGINT",
     "detail": "VARCHAR",
 }
+# On a terminal that is less wide, all of the columns would leave no room for the detail.
+_WIDE = 130
+_NARROW = {"when": "VARCHAR", "name": "VARCHAR", "command": "VARCHAR", "state": "VARCHAR", "detail": "VARCHAR"}
 
 
 @click.command()
@@ -43,17 +47,17 @@ def runs(name: str | None, limit: int | None, format: str | None, out: Path | No
     from flowlets.project import runs as history
 
     project = current_project()
-    cut = not (limit or format or out) and sys.stdout.isatty()
-    records = history.runs(project, name, limit=_ON_A_TERMINAL if cut else limit)
-    zone = ZoneInfo(project.settings.timezone)
-    rows = [
-        record._replace(
-            started_at=record.started_at.astimezone(zone).replace(microsecond=0),
-            seconds=record.seconds and round(record.seconds, 3),
-            detail=one_line(record.detail, record.notices),
-        )[: len(_COLUMNS)]
-        for record in records
-    ]
-    print_records(_COLUMNS, rows, format, out)
+    to_look_at = not (format or out) and sys.stdout.isatty()
+    cut = to_look_at and not limit
+    zone, columns = ZoneInfo(project.settings.timezone), _COLUMNS
+    rows = []
+    for record in history.runs(project, name, limit=_ON_A_TERMINAL if cut else limit):
+        started = record.started_at.astimezone(zone).replace(microsecond=0)
+        seconds, detail = record.seconds and round(record.seconds, 3), one_line(record.detail, record.notices)
+        row = record._asdict() | {"started_at": started, "seconds": seconds, "detail": detail}
+        rows.append(row | {"when": f"{started:%m-%d %H:%M}"})
+    if to_look_at and os.get_terminal_size().columns < _WIDE:
+        columns = _NARROW
+    print_records(columns, [[row[column] for column in columns] for row in rows], format, out)
     if cut and len(rows) == _ON_A_TERMINAL:
         notice("for more, add --limit")

@@ -9,6 +9,7 @@ from typing import Any
 from flowlets.authoring.drafts.draft import Table
 from flowlets.model import values
 from flowlets.model.params import Param
+from flowlets.model.secrets import as_typed, secret_name
 from flowlets.tui.kit.fields import Choice, Completer, Field, Incomplete, Number, Suggestion, Text
 from flowlets.tui.kit.grid import short_type
 from flowlets.tui.ops import completion, spelling
@@ -87,12 +88,20 @@ def read_argument(type: str, text: str) -> Any:
         return spelling.read_names(text)
     if type in ("column", "table"):
         return text
-    return dict(values.NULL_TABLE) if text == "NULL" else spelling.read_name(text) if text.startswith("'") else text
+    return (
+        dict(values.NULL_TABLE)
+        if text == "NULL"
+        else spelling.read_name(text)
+        if text.startswith("'")
+        else as_typed(text)
+    )
 
 
 def spell_argument(value: Any) -> str:
     if isinstance(value, list | tuple):
         return spelling.spell_keys(value)
+    if name := secret_name(value):
+        return f'{{ secret = "{name}" }}'
     if isinstance(value, dict):
         return f"${{{value['param']}}}" if "param" in value else "NULL"
     needs_quotes = value in ("", "NULL") or str(value).startswith("'")
@@ -105,6 +114,8 @@ def argument_options(args: Mapping[str, Any]) -> list[str]:
     for name, value in args.items():
         if isinstance(value, dict) and "param" in value:
             words += ["--arg-param", f"{name}={value['param']}"]
+        elif secret_name(value):
+            words += ["--arg", f"{name}={spell_argument(value)}"]
         else:
             words += [
                 "--arg",

@@ -49,7 +49,9 @@ def open_param_form(ui: Workbench, index: int, *, then: Sequence[int] = (), fres
             "type", None, "What an argument must be.", choices=get_args(ParamType), value=old["type"], details=_TYPES
         ),
         value_field(_TRIED, "Its value in the preview only; it is not saved.", tried),
-        value_field("default", "Its value where none is given. Leave it empty to require one.", old.get("default")),
+        value_field(
+            "default", 'Its value where none is given, or { secret = "NAME" }. Empty requires one.', old.get("default")
+        ),
         Text("description", None, "Shown to whoever fills it in.", text=old.get("description", "")),
         Text(
             "choices",
