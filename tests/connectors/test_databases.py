@@ -257,3 +257,12 @@ def test_a_table_that_flowlets_made_gains_columns_and_a_source_is_never_replaced
     source(lab, db, "back", 'table = "out"')
     write_step(lab, db, reads="back")
     assert "never replaces" in lab.fails("run", "p")
+
+
+@writing
+def test_pipelines_that_are_built_side_by_side_share_a_database(lab, db):
+    lab.table("given", "id\n1\n")
+    for name in "abcd":
+        write_step(lab, db, name=name, table=name)
+    assert [row[1] for row in lab.rows("build", "--threads", "4")[1:]] == ["built"] * 4
+    assert db.sql("SELECT count(*) FROM a, b, c, d") == ["1"]

@@ -356,3 +356,13 @@ def test_no_error_shows_a_password(lab, shop, password):
         lab.write("flowlets.toml", f'format = 1\n[connections.shop]\nurl = "{url}"\n')
         message = lab.fails("pull") + lab.cli("runs").output
         assert "shop" in message and "dummy" not in message and password not in message
+
+
+def test_replace_never_cascades_to_the_rows_that_stay(lab, shop):
+    shop("""CREATE TABLE out (id int PRIMARY KEY, v int); CREATE TABLE child (id int REFERENCES out ON DELETE CASCADE);
+        INSERT INTO out VALUES (1, 0); INSERT INTO child VALUES (1)""")
+    write_step(lab, "SELECT 1 AS id, 5 AS v")
+    assert "child" in lab.fails("run", "p", "--overwrite")
+    write_step(lab, "SELECT 1 AS id, 5 AS v", ', key = ["id"]')
+    lab.cli("run", "p", "--overwrite")
+    assert shop("TABLE out; TABLE child") == ["1|5", "1"]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,6 +27,9 @@ if TYPE_CHECKING:
     from flowlets.project.project import Project
 
 SIGNATURE = "Written by Flowlets"  # the comment on each table that a write step creates
+_LONGEST_WAIT = 1800  # seconds
+
+_file_locks: dict[str, threading.Lock] = {}
 
 
 class TableInfo(NamedTuple):
@@ -148,6 +154,10 @@ class WritingDriver(Driver):
     def stamp(self, table: str) -> str | None:
         """Return text that changes whenever the table does."""
 
+    def clear(self, table: Existing) -> None:
+        """Delete every row. Not TRUNCATE, after which a reader with an older snapshot would see none."""
+        self.execute(f"DELETE FROM {table.sql_name}")
+
     def insert(self, rows: Query, table: Existing, key: Sequence[str]) -> None:
         self.insert_selected(table, [column.name for column in rows.columns], self.stage(rows, table, key))
 
@@ -228,8 +238,23 @@ def naming(place: Source | Write, driver: Driver | None = None) -> Iterator[None
 def opened(project: Project, place: Source | Write, cursor: Cursor, job: Job) -> Iterator[Driver]:
     """Make a driver, and close it after the block."""
     driver = driver_for(project, place, cursor, job)
+    with _alone(driver.url, job) if os.path.isabs(driver.url) else nullcontext():
+        try:
+            yield driver
+        finally:
+            with suppress(FlowletsError), naming(place, driver):  # a server takes back what a lost connection left
+                driver.close()
+
+
+@contextmanager
+def _alone(file: str, job: Job) -> Iterator[None]:
+    """Keep other threads from a database file: its own lock works only between processes."""
+    lock, deadline = _file_locks.setdefault(file, threading.Lock()), time.monotonic() + _LONGEST_WAIT
+    while not lock.acquire(timeout=0.05):
+        job.raise_if_cancelled()
+        if time.monotonic() > deadline:
+            raise FlowletsError(f"another pipeline keeps {file} open", "build with --threads 1")
     try:
-        yield driver
+        yield
     finally:
-        with suppress(FlowletsError), naming(place, driver):  # the server takes back what a lost connection left open
-            driver.close()
+        lock.release()

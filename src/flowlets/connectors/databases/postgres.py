@@ -157,7 +157,7 @@ class Postgres(AdbcDriver):
         now = self._mark(table, fields)
         if not now or now["shape"] != mark["shape"] or not 0 <= now["xmax"] - mark["xmin"] < 2**30:
             return None
-        if now["snapshot"] == mark["snapshot"]:
+        if now["snapshot"] and now["snapshot"] == mark["snapshot"]:
             return Changes(None)
         ((count,),) = self.fetch(f"SELECT count(*) FROM {table.sql_name}")
         # Not pg_visible_in_snapshot, which misjudges a row that was written under a savepoint.
@@ -196,6 +196,7 @@ class Postgres(AdbcDriver):
         self._open()
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         self.execute(f"SET LOCAL TimeZone = {quote_text(timezone)}")
+        self.execute("SET LOCAL random_page_cost = 1.1")  # so that a few changes go by the index, not by a scan
 
     def inspect(self, table: str) -> Existing | None:
         self.execute(f"SELECT pg_advisory_xact_lock(hashtext('flowlets'), hashtext({quote_text(table)}))")
@@ -225,6 +226,15 @@ class Postgres(AdbcDriver):
 
     def type_for(self, column: Column) -> str:
         return _written(column)[0]
+
+    def clear(self, table: Existing) -> None:
+        for (other,) in self.fetch(
+            "SELECT conrelid::regclass::text FROM pg_constraint WHERE confdeltype IN ('c', 'n', 'd') "
+            f"AND confrelid = {quote_text(table.sql_name)}::regclass AND conrelid <> confrelid LIMIT 1"
+        ):
+            cause = f"emptying {table.sql_name} would delete or change the rows of {other} that refer to it"
+            raise FlowletsError(cause, "give the write a `key`, so that rows which stay are not deleted")
+        super().clear(table)
 
     def insert(self, rows: Query, table: Existing, key: Sequence[str]) -> None:
         select, sent = self._sendable(rows)
@@ -335,8 +345,9 @@ class Postgres(AdbcDriver):
     def _mark(self, table: _Relation, fields: Sequence[_Field]) -> dict[str, Any] | None:
         """Note the snapshot, and all that can change a table's rows and leave their `xmin` as it was."""
         tree = _TREE.format(table.oid)
-        ((snapshot, unsound, *shape),) = self.fetch(
-            f"SELECT txid_current_snapshot()::text, EXISTS (SELECT FROM pg_class WHERE oid IN {tree} AND "
+        ((snapshot, is_replica, unsound, *shape),) = self.fetch(
+            f"SELECT txid_current_snapshot()::text, pg_is_in_recovery(), "
+            f"EXISTS (SELECT FROM pg_class WHERE oid IN {tree} AND "
             "(relrowsecurity OR relpersistence <> 'p' OR relkind NOT IN ('r', 'p'))), "
             "extract(epoch FROM pg_postmaster_start_time())::text, current_database()::text, "
             "current_setting('lc_monetary'), current_setting('TimeZone'), "
@@ -350,7 +361,8 @@ class Postgres(AdbcDriver):
         if unsound or any(field.type.lstrip("_").startswith(("reg", "aclitem")) for field in fields):
             return None
         xmin, xmax, _ = snapshot.split(":")
-        return {"snapshot": snapshot, "xmin": int(xmin), "xmax": int(xmax), "shape": digest([shape, fields])}
+        whole = None if is_replica else snapshot  # a replica's does not list the open transactions
+        return {"snapshot": whole, "xmin": int(xmin), "xmax": int(xmax), "shape": digest([shape, fields])}
 
     def _select(
         self, rows: str, fields: Sequence[_Field], mark: dict[str, Any] | None = None, as_text: Sequence[str] = ()

@@ -133,7 +133,7 @@ class TableSink(Sink):
         key_names = [_own_name(column.name, table) or "" for column in key]
         if not key or not table.has_rows:
             if table.has_rows:
-                driver.execute(f"DELETE FROM {target}")
+                driver.clear(table)
             driver.insert(_renamed(rows, table), table, key_names)
             return ""
         same = " AND ".join(f"held.{quote_name(name)} = given.{quote_name(name)}" for name in key_names)
