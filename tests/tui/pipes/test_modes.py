@@ -71,3 +71,18 @@ async def test_a_spark_pipeline_says_why_it_cannot_be_published(lab, drive):
         await app.press("P")
         assert "stay on DuckDB" in app.text
         assert "row 1 of 2" in app.pane("preview")
+
+
+async def test_a_private_pipeline_with_a_secret_and_tests(lab, drive, monkeypatch):
+    monkeypatch.setenv("SALT", "hush-hush")
+    test = '[[tests]]\nname = "adds up"\ngiven.events = [{ k = "a", v = 1 }]\nexpect = [{ k = "a", v = 2 }]\n'
+    param = 'params = [{ name = "salt", type = "string", default = { secret = "SALT" } }]\n'
+    lab.pipeline("p", param + SUMS % "WHERE k <> {{ salt }}" + test)
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.press("V")
+        assert '{ secret = "SALT" }' in app.text
+        await app.press("escape", "P", "tab", "space", "enter")
+        await app.type(":pipeline's tests")
+        await app.press("enter")
+        assert "0 of 1 test of p passed" in app.text and "v is '1', not '2'" in app.text
+    assert "private = true" in lab.read("pipelines/p.toml")

@@ -18,6 +18,10 @@ def _has_params(ui: Workbench) -> str | None:
     return None if ui.draft.params else f"it has no params; {ui.key_for('ops.param')} adds one"
 
 
+def _has_tests(ui: Workbench) -> str | None:
+    return None if ui.draft.data.get("tests") else "it has no [[tests]]; write them in its file"
+
+
 def _published(ui: Workbench) -> str | None:
     if ui.draft.data.get("private"):
         return "it is private, so it has no endpoint"
@@ -69,6 +73,16 @@ def run(ui: Workbench) -> None:
     after_saving(ui, lambda: open_run_form(ui))
 
 
+@action(
+    "pipes.tests", "Run the pipeline's tests", needs=[_PIPELINE, _has_tests], shell=lambda ui: ["test", ui.draft.name]
+)
+def tests(ui: Workbench) -> None:
+    from flowlets.tui.pipes.modes import show_tests
+    from flowlets.tui.saving.flow import after_saving
+
+    after_saving(ui, lambda: show_tests(ui))
+
+
 @action("pipes.engine", "Switch the engine: DuckDB or Spark", needs=[kind_is("pipeline", "fragment"), editable])
 def switch_engine(ui: Workbench) -> None:
     from flowlets.tui.pipes import modes
@@ -117,7 +131,7 @@ def materialize(ui: Workbench) -> None:
     "pipes.draft", "Make it a draft again: unpublish, or stop materializing", needs=[_PIPELINE, editable, _no_draft]
 )
 def make_draft(ui: Workbench) -> None:
-    ui.edit(ui.draft.with_keys(publish=None, to=None), "make it a draft")
+    ui.edit(ui.draft.with_keys(publish=None, private=None, to=None), "make it a draft")
     ui.do("draft.save")
 
 

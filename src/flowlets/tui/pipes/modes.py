@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from flowlets.authoring.pipeline_tests import run_pipeline_tests
 from flowlets.authoring.publish import publish
+from flowlets.authoring.stored_tests import TestResult
 from flowlets.build.materialize import materialize
+from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
@@ -36,6 +39,19 @@ def open_publish_form(ui: Workbench) -> None:
     about = "Only other pipelines can read it; over HTTP it is not there."
     fields: list[Field] = [field, yes_no("private", None, about, value=bool(draft.data.get("private")))]
     ui.show(Form(f"Publish {draft.name}", fields, accept, verb="publish"))
+
+
+def show_tests(ui: Workbench) -> None:
+    """Runs the open pipeline's tests, and shows how each went."""
+    name = ui.draft.name
+
+    def done(results: list[TestResult]) -> None:
+        texts = [(f"✗ {test.failure}", "error") if test.failure else (f"✓ {test.name}", "good") for test in results]
+        passed = sum(not test.failure for test in results)
+        title = f"{passed} of {counted(len(results), 'test')} of {name} passed"
+        ui.show(TextView(title, lambda width: [line for text, style in texts for line in wrap(text, width, style)]))
+
+    ui.run(lambda job: list(run_pipeline_tests(ui.project, job, name)), done, label="testing")
 
 
 def show_curl(ui: Workbench, endpoint: str) -> None:
