@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from flowlets.build.stored import cached_copy
 from flowlets.connectors import registry
-from flowlets.connectors.base import PulledConnector
 from flowlets.connectors.store.table import Table
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.job import Job
@@ -37,8 +36,7 @@ def update_readers(project: Project, job: Job, source: str, command: str = "inge
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:
     """Return text that changes whenever the source's rows could, while no definition does. It starts no engine."""
     if registry.may_pull(project, project.index.summaries([project.catalog.file_of("source", name)])[0]):
-        connector = registry.connector(project, project.catalog.source(name))
-        return f"{connector.stamp()} {isinstance(connector, PulledConnector) and connector.pulled_at()}"
+        return str(registry.connector(project, project.catalog.source(name)).stamp())
     manifests = [Table(project.store_folder, name).manifest()]
     if not manifests[0].holds_ingested_rows:
         manifests.append(cached_copy(project, name).manifest())

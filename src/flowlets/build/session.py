@@ -129,8 +129,8 @@ class Session:
             connector = registry.connector(project, source)
             sample = connector.sample(self.job) if self.binding_only or self.samples else None
             scan = sample or connector.scan(self.job)
-            if isinstance(connector, PulledConnector) and not (self.binding_only or self.job.recorded):  # no run
-                return scan._replace(notices=(*scan.notices, *connector.age(is_live=self.samples)))
+            if isinstance(connector, PulledConnector) and self.samples:
+                return scan._replace(notices=(*scan.notices, *connector.age()))
             return scan
         if self.binding_only:
             raise NeedsData(f"the stored source {source.name!r} has no [columns]")

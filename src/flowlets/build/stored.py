@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.declared import declared_columns
 from flowlets.connectors.store.connector import StoreConnector
-from flowlets.connectors.store.connector import readable_columns as readable_columns
 from flowlets.connectors.store.parts import require_lossless
 from flowlets.connectors.store.table import Table
 from flowlets.engines.instances import engine_of

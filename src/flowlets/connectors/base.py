@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -15,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from flowlets.disk import replacing_all
-from flowlets.model.display import duration
 from flowlets.model.errors import FlowletsError
 
 if TYPE_CHECKING:
@@ -77,13 +75,12 @@ class PulledConnector(Connector):
     def pulled_at(self) -> float | None:
         """Return when the copy was last known to be right."""
 
-    def age(self, *, is_live: bool) -> tuple[str, ...]:
-        """Say how old the copy is. Text that may be kept, as in a cached answer, has only the time of the pull."""
+    def age(self) -> tuple[str, ...]:
+        """Say when the copy was pulled, in words that stay true for as long as a preview is kept."""
         if (pulled := self.pulled_at()) is None:
             return ()
         when = datetime.fromtimestamp(pulled, ZoneInfo(self.project.settings.timezone)).isoformat(" ", "seconds")
-        ago = f", {duration(max(time.time() - pulled, 0))} ago" if is_live else ""
-        return (f"{self.source.name} is a copy that was pulled at {when}{ago}",)
+        return (f"{self.source.name} is a copy that was pulled at {when}",)
 
 
 class Writing(ExitStack):

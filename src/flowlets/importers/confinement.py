@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from flowlets.connectors.readers.scan import source_files, would_read
+from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.pipeline import Step, Write
 from flowlets.model.source import Source
@@ -50,7 +51,7 @@ def require_inside(project: Project, path: str, named: str | None = None) -> Non
         f"the path {named or path!r} leads outside the project",
         "put the file in the project, or edit the definition there",
     )
-    if path.startswith(("/", "~")) or "://" in path or "\0" in path or ".." in PurePosixPath(path).parts:
+    if path.startswith(("/", "~")) or scheme_of(path) is not None or "\0" in path or ".." in PurePosixPath(path).parts:
         raise outside
     real = Path(os.path.realpath(project.root / path))
     if not real.is_relative_to(os.path.realpath(project.root)):

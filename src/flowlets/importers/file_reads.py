@@ -13,6 +13,7 @@ from flowlets.importers.confinement import require_reads_inside
 from flowlets.importers.incoming import Incoming, Staging
 from flowlets.ir.dialect import Tree, parse, to_sql
 from flowlets.model.base import Table
+from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_text, to_identifier
 from flowlets.model.source import Source
@@ -80,7 +81,7 @@ class FileSources:
                 raise FlowletsError(
                     f"the option {to_sql(option.copy())[:60]} does not carry over to a source", _BY_HAND
                 )
-        project, is_remote = self._staging.project, "://" in path.name
+        project, is_remote = self._staging.project, scheme_of(path.name) is not None
         inside = os.path.relpath(os.path.abspath(self._folder / os.path.expanduser(path.name)), project.root)
         source = Source(path=path.name if is_remote else inside)
         require_reads_inside(project, source, Location())

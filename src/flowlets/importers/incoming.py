@@ -175,6 +175,8 @@ class Staging:
             raise FlowletsError(f"the secret {names[0]} cannot be used in what is sent over HTTP", fix)
         if "connection" in table:
             raise connection_refused()
+        if "query" in table:  # a DuckDB file's runs here, outside the sandbox of SQL steps
+            raise FlowletsError("a source's query cannot be sent over HTTP", fix)
         name = self.project.catalog.find(definition.kind, definition.name)
         if name and self.project.index.of_kind(definition.kind)[name].get("secrets"):
             raise FlowletsError(
