@@ -1,6 +1,8 @@
 import pytest
 
 from flowlets.importers import push as pushing
+from flowlets.importers.airfold.definitions import from_airfold
+from flowlets.importers.incoming import Staging
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.project.project import Project
@@ -228,3 +230,11 @@ def test_only_a_local_push_may_use_a_connection(lab):
             pushing.push(Project(lab.root), Job(), [Location(name, text=text)], remote=True)
     lab.cli("push", lab.write("in/users.yaml", airfold))
     assert Project(lab.root).catalog.source("users").value.table_name == "public.users"
+
+
+def test_an_s3_source_of_airfold_becomes_a_path_in_its_connection(lab):
+    lab.write("flowlets.toml", "format = 1\n[connections.my_lake]\nurl = 's3://b'\n")
+    staging = Staging(Project(lab.root), Job())
+    from_airfold(staging, [Location("s.yaml", text="cols: {id: Int32}\ns3: {bucket: b, path: p/*, secret: my-lake}")])
+    source = staging.overlaid.catalog.source("s").value
+    assert (source.connection, source.path, source.types) == ("my_lake", "s3://b/p/*", {"id": "INTEGER"})

@@ -14,7 +14,7 @@ from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type, split_arguments
 from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, column
 from flowlets.importers.airfold.files import AirfoldSource, Spec
-from flowlets.importers.incoming import Incoming, Staging, placed
+from flowlets.importers.incoming import Incoming, Staging, as_identifier, placed
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Key, Location
 from flowlets.model.source import LatestRows, Source
@@ -48,7 +48,7 @@ def from_source(staging: Staging, spec: Spec, source: AirfoldSource, on: TypeRes
         raise placed(error, spec.part.place_of("settings")) from None
     if source.type.lower() != "table":
         table |= _connected(staging, spec, source)
-    elif latest:
+    if latest and "table" not in table:  # a database's copy has one row for each key anyway
         table["latest"] = latest.table()
     if engine.kind == "null":
         staging.job.notice(f"{spec.place.file}: {spec.name!r} keeps its rows, so that its targets can be made again")
@@ -144,14 +144,17 @@ def _latest(engine: _TableEngine, types: dict[str, Type], on: TypeResolver) -> L
 def _connected(staging: Staging, spec: Spec, source: AirfoldSource) -> Table:
     """Returns the keys that read a connector's table through a connection that the project has."""
     place, settings = spec.part.place_of("type"), source.connector
+    name = as_identifier(str(settings.get("secret") or "database"))
+    is_known = name in staging.project.settings.connections
     if source.type == "S3":
         path = f"s3://{settings.get('bucket', 'BUCKET')}/{str(settings.get('path', '')).lstrip('/')}"
-        fix = f'write sources/{spec.name}.toml with path = "{path}", and push the rest without this file'
-        raise placed(FlowletsError("a source that Airfold fills from S3 is not carried over", fix), place)
+        if is_known:
+            return {"connection": name, "path": path}
+        fix = f"add [connections.{name}] for its bucket to flowlets.toml, and push again"
+        raise placed(FlowletsError(f"an S3 source needs a connection named {name!r}, to read {path}", fix), place)
     if source.type not in ("PostgreSQL", "MySQL") or "table" not in settings:
         raise placed(Unsupported(f"a source of the type {source.type}", "ingest its rows into a plain Table"), place)
-    name = str(settings.get("secret") or "database")
-    if name not in staging.project.settings.connections:
+    if not is_known:
         fix = f'add [connections.{name}] with url = {{ secret = "DATABASE_URL" }} to flowlets.toml, and push again'
         raise placed(FlowletsError(f"a {source.type} source needs a connection named {name!r}", fix), place)
     return {"connection": name, "table": ".".join(filter(None, (settings.get("schema"), settings["table"])))}

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from flowlets.importers.dbt.pipelines import DbtPipeline
+from flowlets.importers.dbt.project import DbtFile, DbtPackage
+from flowlets.importers.dbt.relations import DbtRelation
+from flowlets.importers.dbt.rendering import Renderer, Rendering
 from flowlets.importers.dbt.sandbox import as_truth
+from flowlets.importers.file_reads import FileSources
+from flowlets.importers.incoming import Staging, as_identifier
+from flowlets.importers.sql import PushedQuery, free_name, over_streams
 from flowlets.importers.yaml_files import YamlPart
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location
-from flowlets.model.names import quote_name, quote_text
+from flowlets.model.names import quote_name, quote_text, to_identifier
 
 _CONFIGS = [
     "severity",
@@ -60,6 +67,89 @@ class GenericTest(NamedTuple):
         return {"op": "assert", **check, **_severity(config)}
 
 
+class DataTests:
+    """Adds a project's tests to a push."""
+
+    def __init__(
+        self,
+        staging: Staging,
+        renderer: Renderer,
+        header: str,
+        files: Callable[[Location], FileSources],
+        names: set[str],
+    ) -> None:
+        """`names` are those, in lower case, that no test's pipeline may take."""
+        self._staging, self._renderer, self._header, self._files, self._names = staging, renderer, header, files, names
+        self._waiting: list[tuple[GenericTest, Rendering, tuple[str, ...]]] = []
+
+    def take(
+        self, properties: YamlPart, subject: str, package: DbtPackage, folders: tuple[str, ...], *, inline: bool = False
+    ) -> list[tuple[dict[str, Any], Location]]:
+        """Notes the tests of a model, seed or source. With `inline`, returns those that can be its own asserts."""
+        path, checks = (package.name, *folders), []
+        shared = package.configs("tests", path) | package.configs("data_tests", path)
+        for test in tests_in(properties, subject):
+            rendering = Rendering(subject, package, shared | test.config)
+            try:
+                rendering.config |= self._renderer.value(rendering.config, rendering)
+                if not as_truth(rendering.config.get("enabled", True)):
+                    continue
+                is_usual = test.kind in ("unique", "not_null", "accepted_values")
+                may_inline = inline and is_usual and not self._renderer.overrides(f"test_{test.kind}")
+                op = (
+                    test.as_op(rendering.config, self._renderer.value(test.arguments, rendering))
+                    if may_inline
+                    else None
+                )
+            except FlowletsError as error:
+                self._staging.leave_out(test.place, f"the test {test.name}: {error.cause}")
+                continue
+            if op:
+                checks.append((op, test.place))
+            else:
+                self._waiting.append((test, rendering, folders))
+        return checks
+
+    def _add_generic(self, test: GenericTest, rendering: Rendering, folders: tuple[str, ...]) -> None:
+        def argument(given: object) -> object:
+            is_call = isinstance(given, str) and re.fullmatch(r"\s*(ref|source|var|env_var)\s*\(.+\)\s*", given)
+            return self._renderer.value(f"{{{{ {given} }}}}" if is_call else given, rendering)
+
+        def sql() -> str:
+            subject, where = DbtRelation(rendering.name), rendering.config.get("where")
+            arguments = {str(key): argument(given) for key, given in test.arguments.items()}
+            arguments["model"] = f"(SELECT * FROM {subject} WHERE {where}) AS dbt_subquery" if where else subject
+            owner, dot, kind = test.kind.rpartition(".")
+            return self._renderer.call(f"{owner}{dot}test_{kind}", rendering, arguments)
+
+        self._add(test.name, test.place, rendering, sql, folders)
+
+    def add_singular(self, file: DbtFile, config: dict[str, Any]) -> None:
+        rendering = Rendering(as_identifier(file.name), file.package, config)
+        self._add(file.name, file.place, rendering, lambda: self._renderer.render(file.place, rendering), file.folders)
+
+    def add_waiting(self) -> None:
+        """Adds the generic tests. They come last, since they may read any model."""
+        for waiting in self._waiting:
+            self._add_generic(*waiting)
+
+    def _add(
+        self, name: str, place: Location, rendering: Rendering, sql: Callable[[], str], folders: tuple[str, ...]
+    ) -> None:
+        """Adds the pipeline of a test. One that cannot be carried over is left out, and stops nothing."""
+        name = free_name(to_identifier(name), self._names)
+        try:
+            query = PushedQuery(over_streams(sql(), self._files(place).name_for))
+            if as_truth(self._renderer.value(rendering.config.get("enabled", True), rendering)):
+                checks = [(op, place) for op in _failing_ops(name, self._renderer.value(rendering.config, rendering))]
+                folder = "/".join(("tests", *map(as_identifier, folders)))
+                self._staging.add(
+                    DbtPipeline(name, place, query, self._header, folder, "test", checks=checks).incoming()
+                )
+        except FlowletsError as error:
+            self._staging.leave_out(place, f"the test {name}: {error.cause}")
+
+
 def tests_in(properties: YamlPart, subject: str) -> Iterator[GenericTest]:
     for holder in (properties, *properties.at("columns").items()):
         column = None if holder is properties else str(holder.at("name").value)
@@ -89,7 +179,7 @@ def _test(entry: YamlPart, subject: str, column: str | None) -> GenericTest:
     return GenericTest(str(kind), str(name), arguments, config, entry.place)
 
 
-def failing_ops(name: str, config: dict[str, Any]) -> list[Table]:
+def _failing_ops(name: str, config: dict[str, Any]) -> list[Table]:
     """Returns the ops that judge the rows that a test's query finds."""
     message = f"the test {name} finds a row"
     if not any(config.get(key) for key in _COUNTING):

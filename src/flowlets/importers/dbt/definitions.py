@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 from flowlets.build.binding import bound
 from flowlets.build.planning import planning
 from flowlets.build.stored import source_text
-from flowlets.importers.dbt.checks import GenericTest, failing_ops, tests_in
+from flowlets.importers.dbt.checks import DataTests, tests_in
 from flowlets.importers.dbt.manifest import compiled_sql
 from flowlets.importers.dbt.pipelines import DbtPipeline
 from flowlets.importers.dbt.project import DbtFile, DbtFiles, DbtPackage, first_document
@@ -24,7 +24,7 @@ from flowlets.importers.dbt.sandbox import as_truth
 from flowlets.importers.dbt.seeds import read_seed
 from flowlets.importers.file_reads import FileSources
 from flowlets.importers.incoming import Incoming, ReadsAbsent, Staging, as_identifier, renamed
-from flowlets.importers.sql import PushedQuery, free_name, over_streams, step_tables
+from flowlets.importers.sql import PushedQuery, over_streams, step_tables
 from flowlets.importers.yaml_files import YamlPart
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NotFound
@@ -75,23 +75,21 @@ class _DbtImport:
         self._latest: dict[str, str] = {}  # of the models that have versions
         self._snapshots: set[str] = set()
         self._views: dict[str, DbtPipeline] = {}  # each model so far as a view, by its file
-        self._test_names: set[str] = set()
-        self._waiting_tests: list[tuple[GenericTest, Rendering, tuple[str, ...]]] = []  # they may read any model
-
-    def run(self) -> None:
         for package in reversed(self._packages):
             self._list_resources(package)
-        self._test_names = {name.lower() for name in self._resources}
+        names = {as_identifier(name).lower() for name in self._resources}
+        self._tests = DataTests(staging, self._renderer, self._header, self._files, names)
+
+    def run(self) -> None:
         own = [resource for resource in self._resources.values() if self._is_chosen(resource.file)]
         for resource in sorted(own, key=lambda resource: resource.file.kind != "seed"):
             self._take(resource)
         for file in filter(self._is_chosen, self._root.of_kind("test", ".sql")):
-            self._add_singular_test(file)
+            self._tests.add_singular(file, self._config(file, _NO_YAML))
         for key, stream in list(self._streams.items()):
             if key in self._tables:
-                self._add_tests(self._tables[key][1], stream, self._rendering(stream, self._tables[key][2]), ())
-        for waiting in self._waiting_tests:
-            self._add_generic_test(*waiting)
+                self._tests.take(self._tables[key][1], stream, self._tables[key][2], ())
+        self._tests.add_waiting()
         self._name_the_rest()
         if self._is_whole:
             self._remove_what_is_gone()
@@ -255,7 +253,7 @@ class _DbtImport:
         if changed := [*seed.casts, *seed.padded]:
             staging.job.notice(f"{file.path}: as in dbt, the types of {', '.join(changed)} may round or shorten values")
         self._name_hooks(file, config)
-        self._add_tests(resource.properties, name, self._rendering(name, file.package), file.folders)
+        self._tests.take(resource.properties, name, file.package, file.folders)
 
     def _add_model(self, resource: _Resource, config: dict[str, Any]) -> None:
         file, staging = resource.file, self._staging
@@ -285,7 +283,7 @@ class _DbtImport:
             "\n".join(f"{column}: {' '.join(text.split())}" for column, text in texts.items()),
         )
         view = replace(pipeline, kind="view")
-        checks = self._add_tests(resource.properties, name, rendering, file.folders, inline=True)
+        checks = self._tests.take(resource.properties, name, file.package, file.folders, inline=True)
         staging.add(replace(pipeline, checks=checks, kept_mode=self._kept_mode(pipeline)).incoming())
         self._views[staging.files[Node("pipeline", staging.project.catalog.find("pipeline", name) or name)]] = view
         self._name_hooks(file, config)
@@ -365,70 +363,6 @@ class _DbtImport:
 
     def _files(self, origin: Location) -> FileSources:
         return FileSources(self._staging, self._root.root or self._staging.project.root, origin, self._header)
-
-    def _add_tests(
-        self, properties: YamlPart, subject: str, owner: Rendering, folders: tuple[str, ...], *, inline: bool = False
-    ) -> list[tuple[dict[str, Any], Location]]:
-        """Adds a pipeline for each test. With `inline`, returns those that can be asserts of the model's own."""
-        path, checks = (owner.package.name, *folders), []
-        shared = owner.package.configs("tests", path) | owner.package.configs("data_tests", path)
-        for test in tests_in(properties, subject):
-            rendering = Rendering(subject, owner.package, shared | test.config)
-            try:
-                rendering.config |= self._renderer.value(rendering.config, rendering)
-                if not as_truth(rendering.config.get("enabled", True)):
-                    continue
-                is_usual = test.kind in ("unique", "not_null", "accepted_values")
-                may_inline = inline and is_usual and not self._renderer.overrides(f"test_{test.kind}")
-                op = (
-                    test.as_op(rendering.config, self._renderer.value(test.arguments, rendering))
-                    if may_inline
-                    else None
-                )
-            except FlowletsError as error:
-                self._staging.leave_out(test.place, f"the test {test.name}: {error.cause}")
-                continue
-            if op:
-                checks.append((op, test.place))
-            else:
-                self._waiting_tests.append((test, rendering, folders))
-        return checks
-
-    def _add_generic_test(self, test: GenericTest, rendering: Rendering, folders: tuple[str, ...]) -> None:
-        def argument(given: object) -> object:
-            is_call = isinstance(given, str) and re.fullmatch(r"\s*(ref|source|var|env_var)\s*\(.+\)\s*", given)
-            return self._renderer.value(f"{{{{ {given} }}}}" if is_call else given, rendering)
-
-        def sql() -> str:
-            subject, where = DbtRelation(rendering.name), rendering.config.get("where")
-            arguments = {str(key): argument(given) for key, given in test.arguments.items()}
-            arguments["model"] = f"(SELECT * FROM {subject} WHERE {where}) AS dbt_subquery" if where else subject
-            package, dot, kind = test.kind.rpartition(".")
-            return self._renderer.call(f"{package}{dot}test_{kind}", rendering, arguments)
-
-        self._add_test(test.name, test.place, rendering, sql, folders)
-
-    def _add_singular_test(self, file: DbtFile) -> None:
-        rendering = self._rendering(file.name, file.package, self._config(file, _NO_YAML))
-        self._add_test(
-            file.name, file.place, rendering, lambda: self._renderer.render(file.place, rendering), file.folders
-        )
-
-    def _add_test(
-        self, name: str, place: Location, rendering: Rendering, sql: Callable[[], str], folders: tuple[str, ...]
-    ) -> None:
-        """Adds the pipeline of a test. One that cannot be carried over is left out, and stops nothing."""
-        name = free_name(to_identifier(name), self._test_names)
-        try:
-            query = PushedQuery(over_streams(sql(), self._files(place).name_for))
-            if self._is_on(rendering.config):
-                checks = [(op, place) for op in failing_ops(name, self._value(rendering.config))]
-                folder = "/".join(("tests", *map(as_identifier, folders)))
-                self._staging.add(
-                    DbtPipeline(name, place, query, self._header, folder, "test", checks=checks).incoming()
-                )
-        except FlowletsError as error:
-            self._staging.leave_out(place, f"the test {name}: {error.cause}")
 
     def _name_hooks(self, file: DbtFile, config: Mapping[str, Any]) -> None:
         if hooks := [key for key in _HOOKS if config.get(key)]:
