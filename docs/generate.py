@@ -81,7 +81,7 @@ def command_reference():
         "`flowlets [-C DIR] COMMAND`. The project is found from the current folder upwards. "
         "`NAME@2`, `NAME@v2` and `NAME@tag` pick a version; the default is the newest. "
         "Where a name is ambiguous, say `pipelines/NAME` or `sources/NAME`.",
-        "Results go to stdout; notices, progress and errors to stderr. The exit status is 0 on success, 1 for a fault "
+        "Results go to stdout; notices, progress and errors to stderr. The exit status is 0 on success, 1 for an error "
         "in the project, the data or an argument's value, 2 for a malformed command line, and 130 if interrupted. "
         "Commands that print rows take [`--format` and `--out`](output.md).",
     ]
@@ -95,7 +95,7 @@ def command_section(command, name):
     context = click.Context(command, info_name=name)
     usage = " ".join(["flowlets", name, *command.collect_usage_pieces(context)[1:]])
     paragraphs = [
-        f"```sh\n{text.removeprefix(chr(8)).strip()}\n```" if text.startswith("\b") else " ".join(text.split())
+        f"```sh\n{inspect.cleandoc(text[1:])}\n```" if text.startswith("\b") else " ".join(text.split())
         for text in inspect.cleandoc(command.help).split("\n\n")
     ]
     own_options = (param for param in command.params if isinstance(param, click.Option) and not is_shared(param))

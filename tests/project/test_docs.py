@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -39,10 +40,22 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         "http",
         "output",
         "python",
+        "dbt",
+        "materialized",
+        "push",
     ],
 )
 def test_a_page_can_be_followed_from_an_empty_folder(lab, name):
     (lab.root / "flowlets.toml").unlink()
+    follow(lab, name)
+
+
+def test_the_page_on_upgrades_can_be_followed_in_the_sample(lab):
+    shutil.copytree(ROOT / "sample_projects/shop", lab.root, dirs_exist_ok=True)
+    follow(lab, "upgrades")
+
+
+def follow(lab, name):
     for block in BLOCK.finditer((ROOT / f"docs/{name}.md").read_text()):
         if block["file"]:
             lab.write(block["file"], block["text"])
@@ -50,7 +63,7 @@ def test_a_page_can_be_followed_from_an_empty_folder(lab, name):
             exec(block["text"], {})
         elif block["language"] == "console":
             for command, shown in re.findall(r"^\$ flowlets (.*)\n((?:[^$].*\n)*)", block["text"], re.MULTILINE):
-                printed = lab.cli(*shlex.split(command), *["--format", "table"] * ("│" in shown)).stdout
+                printed = lab.cli(*shlex.split(command), *["--format", "table"] * ("│" in shown or "─" in shown)).stdout
                 pattern = re.escape(shown).replace("…", ".*")
                 assert not shown or re.fullmatch(pattern, printed, re.DOTALL), f"{command}\n{printed}"
             for command in re.findall(r"^\$ git (.*)", block["text"], re.MULTILINE):

@@ -133,7 +133,10 @@ def diff(
 @name_argument("flowlet", "fragment", "pipeline", "source")
 @output_options
 def uses(name: str, format: str | None, out: Path | None) -> None:
-    """List the steps that use a flowlet, fragment, source or pipeline."""
+    """List the steps that use a flowlet, fragment or table.
+
+    A table is a source or a pipeline.
+    """
     from flowlets.project.listing import users
 
     found = users(current_project(), name)

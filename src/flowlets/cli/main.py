@@ -28,7 +28,7 @@ SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "upgrades": ("upgrade",),
         "reuse": ("extract", "adopt", "mend"),
     },
-    "Pipes": {
+    "Publish and store": {
         "library": ("publish",),
         "targets": ("materialize", "refresh", "verify", "status"),
         "stored": ("ingest", "batches", "retract"),

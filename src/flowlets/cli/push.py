@@ -16,9 +16,9 @@ from flowlets.cli.common import current_project, notice, say, working
 @click.option("--vars", "variables", metavar="YAML", help="For dbt: values of vars, as in '{least: 100}'.")
 @click.option("--target", metavar="NAME", help="For dbt: what target.name is. By default, that of profiles.yml.")
 def push(files: tuple[Path, ...], dry_run: bool, partial: bool, variables: str | None, target: str | None) -> None:
-    """Add a dbt project, queries, Airfold YAML or TOML definitions: all of them, or none.
+    """Import a dbt project, SQL queries, Airfold YAML or TOML.
 
-    A folder stands for the files in it. Every error is listed, with its file and line.
+    All of them are added, or none. A folder stands for the files in it. Every error is listed, with its file and line.
 
     \b
     flowlets push shop_dbt/

@@ -110,7 +110,7 @@ def adopt(
 @name_argument("flowlet", "fragment")
 @click.pass_context
 def mend(context: click.Context, name: str) -> None:
-    """Part two versions that git branches saved under one number.
+    """Resolve a git conflict between two versions with one number.
 
     Run it during the merge or after it. One version keeps the number; the other gets the next, and its users follow.
     """

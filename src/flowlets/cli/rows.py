@@ -78,7 +78,7 @@ def run(
 @_params_option
 @output_options
 def count(pipeline: str, params: dict[str, str], format: str | None, out: Path | None) -> None:
-    """Count the rows of each step, to see where they vanish or multiply.
+    """Count each step's rows, to see where they vanish or multiply.
 
     \b
     flowlets count revenue

@@ -69,7 +69,7 @@ def verify(names: tuple[str, ...], format: str | None, out: Path | None) -> None
 @click.command()
 @output_options
 def status(format: str | None, out: Path | None) -> None:
-    """Show how each target is kept up to date and when it was, or why it fails."""
+    """Show how and when each target was updated, or why it fails."""
     from flowlets.build.materialize import statuses
 
     with working() as job:
