@@ -6,17 +6,18 @@ import os
 import random
 from collections import Counter
 
+import duckdb
 import pytest
 
 from flowlets.build.batches import batches, retract
 from flowlets.build.materialize import refresh
+from flowlets.build.pull import pull
 from flowlets.build.targets import applying, work
 from flowlets.connectors.store import changes
 from flowlets.connectors.store.table import Table
-from flowlets.engines.instances import engine_of
-from flowlets.model.tables import Column, Query
+from flowlets.model.tables import Column
 
-SEEDS = range(int(os.environ.get("FLOWLETS_FIRST", "0")), int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 8)
+SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 8)
 
 COLUMNS = (Column("id", "BIGINT"), Column("g", "VARCHAR"), Column("v", "BIGINT"), Column("f", "DOUBLE"))
 TYPES = "[columns]\n" + "".join(f"{name} = '{type_name}'\n" for name, type_name in COLUMNS)
@@ -96,10 +97,13 @@ class World:
     def __init__(self, store, chance, monkeypatch):
         self.store, self.chance, self.monkeypatch = store, chance, monkeypatch
         self.files = {"5": rows(chance, 8)}
-        for name in SOURCES:
-            store.lab.write(f"sources/{name}.toml", ('path = "files/*.csv"\n' if name == "files" else "") + TYPES)
+        for name, keys in zip(
+            SOURCES, ("", 'path = "shop.duckdb"\ntable = "t"\n', 'path = "files/*.csv"\n'), strict=True
+        ):
+            store.lab.write(f"sources/{name}.toml", keys + TYPES)
         self.ingest()
-        self.pull()
+        for _ in range(3):
+            self.pull()
         self.write_file("5")
         for at in range(3):
             self.edit(at)
@@ -112,16 +116,15 @@ class World:
             retract(self.store.project, self.store.job, "events", str(self.chance.choice(standing).number))
 
     def pull(self):
-        """Commit what a pull of a table with a primary key does."""
-        ids = self.chance.sample(range(1, 10), 5)
-        lines = [[str(key), *line[1:]] for key, line in zip(ids[:4], rows(self.chance, 4), strict=True)]
-        values = ", ".join("(" + ", ".join(f"'{cell}'" if cell else "NULL" for cell in line) + ")" for line in lines)
-        added = Query(f"SELECT id, g, v, f::DOUBLE AS f FROM (VALUES {values}) AS given(id, g, v, f)", COLUMNS)
-        store = self.store
-        with store.table("pulled").writing(store.job) as writer, engine_of(store.project).cursor(store.job) as cursor:
-            gone = changes.rows_with_keys(writer, COLUMNS, ["id"], f"SELECT unnest({ids})")
-            manifest = changes.with_changes(writer, cursor, writer.manifest, COLUMNS, added=added, removed=gone)
-            writer.commit(manifest._replace(order_by=("id",)))
+        ids = self.chance.sample(range(1, 14), 3)
+        lines = [
+            [key, *(cell or None for cell in line[1:])] for key, line in zip(ids, rows(self.chance, 2), strict=False)
+        ]
+        with duckdb.connect(self.store.lab.root / "shop.duckdb") as database:
+            database.execute("CREATE TABLE IF NOT EXISTS t (id BIGINT PRIMARY KEY, g VARCHAR, v BIGINT, f DOUBLE)")
+            database.execute(f"DELETE FROM t WHERE id IN {ids}")
+            database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", lines)
+        pull(self.store.project, self.store.job)
 
     def change_file(self):
         lines = self.files[name := self.chance.choice(list(self.files))]

@@ -38,7 +38,7 @@ def assert_tidy(store):
             "lock",
             "batches.ndjson",
         }
-        assert others == {part.file for part in store.table(name).manifest().parts}
+        assert others == {part.file for part in store.table(name).manifest().all_parts}
 
 
 def test_writers_killed_at_each_stage(counted, lab):

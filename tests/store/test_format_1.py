@@ -1,9 +1,17 @@
 """A project as the first release wrote it, which every later one must open. Never make format_1/ again."""
 
+import contextlib
+import itertools
+import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
+
+from flowlets.build.batches import retract
+from flowlets.connectors.store.table import Table
+from flowlets.model.job import Job
 
 
 @pytest.fixture
@@ -40,3 +48,29 @@ def test_its_versions_badges_and_history_hold(released):
     assert len(released.rows("run", "report@1")[1:]) == 2
     assert released.cli("save", "flowlets/largest/v1.toml").stdout == ""
     assert [(row[0], row[4]) for row in released.rows("history", "largest")[1:]] == [(1, "stable")]
+
+
+def test_a_crash_at_any_point_of_the_move_to_format_2_spoils_nothing(released, monkeypatch):
+    store, fsync, seen = released.root / "store", os.fsync, set()
+    for fatal in itertools.count():
+        shutil.rmtree(store)
+        shutil.copytree(Path(__file__).with_name("format_1") / "store", store)
+        syncs = itertools.count()
+
+        def dying(descriptor, syncs=syncs, fatal=fatal):
+            if next(syncs) >= fatal:
+                raise KeyboardInterrupt
+            fsync(descriptor)
+
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(os, "fsync", dying)
+            patch.setattr(Table, "_sweep", lambda table: None)  # as after a kill
+            retract(released.project, Job(), "sales", "monday")
+        format = json.loads((store / "sources/sales/manifest.json").read_text())["format"]
+        seen.add((format, released.rows("run", "sales")[1][1], released.csv("run", "means").splitlines()[1]))
+        if next(syncs) <= fatal:
+            break
+    assert {(format, str(float(total)), mean) for format, total, mean in seen} == {
+        (1, "1.5", "north,1.8125"),
+        (2, "2.125", "north,2.125"),
+    }

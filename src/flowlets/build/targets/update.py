@@ -71,9 +71,7 @@ def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:
     files += [project.catalog.file_of("source", rows.label) for rows in session.sources.values()]
     if any(file in files or "fragments/" in file for file in project.catalog.overlay):
         return True
-    return any(
-        snapshot.folder != Table(project.store_folder, name).folder for name, snapshot in session.snapshots.items()
-    )
+    return any(snapshot.folder == cached_copy(project, name).folder for name, snapshot in session.snapshots.items())
 
 
 def _is_writable(table: Table) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from flowlets.connectors.store.history import same_values
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.digest import digest
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
-from flowlets.model.types import is_float, leaf_types
 
 
 def names_of(columns: Sequence[Column]) -> str:
@@ -17,19 +17,10 @@ def names_of(columns: Sequence[Column]) -> str:
 
 def not_in(rows: str, others: str, columns: Sequence[Column]) -> str:
     """Write the SQL for those of `rows` whose `columns` no row of `others` has."""
-    pairs = (pair for column in columns for pair in zip(_exact("a", column), _exact("b", column), strict=True))
-    same = " AND ".join(f"{ours} IS NOT DISTINCT FROM {theirs}" for ours, theirs in pairs)
-    return f"SELECT a.* FROM ({rows}) AS a ANTI JOIN ({others}) AS b ON {same}"
+    return f"SELECT a.* FROM ({rows}) AS a ANTI JOIN ({others}) AS b ON {same_values('a', 'b', columns)}"
 
 
 def content_digest(cursor: Cursor, rows: str, columns: Sequence[Column]) -> str:
     """Digest rows, in whatever order they come."""
     text = f"CAST(row({', '.join(f'CAST({quote_name(name)} AS VARCHAR)' for name, _ in columns)}) AS VARCHAR)"
     return digest([columns, str(cursor.execute(f"SELECT sum(md5_number_lower({text})) FROM ({rows})").fetchall())])
-
-
-def _exact(table: str, column: Column) -> list[str]:
-    cell = f"{table}.{quote_name(column.name)}"
-    if is_float(column.type):
-        return [cell, f"({cell} = 0 AND signbit({cell}))"]
-    return [f"CAST({cell} AS VARCHAR)" if leaf_types(column.type) & {"INTERVAL", "FLOAT", "DOUBLE"} else cell]

@@ -20,8 +20,8 @@ _FEWEST_MERGED = 8
 # A part of this size is left alone, so that no compaction and no retraction costs much more.
 _FULL_ROWS, _FULL_BYTES = 500_000, 32 * 2**20
 _SMALL_TABLE = 20_000  # rows; it is written again at once, and so is read without a join
-_DEAD_SHARE = 1 / 5  # of a part's rows; with more, it is written again
-_HISTORY_SHARE = 1 / 3  # of a table's rows; removals before the last are forgotten past it
+_DEAD_SHARE = 1 / 8  # of a part's rows; with more, it is written again
+_HISTORY_SHARE = 1 / 4  # of a table's bytes; removals before the last are forgotten past it
 CHEAP_HISTORY = 100_000  # rows that are worth recording, however few are left
 
 
@@ -92,7 +92,7 @@ def commit_batch(writer: Writer, manifest: Manifest, batch: Batch) -> None:
 def retract(writer: Writer, cursor: Cursor, batch: Batch) -> None:
     """Remove a batch's rows and rejects, in one commit. The history has the rows until `forget_removed`."""
     manifest, end = writer.manifest, batch.start + batch.rows
-    recorded = batch.rows <= max(CHEAP_HISTORY, manifest.rows * _HISTORY_SHARE)
+    recorded = batch.rows <= max(CHEAP_HISTORY, manifest.rows // 3)
     for part in manifest.parts:
         if recorded and batch.rows and part.start <= batch.start < part.end:
             rows = parts.select(writer.folder, [part], part.columns)
@@ -140,7 +140,8 @@ def _with_history(writer: Writer, cursor: Cursor, manifest: Manifest, columns: S
 
 def _with_history_bounded(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
     history, horizon = list(manifest.history), manifest.horizon
-    while len(history) > 1 and sum(part.rows for part in history) > manifest.rows * _HISTORY_SHARE:
+    room = sum(part.bytes for part in manifest.parts) * _HISTORY_SHARE
+    while len(history) > 1 and sum(part.bytes for part in history) > room:
         horizon = history.pop(0).end
     older = _merged(writer, cursor, tuple(history[:-1]), (*columns, REMOVAL))  # most readers need only the last
     return manifest._replace(history=(*older, *history[-1:]), horizon=horizon)

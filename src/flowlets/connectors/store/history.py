@@ -6,7 +6,7 @@ Each row has a number, and so has each removal: both come from `next_row`. A wat
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +16,7 @@ from flowlets.connectors.store.parts import REMOVAL, ROW
 from flowlets.connectors.store.table import Snapshot
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.types import is_float
 
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
@@ -66,22 +67,32 @@ def changes_since(snapshot: Snapshot, columns: Sequence[Column], mark: Mapping[s
     )
 
 
+def same_values(one: str, other: str, columns: Sequence[Column]) -> str:
+    """Write the condition that the rows of two tables hold the very same values."""
+    return " AND ".join(
+        map(" IS NOT DISTINCT FROM ".join, zip(_exact(one, columns), _exact(other, columns), strict=True))
+    )
+
+
+def _exact(table: str, columns: Sequence[Column]) -> Iterator[str]:
+    for column in columns:
+        cell = f"{table}.{quote_name(column.name)}"
+        if is_float(column.type):
+            yield from (cell, f"({cell} = 0 AND signbit({cell}))")
+        else:
+            yield f"CAST({cell} AS VARCHAR)" if _LOOSELY_EQUAL.search(column.type) else cell
+
+
 def equal_pairs(ones: str, others: str, columns: Sequence[Column], *, with_columns: bool = False) -> str:
     """Write the SQL that pairs the rows of two queries that hold the same values, each row at most once.
 
     It gives the number of each row of `ones` that has a partner, and as PARTNER the number of that row.
     """
-
-    def values(side: str) -> list[str]:
-        plain = [f"{side}.{quote_name(column.name)}" for column in columns]
-        loose = [_LOOSELY_EQUAL.search(column.type) for column in columns]
-        return [f"CAST({value} AS VARCHAR)" if as_text else value for value, as_text in zip(plain, loose, strict=True)]
-
-    same = " AND ".join(map(" IS NOT DISTINCT FROM ".join, zip(values("one"), values("other"), strict=True)))
+    same = same_values("one", "other", columns)
     nth = quote_name(f"{HIDDEN}nth")
 
     def counted(side: str, rows: str) -> str:
-        number = f"row_number() OVER (PARTITION BY {', '.join(values(side))} ORDER BY {side}.{ROW})"
+        number = f"row_number() OVER (PARTITION BY {', '.join(_exact(side, columns))} ORDER BY {side}.{ROW})"
         return f"(SELECT *, {number} AS {nth} FROM {rows}) AS {side}"
 
     first = counted("one", f"({ones}) AS one SEMI JOIN ({others}) AS other ON {same}")
