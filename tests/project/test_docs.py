@@ -63,7 +63,8 @@ def follow(lab, name):
             exec(block["text"], {})
         elif block["language"] == "console":
             for command, shown in re.findall(r"^\$ flowlets (.*)\n((?:[^$].*\n)*)", block["text"], re.MULTILINE):
-                printed = lab.cli(*shlex.split(command), *["--format", "table"] * ("│" in shown or "─" in shown)).stdout
+                is_table = ("│" in shown or "─" in shown) and "--diff" not in command
+                printed = lab.cli(*shlex.split(command), *["--format", "table"] * is_table).stdout
                 pattern = re.escape(shown).replace("…", ".*")
                 assert not shown or re.fullmatch(pattern, printed, re.DOTALL), f"{command}\n{printed}"
             for command in re.findall(r"^\$ git (.*)", block["text"], re.MULTILINE):
