@@ -48,7 +48,8 @@ def test_selectors(shop, build, selector, names):
 
 
 def test_a_selected_pipeline_never_reads_a_stale_target(shop, build, records):
-    build()
+    build("export")
+    assert (shop.root / "sources/by_shop.toml").exists()
     shop.write("data/orders.csv", "id,shop,total\n1,z,1\n")
     assert build("export") == {"export": "built"}
     assert shop.read("out/shops.csv") == "shop,total\nz,1\n"

@@ -29,7 +29,7 @@ class NodeBuilder:
 
     def __init__(self, project: Project, graph: Graph, settings: str, *, full: bool) -> None:
         self._project, self._settings, self._full = project, settings, full
-        self._targets = Targets(project, Job(), graph, strict=True)
+        self._targets = Targets(project, Job(), graph, in_build=True)
         self._spark = threading.Lock()  # one run takes all of a cluster, and a local one is shared
 
     def pipeline(self, job: NodeJob, name: str, before: Built | None, *, writes: bool) -> Built:

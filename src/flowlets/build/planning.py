@@ -49,11 +49,12 @@ class Targets:
     """The targets as one piece of work sees them: each is updated, or bound, once, however many pipelines read it.
 
     Methods take the name of the pipeline that writes the target. A target has its pipeline's columns if it has no file,
-    or one that Flowlets made. With `strict`, nobody gets the last good rows of a target that fails.
+    or one that Flowlets made. `in_build`, a target that is read is written to the store, or fails: no copy in
+    the cache and no last good rows will do.
     """
 
-    def __init__(self, project: Project, job: Job, graph: Graph | None = None, *, strict: bool = False) -> None:
-        self.project, self.job, self.graph, self._strict = project, job, graph or project.graph(), strict
+    def __init__(self, project: Project, job: Job, graph: Graph | None = None, *, in_build: bool = False) -> None:
+        self.project, self.job, self.graph, self._in_build = project, job, graph or project.graph(), in_build
         self._scans: dict[str, Scan | FlowletsError] = {}
         self._bound: dict[str, TargetPlan | FlowletsError] = {}
         self._visiting: list[str] = []
@@ -94,7 +95,7 @@ class Targets:
         """Return the rows of a target that is up to date, or its last good ones if its pipeline says so."""
         if not (found := self._scans.get(pipeline)):
             try:
-                found = self.update(pipeline, "read").scan()
+                found = self.update(pipeline, "write" if self._in_build else "read").scan()
             except FlowletsError as error:
                 if not error.failed_target:
                     target = error.failed_target = self.graph.targets[pipeline]
@@ -189,7 +190,7 @@ class Targets:
         return updated
 
     def _last_good(self, pipeline: str, error: FlowletsError) -> Scan | None:
-        if self._strict or self.graph.pipelines[pipeline].get("on_failure") != "keep":
+        if self._in_build or self.graph.pipelines[pipeline].get("on_failure") != "keep":
             return None
         with suppress(FlowletsError):
             target = self.project.catalog.source(self.graph.targets[pipeline])
