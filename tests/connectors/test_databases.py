@@ -158,7 +158,7 @@ def test_a_failed_pull_keeps_its_copy_and_stops_no_other(lab, db):
 
 def test_a_query_only_reads(lab, db):
     db.sql("CREATE TABLE t (id int)", "INSERT INTO t VALUES (2), (1)")
-    source(lab, db, "q", 'query = "SELECT id, id * 2 AS twice FROM t -- all of them"')
+    source(lab, db, "q", 'query = "SELECT id, id * 2 AS twice FROM t; -- all of them"')
     assert lab.csv("run", "q") == "id,twice\n1,2\n2,4"
     for query in ("DELETE FROM t", "SELECT 1; DELETE FROM t"):
         source(lab, db, "q", f'query = "{query}"')

@@ -105,6 +105,8 @@ TYPES = [
     ("char(4)", ["ab"], "VARCHAR"),
     ("uuid", ["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"], "UUID"),
     ("json", ['{"a": 12345678901234567890.10, "a": 2}', "null"], "JSON"),
+    ("json", [r'"\ud83d\ude00"'], "JSON"),
+    ("json", [r'"\ud83d"'], "VARCHAR"),
     ("jsonb", ['{"a": [1.10]}'], "JSON"),
     ("int[]", ["{1,NULL}", "{}"], "INTEGER[]"),
     ("int[]", ["{{1,2},{3,4}}", "[5:6]={1,2}"], "VARCHAR"),
@@ -366,3 +368,11 @@ def test_replace_never_cascades_to_the_rows_that_stay(lab, shop):
     write_step(lab, "SELECT 1 AS id, 5 AS v", ', key = ["id"]')
     lab.cli("run", "p", "--overwrite")
     assert shop("TABLE out; TABLE child") == ["1|5", "1"]
+
+
+def test_check_needs_no_server_and_finds_a_misspelt_connection(lab, shop, monkeypatch):
+    monkeypatch.delenv("SHOP_URL")
+    write_step(lab, "SELECT * FROM t")
+    assert "0 faults" in lab.cli("check").output
+    lab.edit("sources/t.toml", "shop", "shp")
+    assert "did you mean 'shop'" in lab.fails("check")

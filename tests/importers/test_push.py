@@ -225,7 +225,7 @@ def test_only_a_local_push_may_use_a_connection(lab):
     write = (
         "steps = [{ name = 'a', sql = 'SELECT 1 AS a' }, { name = 'w', write = { connection = 'shop', table = 't' } }]"
     )
-    for name, text in (("users.yaml", airfold), ("w.toml", write)):
+    for name, text in (("users.yaml", airfold), ("w.toml", write), ("q.toml", "path = 'a.duckdb'\nquery = 'SELECT 1'")):
         with pytest.raises(FlowletsError, match="over HTTP"):
             pushing.push(Project(lab.root), Job(), [Location(name, text=text)], remote=True)
     lab.cli("push", lab.write("in/users.yaml", airfold))

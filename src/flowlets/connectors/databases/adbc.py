@@ -62,8 +62,10 @@ class AdbcDriver(WritingDriver):
         """Set the options of a query's statement."""
 
     def explain(self, error: Exception) -> str:
-        text = re.sub(r"^[A-Z_]+: (\[\w+\] )?(Failed to [\w ]+: |.*?\]: )*(ERROR: +)?", "", str(error))
-        return " ".join(re.split(r"\n(?:LINE \d+|Query was|query):|\. SQLSTATE", text, flags=re.I)[0].split())
+        """Keep the database's own words, without the driver's, and without SQL that the user never wrote."""
+        text = re.split(r"\n(?:LINE \d+|Query was|query):|\. SQLSTATE", str(error), flags=re.IGNORECASE)[0]
+        text = re.sub(r"^[A-Z_]+: (\[\w+\] )?(Failed to [\w ]+: )*", "", text)
+        return " ".join(re.split("ERROR: +", text)[-1].split())
 
     def _new_statement(self) -> Any:
         self._streams.close()

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from flowlets.connectors import registry
 from flowlets.connectors.base import Pulled, PulledConnector
 from flowlets.connectors.databases.comparing import names_of, not_in
 from flowlets.connectors.databases.driver import Driver, Rows, TryAgain, naming, opened
@@ -59,6 +60,8 @@ class DatabaseConnector(PulledConnector):
 
     def scan(self, job: Job) -> Scan:
         snapshot, name = self.table.snapshot(), self.source.name
+        if connection := self.source.value.connection:
+            registry.connection_named(self.project, connection)  # so that `check` finds a misspelt one
         if not (held := self.columns_in(snapshot.manifest)):
             raise NeedsData(f"{name!r} has not been pulled yet", f"run `flowlets pull {name}`")
         declared = {column.name.lower(): column for column in declared_columns(self.source.value)}

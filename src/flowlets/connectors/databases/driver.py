@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -186,7 +187,7 @@ def refuse_first(cursor: Cursor, rows: Query, checks: Sequence[tuple[str, str, s
 
 def subquery(query: str) -> str:
     """Put a user's query in brackets. It may end in a comment or a semicolon."""
-    return f"(\n{query.strip().rstrip(';')}\n)"
+    return "(\n" + re.sub(r";(\s*--[^\n']*)*\s*$", "", query) + "\n)"
 
 
 def columns_of(cursor: Cursor, sql: str) -> list[Column]:

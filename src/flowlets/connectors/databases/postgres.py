@@ -60,6 +60,7 @@ _PLAIN = {
     "time": "TIME",
 }
 _MOMENTS = {"date": "DATE", "timestamp": "TIMESTAMP", "timestamptz": INSTANT}
+_LONE_SURROGATE = r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]"  # which DuckDB's JSON refuses
 _ODD = "flowlets:odd-value"  # in the error that a SELECT raises at a value which needs the careful way
 # For each type of DuckDB: the column that holds it, and how it is sent where that is not as it is.
 _WRITTEN: dict[str, tuple[str, str | None]] = {
@@ -186,7 +187,7 @@ class Postgres(AdbcDriver):
         if _ODD in error.cause:
             return TryAgain("the query gives other values each time")
         if isinstance(error, EngineError) and "libpq" in error.cause:
-            return FlowletsError(self.explain(Exception(error.cause.partition("[libpq] ")[2])))
+            return FlowletsError(self.explain(Exception(error.cause.partition("[libpq] ")[2])), place=error.place)
         return error
 
     def tune(self, statement: Any) -> None:
@@ -460,7 +461,10 @@ def _reading(field: _Field, cell: str) -> _Reading:
         if is_declared:
             odd = f"{_not_flat(cell)} OR 'NaN' = ANY({cell})"
             return _Reading(f"{cell}::text[]", f"DECIMAL({digits},{scale})[]", odd)
-    if kind in ("json", "jsonb"):
+    if kind == "json":
+        odd = f"strpos({cell}::text, '\\u') > 0 AND {cell}::text ~* '{_LONE_SURROGATE}'"
+        return _Reading(f"{cell}::text", "JSON", odd)
+    if kind == "jsonb":
         return _Reading(f"{cell}::text", "JSON")
     if kind == "oid":
         return _Reading(f"{cell}::int8", "BIGINT")
