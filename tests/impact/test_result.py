@@ -84,3 +84,9 @@ def test_a_new_folder_is_synced_into_its_parent(lab, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: (synced.append(os.fstat(descriptor).st_ino), fsync(descriptor)))
     lab.save("name = 'Two'\nops = [{ op = 'limit', rows = 2 }]")
     assert (lab.root / "flowlets").stat().st_ino in synced
+
+
+def test_a_pushed_query_gives_the_result_of_the_pipeline_that_it_replaces(lab):
+    lab.pipeline("p", f'result = "big"{STEPS}')
+    lab.cli("push", lab.write("p.sql", "WITH big AS (FROM t WHERE id > 1) FROM big WHERE id < 3"))
+    assert lab.csv("run", "p") == "id\n2"

@@ -96,7 +96,11 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
     def incoming(query: PushedQuery) -> Incoming:
         steps = query.steps
         fresh = Pipeline.parse({"steps": step_tables(steps)})
-        text = changed(before, before.value.but(steps=fresh.steps)).place.text if before else document(fresh.table())
+        text = (
+            changed(before, before.value.but(steps=fresh.steps, result=None)).place.text
+            if before
+            else document(fresh.table())
+        )
 
         def instead(error: FlowletsError) -> Incoming | None:
             other = query.after(error)
