@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from flowlets.authoring.sources import suggested_name
+from flowlets.authoring.sources import describe_file, set_source_keys, suggested_name
+from flowlets.model.job import Job
 
 
 def test_the_source_is_wide_enough_for_next_month(lab):
@@ -78,3 +79,23 @@ def test_what_cannot_be_added(lab):
 )
 def test_suggested_names(file, name):
     assert suggested_name(Path(file)) == name
+
+
+def test_advice_for_a_first_batch_works(lab):
+    message = lab.cli("ingest", "e", "-", input="a;b\n12.500;x\n", status=1).stderr
+    assert 'decimal = "," if 12.500 is 12500, in a new file sources/e.toml' in message
+    lab.write("sources/e.toml", 'decimal = ","')
+    lab.cli("ingest", "e", "-", input="a;b\n12.500;x\n")
+    assert lab.csv("run", "e") == "a,b\n12500,x"
+
+
+@pytest.mark.parametrize(
+    "content", ["a,b\n1,x\n2,y\nn/a,z\n", "a,b\n1,x\n2,y\n03,z\n", "a,b\n3.1,x\n3.10,y\n", "a,b\nx,1\ny,2\n,3\n"]
+)
+def test_the_keys_of_a_notice_settle_it(lab, content):
+    lab.table("t", content)
+    before = lab.cli("run", "t", "--format", "json")
+    describe_file(lab.project, job := Job(), Path("data/t.csv"))
+    advice = job.messages[0].text
+    set_source_keys(lab.project, "t", advice.keys)
+    assert lab.cli("run", "t", "--format", "json").stdout != before.stdout

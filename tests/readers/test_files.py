@@ -136,6 +136,8 @@ def test_names_match_in_either_unicode_form(read, lab):
     for name in (typed, decomposed):
         lab.ops(f'{{ op = "filter", where = \'"{name}" = 1\' }}, {{ op = "select", columns = ["{name}"] }}', reads="e")
         assert lab.rows("run", "p") == [[typed], [1], [1]]
+        lab.pipeline("q", f"""steps = [{{ name = "s", sql = 'SELECT sum("{name}") AS n FROM e' }}]""")
+        assert lab.rows("run", "q") == [["n"], [2]]
 
 
 @pytest.mark.parametrize("format", ["csv", "ndjson", "parquet"])

@@ -27,7 +27,7 @@ from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.instances import engine_of
 from flowlets.model import limits
 from flowlets.model.display import printable, shown
-from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
+from flowlets.model.errors import Ambiguous, FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, name_key, quote_name
@@ -218,6 +218,8 @@ def _parse(
         )
     except FlowletsError as error:
         error.place = error.place._replace(file=given.label) if error.place.file == read_as else error.place
+        if isinstance(error, Ambiguous):
+            error.fix = f"{error.fix}, in {'' if definition.place.text else 'a new file '}{definition.place.file}"
         raise
     for notice in scan.notices:
         text = given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else str(notice)

@@ -9,7 +9,7 @@ from flowlets.connectors.readers.columns import Typed
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.inference import ColumnInference
 from flowlets.connectors.readers.reader import Kind, Reader
-from flowlets.ir.spellings.numbers import CURRENCY, Notation
+from flowlets.ir.spellings.numbers import CURRENCY, Notation, amounts
 from flowlets.ir.spellings.styles import Style
 from flowlets.model.display import counted, shown
 from flowlets.model.types import INSTANT, is_integer
@@ -118,6 +118,8 @@ def _why(guess: ColumnInference, style: Style, strays: int, first: str) -> tuple
             f'as a number, {shown(first)} would lose its 0; to read numbers, give it {{ zeros = "drop" }} in [columns]'
         )
         return why, {"zeros": "drop"}
+    if strays and isinstance(style, Notation) and amounts(style.mark, False).matches(first.strip()):
+        return f'{shown(first)} is written as an amount; declare a type such as "DECIMAL(18,2)" under [columns]', None
     if strays:
         others = f", like {counted(strays - 1, 'other value')}" if strays > 1 else ""
         why = f"{shown(first)} is not {style.noun}{others}; list it in nulls, or declare the type under [columns]"

@@ -149,6 +149,8 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
         raise FlowletsError("a SQL step takes params as {{ name }}, not as $name or ?")
     by_name = {table.name.lower(): (table.name, scope.stream(table.name)) for table in stream_tables(query)}
     streams = dict(by_name.values())
+    if not text.isascii() and _respell_names(query, streams):
+        text = to_sql(query.copy())
     _refuse_missing_namesakes(query, streams)
     if query.find(exp.DataTypeParam) and scope.spell_type_sizes(sized := query.copy()):
         query, text = sized, to_sql(sized.copy())
@@ -160,6 +162,18 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
         text = to_sql(query.copy())
     step = with_exact_values(sql_relation(text, query, streams, scope), scope)
     return with_ties_broken(step, scope) if scope.backend.keeps_order else step
+
+
+def _respell_names(query: Tree, streams: Mapping[str, Relation]) -> bool:
+    """Give each column's name the Unicode form that its stream has, and return whether any had another."""
+    changed = False
+    for name in query.find_all(exp.Identifier):
+        found = {column.name for rows in streams.values() if (column := rows.find(name.name))}
+        if len(found) == 1 and (own := found.pop()).lower() != name.name.lower():
+            name.set("this", own)
+            name.set("quoted", True)
+            changed = True
+    return changed
 
 
 def _rendered(template: str, arguments: Arguments, scope: Scope) -> str:
