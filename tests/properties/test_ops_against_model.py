@@ -12,7 +12,7 @@ def test_every_op_has_a_model():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_chain_gives_the_rows_of_the_model(kind):
-    @settings(max_examples=settings().max_examples // 8)
+    @settings(max_examples=settings().max_examples // 2)
     @given(cases(kind))
     def holds(case):
         with case.project() as project:

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flowlets.authoring.sources import describe_file, set_source_keys, suggested_name
-from flowlets.model.job import Job
+from flowlets.authoring.sources import set_source_keys, suggested_name
 
 
 def test_the_source_is_wide_enough_for_next_month(lab):
@@ -92,10 +91,9 @@ def test_advice_for_a_first_batch_works(lab):
 @pytest.mark.parametrize(
     "content", ["a,b\n1,x\n2,y\nn/a,z\n", "a,b\n1,x\n2,y\n03,z\n", "a,b\n3.1,x\n3.10,y\n", "a,b\nx,1\ny,2\n,3\n"]
 )
-def test_the_keys_of_a_notice_settle_it(lab, content):
+def test_the_keys_of_a_notice_settle_it(lab, read, content):
     lab.table("t", content)
     before = lab.cli("run", "t", "--format", "json")
-    describe_file(lab.project, job := Job(), Path("data/t.csv"))
-    advice = job.messages[0].text
+    (advice,) = read(content).scan.notices
     set_source_keys(lab.project, "t", advice.keys)
     assert lab.cli("run", "t", "--format", "json").stdout != before.stdout

@@ -32,7 +32,7 @@ from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, name_key, quote_name
 from flowlets.model.source import ColumnSettings, Source
-from flowlets.model.tables import HIDDEN, Advice, Column, Query, Scan
+from flowlets.model.tables import HIDDEN, Column, Query, Scan
 from flowlets.model.types import NULL_TYPE
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
@@ -222,8 +222,7 @@ def _parse(
             error.fix = f"{error.fix}, in {'' if definition.place.text else 'a new file '}{definition.place.file}"
         raise
     for notice in scan.notices:
-        text = given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else str(notice)
-        job.notice(Advice.of(text, notice.keys if isinstance(notice, Advice) else None))
+        job.notice(given.label + notice.removeprefix(read_as) if notice.startswith(read_as) else notice)
     known = {name_key(column.name) for column in (declared_columns(source) if source.columns else scan.columns)}
     if unknown := [column.name for column in scan.columns if name_key(column.name) not in known]:
         cause = f"the source {definition.name!r} has no column {', '.join(map(repr, unknown[:8]))}"

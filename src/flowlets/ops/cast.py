@@ -13,7 +13,7 @@ from flowlets.ir import trees
 from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
-from flowlets.ir.spellings.dates import FRACTION_DIGITS, ZONE_NAME, mixed_spellings, usual_iso, zone_rewrite
+from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, ZONE_NAME, mixed_spellings, usual_iso, zone_rewrite
 from flowlets.ir.spellings.misfits import explain_misfit
 from flowlets.ir.spellings.numbers import CURRENCY, TWO_MARKS, amounts
 from flowlets.ir.spellings.styles import leaves_fit, matching
@@ -285,10 +285,12 @@ def _moment(text: Tree, column: str, target: str, zone: str) -> Tree:
         zoned = rf"{day}[T ]\d\d?:\d\d:\d\d(\.{fraction})?(Z|[+-]\d\d(:?\d\d)?| UTC| [A-Za-z_]+/[\w/+-]+)"
         instant = trees.try_cast(trees.try_cast(trimmed.copy(), INSTANT), target)
         branches.append((trees.sql(matching("$x", zoned), x=trimmed), instant))
-    other = mixed_spellings(None)[0].read_as(INSTANT if target == "DATE" else target, "spelt", ())
+    style, read_as = mixed_spellings(None)[0], INSTANT if target == "DATE" else target
+    other = style.read_as(read_as, "spelt", ())
     spelt = rewrite.sql("$x") if rewrite else "$x"
     read = (
         f"list_transform([{spelt}], lambda spelt: CASE WHEN {other.fits} THEN CAST({other.value} AS {target}) END)[1]"
     )
-    may_be_other = trees.sql(f"regexp_matches($x, {quote_text(mixed_spellings(None)[0].start)})", x=trimmed)
+    has_one_meaning = f"{matching(local, style.pattern_for(read_as))} AND NOT regexp_matches($x, '^{TWO_WAYS}')"
+    may_be_other = trees.sql(has_one_meaning, x=trimmed)
     return trees.case([*branches, (may_be_other, trees.duckdb_only(trees.sql(read, x=trimmed), column, target))])

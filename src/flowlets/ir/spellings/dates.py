@@ -66,10 +66,10 @@ class DateFormat(Style):
         self.pattern = f"{self._day}(?:{_clock()}(?: ?{_ZONE})?)?"
         self.order = None if day else {"%d%m": "day", "%m%d": "month"}.get("".join(re.findall("%.", format)[:2]))
 
-    @property
-    def start(self) -> str:
-        """A pattern for text that starts with such a date."""
-        return f"^{self._day}"
+    def pattern_for(self, type_name: str) -> str:
+        """A pattern for the text that may be of this type, with any abbreviation of a zone still in it."""
+        zone = f"(?: ?(?:{_ZONE}|[A-Z]{{3,4}}))?" if type_name == INSTANT else ""
+        return f"{self._day}(?:{_clock(FRACTION_DIGITS[type_name])}{zone})?"
 
     def belongs(self, cell: str) -> str:
         return f"{matching(cell, self.pattern)} AND {self._date(cell)} IS NOT NULL"
