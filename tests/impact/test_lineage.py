@@ -110,6 +110,11 @@ def test_every_choice_and_arm_of_a_template_counts(shop):
         steps = [{ name = "q", sql = "SELECT {{ by }} AS x FROM t {% if mode == 'few' %} WHERE k > 1 {% endif %}" }]""",
     )
     assert follow(shop, "p.x") == "t.a t.b (t.k)"
+    arms = "{% if n is defined %}{% if n * 7 == 91 %} a {% elif n < 0 %} b {% else %} 0 {% endif %}{% else %} k {% endif %}"
+    shop.pipeline(
+        "p", f'params = [{{ name = "n", type = "number" }}]\n[[steps]]\nname = "q"\nsql = "SELECT {arms} AS x FROM t"'
+    )
+    assert follow(shop, "p.x") == "t.a t.b t.k"
 
 
 def test_what_is_only_written_is_reached_too(shop):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, product
 from typing import Literal, NamedTuple
 
 from flowlets.build.planning import Targets
@@ -28,9 +27,8 @@ from flowlets.project.catalog import Loaded
 from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
-_MOST_VARIANTS = 48
 _ORDER = "\0order"  # in place of a column's name: the order of a pipeline's rows
-_CONDITION = re.compile(r"\{%.*?%\}|\{\{[^}]*\bif\b.*?\}\}", re.DOTALL)
+_CONDITION = re.compile(r"\{%[-+]?\s*(if|elif)\b.*?%\}", re.DOTALL)
 
 
 class Hop(NamedTuple):
@@ -175,7 +173,7 @@ class _Tracer(Session):
                 self._variants(node.name)
 
     def _variants(self, name: str) -> list[Plan]:
-        """Plan a pipeline with its defaults, then with other arguments that could make it read other columns."""
+        """Plan a pipeline with its defaults, then in each other way in which it could read other columns."""
         if name not in self._plans:
             self._plans[name] = FlowletsError(f"the pipeline {name!r} reads itself, through a cycle")
             self.job.raise_if_cancelled()
@@ -189,9 +187,9 @@ class _Tracer(Session):
 
     def _planned(self, pipeline: Loaded[Pipeline]) -> list[Plan]:
         plans, errors = [], []
-        for arguments in _argument_sets(pipeline.value):
+        for variant, arguments in _variants_of(pipeline.value):
             try:
-                plan = self.pipeline(pipeline, arguments)
+                plan = self.pipeline(pipeline._replace(value=variant), arguments)
                 plan.result()
                 plans.append(plan)
             except FlowletsError as error:
@@ -311,29 +309,29 @@ def _position(plan: Plan, place: Location) -> tuple[str | None, int | None]:
     return None, None
 
 
-def _argument_sets(pipeline: Pipeline) -> list[Mapping[str, object]]:
-    """The defaults; then each other choice, and each value that a template's conditions mention; then all at once."""
+def _variants_of(pipeline: Pipeline) -> Iterator[tuple[Pipeline, Mapping[str, object]]]:
+    """Yield the pipeline with its defaults; with each other choice of a param; then with each arm of its templates."""
     base = synthetic_arguments(pipeline.params)
-    conditions = " ".join(tag for step in pipeline.steps for tag in _CONDITION.findall(step.sql or ""))
-    others: dict[str, list[object]] = {}
+    yield pipeline, base
+    has_fragments = any(step.fragment for step in pipeline.steps)
     for param in pipeline.params:
-        is_tested = re.search(rf"\b{re.escape(param.name)}\b", conditions, re.IGNORECASE)
-        if param.choices and (is_tested or param.type in ("column", "columns", "table")):
-            others[param.name] = [*param.choices]
-        elif is_tested and param.type == "string":
-            others[param.name] = ["", *(text for _, text in re.findall(r"""(['"])(.*?)\1""", conditions)), "other"]
-        elif is_tested and param.type == "number":
-            others[param.name] = [str(int(n) + by) for n in ("0", *re.findall(r"\d+", conditions)) for by in (-1, 0, 1)]
-        elif is_tested:
-            bare = [param.but(default=None)]
-            others[param.name] = [synthetic_arguments(bare, other=other)[param.name] for other in (False, True)]
-    if not others:
-        return [base]
-    combinations = [
-        dict(zip(others, values, strict=True)) for values in islice(product(*others.values()), _MOST_VARIANTS)
-    ]
-    alone = [{name: value} for name, values in others.items() for value in values]
-    last = {name: values[-1] for name, values in others.items()}
-    untested = [{name: value for name, value in base.items() if name not in others}]  # as in `if x is defined`
-    sets = [base, *untested, *({**base, **changes} for changes in (*alone, last, *combinations))]
-    return list({repr(arguments): arguments for arguments in sets}.values())
+        if param.type in ("column", "columns", "table") or has_fragments:
+            others = [True, False] if param.type == "boolean" else param.choices
+            yield from ((pipeline, {**base, param.name: other}) for other in others)
+    if base and has_fragments:  # as for `if name is defined` in a fragment
+        yield pipeline, {}
+    for at, step in enumerate(pipeline.steps):
+        conditions = range(len(_CONDITION.findall(step.sql or "")))
+        # One condition holds alone, or fails alone, which also reaches an arm inside another.
+        outcomes = [
+            [(own == other) == holds for other in conditions] for own in (*conditions, -1) for holds in (True, False)
+        ]
+        for forced in dict.fromkeys(map(tuple, outcomes if conditions else ())):
+            steps = [*pipeline.steps[:at], step.but(sql=_forced(str(step.sql), forced)), *pipeline.steps[at + 1 :]]
+            yield pipeline.but(steps=steps), base
+
+
+def _forced(template: str, outcomes: Sequence[bool]) -> str:
+    """Put a fixed outcome in place of each condition of a template."""
+    left = iter(outcomes)
+    return _CONDITION.sub(lambda found: f"{{% {found[1]} {str(next(left)).lower()} %}}", template)
