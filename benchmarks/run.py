@@ -50,7 +50,7 @@ def run_csv(rounds: int) -> Iterator[Result]:
     require_same(rows(first), rows(again))
     _require_same_as_sqlmesh(first, mesh)
     note = "Flowlets decides all ten types over the whole file, and keeps a parsed copy; SQLMesh parses six columns."
-    yield Result("run the model on CSV, the first time", first, "SQLMesh", sqlmesh, better(1), note)
+    yield Result("run the model on CSV, the first time", first, "SQLMesh", sqlmesh, better(1.5), note)
     yield Result("run the model on CSV, again", again, "SQLMesh", sqlmesh, better(2.5))
 
 
