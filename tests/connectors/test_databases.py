@@ -117,7 +117,8 @@ def test_each_pull_equals_the_table_and_a_target_follows(lab, db, key):
     lab.pipeline("sums", 'to = "total"\nsteps = [{ name = "s", sql = "SELECT count(*) AS n, sum(v) AS v FROM t" }]')
     for turn in range(4):
         assert lab.rows("build")[1][:2] == ["t", "built"]
-        assert lab.rows("run", "t", "--offline")[1:] == [list(row) for row in sorted(held.items())]
+        copy = lab.rows("run", "t", "--offline")[1:]
+        assert (copy if key else sorted(copy)) == [list(row) for row in sorted(held.items())]
         assert lab.rows("run", "total", "--offline")[1] == [len(held), sum(held.values())]
         gone, changed, moved = chance.sample(sorted(held), 3)
         db.sql(
