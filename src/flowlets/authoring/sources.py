@@ -132,6 +132,16 @@ def set_source_keys(project: Project, name: str, keys: Mapping[str, Any]) -> Non
         write_file(project.root / project.catalog.file_of("source", source.name), text)
 
 
+def rewrite_source(project: Project, job: Job, name: str, settings: Source, *, record: bool = False) -> None:
+    """Give a source other settings; its file keeps its comments. `record` adds the types, as `add` does."""
+    if record and settings.path:
+        found, _ = describe_file(project, job, project.root / os.path.expanduser(settings.path), settings)
+        settings = found.but(path=settings.path)
+    with project.lock():
+        source = project.catalog.source(name)
+        write_file(project.root / project.catalog.file_of("source", source.name), definition_text(source, settings))
+
+
 def source_behind(project: Project, error: FlowletsError) -> str | None:
     """The source whose definition or data file an error is about."""
     file = error.place.file or ""

@@ -142,17 +142,29 @@ def holding(columns: Sequence[Column], text: str) -> str:
 
 
 def _matches(reader: PreviewReader, rows: Relation, text: str) -> Relation | None:
-    needle = value_name(text)
+    needle, longest = value_name(text), _longest_numbers(reader, rows) if _NUMBER_TEXT.fullmatch(text) else {}
     tests = [
         f"WHEN {_contains(_as_text(column), f'${needle}', text)} THEN {index}"
         for index, column in enumerate(rows.columns)
-        if _may_hold(column, text)
+        if _may_hold(column, text) and longest.get(column.name, len(text)) >= len(text)
     ]
     if not tests:
         return None
     places = f"SELECT {_position(reader, rows)} AS position, CASE {' '.join(tests)} END AS place FROM {rows.name}"
     columns = [Column("position", "BIGINT"), Column("place", "INTEGER")]
     return derived(f"SELECT * FROM ({places}) WHERE place IS NOT NULL", [rows], columns, [], {needle: text})
+
+
+def _longest_numbers(reader: PreviewReader, rows: Relation) -> dict[str, int]:
+    """Measure the longest text in each column of exact numbers: spelling out two ends is far quicker than all."""
+    names = [column.name for column in rows.columns if decimal_scale(column.type) is not None]
+    if names and reader.known("longest", rows) is None:
+        ends = "greatest(length(CAST(min({0}) AS VARCHAR)), length(CAST(max({0}) AS VARCHAR)), 0)"
+        [lengths] = reader.ask(
+            f"SELECT {', '.join(ends.format(quote_name(name)) for name in names)} FROM {rows.name}", [rows]
+        )
+        reader.remember("longest", rows, dict(zip(names, lengths, strict=True)))
+    return dict(reader.known("longest", rows) or {})
 
 
 def _position(reader: PreviewReader, rows: Relation) -> str:
@@ -171,6 +183,8 @@ def _position(reader: PreviewReader, rows: Relation) -> str:
 def _may_hold(column: Column, text: str) -> bool:
     if decimal_scale(column.type) is not None:
         return bool(_NUMBER_TEXT.fullmatch(text))
+    if column.type == "TIMESTAMP" and re.search("[0-9]{7}", text):
+        return False
     return column.type not in ("DATE", "TIMESTAMP") or bool(_TIME_TEXT.fullmatch(text))
 
 

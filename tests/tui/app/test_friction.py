@@ -228,3 +228,14 @@ async def test_an_ingest_asks_about_dates_shows_its_types_and_warns_of_the_same_
         assert "Batch 1 has these very bytes" in app.text
         await app.write("n<escape>")
     assert len(lab.rows("run", "events")) == 2
+
+
+async def test_the_keys_of_a_nightly_build_have_forms(lab, drive):
+    lab.table("days", "day\n2024-01-05\n")
+    lab.ops("")
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("3ge<tab>s<tab>n<enter>s1/days<enter>,")
+        await app.click("description")
+        await app.write("<tab>day, 6 hours<enter>")
+    assert {'result = "s"', "build = false"} <= set(lab.read("pipelines/p.toml").splitlines())
+    assert "days,failed" in lab.cli("build", "--format", "csv", status=1).stdout

@@ -162,6 +162,14 @@ class Grid:
                 leftmost -= 1
             self._left = leftmost
         self._left = min(self._left, len(cells.columns) - 1)
+        taken = -_GAP
+        for index in reversed(
+            range(first, len(cells.columns)) if self._left > first else ()
+        ):  # after a resize or a zoom, more may fit at the left
+            taken += _GAP + self._usual(cells, index, room)
+            if taken > room:
+                break
+            self._left = min(self._left, index)
         widths: dict[int, int] = {}
         spare = room
         for index in range(self._left, len(cells.columns)):

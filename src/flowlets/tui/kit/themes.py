@@ -59,7 +59,7 @@ _PLAIN = {
 class Theme:
     def __init__(self, name: str, colours: dict[str, str], *, monochrome: bool = False) -> None:
         self.name, self.colours = name, colours
-        self._named = {"caret": Style(reverse=True), "selected": Style(reverse=True, dim=True)}
+        self._named = {"caret": Style(reverse=True), "selected": Style(reverse=True, bold=True)}
         self._combined: dict[str, Style] = {}
         if monochrome:
             self._base = Style()

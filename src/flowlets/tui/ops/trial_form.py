@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from flowlets.authoring.drafts.draft import Draft
+from flowlets.authoring.steps import nodes_of
 from flowlets.model.params import Param
+from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Versioned
 from flowlets.tui.kit.fields import Choice, Field, Text
@@ -68,6 +70,8 @@ def open_about_form(ui: Workbench) -> None:
     if draft.is_versioned:
         help = "Under a name with other words, it is saved as a new one." if draft.saved else ""
         fields.insert(0, Text("name", None, help, text=draft.title, required=True))
+    if draft.kind == "pipeline":
+        fields += _pipeline_keys(ui, draft)
 
     def accept(form: Form) -> None:
         if draft.is_versioned:
@@ -75,3 +79,18 @@ def open_about_form(ui: Workbench) -> None:
         ui.edit(draft.with_keys(**{field.key: form[field.key] for field in fields}), "edit the description")
 
     ui.show(Form(f"About {draft.title}", fields, accept, verb="keep"))
+
+
+def _pipeline_keys(ui: Workbench, draft: Draft) -> list[Field]:
+    """Make a dropdown for each key that says how a pipeline is run. Its first choice leaves the key out."""
+    streams = [stream.name for node in nodes_of(ui.project, draft) for stream in node.gives]
+    choices: dict[str, dict[str, object]] = {
+        "result": {"the last step's": None, **{name: name for name in (*streams, draft.data.get("result")) if name}},
+        "build": {"yes": None, "no": False},
+    }
+    if "to" in draft.data:
+        choices["on_failure"] = {"fail": None, "keep": "keep"}
+    return [
+        Choice(key, None, Pipeline.model_fields[key].description or "", choices=own, value=draft.data.get(key))
+        for key, own in choices.items()
+    ]

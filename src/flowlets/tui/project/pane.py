@@ -385,7 +385,7 @@ def _columns(
         fit(kind, 9) if wide else [],
         fit(state, 13),
         fit(rows, 10, right=True) if wide else [],
-        fit(last, 10, right=True),
+        fit(last, 11, right=True),
     ]
     return spread([*fit(lead, first), *name], joined(right), width)
 

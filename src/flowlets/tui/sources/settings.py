@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from typing import Any
 
 from flowlets.authoring.drafts.draft import Table, changed
-from flowlets.authoring.sources import describe_file
-from flowlets.build.stored import definition_text
+from flowlets.authoring.sources import rewrite_source
 from flowlets.connectors.readers.files import named_format
-from flowlets.disk import write_file
-from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.model.types import COMMON_TYPES
-from flowlets.project.project import Project
 from flowlets.tui.feed import Feed
-from flowlets.tui.kit.fields import Choice, Field, Number, Pairs, Suggestion, Text, one_of
+from flowlets.tui.kit.fields import Choice, Field, Incomplete, Number, Pairs, Suggestion, Text, one_of
 from flowlets.tui.kit.form import Form
 from flowlets.tui.ops import completion, spelling
 from flowlets.tui.ops.context import PreviewedForm
@@ -51,16 +46,6 @@ _CHOICES: dict[str, dict[str, Any]] = {
 }
 
 
-def rewrite_source(project: Project, job: Job, name: str, settings: Source, *, record: bool = False) -> None:
-    """Give a source other settings; its file keeps its comments. `record` adds the types, as `add` does."""
-    if record and settings.path:
-        found, _ = describe_file(project, job, project.root / os.path.expanduser(settings.path), settings)
-        settings = found.but(path=settings.path)
-    with project.lock():
-        source = project.catalog.source(name)
-        write_file(project.root / project.catalog.file_of("source", source.name), definition_text(source, settings))
-
-
 class SettingsForm(PreviewedForm):
     def __init__(self, ui: Workbench) -> None:
         self._draft = ui.draft
@@ -71,6 +56,9 @@ class SettingsForm(PreviewedForm):
         self._keys = () if is_table else _KEYS.get(format.replace("ndjson", "json"), _KEYS["csv"])
         fields = [self._control(key) for key in self._keys]
         fields.append(Text("description", None, "One line for the library.", text=source.description))
+        fresh = f"{spelling.spell_name(source.fresh.column)}, {source.fresh.within}" if source.fresh else ""
+        about = "A build fails if the newest time in a column is too old."
+        fields.append(Text("fresh", None, about, text=fresh, placeholder="column, 6 hours", parse=_freshness))
         if source.path and not is_table:
             fields += self._type_controls(ui)
         self._first = {field.key: [stop.text for stop in field.stops()] for field in fields}
@@ -145,3 +133,10 @@ class SettingsForm(PreviewedForm):
             self.run(
                 "reading", lambda job: rewrite_source(ui.project, job, name, Source.parse(table), record=record), done
             )
+
+
+def _freshness(text: str) -> Table:
+    parts = spelling.read_names(text)
+    if len(parts) != 2 or not parts[1][-1:].isalpha():
+        raise Incomplete("write a column and an age", "such as: updated_at, 6 hours")
+    return {"column": parts[0], "within": parts[1]}

@@ -91,7 +91,7 @@ def _a_pair(ui: Workbench) -> str | None:
 
 @action(
     "versions.rows",
-    "Show the rows that it changed, or that differ from the marked one's",
+    "Show the rows that this version changed",
     keys="W",
     panes="versions",
     hint="rows",
@@ -112,7 +112,7 @@ def rows_between(ui: Workbench) -> None:
 
 @action(
     "draft.rows",
-    "Show the rows that the unsaved edits change, here and downstream",
+    "Show the rows that your edits change",
     keys="W",
     hint="what changes",
     needs=[

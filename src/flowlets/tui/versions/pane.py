@@ -8,7 +8,7 @@ from typing import NamedTuple
 from flowlets.authoring.drafts.draft import Draft, Ref, Selection
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
-from flowlets.project.history import History
+from flowlets.project.history import History, git_refusal
 from flowlets.project.listing import HistoryEntry, Use, pipeline_history, uses, version_history
 from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore
@@ -46,7 +46,7 @@ class Pinned(NamedTuple):
     step: str
 
 
-Row = VersionRow | Users | Pinned
+Row = VersionRow | Users | Pinned | FlowletsError  # the error says why git's commits are missing
 
 
 def history_rows(project: Project, ref: Ref) -> list[Row]:
@@ -72,7 +72,9 @@ def _pipeline_rows(project: Project, name: str) -> list[Row]:
     pasts = pipeline_history(project, name)
     if not History(project.store_folder, name).is_newest(project.catalog.open(file).text):
         pasts.insert(0, HistoryEntry(None, None, "", "the file as it is", [], None))
-    return [VersionRow(past, is_current=index == 0) for index, past in enumerate(pasts)]
+    rows: list[Row] = [VersionRow(past, is_current=index == 0) for index, past in enumerate(pasts)]
+    refusal = None if any(past.commit for past in pasts) else git_refusal(project.root)
+    return [*rows, refusal] if refusal else rows
 
 
 def version_line(row: VersionRow, width: int, *, marked: bool) -> Line:
@@ -101,6 +103,8 @@ def words_of(row: Row) -> str:
     """What the filter matches."""
     if isinstance(row, VersionRow):
         return " ".join([row.label, *row.past.tags, row.past.message, row.past.author])
+    if isinstance(row, FlowletsError):
+        return row.cause
     return row.step if isinstance(row, Pinned) else " ".join(f"{use.pipeline} {use.step}" for use in row.uses)
 
 
@@ -151,6 +155,8 @@ class VersionsPane(Pane):
         ui, row = self.ui, self.current
         if isinstance(row, Pinned):
             ui.select(Selection(row.step))
+        elif isinstance(row, FlowletsError):
+            ui.fail(row)
         elif isinstance(row, VersionRow) and self._opened() != (
             ui.draft.ref,
             key := None if row.is_current else row.key,
@@ -192,6 +198,8 @@ class VersionsPane(Pane):
         row = self.rows[index]
         if isinstance(row, VersionRow):
             return version_line(row, width, marked=row == self.marked)
+        if isinstance(row, FlowletsError):
+            return [(f"✗ {row.cause}", "warn")]
         if isinstance(row, Users):
             return users_line(row, width)
         badge = self.ui.state.badge(self.ui.draft.step(row.step))
