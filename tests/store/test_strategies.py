@@ -142,7 +142,7 @@ def test_strategy(events, steps, strategy, reason):
     assert events.refresh() == strategy
     if "names" in str(steps) and strategy != "rebuild":
         events.lab.write("data/names.csv", "g,name\nb,Bo\nc,Carl\n")
-        assert events.refresh() == strategy
+        assert events.refresh() == ("keyed" if "FROM names GROUP BY" in steps else strategy)
     events.assert_equal_to_recompute()
     if strategy != "rebuild":
         with events.table().writing(events.job) as writer, engine_of(events.project).cursor(events.job) as cursor:
