@@ -172,7 +172,7 @@ def _facts(effect: Effect) -> list[str]:
 
 
 def _effect_blocks(effect: Effect) -> Iterator[Block]:
-    name = "The result" if effect.exit.name == RESULT else f"The {'file ' * effect.exit.is_file}{effect.exit.name}"
+    name = "The result" if effect.exit.name == RESULT else f"The {'output ' * effect.exit.is_file}{effect.exit.name}"
     if effect.old_rows is None or effect.new_rows is None:
         yield Heading(f"{name} is {'new' if effect.old_rows is None else 'gone'}")
     else:
