@@ -37,7 +37,8 @@ def settle(surveyed: Sequence[Surveyed], context: ReadContext) -> list[list[Deci
             for convention in shown_there
             if other.delimiter == group.delimiter and other != group
         }
-        judge = _Judge(context, _name(group, context), group.delimiter, shown_here, elsewhere)
+        name = _name(group, context) if len(group.files) == 1 else context.title
+        judge = _Judge(context, name, group.delimiter, shown_here, elsewhere)
         settled.append([(guess, judge.style(guess)) for guess in guesses])
     return settled
 

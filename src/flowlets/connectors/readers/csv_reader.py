@@ -178,9 +178,11 @@ class CsvReader(Reader):
 
         others = [usual._replace(backslash=True)] if _holds(part.file.path, b'\\"') else []
         if dialect.delimiter == "\t" and not dialect.quotes_names:
-            if any(_swallows_rows(record, dialect) for record in records(usual)):
-                return usual._replace(quotes=False)
-            others.append(usual._replace(quotes=False))
+            unquoted = usual._replace(quotes=False)
+            swallows = any(_swallows_rows(record, dialect) for record in records(usual))
+            if swallows and (has_bad_row(usual) or not has_bad_row(unquoted)):
+                return unquoted
+            others.append(unquoted)
         if others and has_bad_row(usual):
             return next((syntax for syntax in others if not has_bad_row(syntax)), usual)
         return usual
