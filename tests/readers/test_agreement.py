@@ -79,8 +79,9 @@ def test_a_target_and_its_pipeline_read_a_glob_alike(lab, seed):
     lab.cli("materialize", "m", "--to", "kept")
     for name, text in random_files(random.Random(seed)).items():
         lab.write(f"d/{name}", text)
-        if lab.cli("run", "m", status=None).exit_code:
-            lab.fails("run", "kept")
+        recomputed = lab.cli("run", "m", status=None)
+        if recomputed.exit_code:
+            assert lab.cli("run", "kept", status=None).exit_code == 1, recomputed.output
         else:
             assert lab.rows("run", "kept") == lab.rows("run", "m")
 
