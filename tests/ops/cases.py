@@ -109,6 +109,9 @@ ORDER = [
     Case("a share of the whole", "v\n1\n3", "{ op = 'window', column = 'v', expr = 'v / sum(v)' }", "v\n0.25\n0.75"),
     Case("lag past NULLs", "id,v\n1,a\n2,\n3,b", "{ op = 'window', column = 'v', expr = 'lag(v IGNORE NULLS)' }",
          "id,v\n1,\n2,a\n3,a"),
+    Case("the last of some rows, NULL or not", "id,v\n1,a\n2,b\n3,\n4,d",
+         "{ op = 'window', column = 'v', expr = 'last(v) FILTER (WHERE id % 2 = 1)', order_by = ['id'] }",
+         "id,v\n1,a\n2,a\n3,\n4,"),
     Case("fill up", "id,v\n1,\n2,b\n3,", "{ op = 'fill', columns = ['v'], direction = 'up' }", "id,v\n1,b\n2,b\n3,"),
 ]  # fmt: skip
 

@@ -69,6 +69,11 @@ def test_a_profile_of_numbers_has_even_ranges(bench):
     assert found.bars[:2] == [(9, "0", "9"), (10, "10", "19")] and found.bars[-1] == (10, "110", "119")
 
 
+def test_bars_of_decimals_have_round_ends_also_where_they_are_empty(bench):
+    found = profile(bench, "CAST(if(n = 0, 2.5, n / 100 - 0.5) AS DECIMAL(9, 2))")
+    assert found.bars[:4] == [(49, "-0.50", "-0.01"), (50, "0.00", "0.49"), (20, "0.50", "0.99"), (0, "1.00", "1.49")]
+
+
 def test_a_profile_of_text_has_the_commonest_values(bench):
     found = profile(bench, "CASE WHEN n < 3 THEN '' WHEN n < 50 THEN 'a' ELSE 'b' END")
     assert (found.empty, [(bar.least, bar.rows) for bar in found.bars]) == (3, [("b", 70), ("a", 47), ("", 3)])
@@ -81,7 +86,7 @@ def test_a_profile_of_text_has_the_commonest_values(bench):
         ("CASE n WHEN 0 THEN 1.7e308 WHEN 1 THEN -1.7e308 ELSE n END", 120),
         ("CASE n WHEN 0 THEN 'infinity'::DATE ELSE DATE '2024-01-01' + n::INTEGER END", 119),
         ("to_timestamp(n)", 120),
-        ("9000000000000000000 + n", 12),
+        ("9000000000000000000 + n", 120),
         ("[n % 2]", 120),
         ("NULL", 0),
     ],

@@ -133,7 +133,7 @@ MEASURES = """count(*); count(s); count(DISTINCT i); count_star(); count_if(flag
 
 WINDOWS = """row_number(); rank(); dense_rank(); percent_rank(); cume_dist(); ntile(3); lag(s); lead(d, 2, 0); lag(s IGNORE NULLS);
     first_value(s); last_value(s IGNORE NULLS); nth_value(s, 2); sum(d); avg(b); count(*) FILTER (WHERE i > 0); count(DISTINCT i);
-    first(s); last(s); arg_max(s, i); list(i); string_agg(s, ','); median(m); max(s); g / sum(g)"""
+    first(s); last(s); last(s) FILTER (WHERE i > 0); arg_max(s, i); list(i); string_agg(s, ','); median(m); max(s); g / sum(g)"""
 # fmt: on
 
 

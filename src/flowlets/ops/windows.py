@@ -84,7 +84,13 @@ class Window(Op):
             raise FlowletsError(cause, "use the derive op", Location(keys=("expr",)))
         for name, whole in calls:
             order, frame = self._order_and_frame(name, ordering, rows.sorts())
-            whole.replace(over(whole.copy(), partition, order, frame))
+            if name in ("first", "last") and isinstance(whole, exp.Filter) and len(whole.this.expressions) == 1:
+                # As windows they take no FILTER. The list keeps a NULL value apart from a row that is left out.
+                kept = trees.sql("CASE WHEN $c THEN [$x] END", c=whole.expression.this, x=whole.this.expressions[0])
+                end = over(exp.IgnoreNulls(this=trees.call(f"{name}_value", kept)), partition, order, frame)
+                whole.replace(trees.call("list_extract", end, trees.number(1)))
+            else:
+                whole.replace(over(whole.copy(), partition, order, frame))
         return scope.set_columns(rows, {self.column: holder.this.pop()})
 
     def _order_and_frame(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from itertools import count as counting
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _EPOCH = "DATE '1970-01-01'"
 
 class Bar(NamedTuple):
     rows: int
-    least: str | None = None  # of the values in it, or of the whole numbers that it stands for; else None
+    least: str | None = None  # of the values in it, or of the exact numbers that it stands for; else None
     most: str | None = None
 
 
@@ -61,14 +62,18 @@ def _measured(reader: PreviewReader, rows: Relation, column: Column, most_bars: 
     [(count, nulls, empty, distinct, least, most, mean, low, high)] = reader.ask(
         f"SELECT {', '.join(figures)} FROM {values}", [rows]
     )
+    scale = decimal_scale(column.type)
     ranges = distinct > most_bars and low is not None and low / 2 < high / 2
     if ranges and column.type == "DATE":
         days = f"(SELECT value - {_EPOCH} AS value FROM {values} WHERE {finite})"
         date = f"{_EPOCH} + CAST(number AS INTEGER)"
         bars = _even_bars(reader, rows, days, range(int(low) // _DAY, int(high) // _DAY + 1), most_bars, date)
-    elif distinct > most_bars and decimal_scale(column.type) == 0 and max(abs(low), abs(high)) < 1e36:
+    elif distinct > most_bars and scale is not None and max(-low, high, 1) * 100**scale < 1e36:
         ranges = True  # also where the ends are too close for a float to tell apart
-        bars = _even_bars(reader, rows, values, range(int(least), int(most) + 1), most_bars, "number")
+        units = f"(SELECT CAST(value AS DECIMAL(38, {scale})) * {10**scale} AS value FROM {values})"
+        span = range(int(least.replace(".", "")), int(most.replace(".", "")) + 1)
+        label = f"CAST(number AS DECIMAL(38, 0)) * {Decimal(1).scaleb(-scale):f}"
+        bars = _even_bars(reader, rows, units if scale else values, span, most_bars, label)
     elif ranges:
         # Halved, since the width of the whole range could overflow.
         share = f"({place} / 2 - {low / 2:.17e}) / {high / 2 - low / 2:.17e}"

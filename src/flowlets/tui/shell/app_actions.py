@@ -124,7 +124,7 @@ def shell_commands(ui: Workbench) -> None:
         if candidate.shell and (words := candidate.shell(ui))
     }
     if not found or ui.scratch:
-        ui.say("Commands need a project." if ui.scratch else "Nothing here has a shell command.", "warn")
+        ui.say("Shell commands need a project." if ui.scratch else "Nothing here has a shell command.", "warn")
         return
 
     def take(command: str) -> None:
