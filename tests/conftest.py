@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from decimal import Decimal
 
 import pytest
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+# A background job ignores Ctrl+C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Lab:

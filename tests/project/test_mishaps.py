@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 
 import pytest
 
@@ -100,8 +99,7 @@ def test_a_run_that_is_stopped_replaces_nothing(lab, stop):
     lab.pipeline(
         "p", MANY % (3 * 10**7) + WRITE.replace("write", "from = 'many'\nwrite") % "csv" + MANY.replace("many", "z") % 1
     )
-    hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits SIG_IGN
-    with subprocess.Popen([*FLOWLETS, "run", "p"], stderr=subprocess.PIPE, preexec_fn=hears_ctrl_c) as run:
+    with subprocess.Popen([*FLOWLETS, "run", "p"], stderr=subprocess.PIPE) as run:
         while run.poll() is None and not any(path.stat().st_size for path in (lab.root / "out").glob(".*")):
             time.sleep(0.01)
         run.send_signal(stop)
