@@ -89,7 +89,7 @@ class Job:
         `only_if_changed` reports no start, and no end either if the state is `unchanged`.
         """
         job, started = NodeJob(self, name), time.monotonic()
-        with self.running(job.cancel, lambda: job.percent() or -1):
+        with self.running(job.cancel, job.progress):
             if not only_if_changed:
                 job.emit(NodeStarted())
             try:
@@ -104,9 +104,12 @@ class Job:
 
     def percent(self) -> float | None:
         """How far the current query is, if the engine can tell."""
+        return done if (done := self.progress()) >= 0 else None
+
+    def progress(self) -> float:
+        """`percent` as `running` takes it: negative if it is unknown."""
         with self._lock:
-            known = [progress() for _, progress in self._running]
-        return max((done for done in known if done >= 0), default=None)
+            return max((progress() for _, progress in self._running), default=-1)
 
     def cancel(self) -> None:
         """Stop the work. The engine forgets an interrupt between two queries, so it is repeated until the work ends."""

@@ -22,7 +22,7 @@ class _Piece:
     ended: threading.Event = field(default_factory=threading.Event)
 
     def percent(self) -> float:
-        return self.job.percent() or -1
+        return self.job.progress()
 
     def stop_if_unwanted(self) -> None:
         if all(job.cancelled for job in self.wanted_by):
