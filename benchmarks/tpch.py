@@ -44,6 +44,7 @@ def tpch(rounds: int) -> Iterator[Result]:
         "tpch", {"flowlets.toml": "format = 1", **sources, **{f"sql/{name}.sql": sql for name, sql in queries.items()}}
     )
     flowlets(root, "push", "sql")
+    flowlets(root, "run", "smallest")  # the first run fills caches, and would pass for a long start-up
     taken = {}
     for name, sql in queries.items():
         read = [table for table in TABLES if re.search(rf"\b{table}\b", sql)]
