@@ -9,8 +9,8 @@ from flowlets.ir.dialect import to_sql
 from flowlets.ir.relation import Relation, order_clause
 from flowlets.model.names import quote_name
 from flowlets.model.tables import Column
-from flowlets.model.types import is_float, is_number, is_temporal
-from flowlets.preview.profile import profile_of
+from flowlets.model.types import is_float, is_temporal
+from flowlets.preview.profile import is_ordered, profile_of
 from flowlets.preview.reader import PreviewReader
 
 MOST_BARS = 1000
@@ -42,10 +42,6 @@ class Lines(NamedTuple):
     series: list[str]
     slices: list[Slice]
     last_label: str
-
-
-def is_ordered(column: Column) -> bool:
-    return is_number(column.type) or is_temporal(column.type)
 
 
 def histogram(reader: PreviewReader, rows: Relation, column: Column) -> Bars:

@@ -35,6 +35,10 @@ class Profile(NamedTuple):
     ranges: bool  # the bars are equally wide ranges; else they are the commonest values
 
 
+def is_ordered(column: Column) -> bool:
+    return is_number(column.type) or is_temporal(column.type)
+
+
 def profile_of(reader: PreviewReader, rows: Relation, column: Column, most_bars: int = BARS) -> Profile:
     topic = f"profile of {column.name} in {most_bars}"
     known: Profile | None = reader.known(topic, rows)
@@ -45,7 +49,7 @@ def profile_of(reader: PreviewReader, rows: Relation, column: Column, most_bars:
 
 
 def _measured(reader: PreviewReader, rows: Relation, column: Column, most_bars: int) -> Profile:
-    ordered = is_number(column.type) or is_temporal(column.type)
+    ordered = is_ordered(column)
     cell = quote_name(column.name) if ordered else f"CAST({quote_name(column.name)} AS VARCHAR)"
     values = f"(SELECT {cell} AS value FROM {rows.name})"
     place = "CAST(value AS DOUBLE)" if is_number(column.type) else "epoch(value)" if ordered else "CAST(NULL AS DOUBLE)"

@@ -21,9 +21,6 @@ class _Piece:
     wanted_by: list[Job] = field(default_factory=list)
     ended: threading.Event = field(default_factory=threading.Event)
 
-    def percent(self) -> float:
-        return self.job.progress()
-
     def stop_if_unwanted(self) -> None:
         if all(job.cancelled for job in self.wanted_by):
             self.job.cancel()
@@ -55,11 +52,11 @@ class SingleFlight:
                 piece.wanted_by.append(job)
             if first:
                 break
-            with job.running(piece.left, piece.percent):
+            with job.running(piece.left, piece.job.progress):
                 while not piece.ended.wait(_POLL):
                     job.raise_if_cancelled()
         try:
-            with job.running(piece.left, piece.percent):
+            with job.running(piece.left, piece.job.progress):
                 result = work(piece.job)
             job.raise_if_cancelled()
             return result

@@ -13,7 +13,8 @@ from flowlets.model.display import NULL
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import is_number
 from flowlets.preview import charts
-from flowlets.preview.charts import Bars, Figure, Lines, Slice, is_ordered
+from flowlets.preview.charts import Bars, Figure, Lines, Slice
+from flowlets.preview.profile import is_ordered
 from flowlets.preview.reader import PreviewReader
 from flowlets.preview.subject import Basis
 from flowlets.tui.kit.grid import value_line
