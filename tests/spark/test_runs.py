@@ -8,6 +8,7 @@ from spark import awkward
 from spark.both import assert_same
 
 from flowlets.build.running import running
+from flowlets.engines.spark import cluster
 from flowlets.model.errors import Cancelled
 from flowlets.model.job import Job
 from flowlets.model.settings import SparkSettings
@@ -41,3 +42,42 @@ def test_a_cancelled_run_stops_and_writes_nothing(lab):
     assert not list(lab.root.glob("*out.csv*"))
     lab.table("t", "a\n1\n")
     assert lab.csv("run", "t", "--engine", "spark") == "a\n1"
+
+
+def test_a_secret_gives_the_same_rows_and_is_in_no_statement_or_plan(lab, monkeypatch):
+    monkeypatch.setenv("SALT", "pepper'and\\thyme-71")
+    lab.table("t", "id,email\n1,a@x.org\n2,b@x.org\n3,\n4,pepper'and\\thyme-71\n")
+    lab.pipeline(
+        "p",
+        """
+        params = [{ name = "salt", type = "string", default = { secret = "SALT" } }]
+        [[steps]]
+        name = "masked"
+        from = "t"
+        ops = [
+          { op = "filter", where = "email IS DISTINCT FROM ${salt}" },
+          { op = "derive", column = "email", expr = "sha256(${salt} || email)" },
+          { op = "derive", column = "many", expr = "list_transform([email, 'x'], lambda e: md5(e || 'a${salt}'))" },
+        ]
+        [[steps]]
+        name = "grouped"
+        sql = '''SELECT md5({{ salt }} || '-' || a.email) AS k, count(*) AS n, min(a.many[1]) AS one,
+                   length({{ salt }} || 'x') AS size, max(b.email = {{ salt }}) AS found
+                 FROM masked a JOIN t b ON md5(a.id || {{ salt }}) <= md5(b.id || {{ salt }}) GROUP BY 1 ORDER BY 1'''
+        """,
+    )
+    sessions, statements = [], []
+    new_session, do = cluster.new_session, cluster.Cluster.do
+    monkeypatch.setattr(cluster, "new_session", lambda settings: sessions.append(new_session(settings)) or sessions[-1])
+    monkeypatch.setattr(
+        cluster.Cluster,
+        "do",
+        lambda self, work, about=None: statements.append(about and about.sql) or do(self, work, about),
+    )
+    assert_same(lab.project)
+
+    sessions[0].sparkContext._jsc.sc().listenerBus().waitUntilEmpty(10_000)
+    history = sessions[0]._jsparkSession.sharedState().statusStore().executionsList()
+    plans = [history.apply(at).physicalPlanDescription() for at in range(history.size())]
+    assert any("sha2" in plan for plan in plans)
+    assert not [text for text in (*plans, *filter(None, statements)) if "thyme" in text]

@@ -57,6 +57,11 @@ def split(text: str) -> list[str]:
     return [names[spellings[part]] if index % 2 else part for index, part in enumerate(pattern.split(text))]
 
 
+def is_in(text: str | None) -> bool:
+    """Tell whether `text` has a secret in it."""
+    return len(split(text or "")) > 1
+
+
 def redact(text: str) -> str:
     """Replace each secret's value by its name."""
     return "".join(f"<secret {part}>" if index % 2 else part for index, part in enumerate(split(text)))
@@ -64,7 +69,7 @@ def redact(text: str) -> str:
 
 def disguised(text: str) -> str:
     """Return text that differs wherever `text` does, and that is safe to hash into a key which is stored."""
-    return text if len(split(text)) == 1 else slow_digest(text)
+    return slow_digest(text) if is_in(text) else text
 
 
 @lru_cache(maxsize=256)

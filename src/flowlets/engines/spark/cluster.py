@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from flowlets.engines.spark.launch import SparkSession, new_session
 from flowlets.engines.spark.translate.statement import SESSION, Statement
-from flowlets.ir.relation import RELATION_NAME
+from flowlets.ir.relation import RELATION_NAME, Relation
+from flowlets.model import secrets
 from flowlets.model.errors import NOWHERE, FlowletsError, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.settings import SparkSettings
@@ -35,7 +36,12 @@ class Cluster:
             stage, self._job.stage = self._job.stage, "starting Spark"
             self._session = self._awaited(self._open, None)
             self._job.stage = stage or "running on Spark"
-        return self._awaited(lambda: work(self._session), about)
+
+        def with_secrets() -> Result:
+            self._send_secrets(about.relations if about else ())
+            return work(self._session)
+
+        return self._awaited(with_secrets, about)
 
     def finish(self, work: Callable[[SparkSession], object]) -> None:
         """For renaming and clearing up, which a cancelled job must not leave half done."""
@@ -61,6 +67,18 @@ class Cluster:
                 lambda stages, **_: self._note(stages or (), "num_completed_tasks", "num_tasks")
             )
         return session
+
+    def _send_secrets(self, relations: Sequence[Relation]) -> None:
+        """Put each bound value that has a secret in a view of one row, under the value's name."""
+        spark: SparkSession = self._session
+        for name, text in {name: text for relation in relations for name, text in relation.values.items()}.items():
+            if not secrets.is_in(text):
+                continue
+            if self.settings.remote:
+                row = spark.createDataFrame([(text,)], "value string")
+            else:  # createDataFrame would need Python on the executors
+                row = spark._jsparkSession.createDataset([text], spark._jvm.org.apache.spark.sql.Encoders.STRING())
+            row.createOrReplaceTempView(name)
 
     def _awaited(self, work: Callable[[], Result], about: Statement | None) -> Result:
         future: Future[Result] = Future()

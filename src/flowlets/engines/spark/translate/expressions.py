@@ -16,6 +16,7 @@ from flowlets.engines.spark.translate.values import NotPortable, SparkValue, fai
 from flowlets.ir import trees
 from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called
+from flowlets.model import secrets
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.types import NULL_TYPE, is_struct, item_type
 
@@ -91,7 +92,13 @@ def _literal(node: Tree, context: TranslationContext) -> SparkValue:
 @translates(exp.Placeholder)
 def _parameter(node: exp.Placeholder, context: TranslationContext) -> SparkValue:
     text = context.values[node.name]
-    return NULL if text is None else text_constant(text)
+    if text is None:
+        return NULL
+    if secrets.is_in(text):
+        # Spark logs and shows plans, so a secret travels as a row, in a view that `Cluster` makes.
+        # Without the concat, Spark would hand a comparison with it to the file readers, which log it.
+        return SparkValue(f"concat((SELECT value FROM {node.name}), '')", "VARCHAR", None, quote_text(text))
+    return text_constant(text)
 
 
 @translates(exp.Column, exp.Identifier)

@@ -125,7 +125,7 @@ def _like(node: Tree, context: TranslationContext) -> SparkValue:
 @translates(exp.DPipe)
 def _joined(node: exp.DPipe, context: TranslationContext) -> SparkValue:
     sides = [translate(side, context) for side in (node.this, node.expression)]
-    if all(value.is_bare_text for value in sides):
+    if all(value.is_bare_text and value.constant is not None for value in sides):
         return text_constant("".join(value.constant or "" for value in sides))
     to = context.shared_type(sides) if any(is_list(value.type) for value in sides) else "VARCHAR"
     return SparkValue(f"concat({', '.join(context.cast(value, to).sql for value in sides)})", to)

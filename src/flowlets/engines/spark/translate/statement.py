@@ -27,6 +27,7 @@ SESSION = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.ansi.doubleQuotedIdentifiers": "false",
     "spark.sql.analyzer.maxIterations": "10000",  # it takes a few for each op of a chain
+    "spark.sql.analyzer.allowSubqueryExpressionsInLambdasOrHigherOrderFunctions": "true",  # for secrets
     "spark.sql.caseSensitive": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.parser.escapedStringLiterals": "false",
@@ -94,7 +95,7 @@ class Translation:
         everything = list(upstream([relation], with_checks=True))
         statements = [*(f"SET {key}={value}" for key, value in SESSION.items()), *guards]
         for node in everything:
-            if any(len(secrets.split(value or "")) > 1 for value in node.values.values()):
+            if any(map(secrets.is_in, node.values.values())):
                 raise FlowletsError("Spark's SQL would show a secret", "give the param another value", node.place)
             for check in (check for check in node.checks if not check.warning):
                 message = quoted(f"rows fail the check of {node.place}")

@@ -121,7 +121,8 @@ def _prepared(call: FunctionCall, kind: str, value: SparkValue) -> str:
     if kind == "constant":
         if value.constant is None:
             raise NotPortable(
-                f"{call.name}() with a pattern, format, unit or count that is computed", "write it out as one value"
+                f"{call.name}() with a pattern, format, unit or count that is computed or secret",
+                "write it out as one value",
             )
         return value.constant
     to = call.type if kind == "same" else _KINDS[kind][1]
