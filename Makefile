@@ -53,6 +53,7 @@ bench: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable ".[dev]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(VENV)/installed-spark: $(VENV)/installed

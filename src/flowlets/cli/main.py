@@ -122,6 +122,7 @@ def flowlets(ctx: click.Context, folder: str | None, env: str | None) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    gc.set_threshold(300_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is any worth looking for at the end, which would take a tenth of a second
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would read the metadata of every installed package
     flowlets(prog_name="flowlets")

@@ -11,25 +11,26 @@ from flowlets import ops
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.ops.base import Op
 
-for _module in pkgutil.iter_modules(ops.__path__):
-    if _module.name != "registry":
-        import_module(f"{ops.__name__}.{_module.name}")
-
 
 class _Ops(Mapping[str, type[Op]]):
-    """Looks at installed packages only for a name that is not built in, or for the whole list: that is slow."""
-
-    def __init__(self) -> None:
-        self._own = {op.kind: op for op in Op.__subclasses__() if op.__module__.startswith(f"{ops.__name__}.")}
+    """Loads no more than it takes to find an op: each class costs a millisecond, and installed packages far more."""
 
     def __getitem__(self, kind: str) -> type[Op]:
-        return self._own.get(kind) or self._installed[0][kind]
+        return self._commonest.get(kind) or self._own.get(kind) or self._installed[0][kind]
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._own | self._installed[0]))
 
     def __len__(self) -> int:
         return len(self._own | self._installed[0])
+
+    @cached_property
+    def _commonest(self) -> dict[str, type[Op]]:
+        return _defined_in(["aggregate", "columns", "rows"])
+
+    @cached_property
+    def _own(self) -> dict[str, type[Op]]:
+        return _defined_in([module.name for module in pkgutil.iter_modules(ops.__path__)])
 
     def why_missing(self, kind: str) -> str | None:
         """Say why an installed package's op could not be loaded."""
@@ -51,6 +52,11 @@ class _Ops(Mapping[str, type[Op]]):
             else:
                 failures[entry.name] = f"{entry.value} is not an Op whose kind is {entry.name!r}"
         return found, failures
+
+
+def _defined_in(modules: list[str]) -> dict[str, type[Op]]:
+    names = {import_module(f"{ops.__name__}.{module}").__name__ for module in modules}
+    return {op.kind: op for op in Op.__subclasses__() if op.__module__ in names}
 
 
 OPS = _Ops()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import threading
 from collections.abc import Iterator, Mapping
@@ -70,10 +71,39 @@ class Engine:
         return self._database.cursor()
 
 
+class _Spares:
+    """Databases that are opened while the rest of the package is imported: each takes 20 ms, on another core."""
+
+    def __init__(self, count: int) -> None:
+        self._opened: list[Cursor] = []
+        self._opener = threading.Thread(target=lambda: self._opened.extend(self._open() for _ in range(count)))
+        self._opener.start()
+        os.register_at_fork(before=self._drop)  # a child would get them without their threads
+
+    def take(self) -> Cursor:
+        self._opener.join()
+        try:
+            return self._opened.pop()
+        except IndexError:
+            return self._open()
+
+    def _open(self) -> Cursor:
+        return duckdb.connect(config=dict(_SETTINGS))
+
+    def _drop(self) -> None:
+        self._opener.join()
+        self._opened.clear()
+
+
+_spares = _Spares(2)  # an `Engine` and a `Binder`
+
+
 def connect(timezone: str, **settings: str | bool | int) -> Cursor:
+    """Open an empty database."""
     with translating():
-        database = duckdb.connect(config={**_SETTINGS, **settings})
-        database.execute(f"SET GLOBAL TimeZone = {quote_text(timezone)}")
+        database = _spares.take()
+        for name, value in {"TimeZone": timezone, **settings}.items():
+            database.execute(f"SET GLOBAL {name} = {quote_text(str(value))}")
     return database
 
 
@@ -126,7 +156,8 @@ class Binder:
     """
 
     def __init__(self, timezone: str) -> None:
-        self._sandbox = connect(timezone, enable_external_access=False, threads=1)
+        # A temporary folder would stay open to queries.
+        self._sandbox = connect(timezone, threads=1, temp_directory="", enable_external_access=False)
         self._sandbox.execute("SET errors_as_json = true; SET lock_configuration = true")
         self._lock = threading.Lock()
         self._cached = lru_cache(maxsize=4096)(self._describe)
