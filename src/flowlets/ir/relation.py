@@ -147,7 +147,10 @@ def content_key(*parts: object) -> str:
 
 
 def from_scan(scan: Scan, label: str, place: Location = NOWHERE, *, in_order: bool = True) -> Relation:
-    order = (OrderKey(ORDINAL, "BIGINT"),)
+    """Make the relation of a source. Without `in_order`, it is for an engine that takes the order only as numbers."""
+    if scan.unsorted and not in_order:
+        scan = scan._replace(unsorted=None, ordinal_type="BIGINT")
+    order = (OrderKey(ORDINAL, scan.ordinal_type),)
     key = content_key(scan.key, scan.sql, scan.columns)
     sql, in_order = scan.unsorted or scan.sql, in_order and not scan.unsorted
     return Relation(

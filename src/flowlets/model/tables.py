@@ -42,6 +42,8 @@ class Scan(NamedTuple):
     lease: object = None  # while it lives, the files that `sql` reads are not deleted
     states: Callable[[], States | None] | None = None  # a target's partial aggregates, for merge()
     unsorted: str | None = None  # where `sql` has to sort: the same rows, in any order
+    ordinal_type: str = "BIGINT"  # of ORDINAL in `unsorted`, or in `sql` without that; a stored key may stand for it
+    span: int | None = None  # of files: what a further file would add to its own ordinals, if that is not `rows`
     is_sample: bool = False  # it only stands in for the source's rows
     diagnose: Callable[[Any], Exception | None] | None = None  # given a cursor, finds why `sql` failed
 

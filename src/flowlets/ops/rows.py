@@ -196,7 +196,7 @@ def first_per_key(rows: Relation, key: Sequence[Column], order: Sequence[Term], 
 
 def _is_cheap_to_read_twice(rows: Relation) -> bool:
     plain = all(relation.row_wise and len(relation.inputs) <= 1 for relation in upstream([rows]))
-    return plain and len(rows.order) == 1 and not rows.random
+    return plain and [key.type for key in rows.order] == ["BIGINT"] and not rows.random
 
 
 def _without_the_others(firsts: Relation, rows: Relation) -> Relation:
@@ -205,7 +205,8 @@ def _without_the_others(firsts: Relation, rows: Relation) -> Relation:
     projections, _ = select_sql(firsts.tree)
     place, is_first = quote_name(rows.order[0].name), to_sql(firsts.tree.args["qualify"].this)
     others = f"SELECT {place} FROM {rows.name} QUALIFY NOT ({is_first})"
-    return replace(firsts, sql=f"SELECT {', '.join(projections)} FROM {rows.name} ANTI JOIN ({others}) USING ({place})")
+    anti_join = f"ANTI JOIN ({others}) AS others(other) ON {rows.name}.{place} IS NOT DISTINCT FROM others.other"
+    return replace(firsts, sql=f"SELECT {', '.join(projections)} FROM {rows.name} {anti_join}")
 
 
 def cells(row: Mapping[str, str | None]) -> str:
