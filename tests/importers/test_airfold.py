@@ -70,6 +70,40 @@ def test_a_rollup_can_be_joined_to_a_range_and_rolled_up_again(lab, hits, push, 
     assert lab.rows("run", "all") == [["people"], [3]]
 
 
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_empty_state_shows_its_default_and_adds_nothing_to_a_merge(lab, hits, push, pipe, declared):
+    states = """sumIfState(status, status > 400) AS s, minIfState(status, status > 400) AS least,
+        maxIfState(ms, status > 400) AS slowest, quantilesExactIfState(0.1, 0.9)(status, status > 400) AS ends"""
+    cols = """cols:
+      who: String
+      s: AggregateFunction(sumIf, UInt16, UInt8)
+      least: AggregateFunction(1, minIf, UInt16, UInt8)
+      slowest: AggregateFunction(maxIf, Nullable(UInt32), UInt8)
+      ends: AggregateFunction(quantilesExactIf(0.1, 0.9), UInt16, UInt8)"""
+    load = pipe(f"SELECT who, {states} FROM hits GROUP BY who", to="bad")
+    push(load__yaml=load, **({"bad__yaml": cols} if declared else {}))
+    assert sorted(lab.rows("run", "bad")[1:])[:2] == [["u1", 0, 0, None, [0, 0]], ["u2", 500, 500, 20, [500, 500]]]
+    merges = "minIfMerge(least), maxIfMerge(slowest), quantilesExactIfMerge(0, 0.5, 1)(ends)"
+    push(q__yaml=pipe(f"SELECT {merges} FROM bad UNION ALL SELECT {merges} FROM bad WHERE who = 'u1'"))
+    assert sorted(lab.rows("run", "q")[1:], key=str) == [[0, None, [0, 0, 0]], [404, 20, [404, 500, 500]]]
+    assert lab.rows("status")[1][2] == "merge"
+
+
+@pytest.mark.parametrize("mode", ["publish", "to"])
+def test_a_pipe_means_the_same_when_it_is_pushed_after_the_one_that_it_reads(lab, hits, push, pipe, mode):
+    push(first__yaml=pipe("SELECT page, status, ms FROM hits WHERE status = 404", **{mode: "lost"}))
+    sql = "SELECT page, max(l.status), sum(l.ms) FROM hits h LEFT JOIN lost l USING page GROUP BY page ORDER BY page"
+    push(q__yaml=pipe(sql))
+    assert lab.rows("run", "q")[1:] == [["/a", 0, None], ["/b", 404, None]]
+
+
+def test_a_null_for_a_column_that_is_not_nullable_becomes_its_default(lab, hits, push, pipe):
+    push(load__yaml=pipe("SELECT ms FROM hits WHERE page = '/b'", to="slow"), slow__yaml="cols: {ms: UInt32}")
+    assert lab.rows("run", "slow")[1:] == [[0]]
+    lab.cli("ingest", "hits", lab.write("few.csv", "ts,status\n2024-01-03 10:00:00,\n"))
+    assert lab.rows("run", "hits")[-1][1:] == ["", "", 0, None]
+
+
 def test_columns_take_their_targets_types(lab, hits, push, pipe):
     sql = "SELECT page, count() AS n, sum(status) AS s, avg(status) AS mean, min(ts) AS day FROM hits GROUP BY page"
     cols = "cols: {page: String, n: UInt64, s: Float64, mean: 'Decimal(9, 0)', day: Date}\nsettings: SummingMergeTree"
@@ -350,5 +384,5 @@ def test_columns_from_json_paths_and_fields_of_json_columns(lab, push, pipe):
     items = '[{"id": "a", "cost": 1.000000000000000001}, {"id": "b"}]'
     rows = f'{{"timing": {{"ms": 7}}, "items": {items}, "error": {{"code": "x"}}}}\n{{"ms": 8, "ids": ["c"]}}\n'
     lab.cli("ingest", "calls", lab.write("c.ndjson", rows))
-    assert lab.rows("run", "q")[1:] == [[7, "1.000000000000000001", ["a", "b"], "x"], [8, None, ["c"], ""]]
+    assert lab.rows("run", "q")[1:] == [[7, "1.000000000000000001", ["a", "b"], "x"], [8, "0", ["c"], ""]]
     assert "'slow'" in lab.fails("ingest", "calls", lab.write("d.ndjson", '{"timing": {"ms": "slow"}}'))

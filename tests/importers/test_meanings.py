@@ -28,7 +28,7 @@ def project_in(tmp_path_factory):
         (root / "flowlets.toml").write_text(f"format = 1\ntimezone = '{timezone}'\n")
         project = Project(root)
         push(project, Job(), [RECORDED / "tables.yaml"])
-        for name in ("t", "pages"):
+        for name in ("t", "pages", "gaps"):
             ingest(project, Job(), name, RECORDED / f"{name}.ndjson")
         return project
 

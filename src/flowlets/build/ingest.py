@@ -30,7 +30,7 @@ from flowlets.model.display import printable, shown
 from flowlets.model.errors import Ambiguous, FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.events import RowsRejected
 from flowlets.model.job import Job
-from flowlets.model.names import identifier, name_key, quote_name
+from flowlets.model.names import identifier, name_key, quote_name, quote_text
 from flowlets.model.source import ColumnSettings, Source
 from flowlets.model.tables import HIDDEN, Column, Query, Scan
 from flowlets.model.types import NULL_TYPE
@@ -150,7 +150,7 @@ def _add(project: Project, job: Job, table: Table, definition: Loaded[Source], g
             with error_context(definition.place):
                 columns = readable_columns(project, job, name, source, Snapshot(table.folder, writer.manifest))
             with engine_of(project).cursor(job) as cursor:
-                manifest, batch = _write(writer, cursor, scan, columns, given)
+                manifest, batch = _write(writer, cursor, _with_defaults(scan, source), columns, given)
                 with _declaring(project, table, definition, source) if is_changed else nullcontext():
                     changes.commit_batch(writer, manifest, batch)
                 changes.compact(writer, cursor, job, columns)
@@ -275,6 +275,17 @@ def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
         cause = f"the key {shown(given.key)} was used for other content, in batch {batch.number} of {name!r}"
         raise FlowletsError(cause, f"use a new key, or take that batch out: flowlets retract {name} {batch.number}")
     return Ingested(name, batch, True, False)
+
+
+def _with_defaults(scan: Scan, source: Source) -> Scan:
+    """Put the source's defaults in place of a batch's NULLs."""
+    defaults = {name_key(name): text for name, text in source.defaults.items()}
+    filled = [
+        f"coalesce({name}, CAST({quote_text(defaults[name_key(column.name)])} AS {column.type})) AS {name}"
+        for column in scan.columns
+        if name_key(column.name) in defaults and (name := quote_name(column.name))
+    ]
+    return scan._replace(sql=f"SELECT * REPLACE ({', '.join(filled)}) FROM ({scan.sql})") if filled else scan
 
 
 def _write(

@@ -97,7 +97,7 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
         steps = query.steps
         fresh = Pipeline.parse({"steps": step_tables(steps)})
         text = (
-            changed(before, before.value.but(steps=fresh.steps, result=None)).place.text
+            changed(before, before.value.but(steps=fresh.steps, result=None, clickhouse={})).place.text
             if before
             else document(fresh.table())
         )

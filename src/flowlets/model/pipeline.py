@@ -160,6 +160,7 @@ class Pipeline(Model):
     on_failure: Literal["fail", "keep"] = Field("fail", description="keep: readers get the target's last good rows.")
     build: bool = Field(True, description="Whether `flowlets build` takes it.")
     result: str | None = Field(None, description="The stream that is the result; by default the last step's.")
+    clickhouse: dict[str, str] = Field({}, description="The ClickHouse types of a pushed pipe's result, by column.")
     params: Params = []
     steps: Steps = []
     tests: list[PipelineTest] = []

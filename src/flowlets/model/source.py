@@ -105,6 +105,7 @@ class Source(Model):
     columns: dict[str, str | ColumnSettings] = Field(
         {}, description="For each column a DuckDB type name, or a table of settings. Columns not listed are inferred."
     )
+    defaults: dict[str, str] = Field({}, description="In a stored source: by column, what ingest stores for a NULL.")
     clickhouse: dict[str, str] = Field({}, description="The ClickHouse types that `push` was given, by column.")
 
     @model_validator(mode="after")
@@ -123,6 +124,8 @@ class Source(Model):
                 "remove it; for files, `origin` adds _file",
                 Location(keys=("batch_columns",)),
             )
+        if self.defaults and not self.is_stored:
+            raise Invalid("only a stored source has defaults", "use the fill op", Location(keys=("defaults",)))
         for key in self.table() if self.is_database else ():
             if key not in _DATABASE_KEYS:
                 raise Invalid(f"{key} is for files, not for a database", "remove it", Location(keys=(key,)))

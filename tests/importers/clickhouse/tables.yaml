@@ -22,3 +22,19 @@ cols:
   weight: UInt8
   since: Date
   extra: Nullable(Int32)
+---
+name: gaps
+cols:
+  id: UInt32
+  g: String
+  i: Int32
+  ni: Nullable(Int32)
+  day: Date
+  level: Enum8('low' = 1, 'high' = 2)
+  a: Array(Int32)
+  na: Array(Nullable(Int32))
+  aa: Array(Array(Nullable(String)))
+  nm: Map(String, Nullable(Int32))
+  tp: Tuple(x Int32, y Nullable(String))
+  ta: Array(Tuple(x Int32, y Nullable(String)))
+  ea: Array(Enum8('low' = 1, 'high' = 2))

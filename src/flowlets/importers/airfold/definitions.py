@@ -13,7 +13,7 @@ from flowlets.importers.airfold.clickhouse.names import ClickHouseTable
 from flowlets.importers.airfold.clickhouse.nodes import PARAM_TYPES, PipeTranslator
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import TypeResolver, column
+from flowlets.importers.airfold.clickhouse.values import TypeResolver, column, type_spelling
 from flowlets.importers.airfold.clickhouse.variants import with_unset_params
 from flowlets.importers.airfold.files import AirfoldParam, AirfoldPipe, AirfoldSource, Spec, spec_of
 from flowlets.importers.airfold.sources import ENGINE, from_source
@@ -23,8 +23,10 @@ from flowlets.importers.sql import free_name
 from flowlets.importers.yaml_files import load_yaml
 from flowlets.model.base import Table as Toml
 from flowlets.model.errors import FlowletsError, Key, Location, NotFound, error_context, suggest
+from flowlets.model.names import quote_text
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
+from flowlets.model.tables import Column
 from flowlets.plan.planner import Published
 from flowlets.project.catalog import Loaded
 from flowlets.project.documents import document
@@ -53,7 +55,7 @@ def from_airfold(staging: Staging, files: Sequence[Location]) -> None:
 class _Translation:
     def __init__(self, staging: Staging, specs: list[Spec]) -> None:
         project = staging.project
-        self._staging, self._specs = staging, specs
+        self._staging, self._specs, self._before = staging, specs, project.graph()
         self._pipes = [(spec, spec.value) for spec in specs if isinstance(spec.value, AirfoldPipe)]
         self._on = TypeResolver(lambda sql: binder_of(project).describe(sql, {})[0].type, project.settings.timezone)
         self._writers: dict[str, list[int]] = {}  # by the lower-case name of their target
@@ -134,6 +136,8 @@ class _Translation:
             table |= {"publish": spec.name, "private": True}
         elif to:
             table["to"] = to
+        if endpoint or (to and not target and not is_shared):
+            table["clickhouse"] = _spellings(translator.result())
         self._add(spec.name, table, spec, {**parts, **{(key,): spec.part.place_of(key) for key in ("to", "publish")}})
         return translator.result()
 
@@ -174,7 +178,8 @@ class _Translation:
         ]
         name = free_name(to, {spec.name.lower() for spec, _ in self._pipes})
         description = f"Unites the pipes that write to {to}: {', '.join(results)}."
-        self._add(name, {"description": description, "to": to, "steps": steps}, spec, {})
+        types = {} if self._declared(to) else _spellings(translator.result())
+        self._add(name, {"description": description, "to": to, "clickhouse": types, "steps": steps}, spec, {})
 
     def _declared(self, target: str) -> ClickHouseTable | None:
         if self._staging.overlaid.catalog.find("source", target):
@@ -217,22 +222,31 @@ class _Translation:
             if not isinstance(found := session.find(name), Published):
                 raise NotFound(f"there is no source, node or endpoint {name!r}", suggest(name, session.names()))
             columns = bound(session, Loaded(*found)).result().columns
-        return ClickHouseTable({col.name: column("", Type(col.type)) for col in columns}, is_native=True)
+        return self._table(columns, found.pipeline.clickhouse)
 
     def _source(self, name: str) -> ClickHouseTable:
         project = self._staging.overlaid
         source = project.catalog.source(name)
+        spellings = source.value.clickhouse
+        if not spellings and (writer := self._before.writer_of(name)):
+            spellings = project.catalog.pipeline(writer).value.clickhouse
         with planning(project, self._staging.job, binding_only=True) as session, error_context(source.place):
-            types = {col.name: Type(col.type) for col in session.source(name).columns}
-            for key, text in source.value.clickhouse.items():
-                if key in types:  # [columns] may have been edited since, and it has the last word
-                    types[key] = parse_type(text)._replace(name=types[key].name)
-        return ClickHouseTable(
-            {key: column("", member) for key, member in types.items()},
-            is_native=not source.value.clickhouse,
-            is_empty=source.value.clickhouse.get(ENGINE) == "Null",
-            is_final=bool(source.value.latest),
-        )
+            table = self._table(session.source(name).columns, spellings)
+        return table._replace(is_empty=spellings.get(ENGINE) == "Null", is_final=bool(source.value.latest))
+
+    def _table(self, columns: Sequence[Column], spellings: Mapping[str, str]) -> ClickHouseTable:
+        """Returns columns with their ClickHouse types. They may have been edited since, and have the last word."""
+        values = {}
+        for name, kind in ((col.name, col.type) for col in columns):
+            declared = parse_type(spellings[name])._replace(name=kind) if name in spellings else Type(kind)
+            zone = quote_text(declared.zone) if declared.zone else self._on.zone
+            values[name] = column("", declared).but(zone=None if zone == self._on.zone else zone)
+        return ClickHouseTable(values, is_native=not spellings)
+
+
+def _spellings(result: ClickHouseTable) -> dict[str, str]:
+    """Returns the types that a pipe that is pushed later needs to know of this result."""
+    return {} if result.is_native else {name: type_spelling(value) for name, value in result.columns.items()}
 
 
 def _among(tables: Mapping[str, ClickHouseTable], name: str) -> ClickHouseTable:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.build.stored import source_text
+from flowlets.engines.instances import engine_of
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, OuterScope, SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
@@ -55,7 +56,11 @@ def from_source(staging: Staging, spec: Spec, source: AirfoldSource, on: TypeRes
     elif source.settings and not latest:
         staging.job.notice(f"{spec.place.file}: the settings of {spec.name!r} are about storage, and were left out")
     spellings |= {ENGINE: "Null"} if engine.kind == "null" else {}
-    text = source_text(Source.parse(table)) + "\n[clickhouse]\n" + "".join(pair(*item) for item in spellings.items())
+    is_ingested = source.type.lower() == "table" and not is_target
+    sections = {"defaults": _defaults(staging, types, on) if is_ingested else {}, "clickhouse": spellings}
+    text = source_text(Source.parse(table)) + "".join(
+        f"\n[{name}]\n" + "".join(pair(*item) for item in keys.items()) for name, keys in sections.items() if keys
+    )
     parts: dict[tuple[Key, ...], Location] = {("columns", name): spec.part.place_of("cols", name) for name in columns}
     return Incoming("source", spec.name, text, spec.place, parts)
 
@@ -83,6 +88,14 @@ def _columns(staging: Staging, spec: Spec, source: AirfoldSource) -> tuple[dict[
     if errors:
         raise errors[0]
     return types, columns, spellings
+
+
+def _defaults(staging: Staging, types: dict[str, Type], on: TypeResolver) -> dict[str, str]:
+    """Returns what ClickHouse stores in each column that is not Nullable, where a row has no value for it."""
+    values = {name: on.default(column("", own)) for name, own in types.items() if not (own.nullable or own.state)}
+    cells = ", ".join(f"CAST({value.sql} AS VARCHAR)" for value in values.values())
+    with engine_of(staging.project).cursor(staging.job) as cursor:
+        return dict(zip(values, cursor.execute(f"SELECT [{cells}]").fetchall()[0][0], strict=True))
 
 
 def _engine_of(source: AirfoldSource, *, is_target: bool) -> _TableEngine:

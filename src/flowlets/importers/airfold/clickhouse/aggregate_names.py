@@ -35,6 +35,7 @@ _SYNONYMS = {
     "last_value": "anylast",
     "array_agg": "grouparray",
 }
+PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 QUANTILES = ("quantile", "quantileexact")
 _NAME = re.compile(r"(\w+?)(ornull)?(if)?(merge)?(state|simplestate)?(if)?")
 
@@ -49,10 +50,12 @@ class AggregateName(NamedTuple):
 
 
 def read_name(text: str) -> AggregateName | None:
-    if not (parts := _NAME.fullmatch(text.lower())):
+    """Reads a name, which levels in brackets may follow."""
+    if not (parts := _NAME.fullmatch(text.partition("(")[0].strip().lower())):
         return None
     base, or_null, inner_if, merge, state, outer_if = parts.groups()
     if (function := _SYNONYMS.get(base, base)) not in (*PLAIN, *QUANTILES, "count", "uniq"):
         return None
     conditional = bool(outer_if or (inner_if and not merge))
-    return AggregateName(function, base.startswith("quantiles"), conditional, bool(merge), bool(state), bool(or_null))
+    many = base.startswith("quantiles")
+    return AggregateName(function, many, conditional, bool(merge), state == "state", bool(or_null))

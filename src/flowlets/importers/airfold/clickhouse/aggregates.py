@@ -1,21 +1,30 @@
 """Translates aggregates and their combinators.
 
 A State form is the plain aggregate, whose state a target keeps by itself, and a Merge form is merge(). Over no rows,
-ClickHouse gives 0, NaN or the type's default where DuckDB gives NULL.
+ClickHouse gives 0, NaN or the type's default where DuckDB gives NULL, and an empty state shows the same.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import PLAIN, QUANTILES, AggregateName
+from flowlets.importers.airfold.clickhouse.aggregate_names import PICKERS, PLAIN, QUANTILES, AggregateName, read_name
+from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, element, is_time, literal, slots
+from flowlets.importers.airfold.clickhouse.values import (
+    ClickHouseValue,
+    TypeResolver,
+    as_column,
+    element,
+    is_time,
+    literal,
+    slots,
+)
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import is_float, is_list
 
-_PICKERS = ("min", "max", "any", "anylast", "argmin", "argmax")  # they give one of their argument's values
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
 _NAN = ClickHouseValue("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
 
@@ -39,23 +48,38 @@ def aggregate(on: TypeResolver, call: AggregateCall) -> ClickHouseValue:
         raise Unsupported(f"{call.spelling} with a parameter")
     if call.distinct and name.function not in ("count", "uniq", "sum", "avg", "grouparray"):
         raise Unsupported(f"{call.spelling}(DISTINCT …)")
+    state = _state_of(call)
     if name.merges:
         value = _merge(on, call, _exactly(1, arguments, call)[0], tests)
     elif name.function in ("count", "uniq"):
         count = _count(on, call, arguments, tests)
-        return on.make("nullif({0}, 0)", count, nullable=True) if name.or_null else count
+        return on.make("nullif({0}, 0)", count, nullable=True) if name.or_null else count.but(state=state)
     elif name.function in QUANTILES:
         value = _quantile(on, call, _exactly(1, arguments, call)[0], tests)
     else:
         value = _plain(on, call, _exactly(PLAIN[name.function][0], arguments, call), tests)
-    if name.or_null:
-        return value.but(nullable=True)
+    if name.or_null and is_list(value.type):
+        raise Unsupported(f"{call.spelling}, which gives an array,", "leave OrNull out")
     may_be_empty = tests or call.over or name.merges or name.function in _NEED_TWO_ROWS or is_list(value.type)
-    return (
-        value
-        if name.is_state or (call.grouped and not may_be_empty)
-        else _or_empty(on, name, value, len(call.levels) or 1)
-    )
+    if name.or_null:
+        value = value.but(nullable=True)
+    elif may_be_empty or not call.grouped:
+        value = _or_empty(on, name, value, len(call.levels) or 1)
+    return value.but(state=state)
+
+
+def _state_of(call: AggregateCall) -> str | None:
+    """Spells the function whose state a call gives, as an AggregateFunction type does."""
+    levels = f"({', '.join(_levels(call))})" if call.levels else ""
+    return re.sub("(?i)(If)?(Merge)?State(If)?$", "", call.spelling) + levels if call.name.is_state else None
+
+
+@function("finalizeAggregation")
+def finalize(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+    """Gives the value that a state shows. One that is missing, as after an outer join, is that of no rows."""
+    if not (name := read_name(value.state or "")):
+        return value
+    return _or_empty(on, name, value, str(value.state).count(",") + 1).but(state=None)
 
 
 def _exactly(count: int, arguments: list[ClickHouseValue], call: AggregateCall) -> list[ClickHouseValue]:
@@ -106,32 +130,30 @@ def _plain(
         if arguments[-1].members:
             raise Unsupported(f"{call.spelling} by an Enum")
         if arguments[-1].nan and function.endswith("max"):  # NaN counts only where there is nothing else
-            numbers = _plain(on, call, [*arguments[:-1], on.sortable(arguments[-1])], tests)
-            return on.like(
-                numbers,
-                "coalesce({0}, {1})",
-                numbers,
-                _plain(on, call, [*arguments[:-1], arguments[-1].but(nan=False)], tests),
-                nan=first.nan,
+            best, of_any = (
+                _plain(on, call, [*arguments[:-1], score], tests)
+                for score in (on.sortable(arguments[-1]), arguments[-1].but(nan=False))
             )
+            return on.like(best, "coalesce({0}, {1})", best, of_any, nan=first.nan)
     if function in ("any", "anylast") and call.over:
         if tests:
             raise Unsupported(f"{call.spelling} over a window")
         template = "first_value({0} IGNORE NULLS)" if function == "any" else "last_value({0} IGNORE NULLS)"
-        return _applied(on, call, template, arguments, [], first.type).but(
-            flag=first.flag, members=first.members, width=first.width
-        )
-    if function in ("anylast", "grouparray", "groupuniqarray") and first.nullable:
+    elif function in ("anylast", "grouparray", "groupuniqarray") and first.nullable:
         tests = [*tests, *_present(on, [first])]
-    if function in _PICKERS:
-        return _applied(on, call, template, arguments, tests).but(
-            flag=first.flag, members=first.members, width=first.width
-        )
+    if function in PICKERS:
+        value = _applied(on, call, template, arguments, tests, first.type)
+        return value.but(flag=first.flag, members=first.members, width=first.width, parts=first.parts)
     if function.startswith("group"):
-        return _applied(on, call, template, [on.shown(first)], tests).but(nullable=False)
+        item = as_column(on.shown(first)).but(nullable=False)
+        return _applied(on, call, template, [on.shown(first)], tests).but(nullable=False, parts=(item,))
     if is_time(first):
         raise Unsupported(f"{call.spelling} of a {first.type}")
-    value = _applied(on, call, template, [on.number(argument) for argument in arguments], tests)
+    numbers = [on.number(argument) for argument in arguments]
+    value = _applied(on, call, template, numbers, tests)
+    if function.endswith("samp") and (value.nullable or call.name.or_null):  # NaN for one row, and NULL for none
+        of_population = _applied(on, call, template.replace("_samp", "_pop"), numbers, tests)
+        return on.make("coalesce({0}, {1} * {2})", value, of_population, _NAN)
     return value.but(nan=True) if function == "corr" else value
 
 
@@ -143,30 +165,42 @@ def _quantile(
         if is_time(value):
             raise Unsupported(f"{call.spelling} of a {value.type}", "use quantileExact")
         return _applied(on, call, f"quantile_cont({{0}}, {_listed(call, levels)})", [value], tests)
-    if call.name.is_state:
-        value = on.like(value, "CASE WHEN {1} THEN {0} END", value, *tests) if tests else value
-        template = f"quantileExactState({{0}}, {_listed(call, levels)})"
-        return _applied(on, call, template, [value], [], value.type + "[]" * call.name.many)
+    if call.name.is_state:  # on a boundary, ClickHouse takes the upper value
+        template = f"quantile_disc({{0}}, {_listed(call, _above(levels))})"
+        return _applied(on, call, template, [value], tests)
     # It takes the value at floor(level * n), counted from 0. No quantile of DuckDB's does.
     values = _applied(on, call, "list({0})", [value], [*tests, *_present(on, [value])])
     picks = [
         f"list_sort({{0}})[least(CAST(floor({level}e0 * len({{0}})) AS BIGINT) + 1, len({{0}}))]" for level in levels
     ]
-    return on.make(_listed(call, picks), values, zone=value.zone, digits=value.digits)
+    template = f"CASE WHEN {{0}} IS NOT NULL THEN {_listed(call, picks)} END" if call.name.many else picks[0]
+    return on.make(template, values, zone=value.zone, digits=value.digits)
+
+
+def _above(levels: list[str]) -> list[str]:
+    return [f"{min(float(level) + 1e-12, 1):.12f}" for level in levels]
 
 
 def _merge(
     on: TypeResolver, call: AggregateCall, column: ClickHouseValue, tests: list[ClickHouseValue]
 ) -> ClickHouseValue:
-    function, state = call.name.function, column.state
-    if state and state != function:
-        raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {state}")
-    template, kind = "merge({0})", column.type
-    if function in QUANTILES:
-        spelling = "quantileMerge" if function == "quantile" else "quantileExactMerge"
-        template = f"{spelling}({{0}}, {_listed(call, _levels(call))})"
-        kind = kind.removesuffix("[]") + "[]" * call.name.many
-    return _applied(on, call, template, [column], tests, kind).but(members=column.members)
+    function, state = call.name.function, read_name(column.state or "")
+    if state and state.function != function:
+        raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {column.state}")
+    if function not in QUANTILES:
+        return _applied(on, call, "merge({0})", [column], tests, column.type).but(members=column.members)
+    # Level by level, since a state of no rows has as many defaults as it had levels.
+    levels = _above(_levels(call)) if function == "quantileexact" else _levels(call)
+    if is_list(column.type):
+        picks = [_applied(on, call, f"merge({{0}}, [{level}])", [column], tests, column.type) for level in levels]
+        picks = [on.make("{0}[1]", pick, nullable=False) for pick in picks]
+    else:
+        picks = [_applied(on, call, f"merge({{0}}, {level})", [column], tests, column.type) for level in levels]
+    if not call.name.many:
+        return picks[0]
+    return on.make(
+        f"[{slots(picks)}]", *(_or_empty(on, state or call.name, pick.but(nullable=False), 0) for pick in picks)
+    )
 
 
 def _levels(call: AggregateCall) -> list[str]:
@@ -185,15 +219,9 @@ def _listed(call: AggregateCall, items: list[str]) -> str:
 def _or_empty(on: TypeResolver, name: AggregateName, value: ClickHouseValue, levels: int) -> ClickHouseValue:
     if name.function in ("count", "uniq"):
         return on.or_default(value.but(nullable=False))
-    if name.many:
+    if name.many and is_list(value.type):
         filler = _NAN if name.function == "quantile" and value.type == "DOUBLE[]" else on.default(element(value, ""))
-        if name.function == "quantileexact" and not (
-            name.merges or name.is_state
-        ):  # its list has a NULL for each level
-            return on.make(
-                "list_transform({0}, lambda item: coalesce(item, {1}))", value, filler, type=value.type, nullable=False
-            )
         return on.make(f"coalesce({{0}}, [{', '.join(['{1}'] * levels)}])", value, filler, nullable=False)
-    if is_float(value.type) and name.function not in ("sum", *_PICKERS) and not value.nullable:
+    if is_float(value.type) and name.function not in ("sum", *PICKERS) and not value.nullable:
         return on.make("coalesce({0}, {1})", value, _NAN)
     return on.or_default(value.but(nullable=False) if is_list(value.type) else value)

@@ -6,18 +6,23 @@ from flowlets.importers.airfold.clickhouse.conversions import to_string
 from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.operators import alike
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, element, literal, slots
-from flowlets.model.types import is_float
+from flowlets.importers.airfold.clickhouse.values import (
+    ClickHouseValue,
+    TypeResolver,
+    common_traits,
+    element,
+    literal,
+    parts_of,
+    slots,
+    with_traits,
+)
+from flowlets.model.types import item_type
 
 templates(
     {
         "arrayReverse": "list_reverse({0})",
         "arrayUniq": "list_unique({0}) + CAST(list_count({0}) < len({0}) AS INTEGER)",
         "arrayEnumerate": "range(1, len({0}) + 1)",
-        "arrayPushBack": "list_append({0}, {1})",
-        "arrayPushFront": "list_prepend({1}, {0})",
-        "mapKeys": "map_keys({0})",
-        "mapValues": "map_values({0})",
         "mapContains": "map_contains({0}, {1})",
     }
 )
@@ -25,7 +30,21 @@ templates(
 
 @function("array")
 def _array(on: TypeResolver, *items: ClickHouseValue) -> ClickHouseValue:
-    return on.make(f"[{slots(items)}]", *(on.shown(item) for item in alike(on, *items)), nullable=False, items=items)
+    shown = [on.shown(item) for item in alike(on, *items)]
+    array = on.make(f"[{slots(items)}]", *shown, nullable=False, items=items)
+    return array.but(parts=(common_traits(item_type(array.type), shown),))
+
+
+@function("arrayPushBack", template="{0} || {1}")
+@function("arrayPushFront", template="{1} || {0}")
+def _push(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue, *, template: str) -> ClickHouseValue:
+    return on.make(template, array, _array(on, item))
+
+
+@function("mapKeys", name="map_keys", part=0)
+@function("mapValues", name="map_values", part=1)
+def _of_map(on: TypeResolver, pairs: ClickHouseValue, *, name: str, part: int) -> ClickHouseValue:
+    return on.make(f"{name}({{0}})", pairs, parts=pairs.parts[part : part + 1])
 
 
 @function("arrayConcat")
@@ -36,7 +55,7 @@ def _concat(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) 
 @function("arrayFlatten flatten")
 def _flatten(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
     while array.type.endswith("[][]"):
-        array = on.make("flatten({0})", array)
+        array = on.make("flatten({0})", array, parts=element(array, "").parts)
     return array
 
 
@@ -63,9 +82,15 @@ def _has_several(on: TypeResolver, array: ClickHouseValue, items: ClickHouseValu
 @function("arrayElement")
 def _element(on: TypeResolver, container: ClickHouseValue, key: ClickHouseValue) -> ClickHouseValue:
     key = key if container.type.startswith("MAP") or key.literal is not None else on.cast(key, "BIGINT")
-    holds_null = any(item.nullable for item in container.items)
-    item = on.make("{0}[{1}]", container, key, nullable=holds_null or key.nullable)
-    return on.or_default(item.but(nan=is_float(item.type)))
+    return on.unless_null(key, _picked(on, container, "{0}[{1}]", key))
+
+
+def _picked(on: TypeResolver, container: ClickHouseValue, template: str, *others: ClickHouseValue) -> ClickHouseValue:
+    """Builds one of an array's items or a map's values, which is the default where `template` gives NULL."""
+    found = on.make(template, container, *others)
+    if not (parts := parts_of(container)):
+        raise Unsupported(f"a {container.type} in place of an array")
+    return on.or_default(with_traits(found, parts[-1]))
 
 
 @function("range")
@@ -83,7 +108,7 @@ def _join(on: TypeResolver, array: ClickHouseValue, separator: ClickHouseValue |
 
 
 def _each(on: TypeResolver, array: ClickHouseValue, body: ClickHouseValue, name: str) -> ClickHouseValue:
-    return on.make(f"list_transform({{0}}, lambda {name}: {{1}})", array, body, type=f"{body.type}[]", nullable=False)
+    return on.list_of(body, f"list_transform({{0}}, lambda {name}: {{1}})", array, body)
 
 
 def _applied(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
@@ -100,7 +125,7 @@ def _map(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> 
 @function("arrayFilter")
 def _filter(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
     body = on.condition(_applied(on, test, array))
-    return on.make(f"list_filter({{0}}, lambda {test.sql}: {{1}})", array, body, type=array.type, nullable=False)
+    return on.list_of(element(array, ""), f"list_filter({{0}}, lambda {test.sql}: {{1}})", array, body)
 
 
 @function("arrayExists", template="len({0}) > 0")
@@ -124,10 +149,10 @@ def _reduce(
     on: TypeResolver, first: ClickHouseValue, array: ClickHouseValue | None = None, *, name: str
 ) -> ClickHouseValue:
     array = _map(on, first, array) if array else first
-    value, may_be_nan = on.make(f"{name}({{0}})", array), element(array, "").nan
-    if may_be_nan and name == "list_max":
-        value = on.make("coalesce(list_max(list_filter({0}, lambda item: NOT isnan(item))), {1})", array, value)
-    return on.or_default(value.but(nan=may_be_nan))
+    template = f"{name}({{0}})"
+    if element(array, "").nan and name == "list_max":
+        template = "coalesce(list_max(list_filter({0}, lambda item: NOT isnan(item))), list_max({0}))"
+    return _picked(on, array, template)
 
 
 @function("arraySort", direction="ASC")
@@ -143,4 +168,4 @@ def _sort(on: TypeResolver, array: ClickHouseValue, *, direction: str) -> ClickH
 @function("arrayDistinct")
 def _distinct(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
     first = "item IS NOT NULL AND list_position({0}, item) = place"
-    return on.make(f"list_filter({{0}}, lambda item, place: {first})", array)
+    return on.list_of(element(array, "").but(nullable=False), f"list_filter({{0}}, lambda item, place: {first})", array)

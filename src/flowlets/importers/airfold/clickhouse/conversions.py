@@ -9,7 +9,14 @@ from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_BITS, Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
+from flowlets.importers.airfold.clickhouse.values import (
+    ClickHouseValue,
+    TypeResolver,
+    column,
+    element,
+    is_time,
+    literal,
+)
 from flowlets.model.types import decimal_scale, is_float, is_integer, is_list
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -48,12 +55,13 @@ def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str 
     elif (scale := decimal_scale(to.name)) is not None:
         result = _to_decimal(on, on.number(value), to.name, scale, cast)
     elif is_list(to.name) and is_list(value.type) and value.type != to.name and value.sql != "[]":
-        item = convert(on, ClickHouseValue("item", value.type[:-2]), Type(to.name[:-2]))
-        result = on.make("list_transform({0}, lambda item: {1})", value, item, type=to.name)
+        item = convert(on, element(value, "item"), to.item)
+        result = on.list_of(item, "list_transform({0}, lambda item: {1})", value, item)
     elif is_float(to.name) and is_time(value):
         result = on.cast(_count(on, value, fraction=True), to.name)
     else:
         result = value if value.type == to.name else on.make(f"{cast}({{0}} AS {to.name})", value)
+    result = result.but(parts=column("", to).parts or result.parts)
     if failure == "OrZero":
         return on.unless_null(value, on.or_default(result.but(flag=False, nullable=False)))
     return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
@@ -196,6 +204,6 @@ def _assume_not_null(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValu
     return on.or_default(value.but(nullable=False))
 
 
-@function("toLowCardinality materialize identity finalizeAggregation")
+@function("toLowCardinality materialize identity")
 def _same(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
-    return value.but(state=None)
+    return value

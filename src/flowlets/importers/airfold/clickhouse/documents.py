@@ -36,8 +36,8 @@ def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseVal
     """Reads the JSON value `found` as `kind`, or NULL."""
     text = on.make("json_extract_string({0}, '$')", found)
     if is_list(kind.name):
-        item = on.or_default(_read(on, ClickHouseValue("item", "JSON"), Type(kind.name[:-2])))
-        return on.make("list_transform(json_extract({0}, '$[*]'), lambda item: {1})", found, item, type=kind.name)
+        item = on.or_default(_read(on, ClickHouseValue("item", "JSON"), kind.item).but(nullable=kind.item.nullable))
+        return on.list_of(item, "list_transform(json_extract({0}, '$[*]'), lambda item: {1})", found, item)
     if kind.name == "VARCHAR":
         return text
     if kind.name == "BOOLEAN":

@@ -23,10 +23,18 @@ from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
 from flowlets.importers.airfold.clickhouse.conversions import convert, to_string
 from flowlets.importers.airfold.clickhouse.functions import FUNCTIONS
 from flowlets.importers.airfold.clickhouse.membership import among, in_query
-from flowlets.importers.airfold.clickhouse.names import SelectScope, as_column
+from flowlets.importers.airfold.clickhouse.names import SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
 from flowlets.importers.airfold.clickhouse.types import parse_type
-from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, element, literal, slots
+from flowlets.importers.airfold.clickhouse.values import (
+    NULL,
+    ClickHouseValue,
+    TypeResolver,
+    as_column,
+    element,
+    literal,
+    slots,
+)
 from flowlets.model.errors import FlowletsError, WrongType
 
 _BINARY: dict[type[exp.Expr], str] = {
@@ -248,7 +256,9 @@ class ExpressionTranslator:
         subject, arguments = node.this and self.read(node.this), []
         for branch in node.args["ifs"]:
             test = self.read(branch.this)
-            arguments += [call(self.on, "equals", subject, test) if subject else test, self.read(branch.args["true"])]
+            if subject:  # WHEN NULL matches a NULL
+                test = call(self.on, "isNotDistinctFrom" if test.nullable else "equals", subject, test)
+            arguments += [test, self.read(branch.args["true"])]
         return call(self.on, "multiIf", *arguments, self.read(node.args.get("default") or exp.Null()))
 
     def _in(self, node: exp.In) -> ClickHouseValue:

@@ -8,10 +8,10 @@ from __future__ import annotations
 from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
-from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, SelectScope, as_column
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, SelectScope
 from flowlets.importers.airfold.clickhouse.operators import compare
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, element
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, as_column, element
 
 _KINDS = ("", "ALL", "INNER", "OUTER", "CROSS", "ASOF")
 
@@ -116,6 +116,7 @@ def _join(join: exp.Join, names: SelectScope) -> list[str]:
     for table in (*(earlier if join.side in ("RIGHT", "FULL") else ()), *[joined] * (join.side in ("LEFT", "FULL"))):
         table.columns = {name: _or_missing(names, table, value) for name, value in table.columns.items()}
     if join.side in ("RIGHT", "FULL"):
+        names.merged = {name: _or_missing(names, earlier[0], value) for name, value in names.merged.items()}
         names.merged |= {key: on.make("coalesce({0}, {1})", *pair) for key, pair in pairs.items()}
     return lines
 
@@ -131,7 +132,7 @@ def _left_key(names: SelectScope, key: str) -> ClickHouseValue:
 def _or_missing(names: SelectScope, table: JoinedTable, value: ClickHouseValue) -> ClickHouseValue:
     if table.is_native:
         return value.but(nullable=True)
-    return value if value.state or value.type.startswith("STRUCT") else names.outside.on.or_default(value)
+    return value if value.state else names.outside.on.or_default(value)  # merge() needs a state as it is
 
 
 def _array_join(join: exp.Join, names: SelectScope) -> list[str]:

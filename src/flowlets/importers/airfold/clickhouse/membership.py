@@ -45,6 +45,6 @@ def in_query(on: TypeResolver, subject: ClickHouseValue, query: Translated) -> C
     present = " AND ".join(f"{name} IS NOT NULL" for name in names)
     members = ClickHouseValue(f"SELECT * FROM ({query.inline}) WHERE {present}", "")
     if not subject.items:
-        return on.make("{0} IN ({1})", subject, members, type="BOOLEAN", fixed=False)
+        return on.unless_null(subject, on.make("{0} IN ({1})", subject, members, type="BOOLEAN", fixed=False))
     template = f"coalesce(({slots(subject.items, start=1)}) IN ({{0}}), false)"
     return on.make(template, members, *subject.items, type="BOOLEAN", fixed=False, nullable=False)

@@ -98,11 +98,3 @@ class SelectScope:
                     shown = f"{joined.names[0]}.{name}" if name.lower() in seen else name
                     yield shown, value if table or shown != name else self.merged.get(name, value)
                     seen.add(name.lower())
-
-
-def as_column(value: ClickHouseValue, sql: str) -> ClickHouseValue:
-    """Returns `value` as another query sees it."""
-    kept = {
-        trait: getattr(value, trait) for trait in ("nullable", "nan", "state", "digits", "zone", "members", "width")
-    }
-    return ClickHouseValue(sql, value.type, **kept)

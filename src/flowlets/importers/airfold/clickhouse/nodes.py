@@ -9,6 +9,7 @@ from functools import partial
 from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse import times, variants
+from flowlets.importers.airfold.clickhouse.aggregates import finalize
 from flowlets.importers.airfold.clickhouse.conversions import convert
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, Translated
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
@@ -105,7 +106,9 @@ class PipeTranslator:
         ClickHouse converts each column as it inserts it, and gives those that are left their defaults.
         """
         wanted = {name.lower(): value for name, value in target.columns.items()}
-        fitted = {name: self._as(value, wanted.get(name.lower(), value)) for name, value in columns.items()}
+        fitted = {
+            name: self._as(value, wanted.get(name.lower(), value), target.is_native) for name, value in columns.items()
+        }
         given = {name.lower() for name in columns}
         lacking = {
             name: value for name, value in target.columns.items() if name.lower() not in given and not value.state
@@ -114,8 +117,11 @@ class PipeTranslator:
             return fitted
         return fitted | {name: self._on.cast(self._on.default(value), value.type) for name, value in lacking.items()}
 
-    def _as(self, value: ClickHouseValue, wanted: ClickHouseValue) -> ClickHouseValue:
+    def _as(self, value: ClickHouseValue, wanted: ClickHouseValue, is_native: bool) -> ClickHouseValue:
         on, value = self._on, self._on.shown(value)
+        if value.nullable and not wanted.nullable and not is_native:  # a NULL is inserted as the type's default
+            typed = self._as(value, wanted.but(nullable=True), is_native).but(nullable=False, members=wanted.members)
+            return finalize(on, typed.but(state=wanted.state)) if wanted.state else on.or_default(typed)
         value = times.in_zone(on, value, None) if is_time(value) else value
         scales = decimal_scale(value.type), decimal_scale(wanted.type)
         if scales[0] is not None and scales[1] is not None and scales[0] <= scales[1]:

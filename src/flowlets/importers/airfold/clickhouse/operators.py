@@ -7,9 +7,19 @@ from flowlets.importers.airfold.clickhouse.conversions import convert, from_unit
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type
-from flowlets.importers.airfold.clickhouse.values import NULL, ClickHouseValue, TypeResolver, is_time, literal, slots
+from flowlets.importers.airfold.clickhouse.values import (
+    NULL,
+    ClickHouseValue,
+    TypeResolver,
+    as_column,
+    is_time,
+    literal,
+    parts_of,
+    slots,
+    with_traits,
+)
 from flowlets.model.errors import FlowletsError
-from flowlets.model.types import common_number_type, decimal_scale, is_float, is_integer, is_number
+from flowlets.model.types import common_number_type, decimal_scale, is_float, is_integer, is_number, struct_fields
 
 
 def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
@@ -88,7 +98,7 @@ def _modulo(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> 
 def _or_zero(
     on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, operation: Function
 ) -> ClickHouseValue:
-    return on.make("CASE WHEN {0} = 0 THEN 0 ELSE {1} END", right, operation(on, left, right))
+    return on.unless_null(left, on.make("CASE WHEN {0} = 0 THEN 0 ELSE {1} END", right, operation(on, left, right)))
 
 
 @function("round", how="round")
@@ -133,7 +143,7 @@ templates(
         "isNaN": "isnan({0})",
         "isFinite": "isfinite({0})",
         "isInfinite": "isinf({0})",
-        "ifNotFinite": "CASE WHEN NOT isfinite({0}) THEN {1} ELSE {0} END",
+        "ifNotFinite": "CASE WHEN isfinite({0}) THEN {0} ELSE {1} END",
         **{name: f"{name}({{0}})" for name in ("atan", "degrees", "radians")},
     },
     _wide,
@@ -295,7 +305,7 @@ def _extreme(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue,
 @function("tuple")
 def as_tuple(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
     values = (first, *others)
-    return on.make(f"row({slots(values)})", *values, items=values, nullable=False)
+    return on.make(f"row({slots(values)})", *values, items=values, nullable=False, parts=tuple(map(as_column, values)))
 
 
 @function("tupleElement")
@@ -306,5 +316,8 @@ def _tuple_element(on: TypeResolver, value: ClickHouseValue, position: ClickHous
         template = "CASE WHEN json_type({0}) NOT IN ('NULL', 'OBJECT') THEN {0} END"
         return on.make(template, found, nullable=True, raw=found)
     if isinstance(position.literal, int):
-        return on.make("struct_extract_at({0}, {1})", value, position)
-    return on.make("struct_extract({0}, {1})", value, position)
+        found, at = on.make("struct_extract_at({0}, {1})", value, position), position.literal - 1
+    else:
+        found = on.make("struct_extract({0}, {1})", value, position)
+        at = [member.name.lower() for member in struct_fields(value.type)].index(position.text("a field").lower())
+    return with_traits(found, parts_of(value)[at])

@@ -9,9 +9,9 @@ from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
-from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated, as_column
+from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated
 from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
+from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, as_column
 from flowlets.importers.airfold.clickhouse.windows import order_term, sort_keys
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import decimal_scale
@@ -69,7 +69,7 @@ def _united(on: TypeResolver, name: str, ours: ClickHouseValue, theirs: ClickHou
     scales = [scale for value in (both, ours, theirs) if (scale := decimal_scale(value.type)) is not None]
     if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
         raise Unsupported(f"a UNION in which {name!r} differs in its zone or its decimal places", "give both one type")
-    return as_column(both, "")
+    return as_column(both)
 
 
 def _select(node: exp.Select, outside: OuterScope, fit: Callable[[Columns], Columns] | None) -> Translated:
@@ -93,7 +93,7 @@ def _select(node: exp.Select, outside: OuterScope, fit: Callable[[Columns], Colu
     distinct = part("distinct") and not node.args["distinct"].args.get("on")
     head = ["SELECT DISTINCT" if distinct else "SELECT", *indented([f"{item}," for item in items[:-1]] + items[-1:])]
     table = ClickHouseTable(
-        {name: as_column(value, "") for name, value in columns.items()},
+        {name: as_column(value) for name, value in columns.items()},
         any(joined.is_native for joined in names.tables),
     )
     return Translated([*head, *source, *spread_lines(names, first=not source), *clauses], table)
@@ -174,6 +174,8 @@ def _group_by(group: exp.Expr | None, reader: ExpressionTranslator, columns: Col
         return []
     only(group, "expressions", "all")
     nodes = [key for node in group.expressions for key in (node.expressions if isinstance(node, exp.Tuple) else [node])]
+    if group.expressions and not nodes:
+        raise Unsupported("GROUP BY ()", "leave it out")
     values = [_key(node, replace(reader, of_rows=True), columns) for node in nodes]
     values += [value.raw for value in values if value.raw and value.type == "VARCHAR"]
     keys = [_not_a_position(value) for value in values]

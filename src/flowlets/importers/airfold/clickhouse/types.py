@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
+from flowlets.importers.airfold.clickhouse.aggregate_names import PICKERS, read_name
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
-from flowlets.model.types import decimal_scale, is_float, is_integer
+from flowlets.model.types import decimal_scale, is_float, is_integer, item_type
 
 INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 DECIMAL_DIGITS = {"32": 9, "64": 18, "128": 38}
@@ -32,12 +32,17 @@ _CODEC = re.compile(rf"\s+(CODEC\s*\((?:[^()]|\([^()]*\))*\)|COMMENT\s+{_TEXT})"
 class Type(NamedTuple):
     name: str  # DuckDB's
     nullable: bool = False
-    state: str | None = None  # the function whose state an AggregateFunction column holds
+    state: str | None = None  # the function, with its levels, whose state an AggregateFunction column holds
     digits: int = 0  # of a second
     zone: str | None = None
     members: tuple[str, ...] = ()  # of an Enum, in the order in which they sort
     width: int = 0  # of a FixedString
     is_wide: bool = False  # a Date32 or a DateTime64, which reach back before 1970
+    parts: tuple[Type, ...] = ()  # an Array's item, a Map's key and value, or a Tuple's fields
+
+    @property
+    def item(self) -> Type:
+        return (self.parts[0] if self.parts else self)._replace(name=item_type(self.name))
 
 
 def parse_type(text: str) -> Type:
@@ -52,15 +57,19 @@ def parse_type(text: str) -> Type:
             return parse_type(inner)._replace(nullable=True)
         case ("lowcardinality", [inner]) | ("simpleaggregatefunction", [_, inner]):
             return parse_type(inner)
-        case "aggregatefunction", [function, *arguments]:
+        case "aggregatefunction", [*_, last] if not last.isdecimal():
+            function, *arguments = inside[inside[0].isdecimal() :]  # a number comes first in a state with a version
             return _state(function, [parse_type(argument) for argument in arguments])
         case "array", [inner]:
-            return Type(parse_type(inner).name + "[]")
-        case "map", [key, value]:
-            return Type(f"MAP({parse_type(key).name}, {parse_type(value).name})")
+            item = parse_type(inner)
+            return Type(f"{item.name}[]", parts=(item,))
+        case "map", [_, _]:
+            pair = tuple(map(parse_type, inside))
+            return Type(f"MAP({pair[0].name}, {pair[1].name})", parts=pair)
         case "tuple", [_, *_] if all(fields := [re.fullmatch(r"`?(\w+)`?\s+(\w.*)", field) for field in inside]):
-            named = (f"{quote_name(field[1])} {parse_type(field[2]).name}" for field in fields if field)
-            return Type(f"STRUCT({', '.join(named)})")
+            types = {quote_name(field[1]): parse_type(field[2]) for field in fields if field}
+            named = ", ".join(f"{name} {held.name}" for name, held in types.items())
+            return Type(f"STRUCT({named})", parts=tuple(types.values()))
         case "datetime" | "timestamp", [] | [_]:
             return Type("TIMESTAMP", zone=inside[0].strip("'") if inside else None)
         case "datetime64", [] | [_] | [_, _] if (digits := inside[0] if inside else "3").isdecimal():
@@ -80,6 +89,13 @@ def parse_type(text: str) -> Type:
         case _ if word in _PLAIN:
             return Type(_PLAIN[word])
     raise Unsupported(f"the type {text}")
+
+
+def plain_spelling(name: str) -> str:
+    """Returns ClickHouse's name for a DuckDB type that has no parts."""
+    names = {ours: theirs.capitalize().replace("Uint", "UInt") for theirs, ours in reversed(_PLAIN.items())}
+    names |= {"FLOAT": "Float32", "DOUBLE": "Float64", "UUID": "UUID", "JSON": "JSON"}
+    return name.capitalize() if name.startswith("DECIMAL") else names.get(name, "String")
 
 
 def split_arguments(text: str) -> list[str]:
@@ -104,17 +120,18 @@ def _members(entries: list[str]) -> tuple[str, ...]:
 
 def _state(function: str, arguments: list[Type]) -> Type:
     """Returns the type of an aggregate's state. Its column shows the final value, so it has that value's type."""
-    name = function.partition("(")[0]
-    if not (call := read_name(name.strip())) or not (arguments or call.function == "count"):
+    if not (call := read_name(function)) or not (arguments or call.function == "count"):
         raise Unsupported(f"AggregateFunction({function})")
-    state = call.function
     if call.function in ("count", "uniq"):
-        return Type("BIGINT", state=state)
-    first = arguments[0]
+        return Type("BIGINT", state=function)
+    values = arguments[: len(arguments) - call.conditional] or arguments
+    first = values[0]._replace(nullable=call.or_null or any(value.nullable for value in values))
     if call.function == "sum":
         total = "HUGEINT" if is_integer(first.name) or first.name == "BOOLEAN" else "DOUBLE"
         exact = not is_float(first.name) and total == "DOUBLE"
         first = first._replace(name=f"DECIMAL(38,{decimal_scale(first.name)})" if exact else total)
-    elif call.function not in ("min", "max", "argmin", "argmax", "any", "anylast", "quantileexact", "grouparray"):
+    elif call.function not in (*PICKERS, "quantileexact", "grouparray", "groupuniqarray"):
         first = first._replace(name="DOUBLE")
-    return first._replace(name=first.name + "[]" * (call.many or call.function == "grouparray"), state=state)
+    if call.many or call.function.startswith("group"):
+        first = Type(f"{first.name}[]", parts=(first._replace(nullable=False),))
+    return first._replace(state=function)

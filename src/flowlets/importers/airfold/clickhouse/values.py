@@ -8,14 +8,25 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported
-from flowlets.importers.airfold.clickhouse.types import Type
+from flowlets.importers.airfold.clickhouse.types import Type, plain_spelling
 from flowlets.ir.dialect import DIALECT
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
-from flowlets.model.types import is_float, is_list, is_number, is_temporal
+from flowlets.model.types import (
+    is_float,
+    is_list,
+    is_map,
+    is_number,
+    is_struct,
+    is_temporal,
+    item_type,
+    struct_fields,
+    type_arguments,
+)
 
 _SLOT = re.compile(r"\{(\d+)\}")
+_TYPE_TRAITS = ("nullable", "nan", "state", "digits", "zone", "members", "width", "parts")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 
@@ -35,6 +46,7 @@ class ClickHouseValue:
     zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
     members: tuple[str, ...] = ()
     width: int = 0  # of a FixedString, which is held without the zero bytes that fill it
+    parts: tuple[ClickHouseValue, ...] = ()  # the traits of an array's item, a map's key and value, or a tuple's fields
     raw: ClickHouseValue | None = None  # what it shows only in part: the bytes of a cut text, the JSON of a field
     items: tuple[ClickHouseValue, ...] = ()  # of a tuple; for an interval, its amount and unit
     function: Callable[..., ClickHouseValue] | None = field(default=None, compare=False)  # a lambda
@@ -77,7 +89,76 @@ def literal(value: str | int | float) -> ClickHouseValue:
 
 def column(sql: str, declared: Type) -> ClickHouseValue:
     more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members", "width")}
-    return ClickHouseValue(sql, declared.name, nan=is_float(declared.name), **more)
+    parts = tuple(column("", part) for part in declared.parts)
+    return ClickHouseValue(sql, declared.name, nan=is_float(declared.name), parts=parts, **more)
+
+
+def as_column(value: ClickHouseValue, sql: str = "") -> ClickHouseValue:
+    """Returns `value` as another query sees it."""
+    return with_traits(ClickHouseValue(sql, value.type), value)
+
+
+def type_spelling(value: ClickHouseValue) -> str:
+    """Spells a value's type so that `parse_type` gives its traits back."""
+    parts = [type_spelling(part) for part in parts_of(value)]
+    if is_list(value.type) or is_map(value.type):
+        text = f"{'Array' if is_list(value.type) else 'Map'}({', '.join(parts)})"
+    elif parts:
+        text = f"Tuple({', '.join(f'f{at} {part}' for at, part in enumerate(parts, 1))})"
+    elif value.members:
+        members = (member.replace("\\", "\\\\").replace("'", "\\'") for member in value.members)
+        text = "Enum('" + "', '".join(members) + "')"
+    elif value.type.startswith("TIMESTAMP"):
+        text = f"DateTime64({value.digits}, {value.zone})" if value.zone else f"DateTime64({value.digits})"
+    else:
+        text = f"FixedString({value.width})" if value.width else plain_spelling(value.type)
+    text = f"Nullable({text})" if value.nullable else text
+    if value.state:
+        return f"AggregateFunction({value.state}, {parts[0] if is_list(value.type) else text})"
+    return text
+
+
+def with_traits(value: ClickHouseValue, model: ClickHouseValue) -> ClickHouseValue:
+    """Returns `value` with what ClickHouse's type of `model` says, and DuckDB's does not."""
+    return value.but(**{trait: getattr(model, trait) for trait in _TYPE_TRAITS})
+
+
+def parts_of(value: ClickHouseValue) -> list[ClickHouseValue]:
+    """Returns an array's item, a map's key and value, or a tuple's fields. Other values have no parts."""
+    if is_list(value.type):
+        types: Sequence[str] = [item_type(value.type)]
+    elif is_struct(value.type):
+        types = [member.type for member in struct_fields(value.type)]
+    else:
+        types = type_arguments(value.type) if value.type.startswith(("MAP(", "TUPLE(")) else ()
+    if len(types) != len(value.parts):
+        return [ClickHouseValue("", kind, nan=is_float(kind)) for kind in types]
+    return [part.but(type=kind) for part, kind in zip(value.parts, types, strict=True)]
+
+
+def common_traits(kind: str, values: Sequence[ClickHouseValue]) -> ClickHouseValue:
+    """Returns the traits of a value of the type `kind` that may be any of `values`."""
+    present = [value for value in values if not value.is_null]
+    first = as_column(present[0]) if present else ClickHouseValue("", kind)
+    return first.but(
+        type=kind,
+        nullable=any(value.nullable for value in values),
+        nan=any(value.nan for value in values),
+        members=first.members if all(value.members == first.members for value in present) else (),
+        width=first.width if all(value.width == first.width for value in present) else 0,
+        parts=_common_parts(kind, present),
+    )
+
+
+def _common_parts(kind: str, values: Sequence[ClickHouseValue]) -> tuple[ClickHouseValue, ...]:
+    """Returns the parts of a result of the type `kind`, from those of the `values` that have its shape."""
+    shaped = [parts_of(value) for value in values if value.parts and _shape(value.type) == _shape(kind)]
+    own = parts_of(ClickHouseValue("", kind)) if shaped else []
+    return tuple(common_traits(part.type, [parts[at] for parts in shaped]) for at, part in enumerate(own))
+
+
+def _shape(kind: str) -> tuple[object, ...]:
+    return is_list(kind), *(_shape(part.type) for part in parts_of(ClickHouseValue("", kind)))
 
 
 class TypeResolver:
@@ -122,6 +203,7 @@ class TypeResolver:
             "flag": kind == "BOOLEAN",
             "fixed": all(argument.fixed for argument in arguments),
             "aggregated": any(argument.aggregated for argument in arguments),
+            "parts": _common_parts(kind, arguments),
         }
         if kind.startswith("TIMESTAMP"):
             inherited |= {"digits": max((argument.digits for argument in arguments), default=0)}
@@ -141,6 +223,10 @@ class TypeResolver:
         """Builds what `use` makes of `value`, which is written once however often it is used."""
         result = use(ClickHouseValue(f"_{name}", value.type, fixed=value.fixed))
         return self.make(f"list_transform([{{0}}], lambda _{name}: {{1}})[1]", value, result, type=result.type)
+
+    def list_of(self, item: ClickHouseValue, template: str, *arguments: ClickHouseValue) -> ClickHouseValue:
+        """Builds an array whose items have the type and traits of `item`."""
+        return self.make(template, *arguments, type=f"{item.type}[]", nullable=False, parts=(as_column(item),))
 
     def cast(self, value: ClickHouseValue, kind: str) -> ClickHouseValue:
         return value if value.type == kind else self.make(f"CAST({{0}} AS {kind})", value, flag=False)
@@ -178,6 +264,9 @@ class TypeResolver:
             return literal(0)
         if kind.startswith("TIMESTAMP") and not is_list(kind):
             return self.cast(self.make(f"timezone({value.zone or self.zone}, to_timestamp(0))"), kind)
+        if kind.startswith(("STRUCT(", "TUPLE(")) and not is_list(kind):
+            fields = [self.default(part) for part in parts_of(value)]
+            return self.make(f"CAST(row({slots(fields)}) AS {kind})", *fields, type=kind, nullable=False)
         empty = {"BOOLEAN": "false", "DATE": "DATE '1970-01-01'", "UUID": f"UUID '{'0' * 32}'", "JSON": "JSON '{}'"}
         if sql := "[]" if is_list(kind) else "MAP {}" if kind.startswith("MAP(") else empty.get(kind):
             return self.make(sql, type=kind, loose=False)
@@ -211,8 +300,7 @@ def slots(values: Iterable[object], joint: str = ", ", start: int = 0) -> str:
 def element(array: ClickHouseValue, sql: str) -> ClickHouseValue:
     if not is_list(array.type):
         raise Unsupported(f"a {array.type} in place of an array")
-    kind = array.type[: array.type.rindex("[")]
-    return ClickHouseValue(sql, kind, nan=is_float(kind))
+    return parts_of(array)[0].but(sql=sql)
 
 
 def is_time(value: ClickHouseValue) -> bool:
