@@ -198,6 +198,9 @@ class Workspace:
         """Compare the rows of two versions of a pipeline, a flowlet or a fragment, downstream too."""
         return diff_rows(self.project, self._job(), old, new, params=params, most_rows=limit)
 
+    def library_add(self, name: str, location: File, *, ref: str | None = None) -> libraries.LibraryState:
+        return libraries.add(self.project, self._job(), name, str(location), ref)
+
     def library_update(self, *names: str) -> list[libraries.LibraryState]:
         return libraries.update(self.project, self._job(), names)
 

@@ -29,6 +29,9 @@ def is_database(file: Path) -> bool:
 
 def place_of(project: Project, file: str | None, connection: str | None) -> Source:
     """Say where a database or a bucket is, as a source does. It is not yet a whole definition."""
+    if file and registry.is_database_url(file):
+        fix = f"{registry.how_to_connect('db')}, and run `flowlets add --connection db`"
+        raise FlowletsError("a database's URL goes in a connection, which keeps its password out of the project", fix)
     path = file if file is None or scheme_of(file) else path_in(project, Path(file))
     return Source().but(path=path, connection=connection)
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from flowlets.model.source import Source
 
 
-_SHELVES = ("flowlets", "fragments")
+_VERSION_FOLDERS = ("flowlets", "fragments")
 _OWN_FOLDERS = ("flowlets", "fragments", "pipelines", "sources")
 _URL_VARIABLE = "FLOWLETS_OPENED_URL"  # holds a URL that was opened, so that its password is never written down
 MOST_SOURCES = 2000
@@ -71,7 +71,7 @@ class ScratchProject:
         from flowlets.authoring.connections import name_for, tables
         from flowlets.model.source import Source
 
-        place = Source.parse(database)
+        place = Source().but(**database)  # no whole definition yet: it has no table
         for table in tables(Project(self._root, env=""), job, place):
             source = place.but(table_name=table.name)
             self.add(name_for(source), source.table())
@@ -98,7 +98,7 @@ class ScratchProject:
 
         if self._near is None:
             return add_starters(self.project)
-        for folder in _SHELVES:
+        for folder in _VERSION_FOLDERS:
             with suppress(OSError):
                 shutil.copytree(self._near.root / folder, self.project.root / folder)
         return None

@@ -63,7 +63,7 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
         raise _no_file(file) from None
     for notice in found.notices:
         job.notice(notice)
-    wide = with_decisions(source, found.columns, keys)
+    wide = with_decisions(source, found.columns, keys, keep_cents=True)
     order = {name_key(column.name): at for at, column in enumerate(found.columns)}
     wide = wide.but(columns=dict(sorted(wide.columns.items(), key=lambda pair: order.get(name_key(pair[0]), 0))))
     # Reading again shows that what is written holds, and fills the cache for the first run.

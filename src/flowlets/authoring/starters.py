@@ -10,7 +10,7 @@ from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.names import split_version, to_id
 from flowlets.model.versioned import Flowlet
-from flowlets.project.bundled import STARTERS
+from flowlets.project.bundled import STARTERS, starter_ids
 from flowlets.project.documents import document
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.project.version_store import VersionStore, find_version_store, require_version
@@ -46,7 +46,7 @@ def flowlet_to_apply(project: Project, reference: str) -> tuple[Flowlet, Locatio
     elif reference.endswith((".toml", ".json")):
         definition, place = read_definition(Path(reference))
     else:
-        known = [*project.catalog.entries("flowlets"), *(path.stem for path in sorted(STARTERS.glob("*.toml")))]
+        known = [*project.catalog.entries("flowlets"), *starter_ids()]
         raise NotFound(f"there is no flowlet {name!r}", suggest(to_id(name), known))
     if not isinstance(definition, Flowlet):
         raise FlowletsError(f"{name!r} is a fragment, not a flowlet", "insert it in a pipeline, and run that")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -37,6 +38,8 @@ from flowlets.project.pipelines import load_pipeline, record_hand_edit
 from flowlets.project.project import Project
 from flowlets.project.revisions import project_for
 from flowlets.project.runs import recording
+
+_RECENT = 60  # seconds; a copy that was pulled since then needs no notice
 
 
 class RunResult(NamedTuple):
@@ -244,8 +247,11 @@ def _report_rejects(session: Session) -> None:
 
 
 def result_of(session: Session, result: Relation) -> Iterator[RunResult]:
-    """Yield `result` once, ready to be read, after telling of the rows that its sources rejected."""
+    """Yield `result` once, ready to be read, after telling of its sources' rejected rows and old copies."""
     _report_rejects(session)
+    for copy in session.copies:
+        if time.time() - (copy.pulled_at() or 0) > _RECENT:
+            session.job.notice("".join(copy.age()))
     query = session.run.query(result)
     with session.run.explaining(result):
         yield RunResult(session.run.cursor, query)

@@ -78,6 +78,7 @@ class Session:
         self.planner = Planner(self, self)
         self.sources: dict[str, Relation] = {}  # by lower-case name; fill it beforehand to read other rows
         self.published: dict[str, Published] = {}  # the pipelines that were read
+        self.copies: list[PulledConnector] = []  # of the databases and buckets that were read
         self.without_data: set[str] = set()  # the keys of stand-ins
         self.peeked: list[Relation] = []  # the rows that planning itself looked at, as a pivot does
 
@@ -129,8 +130,9 @@ class Session:
             connector = registry.connector(project, source)
             sample = connector.sample(self.job) if self.binding_only or self.samples else None
             scan = sample or connector.scan(self.job)
-            if isinstance(connector, PulledConnector) and self.samples:
-                return scan._replace(notices=(*scan.notices, *connector.age()))
+            if isinstance(connector, PulledConnector):
+                self.copies.append(connector)
+                return scan._replace(notices=(*scan.notices, *connector.age())) if self.samples else scan
             return scan
         if self.binding_only:
             raise NeedsData(f"the stored source {source.name!r} has no [columns]")

@@ -76,6 +76,8 @@ def impact(
     with working() as job:
         impacts = since(current_project(), job, revision, params=params, most_rows=limit if show_diff else 0)
     print_impacts(impacts, f"Impact against {revision}", format, out, with_rows=show_diff)
+    if not impacts and revision == "HEAD":
+        notice("to review a branch's commits, name the branch that it started from: flowlets impact main")
     context.exit(int(any(found.verdict == "breaks" for found in impacts)))
 
 

@@ -10,6 +10,7 @@ from flowlets.cli.common import (
     current_project,
     name_argument,
     notice,
+    output_format,
     output_options,
     pairs_option,
     print_records,
@@ -17,8 +18,9 @@ from flowlets.cli.common import (
     working,
 )
 from flowlets.cli.impact import print_impacts
-from flowlets.model.display import counted
+from flowlets.model.display import counted, listed
 from flowlets.model.errors import FlowletsError
+from flowlets.model.names import split_version, to_identifier
 
 HEADING = "Version and reuse"
 
@@ -54,7 +56,7 @@ def save(file: Path, message: str) -> None:
 @click.command()
 @name_argument("flowlet", "fragment")
 @name_argument("pipeline", name="pipeline")
-@click.option("--step", required=True, metavar="NAME", help="The name of the new step.")
+@click.option("--step", metavar="NAME", help="The name of the step. By default, the flowlet's or fragment's.")
 @click.option(
     "--from", "reads", multiple=True, metavar="STREAM", help="What it reads; INPUT=STREAM for each input of a fragment."
 )
@@ -65,7 +67,7 @@ def save(file: Path, message: str) -> None:
 def insert(
     name: str,
     pipeline: str,
-    step: str,
+    step: str | None,
     reads: tuple[str, ...],
     after: str | None,
     args: dict[str, str],
@@ -86,6 +88,7 @@ def insert(
         raise click.UsageError(
             "--replace takes no --after" if replace and after else "several --from must each be INPUT=STREAM"
         )
+    step = step or to_identifier(split_version(name)[0].rpartition("/")[2])
     given = {**args, **{key: {"param": param} for key, param in passed.items()}}
     with working() as job:
         saved = inserting.insert(
@@ -188,10 +191,27 @@ def publish(pipeline: str, endpoint: str | None, private: bool | None) -> None:
 
 @click.group()
 def library() -> None:
-    """Use the flowlets and fragments of other projects.
+    """Use the flowlets and fragments of other projects."""
 
-    Name them under [libraries] in flowlets.toml: acme = { git = "URL" } or { path = "../acme" }.
+
+@library.command("add")
+@click.argument("name")
+@click.argument("location")
+@click.option("--ref", metavar="REF", help="A branch, tag or commit. By default, the repository's HEAD.")
+def add_library(name: str, location: str, ref: str | None) -> None:
+    """Fetch another project, and name it in flowlets.toml.
+
+    LOCATION is a git URL or a folder. Its flowlets and fragments are then NAME/ID.
+
+    \b
+    flowlets library add acme https://example.com/acme/transforms.git
     """
+    from flowlets.project import libraries
+
+    with working() as job:
+        state = libraries.add(current_project(), job, name, location, ref)
+    say(f"libraries/{name}: {counted(state.versions, 'version')}")
+    notice("next: flowlets list")
 
 
 @library.command("update")
@@ -205,6 +225,11 @@ def update_libraries(names: tuple[str, ...], format: str | None, out: Path | Non
     with working() as job:
         states = libraries.update(project, job, names)
     records = [(*state[:4], ", ".join(state.new) or None) for state in states]
+    if output_format(format, out) == "table":  # whole, they would wrap
+        records = [
+            (name, source, commit and commit[:10], count, listed(new, 2) or None)
+            for name, source, commit, count, new in states
+        ]
     print_records({**_LIBRARY_COLUMNS, "new": "VARCHAR"}, records, format, out)
     for id in dict.fromkeys(reference.partition("@")[0] for state in states for reference in state.new):
         if behind := [use for use in listing.uses(project, id) if use.state == "outdated"]:

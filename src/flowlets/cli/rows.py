@@ -37,6 +37,7 @@ _params_option = pairs_option("--param", "params", "A value for one of the pipel
 @_step_option
 @_params_option
 @_engine_option
+@click.option("--limit", type=click.IntRange(0, 10**18), metavar="N", help="Print only the first N rows.")
 @click.option("--offline", is_flag=True, help="Pull no source: use the last copies.")
 @click.option("--overwrite", is_flag=True, help="Let a write replace a table or folder that Flowlets did not write.")
 @output_options
@@ -45,6 +46,7 @@ def run(
     stream: str | None,
     params: dict[str, str],
     engine: EngineName | None,
+    limit: int | None,
     offline: bool,
     overwrite: bool,
     format: str | None,
@@ -70,6 +72,8 @@ def run(
         working() as job,
         running(project, job, name, stream, params, engine, offline=offline, overwrite=overwrite) as rows,
     ):
+        if limit is not None:
+            rows = rows._replace(query=rows.query._replace(sql=f"SELECT * FROM ({rows.query.sql}\n) LIMIT {limit}"))
         print_rows(rows, format, out, job)
 
 

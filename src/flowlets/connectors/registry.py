@@ -87,8 +87,18 @@ def connection_named(project: Project, name: str) -> Connection:
     for own, connection in known.items():
         if own.lower() == name.lower():
             return connection
-    fix = suggest(name, known) or f"add [connections.{name}] with a url to flowlets.toml"
+    fix = suggest(name, known) or how_to_connect(name)
     raise NotFound(f"there is no connection {name!r}", fix, Location(keys=("connection",)))
+
+
+def how_to_connect(name: str) -> str:
+    variable = f"{name.upper()}_URL"
+    return f'in flowlets.toml, add [connections.{name}] with url = {{ secret = "{variable}" }}; then export {variable}'
+
+
+def is_database_url(address: str) -> bool:
+    scheme = scheme_of(address)
+    return scheme is not None and (scheme in _DRIVERS or scheme in _installed())
 
 
 def database_kind(path: os.PathLike[str] | str) -> str | None:

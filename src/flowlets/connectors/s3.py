@@ -127,7 +127,6 @@ class S3Connector(DatabaseConnector):
     def scan(self, job: Job) -> Scan:
         if not (note := self._note()):
             return super().scan(job)
-        self.tell_age(job)
         project, source = self.project, self.source.value.but(path=note["pattern"], connection=None)
         root = self._folder / note["generation"]
         return scan_files(

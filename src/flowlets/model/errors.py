@@ -1,4 +1,4 @@
-"""The one error type that users see: where it is, what is wrong, and how to mend it."""
+"""The one error type that users see: where it is, what is wrong, and how to fix it."""
 
 from __future__ import annotations
 
@@ -88,6 +88,10 @@ class MissingArgument(FlowletsError):
 
 class MissingSecret(FlowletsError):
     """The environment lacks a variable that a definition names as a secret."""
+
+
+class AssertFailed(FlowletsError):
+    """A row fails an `assert`. The engine adds how many others do."""
 
 
 class WrongType(FlowletsError):

@@ -16,7 +16,7 @@ from flowlets.ir.relation import SortKey as Term
 from flowlets.ir.scope import Scope, over
 from flowlets.model.base import Invalid, Table
 from flowlets.model.display import shown
-from flowlets.model.errors import FlowletsError
+from flowlets.model.errors import AssertFailed, FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.secrets import redact
 from flowlets.model.tables import HIDDEN, Column
@@ -94,8 +94,8 @@ class Assert(Op):
             return scope.select(judged, trees.columns(rows.columns), where=trees.column(_HOLDS))
 
         def explain(row: Mapping[str, str | None]) -> FlowletsError:
-            fix = 'mend the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
-            return FlowletsError(f"assert failed: {message}, in the row with {cells(row)}", fix)
+            fix = 'fix the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
+            return AssertFailed(f"assert failed: {message}, in the row with {cells(row)}", fix)
 
         passed = scope.select(rows if self.unique else judged, trees.columns(rows.columns))
         if self.on_error == "warn":

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 _PACKAGE = Path(__file__).parent.parent
 
 STARTERS = _PACKAGE / "starters"
+
+
+@cache
+def starter_ids() -> list[str]:
+    return sorted(path.stem for path in STARTERS.glob("*.toml"))
 
 
 def folder(name: Literal["themes", "sample_projects"]) -> Path:

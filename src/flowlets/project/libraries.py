@@ -8,19 +8,22 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import tomli_w
+import tomlkit
 
 from flowlets.disk import write_files
 from flowlets.model import limits
 from flowlets.model.base import Secret
+from flowlets.model.connection import passwords_in
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import to_id
-from flowlets.model.settings import Library
+from flowlets.model.settings import Library, Settings
 from flowlets.project.catalog import Catalog
 from flowlets.project.documents import parse_toml, read_text
 from flowlets.project.history import git
@@ -52,12 +55,37 @@ def libraries(project: Project) -> list[LibraryState]:
     return found
 
 
+def add(project: Project, job: Job, name: str, location: str, ref: str | None = None) -> LibraryState:
+    """Fetch a library from a folder or a git URL, and if that goes well name it in flowlets.toml."""
+    if passwords_in(location) or re.match(r"https?://[^/]*@", location):
+        fix = f'name it under [libraries] there, as {name} = {{ git = {{ secret = "NAME" }} }}'
+        raise FlowletsError(f"{SETTINGS_FILE} is shared, so a password or token does not belong in it", fix)
+    is_folder = ref is None and os.path.isfile(os.path.join(location, SETTINGS_FILE))
+    place = os.path.relpath(location, project.root) if os.path.isdir(location) else location
+    entry = {"path": place} if is_folder else {"git": place, **({"ref": ref} if ref else {})}
+    with project.lock():
+        file = project.catalog.open(SETTINGS_FILE)
+        old = parse_toml(file)
+        if name in old.get("libraries", {}):
+            raise FlowletsError(f"there is a library {name!r} already", f"run `flowlets library update {name}`")
+        known = Settings.parse({"format": limits.FORMAT, "libraries": {name: entry}}).libraries
+        trial = copy(project)
+        trial.settings = project.settings.but(libraries={**project.settings.libraries, **known})
+        (state,) = update(trial, job, [name])
+        # tomlkit keeps the comments, and writes the entry as the docs do.
+        document, line = tomlkit.parse(file.text), tomlkit.inline_table()
+        line.update(entry)
+        document.setdefault("libraries", tomlkit.table())[name] = line
+        write_files({project.root / SETTINGS_FILE: document.as_string()})
+    project.settings = trial.settings
+    return state
+
+
 def update(project: Project, job: Job, names: Sequence[str] = ()) -> list[LibraryState]:
     """Fetch the named libraries, by default all. If one is refused, nothing changes. No pipeline ever does."""
     declared = project.settings.libraries
-    how = 'name one in flowlets.toml: [libraries] acme = { git = "URL" }'
     if not declared:
-        raise NotFound("the project has no libraries", how)
+        raise NotFound("the project has no libraries", "add one: flowlets library add NAME URL")
     for name in (name for name in names if name not in declared):
         raise NotFound(f"there is no library {name!r}", suggest(name, declared))
     fetched = {}
@@ -85,15 +113,15 @@ def update(project: Project, job: Job, names: Sequence[str] = ()) -> list[Librar
 def _checked(project: Project, job: Job, name: str, files: dict[str, str]) -> tuple[dict[str, str], list[str]]:
     """Hold the fetched versions against those recorded. Returns the seals of both, and the versions that are new."""
     _, seals = _locked(project, name)
-    copy = Catalog(
+    fetched = Catalog(
         project.root, {f"{LIBRARIES}/{name}/{file}": text for file, text in files.items()} | {lock_file(name): None}
     )
     new = []
     for file in sorted(files, key=lambda file: (file.rpartition("/")[0], len(file), file)):
         if file.endswith("/meta.toml"):
-            version_at(copy, f"{LIBRARIES}/{name}/{file.removesuffix('meta.toml')}v1.toml")[0].meta()
+            version_at(fetched, f"{LIBRARIES}/{name}/{file.removesuffix('meta.toml')}v1.toml")[0].meta()
             continue
-        version_store, number = version_at(copy, f"{LIBRARIES}/{name}/{file}")
+        version_store, number = version_at(fetched, f"{LIBRARIES}/{name}/{file}")
         version, reference = load_version(version_store, number), f"{version_store.id}@{number}"
         if (
             not version.intact

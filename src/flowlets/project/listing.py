@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from flowlets.model.errors import FlowletsError, NotFound, suggest
 from flowlets.model.names import split_version, used_id
 from flowlets.project import history as recorded
+from flowlets.project.bundled import starter_ids
 from flowlets.project.catalog import Kind
 from flowlets.project.index import Summary
 from flowlets.project.project import Project
@@ -28,6 +29,11 @@ class Entry(NamedTuple):
     outdated: bool = False  # a step is on an older version
     error: str | None = None
     digest: str | None = None  # of its newest version
+
+    @property
+    def is_starter(self) -> bool:
+        """Whether it is a flowlet as `init` saved it, in this project or in a library."""
+        return self.kind == "flowlet" and self.version == 1 and self.name.rpartition("/")[2] in starter_ids()
 
 
 class Use(NamedTuple):

@@ -134,8 +134,8 @@ def require_version_store(catalog: Catalog, name: str) -> VersionStore:
         return version_store
     library = used_id(name).rpartition("/")[0]
     if library and library not in catalog.entries(LIBRARIES):
-        fix = "name it under [libraries] in flowlets.toml, and run `flowlets library update`"
-        raise NotFound(f"there is no flowlet or fragment {name!r}, and no library {library!r}", fix)
+        fix = f"run `flowlets library update` if flowlets.toml names it, else `flowlets library add {library} URL`"
+        raise NotFound(f"there is no flowlet or fragment {name!r}: no library {library!r} has been fetched", fix)
     raise NotFound(
         f"there is no flowlet or fragment {name!r}",
         suggest(used_id(name), [version_store.id for version_store in version_stores(catalog)]),

@@ -30,7 +30,7 @@ async def test_param_values_reach_the_preview_and_the_curl_line(lab, drive):
 async def test_materialize_then_refresh_and_verify(lab, drive):
     async with drive(lab.root, open="pipeline/p") as app:
         await app.press("M", "enter")
-        assert "p → p_rows" in app.text
+        assert "p → p" in app.text
         assert "merge    ✓ current" in app.text
         await app.press("escape")
         lab.edit("pipelines/p.toml", "sum(v)", "sum(v * 2)")

@@ -20,6 +20,7 @@ from flowlets.build.impact.effects import (
     PlanOutputs,
     effects_of,
     outputs_of_plan,
+    require_keys,
 )
 from flowlets.build.impact.sharing import is_costly
 from flowlets.build.impact.states import ProjectState, StoredTargets
@@ -164,6 +165,8 @@ class _Comparison:
             effects = self._effects(node, was, now, is_spared=is_spared)
         except FlowletsError as failure:
             return Impact(name, "removed") if is_removed else self._diagnosed(node, failure, is_new=is_new)
+        if _ends_in_a_write((self.old if is_removed else self.new).project.catalog.pipeline(name).value):
+            effects = [effect for effect in effects if effect.exit != PipelineOutput(RESULT)]
         if is_new or is_removed:
             return Impact(name, "new" if is_new else "removed", effects)
         notes = _notes(*(state.project.catalog.pipeline(name).value for state in (self.old, self.new)))
@@ -209,6 +212,8 @@ class _Comparison:
             kept = [rows for rows in kept if is_costly(rows, self.run.held)]
             with self._keeping(kept):
                 effects = effects_of(self.new, was, now, self.most_rows, kept)
+            with self._keeping([]):
+                require_keys(self.new, now)
             if self.doubt_empty and (empty := self._empty_sources(node)):
                 if effects:
                     return effects
@@ -263,6 +268,7 @@ class _Comparison:
                 self.run.prepare(list(outputs.exits.values()), checked=outputs.streams)
                 for rows in outputs.exits.values():
                     self.run.hold(rows)
+                require_keys(state, outputs)
         except FlowletsError as error:
             if name in state.graph.targets:  # any step that fails stops the target, and so its readers
                 state.results[name] = error
@@ -363,6 +369,11 @@ def _meaning(project: Project, node: Node) -> object:
 def _read_by(graph: Graph, node: Node) -> list[Node]:
     """What a pipeline reads, with a target's pipeline in place of the target."""
     return [read for near in graph.inputs(node) for read in (near.kind == "source" and graph.inputs(near)) or [near]]
+
+
+def _ends_in_a_write(pipeline: Pipeline) -> bool:
+    """Tell whether its result is only the count of what it writes, which nothing reads."""
+    return pipeline.mode == "draft" and not pipeline.result and bool(pipeline.steps and pipeline.steps[-1].write)
 
 
 def _keys(outputs: PlanOutputs) -> object:

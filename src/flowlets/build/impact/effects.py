@@ -12,10 +12,12 @@ from flowlets.engines.duckdb.row_diff.compare import ColumnDiff, TextRow, diff_c
 from flowlets.engines.duckdb.row_diff.pairing import Sample, sample_of
 from flowlets.ir.relation import Relation
 from flowlets.ir.statement import select_rows
+from flowlets.model.errors import error_context
 from flowlets.model.tables import Query
 from flowlets.ops.base import names_at
 from flowlets.ops.registry import traits
 from flowlets.plan.planner import Plan
+from flowlets.plan.steps import Output
 from flowlets.plan.wiring import stream_order
 
 RESULT = "result"
@@ -56,6 +58,7 @@ class PlanOutputs(NamedTuple):
     exits: dict[PipelineOutput, Relation]
     streams: list[Relation]
     keys: list[list[str]]  # the columns by which its ops tell rows apart, last op first
+    writes: Sequence[Output] = ()
 
 
 NOTHING = PlanOutputs({}, [], [])
@@ -78,7 +81,19 @@ def outputs_of_plan(session: Session, plan: Plan) -> PlanOutputs:
     exits |= {PipelineOutput(f"stream {name}"): rows for name, rows in unread.items() if rows is not result}
     ops = [op for node in plan.nodes for op in node.step.ops or ()]
     keys = [names_at(op, field) for op in reversed(ops) if (field := traits(op).key_field)]
-    return PlanOutputs(exits, list(streams.values()), keys)
+    return PlanOutputs(exits, list(streams.values()), keys, outputs)
+
+
+def require_keys(session: Session, outputs: PlanOutputs) -> None:
+    """Raise the error that a write to a table would, for a key that is NULL or repeated."""
+    for output in outputs.writes:
+        if output.write.key:
+            from flowlets.connectors.databases.writes import checked_key
+
+            session.run.prepare([output.rows])
+            session.run.hold(output.rows)
+            with error_context(output.place):
+                checked_key(session.run.cursor, session.run.query(output.rows), output.write.key)
 
 
 def effects_of(

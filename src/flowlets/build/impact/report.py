@@ -11,7 +11,7 @@ from flowlets.build.impact.comparison import Impact
 from flowlets.build.impact.effects import RESULT, Effect
 from flowlets.engines.duckdb.row_diff.compare import ColumnDiff, TextRow
 from flowlets.engines.duckdb.row_diff.pairing import Sample
-from flowlets.model.display import cell_text, counted, printable
+from flowlets.model.display import cell_text, counted, listed, printable
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import Column
 from flowlets.project.diffs import DiffLine
@@ -19,7 +19,6 @@ from flowlets.project.diffs import DiffLine
 _MOST_MARKDOWN = 60_000  # characters; a comment on a pull request holds 65,536
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"@|#\d|://|www\.|:\w+:")
-_MOST_NAMES = 4
 _MOST_CHARACTERS = 24
 
 
@@ -228,7 +227,3 @@ def _rows_that(verb: str, count: int, shown: int | None = None) -> str:
 def _brief(value: str | None) -> str:
     text = cell_text(value)
     return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 1]}…"
-
-
-def listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

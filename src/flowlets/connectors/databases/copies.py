@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import tempfile
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -24,7 +23,7 @@ from flowlets.disk import explaining, write_file
 from flowlets.engines.duckdb.engine import Cursor, Engine
 from flowlets.engines.instances import engine_of
 from flowlets.model.digest import digest
-from flowlets.model.display import counted, duration
+from flowlets.model.display import counted
 from flowlets.model.errors import Cancelled, FlowletsError, Location, NeedsData, error_context, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
@@ -63,7 +62,7 @@ class DatabaseConnector(PulledConnector):
         if connection := self.source.value.connection:
             registry.connection_named(self.project, connection)  # so that `check` finds a misspelt one
         if not (held := self.columns_in(snapshot.manifest)):
-            raise NeedsData(f"{name!r} has not been pulled yet", f"run `flowlets pull {name}`")
+            raise NeedsData(f"{name!r} has not been pulled yet", f"run `flowlets pull {name}`, or list its [columns]")
         declared = {column.name.lower(): column for column in declared_columns(self.source.value)}
         for missing in sorted(declared.keys() - {column.name.lower() for column in held}):
             fix = suggest(missing, (column.name for column in held))
@@ -72,13 +71,8 @@ class DatabaseConnector(PulledConnector):
         columns = [
             own._replace(type=declared[own.name.lower()].type) if own.name.lower() in types else own for own in held
         ]
-        self.tell_age(job)
         parts.require_lossless(engine_of(self.project), job, snapshot, tuple(columns))
         return parts.scan(snapshot, columns)
-
-    def tell_age(self, job: Job) -> None:
-        if job.watched and (pulled := self.pulled_at()):
-            job.notice(f"{self.source.name} is shown as it was pulled, {duration(max(time.time() - pulled, 0))} ago")
 
     def stamp(self) -> str:
         return self.table.manifest().commit or "none"

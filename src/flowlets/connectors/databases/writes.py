@@ -59,7 +59,7 @@ class TableSink(Sink):
         writer = writing.enter_context(ledger.writing(writing.job))
         landed = parts.write(writer, cursor, rows._replace(sql=f"SELECT *, 0 AS {parts.ROW} FROM ({rows.sql})"))
         count, rows = sum(part.rows for part in landed), _read(writer, landed, rows.columns)
-        key = _checked_key(cursor, rows, write.key)
+        key = checked_key(cursor, rows, write.key)
 
         driver = writing.shared(self._database, partial(self._transaction, writing))
         with naming(write, driver):
@@ -192,7 +192,7 @@ def _renamed(rows: Query, table: Existing) -> Query:
     return Query(f"SELECT * FROM ({rows.sql}) AS given({names_of(columns)})", columns)
 
 
-def _checked_key(cursor: Cursor, rows: Query, names: Sequence[str]) -> list[Column]:
+def checked_key(cursor: Cursor, rows: Query, names: Sequence[str]) -> list[Column]:
     """Find the key's columns, and refuse a key that is NULL or repeated."""
     place, known = Location(keys=("key",)), {column.name.lower(): column for column in rows.columns}
     for name in names:

@@ -73,19 +73,27 @@ def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str
     return notices
 
 
-def with_decisions(source: Source, columns: Sequence[Column], settings: Mapping[str, Any]) -> Source:
+def with_decisions(
+    source: Source, columns: Sequence[Column], settings: Mapping[str, Any], *, keep_cents: bool = False
+) -> Source:
     """Return the source with all that a reading decided written into it, so that later rows are read alike."""
     typed = set(map(name_key, source.types))
     own = columns[: len(columns) - len(origin_columns(source))]
     types = {
-        name: {} if held == NULL_TYPE or name_key(name) in typed else {"type": wide_type(held)} for name, held in own
+        name: {} if held == NULL_TYPE or name_key(name) in typed else {"type": wide_type(held, keep_cents=keep_cents)}
+        for name, held in own
     }
     keys = {key: value for key, value in settings.items() if key == "columns" or getattr(source, key, "") is None}
     return source.with_keys({"columns": types}).with_keys(keys)
 
 
-def wide_type(type_name: str) -> str:
-    """A type for more of the same data, with room for larger numbers and two more decimal places."""
+def wide_type(type_name: str, *, keep_cents: bool = False) -> str:
+    """Return a type for more of the same data, with room for larger numbers and two more decimal places.
+
+    With `keep_cents`, a column of two places keeps just those: that is how money is written, and should be shown.
+    """
+    if keep_cents and decimal_scale(type_name) == 2:
+        return decimal_type(whole_digits(type_name), 2)
     return "VARCHAR" if type_name == NULL_TYPE else with_leaves(type_name, _wide_number)
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.ir.relation import Relation, upstream
 from flowlets.ir.statement import count_rows, select_all, select_rows, statement
-from flowlets.model.errors import error_context
+from flowlets.model.display import counted
+from flowlets.model.errors import AssertFailed, error_context
 from flowlets.model.events import RowsWarned
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
@@ -99,8 +100,11 @@ class Run:
                 if count := self._count(offenders):
                     self.job.emit(RowsWarned(count, check.warning))
             elif first := self._first(offenders, 1):
+                error = check.explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
+                if isinstance(error, AssertFailed) and (others := self._count(offenders) - 1):
+                    error.cause += f", and in {counted(others, 'other row')}"
                 with error_context(relation.place):
-                    raise check.explain(dict(zip((column.name for column in offenders.columns), first[0], strict=True)))
+                    raise error
             self._checked.add(offenders.key)
 
     def _count(self, relation: Relation) -> int:

@@ -6,10 +6,10 @@ import re
 from typing import NamedTuple
 
 from flowlets.ir.spellings.dates import ISO, TWO_WAYS, mixed_spellings
-from flowlets.ir.spellings.numbers import amounts
+from flowlets.ir.spellings.numbers import amounts, decimal_type
 from flowlets.ir.spellings.zones import with_offsets
 from flowlets.model.source import ColumnSettings
-from flowlets.model.types import INSTANT, is_number, is_temporal
+from flowlets.model.types import INSTANT, decimal_scale, is_decimal, is_number, is_temporal, whole_digits
 
 
 class Misfit(NamedTuple):
@@ -48,6 +48,10 @@ def _as_number(text: str, column: ColumnSettings) -> Misfit | None:
         return Misfit("it has another decimal mark", f'if the whole column has that, set decimal = "{marks[0]}"')
     if column.currency and not amounts(marks[0], True, column.currency).matches(text):
         return Misfit(f"the column's currency is {column.currency}", "use the type VARCHAR, to keep both signs")
+    fraction = re.search(rf"\{column.decimal or '.'}(\d*[1-9])0*\D*$", text)
+    if fraction and is_decimal(column.type or "") and len(fraction[1]) > (decimal_scale(column.type or "") or 0):
+        wider = decimal_type(whole_digits(column.type or ""), len(fraction[1]))
+        return Misfit("it would be rounded", f"use the type {wider}")
     return None
 
 

@@ -43,7 +43,7 @@ def _offer_for(ui: Workbench, stream: str) -> None:
         Item("ops", partial(_add_ops, ui, stream, splice=True), f"filter, derive, join…{between}"),
         Item("sql", partial(_add_sql, ui, stream, splice=True), f"one SELECT{between}"),
         Item("route", lambda: ui.show(route_form(ui, None, stream)), "send rows down branches"),
-        Item("write", lambda: ui.show(write_form(ui, None, stream)), "save the rows to a file, when it is run"),
+        Item("write", lambda: ui.show(write_form(ui, None, stream)), "save the rows to a file or a table"),
     ]
     if taken:
         items += [

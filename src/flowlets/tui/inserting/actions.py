@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from flowlets.authoring.drafts.draft import Draft, Ref
-from flowlets.project.bundled import STARTERS
 from flowlets.tui.actions import Actions, editable, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.workbench import Workbench
@@ -40,7 +39,7 @@ def insert_here(ui: Workbench) -> None:
 
     draft = ui.draft
     usable = offered(ui.project, draft, ui.state.entries.values())
-    usable.sort(key=lambda entry: (STARTERS / f"{entry.name}.toml").exists())  # one's own come first
+    usable.sort(key=lambda entry: (entry.is_starter, "/" in entry.name))  # one's own come first
     items = [
         Item(entry.title, entry.name, entry.description, f"{'fragment ' * (entry.kind == 'fragment')}v{entry.version}")
         for entry in usable

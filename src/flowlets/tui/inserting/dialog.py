@@ -108,7 +108,7 @@ class _InsertForm(PreviewedForm):
                 _STEP,
                 "step",
                 "The new step's name.",
-                text=free_name(project, into, self._id),
+                text=free_name(project, into, self._id.rpartition("/")[2]),
                 proposed=True,
                 required=True,
             )

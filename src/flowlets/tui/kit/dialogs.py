@@ -190,14 +190,17 @@ class Question(TextView):
 
     scope = "question"
 
-    def __init__(self, title: str, body: Body, answers: Sequence[Answer], *, insist: bool = False) -> None:
-        """With `insist`, Escape does nothing: for where no answer would lose something."""
+    def __init__(
+        self, title: str, body: Body, answers: Sequence[Answer], *, insist: bool = False, default: str = ""
+    ) -> None:
+        """Enter gives the `default` answer. With `insist`, Escape does nothing, since it would lose something."""
         super().__init__(title, body)
-        self.answers, self._insist = answers, insist
+        self.answers, self._insist, self._default = answers, insist, default
         short = len(body) if isinstance(body, str) else FAR if callable(body) else max(map(width_of, body), default=0)
         self.wanted_width = min(max(short + 2, len(title) + 6, *(len(answer.text) + 6 for answer in answers)), 84)
 
     def press(self, key: str) -> bool:
+        key = self._default if key == "enter" and self._default else key
         answer = next((answer for answer in self.answers if answer.key == key), None)
         if answer:
             self.close()
@@ -210,7 +213,8 @@ class Question(TextView):
             self.close()
 
     def hints(self) -> list[tuple[str, str]]:
-        keys = [("/".join(answer.key for answer in self.answers), "answer")]
+        verb = self.answers[0].text if len(self.answers) == 1 else "answer"
+        keys = [("/".join(answer.key for answer in self.answers), verb)]
         return keys + [("j/k", "scroll")] * bool(self.footnote()) + [("esc", "cancel")] * (not self._insist)
 
     def wanted_height(self, width: int) -> int:

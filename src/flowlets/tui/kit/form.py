@@ -106,7 +106,9 @@ class Form(Dialog):
         except Incomplete:
             pass
         except FlowletsError as error:
-            self.error = error
+            field = self._field_of(error)
+            if any(stop.text for stop in (field.stops() if field else filter(None, [self.focus]))):
+                self.error = error  # one about what is not typed yet waits for Enter
         self._seen = [stop.text for stop in self.stops()]
 
     def press(self, key: str) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Kind
-from flowlets.model.display import counted
+from flowlets.model.display import counted, listed
 from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk, something_open
 from flowlets.tui.kit.dialogs import Answer, Question, TextView, confirm
 from flowlets.tui.kit.lines import Line, error_lines, wrap
@@ -14,6 +15,7 @@ from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
     from flowlets.build.check import Report
+    from flowlets.project.libraries import LibraryState
 
 
 action = Actions()
@@ -221,14 +223,37 @@ def update_libraries(ui: Workbench) -> None:
     from flowlets.project import libraries
     from flowlets.project.project import Project
 
-    def done(states: list[libraries.LibraryState]) -> None:
-        ui.reload()
-        new = [reference for state in states for reference in state.new]
-        more = f" and {len(new) - 3} more" * (len(new) > 3)
-        ui.say(f"Fetched {', '.join(new[:3])}{more}. No pipeline changes." if new else "Nothing is new.", "good")
-
     project = Project(ui.project.root, ui.project.env or "")  # [libraries] may have been edited since the app started
-    ui.run(lambda job: libraries.update(project, job), done, label="fetching", hold=True)
+    if not project.settings.libraries:
+        return add_library(ui)
+    return ui.run(lambda job: libraries.update(project, job), partial(_fetched, ui), label="fetching", hold=True)
+
+
+@action(
+    "library.share", "Add a shared library, from git or a folder", shell=lambda _: ["library", "add", "NAME", "URL"]
+)
+def add_library(ui: Workbench) -> None:
+    from flowlets.project import libraries
+    from flowlets.tui.kit.fields import Text
+    from flowlets.tui.kit.form import Form
+
+    def accept(form: Form) -> None:
+        name, location, ref = form["name"], form["location"], form["ref"]
+        form.run("fetching", lambda job: [libraries.add(ui.project, job, name, location, ref)], partial(_fetched, ui))
+
+    fields = [
+        Text("name", None, "Its flowlets will be NAME/ID.", required=True),
+        Text("location", None, "The git URL or the folder of another project.", required=True),
+        Text("ref", None, "A branch, tag or commit.", placeholder="HEAD"),
+    ]
+    ui.show(Form("Add a library", fields, accept, verb="fetch"))
+
+
+def _fetched(ui: Workbench, states: list[LibraryState]) -> None:
+    ui.reload()
+    new = [reference for state in states for reference in state.new]
+    what = listed(new) if len(new) <= 2 else counted(len(new), "version")
+    ui.say(f"Fetched {what}. No pipeline changes." if new else "Nothing is new.", "good")
 
 
 @action(

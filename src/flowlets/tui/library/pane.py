@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.model.errors import FlowletsError
-from flowlets.project.bundled import STARTERS
 from flowlets.project.listing import Entry, entries
 from flowlets.project.lookup import KINDS
 from flowlets.project.project import Project
@@ -106,7 +105,6 @@ class LibraryPane(Pane):
         self.with_archived = False
         self._folded = {_STARTERS}
         self._on_heading: Ref | None = None  # what was opened by coming to its folded heading
-        self._starters = {path.stem for path in STARTERS.glob("*.toml")}
         self._cursor = Cursor(-1)
         self._rows: list[LibraryHeading | Entry] = []
         self._stops: list[int] = []  # the rows that take the cursor
@@ -221,8 +219,7 @@ class LibraryPane(Pane):
         self._arrange()
 
     def _is_spare(self, entry: Entry) -> bool:
-        is_starter = entry.kind == "flowlet" and entry.version == 1 and entry.name in self._starters
-        return is_starter and entry.name not in self._listing.used
+        return entry.is_starter and entry.name not in self._listing.used
 
     def _arrange(self) -> None:
         state, current = self.ui.state, self.current

@@ -79,7 +79,7 @@ def open_materialize_form(ui: Workbench) -> None:
         form.run("backfilling", lambda job: materialize(ui.project, job, draft.name, target, replace=replace), done)
 
     help = "The stored source to keep equal to the result. A missing one is made."
-    target = draft.data.get("to", f"{draft.name}_rows")
+    target = draft.data.get("to", draft.name)
     fields: list[Field] = [Text("target", None, help, text=target, proposed=True, required=True)]
     if "to" in draft.data:
         fields.append(yes_no("columns", "new columns", "Give the target the columns that the result has now."))

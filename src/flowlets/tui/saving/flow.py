@@ -15,7 +15,7 @@ from flowlets.authoring.drafts.saving import impact_of_saving, require_free_id, 
 from flowlets.authoring.steps import nodes_of
 from flowlets.build.impact.comparison import Impact
 from flowlets.build.impact.report import impact_summary
-from flowlets.model.display import counted
+from flowlets.model.display import counted, listed
 from flowlets.model.errors import FlowletsError, Location, MissingArgument, error_context
 from flowlets.model.job import Job
 from flowlets.model.versioned import Versioned
@@ -42,11 +42,8 @@ def after_saving(ui: Workbench, then: Callable[[], object]) -> None:
     """For an action that works on what is on disk."""
     if ui.draft.unsaved:
         answer = Answer("s", "save, and go on", lambda: save(ui, lambda _: then()))
-        ui.show(
-            Question(
-                f"Save {ui.draft.title} first?", "It has unsaved edits, and this works on what is saved.", [answer]
-            )
-        )
+        body = "It has unsaved edits, and this works on what is saved."
+        ui.show(Question(f"Save {ui.draft.title} first?", body, [answer], default="s"))
     else:
         then()
 
@@ -116,7 +113,7 @@ def _write(ui: Workbench, timeline: UndoStack, then: Then) -> None:
 def _told(timeline: UndoStack) -> str:
     """A message made of the edits' names."""
     labels = list(dict.fromkeys(timeline.unsaved_labels()))
-    return ", ".join(labels[:4]) + f" and {len(labels) - 4} more" * (len(labels) > 4) or "first version"
+    return listed(labels) or "first version"
 
 
 def _ask_for_message(ui: Workbench, timeline: UndoStack, then: Then) -> None:

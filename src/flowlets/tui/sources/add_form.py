@@ -28,7 +28,7 @@ class _AddForm(Form):
     def __init__(self, ui: Workbench) -> None:
         self._answers: dict[tuple[str, str], str] = {}  # by file and key
         start = "" if Path.cwd().is_relative_to(ui.root) or ui.scratch else f"{ui.root}/"
-        help = "CSV, TSV, JSON, NDJSON, Parquet or xlsx; or a glob such as logs/*.csv."
+        help = "CSV, TSV, JSON, NDJSON, Parquet or xlsx; a folder of them; or a glob such as logs/*.csv."
         self._file = Text("file", None, help, text=start, required=True, complete=file_path(_is_data))
         self._file.typing = True
         self._name = Text("name", None, "What steps call it.")
