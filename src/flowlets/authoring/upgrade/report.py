@@ -17,9 +17,9 @@ from flowlets.build.impact.report import (
     downstream_blocks,
     impact_blocks,
     impact_summary,
-    listed,
 )
 from flowlets.model.base import Table
+from flowlets.model.display import listed
 from flowlets.model.errors import FlowletsError, UnknownColumn
 from flowlets.model.params import Param, bind_arguments
 from flowlets.model.pipeline import Step

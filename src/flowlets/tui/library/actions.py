@@ -224,9 +224,10 @@ def update_libraries(ui: Workbench) -> None:
     from flowlets.project.project import Project
 
     project = Project(ui.project.root, ui.project.env or "")  # [libraries] may have been edited since the app started
-    if not project.settings.libraries:
-        return add_library(ui)
-    return ui.run(lambda job: libraries.update(project, job), partial(_fetched, ui), label="fetching", hold=True)
+    if project.settings.libraries:
+        ui.run(lambda job: libraries.update(project, job), partial(_fetched, ui), label="fetching", hold=True)
+    else:
+        add_library(ui)
 
 
 @action(
