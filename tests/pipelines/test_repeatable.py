@@ -111,3 +111,47 @@ def test_whatever_is_made_repeatable_can_be_materialized(shuffled):
 def test_what_cannot_be_made_repeatable_runs_but_is_not_materialized(shuffled, sql, says):
     assert with_query(shuffled, sql).run("p")
     assert says in shuffled.fails("materialize", "p", "--to", "kept")
+
+
+LAYERS = [
+    "SELECT * FROM {0} WHERE i % 7 <> 3",
+    "SELECT s, v, k, i FROM {0}",
+    "SELECT y.s, x.v, y.k, x.i FROM {0} AS x JOIN u AS y ON x.k = y.k AND y.i < 7",
+    "SELECT x.* FROM u AS y LEFT JOIN {0} AS x ON x.i = 19 - y.i",
+    "SELECT * FROM {0} QUALIFY row_number() OVER (PARTITION BY k ORDER BY v) <= 4",
+    "SELECT lag(s) OVER (PARTITION BY v) AS s, v, k, i FROM {0}",
+    "SELECT unnest([s, 'z']) AS s, v, k, i FROM {0}",
+    "SELECT first(s) AS s, v, k, last(i) AS i FROM {0} GROUP BY v, k",
+]
+
+
+def test_ties_go_the_same_way_in_steps_as_in_one_query_with_ctes(shuffled):
+    draw = random.Random(2)
+    for _ in range(25):
+        layers = [
+            *draw.choices(LAYERS, k=draw.randint(1, 4)),
+            "SELECT k, list(s) AS s, list(i) AS i FROM {0} GROUP BY k",
+        ]
+        queries = [layer.format(f"s{at - 1}" if at else "t") for at, layer in enumerate(layers)]
+        steps = "".join(f'[[steps]]\nname = "s{at}"\nsql = {json.dumps(sql)}\n' for at, sql in enumerate(queries))
+        shuffled.pipeline("steps", STEPS + steps)
+        ctes = ", ".join(f"s{at} AS ({sql})" for at, sql in enumerate(queries[:-1]))
+        project = with_query(shuffled, f"WITH {ctes} {queries[-1]}")
+        assert project.run("steps") == project.run("p"), queries
+
+
+def test_materializing_a_join_changes_no_tie_of_its_readers(shuffled):
+    join = "SELECT -u.i AS j, t.k FROM t JOIN u USING (i)"
+    shuffled.pipeline("joined", f'{STEPS}[[steps]]\nname = "q"\nsql = "{join}"\n')
+    shuffled.pipeline("reader", '[[steps]]\nname = "q"\nsql = "SELECT k, list(j) AS js FROM joined GROUP BY k"\n')
+    shuffled.cli("publish", "joined")
+    before = shuffled.csv("run", "reader")
+    shuffled.pipeline("joined", f'to = "joined"\n{STEPS}[[steps]]\nname = "q"\nsql = "{join}"\n')
+    shuffled.cli("build")
+    assert shuffled.csv("run", "reader") == before
+
+
+def test_a_recursive_unnest_keeps_its_rows_under_a_window(shuffled):
+    sql = """SELECT count(*) AS n FROM (SELECT row_number() OVER (PARTITION BY x) FROM (
+        SELECT unnest([[], [], [t.i]], recursive := true) AS x FROM t JOIN u USING (i)))"""
+    assert with_query(shuffled, sql).run("p") == [{"n": 20}]

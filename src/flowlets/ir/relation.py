@@ -95,6 +95,7 @@ class Relation:
     rereads: tuple[int, ...] = ()  # for a SQL step: how often it names each of its inputs
     order_use: OrderUse = "rows"  # for a SQL step: what the order of its inputs decides
     sorted_by_value: bool = False  # its order is that of its visible columns
+    is_published: bool = False  # a pipeline's result, whose readers must get the same from a target of it
     unrepeatable: str = ""  # what in it may differ from run to run, apart from clocks and random values
     values: Mapping[str, str | None] = field(default_factory=dict)  # the $parameters of `sql`
     checks: tuple[Check, ...] = ()

@@ -116,7 +116,7 @@ class Planner:
             plan = self.published(found, shared)
             result = plan.result()
             self.rejects_upstream |= {rows.key: (found.name, name, rows) for name, rows in plan.built_rejects()}
-            return result
+            return replace(result, is_published=True) if result.streams is not None else result
         finally:
             self._reading.pop()
             if not self._reading and not self.keeps_plans:

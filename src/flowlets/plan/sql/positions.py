@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import count
 
 from sqlglot import exp
@@ -20,10 +21,16 @@ from flowlets.plan.sql.relation import (
     keeps_order,
     own_copy,
     read_by,
+    rewritten,
     sees_whole_rows,
     sql_relation,
     stream_named,
+    takes_part,
 )
+
+_POSITION = f"{HIDDEN}position"
+_BROUGHT = "brings positions"  # in a table's meta: its hidden columns, if it was changed to have them
+_MOST_STEPS = 30  # that positions are carried through, each by a recursion
 
 
 class NoPosition(Exception):
@@ -34,10 +41,13 @@ class Positions:
     """Changes a query so that its tables bring their positions as hidden columns.
 
     A stream's rows, a sorted subquery's and a list's items keep their order. Groups are ordered by their values.
+    An earlier SQL step counts as a CTE: to order its joined rows by their values would take every column of them.
     """
 
-    def __init__(self, streams: dict[str, Relation], scope: Scope) -> None:
-        self.streams, self._scope, self._numbers = streams, scope, count()
+    def __init__(self, query: Tree, streams: Mapping[str, Relation], scope: Scope, depth: int = 0) -> None:
+        self.streams, self._scope, self._depth = dict(streams), scope, depth
+        taken = [name.name for name in query.find_all(exp.Identifier) if name.name.startswith(_POSITION)]
+        self._numbers = count(max((int(name.removeprefix(_POSITION)) + 1 for name in taken), default=0))
 
     def of_input(self, select: Tree, *, twins_may_tie: bool = False) -> list[SortKey]:
         """Give keys that order the joined rows of the FROM. With `twins_may_tie`, equal rows may share theirs."""
@@ -49,7 +59,10 @@ class Positions:
             return self._by_value(table, table.args["pivots"][-1])
         alias, body = self._aliased(table), body_of(table)
         stream = stream_named(self.streams, table.name) if _is_named(table) and not body else None
-        if stream and stream.sorted_by_value and twins_may_tie and not table.alias_column_names:
+        if brought := table.meta_get(_BROUGHT):
+            return [SortKey(trees.column(name, alias), *direction) for name, direction in brought.items()]
+        is_by_value = stream and stream.sorted_by_value and not _is_like_a_cte(stream)
+        if stream and is_by_value and twins_may_tie and not table.alias_column_names:
             return value_sorts(stream, alias)
         if _function_of(table) in ("json_each", "json_tree"):
             return [SortKey(trees.column("id", alias))]
@@ -68,6 +81,8 @@ class Positions:
         else:
             keys = self._numbered(table, is_function=not body and not isinstance(table, exp.Values))
         hide_from_stars(select, alias, list(keys))
+        if stream:
+            table.meta[_BROUGHT] = {name: key[1:] for name, key in keys.items()}
         return [key._replace(by=trees.column(name, alias)) for name, key in keys.items()]
 
     def column_names(self, query: Tree) -> list[str]:
@@ -97,17 +112,44 @@ class Positions:
         return [SortKey(trees.column(name, alias)) for name in (*given, *names[len(given) :])]
 
     def _into_stream(self, table: Tree, stream: Relation) -> dict[str, SortKey]:
-        keys = {self._new_name(): sort for sort in stream.sorts()}
+        rows, keys = self._through_step(stream) or self._with_own_order(stream)
         name = f"{HIDDEN}{len(self.streams)}"
-        self.streams[name] = self._scope.add_columns(stream, [(own, sort.by) for own, sort in keys.items()])
+        while name in self.streams:
+            name += "'"
+        self.streams[name] = rows
         table.set("this", trees.name(name))
         return keys
 
+    def _with_own_order(self, stream: Relation) -> tuple[Relation, dict[str, SortKey]]:
+        keys = {self._new_name(): sort for sort in stream.sorts()}
+        return self._scope.add_columns(stream, [(name, sort.by) for name, sort in keys.items()]), keys
+
+    def _through_step(self, step: Relation) -> tuple[Relation, dict[str, SortKey]] | None:
+        """Build an earlier SQL step again, with the positions of its own tables after its columns."""
+        if not _is_like_a_cte(step) or self._depth == _MOST_STEPS:
+            return None
+        assert step.tree and step.streams is not None
+        query = step.tree.copy()
+        inner = Positions(query, step.streams, self._scope, self._depth + 1)
+        try:
+            keys = {self._new_name(): sort for sort in inner._of_output(query)}
+            _append(query, keys)
+            rows = rewritten(step, query, inner.streams, self._scope)
+        except (FlowletsError, NoPosition):
+            return None
+        return (rows, keys) if rows.columns[: -len(keys)] == step.columns else None
+
     def _into_select(self, body: Tree) -> dict[str, SortKey]:
-        keys = {self._new_name(): sort for sort in self.of_input(body)}
-        for items in _unnested(body):
-            keys[self._new_name()] = SortKey(trees.call("generate_subscripts", items.copy(), trees.number(1)))
-        body.set("expressions", [*body.expressions, *trees.aliased({name: sort.by for name, sort in keys.items()})])
+        keys = {self._new_name(): sort for sort in self._of_output(body)}
+        _append(body, keys)
+        return keys
+
+    def _of_output(self, select: Tree) -> list[SortKey]:
+        keys = self.of_input(select)
+        for call in _unnested(select):
+            if len(call.expressions) > 1:  # a recursive one gives other rows than its list has items
+                raise NoPosition
+            keys.append(SortKey(trees.call("generate_subscripts", call.expressions[0].copy(), trees.number(1))))
         return keys
 
     def _numbered(self, table: Tree, *, is_function: bool) -> dict[str, SortKey]:
@@ -140,7 +182,7 @@ class Positions:
         return table.alias
 
     def _new_name(self) -> str:
-        return f"{HIDDEN}position{next(self._numbers)}"
+        return f"{_POSITION}{next(self._numbers)}"
 
 
 def tables_of(select: Tree) -> list[Tree]:
@@ -175,11 +217,21 @@ def spreads(query: Tree) -> bool:
     return any(node.is_star for node in query.expressions) or any(name in functions.SPREADING for name in calls)
 
 
+def _append(select: Tree, keys: Mapping[str, SortKey]) -> None:
+    select.set("expressions", [*select.expressions, *trees.aliased({name: key.by for name, key in keys.items()})])
+
+
+def _is_like_a_cte(stream: Relation) -> bool:
+    """Tell whether a stream is a SQL step of this pipeline, whose rows each come from one row of its FROM."""
+    is_step = stream.streams is not None and not (stream.is_published or stream.random or stream.checks)
+    return is_step and stream.tree is not None and _keeps_rows(stream.tree) and not takes_part(stream.tree)
+
+
 def _unnested(select: Tree) -> list[Tree]:
-    """List what the projections of a SELECT unnest."""
+    """List the unnest() calls in the projections of a SELECT."""
     calls = [call for part in select.expressions for call in part.find_all(exp.Anonymous, exp.Unnest)]
     return [
-        call.expressions[0]
+        call
         for call in calls
         if call.find_ancestor(exp.Select) is select
         and (isinstance(call, exp.Unnest) or functions.called(call) == "unnest")

@@ -44,7 +44,7 @@ def with_ties_broken(step: Relation, scope: Scope) -> Relation:
     assert step.tree and step.streams is not None
     if step.random or not _may_have_ties(step.tree):
         return step
-    query, positions = step.tree.copy(), Positions(dict(step.streams), scope)
+    query, positions = step.tree.copy(), Positions(step.tree, step.streams, scope)
     unrepeatable = ""
     try:
         _spell_out(query, positions)
