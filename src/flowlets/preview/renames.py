@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from flowlets.authoring.drafts.draft import Draft, Table
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.steps import with_replaced
+from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.model.placeholders import SQL_PARTS, escaped
@@ -28,6 +29,10 @@ class CarriedRenames(NamedTuple):
     draft: Draft
 
 
+class NotCarried(FlowletsError):
+    """Later ops use the old name, and would not work with the new one."""
+
+
 class _Columns(NamedTuple):
     """The names of the columns at every point of a draft that can be planned."""
 
@@ -35,6 +40,7 @@ class _Columns(NamedTuple):
     streams: dict[str, dict[str, list[str]]]  # by step, then by stream
     reads: dict[str, list[str]]
     inputs: dict[str, str]  # the stream that each step's ops, or its route, work on
+    errors: list[str]
 
 
 def carry_renames(
@@ -42,7 +48,7 @@ def carry_renames(
 ) -> CarriedRenames | None:
     """Rewrite what follows the op at `index`, which `after` has added or changed. None if there is nothing to do.
 
-    It is also None unless each stream then has the columns that it had, apart from their names.
+    Raises unless each stream then has the columns that it had, apart from their names.
     """
     old, added = _columns(previewer, job, before), len(after.ops(step)) - len(before.ops(step))
     stages = _columns(previewer, job, after).stages[step]
@@ -77,13 +83,16 @@ def carry_renames(
         carrying |= {stream.lower(): _among(live, columns) for stream, columns in old.streams[name].items()}
         steps.append(table)
     carried = after.with_steps(steps) if after.has_steps else after.with_ops(step, steps[0]["ops"])
-    if carried.data == after.data or _plain(_columns(previewer, job, carried), names) != _plain(old, names):
+    if carried.data == after.data:
         return None
+    if _plain(new := _columns(previewer, job, carried), names) != _plain(old, names):
+        why = next((error for error in new.errors if error not in old.errors), "a step would get other columns")
+        raise NotCarried(f"Later ops use {', '.join(renamed)}, but cannot take the new name: {why}.")
     return CarriedRenames(renamed, carried)
 
 
 def _columns(previewer: Previewer, job: Job, draft: Draft) -> _Columns:
-    found = _Columns({}, {}, {}, {})
+    found = _Columns({}, {}, {}, {}, [])
     with previewer.looking(job, draft) as (subject, reader):
         for node in subject.nodes(reader):
             built = subject.built(reader, node.name)
@@ -92,6 +101,8 @@ def _columns(previewer: Previewer, job: Job, draft: Draft) -> _Columns:
                 name: [column.name for column in rows.columns] for name, rows in built.streams.items()
             }
             found.reads[node.name], found.inputs[node.name] = list(node.reads), node.inputs.get("", "")
+            if built.error:
+                found.errors.append(f"in {node.name}, {built.error.cause}")
     return found
 
 

@@ -196,7 +196,15 @@ async def test_a_rename_that_a_union_would_split_is_not_carried(lab, drive):
     lab.ops('{ op = "limit", rows = 9 }, { op = "union", with = ["t"] }, { op = "sort", order_by = ["shop"] }')
     async with drive(lab.root, open="pipeline/p") as app:
         await app.write("3gjj5lrstore<enter>")
-        assert not app.ui.dialogs and len(app.ui.draft.ops("s")) == 4
+        assert "cannot take the new name" in app.text and len(app.ui.draft.ops("s")) == 4
+
+
+async def test_a_rename_to_a_name_that_a_later_join_brings_says_why_it_is_not_carried(lab, drive):
+    lab.table("u", "shop,city\nnorth,Oslo\n")
+    lab.pipeline("p", RENAMED)
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("3gjj5lrcity<enter>")
+        assert "cannot take the new name: in a," in " ".join(app.lines) and "'city'" in app.text
 
 
 async def test_a_source_s_rows_follow_its_settings_before_they_are_saved(lab, drive):

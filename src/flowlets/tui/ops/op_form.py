@@ -14,9 +14,9 @@ from flowlets.model.job import Job
 from flowlets.model.placeholders import names_in
 from flowlets.ops.registry import OPS, op_class
 from flowlets.plan.op_tables import parse_op
-from flowlets.preview.renames import CarriedRenames, carry_renames
+from flowlets.preview.renames import CarriedRenames, NotCarried, carry_renames
 from flowlets.tui.feed import Feed
-from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question
+from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
 from flowlets.tui.kit.fields import Named, Text
 from flowlets.tui.kit.form import Form
 from flowlets.tui.kit.highlight import diff_lines
@@ -95,7 +95,11 @@ def offer_to_carry(ui: Workbench, slot: OpPosition, *, replacing: bool) -> None:
         ]
         ui.show(Question(f"Later ops use the old name: {names}", lambda width: diff_lines(found, width), answers))
 
-    ui.run(work, offer, failed=lambda _: None, slot="renames", patience=2)
+    def explain(error: FlowletsError) -> None:
+        if isinstance(error, NotCarried) and ui.state.draft is draft:
+            ui.show(TextView("The rename stops here", f"{error.cause}\n\n{ui.key_for('draft.undo')} undoes it."))
+
+    ui.run(work, offer, failed=explain, slot="renames", patience=2)
 
 
 def is_intact_flowlet(ui: Workbench, step: Table | None) -> bool:
