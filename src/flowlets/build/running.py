@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from flowlets.build.narrowing import plan_narrowly
 from flowlets.build.planning import Targets, planning
 from flowlets.build.pull import pull_for
 from flowlets.build.session import Session
@@ -85,7 +86,7 @@ def running(
             return
         loaded = load_pipeline(project, f"{found}@{version}" if version else found)
         engine = _engine_for(loaded, engine)
-        with planned_run(targets, loaded, engine, params, stream) as (session, plan):
+        with planned_run(targets, loaded, engine, params, stream, narrowly=True) as (session, plan):
             result = plan.stream(stream) if stream else run_all(session, plan, engine, overwrite=overwrite)
             record_hand_edit(project, loaded)
             yield from result_of(session, result)
@@ -113,6 +114,8 @@ def planned_run(
     engine: EngineName,
     params: Mapping[str, object] | None = None,
     stream: str | None = None,
+    *,
+    narrowly: bool = False,
 ) -> Iterator[tuple[Session, Plan]]:
     """Plan a pipeline on an engine. What Spark cannot run is refused before Spark starts."""
 
@@ -125,7 +128,10 @@ def planned_run(
 
         refuse_early(targets.project, targets.job, wanted)
     with _session(targets, engine) as session:
-        yield session, session.pipeline(pipeline, params)
+        if narrowly and engine != "spark":
+            yield plan_narrowly(targets, session.run.cursor, lambda own: own.pipeline(pipeline, params), stream)
+        else:
+            yield session, session.pipeline(pipeline, params)
 
 
 def stream_counts(project: Project, job: Job, reference: str, params: Mapping[str, object]) -> dict[str, int]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.base import Connector, Sink, Writing, local_path
 from flowlets.connectors.readers.files import name_of, source_files, would_read
-from flowlets.connectors.readers.scan import scan_files, scan_head
+from flowlets.connectors.readers.scan import NarrowScan, scan_files, scan_head, scan_narrowly
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import explaining, stamp, stamp_if_any
 from flowlets.engines.instances import engine_of
@@ -31,6 +32,11 @@ class FileConnector(Connector):
     def head(self, job: Job) -> Scan | None:
         project, (_, source, place) = self.project, self.source
         return scan_head(engine_of(project), job, source, root=project.root, cache=project.cache_folder, place=place)
+
+    def narrowly(self, job: Job, wanted: Collection[str] | None) -> NarrowScan | None:
+        project, (_, source, place) = self.project, self.source
+        engine = engine_of(project)
+        return scan_narrowly(engine, job, source, wanted, root=project.root, cache=project.cache_folder, place=place)
 
     def stamp(self) -> str:
         return str(file_stamps(self.project, self.source.value.path or ""))

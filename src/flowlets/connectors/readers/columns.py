@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from flowlets.connectors.readers import conventions
 from flowlets.connectors.readers.conventions import Decided, Surveyed
-from flowlets.connectors.readers.inference import ColumnInference, doubt, sample, survey, witnesses_by_file
+from flowlets.connectors.readers.inference import ColumnInference, sample, survey, witnesses_by_file
 from flowlets.connectors.readers.reader import FileGroup, Kind, Reader, without_nulls
 from flowlets.ir.spellings.numbers import CURRENCY, Amount, Notation, decimal_type
 from flowlets.ir.spellings.styles import Reading, Style, as_it_is
@@ -31,14 +31,12 @@ class Typed(NamedTuple):
     styles: Sequence[Style | None]  # likewise
     clashes: bool  # text only because its files disagree
     spelling: str | None  # SQL for twice the decimal places of a cell, and one more if it ends in 0
+    is_omitted: bool = False  # nobody reads it, so it is not kept
 
     @property
     def is_blank(self) -> bool:
         """Whether it holds nothing but NULLs, empty text and spaces, and has no declared type."""
         return all(guess.styles and not (guess.values or guess.declared) for guess in self.guesses)
-
-    def doubt(self, value: str) -> str | None:
-        return doubt(self.guesses[0], value)
 
 
 class Typing(NamedTuple):
@@ -174,7 +172,17 @@ def _typing(reader: Reader, surveyed: Sequence[Surveyed]) -> Typing:
     kept, margins = [column for column in columns if not _is_margin(column)], list(filter(_is_margin, columns))
     typed = [own for own, column in zip(decided, columns, strict=True) if not column.clashes]
     settings = conventions.settings(typed, reader.context)
-    return Typing(kept, margins, settings) if kept else Typing(columns, [], settings)
+    if not kept:
+        return Typing(columns, [], settings)
+    # The first column stays: mostly it is enough to show that a row is not blank.
+    return Typing([kept[0], *(_unless_unread(column, reader.context.wanted) for column in kept[1:])], margins, settings)
+
+
+def _unless_unread(column: Typed, wanted: Collection[str] | None) -> Typed:
+    """Omit text that nobody reads. It costs ten times as much to keep as numbers do, and has nothing to check."""
+    if wanted is None or column.name in wanted or column.type != "VARCHAR" or column.is_blank:
+        return column
+    return column._replace(is_omitted=True)
 
 
 def _is_margin(column: Typed) -> bool:

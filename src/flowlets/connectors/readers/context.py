@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ class ReadContext:
     declared: dict[str, str]  # types, by `name_key`
     scratch: Path
     zone: str
+    wanted: Collection[str] | None = None  # the columns that will be read, if not all
     notices: list[str] = field(default_factory=list)
     rejected: int = 0
     longest_reject: int = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +50,7 @@ def convert(
     *,
     partial: bool,
     is_batch: bool,
+    wanted: Collection[str] | None = None,
 ) -> Parsed:
     """Parse `files` into `folder`. With `partial`, a declared column that the files lack is NULL.
 
@@ -59,6 +60,8 @@ def convert(
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         context = _context(cursor, job, source, files, declared, Path(scratch))
         context.files = unpacked(files, Path(scratch), job, context.notice)
+        # A column that a folder has too is compared with that, in the rows that are kept.
+        context.wanted = None if any(file.partitions for file in files) else wanted
         reader = _reader(context)
         _add_absent(reader, declared, partial, is_batch)
         parsed = reader.mending(lambda: _read(reader, folder / ROWS_FILE))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -17,7 +18,7 @@ from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.header import filled
 from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange
-from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of, line_ends
+from flowlets.connectors.readers.text import LONGEST_ROW, UTF_8, chunks, encoding_of, line_ends
 from flowlets.engines.duckdb.paths import path_list
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import error_context
@@ -25,6 +26,8 @@ from flowlets.model.names import quote_text
 
 _LINE_BYTES = 2_000_000  # DuckDB's own limit
 _FOOT_BYTES = 1 << 14
+_BUFFER_BYTES = 4 * _LINE_BYTES  # with DuckDB's usual one, a look at the first rows takes four times as long
+_NEITHER_QUOTE_NOR_END = bytes(set(range(256)) - set(b'"\r\n'))
 
 
 @dataclass
@@ -42,6 +45,14 @@ class _Part:
     syntax: Syntax | None = None  # if it is not the usual one
 
 
+class _Contents(NamedTuple):
+    """What a look at a file's bytes shows."""
+
+    is_ascii: bool
+    has_pair: bool  # two quotes in a row
+    has_open_quote: bool  # on some line, an odd number of them
+
+
 class CsvReader(Reader):
     has_blank_rows = True
 
@@ -55,10 +66,10 @@ class CsvReader(Reader):
             if part.encoding != UTF_8 or part.dialect.line_end is None:
                 part.encoding = encoding_of(part.file, context.source.encoding, whole=True)
                 self._rewrite(part)
-        self._quoted = [part for part in self._parts if _holds(part.path, b'"')]
-        if not any(len(part.fields) == 1 for part in self._parts) and not any(
-            _holds(part.path, b'""') for part in self._quoted
-        ):
+        contents = [_contents(part.path) for part in self._parts]
+        self._unpaired = [part for part, found in zip(self._parts, contents, strict=True) if found.has_open_quote]
+        self.is_valid_text = all(found.is_ascii for found in contents)
+        if not any(len(part.fields) == 1 for part in self._parts) and not any(found.has_pair for found in contents):
             for part in self._parts:
                 part.is_strict = True
         alike: dict[tuple[str, bool], list[int]] = {}
@@ -82,7 +93,7 @@ class CsvReader(Reader):
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def verify(self) -> None:
-        for part in self._quoted:
+        for part in self._unpaired:
             if part.path == part.file.path and self._may_swallow_rows(part):
                 self._rewrite(part)
         for parts in _runs([part for part in self._parts if not part.is_strict and part.path == part.file.path]):
@@ -132,7 +143,7 @@ class CsvReader(Reader):
             return None
         self.context.notice_titles(file, dialect.titles, is_sure=dialect.is_sure)
         line_end = (dialect.line_end or "\n").replace("\r", r"\r").replace("\n", r"\n")
-        options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', compression='none'"
+        options = f"header={source.header}, skip={dialect.skip}, new_line='{line_end}', buffer_size={_BUFFER_BYTES}"
         return _Part(position, file, encoding, dialect, file.path, options)
 
     def _is_readable(self, part: _Part) -> bool:
@@ -155,7 +166,7 @@ class CsvReader(Reader):
     def _may_swallow_rows(self, part: _Part) -> bool:
         """Whether some cell has as many delimiters as rows would have on its lines."""
         delimiter, width = quote_text(part.dialect.delimiter), len(part.dialect.header)
-        if width == 1 or not _has_open_quote(part.path):
+        if width == 1:
             return False
         breaks = r"(len(regexp_split_to_array(cell, '\r\n?|\n')) - 1)"
         gaps = f"len(string_split(cell, {delimiter})) - 1 = {width - 1} * {breaks}"
@@ -176,7 +187,7 @@ class CsvReader(Reader):
         def has_bad_row(syntax: Syntax) -> bool:
             return any(_is_bad(record, dialect) for record in records(syntax))
 
-        others = [usual._replace(backslash=True)] if _holds(part.file.path, b'\\"') else []
+        others = [usual._replace(backslash=True)] if _has_escaped_quote(part.file.path) else []
         if dialect.delimiter == "\t" and not dialect.quotes_names:
             unquoted = usual._replace(quotes=False)
             swallows = any(_swallows_rows(record, dialect) for record in records(usual))
@@ -216,7 +227,7 @@ class CsvReader(Reader):
             self.context.notice(text, part.file.at(swallowing.line))
         line_bytes = max(_LINE_BYTES, 1 << (4 * longest).bit_length())
         part.options = (
-            rf"header=false, skip=1, new_line='\n', compression='none', parallel={one_line_each},"
+            rf"header=false, skip=1, new_line='\n', parallel={one_line_each},"
             f" max_line_size={line_bytes}, buffer_size={2 * line_bytes}"
         )
 
@@ -246,17 +257,25 @@ def _swallows_rows(record: Record, dialect: Dialect) -> bool:
     return len(lines) > 1 and gaps > 0 and all(line.count(dialect.delimiter) == gaps for line in lines if line)
 
 
-def _has_open_quote(path: Path) -> bool:
-    """Whether some line has an odd number of quotes."""
-    others, rest = bytes(set(range(256)) - set(b'"\r\n')), b""
+def _contents(path: Path) -> _Contents:
+    is_ascii, has_pair, has_open_quote = True, False, False
+    for lines in _blocks(path, b'"'):
+        is_ascii = is_ascii and lines.isascii()
+        if b'"' in lines:  # ten times as quick as the others
+            has_pair = has_pair or b'""' in lines
+            has_open_quote = has_open_quote or b'"' in lines.translate(None, _NEITHER_QUOTE_NOR_END).replace(b'""', b"")
+    return _Contents(is_ascii, has_pair, has_open_quote)
+
+
+def _has_escaped_quote(path: Path) -> bool:
+    return any(b'\\"' in lines for lines in _blocks(path, b"\\") if b"\\" in lines)
+
+
+def _blocks(path: Path, telling: bytes) -> Iterator[bytes]:
+    """Give a file's bytes in blocks. One that has the `telling` byte goes on to the end of its line."""
     with open(path, "rb") as file:
-        while data := file.read(1 << 20):
-            if rest or b'"' in data:
-                unpaired = (rest + data.translate(None, others)).replace(b'""', b"")
-                if b'"' in unpaired[:-1]:
-                    return True
-                rest = b'"' if unpaired.endswith(b'"') else b""
-    return bool(rest)
+        while data := file.read(1 << 18):
+            yield data + file.readline(LONGEST_ROW) if telling in data else data
 
 
 def _is_bad(record: Record, dialect: Dialect) -> bool:
@@ -283,17 +302,6 @@ def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
     return ([part for _, part in run] for _, run in groupby(enumerate(parts), likeness))
 
 
-def _holds(path: Path, pair: bytes) -> bool:
-    """Whether a file has one byte, or two in a row. Looking for one byte first is ten times as quick."""
-    last = b""
-    with open(path, "rb") as file:
-        while data := file.read(1 << 18):
-            if last + data[:1] == pair or (pair[:1] in data and pair in data):
-                return True
-            last = data[-1:]
-    return False
-
-
 def _cell(position: int, part: _Part) -> str:
     cell = f"nullif(f{position}, '')" if part.is_strict else f"f{position}"
     if part.dialect.spaced and position:
@@ -308,5 +316,5 @@ def _read_csv(parts: list[_Part], strict: bool) -> str:
     return (
         f"read_csv({path_list(part.path for part in parts)}, auto_detect=false, hive_partitioning=false,"
         f""" delim={quote_text(dialect.delimiter)}, quote='"', escape='"', nullstr={null},"""
-        f" allow_quoted_nulls=false, {parts[0].options}, columns={{{columns}}})"
+        f" allow_quoted_nulls=false, compression='none', {parts[0].options}, columns={{{columns}}})"
     )

@@ -230,14 +230,17 @@ def survey(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> int
     return total
 
 
-def doubt(guess: ColumnInference, value: str) -> str | None:
-    """SQL: whether a row speaks against the guess's one reading, which made `value` of it."""
+def doubt(guess: ColumnInference, value: str) -> tuple[str, str]:
+    """Give SQL that is true for a cell that needs no close look, and SQL for whether any speaks against the reading.
+
+    Most cells are written just as DuckDB prints their `value`, and that is much quicker to see than a pattern.
+    """
     for probe in _probes(guess):
         if probe.reading and probe.reading.shortcut:
-            prints_back = f"CAST({value} AS VARCHAR) = {guess.cell} AND {probe.reading.shortcut}"
-            return f"if({prints_back}, false, {probe.misfit})"
-        return probe.misfit
-    return None
+            printed = probe.reading.printed or guess.cell
+            return f"CAST({value} AS VARCHAR) = {printed} AND {probe.reading.shortcut}", probe.misfit
+        return "false", probe.misfit
+    return "false", "false"
 
 
 def _untried(guesses: Sequence[ColumnInference]) -> list[_Probe]:

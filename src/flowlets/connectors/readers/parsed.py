@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flowlets.engines.cache import digest
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.names import quote_name
 from flowlets.model.tables import ORDINAL, Advice, Column, Scan
@@ -21,6 +22,7 @@ class Parsed(NamedTuple):
     rows: int
     standalone: str | None
     settings: dict[str, Any]  # keys of the source that were worked out
+    omitted: Sequence[str] = ()  # the columns that are NULL because nobody was to read them
     notices: Sequence[tuple[str, Mapping[str, Any] | None]] = ()  # each with the keys that it advises
     rejected: int = 0
 
@@ -32,9 +34,9 @@ class Parsed(NamedTuple):
             cells = [quote_name(column.name) for column in REJECTS]
             rejects_sql = f"{selection(REJECTS, cells)} FROM {read_parquet([folder / REJECTS_FILE])}"
             rejects = Scan(REJECTS, rejects_sql, f"{key}.rejects", self.rejected)
-        return Scan(
-            columns, sql, key, self.rows, rejects, self.standalone, tuple(Advice.of(*notice) for notice in self.notices)
-        )
+        notices = tuple(Advice.of(*notice) for notice in self.notices)
+        key = digest(key, self.omitted) if self.omitted else key
+        return Scan(columns, sql, key, self.rows, rejects, self.standalone, notices)
 
 
 def no_rejects() -> Scan:

@@ -23,7 +23,9 @@ from flowlets.model.names import name_key, quote_text
 MOST_COLUMNS = 10_000
 
 _GROUP_BYTES = 64 << 20
-_PARQUET = "FORMAT parquet, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 2048, USE_TMP_FILE false"
+_PARQUET = (
+    "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 2048, USE_TMP_FILE false"
+)
 
 Payload = TypeVar("Payload")
 
@@ -87,6 +89,7 @@ class FileGroup(NamedTuple):
 class Reader(ABC):
     has_blank_rows = False  # a row of empty cells is layout, not data
     has_fixed_columns = True  # so a declared column that is not there is a mistake
+    is_valid_text = False  # known to be; DuckDB checks the encoding of only the columns that it is asked for
 
     def __init__(self, context: ReadContext) -> None:
         self.context = context
@@ -124,13 +127,16 @@ class Reader(ABC):
             self.copy(select, path)
             self._held = f"SELECT * FROM {read_parquet([path])}"
 
-    @property
-    def is_skipped(self) -> str | None:
-        """SQL over `rows`: whether a row is only layout, such as a gap or a total. None if no row is."""
+    def is_skipped(self, unread: Collection[FileColumn] = ()) -> str | None:
+        """SQL over `rows`: whether a row is only layout, such as a gap or a total. None if no row is.
+
+        It takes the cells of `unread` columns to be empty.
+        """
         keep = self.context.source.keep_blank
         tests = ["blank"] if self.blanked else []
         if self.has_blank_rows and not keep:
-            is_blank = f"coalesce({', '.join(f'c{at}' for at in range(len(self.fields)))}) IS NULL"
+            cells = (f"c{at}" for at, column in enumerate(self.fields) if column not in unread)
+            is_blank = f"coalesce({', '.join(cells)}) IS NULL"
             kept = FileGroup(files=tuple(self.keep_blank)).condition
             tests.append(f"{is_blank} AND NOT {kept}" if self.keep_blank and keep is None else is_blank)
         return f"({' OR '.join(tests)})" if tests else None

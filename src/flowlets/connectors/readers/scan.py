@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
@@ -18,7 +20,6 @@ from flowlets.connectors.readers.files import (
     name_of,
     partitions_of,
     source_files,
-    spool,
     would_read,
 )
 from flowlets.connectors.readers.parquet import scan_in_place
@@ -35,13 +36,18 @@ from flowlets.model.version import VERSION
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
-__all__ = ["declared_columns", "scan_files", "scan_head", "scan_with_settings", "source_files", "spool", "would_read"]
+__all__ = ["scan_files", "scan_head", "scan_narrowly", "scan_with_settings", "source_files", "would_read"]
 
 _ATTEMPTS = 3
 _QUICK_BYTES = 8 << 20
 _MOST_REMEMBERED = 256
 
 _in_place: dict[str, tuple[Scan, dict[str, Any]]] = {}  # by key: a server asks for the same ones again and again
+
+
+class NarrowScan(NamedTuple):
+    scan: Scan
+    omitted: Collection[str] | None  # the columns that are all NULL; None if it is only the head
 
 
 class _Changed(Exception):
@@ -76,9 +82,7 @@ def scan_with_settings(
                 scan, settings = request.cached(cache / "sources") if keep else request.once(cache)
             except _Changed:
                 continue
-            if source.on_error == "reject" and scan.rejects is None:
-                scan = scan._replace(rejects=no_rejects())
-            return scan, settings
+            return _with_rejects(scan, source), settings
         raise FlowletsError(
             f"{source.path} keeps changing while it is read", "read a copy, or wait until it is written"
         )
@@ -88,10 +92,27 @@ def scan_head(engine: Engine, job: Job, source: Source, *, root: Path, cache: Pa
     """The first rows, typed by themselves. None if they cannot be read, or if `scan_files` would be as quick."""
     with error_context(place):
         request = _Request(engine, job, source, root, None)
-    try:
-        return request.head(cache / "sources")
-    except FlowletsError:
-        return None
+    return request.head(cache / "sources")
+
+
+def scan_narrowly(
+    engine: Engine,
+    job: Job,
+    source: Source,
+    wanted: Collection[str] | None,
+    *,
+    root: Path,
+    cache: Path,
+    place: Location,
+) -> NarrowScan | None:
+    """Read a large CSV source for one who needs only the `wanted` columns. None if `scan_files` is the way to go.
+
+    Every value is checked all the same, so types, notices and refusals are those of `scan_files`. While `wanted` is
+    not known, this parses nothing large: it gives what an earlier call kept, or else the head.
+    """
+    with error_context(place), suppress(_Changed):
+        return _Request(engine, job, source, root, None).narrowly(cache / "sources", wanted)
+    return None
 
 
 class _Request:
@@ -106,23 +127,25 @@ class _Request:
             raise _no_file(source.path or "", root)
 
     def cached(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
-        stamps = self._stamps()
-        slot, key = self._slot(), self._key(stamps)
-        if in_place := _in_place.get(key) or (None if caching.has(folder, slot, key) else self._parquet(key)):
+        key = self._key
+        if in_place := _in_place.get(key) or (None if caching.has(folder, self._slot, key) else self._parquet(key)):
             if len(_in_place) >= _MOST_REMEMBERED:
                 _in_place.clear()
             return _in_place.setdefault(key, in_place)
+        scan, parsed = self._entry(folder, key)
+        return scan, parsed.settings
 
-        def build(path: Path) -> caching.Note:
-            try:
-                return self._parse(path)._asdict()
-            finally:
-                if self._stamps() != stamps:  # which also explains any error
-                    raise _Changed
-
-        path, note = caching.entry(folder, slot, key, self._job, build)
-        parsed = Parsed(**note)
-        return parsed.scan(path.absolute(), key), parsed.settings
+    def narrowly(self, folder: Path, wanted: Collection[str] | None) -> NarrowScan | None:
+        key = f"{self._key}narrow"
+        if not self._is_slow(folder, ("csv", "tsv")):
+            return None
+        if wanted is None and not caching.has(folder, self._slot, key):
+            head = self.head(folder)
+            return head and NarrowScan(head, None)
+        scan, parsed = self._entry(folder, key, wanted)
+        if set(wanted or ()).intersection(parsed.omitted):
+            return None
+        return NarrowScan(_with_rejects(scan, self._source), parsed.omitted)
 
     def once(self, folder: Path) -> tuple[Scan, dict[str, Any]]:
         key, self._is_batch = os.urandom(16).hex(), True
@@ -130,34 +153,60 @@ class _Request:
             return in_place
         with explaining("write", folder):
             path = Path(tempfile.mkdtemp(dir=folder)).absolute()
-            parsed = self._parse(path)
+            parsed = self._convert(self._source, list(self._files()), path, self._partial)
         return parsed.scan(path, key), parsed.settings
 
     def head(self, folder: Path) -> Scan | None:
-        from flowlets.connectors.readers.head import head_of
-
-        key, first = self._key(self._stamps()), next(self._files())
-        size = sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
-        if size < _QUICK_BYTES or first.format in ("parquet", "xlsx", "zip") or caching.has(folder, self._slot(), key):
-            return None
-
         def build(path: Path) -> caching.Note:
+            from flowlets.connectors.readers.head import head_of
+
             source = self._source.but(encoding="utf-8", on_error="reject")
             with tempfile.TemporaryDirectory(dir=path) as scratch:
-                file = head_of(first, self._source.encoding, Path(scratch).absolute())
-                return self._convert(source, [file], path, partial=True)._replace(standalone=None)._asdict()
+                file = head_of(next(self._files()), self._source.encoding, Path(scratch).absolute())
+                return self._convert(source, [file], path, True)._replace(standalone=None)._asdict()
 
-        path, note = caching.entry(folder, f"head{self._slot()}", key, self._job, build)
-        scan = Parsed(**note).scan(path.absolute(), f"{key}.head")
-        return scan._replace(notices=(), rejects=no_rejects() if self._source.on_error == "reject" else None)
+        with suppress(FlowletsError):
+            if self._is_slow(folder, ("csv", "tsv", "json", "ndjson")):
+                path, note = caching.entry(folder, f"head{self._slot}", self._key, self._job, build)
+                scan = Parsed(**note).scan(path.absolute(), f"{self._key}.head")
+                return _with_rejects(scan._replace(notices=(), rejects=None), self._source)
+        return None
 
+    def _entry(self, folder: Path, key: str, wanted: Collection[str] | None = None) -> tuple[Scan, Parsed]:
+        def build(path: Path) -> caching.Note:
+            try:
+                return self._convert(self._source, list(self._files()), path, self._partial, wanted)._asdict()
+            finally:
+                if self._stamps() != self._first_stamps:  # which also explains any error
+                    raise _Changed
+
+        path, note = caching.entry(folder, self._slot, key, self._job, build)
+        parsed = Parsed(**note)
+        return parsed.scan(path.absolute(), key), parsed
+
+    def _is_slow(self, folder: Path, formats: Collection[str]) -> bool:
+        """Whether the files are large, in one of these formats, and not yet parsed."""
+        if caching.has(folder, self._slot, self._key):
+            return False
+        first = next(self._files())
+        with explaining("read", first.name):
+            size = sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
+        return size >= _QUICK_BYTES and first.format in formats
+
+    @cached_property
     def _slot(self) -> str:
         """What the versions of one source's cached rows have in common."""
         definition = self._source.model_dump(exclude={"description"})
         return caching.digest(definition, self._partial and list(self._names))
 
-    def _key(self, stamps: list[str]) -> str:
-        return caching.digest(VERSION, duckdb.__version__, self._slot(), self._engine.timezone, self._names, stamps)
+    @cached_property
+    def _key(self) -> str:
+        stamps = self._first_stamps
+        return caching.digest(VERSION, duckdb.__version__, self._slot, self._engine.timezone, self._names, stamps)
+
+    @cached_property
+    def _first_stamps(self) -> list[str]:
+        return self._stamps()
 
     def _stamps(self) -> list[str]:
         stamps = []
@@ -184,10 +233,14 @@ class _Request:
 
             return partitioned(cursor, self._job, self._source, files, typed, scan)
 
-    def _parse(self, folder: Path) -> Parsed:
-        return self._convert(self._source, list(self._files()), folder, partial=self._partial)
-
-    def _convert(self, source: Source, files: Sequence[DataFile], folder: Path, *, partial: bool) -> Parsed:
+    def _convert(
+        self,
+        source: Source,
+        files: Sequence[DataFile],
+        folder: Path,
+        partial: bool,
+        wanted: Collection[str] | None = None,
+    ) -> Parsed:
         from flowlets.connectors.readers.convert import convert
 
         stage, self._job.stage = self._job.stage, f"reading {files[0].name if len(files) == 1 else source.path}"
@@ -202,9 +255,14 @@ class _Request:
                     folder.absolute(),
                     partial=partial,
                     is_batch=self._is_batch,
+                    wanted=wanted,
                 )
         finally:
             self._job.stage = stage
+
+
+def _with_rejects(scan: Scan, source: Source) -> Scan:
+    return scan._replace(rejects=no_rejects()) if source.on_error == "reject" and scan.rejects is None else scan
 
 
 def _no_file(pattern: str, root: Path) -> NeedsData:

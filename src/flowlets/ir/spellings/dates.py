@@ -103,8 +103,10 @@ class DateFormat(Style):
         usual = usual_iso(type_name)
         if self is ISO and all(map(re.compile(usual).fullmatch, values)):
             value = f"TRY_CAST({cell} AS {type_name})"
+            reading = Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL")
             shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
-            return Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL", shortcut=shortcut)
+            printed = f"replace({cell}, 'T', ' ')" if any("T" in text for text in values) else cell
+            return reading if type_name == INSTANT else reading._replace(shortcut=shortcut, printed=printed)
         for clock, pattern in _PLAIN_CLOCKS.get(type_name, {}).items():
             if values and all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
                 value = f"CAST({self._parsed(cell, clock)} AS {type_name})"

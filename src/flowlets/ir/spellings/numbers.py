@@ -44,7 +44,8 @@ class Notation(Style):
         else:
             lead = f"(?:{whole})?" if mark == "." else whole
             self.pattern = rf"[+-]?(?:{whole}(?:[eE][+-]\d{{1,3}})?|{lead}{point}\d+(?:[eE][+-]?\d{{1,3}})?)"
-        self._is_plain = mark == "." and not separators
+        self._is_bare = not separators  # it has only a sign, digits and the mark
+        self._is_plain = self._is_bare and mark == "."
         self._cleaning = str.maketrans(f"{mark}−", ".-", separators)
 
     def number(self, value: str) -> Decimal:
@@ -101,12 +102,13 @@ class Notation(Style):
         if not is_integer(type_name) and max(whole, 1) + scale <= _QUICK_DIGITS < safe_digits(type_name) + scale:
             stored = f"DECIMAL({_QUICK_DIGITS},{scale})"
         value, room = f"TRY_CAST({text} AS {stored})", safe_digits(stored)
-        fraction = rf"(?:\.\d{{{int(not padding)},{scale}}}{padding})?" if scale or padding else ""
-        if self._is_plain and whole <= room > 0 and not stored.startswith("U"):
+        fraction = rf"(?:[{self.mark}]\d{{{int(not padding)},{scale}}}{padding})?" if scale or padding else ""
+        if self._is_bare and whole <= room > 0 and not stored.startswith("U"):
             # The usual case takes one match, and no trial cast.
             usual = rf"-?(?:0|[1-9]\d{{0,{room - 1}}}){fraction}"
             if all(map(re.compile(usual).fullmatch, values)):
-                return Reading(type_name, value, matching(cell, usual), stored, "true")
+                shortcut = "true" if self._is_plain else f"NOT contains({cell}, '.')"
+                return Reading(type_name, value, matching(cell, usual), stored, shortcut, text)
         if _has_exponent(values):
             text = _without_exponent(text)
             value = f"TRY_CAST({text} AS {stored})"
@@ -116,7 +118,10 @@ class Notation(Style):
 
     def cleaned(self, cell: str) -> str:
         """SQL for the number as DuckDB would write it."""
-        return cell if self._is_plain else f"translate({cell}, {quote_text(f'{self.mark}−{self.separators}')}, '.-')"
+        changes = {**dict.fromkeys(self.separators, ""), self.mark: ".", "−": "-" if self.separators else "−"}
+        for old, new in changes.items():  # translate() takes several times as long
+            cell = cell if old == new else f"replace({cell}, {quote_text(old)}, '{new}')"
+        return cell
 
     def are_codes(self, values: Collection[str]) -> bool:
         """Whether the values only look like numbers, as phone numbers and IP addresses do."""
@@ -134,7 +139,7 @@ class Amount(Notation):
 
     def __init__(self, mark: str, zeros: bool, currency: str | None) -> None:
         super().__init__(mark, lenient=True, zeros=zeros)
-        self._plain, self._is_plain = Notation(mark, lenient=True, zeros=zeros), False
+        self._plain, self._is_bare, self._is_plain = Notation(mark, lenient=True, zeros=zeros), False, False
         point, gap, minus = re.escape(mark), f"[{_SPACES}]?", "[-−]"
         wholes = [r"\d+" if zeros else _WHOLE, *map(_grouped, _separators(mark)[1:])]
         digits = rf"(?:(?:{'|'.join(wholes)})(?:{point}\d+)?|{point}\d+)"

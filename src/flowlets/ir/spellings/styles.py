@@ -31,6 +31,7 @@ class Reading(NamedTuple):
     fits: str  # SQL: whether the cell becomes `type` with nothing lost
     stored: str | None = None  # the type of `value`, if it is narrower
     shortcut: str | None = None  # SQL; where it holds and `value` prints as the cell, `fits` holds too
+    printed: str | None = None  # SQL for the text to compare in place of the cell
 
 
 class Style(ABC):
