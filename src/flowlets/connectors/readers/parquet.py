@@ -108,8 +108,15 @@ def scan_in_place(
 
 
 def _select(run: FileRun, columns: tuple[Column, ...], origin: bool) -> str:
-    own = {column.name.lower(): f"stored.{quote_name(column.name)}" for column in run.columns}
-    cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
+    own = {column.name.lower(): column for column in run.columns}
+
+    def cell(column: Column) -> str:
+        if not (stored := own.get(column.name.lower())):
+            return f"CAST(NULL AS {column.type})"
+        sql = f"stored.{quote_name(stored.name)}"
+        return sql if stored.type == column.type else f"CAST({sql} AS {column.type})"  # a cast is slow to plan
+
+    cells = list(map(cell, columns))
     index = "CAST(file_index AS BIGINT)" if len(run.files) > 1 else "0"
     if origin:
         cells += [f"[{', '.join(quote_text(file.name) for file in run.files)}][{index} + 1]", "file_row_number + 1"]

@@ -105,7 +105,7 @@ def mentions(template: str) -> tuple[Mention, ...]:
     """Find the streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
     sql = _JINJA.sub(_stand_in, template)
     try:
-        tables = [(table, table.this.meta) for table in stream_tables(read_only_query(sql))]
+        tables = [(table, table.this.meta) for table in stream_tables(read_only_query(without_terminator(sql)))]
         return tuple(Mention(table.name, at["start"], at["end"] + 1, bool(table.alias)) for table, at in tables if at)
     except FlowletsError:  # both arms of an `if` together need not be SQL
         parts = [part for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment")]
