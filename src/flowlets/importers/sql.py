@@ -13,17 +13,19 @@ from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
+from flowlets.build.planning import planning
 from flowlets.engines.duckdb.engine import connect, translating
 from flowlets.importers.file_reads import FileSources
 from flowlets.importers.incoming import Incoming, Parts, Staging, name_for
-from flowlets.ir.dialect import Tree, parse
+from flowlets.ir.dialect import Tree, parse, to_sql
+from flowlets.ir.functions import called
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location
-from flowlets.model.names import quote_name, to_identifier
+from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.placeholders import SQL_PARTS
-from flowlets.plan.sql.reads import cte_of, mentions, visible_ctes, without_terminator
-from flowlets.plan.sql.relation import DuplicateColumn
+from flowlets.plan.sql.reads import cte_of, mentions, read_only_query, stream_tables, visible_ctes, without_terminator
+from flowlets.plan.sql.relation import DuplicateColumn, clauses_of, hide_from_stars, sees_whole_rows
 from flowlets.project.catalog import Loaded
 from flowlets.project.documents import document
 from flowlets.project.pipelines import changed
@@ -93,6 +95,8 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
     before = _existing(staging, name)
     sql = over_streams(place.text, FileSources(staging, staging.project.root, place).name_for)
 
+    sql = _with_row_ids(sql, staging) if "rowid" in sql.lower() else sql
+
     def incoming(query: PushedQuery) -> Incoming:
         steps = query.steps
         fresh = Pipeline.parse({"steps": step_tables(steps)})
@@ -128,6 +132,9 @@ def over_streams(sql: str, source_for: Callable[[str], str]) -> str:
         if table.db.lower() == SCHEMA and isinstance(table.this, exp.Identifier):
             edits[_span(table.parts[0])[0], _span(table.this)[0]] = ""
             edits |= _uncovering(table, table.name, tables, sql)
+        elif called(table.this) in ("query", "query_table") and (inner := _query_named(table.this)):
+            span = _call_span(table.this, sql)
+            return over_streams(f"{sql[: span[0]]}({inner}\n){sql[span[1] :]}", source_for)
         elif span := _file_read(table, sql):
             name = source_for(sql[slice(*span)])
             edits[span] = quote_name(name) + "\n" * sql.count("\n", *span)
@@ -163,14 +170,31 @@ def _file_read(table: exp.Table, sql: str) -> tuple[int, int] | None:
     start, end = _span(table.this)
     if isinstance(table.this, exp.Identifier):
         return (start, end) if sql[start] == "'" and "." in table.name else None
-    if not FileSources.reads_file(table.this.name):
-        return None
-    depth = 0
+    return _call_span(table.this, sql) if FileSources.reads_file(table.this.name) else None
+
+
+def _call_span(call: Tree, sql: str) -> tuple[int, int]:
+    (start, end), depth = _span(call), 0
     for part in SQL_PARTS.finditer(sql, end):
         depth += (part[0] == "(") - (part[0] == ")")
         if part[0] == ")" and not depth:
             return start, part.end()
-    return None
+    return start, len(sql)
+
+
+def _query_named(call: Tree) -> str | None:
+    """Returns the query that query('…') or query_table(…) runs, if its arguments are constants."""
+    first, *options = call.expressions or [exp.Null()]
+    if called(call) == "query":
+        return without_terminator(first.name) if first.is_string and not options else None
+    names = first.expressions if isinstance(first, exp.Array) else [first]
+    is_plain = all(name.is_string or (isinstance(name, exp.Column) and not name.table) for name in names)
+    if not is_plain or options not in ([], [exp.true()], [exp.false()]):
+        return None
+    tables = (
+        name.name if re.fullmatch(rf"(?i)({SCHEMA}\.)?\w+", name.name) else quote_text(name.name) for name in names
+    )
+    return f" UNION ALL {'BY NAME ' if options == [exp.true()] else ''}".join(f"FROM {table}" for table in tables)
 
 
 def _uncovering(reader: exp.Table, name: str, tables: list[exp.Table], sql: str) -> dict[tuple[int, int], str]:
@@ -183,6 +207,29 @@ def _uncovering(reader: exp.Table, name: str, tables: list[exp.Table], sql: str)
             if isinstance(table.this, exp.Identifier) and cte_of(table) is cte:
                 edits[_span(table.this)] = new if table.alias else f"{new} AS {sql[slice(*_span(table.this))]}"
     return edits
+
+
+def _with_row_ids(sql: str, staging: Staging) -> str:
+    """Numbers the rows of each source whose rowid a query reads, from 0 as in a table that they were loaded into."""
+    query, numbered = read_only_query(without_terminator(sql)).copy(), False
+    sources = [table for table in stream_tables(query) if staging.overlaid.catalog.find("source", table.name)]
+    with planning(staging.overlaid, staging.job, binding_only=True) as session:
+        sources = [table for table in sources if not session.source(table.name).find("rowid")]
+    for table in sources:
+        select, alias = table.parent_select, table.alias_or_name
+        if not select or clauses_of(table) - {"this", "alias"} or table.alias_column_names:
+            continue
+        reads = [column for column in select.find_all(exp.Column) if column.name.lower() == "rowid"]
+        is_read = any(column.table.lower() in ("", alias.lower()) for column in reads)
+        is_natural = any(join.method == "NATURAL" for join in select.args.get("joins") or ())
+        if is_read and not is_natural and not sees_whole_rows(select, alias.lower()):
+            (rows,) = parse(f"SELECT *, row_number() OVER () - 1 AS rowid FROM {quote_name(table.name)}")
+            table.replace(exp.Subquery(this=rows, alias=exp.TableAlias(this=exp.to_identifier(alias, quoted=True))))
+            hide_from_stars(select, alias, ["rowid"])
+            for star in select.find_all(exp.Star):  # once is enough for all the tables
+                star.set("except_", list(dict.fromkeys(star.args.get("except_") or ())))
+            numbered = True
+    return to_sql(query, pretty=True) if numbered else sql
 
 
 def _split(text: str) -> tuple[list[SqlStep], SqlStep] | None:

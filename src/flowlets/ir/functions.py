@@ -34,12 +34,14 @@ WINDOWS = RANKS | _names("fill first_value lag last_value lead nth_value ntile r
 
 CLOCKS = _names(
     """ago current_date current_localtime current_localtimestamp get_current_time get_current_timestamp now
-    pg_conf_load_time pg_postmaster_start_time today transaction_timestamp"""
+    pg_conf_load_time pg_postmaster_start_time pg_timezone_names today transaction_timestamp"""
 )
 RANDOM = _names(
     """current_connection_id current_query_id current_transaction_id gen_random_uuid random stats txid_current uuid
     uuidv4 uuidv7 vector_type"""
 )
+# Table functions that estimate, or that tell of their input and not of its rows.
+REPORTS = _names("describe histogram histogram_values summarize")
 
 # They are called without brackets, so their names pass for those of columns.
 BARE_CLOCKS = _names("current_date current_time current_timestamp localtime localtimestamp")
@@ -74,7 +76,10 @@ def argument_count(call: Tree) -> int:
 
 
 def is_random(node: Tree) -> bool:
-    return called(node) in RANDOM or isinstance(node, exp.TableSample)
+    name = called(node)
+    return (
+        name in RANDOM or isinstance(node, exp.TableSample) or (name in REPORTS and isinstance(node.parent, exp.Table))
+    )
 
 
 def filtered(call: Tree, conditions: Iterable[Tree | None]) -> Tree:

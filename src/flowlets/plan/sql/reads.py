@@ -12,12 +12,24 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.ir import functions
-from flowlets.ir.dialect import Tree, parse
+from flowlets.ir.dialect import TAKES_NO_ALIAS, Tree, parse
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.placeholders import SQL_PARTS
 
-_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest")
+_TABLE_FUNCTIONS = functions.REPORTS.union(
+    (
+        "generate_series",
+        "json_each",
+        "json_tree",
+        "pg_timezone_names",
+        "range",
+        "repeat",
+        "repeat_row",
+        "summary",
+        "unnest",
+    )
+)
 _AFTER_A_TABLE = frozenset(
     """anti asof cross except from full group having inner intersect join left limit natural on order qualify right
     select semi union using where window""".split()  # noqa: SIM905
@@ -106,7 +118,11 @@ def mentions(template: str) -> tuple[Mention, ...]:
     sql = _JINJA.sub(_stand_in, template)
     try:
         tables = [(table, table.this.meta) for table in stream_tables(read_only_query(without_terminator(sql)))]
-        return tuple(Mention(table.name, at["start"], at["end"] + 1, bool(table.alias)) for table, at in tables if at)
+        return tuple(
+            Mention(table.name, at["start"], at["end"] + 1, bool(table.alias or table.meta.get(TAKES_NO_ALIAS)))
+            for table, at in tables
+            if at
+        )
     except FlowletsError:  # both arms of an `if` together need not be SQL
         parts = [part for part in SQL_PARTS.finditer(sql) if part.lastgroup not in ("space", "comment")]
         words = [*(part[0].lower() for part in parts), "", ""]
@@ -130,20 +146,25 @@ def _stand_in(tag: re.Match[str]) -> str:
 def _refuse_reach(node: Tree) -> None:
     if (name := functions.called(node)) in functions.FORBIDDEN:
         raise FlowletsError(f"{name}() is not allowed: it reads or changes the engine's state")
-    if isinstance(node, exp.Describe | exp.Summarize | exp.Show | exp.Command):
+    if isinstance(node, exp.Show | exp.Command):
         raise FlowletsError("a SQL step is one read-only SELECT over named streams")
     if isinstance(node, exp.Pivot) and not node.unpivot and not all(isinstance(on, exp.In) for on in node.fields):
         raise FlowletsError("PIVOT needs its values listed with IN (…)", "list them, or use the pivot op")
     if (
         isinstance(node, exp.Table | exp.Lateral)
         and (name := functions.called(node.this))
-        and name not in _TABLE_FUNCTIONS
+        and (name not in _TABLE_FUNCTIONS or (name in functions.REPORTS and not _is_of_a_query(node)))
     ):
         fix = "add the file as a source, and read that by name"
         raise FlowletsError(f"the table function {name}() is not allowed: a SQL step reads only named streams", fix)
     if isinstance(node, exp.Table) and node.db and not cte_of(node):
         dotted = ".".join(part.name for part in node.parts)
         raise FlowletsError(f"a stream's name with a dot needs quotes: {dotted}", f'write "{dotted}"')
+
+
+def _is_of_a_query(table: Tree) -> bool:
+    """Tell whether the parser has shown what a report reads. Else it could name any table, or a file."""
+    return isinstance(table, exp.Table) and isinstance(next(iter(table.this.expressions), None), exp.Subquery)
 
 
 @contextmanager
