@@ -133,8 +133,8 @@ def over_streams(sql: str, source_for: Callable[[str], str]) -> str:
             edits[_span(table.parts[0])[0], _span(table.this)[0]] = ""
             edits |= _uncovering(table, table.name, tables, sql)
         elif called(table.this) in ("query", "query_table") and (inner := _query_named(table.this)):
-            span = _call_span(table.this, sql)
-            return over_streams(f"{sql[: span[0]]}({inner}\n){sql[span[1] :]}", source_for)
+            start, end = _call_span(table.this, sql)
+            return over_streams(f"{sql[:start]}({inner}\n){sql[end:]}", source_for)
         elif span := _file_read(table, sql):
             name = source_for(sql[slice(*span)])
             edits[span] = quote_name(name) + "\n" * sql.count("\n", *span)

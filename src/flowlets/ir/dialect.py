@@ -90,8 +90,9 @@ class _Parser(DuckDBParser):
 
     def _parse_function_call(self, *arguments: Any, **options: Any) -> Any:
         """A name in quotes has no syntax of its own: "position"(a, b) looks for b in a."""
-        is_quoted = self._curr.token_type == TokenType.IDENTIFIER
-        call = super()._parse_function_call(*arguments, **options | ({"anonymous": True} if is_quoted else {}))
+        if self._curr.token_type == TokenType.IDENTIFIER:
+            options["anonymous"] = True
+        call = super()._parse_function_call(*arguments, **options)
         return _ExportState(this=call) if call and self._match_text_seq("EXPORT_STATE") else call
 
     def _parse_star_ops(self) -> Any:
