@@ -27,7 +27,7 @@ VALUES = {
 CONDITIONS = [
     "n = <n>", "n >= <n> % 7", "<n> < n", "n BETWEEN <n> - 2 AND <n> + 1", "total <= <m>", "total = <m>", "shop = <s>",
     "shop > <s>", "day = <d>", "day >= <e>", "ts < <d>", "ts >= <e>", "utc >= <d>", "n > 1", "(n < 3 OR shop = 'a')",
-    "shop <> <s>",
+    "shop <> <s>", "lower(shop) = <s>", "CAST(ts AS DATE) >= <d>", "n + id % 2 = <n>", "<m> > total * 2",
 ]  # fmt: skip
 ORDERS = ["", "ORDER BY n", "ORDER BY shop DESC, day", "ORDER BY n DESC NULLS FIRST", "ORDER BY ALL"]
 LIMITS = ["", "LIMIT 5", "LIMIT <k> - 19", "LIMIT 3 OFFSET <k> % 5", "OFFSET 2"]
@@ -145,6 +145,7 @@ def test_any_endpoint_answers_as_a_plain_run_does(lab, endpoints, seed):
         sql_steps("SELECT id, shop FROM t WHERE n >= <n> % 7 ORDER BY n, shop LIMIT 20"),
         sql_steps("SELECT * FROM t WHERE shop = <s> AND ts >= <d> ORDER BY total DESC LIMIT 3 OFFSET <k> % 3"),
         sql_steps("SELECT day, sum(total) FROM t WHERE shop = <s> AND day >= <d> GROUP BY day ORDER BY day"),
+        sql_steps("SELECT n, count(*) FROM t WHERE lower(shop) = <s> AND ts::DATE = <d> GROUP BY n"),
         sql_steps("SELECT * FROM t WHERE shop = <s>", "SELECT count(*) AS n, min(id) AS id FROM s0"),
         sql_steps("SELECT id, city FROM t JOIN shops USING (shop) WHERE t.day = <d>", "SELECT * FROM s0 LIMIT 4"),
         [f"from = 't'\nops = [{{ op = 'filter', where = 'day = ${{d}}' }}, {OPS[3]}, {OPS[0]}]"],

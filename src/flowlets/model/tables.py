@@ -67,3 +67,4 @@ class Query(NamedTuple):
     sql: str
     columns: tuple[Column, ...]
     values: Mapping[str, str | None] = MappingProxyType({})  # for its $parameters
+    parsed: dict[str, Any] | None = None  # if it runs again and again: the statements around it, by their SQL

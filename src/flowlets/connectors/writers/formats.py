@@ -117,12 +117,15 @@ class _Rows:
     def __init__(self, cursor: Cursor, query: Query, format: str, job: Job | None) -> None:
         self.columns, self.count = query.columns, 0
         self._cursor, self._values, self._from = cursor, dict(query.values), encoders.from_query(query)
-        self._format, self._job = format, job
+        self._format, self._job, self._parsed = format, job, query.parsed
         self._hazard_sql = hazards.hazard_sql(query.columns, format) if job else None
         self._hazard: str | None = None
 
     def batches(self, expressions: list[str]) -> Iterator[list[tuple[Any, ...]]]:
-        self._cursor.execute(f"SELECT {', '.join(expressions)} {self._from}", self._values)
+        sql = f"SELECT {', '.join(expressions)} {self._from}"
+        if self._parsed is not None and sql not in self._parsed:
+            (self._parsed[sql],) = self._cursor.extract_statements(sql)
+        self._cursor.execute(self._parsed[sql] if self._parsed else sql, self._values)
         while batch := self._cursor.fetchmany(_BATCH):
             self.count += len(batch)
             yield batch

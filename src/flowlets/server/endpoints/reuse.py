@@ -103,7 +103,7 @@ class CachedPlan:
         if not self.holds_rows:
             self.holds_rows = True
             resident.admit(job, self.result, set(map(value_name, self.texts)))
-            self.query = select_rows(self.result, dict(resident.tables))
+            self.query = select_rows(self.result, dict(resident.tables))._replace(parsed={})
 
     def query_for(self, shape: RequestShape) -> Query | None:
         changed = {old: new for old, new in zip(self.texts, shape.spelt_values(), strict=True) if old != new}
@@ -154,7 +154,8 @@ def planned(
         for text, times in Counter(shape.spelt_values()).items()
         if value_name(text) not in pinned and uses[value_name(text)] == times
     )
-    return CachedPlan(select_rows(result), shape.spelt_values(), frozenset(free), result, messages)
+    query = select_rows(result)._replace(parsed={})
+    return CachedPlan(query, shape.spelt_values(), frozenset(free), result, messages)
 
 
 def _kind(value: values.Scalar) -> object:

@@ -157,7 +157,7 @@ class Unfiltered:
                 columns, rest = self._take(parse_expression(condition))
                 ops += [{"op": "filter", "where": escaped(to_sql(rest))}] if rest else []
                 ops += [{"op": "derive", "column": key, "expr": escaped(to_sql(of))} for key, of in columns.items()]
-                compared |= columns
+                compared |= {key: of for key, of in columns.items() if isinstance(of, exp.Column)}
                 continue
             if not self.conditions or kind in _PASSING_OPS or (kind == "derive" and "column" in op):
                 ops.append(op)
@@ -209,7 +209,7 @@ def _terms(condition: Tree) -> Iterator[Tree]:
 
 
 def _comparisons(term: Tree) -> list[tuple[Tree, str, Tree]]:
-    """Read a term as comparisons of a column with what the params give."""
+    """Read a term as comparisons of a column, or of an expression over columns, with what the params give."""
     if isinstance(term, exp.Between) and not term.args.get("symmetric"):
         found = [(term.this, ">=", term.args["low"]), (term.this, "<=", term.args["high"])]
     elif operator := _COMPARISONS.get(type(term)):
@@ -219,5 +219,6 @@ def _comparisons(term: Tree) -> list[tuple[Tree, str, Tree]]:
         ]
     else:
         raise NotSeparable
-    _require(all(isinstance(column, exp.Column) and not operand.find(exp.Column) for column, _, operand in found))
+    for key, _, operand in found:
+        _require(key.find(exp.Column) and not key.find(exp.Placeholder, exp.Query) and not operand.find(exp.Column))
     return found
