@@ -112,3 +112,9 @@ def test_check_refuses_a_chain_that_a_run_would(lab, sql, monkeypatch):
     for number in range(1, 6):
         sql(f"p{number}", f"FROM p{number - 1}", f'publish = "p{number}"')
     assert "the limit is 3" in lab.fails("check")
+
+
+def test_a_failed_assert_counts_its_rows(lab):
+    lab.table("t", "v\n1\n-2\n-3\n-4\n")
+    lab.ops('{ op = "assert", that = "v > 0" }')
+    assert "v > 0 is not true, in the row with v = '-2', and in 2 other rows" in lab.fails("run", "p")

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import sys
 from contextlib import closing
@@ -75,3 +76,12 @@ def test_a_missing_file_another_kind_of_file_and_a_missing_driver_are_explained(
     run(lab, "CREATE TABLE t (v)")
     monkeypatch.setitem(sys.modules, "adbc_driver_sqlite", None)
     assert "pip install 'flowlets[sqlite]'" in lab.fails("add", "app.db")
+
+
+def test_only_an_old_copy_whose_rows_are_shown_gets_a_notice(lab):
+    run(lab, "CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)")
+    assert "pulled" not in lab.cli("add", "app.db", "--table", "t", "--replace").stderr
+    assert lab.cli("run", "t", "--offline").stderr == ""
+    os.utime(next(lab.root.glob("store/**/pulled.json")), (86_400, 86_400))
+    assert lab.cli("run", "t", "--offline").stderr == "t is a copy that was pulled at 1970-01-02 00:00:00+00:00\n"
+    assert "pulled" not in lab.cli("check").output

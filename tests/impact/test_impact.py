@@ -273,3 +273,15 @@ def test_the_counts_are_those_of_running_both_revisions(lab, seed):
         assert effects is not None, found[name].error
         counts = [(effect.added, effect.removed) for effect in effects if effect.exit.name == "result"]
         assert (counts or [(0, 0)]) == [((now - was).total(), (was - now).total())], name
+
+
+def test_a_write_counts_once_and_breaks_on_a_key_that_its_table_would_refuse(lab):
+    lab.table("t", "k,v\na,1\na,5\nb,9\n")
+    write = "[[steps]]\nname = 'w'\nwrite = { path = 'out.sqlite', table = 'rows', key = ['k'] }"
+    lab.pipeline("p", f"[[steps]]\nname = 'q'\nsql = 'FROM t WHERE v > 5'\n{write}")
+    commit(lab.root)
+    lab.edit("pipelines/p.toml", "> 5", "> 1")
+    assert verdicts(lab) == {"p": ("changes", 1, 0)}
+    lab.edit("pipelines/p.toml", "> 1", "> 0")
+    assert "p breaks: pipelines/p.toml:6: step 'w': the key k = 'a' is repeated" in lab.fails("impact")
+    assert not (lab.root / "out.sqlite").exists()

@@ -131,3 +131,19 @@ def test_mistakes_are_explained(lab, acme, entry, cause):
     lab.write("flowlets.toml", f"format = 1\n[libraries]\n{entry}")
     assert cause in lab.fails("library", "update")
     assert "library update" in lab.fails("insert", "acme/big", "p", "--step", "s")
+
+
+def test_library_add_names_a_library_only_once_it_is_fetched(lab, acme):
+    lab.write("flowlets.toml", "format = 1  # mine\n")
+    assert "cannot fetch" in lab.fails("library", "add", "acme", acme.root / "nowhere")
+    assert "does not belong" in lab.fails("library", "add", "acme", "https://token@localhost/a.git")
+    assert "cannot be the name" in lab.fails("library", "add", "Not one", acme.root)
+    assert lab.read("flowlets.toml") == "format = 1  # mine\n"
+    assert lab.cli("library", "add", "acme", f"file://{acme.root}").stdout == "libraries/acme: 2 versions\n"
+    lab.cli("library", "add", "near", "../acme")
+    assert lab.read("flowlets.toml") == (
+        f'format = 1  # mine\n\n[libraries]\nacme = {{ git = "file://{acme.root}" }}\nnear = {{ path = "../acme" }}\n'
+    )
+    lab.table("t", "total\n5\n10\n")
+    lab.cli("insert", "near/big@1", "p", "--from", "t")
+    assert lab.rows("uses", "near/big")[1:] == [["p", "big", 1, "current"]]

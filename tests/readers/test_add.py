@@ -97,3 +97,19 @@ def test_the_keys_of_a_notice_settle_it(lab, read, content):
     (advice,) = read(content).scan.notices
     set_source_keys(lab.project, "t", advice.keys)
     assert lab.cli("run", "t", "--format", "json").stdout != before.stdout
+
+
+def test_money_keeps_two_places_and_a_finer_value_names_the_type_that_holds_it(lab):
+    lab.write("d/1.csv", "total,rate\n7.00,0.125\n")
+    lab.cli("add", "d")
+    assert lab.csv("run", "d") == "total,rate\n7.00,0.12500"
+    lab.write("d/2.csv", "total,rate\n7.125,1\n")
+    assert "it would be rounded\n  fix: use the type DECIMAL(21,3)" in lab.fails("run", "d")
+    lab.edit("sources/d.toml", "DECIMAL(20,2)", "DECIMAL(21,3)")
+    assert lab.csv("run", "d", "--limit", "2") == "total,rate\n7.000,0.12500\n7.125,1.00000"
+    assert lab.csv("run", "d", "--limit", "0") == "total,rate"
+
+
+def test_a_database_s_url_is_sent_to_a_connection_and_its_password_is_not_shown(lab):
+    said = lab.fails("add", "postgresql://me:hunter2@localhost/shop")
+    assert "[connections.db]" in said and "hunter2" not in said

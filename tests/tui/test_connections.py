@@ -48,3 +48,29 @@ async def test_a_connection_is_saved_only_once_it_answers_and_never_with_its_pas
             await app.press("enter", "enter")
             await app.until(lambda: "apple" in app.text)
     assert 'password = { secret = "SHOP_PASSWORD" }' in lab.read("flowlets.toml")
+
+
+@pytest.mark.connectors
+async def test_a_server_is_opened_by_its_url_with_no_project(drive, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FLOWLETS_OPENED_URL", "")  # so that it is taken back afterwards
+    with servers.postgres() as server:
+        server.sql(server.url(), "CREATE TABLE fruit AS SELECT 'apple' AS name; CREATE TABLE nuts AS SELECT 7 AS n")
+        async with drive(server.url()) as app:
+            assert "nuts" in app.pane("library")
+            await app.press("enter")
+            await app.until(lambda: "apple" in app.text)
+            await app.write("QSELECT n * 6 AS answer FROM nuts<enter>")
+            await app.until(lambda: "42" in app.text)
+
+
+async def test_a_write_to_a_connection_s_table_is_added_shown_and_edited(lab, drive):
+    lab.write("flowlets.toml", 'format = 1\n[connections.shop]\nurl = { secret = "SHOP_URL" }')
+    lab.table("t", "a\n1\n")
+    lab.ops('{ op = "limit", rows = 1 }')
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("4awrite<enter><tab>shop<tab>totals<enter>")
+        await app.write("s3")
+        assert "write shop:totals" in app.text
+        await app.write("4e<tab><tab>_2<enter>s")
+    assert 'write = { connection = "shop", table = "totals_2" }' in lab.read("pipelines/p.toml")

@@ -122,3 +122,15 @@ async def test_extract_a_fragment_from_marked_steps(lab, drive):
     assert "again" in lab.read("fragments/both/v1.toml")
     assert "total" not in lab.read("pipelines/a.toml")
     assert lab.csv("run", "a") == before
+
+
+async def test_the_review_offers_to_adopt_steps_with_the_same_ops(lab, drive):
+    lab.table("t", "total\n5\n10\n")
+    lab.save('name = "Large"\nops = [{ op = "filter", where = "total > 7" }]')
+    lab.ops('{ op = "filter", where = "total > 7" }')
+    assert "1 other step could use it as it is: flowlets adopt large" in lab.cli("upgrade", "large").stderr
+    async with drive(lab.root, open="flowlet/large") as app:
+        await app.press("U")
+        assert "1 more step could adopt it A" in app.text
+        await app.press("A", "enter")
+    assert lab.rows("uses", "large")[1:] == [["p", "s", 1, "current"]]

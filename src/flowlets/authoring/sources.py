@@ -119,11 +119,6 @@ def definition_file(project: Project, name: str, replace: bool) -> str:
     return file
 
 
-def set_source_key(project: Project, name: str, key: str, value: str) -> None:
-    """Set one key, such as the answer to an `Ambiguous`."""
-    set_source_keys(project, name, {key: value})
-
-
 def set_source_keys(project: Project, name: str, keys: Mapping[str, Any]) -> None:
     """Set keys, such as those of an `Advice`, in a source's file, which keeps its comments."""
     with project.lock():

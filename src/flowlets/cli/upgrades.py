@@ -70,8 +70,10 @@ def upgrade(
     flowlets upgrade dedupe-by-key --pipeline orders --diff
     flowlets upgrade dedupe-by-key@1 --apply      # roll back
     """
+    from flowlets.authoring.adopt.adoption import find_matches
     from flowlets.authoring.upgrade.moves import Move
     from flowlets.authoring.upgrade.review import Review
+    from flowlets.model.versioned import Flowlet
 
     if show_diff and (format or out):
         raise click.UsageError("--diff is text to read, so it takes no --format or --out")
@@ -89,6 +91,11 @@ def upgrade(
         with working() as job:
             review.apply(job, movable)
     notice(_conclusion(review, outcomes, applied=apply))
+    if not pipelines and isinstance(review.version.definition, Flowlet):
+        with working() as job:
+            matches = find_matches(review.project, job, review.version)
+        if matches:
+            notice(f"{counted(len(matches), 'other step')} could use it as it is: flowlets adopt {name}")
     context.exit(int(apply and any(result.verdict == "breaks" for result in outcomes)))
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from flowlets.authoring.drafts.draft import Draft, Table
+from flowlets.authoring.drafts.draft import Draft, Table, use_in
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.steps import with_replaced
 from flowlets.model.errors import FlowletsError
@@ -157,7 +157,7 @@ def _in_sql(sql: str, names: Names, *, is_query: bool = False) -> str:
 
 def _with_arguments(project: Project, draft: Draft, step: Table, names: Names) -> Table:
     """Change only the arguments of a flowlet or fragment, so that the step can still be upgraded."""
-    use = step.get("flowlet") or step["fragment"]
+    use = use_in(step)
     version = insertable(project, f"{use['name']}@{use['version']}")
 
     def change(value: Any) -> Any:

@@ -25,7 +25,7 @@ from flowlets.model.job import Job
 from flowlets.model.names import to_id
 from flowlets.model.settings import Library, Settings
 from flowlets.project.catalog import Catalog
-from flowlets.project.documents import parse_toml, read_text
+from flowlets.project.documents import inline, parse_toml, read_text
 from flowlets.project.history import git
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.project.revisions import committed_files, git_output
@@ -72,10 +72,9 @@ def add(project: Project, job: Job, name: str, location: str, ref: str | None = 
         trial = copy(project)
         trial.settings = project.settings.but(libraries={**project.settings.libraries, **known})
         (state,) = update(trial, job, [name])
-        # tomlkit keeps the comments, and writes the entry as the docs do.
-        document, line = tomlkit.parse(file.text), tomlkit.inline_table()
-        line.update(entry)
-        document.setdefault("libraries", tomlkit.table())[name] = line
+
+        document = tomlkit.parse(file.text)
+        document.setdefault("libraries", tomlkit.table())[name] = tomlkit.value(inline(entry))
         write_files({project.root / SETTINGS_FILE: document.as_string()})
     project.settings = trial.settings
     return state

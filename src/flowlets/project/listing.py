@@ -62,6 +62,10 @@ class HistoryEntry(NamedTuple):
     uses: int | None
     commit: str | None = None
 
+    @property
+    def label(self) -> str:
+        return " ".join([f"v{self.version}", *(f"#{tag}" for tag in self.tags)])
+
 
 def entries(project: Project, *, archived: bool = False) -> list[Entry]:
     found: list[Entry] = []

@@ -56,3 +56,11 @@ def kind_is(*kinds: str) -> Reason:
 
 def on_disk(ui: Workbench) -> str | None:
     return something_open(ui) or ("it is not saved yet" if ui.draft.saved is None else None)
+
+
+def a_project(ui: Workbench) -> str | None:
+    return "there is no project" if ui.scratch else None
+
+
+def unsaved(ui: Workbench) -> str | None:
+    return editable(ui) or (None if ui.draft.unsaved else "there are no unsaved edits")

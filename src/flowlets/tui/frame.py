@@ -6,7 +6,20 @@ import re
 
 from flowlets.tui.kit.keymap import Action, key_label
 from flowlets.tui.kit.layout import Box, Frame, arrange
-from flowlets.tui.kit.lines import Line, acting, cells, crop, fit, joined, plain, pressing, spread, styled, width_of
+from flowlets.tui.kit.lines import (
+    GAP,
+    Line,
+    acting,
+    cells,
+    crop,
+    fit,
+    joined,
+    plain,
+    pressing,
+    spread,
+    styled,
+    width_of,
+)
 from flowlets.tui.kit.views import Dialog, View
 from flowlets.tui.state import badge_line
 from flowlets.tui.upgrades.hints import hint_line
@@ -89,41 +102,15 @@ def _overlay(row: Line, line: Line, start: int, end: int) -> Line:
     return [*cells(row, 0, start), *line, *cells(row, end, 10**6)]
 
 
-_GAP = ("  ", "")
 _STANDING = ("draft.save", "app.back", "app.palette", "app.help")  # at the right, whenever they can be used
-_EXPLORING = ["counts.rows", "query.edit", "query.keep", "search.next", "search.previous", "view.keep", "search.start"]
-_EXPLORING += [
-    "preview.filter",
-    "explore.count",
-    "query.open",
-    "ops.add",
-    "preview.sort",
-    "preview.sort_down",
-    "explore.chart",
-]
+_EXPLORING = """counts.rows query.edit query.keep search.next search.previous view.keep search.start preview.filter
+    explore.count query.open ops.add preview.sort preview.sort_down explore.chart"""
 _LEADING = {  # the hints that a narrow footer shows before any others
-    "library": [
-        "library.open",
-        "library.restore",
-        "library.new",
-        "insert.here",
-        "insert.this",
-        "library.add",
-        "app.filter",
-        "pane.project",
-    ],
-    "versions": [
-        "versions.diff",
-        "versions.rows",
-        "versions.jump",
-        "versions.revert",
-        "versions.edit",
-        "versions.tag",
-        "upgrades.review",
-    ],
-    "ops": ["ops.add", "ops.edit", "insert.here", "ops.param", "ops.trial", "insert.this", "ops.down", "ops.up"],
-    "project": ["project.open", "project.build", "project.runs", "project.failure", "project.tab"],
-    "graph": ["graph.add", "graph.edit", "insert.here"],
+    "library": "library.open library.restore library.new insert.here insert.this library.add app.filter pane.project",
+    "versions": "versions.diff versions.rows versions.jump versions.revert versions.edit versions.tag upgrades.review",
+    "ops": "ops.add ops.edit insert.here ops.param ops.trial insert.this ops.down ops.up",
+    "project": "project.open project.build project.runs project.failure project.impact project.tab",
+    "graph": "graph.add graph.edit insert.here",
     **dict.fromkeys(("preview", "counts", "query"), _EXPLORING),
 }
 
@@ -139,9 +126,9 @@ def header(ui: Workbench, width: int) -> Line:
             crumbs.append([(name, "")])
     where = [(" ", ""), *joined(crumbs, (" › ", "muted"))]
     notes = _notes(ui) if draft else []
-    while len(notes) > 1 and width_of([*where, *joined((note for _, note in notes), _GAP)]) + 2 > width:
+    while len(notes) > 1 and width_of([*where, *joined((note for _, note in notes), GAP)]) + 2 > width:
         notes.remove(min(notes))
-    return spread(where, [*joined((note for _, note in notes), _GAP), (" ", "")], width)
+    return spread(where, [*joined((note for _, note in notes), GAP), (" ", "")], width)
 
 
 def _notes(ui: Workbench) -> list[tuple[int, Line]]:
@@ -171,18 +158,16 @@ def footer(ui: Workbench, width: int) -> Line:
     if slow := ui.tasks.slow() or ui.tasks.slow(background=True):
         busy = [(f"◌ {slow[-1].progress()}", "warn")]
         if slow[-1].background:
-            busy += (
-                [_GAP, *acting(_words(ui.key_for("app.stop_all"), "stop"), "app.stop_all")] if not ui.dialogs else []
-            )
+            busy += [GAP, *acting(_words(ui.key_for("app.stop_all"), "stop"), "app.stop_all")] if not ui.dialogs else []
         elif slow[-1].hold or not ui.dialogs or getattr(ui.active, "place", "") == "full":
-            busy += [_GAP, *_hint("esc", "stop")]
+            busy += [GAP, *_hint("esc", "stop")]
     view = ui.active
     dialog = isinstance(view, Dialog)
     own = view.hints() if isinstance(view, Dialog) else []
     if isinstance(view, Dialog) and view.place == "footer" and not ui.message:
-        hints = joined((_hint(*pair) for pair in own), _GAP)
+        hints = joined((_hint(*pair) for pair in own), GAP)
         return spread([(" ", ""), *view.draw(width // 2, 1)[0]], [*hints, (" ", "")], width)
-    way_out = joined((_hint(*pair) for pair in own if pair[0] == "esc"), _GAP)
+    way_out = joined((_hint(*pair) for pair in own if pair[0] == "esc"), GAP)
     last = busy or (way_out if dialog else _standing_hints(ui))
     left = list(ui.message)  # it has the line first, and the hints take what is left
     room = width - width_of(last) - 4
@@ -190,7 +175,7 @@ def footer(ui: Workbench, width: int) -> Line:
         return spread([(" ", ""), *left], [*busy, (" ", "")], width)
     for hint in [_hint(*pair) for pair in own if pair[0] != "esc"] + _action_hints(ui, view.scope, dialog):
         if not left or width_of(left) + 2 + width_of(hint) <= room:
-            left = joined([left, hint], _GAP)
+            left = joined([left, hint], GAP)
     return spread([(" ", ""), *left], [*last, (" ", "")], width)
 
 
@@ -198,11 +183,11 @@ def _standing_hints(ui: Workbench) -> Line:
     able = [id for id in _STANDING if not ui.keys.actions[id].why_disabled(ui) and ui.keys.actions[id].keys]
     if len(able) > 2:
         able = [id for id in able if id != "app.palette"]
-    return joined((acting(_words(ui.key_for(id), ui.keys.actions[id].hint), id) for id in able), _GAP)
+    return joined((acting(_words(ui.key_for(id), ui.keys.actions[id].hint), id) for id in able), GAP)
 
 
 def by_prominence(actions: list[Action], scope: str) -> list[Action]:
-    leading = _LEADING.get(scope, [])
+    leading = _LEADING.get(scope, "").split()
     return sorted(actions, key=lambda action: leading.index(action.id) if action.id in leading else len(leading))
 
 

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 _PANES = (LibraryPane, VersionsPane, OpsPane, GraphPane, PreviewPane, ProjectPane)
 PANES = tuple(pane.scope for pane in _PANES)  # in the order of their numbers
-_HERE = Path(__file__).parent
 
 
 def new_workbench(app: Terminal, project: Project, scratch: ScratchProject | None = None) -> Workbench:

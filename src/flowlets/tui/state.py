@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Table, Trial
+from flowlets.authoring.drafts.draft import Draft, Ref, Selection, Table, Trial, use_in
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import used_id
 from flowlets.model.tables import Column
@@ -136,7 +136,7 @@ class State:
 
     def badge(self, step: Table | None) -> Badge | None:
         """From the listing, so that drawing it reads no file."""
-        if not step or not (use := step.get("flowlet") or step.get("fragment")):
+        if not step or not (use := use_in(step)):
             return None
         from flowlets.project.badges import Badge
 

@@ -18,7 +18,7 @@ from flowlets.project.project import Project
 from flowlets.tui.kit.dialogs import error_view
 from flowlets.tui.kit.keymap import Action, Keymap, key_label
 from flowlets.tui.kit.layout import WIDE, Frame
-from flowlets.tui.kit.lines import Line, acting, joined
+from flowlets.tui.kit.lines import GAP, Line, acting, joined
 from flowlets.tui.kit.tasks import Task, Tasks
 from flowlets.tui.kit.themes import Theme
 from flowlets.tui.kit.views import Dialog, View
@@ -229,6 +229,11 @@ class Workbench:
         """Notice that files have changed."""
         self.state.generation += 1
 
+    def changed(self, text: str) -> None:
+        """Say what an action did to the project's files, and read them again."""
+        self.reload()
+        self.say(text, "good")
+
     def show(self, dialog: Dialog) -> None:
         dialog.ui = self
         self.dialogs.append(dialog)
@@ -250,7 +255,7 @@ class Workbench:
         self.state.notices = dict.fromkeys([*self.state.notices, *notices][-_MOST_NOTICES:])
         key = self.key_for("app.notices")
         count = acting([(f"{key}: {counted(len(notices), 'notice')}", "warn bold")], "app.notices")
-        self.message = joined([count, self.message or [(notices[0], "warn")]], ("  ", ""))
+        self.message = joined([count, self.message or [(notices[0], "warn")]], GAP)
 
     def fail(self, error: FlowletsError) -> None:
         self.show(error_view(error))

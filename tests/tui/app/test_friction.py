@@ -1,6 +1,7 @@
 """Typing, clicking and finding things: what should work as people expect it to."""
 
 import pytest
+from impact.test_impact import commit
 from textual import events
 
 from flowlets.tui.kit.editor import Buffer
@@ -247,3 +248,22 @@ async def test_the_keys_of_a_nightly_build_have_forms(lab, drive):
         await app.write("<tab>day, 6 hours<enter>")
     assert {'result = "s"', "build = false"} <= set(lab.read("pipelines/p.toml").splitlines())
     assert "days,failed" in lab.cli("build", "--format", "csv", status=1).stdout
+
+
+@pytest.mark.parametrize("keys", ["assert<enter>", "join<enter>t<tab>"])
+async def test_a_form_shows_no_error_about_what_is_not_typed_yet(lab, drive, keys):
+    lab.ops('{ op = "limit", rows = 9 }')
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write(f"a{keys}")
+        assert "✗" not in app.text
+        await app.press("enter")
+        assert "✗" in app.text and len(app.ui.draft.ops("s")) == 1
+
+
+async def test_the_project_pane_compares_with_a_git_revision(lab, drive):
+    lab.ops('{ op = "limit", rows = 2 }')
+    commit(lab.root)
+    lab.ops('{ op = "limit", rows = 1 }')
+    async with drive(lab.root) as app:
+        await app.write("6W<enter>")
+        assert "Impact against HEAD" in app.text and "1 row disappears" in app.text

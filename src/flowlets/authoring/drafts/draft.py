@@ -146,6 +146,11 @@ class Draft:
         return replace(self, trial=Trial(old.inputs if inputs is None else inputs, old.args if args is None else args))
 
 
+def use_in(step: Table | None) -> Table:
+    """Return the name, version and arguments of the flowlet or fragment that a step was made from, if any."""
+    return (step.get("flowlet") or step.get("fragment") or {}) if step else {}
+
+
 def changed(table: Table, changes: Mapping[str, object]) -> Table:
     """Returns a copy of `table` with these keys set, in place where they were there already; None removes one."""
     return {key: value for key, value in {**table, **changes}.items() if value is not None}

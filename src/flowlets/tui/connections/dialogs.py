@@ -9,17 +9,16 @@ from functools import partial
 
 from flowlets.authoring import connections
 from flowlets.authoring.drafts.draft import Ref
-from flowlets.authoring.sources import Added
 from flowlets.build.pull import PullResult, pull
 from flowlets.connectors.databases.driver import TableInfo
 from flowlets.model.base import Secret
 from flowlets.model.connection import Connection, scheme_of
 from flowlets.model.display import counted
-from flowlets.model.job import Job
 from flowlets.model.source import Source
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.fields import Text, file_path
 from flowlets.tui.kit.form import Form
+from flowlets.tui.sources.add_form import show_added
 from flowlets.tui.workbench import Workbench
 
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
@@ -59,8 +58,7 @@ def open_connection_form(ui: Workbench) -> None:
         connection = Connection.parse({key: value for key, value in keys.items() if value})
 
         def done(found: list[TableInfo]) -> None:
-            ui.reload()
-            ui.say(f"Added the connection {name}.", "good")
+            ui.changed(f"Added the connection {name}.")
             place = Source().but(connection=name)
             if _is_bucket(connection):
                 _open_bucket_form(ui, place)
@@ -105,7 +103,8 @@ def _show_tables(ui: Workbench, place: Source, found: Sequence[TableInfo]) -> No
 
     def choose(table: str) -> None:
         if table in known:
-            _open_source(ui, known[table])
+            ui.open(Ref("source", known[table]))
+            ui.focus_on("preview")
             return
         source = place.but(table_name=table)
         name = Text(
@@ -143,21 +142,7 @@ def _open_bucket_form(ui: Workbench, place: Source) -> None:
 
 def _add(ui: Workbench, form: Form, source: Source) -> None:
     name = form["name"]
-
-    def work(job: Job) -> Added:
-        return connections.add_pulled(ui.project, job, source, name)
-
-    def done(added: Added) -> None:
-        ui.reload()
-        _open_source(ui, added.name)
-        ui.say(f"Added {added.name}: {counted(added.rows, 'row')}, {counted(len(added.columns), 'column')}.", "good")
-
-    form.run("pulling", work, done)
-
-
-def _open_source(ui: Workbench, name: str) -> None:
-    ui.open(Ref("source", name))
-    ui.focus_on("preview")
+    form.run("pulling", lambda job: connections.add_pulled(ui.project, job, source, name), partial(show_added, ui))
 
 
 def _is_bucket(connection: Connection) -> bool:

@@ -18,7 +18,7 @@ from flowlets.preview.profile import is_ordered
 from flowlets.preview.reader import PreviewReader
 from flowlets.preview.subject import Basis
 from flowlets.tui.kit.grid import value_line
-from flowlets.tui.kit.lines import Line, empty_state, fit, joined, plain, spread, width_of
+from flowlets.tui.kit.lines import GAP, Line, empty_state, fit, joined, plain, spread, width_of
 from flowlets.tui.preview.sheet import Computed, Screen, Sheet
 from flowlets.tui.workbench import Workbench
 
@@ -127,7 +127,7 @@ class ChartScreen(Screen):
     def _bars(self, chart: Bars, width: int, height: int) -> list[Line]:
         several = len(chart.series) > 1
         keys = ([(f"{_FILLS[index]} {name}", _COLOURS[index])] for index, name in enumerate(chart.series))
-        lines = [[(" ", ""), *joined(keys, ("  ", ""))]] if several else []
+        lines = [[(" ", ""), *joined(keys, GAP)]] if several else []
         fitting = max((height - len(lines)) // len(chart.series), 1)
         self._top = max(0, min(self._top, len(chart.bars) - fitting))
         figures = [figure for _, own in chart.bars for figure in own if figure]
@@ -198,7 +198,7 @@ def _reading(chart: Lines, here: Slice) -> Line:
     for index, (name, own) in enumerate(zip(chart.series, here.series, strict=True)):
         extremes = dict.fromkeys("".join(_parts(figure)) for figure in own[1:3]) or [NULL]
         parts.append([(f"● {name} ", _COLOURS[index]), (" … ".join(extremes), "number")])
-    return joined(parts, ("  ", ""))
+    return joined(parts, GAP)
 
 
 def _parts(figure: Figure | None) -> tuple[str, str]:

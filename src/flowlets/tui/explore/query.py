@@ -203,22 +203,13 @@ class QueryScreen(SheetScreen):
             sql = _renamed(sql, stream)
         if draft.has_steps and (stream or any(map(tables.is_step, names))):
             name = free_name(ui.project, draft, "query")
-            ui.edit(
-                with_step_added(ui.project, draft, {"name": name, "sql": sql}, draft.steps[-1]["name"]),
-                "add query",
-                Selection(name),
-            )
+            edited = with_step_added(ui.project, draft, {"name": name, "sql": sql}, draft.steps[-1]["name"])
+            ui.edit(edited, "add query", Selection(name))
             self._kept(name, stream)
         else:
             earlier = draft.steps if stream and stream != draft.name else []
-            ui.show(
-                Form(
-                    "Keep it as a new pipeline",
-                    [name_field("pipeline")],
-                    partial(self._keep_anew, earlier, sql, stream),
-                    verb="keep",
-                )
-            )
+            accept = partial(self._keep_as_pipeline, earlier, sql, stream)
+            ui.show(Form("Keep it as a new pipeline", [name_field("pipeline")], accept, verb="keep"))
 
     def _up_to_this(self) -> tuple[Draft, str]:
         """Find the stream that `this` stands for. The view becomes ops, so that the step gives the same rows."""
@@ -233,7 +224,7 @@ class QueryScreen(SheetScreen):
             return draft, draft.steps[0]["name"] if ops else draft.name
         return draft, stream_at(ui.project, draft, selection)
 
-    def _keep_anew(self, earlier: list[Table], sql: str, stream: str | None, form: Form) -> None:
+    def _keep_as_pipeline(self, earlier: list[Table], sql: str, stream: str | None, form: Form) -> None:
         ui = self.ui
         draft = Draft(*free_ref(ui, "pipeline", form["name"].strip()), {"steps": earlier})
         name = free_name(ui.project, draft, "query")

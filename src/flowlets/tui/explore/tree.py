@@ -15,7 +15,7 @@ from flowlets.model.types import is_nested
 from flowlets.preview.explore import FieldPath, expansion, nested_as_json, unused_name
 from flowlets.tui.kit.dialogs import TextView
 from flowlets.tui.kit.grid import value_line
-from flowlets.tui.kit.lines import Line, crop, joined
+from flowlets.tui.kit.lines import GAP, Line, crop, joined
 from flowlets.tui.kit.views import Cursor, Dialog
 from flowlets.tui.preview.details import cell_view
 from flowlets.tui.preview.sheet import Sheet
@@ -209,7 +209,7 @@ class TreeDialog(Dialog):
         key = branch.path[-1]
         sign = "  " if not branch.children else "− " if branch.is_open else "+ "
         name = (_label(key, self._column), "muted" if isinstance(key, int) else "bold")
-        head = [("  " * (len(branch.path) - 1) + sign, "accent"), name, ("  ", "")]
+        head = [("  " * (len(branch.path) - 1) + sign, "accent"), name, GAP]
         if not branch.children:
             return [*head, *self._single(branch.value)]
         size = counted(len(branch.children), "field" if isinstance(branch.value, _Fields) else "item")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.authoring.drafts.draft import Ref, Selection, Table
+from flowlets.authoring.drafts.draft import Ref, Selection, use_in
 from flowlets.model.errors import FlowletsError
 from flowlets.project.lookup import resolve
 from flowlets.project.version_store import require_version_store
@@ -32,17 +32,12 @@ def a_fragment(ui: Workbench) -> str | None:
 
 def _a_definition(ui: Workbench) -> str | None:
     row = None if a_draft(ui) else ui.part(GraphPane).row()
-    found = row and ("${" not in row.stream if row.kind == "source" else row.step and _use(ui))
+    found = row and ("${" not in row.stream if row.kind == "source" else row.step and use_in(ui.state.step))
     return None if found else "put the cursor on a fragment, a flowlet's step or a source"
 
 
 def _some_fragment(ui: Workbench) -> str | None:
     return a_draft(ui) or (None if any("fragment" in step for step in ui.draft.steps) else "there is no fragment")
-
-
-def _use(ui: Workbench) -> Table:
-    step = ui.state.step or {}
-    return dict(step.get("fragment") or step.get("flowlet") or {})
 
 
 def _step(ui: Workbench) -> str:
@@ -111,7 +106,7 @@ def fold_all(ui: Workbench) -> None:
     "graph.definition", "Open its definition", keys="o enter", panes="graph", hint="definition", needs=[_a_definition]
 )
 def definition(ui: Workbench) -> None:
-    row, use = ui.part(GraphPane).row(), _use(ui)
+    row, use = ui.part(GraphPane).row(), use_in(ui.state.step)
     assert row
     if row.kind == "source":
         kind, name = resolve(ui.project, row.stream.removesuffix(".rejects"), ("source", "pipeline"))
@@ -162,7 +157,7 @@ def delete(ui: Workbench) -> None:
     name, names = _step(ui), [step["name"] for step in ui.draft.steps]
     neighbour = [*names[: names.index(name)][-1:], *names[names.index(name) + 1 :], None][0]
     ui.edit(without_step(ui.project, ui.draft, name), f"delete {name}", Selection(neighbour))
-    ui.say(f"Deleted {name}. u brings it back.")
+    ui.say(f"Deleted {name}. {ui.key_for('draft.undo')} brings it back.")
 
 
 @action("graph.rename", "Rename the step", keys="r", panes="graph", hint="rename", needs=_CHANGES)

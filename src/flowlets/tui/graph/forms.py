@@ -70,7 +70,7 @@ def route_form(ui: Workbench, name: str | None, stream: str) -> Form:
 def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
     draft, step = ui.draft, ui.draft.step(name) or {}
 
-    about = "From the project's root. Its extension gives the format. A run writes it."
+    about = "A file, from the project's root; its extension gives the format. Not used for a connection's table."
     old = step["write"] if name else {"path": f"out/{stream.replace('.', '_')}.csv"}
     known = one_of(lambda: map(Suggestion, ui.project.settings.connections), eager=False)
     helps = {

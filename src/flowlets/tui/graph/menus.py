@@ -20,7 +20,7 @@ from flowlets.authoring.steps import (
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.preview.conditions import column_sql
-from flowlets.project.listing import HistoryEntry, version_history
+from flowlets.project.listing import version_history
 from flowlets.project.version_store import require_version_store
 from flowlets.project.versions import load_version
 from flowlets.tui.graph.forms import route_form, write_form
@@ -157,10 +157,9 @@ def offer_versions(ui: Workbench, name: str) -> None:
             ui.edit(draft, f"move {name} to v{number}", Selection(name))
         ui.say(f"{name} uses {version.title}.")
 
-    def item(past: HistoryEntry) -> Item:
-        label = " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags)])
-        return Item(label, past.version, past.message, "in use" * (past.version == use["version"]))
-
-    items = [item(past) for past in version_history(ui.project, version_store)]
+    items = [
+        Item(past.label, past.version, past.message, "in use" * (past.version == use["version"]))
+        for past in version_history(ui.project, version_store)
+    ]
     start = next((index for index, item in enumerate(items) if item.aside), 0)
     ui.show(Picker(f"Version of {use['name']} for {name}", items, choose, start=start, verb="use it"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from flowlets.authoring.drafts.draft import Draft, Ref
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.feed import Feed
-from flowlets.tui.kit.lines import Line, empty_state, error_lines
+from flowlets.tui.kit.lines import Line, empty_state, error_lines, indented
 from flowlets.tui.kit.views import Cursor
 from flowlets.tui.workbench import Pane, Workbench
 
@@ -91,7 +91,7 @@ class GraphPane(Pane):
     def draw(self, width: int, height: int) -> list[Line]:
         picture = self.picture()
         if self._error and self.ui.state.draft:
-            return [[(" ", ""), *line] for line in error_lines(self._error, width - 2)]
+            return indented(error_lines(self._error, width - 2))
         if picture is None:
             return []
         if not picture.rows:

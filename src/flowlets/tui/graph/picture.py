@@ -11,11 +11,10 @@ from flowlets.plan.drawing.rows import DrawingRow, drawing
 from flowlets.preview.outcome import Preview
 from flowlets.project.badges import Badge, badge_of
 from flowlets.project.project import Project
-from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
+from flowlets.tui.kit.lines import GAP, Line, crop, fit, joined, spread, width_of
 
 _LANE_COLOURS = 6
 _USUAL_COUNT = 5  # cells; so that the notes of most rows end in one place
-_GAP = ("  ", "")
 
 
 class Picture:
@@ -64,7 +63,7 @@ class Picture:
         right = joined([self._newer(badge), self._count(row, preview)])
         room = width - width_of(left) - max(width_of(right), _USUAL_COUNT) - 4
         notes = self._notes(row, badge, room)
-        return spread([*left, _GAP, *crop(notes, room)] if room > 3 else left, right, width)
+        return spread([*left, GAP, *crop(notes, room)] if room > 3 else left, right, width)
 
     def about(self, index: int) -> Line:
         """In full, what a narrow row cuts short."""
@@ -87,13 +86,13 @@ class Picture:
     def _notes(self, row: DrawingRow, badge: Badge | None, room: int) -> Line:
         reads: Line = [(f"◂ {row.reads}", "muted")] if row.reads else []
         if badge is None or row.detail.startswith("★"):
-            return joined([reads, [(row.detail, "muted")] if row.detail else []], _GAP)
+            return joined([reads, [(row.detail, "muted")] if row.detail else []], GAP)
         if badge.state in ("edited", "clash"):
-            return joined([[(badge.state, "warn")], reads, [(row.detail, "muted")]], _GAP)
+            return joined([[(badge.state, "warn")], reads, [(row.detail, "muted")]], GAP)
         version = f" v{badge.version}"  # it outlasts the title when room is short
         copied = self.nodes[row.step or ""].step.flowlet and len(badge.title) + len(version) + 5 <= room
         title = crop([(f"from {badge.title}" if copied else badge.title, "badge")], room - len(version))
-        return joined([[*title, (version, "badge")], reads], _GAP)
+        return joined([[*title, (version, "badge")], reads], GAP)
 
     def _newer(self, badge: Badge | None) -> Line:
         return [(f"↑v{badge.newest}", "warn")] if badge and badge.state == "outdated" else []

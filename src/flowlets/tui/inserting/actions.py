@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowlets.authoring.drafts.draft import Draft, Ref
+from flowlets.authoring.drafts.draft import Draft, Ref, use_in
 from flowlets.tui.actions import Actions, editable, kind_is, on_disk
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.workbench import Workbench
@@ -17,16 +17,14 @@ def _takes_steps(ui: Workbench) -> str | None:
 
 
 def _made_from_a_version(ui: Workbench) -> str | None:
-    return editable(ui) or (
-        None if (ui.state.step or {}).keys() & {"flowlet", "fragment"} else "the step is not from a flowlet or fragment"
-    )
+    return editable(ui) or (None if use_in(ui.state.step) else "the step is not from a flowlet or fragment")
 
 
 def _insert_command(ui: Workbench) -> list[str] | None:
     from flowlets.tui.ops.arguments import argument_options
 
     step = ui.state.step or {}
-    use = step.get("flowlet") or step["fragment"]
+    use = use_in(step)
     words = ["insert", f"{use['name']}@{use['version']}", ui.draft.name, "--step", step["name"], "--replace"]
     return [*words, *argument_options(use.get("args", {}))] if ui.draft.kind == "pipeline" else None
 

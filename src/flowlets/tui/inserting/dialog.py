@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from flowlets.authoring.drafts.draft import Draft, Selection, Table
+from flowlets.authoring.drafts.draft import Draft, Selection, Table, use_in
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.steps import (
     free_name,
@@ -46,7 +46,7 @@ def open_insert(
 
 
 def open_reinsert(ui: Workbench, step: Table) -> None:
-    use = step.get("flowlet") or step["fragment"]
+    use = use_in(step)
     ui.show(_InsertForm(ui, use["name"], str(use["version"]), ui.draft, replacing=step))
 
 
@@ -84,18 +84,14 @@ class _InsertForm(PreviewedForm):
             verb="keep" if replacing else "insert",
             place="top",
         )
-        self._lay_out((replacing.get("flowlet") or replacing["fragment"]).get("args", {}) if replacing else {})
+        self._lay_out(use_in(replacing).get("args", {}))
         empty = [field for field in (*self._head, *self._inputs.values()) if not field.stops()[0].text]
         self.focus_on(_VERSION if replacing else [*empty, *self._arguments, *self.fields][0].key)
 
     def _fixed_fields(self) -> tuple[list[Field], list[Field]]:
         project, into = self.ui.project, self._into
         history = self._history
-        labels = {
-            past.version: " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags), past.message])
-            for past in history
-        }
-        choices = {label: number for number, label in labels.items()}
+        choices = {f"{past.label} {past.message}": past.version for past in history}
         help = f"The newest is v{history[0].version}. The step stays on its version until you change it."
         head: list[Field] = [Choice(_VERSION, "version", help, choices=choices, value=self._version.number)]
         if self._replacing:
@@ -103,31 +99,12 @@ class _InsertForm(PreviewedForm):
         if self._is_new:
             head.insert(0, name_field("pipeline", key=_PIPELINE))
             head[0].label = "new pipeline"
-        tail: list[Field] = [
-            Text(
-                _STEP,
-                "step",
-                "The new step's name.",
-                text=free_name(project, into, self._id.rpartition("/")[2]),
-                proposed=True,
-                required=True,
-            )
-        ]
-        if (
-            self._stream
-            and into.step(self._stream.partition(".")[0])
-            and is_read(nodes_of(project, into), self._stream)
-        ):
+        name, stream = free_name(project, into, self._id.rpartition("/")[2]), self._stream
+        tail: list[Field] = [Text(_STEP, "step", "The new step's name.", text=name, proposed=True, required=True)]
+        if stream and into.step(stream.partition(".")[0]) and is_read(nodes_of(project, into), stream):
+            help = "In between, the steps that read its input will read it."
             places = {"in between": True, "as a new branch": False}
-            tail.append(
-                Choice(
-                    _PLACE,
-                    "place",
-                    "In between, the steps that read its input will read it.",
-                    choices=places,
-                    value=True,
-                )
-            )
+            tail.append(Choice(_PLACE, "place", help, choices=places, value=True))
         return head, tail
 
     def _lay_out(self, args: Table) -> None:
@@ -182,10 +159,8 @@ class _InsertForm(PreviewedForm):
             self.ui.try_out(*self._edited())
         except Incomplete:
             stream = next((field.text for field in self._inputs.values()), None)
-            if any(
-                suggestion.text == stream for suggestion in self._context.streams()
-            ):  # meanwhile, the rows that it will read
-                self.ui.try_out(self._into, Selection(stream=stream))
+            if any(suggestion.text == stream for suggestion in self._context.streams()):
+                self.ui.try_out(self._into, Selection(stream=stream))  # meanwhile, the rows that it will read
             raise
 
     def _switch(self, version: Version) -> None:
@@ -214,8 +189,7 @@ class _InsertForm(PreviewedForm):
 
     def _notes_under(self, width: int) -> list[Line]:
         def word(past: HistoryEntry) -> Line:
-            text = " ".join([f"v{past.version}", *(f"#{tag}" for tag in past.tags)])
-            return [(f"▸{text}", "badge bold") if past.version == self._version.number else (text, "muted")]
+            return [(f"▸{past.label}", "badge bold") if past.version == self._version.number else (past.label, "muted")]
 
         lines = [[("history  ", "faint"), *joined(map(word, self._history[:_MOST_VERSIONS]), (" · ", "faint"))]]
         badge = self.ui.state.badge(self._replacing)

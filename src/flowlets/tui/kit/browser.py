@@ -9,7 +9,7 @@ from operator import eq
 from flowlets.model.display import NULL
 from flowlets.model.tables import Column
 from flowlets.model.types import is_number
-from flowlets.tui.kit.lines import Line, cells, fit, joined, plain, width_of
+from flowlets.tui.kit.lines import GAP, Line, cells, fit, joined, plain, width_of
 from flowlets.tui.kit.views import Cursor, Dialog
 
 _PAN = 24
@@ -74,7 +74,7 @@ class Browser(Dialog):
         across = [(f"{key('browser.left')}/{key('browser.right')}", "key"), (" more columns", "muted")]
         keys = "j/k" if self.reading else f"{key('browser.down')}/{key('browser.up')}"
         down = [(keys, "key"), (f" lines {self._top + 1:,}–{self._top + self._height:,} of {len(lines):,}", "muted")]
-        return joined([across * (width > self._width), down * (len(lines) > self._height)], ("  ", ""))
+        return joined([across * (width > self._width), down * (len(lines) > self._height)], GAP)
 
     def draw(self, width: int, height: int) -> list[Line]:
         if not (count := self.count()):
@@ -113,7 +113,7 @@ def table_lines(columns: Sequence[Column], rows: Sequence[Row], sign: str = " ")
             fit(cell, width, right=is_number(column.type))
             for cell, width, column in zip(row, widths, columns, strict=True)
         )
-        return [(f"{mark} ", _STYLES[mark]), *joined(fitted, ("  ", ""))]
+        return [(f"{mark} ", _STYLES[mark]), *joined(fitted, GAP)]
 
     return [line(" ", head), *(line(sign, row) for row in body)]
 

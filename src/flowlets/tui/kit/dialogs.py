@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from flowlets.model.errors import FlowletsError
 from flowlets.tui.kit.entry import TextInput
 from flowlets.tui.kit.fuzzy import ranked, with_words
-from flowlets.tui.kit.lines import Line, error_lines, fit, plain, pressing, spread, width_of, wrap
+from flowlets.tui.kit.lines import Line, error_lines, fit, indented, plain, pressing, spread, width_of, wrap
 from flowlets.tui.kit.views import FAR, Cursor, Dialog, View
 
 Body = str | Sequence[Line] | Callable[[int], Sequence[Line]]  # text to wrap, lines, or lines for a width
@@ -176,7 +176,7 @@ class TextView(Dialog):
         lines = self.lines(width - 2)
         self._height = height
         self.move(0)
-        return [[(" ", ""), *line] for line in lines[self._top : self._top + height]]
+        return indented(lines[self._top : self._top + height])
 
 
 class Answer(NamedTuple):

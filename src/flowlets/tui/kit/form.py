@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.tui.kit.fields import Choice, Field, Incomplete, Named, Text
-from flowlets.tui.kit.lines import Line, error_lines, fit, spread, width_of, wrap
+from flowlets.tui.kit.lines import Line, error_lines, fit, indented, spread, width_of, wrap
 from flowlets.tui.kit.views import Cursor, Dialog, marked
 
 T = TypeVar("T")
@@ -273,7 +273,7 @@ class Form(Dialog):
             text = next((field.help for field in self.fields if focus in field.stops()), "")
             lines += wrap(text, width - 2, "muted")[:2]
         lines += self._notes(width - 2) if self._notes else []
-        return [[(" ", ""), *line] for line in lines]
+        return indented(lines)
 
     def _suggestions(self, width: int, height: int) -> list[Line]:
         if (focus := self.focus) is None:

@@ -45,6 +45,9 @@ def link_at(line: Line, x: int) -> tuple[str, str] | None:
     return (kind, target) if target else None
 
 
+GAP = ("  ", "")
+
+
 def indented(lines: Iterable[Line]) -> list[Line]:
     return [[(" ", ""), *line] for line in lines]
 

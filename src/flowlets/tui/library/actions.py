@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from flowlets.authoring.drafts.draft import Kind
 from flowlets.model.display import counted, listed
-from flowlets.tui.actions import Actions, a_draft, editable, kind_is, on_disk, something_open
+from flowlets.tui.actions import Actions, a_draft, a_project, editable, kind_is, on_disk, something_open
 from flowlets.tui.kit.dialogs import Answer, Question, TextView, confirm
 from flowlets.tui.kit.lines import Line, error_lines, wrap
 from flowlets.tui.library.pane import LibraryPane
@@ -24,6 +24,10 @@ action = Actions()
 def _archived(ui: Workbench) -> bool:
     entry = ui.part(LibraryPane).current
     return entry is not None and entry.state == "archived"
+
+
+def _not_archived(ui: Workbench) -> str | None:
+    return "it is archived" if _archived(ui) else None
 
 
 def _show_command(ui: Workbench) -> list[str] | None:
@@ -89,9 +93,9 @@ def new(ui: Workbench) -> None:
     words="import load open csv data",
 )
 def add_file(ui: Workbench) -> None:
-    from flowlets.tui.sources.add_form import open_add_form
+    from flowlets.tui.sources.add_form import AddForm
 
-    open_add_form(ui)
+    ui.show(AddForm(ui))
 
 
 @action(
@@ -121,20 +125,12 @@ def rename(ui: Workbench) -> None:
     "Archive it",
     keys="x",
     panes="library",
-    needs=[
-        kind_is("flowlet", "fragment"),
-        _on_an_entry,
-        on_disk,
-        lambda ui: "it is archived" if _archived(ui) else None,
-    ],
+    needs=[kind_is("flowlet", "fragment"), _on_an_entry, on_disk, _not_archived],
     shell=lambda ui: ["archive", ui.draft.name],
 )
 def archive(ui: Workbench) -> None:
-    _set_archived(
-        ui,
-        True,
-        f"Archived. {ui.key_for('library.restore')} restores it; {ui.key_for('library.archived')} lists all.",
-    )
+    key = ui.key_for
+    _set_archived(ui, True, f"Archived. {key('library.restore')} restores it; {key('library.archived')} lists all.")
 
 
 @action(
@@ -154,8 +150,7 @@ def _set_archived(ui: Workbench, archived: bool, said: str) -> None:
     from flowlets.authoring.retire import set_archived
 
     set_archived(ui.project, ui.draft.name, archived=archived)
-    ui.reload()
-    ui.say(said, "good")
+    ui.changed(said)
 
 
 @action("library.archived", "Show or hide what is archived", keys="z", panes="library")
@@ -171,11 +166,7 @@ def show_archived(ui: Workbench) -> None:
     "Delete it",
     keys="d",
     panes="library",
-    needs=[
-        something_open,
-        _on_an_entry,
-        lambda ui: "there is no project" if ui.scratch and ui.draft.saved is not None else None,
-    ],
+    needs=[something_open, _on_an_entry, lambda ui: None if ui.draft.saved is None else a_project(ui)],
     shell=lambda ui: ["delete", ui.draft.name, "--yes"] if ui.draft.is_versioned and ui.draft.version else None,
     words="remove",
 )
@@ -217,7 +208,12 @@ def previous_kind(ui: Workbench) -> None:
 
 
 @action(
-    "library.update", "Fetch the shared libraries", keys="L", panes="library", shell=lambda _: ["library", "update"]
+    "library.update",
+    "Fetch the shared libraries",
+    keys="L",
+    panes="library",
+    needs=[a_project],
+    shell=lambda _: ["library", "update"],
 )
 def update_libraries(ui: Workbench) -> None:
     from flowlets.project import libraries
@@ -230,9 +226,7 @@ def update_libraries(ui: Workbench) -> None:
         add_library(ui)
 
 
-@action(
-    "library.share", "Add a shared library, from git or a folder", shell=lambda _: ["library", "add", "NAME", "URL"]
-)
+@action("library.share", "Add a shared library", needs=[a_project], shell=lambda _: ["library", "add", "NAME", "URL"])
 def add_library(ui: Workbench) -> None:
     from flowlets.project import libraries
     from flowlets.tui.kit.fields import Text
@@ -279,7 +273,7 @@ def check(ui: Workbench) -> None:
 
 def report_view(report: Report, hints: list[str]) -> TextView:
     def body(width: int) -> list[Line]:
-        total = f"{counted(report.files, 'file')}, {counted(len(report.faults), 'fault')}"
+        total = f"{counted(report.files, 'file')}, {counted(len(report.faults), 'error')}"
         lines: list[Line] = [[(f"✗ {total}", "error") if report.faults else (f"✓ {total}", "good")]]
         for error in report.faults:
             lines += [[], *error_lines(error, width)]

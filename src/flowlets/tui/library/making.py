@@ -60,8 +60,7 @@ def open_rename_form(ui: Workbench) -> None:
     def done(new: Ref) -> None:
         ui.open(new, select=ui.state.selection)
         ui.state.timelines.pop(old, None)
-        ui.reload()
-        ui.say(f"Renamed {old.name} to {new.name}.", "good")
+        ui.changed(f"Renamed {old.name} to {new.name}.")
 
     def accept(form: Form) -> None:
         new = free_ref(ui, "pipeline", form["name"].strip())

@@ -88,13 +88,9 @@ def read_argument(type: str, text: str) -> Any:
         return spelling.read_names(text)
     if type in ("column", "table"):
         return text
-    return (
-        dict(values.NULL_TABLE)
-        if text == "NULL"
-        else spelling.read_name(text)
-        if text.startswith("'")
-        else as_typed(text)
-    )
+    if text == "NULL":
+        return dict(values.NULL_TABLE)
+    return spelling.read_name(text) if text.startswith("'") else as_typed(text)
 
 
 def spell_argument(value: Any) -> str:
@@ -108,19 +104,17 @@ def spell_argument(value: Any) -> str:
     return spelling.spell_value(value) if needs_quotes else values.as_text(value)
 
 
-def argument_options(args: Mapping[str, Any]) -> list[str]:
-    """As the command line takes them."""
+def argument_options(args: Mapping[str, Any], option: str = "--arg") -> list[str]:
+    """Spell arguments as the command line takes them."""
     words = []
     for name, value in args.items():
         if isinstance(value, dict) and "param" in value:
             words += ["--arg-param", f"{name}={value['param']}"]
         elif secret_name(value):
-            words += ["--arg", f"{name}={spell_argument(value)}"]
+            words += [option, f"{name}={spell_argument(value)}"]
         else:
-            words += [
-                "--arg",
-                f"{name}={','.join(value) if isinstance(value, list) else values.as_text(values.scalar(value))}",
-            ]
+            text = ",".join(value) if isinstance(value, list) else values.as_text(values.scalar(value))
+            words += [option, f"{name}={text}"]
     return words
 
 

@@ -144,5 +144,6 @@ def _begins_another(typed: str, options: Iterable[Suggestion]) -> bool:
 
 
 def _in_sql(name: str) -> str:
+    """Spell a name for SQL with no parser, since each key does it for every column."""
     is_keyword = name.lower() in DuckDB.Generator.RESERVED_KEYWORDS or name.upper() in DuckDB.Tokenizer.KEYWORDS
     return escaped(name if name.isidentifier() and not is_keyword else quote_name(name))

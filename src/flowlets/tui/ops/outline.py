@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from flowlets.authoring.drafts.draft import INPUT, Draft, Selection, Table
-from flowlets.model.connection import address_of
 from flowlets.project.documents import inline
 from flowlets.tui.state import Results
 
@@ -62,6 +61,8 @@ def _details(step: Table) -> Iterator[str]:
         yield from (f"{name}: {condition}" for name, condition in route["branches"].items())
         yield f"{route.get('default', 'default')}: the rest"
     elif write := step.get("write"):
+        from flowlets.model.connection import address_of  # the first frame needs no pydantic
+
         yield f"write {address_of(write.get('path'), write.get('connection'), write.get('table'))}"
     elif fragment := step.get("fragment"):
         yield from (f"{name} = {inline(value)}" for name, value in fragment.get("args", {}).items())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from flowlets.authoring.drafts.draft import Selection
 from flowlets.model.display import counted
 from flowlets.project.documents import inline, section
-from flowlets.tui.kit.lines import Line, empty_state, error_lines
+from flowlets.tui.kit.lines import Line, empty_state, error_lines, indented
 from flowlets.tui.kit.views import Cursor, marked
 from flowlets.tui.ops.outline import OutlineRow, outline
 from flowlets.tui.workbench import Pane, Workbench
@@ -92,8 +92,8 @@ class OpsPane(Pane):
             ]
             return empty_state(width, height, "Nothing is open.", *hints) if ui.ready else []
         if draft.broken:
-            mend = [(ui.key_for("draft.editor"), "key"), (" opens it in your editor", "muted")]
-            return [[(" ", ""), *line] for line in (*error_lines(draft.broken, width - 2)[: height - 1], mend)]
+            hint = [(ui.key_for("draft.editor"), "key"), (" opens it in your editor", "muted")]
+            return indented((*error_lines(draft.broken, width - 2)[: height - 1], hint))
         from flowlets.tui.ops.row_lines import row_line
 
         results, here = ui.state.results_for(draft), self._cursor.index

@@ -6,7 +6,7 @@ from flowlets.authoring.drafts.draft import FLOWLET_INPUT, INPUT, Table
 from flowlets.plan.op_tables import gist
 from flowlets.project.documents import inline
 from flowlets.tui.kit.highlight import coloured
-from flowlets.tui.kit.lines import Line, crop, fit, joined, spread, width_of
+from flowlets.tui.kit.lines import GAP, Line, crop, fit, joined, spread, width_of
 from flowlets.tui.ops.arguments import spell_argument
 from flowlets.tui.ops.outline import OutlineRow
 from flowlets.tui.state import Count, Results, badge_line
@@ -19,12 +19,8 @@ def row_line(ui: Workbench, row: OutlineRow, results: Results, width: int) -> Li
     step = row.step or {}
     match row.kind:
         case "about":
-            return [
-                (
-                    ui.draft.data.get("description") or "No description",
-                    "muted" if "description" in ui.draft.data else "faint",
-                )
-            ]
+            description = ui.draft.data.get("description")
+            return [(description, "muted") if description else ("No description", "faint")]
         case "param":
             return _param(ui, ui.draft.params[row.position])
         case "step":
@@ -62,7 +58,7 @@ def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
         source = draft.name if draft.kind == "source" else draft.trial.inputs.get(FLOWLET_INPUT)
         left = [("← ", "muted"), (source or "made-up rows", "bold")]
         if source is None:
-            left += [("  ", ""), (ui.key_for("ops.trial"), "key"), (" picks a source", "muted")]
+            left += [GAP, (ui.key_for("ops.trial"), "key"), (" picks a source", "muted")]
         return spread(left, right, width)
     sources = ", ".join(reads.values()) if isinstance(reads, dict) else reads
     kind = next((f" {key}" for key in ("sql", "route", "write") if key in step), "")
@@ -71,7 +67,7 @@ def _step(ui: Workbench, step: Table, results: Results, width: int) -> Line:
         full = badge_line(badge)
         room = width - width_of(full) - 2
         left = left if width_of(left) <= room else crop(left[:2], max(room, 8))
-        left = [*left, ("  ", ""), *full]
+        left = [*left, GAP, *full]
         right = right if width_of([*left, *right]) < width else []
     return spread(left, right, width)
 

@@ -65,7 +65,7 @@ def values(ui: Workbench) -> None:
     open_trial_form(ui)
 
 
-@action("pipes.run", "Run the pipeline, and write its files", keys="R", needs=[_PIPELINE], shell=_run_command)
+@action("pipes.run", "Run the pipeline, with its write steps", keys="R", needs=[_PIPELINE], shell=_run_command)
 def run(ui: Workbench) -> None:
     from flowlets.tui.pipes.runs import open_run_form
     from flowlets.tui.saving.flow import after_saving
@@ -117,7 +117,7 @@ def curl(ui: Workbench) -> None:
     "Materialize into a stored source",
     keys="M",
     needs=[_PIPELINE, editable, _on_duckdb, _without("publish", "it is published; make it a draft first")],
-    shell=lambda ui: ["materialize", ui.draft.name, "--to", ui.draft.data.get("to", f"{ui.draft.name}_rows")],
+    shell=lambda ui: ["materialize", ui.draft.name, "--to", ui.draft.data.get("to", ui.draft.name)],
     words="target table incremental",
 )
 def materialize(ui: Workbench) -> None:

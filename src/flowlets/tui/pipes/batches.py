@@ -57,7 +57,7 @@ def _rehearse(ui: Workbench, form: Form, source: str, file: Path, key: str | Non
     def done(result: Ingested) -> None:
         ui.open(Ref("source", result.source))
         verb = "already holds" if result.repeated else "took"
-        _done(ui, f"{result.source} {verb} batch {result.batch.number}: {counted(result.batch.rows, 'row')}.")
+        ui.changed(f"{result.source} {verb} batch {result.batch.number}: {counted(result.batch.rows, 'row')}.")
 
     def ask(found: tuple[Rehearsal, list[str]] | Ambiguous) -> None:
         if isinstance(found, Ambiguous):
@@ -109,15 +109,10 @@ def _ask(ui: Workbench, source: str, batch: Batch) -> None:
     def go() -> None:
         ui.run(
             lambda job: retract(ui.project, job, source, f"batch:{batch.number}"),
-            lambda _: _done(ui, f"Retracted batch {batch.number}."),
+            lambda _: ui.changed(f"Retracted batch {batch.number}."),
             label="retracting",
             hold=True,
         )
 
     body = f"Its {counted(batch.rows, 'row')} will leave {source} and its targets. This cannot be undone."
     ui.show(confirm(f"Retract batch {batch.number}?", body, "retract", go))
-
-
-def _done(ui: Workbench, message: str) -> None:
-    ui.reload()
-    ui.say(message, "good")

@@ -52,8 +52,7 @@ def open_run_form(ui: Workbench) -> None:
 
 
 def run_command(draft: Draft) -> list[str]:
-    options = ["--param" if word == "--arg" else word for word in argument_options(draft.trial.args)]
-    return ["run", _reference(draft), *options]
+    return ["run", _reference(draft), *argument_options(draft.trial.args, "--param")]
 
 
 def _reference(draft: Draft) -> str:

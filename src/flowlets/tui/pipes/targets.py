@@ -7,7 +7,7 @@ from collections.abc import Callable
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.build.materialize import Status, refresh, statuses, verify
 from flowlets.model.job import Job
-from flowlets.tui.kit.lines import Line, fit, spread, wrap
+from flowlets.tui.kit.lines import Line, fit, indented, spread, wrap
 from flowlets.tui.kit.views import Cursor, Dialog
 from flowlets.tui.workbench import Workbench
 
@@ -80,7 +80,7 @@ class Targets(Dialog):
             [(" ", ""), *((text, "muted") for text, _ in head)],
             *rows,
             [],
-            *([(" ", ""), *line] for line in details),
+            *indented(details),
         ]
 
     def _take(self, found: list[Status]) -> None:

@@ -8,7 +8,7 @@ from flowlets.model.display import counted
 from flowlets.preview.rows import Page, PreviewRows
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.grid import value_line
-from flowlets.tui.kit.lines import Line, folded, joined
+from flowlets.tui.kit.lines import GAP, Line, folded, indented, joined
 from flowlets.tui.preview.tabs import GridTab, RowCells
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 
 _MARKS = {"-": "removed", "+": "added", "~": "changed"}  # each is also the name of its style
-_GAP = ("  ", "")
 
 
 class DiffCells(RowCells):
@@ -88,7 +87,7 @@ class DiffTab(GridTab):
         summary = [part for line in _summary(self._diff) for part in folded(line, width - 2, indent=2)]
         summary = summary[: max(height // 3, 1)]
         self._summary_height = len(summary)
-        return [*([(" ", ""), *line] for line in summary), *self.grid.draw(width, height - len(summary), focused)]
+        return [*indented(summary), *self.grid.draw(width, height - len(summary), focused)]
 
     def click(self, x: int, y: int) -> None:
         super().click(x, y - self._summary_height)
@@ -111,5 +110,5 @@ def _summary(diff: Diff) -> list[Line]:
         *([(f"{old} → {new}", "changed")] for old, new in diff.renamed.items()),
         *([(f"{name}: {old} → {new}", "changed")] for name, (old, new) in diff.retyped.items()),
     ]
-    rows = joined([[(totals, "bold")], *(changes or [[(same, "muted")]])], _GAP)
-    return [rows, joined([[("columns", "bold")], *columns], _GAP)] if columns else [rows]
+    rows = joined([[(totals, "bold")], *(changes or [[(same, "muted")]])], GAP)
+    return [rows, joined([[("columns", "bold")], *columns], GAP)] if columns else [rows]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+from functools import partial
 from pathlib import Path
 
 from flowlets.authoring.drafts.draft import Draft
@@ -47,12 +48,8 @@ def export_form(ui: Workbench) -> Form:
         if not os.path.lexists(path):
             form.run("exporting", lambda job: write(path, job), said)
             return
-        question = f"{path} exists."
-        ui.show(
-            confirm(
-                "Export", question, "replace it", lambda: ui.run(lambda job: write(path, job), said, label="exporting")
-            )
-        )
+        replace = partial(ui.run, partial(write, path), said, label="exporting")
+        ui.show(confirm("Export", f"{path} exists.", "replace it", replace))
 
     def said(message: str) -> None:
         ui.say(message, "good")

@@ -6,7 +6,7 @@ from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, MissingArgument
 from flowlets.preview.errors import NoSteps
 from flowlets.tui.feed import Feed
-from flowlets.tui.kit.lines import Line, acting, empty_state, joined, width_of, wrap
+from flowlets.tui.kit.lines import Line, acting, empty_state, indented, joined, width_of, wrap
 from flowlets.tui.preview.diff_tab import DiffTab
 from flowlets.tui.preview.profile_tab import ProfileTab
 from flowlets.tui.preview.sheet import RowsTab, Sheet, SheetScreen
@@ -130,7 +130,7 @@ class PreviewPane(Pane):
             fix = "" if self.ui.dialogs else f"press {self.ui.key_for(setter)} to give it one"
         lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
         lines += wrap(f"fix: {fix}", width - 2) if fix else []
-        return [[(" ", ""), *line] for line in lines[:most]]
+        return indented(lines[:most])
 
 
 SHEETS = "preview counts query"  # the scopes that show rows in a grid
@@ -175,7 +175,7 @@ def the_selected_rows(ui: Workbench) -> str | None:
     screen = screen_of(ui)
     for source in (screen.answer if screen else ui.part(Feed), sheet_of(ui).viewed):
         if source.error or source.pending:
-            return "mend the error first" if source.error else "the rows are on their way"
+            return "fix the error first" if source.error else "the rows are on their way"
     return some_rows(ui)
 
 

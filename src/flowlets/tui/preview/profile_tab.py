@@ -11,7 +11,7 @@ from flowlets.model.tables import Column
 from flowlets.preview.rows import PreviewRows
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.grid import short_type, value_line
-from flowlets.tui.kit.lines import Line, crop, fit, joined, width_of
+from flowlets.tui.kit.lines import GAP, Line, crop, fit, indented, joined, width_of
 from flowlets.tui.kit.views import Cursor, marked
 from flowlets.tui.preview.sheet import Sheet
 from flowlets.tui.preview.tabs import Tab
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 _HEIGHTS = " ▁▂▃▄▅▆▇"  # no full block, which would run into the line above
 _SPARK = 12
-_GAP = ("  ", "")
 
 
 class ProfileTab(Tab):
@@ -97,7 +96,7 @@ class ProfileTab(Tab):
         def line(name: Line, kind: Line, nulls: Line, distinct: Line, spark: Line, extent: Line) -> Line:
             figures = [fit(nulls, 5, right=True), fit(distinct, distinct_width, right=True), fit(spark, _SPARK)]
             wide = range_width >= 12
-            return joined([fit(name, name_width), fit(kind, 9) * wide, *figures, extent * wide], _GAP)
+            return joined([fit(name, name_width), fit(kind, 9) * wide, *figures, extent * wide], GAP)
 
         def row(index: int) -> Line:
             column = columns[index]
@@ -117,7 +116,7 @@ class ProfileTab(Tab):
             name, *rest = row(index)
             lines.append([*marked([name], width_of([name]) + 1, index == self.cursor.index, focused), *rest])
         if (profile := self.profile()) and height - len(lines) >= 5:
-            lines += [[], *([(" ", ""), *line] for line in profile_lines(profile, width - 2))]
+            lines += [[], *indented(profile_lines(profile, width - 2))]
         return lines
 
 
@@ -143,7 +142,7 @@ def profile_lines(profile: Profile, width: int) -> list[Line]:
     for label, bar in zip(labels, profile.bars, strict=True):
         count = fit([(f"{bar.rows:,}", "number" if bar.rows else "faint")], count_width, right=True)
         room = min(width - label_width - count_width - 4, 60)
-        lines.append([*fit(label, label_width), _GAP, *count, _GAP, (_bar(bar, tallest, room), "accent")])
+        lines.append([*fit(label, label_width), GAP, *count, GAP, (_bar(bar, tallest, room), "accent")])
     if not profile.ranges and (others := profile.distinct - len(profile.bars)):
         lines.append([(f"and {others:,} other values", "muted")])
     return lines

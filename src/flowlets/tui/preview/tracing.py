@@ -9,7 +9,7 @@ from flowlets.preview.conditions import conditions_for
 from flowlets.preview.trace import Finding, trace
 from flowlets.tui.kit.fields import Text
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.lines import Line, fit, plain, spread, wrap
+from flowlets.tui.kit.lines import GAP, Line, fit, indented, plain, spread, wrap
 from flowlets.tui.kit.views import Cursor, Dialog
 from flowlets.tui.ops.completion import expression
 from flowlets.tui.preview.pane import PreviewPane
@@ -95,7 +95,7 @@ class Trail(Dialog):
         else:
             first, more = self._events[0], len(self._events) - 1
             text = f"At {self._where(first)}: {first.note}." + (f" {more} more below." if more else "")
-        return [*([(" ", ""), *line] for line in wrap(text, width - 2, "bold")[:2]), []]
+        return [*indented(wrap(text, width - 2, "bold")[:2]), []]
 
     def _where(self, finding: Finding) -> str:
         stream, what = finding.point.stream, finding.point.what
@@ -110,7 +110,7 @@ class Trail(Dialog):
         name_width = min(max(len(finding.point.stream) for finding in self._findings), width // 4)
         count_width = max(len(f"{finding.rows or 0:,}") for finding in self._findings)
         count = [("?" if finding.rows is None else f"{finding.rows:,}", "number" if finding.rows else "faint")]
-        left = [*fit(count, count_width, right=True), ("  ", ""), *fit([(name, "bold")], name_width), (" ", "")]
+        left = [*fit(count, count_width, right=True), GAP, *fit([(name, "bold")], name_width), (" ", "")]
         style = "removed" if finding.lost else "warn" if finding.gained else "muted"
         note = fit([(finding.note, style)], min(len(finding.note), width // 2))
         return spread([*left, (point.what, "" if finding.rows or finding.note else "faint")], note, width)

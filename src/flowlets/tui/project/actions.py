@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from flowlets.authoring.drafts.draft import Ref
-from flowlets.tui.actions import Actions, a_draft, kind_is
+from flowlets.tui.actions import Actions, a_draft, a_project, kind_is
 from flowlets.tui.kit.dialogs import Answer, Item, Picker, Question, TextView
 from flowlets.tui.preview.pane import PreviewPane, a_column
 from flowlets.tui.project.pane import ProjectPane
@@ -52,7 +52,7 @@ def _go_to(ui: Workbench, ref: Ref) -> None:
 def _can_build(ui: Workbench) -> str | None:
     if ui.part(ProjectPane).building:
         return "a build is going on"
-    return "there is no project" if ui.scratch else "you may not write to the project" if ui.read_only else None
+    return a_project(ui) or ("you may not write to the project" if ui.read_only else None)
 
 
 @action(
@@ -113,6 +113,35 @@ def turn_tab(ui: Workbench) -> None:
 def next_failure(ui: Workbench) -> None:
     if not ui.part(ProjectPane).go_to_failure():
         ui.say("Nothing has failed.", "good")
+
+
+@action(
+    "project.impact",
+    "Show the rows that differ from a git branch or commit",
+    keys="W",
+    panes="project",
+    hint="impact",
+    needs=[a_project],
+    shell=lambda _: ["impact"],
+    words="impact review pull request compare diff",
+)
+def impact(ui: Workbench) -> None:
+    from flowlets.build.impact.changes import since
+    from flowlets.tui.kit.fields import Text
+    from flowlets.tui.kit.form import Form
+    from flowlets.tui.versions.differences import MOST_ROWS, Differences
+
+    def accept(form: Form) -> None:
+        revision = form["against"]
+        form.run(
+            "comparing the rows",
+            lambda job: since(ui.project, job, revision, params={}, most_rows=MOST_ROWS),
+            lambda impacts: ui.show(Differences(f"Impact against {revision}", impacts)),
+        )
+
+    help = "A branch, such as main, or a commit. The saved files are compared with it."
+    field = Text("against", None, help, text="HEAD", proposed=True, required=True)
+    ui.show(Form("Impact", [field], accept, verb="compare"))
 
 
 @action("project.details", "Show all the details", keys="v", panes="project", words="cause error log")

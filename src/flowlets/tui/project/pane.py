@@ -12,7 +12,7 @@ from flowlets.model.events import Event, NodeFinished, NodeStarted
 from flowlets.model.job import Job
 from flowlets.plan.drawing.lanes import Edge, LaneNode, Track, cells, lay_out
 from flowlets.tui.kit.dialogs import filtered_title
-from flowlets.tui.kit.lines import Line, acting, empty_state, fit, indented, joined, plain, spread, wrap
+from flowlets.tui.kit.lines import GAP, Line, acting, empty_state, fit, indented, joined, plain, spread, wrap
 from flowlets.tui.kit.views import Cursor
 from flowlets.tui.workbench import Pane, Workbench
 
@@ -34,7 +34,6 @@ _STATES = {
 }
 _RECENT_RUNS = 3000  # records, and a few more for each node
 _POLL = 2  # seconds between two looks at a run of another process
-_GAP = ("  ", "")
 
 
 class NodeRow(NamedTuple):
@@ -281,7 +280,7 @@ class ProjectPane(Pane):
     def status(self) -> Line:
         counts = Counter(map(self._state, self._rows))
         shown = ("running", "failed", "broken", "skipped", "behind", *(("built", "unchanged") if self.building else ()))
-        return joined(([(f"{counts[state]:,} {state}", _STATES[state][1])] for state in shown if counts[state]), _GAP)
+        return joined(([(f"{counts[state]:,} {state}", _STATES[state][1])] for state in shown if counts[state]), GAP)
 
     def footnote(self) -> Line:
         return self._cursor.position(len(self.runs if self.on_runs else self.rows))

@@ -10,7 +10,7 @@ from flowlets.importers.push import Pushed, push
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
-from flowlets.tui.kit.dialogs import Answer, Question
+from flowlets.tui.kit.dialogs import Answer, Question, TextView
 from flowlets.tui.kit.fields import Text, as_path, file_path
 from flowlets.tui.kit.form import Form
 from flowlets.tui.workbench import Workbench
@@ -39,7 +39,8 @@ def _rehearse(ui: Workbench, run: _Push, *, leave_out: bool) -> None:
 
     def refused(error: FlowletsError) -> None:
         rest = Answer("l", "leave those out, and look again", partial(_rehearse, ui, run, leave_out=True))
-        ui.show(Question("The push is refused", str(error), [] if leave_out else [rest]))
+        title = "The push is refused"
+        ui.show(TextView(title, str(error)) if leave_out else Question(title, str(error), [rest]))
 
     def ask(found: tuple[list[Pushed], list[str]]) -> None:
         changes = [f"{pushed.change:9} {pushed.file}" for pushed in found[0] if pushed.change != "unchanged"]
@@ -55,7 +56,6 @@ def _rehearse(ui: Workbench, run: _Push, *, leave_out: bool) -> None:
         return run(job, partial=leave_out)
 
     def written(pushed: list[Pushed]) -> None:
-        ui.reload()
-        ui.say(f"Pushed {counted(sum(own.change != 'unchanged' for own in pushed), 'file')}.", "good")
+        ui.changed(f"Pushed {counted(sum(own.change != 'unchanged' for own in pushed), 'file')}.")
 
     ui.run(rehearsal, ask, failed=refused, label="checking", slot="push")

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from flowlets.tui.actions import Actions, editable, on_disk, something_open
+from flowlets.tui.actions import Actions, on_disk, something_open, unsaved
 from flowlets.tui.kit.dialogs import TextView
 from flowlets.tui.kit.highlight import diff_lines
 from flowlets.tui.workbench import Workbench
 
 action = Actions()
-
-
-def _unsaved(ui: Workbench) -> str | None:
-    return editable(ui) or (None if ui.draft.unsaved else "there are no unsaved edits")
 
 
 def _can_undo(ui: Workbench) -> str | None:
@@ -28,7 +24,7 @@ def _not_old(ui: Workbench) -> str | None:
     return something_open(ui) or ui.draft.read_only
 
 
-@action("draft.save", "Save", keys="s ctrl+s", hint="save", needs=[_unsaved], words="write commit")
+@action("draft.save", "Save", keys="s ctrl+s", hint="save", needs=[unsaved], words="write commit")
 def save(ui: Workbench) -> None:
     from flowlets.tui.saving import flow
 
@@ -54,7 +50,7 @@ def editor(ui: Workbench) -> None:
     edit_as_text(ui)
 
 
-@action("draft.changes", "Show the unsaved changes", keys="%", needs=[_unsaved], words="diff")
+@action("draft.changes", "Show the unsaved changes", keys="%", needs=[unsaved], words="diff")
 def show_changes(ui: Workbench) -> None:
     from flowlets.authoring.drafts.changes import changes
 
@@ -62,7 +58,7 @@ def show_changes(ui: Workbench) -> None:
     ui.show(TextView(f"Unsaved changes of {ui.draft.title}", lambda width: diff_lines(found, width)))
 
 
-@action("draft.discard", "Discard the unsaved changes", needs=[_unsaved, on_disk], words="revert reset")
+@action("draft.discard", "Discard the unsaved changes", needs=[unsaved, on_disk], words="revert reset")
 def discard(ui: Workbench) -> None:
     ui.edit(replace(ui.draft, data=ui.draft.saved or {}), "discard the changes")
     ui.say(f"Discarded. {ui.key_for('draft.undo')} brings them back.")

@@ -95,8 +95,7 @@ def saved(ui: Workbench, timeline: UndoStack, on_disk: Draft) -> None:
     timeline.moments[timeline.at] = timeline.now._replace(draft=draft)
     ui.state.trials["/".join(draft.ref)] = draft.trial
     ui.enter(timeline)
-    ui.reload()
-    ui.say(f"Saved {draft.title}{f' v{draft.version}' if draft.version else ''}.", "good")
+    ui.changed(f"Saved {draft.title}{f' v{draft.version}' if draft.version else ''}.")
 
 
 def _write(ui: Workbench, timeline: UndoStack, then: Then) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from flowlets.model.tables import Advice
 from flowlets.project.documents import inline
-from flowlets.tui.actions import Actions, a_draft
+from flowlets.tui.actions import Actions, kind_is
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.dialogs import Answer, Question, TextView
 from flowlets.tui.kit.lines import Line, folded
@@ -17,24 +17,18 @@ action = Actions()
 _MOST_FIXES = 9
 
 
-def _a_source(ui: Workbench) -> str | None:
-    return a_draft(ui) or (None if ui.draft.kind == "source" else "open a source first")
-
-
-def edit_settings(ui: Workbench) -> None:
-    from flowlets.tui.sources.settings import SettingsForm
-
-    ui.show(SettingsForm(ui))
-
-
-action(
+@action(
     "source.settings",
     "Change how the source is read",
     keys=",",
     hint="settings",
-    needs=[_a_source],
+    needs=[kind_is("source")],
     words="settings delimiter separator encoding header skip nulls types date format sheet options fix",
-)(edit_settings)
+)
+def edit_settings(ui: Workbench) -> None:
+    from flowlets.tui.sources.settings import SettingsForm
+
+    ui.show(SettingsForm(ui))
 
 
 def show_notices(ui: Workbench) -> None:
@@ -74,5 +68,4 @@ def _fix(ui: Workbench, source: str, advice: Advice) -> None:
     from flowlets.authoring.sources import set_source_keys
 
     set_source_keys(ui.project, source, advice.keys)
-    ui.reload()
-    ui.say(f"Set {_spelt(advice)} in {source}.", "good")
+    ui.changed(f"Set {_spelt(advice)} in {source}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+from functools import partial
 from pathlib import Path
 
 from flowlets.authoring.drafts.draft import Ref
@@ -18,11 +19,7 @@ from flowlets.tui.sources.ambiguity import question
 from flowlets.tui.workbench import Workbench
 
 
-def open_add_form(ui: Workbench) -> None:
-    ui.show(_AddForm(ui))
-
-
-class _AddForm(Form):
+class AddForm(Form):
     ui: Workbench
 
     def __init__(self, ui: Workbench) -> None:
@@ -61,15 +58,15 @@ class _AddForm(Form):
         ui, file, name = self.ui, self["file"], self["name"]
         settings = Source.parse({key: value for (of, key), value in self._answers.items() if of == file})
 
-        def done(added: Added) -> None:
-            ui.reload()
-            ui.open(Ref("source", added.name))
-            ui.focus_on("preview")
-            ui.say(
-                f"Added {added.name}: {counted(added.rows, 'row')}, {counted(len(added.columns), 'column')}.", "good"
-            )
+        self.run(
+            "reading", lambda job: add_source(ui.project, job, Path(file), name, settings), partial(show_added, ui)
+        )
 
-        self.run("reading", lambda job: add_source(ui.project, job, Path(file), name, settings), done)
+
+def show_added(ui: Workbench, added: Added) -> None:
+    ui.changed(f"Added {added.name}: {counted(added.rows, 'row')}, {counted(len(added.columns), 'column')}.")
+    ui.open(Ref("source", added.name))
+    ui.focus_on("preview")
 
 
 def _is_data(name: str) -> bool:

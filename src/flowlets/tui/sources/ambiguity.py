@@ -38,7 +38,7 @@ class Asker(Part):
 
 
 def ask(ui: Workbench) -> None:
-    from flowlets.authoring.sources import set_source_key, source_behind
+    from flowlets.authoring.sources import set_source_keys, source_behind
 
     error = ui.state.results.error
     assert isinstance(error, Ambiguous)
@@ -46,7 +46,7 @@ def ask(ui: Workbench) -> None:
         return
 
     def choose(value: str) -> None:
-        set_source_key(ui.project, name, error.key, value)
+        set_source_keys(ui.project, name, {error.key: value})
         ui.reload()
 
     ui.show(question(error, choose))

@@ -125,8 +125,7 @@ class SettingsForm(PreviewedForm):
         ui, table, name = self.ui, self._edited(), self._draft.name
 
         def done(_: None) -> None:
-            ui.reload()
-            ui.say(f"Saved the settings of {name}." if not ui.scratch else "It is read that way now.", "good")
+            ui.changed(f"Saved the settings of {name}." if not ui.scratch else "It is read that way now.")
 
         if table != self._old:
             record = bool(self._types) and "columns" not in table

@@ -66,8 +66,7 @@ def offer_to_others(ui: Workbench, matches: Sequence[Match]) -> None:
 
     def write(chosen: Sequence[Match]) -> None:
         def done(_: None) -> None:
-            ui.reload()
-            ui.say(f"Marked {counted(len(chosen), 'step')} as from {title}. The rows are the same.", "good")
+            ui.changed(f"Marked {counted(len(chosen), 'step')} as from {title}. The rows are the same.")
 
         ui.run(lambda _: adopt(ui.project, chosen), done, label="adopting", hold=True)
 

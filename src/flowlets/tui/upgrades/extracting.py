@@ -55,8 +55,7 @@ def open_extract(ui: Workbench, steps: list[str]) -> None:
         ui.part(GraphPane).unmark()
         ui.state.timelines.pop(ref := Ref("pipeline", pipeline.name), None)
         ui.open(ref, select=Selection(made.step))
-        ui.reload()
-        ui.say(f"Saved the {kind} {made.version.title}. The rows are the same as before.", "good")
+        ui.changed(f"Saved the {kind} {made.version.title}. The rows are the same as before.")
         if matches:
             offer_to_others(ui, matches)
 

@@ -6,36 +6,30 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
+from flowlets.authoring.adopt.adoption import Match, find_matches
 from flowlets.authoring.upgrade import report
-from flowlets.authoring.upgrade.moves import Held, Move, Verdict
+from flowlets.authoring.upgrade.moves import Held, Move
 from flowlets.authoring.upgrade.report import suspect_param
 from flowlets.authoring.upgrade.review import Review, UpgradeResult
 from flowlets.build.binding import bound
-from flowlets.build.impact.report import Block, Changes, Heading, Remark, RowsBlock
+from flowlets.build.impact.report import Heading
 from flowlets.build.planning import planning
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 from flowlets.model.tables import Column
+from flowlets.model.versioned import Flowlet
 from flowlets.project.listing import version_history
 from flowlets.project.version_store import require_version_store
-from flowlets.tui.kit.browser import Browser, table_lines
+from flowlets.tui.kit.browser import Browser
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.form import Form
-from flowlets.tui.kit.highlight import diff_lines
-from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, wrap
+from flowlets.tui.kit.lines import GAP, Line, empty_state, fit, joined, wrap
 from flowlets.tui.ops.arguments import argument_fields
+from flowlets.tui.versions.differences import MOST_ROWS, VERDICTS, block_lines
 from flowlets.tui.workbench import Workbench
 
 _SLOT = "upgrades.review"
-_MOST_ROWS = 100
-_VERDICTS: dict[Verdict, tuple[str, str]] = {
-    "same": ("= same", "good"),
-    "changes": ("≠ changes", "warn"),
-    "breaks": ("✗ breaks", "error"),
-    "edited": ("✎ edited", "muted"),
-    "unknown": ("? unknown", "muted"),
-}
 
 
 class ReviewScreen(Browser):
@@ -50,6 +44,7 @@ class ReviewScreen(Browser):
         self.params: dict[str, object] = {}
         self.review: Review | None = None
         self.outcomes: list[UpgradeResult] = []  # of the first users; the others are on their way
+        self.matches: list[Match] = []  # the steps that are no users, and have the version's ops
         self.ticked: set[str] = set()
         self.moved: set[str] = set()
         self._seen: dict[str, tuple[UpgradeResult, bool]] = {}  # in the review before this, and whether it was ticked
@@ -92,7 +87,7 @@ class ReviewScreen(Browser):
                 result.user.pipeline: (result, result.user.pipeline in self.ticked) for result in self._sound()
             }
             self.review, self.number, self.outcomes, self.reading = review, review.version.number, [], False
-            self.ticked, self.moved = set(), set()
+            self.ticked, self.moved, self.matches = set(), set(), []
             names = [user.pipeline for user in review.users]
             self.cursor.index = names.index(self._start_at) if self._start_at in names else 0
             ui.run(partial(self._compare, review), label="reviewing", slot=_SLOT)
@@ -119,9 +114,8 @@ class ReviewScreen(Browser):
         def done(_: None) -> None:
             self.moved |= {move.pipeline for move in chosen}
             self.ticked -= self.moved
-            self.ui.reload()
             back = f"{self.ui.key_for('review.take_back')} rolls it back."
-            self.ui.say(f"Moved {counted(len(chosen), 'pipeline')} to v{self.number}. {back}", "good")
+            self.ui.changed(f"Moved {counted(len(chosen), 'pipeline')} to v{self.number}. {back}")
 
         self.ui.run(lambda job: review.apply(job, chosen), done, label="moving", hold=True)
 
@@ -132,8 +126,7 @@ class ReviewScreen(Browser):
 
         def done(_: None) -> None:
             self.moved = set()
-            self.ui.reload()
-            self.ui.say(f"Rolled back {counted(len(moves), 'pipeline')}.", "good")
+            self.ui.changed(f"Rolled back {counted(len(moves), 'pipeline')}.")
 
         self.ui.run(lambda _: review.take_back(moves), done, label="rolling back", hold=True)
 
@@ -154,10 +147,15 @@ class ReviewScreen(Browser):
         return [(f"{verb} to {self.review.version.title}", "title")]
 
     def status(self) -> Line:
-        counts = Counter(result.verdict for result in self.outcomes)
-        found = [[(f"{counts[name]} {name}", style)] for name, (_, style) in _VERDICTS.items() if counts[name]]
+        counts: Counter[str] = Counter(result.verdict for result in self.outcomes)
+        found = [[(f"{counts[name]} {name}", style)] for name, (_, style) in VERDICTS.items() if counts[name]]
         waiting = len(self.users) - len(self.outcomes)
-        return joined([*found, [(f"{waiting} to go", "muted")] * bool(waiting)], ("  ", ""))
+        return joined([*found, [(f"{waiting} to go", "muted")] * bool(waiting)], GAP)
+
+    def footnote(self) -> Line:
+        could = [(f"{counted(len(self.matches), 'more step')} could adopt it ", "warn")]
+        offer = [*could, (self.ui.key_for("review.adopt"), "key")] if self.matches else []
+        return joined([offer, super().footnote()], GAP)
 
     def count(self) -> int:
         return len(self.users)
@@ -173,7 +171,7 @@ class ReviewScreen(Browser):
 
     def row(self, index: int, width: int) -> Line:
         user, outcome = self.users[index], self._outcome(index)
-        label, style = _VERDICTS[outcome.verdict] if outcome else ("…", "faint")
+        label, style = VERDICTS[outcome.verdict] if outcome else ("…", "faint")
         if outcome and outcome.movable and user.pipeline in self.moved:
             box, (label, style) = ("   ", ""), ("✓ moved", "good")
         elif outcome and outcome.movable:
@@ -199,9 +197,9 @@ class ReviewScreen(Browser):
         if not outcome or outcome.movable:
             return []
         key = self.ui.key_for
-        mend = f"{key('review.open')} opens the step, where {key('upgrades.edits')} can make it anew."
+        redo = f"{key('review.open')} opens the step, where {key('upgrades.edits')} can replace it with the version."
         other = f"{key('review.arguments')} sets arguments and params; {key('review.open')} opens the step."
-        return [[], *wrap(mend if outcome.verdict == "edited" else other, width, "muted")]
+        return [[], *wrap(redo if outcome.verdict == "edited" else other, width, "muted")]
 
     def _sound(self) -> list[UpgradeResult]:
         return [result for result in self.outcomes if result.movable]
@@ -210,8 +208,10 @@ class ReviewScreen(Browser):
         return self.outcomes[index] if index < len(self.outcomes) else None
 
     def _compare(self, review: Review, job: Job) -> None:
-        for outcome in review.outcomes(job, _MOST_ROWS):
+        for outcome in review.outcomes(job, MOST_ROWS):
             self.ui.post(partial(self._take, review, outcome))
+        if isinstance(review.version.definition, Flowlet):
+            self.ui.post(partial(self.matches.extend, find_matches(review.project, job, review.version)))
 
     def _take(self, review: Review, outcome: UpgradeResult) -> None:
         """What changes nothing is ticked. Any other tick is for what was seen, and lasts while that is the same."""
@@ -220,23 +220,6 @@ class ReviewScreen(Browser):
             seen, ticked = self._seen.get(outcome.user.pipeline, (None, False))
             if ticked if seen == outcome else outcome.movable and not outcome.effects:
                 self.ticked.add(outcome.user.pipeline)
-
-
-def block_lines(blocks: Iterable[Block], width: int) -> list[Line]:
-    lines: list[Line] = []
-    for block in blocks:
-        match block:
-            case Heading(text):
-                lines += [[]] * bool(lines) + wrap(text, width, "title")
-            case Remark(text):
-                lines += wrap(text, width)
-            case Changes(changes):
-                lines += diff_lines(changes, width)
-            case RowsBlock(sign, columns, rows):
-                lines += table_lines(columns, rows, sign)
-            case _:
-                lines += error_lines(block, width)
-    return lines
 
 
 _PARAM = "param "  # sets a pipeline's param apart from an argument of the same name
@@ -248,10 +231,7 @@ def choose_version(ui: Workbench, screen: ReviewScreen) -> None:
         screen.start()
 
     history = version_history(ui.project, require_version_store(ui.project.catalog, screen.id))
-    items = [
-        Item(" ".join([f"v{past.version}", *past.tags]), past.version, past.message, f"{past.uses} on it")
-        for past in history
-    ]
+    items = [Item(past.label, past.version, past.message, f"{past.uses} on it") for past in history]
     start = next((at for at, past in enumerate(history) if past.version == screen.number), 0)
     ui.show(Picker("Move the users to", items, choose, start=start, verb="review"))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from flowlets.authoring.drafts.draft import Ref, Selection
-from flowlets.tui.actions import Actions, editable
+from flowlets.tui.actions import Actions, editable, unsaved
 from flowlets.tui.workbench import Workbench
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _apply_command(ui: Workbench) -> list[str] | None:
     screen = _review(ui)
     names = [move.pipeline for move in screen.chosen()]
     args = [argument_options(screen.args.get(name, {})) for name in names]
-    params = ["--param" if word == "--arg" else word for word in argument_options(screen.params)]
+    params = argument_options(screen.params, "--param")
     if any(other != args[0] for other in args):  # one command has one set of arguments
         return None
     return ["upgrade", screen.reference, *(f"--pipeline={name}" for name in names), *args[0], *params, "--apply"]
@@ -129,14 +129,7 @@ def undo(ui: Workbench) -> None:
     ui.do("draft.undo")
 
 
-@action(
-    "tests.save",
-    "Save the flowlet",
-    keys="s",
-    panes="tests",
-    hint="save",
-    needs=[editable, lambda ui: None if ui.draft.unsaved else "nothing has changed"],
-)
+@action("tests.save", "Save the flowlet", keys="s", panes="tests", hint="save", needs=[unsaved])
 def save(ui: Workbench) -> None:
     ui.do("draft.save")
 
@@ -183,6 +176,22 @@ def open_step(ui: Workbench) -> None:
     screen.close()
     ui.open(Ref("pipeline", user.pipeline), select=Selection(user.steps[0].step) if user.steps else None, jump=True)
     ui.focus_on("ops")
+
+
+@action(
+    "review.adopt",
+    "Adopt it in the steps that have the same ops",
+    keys="A",
+    panes="review",
+    hint="adopt",
+    needs=[_reviewing, lambda ui: None if _review(ui).matches else "no other step has its ops"],
+)
+def adopt(ui: Workbench) -> None:
+    from flowlets.tui.upgrades.adopting import offer_to_others
+
+    screen = _review(ui)
+    screen.close()
+    offer_to_others(ui, screen.matches)
 
 
 @action("review.again", "Review again", keys="r", panes="review", needs=[_reviewing])

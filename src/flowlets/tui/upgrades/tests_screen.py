@@ -14,7 +14,7 @@ from flowlets.model import values
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
-from flowlets.model.names import to_id
+from flowlets.model.names import used_id
 from flowlets.model.tables import Column
 from flowlets.model.versioned import Flowlet
 from flowlets.preview.keep_test import previewed_test
@@ -144,7 +144,7 @@ def keep_test(ui: Workbench) -> None:
 
 
 def _flowlet_draft(ui: Workbench, name: str) -> Draft:
-    timeline = ui.state.timelines.get(ref := Ref("flowlet", to_id(name)))
+    timeline = ui.state.timelines.get(ref := Ref("flowlet", used_id(name)))
     return timeline.now.draft if timeline else load(ui.project, ref, None)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from flowlets.authoring.drafts.draft import Ref, Selection, Table
 from flowlets.authoring.drafts.loading import load
 from flowlets.project.listing import Use
-from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk
+from flowlets.tui.actions import Actions, a_draft, kind_is, on_disk, unsaved
 from flowlets.tui.kit.dialogs import Item, Picker, TextView, confirm
 from flowlets.tui.kit.fields import Suggestion, Text, one_of
 from flowlets.tui.kit.form import Form
@@ -115,11 +115,7 @@ def rows_between(ui: Workbench) -> None:
     "Show the rows that your edits change",
     keys="W",
     hint="what changes",
-    needs=[
-        kind_is("pipeline", "flowlet", "fragment"),
-        on_disk,
-        lambda ui: None if ui.draft.unsaved else "there are no unsaved edits",
-    ],
+    needs=[kind_is("pipeline", "flowlet", "fragment"), on_disk, unsaved],
     words="compare difference diff impact",
 )
 def rows_of_edits(ui: Workbench) -> None:
@@ -220,8 +216,7 @@ def untag(ui: Workbench) -> None:
 
     def remove(name: str) -> None:
         delete_tag(ui.project, ui.draft.name, name)
-        ui.reload()
-        ui.say(f"Removed the tag {name}. No pipeline changes.", "good")
+        ui.changed(f"Removed the tag {name}. No pipeline changes.")
 
     ui.show(Picker("Remove a tag", [Item(name, name) for name in _version(ui).past.tags], remove, verb="remove"))
 
@@ -247,8 +242,7 @@ def revert(ui: Workbench) -> None:
 
     def done(number: int) -> None:
         ui.open(old.ref)
-        ui.reload()
-        ui.say(f"Reverted to {here.label}, as v{number}.", "good")
+        ui.changed(f"Reverted to {here.label}, as v{number}.")
 
     def write() -> None:
         ui.run(lambda _: pipelines.revert(ui.project, f"{old.name}@{here.key}"), done, label="reverting", hold=True)

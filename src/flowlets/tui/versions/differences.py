@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from flowlets.authoring.drafts.as_text import text_of
 from flowlets.authoring.drafts.draft import Draft
 from flowlets.authoring.save import next_version
 from flowlets.authoring.upgrade.versions import diff_rows
 from flowlets.build.impact.comparison import Impact, compare
-from flowlets.build.impact.report import impact_blocks, impact_summary, tally
+from flowlets.build.impact.report import (
+    Block,
+    Changes,
+    Heading,
+    Remark,
+    RowsBlock,
+    impact_blocks,
+    impact_summary,
+    tally,
+)
 from flowlets.model.errors import NOWHERE
 from flowlets.model.job import Job
 from flowlets.project.project import Project
 from flowlets.project.versions import parse_definition
-from flowlets.tui.kit.browser import Browser
-from flowlets.tui.kit.lines import Line, empty_state, fit, joined, wrap
-from flowlets.tui.upgrades.review import block_lines
+from flowlets.tui.kit.browser import Browser, table_lines
+from flowlets.tui.kit.highlight import diff_lines
+from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, wrap
 from flowlets.tui.workbench import Workbench
 
 MOST_ROWS = 100
-_VERDICTS = {
-    "same": ("=", "good"),
-    "changes": ("≠", "warn"),
-    "breaks": ("✗", "error"),
-    "new": ("+", "added"),
-    "removed": ("-", "removed"),
-    "unknown": ("?", "muted"),
+VERDICTS = {
+    "same": ("= same", "good"),
+    "changes": ("≠ changes", "warn"),
+    "breaks": ("✗ breaks", "error"),
+    "new": ("+ new", "added"),
+    "removed": ("- removed", "removed"),
+    "edited": ("✎ edited", "muted"),
+    "unknown": ("? unknown", "muted"),
 }
 
 
@@ -46,9 +56,25 @@ def impact_of_edits(project: Project, job: Job, draft: Draft) -> list[Impact]:
 
 
 def impact_line(impact: Impact, name_width: int) -> Line:
-    mark, style = _VERDICTS[impact.verdict]
-    verdict = fit([(f"{mark} {impact.verdict}", style)], 10)
+    verdict = fit([VERDICTS[impact.verdict]], 10)
     return joined([fit([(impact.name, "bold")], name_width + 1), verdict, [(impact_summary(impact), "muted")]])
+
+
+def block_lines(blocks: Iterable[Block], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for block in blocks:
+        match block:
+            case Heading(text):
+                lines += [[]] * bool(lines) + wrap(text, width, "title")
+            case Remark(text):
+                lines += wrap(text, width)
+            case Changes(changes):
+                lines += diff_lines(changes, width)
+            case RowsBlock(sign, columns, rows):
+                lines += table_lines(columns, rows, sign)
+            case _:
+                lines += error_lines(block, width)
+    return lines
 
 
 class Differences(Browser):
@@ -71,7 +97,7 @@ class Differences(Browser):
         return None
 
     def empty(self, width: int, height: int) -> list[Line]:
-        return empty_state(width, height, "No pipeline gets other rows.")
+        return empty_state(width, height, "No pipeline's rows change.")
 
     def row(self, index: int, width: int) -> Line:
         return impact_line(self._impacts[index], min(max(len(impact.name) for impact in self._impacts), width // 3))

@@ -13,7 +13,7 @@ from flowlets.project.listing import HistoryEntry, Use, pipeline_history, uses, 
 from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore
 from flowlets.tui.kit.dialogs import filtered_title
-from flowlets.tui.kit.lines import Line, empty_state, error_lines, fit, joined, spread, wrap
+from flowlets.tui.kit.lines import GAP, Line, empty_state, error_lines, fit, joined, spread, wrap
 from flowlets.tui.kit.views import Cursor
 from flowlets.tui.workbench import Pane, Workbench
 
@@ -84,7 +84,7 @@ def version_line(row: VersionRow, width: int, *, marked: bool) -> Line:
     left.append((past.message or "no message", "" if past.message and past.saved_at else "faint"))
     count = [(counted(past.uses, "use"), "muted")] if past.uses and width > 28 else []
     stamp = fit(stamp_line(past), 28) if width > 60 else []
-    return spread(left, joined([count, stamp], ("  ", "")), width)
+    return spread(left, joined([count, stamp], GAP), width)
 
 
 def stamp_line(past: HistoryEntry) -> Line:
