@@ -14,6 +14,9 @@ _SHAPES = {
     " (i % 9973 / 100)::DECIMAL(9,2) AS net, i % 7 AS qty, i % 2 = 0 AS paid, nullif(i % 5, 0) AS rating,"
     " TIMESTAMP '2024-01-01' + to_seconds(i * 61) AS placed, 'note ' || i % 1000 AS note",
     "floats": ", ".join(f"hash(i, {at}) / 1e15 AS x{at}" for at in range(10)),
+    "a ledger": "i AS id, TIMESTAMP '2024-01-01' + to_days(i % 365) AS booked, i % 997 * 0.01::DOUBLE * 3 AS net,"
+    " i % 97 * 1.19::DOUBLE AS gross, if(i % 7 = 0, 'n/a', 'cost ' || i % 40) AS centre, nullif(i % 3, 0) AS kind,"
+    " 1700000000000 + i AS stamp, 'é ' || i AS name, i % 100 / 7 AS share, -(i % 50) AS change",
 }
 _CALAMINE = (
     "import sys, python_calamine as c; book = c.CalamineWorkbook.from_path(sys.argv[1]);"

@@ -1,4 +1,7 @@
 import io
+import math
+import random
+import re
 import zipfile
 from datetime import date, datetime, time
 from pathlib import Path
@@ -184,3 +187,25 @@ def test_several_sheets_are_united_by_name(read):
     assert [row[2:] for row in origins] == [["t.xlsx", "1", "Jan"], ["t.xlsx", "1", "Feb"], ["t.xlsx", "2", "Feb"]]
     assert read(content, "t.xlsx", sheet=["old", "Jan"]).values == ["z", "a"]
     assert read.refusal(content, "t.xlsx", sheet="*", columns={"qty": "BOOLEAN"}).startswith("t.xlsx[Feb]:4")
+
+
+def test_a_cell_reads_the_same_among_its_kind_as_beside_a_word(read):
+    """DuckDB makes the text of a column of one kind, and Python that of any other."""
+    dice = random.Random(1)
+    numbers = [-0.0, 1e15, 1e15 + 0.5, 1e16, 1e22, 1e-5, 1e-7, 5e-324, 123456789012.99998, 9999999999999.998]
+    for _ in range(400):
+        short = round(dice.uniform(-1, 1), dice.randrange(14)) * 10.0 ** dice.randrange(-8, 18)
+        numbers += [short, math.nextafter(short, 0), short * 3, dice.random() * short]
+    moments = [date(1999, 1, 2), datetime(2024, 1, 5), datetime(2024, 1, 5, 1, 2, 3, 500_000)]
+    rows = [[7000 + at, moments[at % 3], at % 2 == 0, f'T\\{at}\t"é😀'] for at in range(len(numbers))]
+
+    def texts(last):
+        content = workbook([["n", "moment", "flag", "text"], *rows, last])
+        with zipfile.ZipFile(io.BytesIO(content)) as book:
+            before = book.read("xl/worksheets/sheet1.xml")
+        after = re.sub(rb"<v>([78]\d{3})<", lambda cell: b"<v>%r<" % numbers[int(cell[1]) - 7000], before)
+        columns = dict.fromkeys(("n", "moment", "flag", "text"), "VARCHAR")
+        return read(patched(content, before, after), "t.xlsx", columns=columns).rows[: len(rows)]
+
+    assert texts([]) == texts(["word", "word", 1, 1])
+    assert [row[0] for row in texts([])[:3]] == ["0", "1000000000000000", "1e+15"]

@@ -15,8 +15,9 @@ from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, mixed_spellin
 from flowlets.ir.spellings.numbers import TWO_MARKS, Notation, amounts, notations
 from flowlets.ir.spellings.styles import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.model.source import ColumnSettings
-from flowlets.model.types import is_number, is_temporal
+from flowlets.model.types import decimal_scale, is_number, is_temporal
 
+_WRITTEN_PLACES = 10
 _PADDING = " \t\u00a0"
 _TWO_MEANINGS = re.compile(rf"^{TWO_WAYS}|{TWO_MARKS}")
 _COULD_BE_TYPED = re.compile(r"(?is).*\d.*|true|false|[+-]?(nan|inf|infinity)")
@@ -87,6 +88,11 @@ class ColumnInference:
     @property
     def types(self) -> set[str]:
         return {reading.type for reading in self.options.values()}
+
+    @property
+    def may_be_floats(self) -> bool:
+        """Whether it is read as a DECIMAL with more places than people write."""
+        return not self.declared and any((decimal_scale(type_name) or 0) > _WRITTEN_PLACES for type_name in self.types)
 
     def ban(self, *styles: Style) -> None:
         self.banned.update(styles)
@@ -193,7 +199,7 @@ def _styles(field: FileColumn, settings: ColumnSettings) -> Sequence[Style]:
     return (*own, *numbers) if is_numeric else (*own, *numbers, TRUTH, *dates)
 
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 3_000, 30
+_SAMPLE_CELLS, _SAMPLE_ROWS, _FLOAT_ROWS = 3_000, 30, 20_000
 _MOST_AGGREGATES = 100  # the time to plan them grows with the square of their number
 
 
@@ -206,6 +212,16 @@ class _Probe(NamedTuple):
     def misfit(self) -> str:
         return self.guess.misfit(self.reading.fits if self.reading else "false")
 
+    def is_usual(self, value: str) -> str:
+        """SQL that is true of most cells that fit, and of no others: they are written as DuckDB prints their value."""
+        if not (self.reading and self.reading.shortcut):
+            return "false"
+        return f"CAST({value} AS VARCHAR) = {self.reading.printed or self.guess.cell} AND {self.reading.shortcut}"
+
+    @property
+    def quick_misfit(self) -> str:
+        return f"if({self.is_usual(self.reading.value)}, false, {self.misfit})" if self.reading else self.misfit
+
 
 def sample(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> None:
     """Show each guess its first values."""
@@ -214,6 +230,13 @@ def sample(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> Non
         head = cursor.execute(f"SELECT {', '.join(guess.raw for guess in typed)} FROM {rows} LIMIT {limit}").fetchall()
         for position, guess in enumerate(typed):
             guess.sample = guess.learn(row[position] for row in head)
+    # Long fractions are mostly floats, but only a longer one shows that. To look for it now saves several passes.
+    if unsure := [guess for guess in typed if guess.may_be_floats]:
+        places = [f"strlen({guess.raw}) - strpos(replace({guess.raw}, ',', '.'), '.')" for guess in unsure]
+        longest = ", ".join(f"max(({count}, {guess.raw}))[2]" for count, guess in zip(places, unsure, strict=True))
+        (found,) = cursor.execute(f"SELECT {longest} FROM (FROM {rows} LIMIT {_FLOAT_ROWS})").fetchall()
+        for guess, text in zip(unsure, found, strict=True):
+            guess.learn([text])
 
 
 def survey(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> int:
@@ -231,16 +254,8 @@ def survey(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> int
 
 
 def doubt(guess: ColumnInference, value: str) -> tuple[str, str]:
-    """Give SQL that is true for a cell that needs no close look, and SQL for whether any speaks against the reading.
-
-    Most cells are written just as DuckDB prints their `value`, and that is much quicker to see than a pattern.
-    """
-    for probe in _probes(guess):
-        if probe.reading and probe.reading.shortcut:
-            printed = probe.reading.printed or guess.cell
-            return f"CAST({value} AS VARCHAR) = {printed} AND {probe.reading.shortcut}", probe.misfit
-        return "false", probe.misfit
-    return "false", "false"
+    """Give SQL for whether a cell that has this value is written as usual, and else whether it is a misfit."""
+    return next(((probe.is_usual(value), probe.misfit) for probe in _probes(guess)), ("false", "false"))
 
 
 def _untried(guesses: Sequence[ColumnInference]) -> list[_Probe]:
@@ -248,7 +263,7 @@ def _untried(guesses: Sequence[ColumnInference]) -> list[_Probe]:
 
 
 def _try(cursor: Cursor, rows: str, probes: Sequence[_Probe], extras: list[str]) -> Sequence[int]:
-    found = _counts(cursor, rows, [*(probe.misfit for probe in probes), *extras])
+    found = _counts(cursor, rows, [*(probe.quick_misfit for probe in probes), *extras])
     for probe, count in zip(probes, found, strict=False):
         probe.guess.misfits[probe.reading] = count
     _learn(cursor, rows, [probe for probe in probes if probe.guess.misfits[probe.reading] and probe.guess.styles])
@@ -278,7 +293,7 @@ def _learn(cursor: Cursor, rows: str, failed: Sequence[_Probe]) -> None:
     if not failed:
         return
     tagged = ", ".join(
-        f"CASE WHEN {probe.misfit} THEN '{at:05}' || {probe.guess.raw} END" for at, probe in enumerate(failed)
+        f"CASE WHEN {probe.quick_misfit} THEN '{at:05}' || {probe.guess.raw} END" for at, probe in enumerate(failed)
     )
     misfits = f"SELECT unnest(list_filter([{tagged}], lambda cell: cell IS NOT NULL)) AS cell FROM {rows}"
     shape = _shape([probe.guess for probe in failed])

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
-from pathlib import Path
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
 from python_calamine import CellError
 
 from flowlets.connectors.readers.context import ReadContext
@@ -22,19 +21,16 @@ from flowlets.engines.duckdb.paths import path_list
 from flowlets.model.errors import FlowletsError
 
 _HEAD = 60  # rows that are searched for the header
-_CHUNK = 20_000  # rows
+_CHUNK = 10_000  # rows
 _NOISE_FREE_DIGITS = 12
-_CSV = (
-    "auto_detect=false, header=false, hive_partitioning=false, delim=',', quote='\"', escape='\"', new_line='\\r\\n',"
-    f" max_line_size={2**24}"
-)
+_JSON = "format='newline_delimited', records=false, hive_partitioning=false, columns={cells: 'VARCHAR[]'}"
 
 
 class _Copy(NamedTuple):
-    """The rows of one sheet, as CSV."""
+    """The rows of one sheet, each as a JSON list on a line."""
 
-    path: Path
-    fields: Sequence[int]
+    table: str
+    cells: dict[int, str]  # SQL for the text of each field
     lines: Sequence[int]
 
 
@@ -49,7 +45,7 @@ class WorkbookReader(Reader):
         self._texts: dict[int, set[str]] = defaultdict(set)  # the text cells, by field
         sheets: list[DataFile] = []
         for file in context.files:
-            with open_workbook(file) as book:
+            with open_workbook(file, context.scratch) as book:
                 for sheet in book.chosen(context, file):
                     sheets.append(file._replace(sheet=sheet.name) if context.source.has_several_sheets else file)
                     self._copy(len(sheets) - 1, sheets[-1], sheet)
@@ -57,11 +53,9 @@ class WorkbookReader(Reader):
         self.fields = [field._replace(kind=self._kind(at)) for at, field in enumerate(self.fields)]
 
     def select(self) -> str:
-        selects = []
-        for position, (path, fields, _) in self._copies.items():
-            columns = ", ".join(f"t{at}: 'VARCHAR'" for at in fields)
-            table = f"read_csv({path_list([path])}, {_CSV}, columns={{line: 'VARCHAR', {columns}}})"
-            selects.append(f"SELECT {self.lined_up(str(position), {at: f't{at}' for at in fields})} FROM {table}")
+        selects = [
+            f"SELECT {self.lined_up(str(at), copy.cells)} FROM {copy.table}" for at, copy in self._copies.items()
+        ]
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def standalone(self) -> None:
@@ -98,29 +92,38 @@ class WorkbookReader(Reader):
         ]
         if not lines:
             return
-        copy = self._copies[position] = _Copy(self.context.scratch / f"{position}.cells", fields, lines)
-        self._last[position] = dict(zip(fields, _texts(rows[lines[-1] - 1]), strict=True))
-        with open(copy.path, "w", encoding="utf-8", errors="replace", newline="") as stream:
-            for begin in range(0, len(lines), _CHUNK):
-                self.context.reach(file, lines[begin])
-                chunk = lines[begin : begin + _CHUNK]
-                columns = zip(*(rows[line - 1] for line in chunk), strict=True)
-                texts = [self._column(at, cells) for at, cells in zip(fields, columns, strict=True)]
-                csv.writer(stream).writerows(zip(chunk, *texts, strict=True))
+        rows = [rows[line - 1] for line in lines]
+        self._last[position] = dict(zip(fields, _texts(rows[-1]), strict=True))
+        columns = zip(fields, zip(*rows, strict=True), strict=True)
+        cells = {field: self._column(field, cells, rows, at) for at, (field, cells) in enumerate(columns)}
+        paths, longest = [], 1 << 20
+        for begin in range(0, len(rows), _CHUNK):  # DuckDB reads several files side by side
+            self.context.reach(file, lines[begin])
+            texts = list(map(to_json, rows[begin : begin + _CHUNK]))
+            longest = max(longest, 2 * max(map(len, texts)))
+            paths.append(self.context.scratch / f"{position}.{begin}.cells")
+            paths[-1].write_bytes(b"\n".join(texts))
+        split = ", ".join(f"nullif(cells[{at + 1}], '') AS t{at}" for at in range(len(fields)))
+        table = f"(SELECT {split} FROM read_json({path_list(paths)}, {_JSON}, maximum_object_size={longest}))"
+        self._copies[position] = _Copy(table, cells, lines)
 
-    def _column(self, field: int, cells: Sequence[Any]) -> Sequence[object]:
-        """Give a column's cells in a form that prints as their text, and note what kinds it has."""
+    def _column(self, field: int, cells: Sequence[Any], rows: list[list[Any]], at: int) -> str:
+        """Note what kinds of cells a column has, and give SQL that makes of their JSON what `_text` would.
+
+        A column that JSON would not do for is turned to text here, in `rows`.
+        """
         types = set(map(type, cells)) - {type(None)}
         self._types[field] |= types
         if str in types:
             self._texts[field].update(cells if types == {str} else (cell for cell in cells if type(cell) is str))
-        if types.isdisjoint((float, bool, timedelta, CellError)):
-            return cells
         if types == {float}:
-            return _numbers(cells)
-        if types == {bool}:
-            return list(map({True: "true", False: "false"}.get, cells))
-        return _texts(cells)
+            return _digits_sql(f"t{at}")
+        if types <= {date, datetime}:
+            return f"replace(t{at}, 'T', ' ')"
+        if not types <= {str, bool}:
+            for row, text in zip(rows, _texts(cells), strict=True):
+                row[at] = text
+        return f"t{at}"
 
     def _kind(self, field: int) -> Kind:
         """Keep text cells text, though they may spell dates. A word among numbers may be a NULL or a total's label."""
@@ -146,20 +149,6 @@ def _may_be_value(text: str) -> bool:
     return any(map(str.isdigit, text)) or text.lower() in ("true", "false")
 
 
-def _numbers(cells: Sequence[float | None]) -> list[str | None]:
-    """Do as `_digits`, quickly: noise shows as a run of zeros or nines, so most numbers need no rounding."""
-    texts = [
-        None if cell is None else str(int(cell)) if cell.is_integer() and -1e16 < cell < 1e16 else repr(cell)
-        for cell in cells
-    ]
-    return [
-        _digits(float(text))
-        if text and len(text) > _NOISE_FREE_DIGITS and ("000" in text or "999" in text or "." in text[12:])
-        else text
-        for text in texts
-    ]
-
-
 def _texts(cells: Sequence[Any]) -> list[str | None]:
     return [None if cell is None else _text(cell) or None for cell in cells]
 
@@ -181,3 +170,16 @@ def _digits(number: float) -> str:
         return str(int(number))
     shown = f"{number:.15g}"
     return shown if shown == f"{number:.{_NOISE_FREE_DIGITS}g}" else repr(number)
+
+
+def _digits_sql(text: str) -> str:
+    """Do as `_digits`. Noise shows as a run of zeros or nines, so most fractions can stay as JSON has them."""
+    number = f"CAST({text} AS DOUBLE)"
+    shown, rounded = (f"printf('%.{digits}g', {number})" for digits in (15, _NOISE_FREE_DIGITS))
+    marks = " OR ".join(f"contains({text}, '{mark}')" for mark in ("000", "999", "e"))
+    return (
+        f"CASE WHEN suffix({text}, '.0') AND strlen({text}) < 18 THEN CAST(CAST({number} AS BIGINT) AS VARCHAR)"
+        f" WHEN NOT ({marks} OR strpos({text}, '.') > {_NOISE_FREE_DIGITS}) THEN {text}"
+        f" WHEN {number} % 1 = 0 AND abs({number}) < 1e16 THEN CAST(CAST({number} AS BIGINT) AS VARCHAR)"
+        f" WHEN {shown} = {rounded} THEN {shown} ELSE CAST({number} AS VARCHAR) END"
+    )

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from io import BytesIO
+from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
@@ -17,6 +17,7 @@ from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.files import DataFile
 from flowlets.connectors.readers.unpacking import refuse_bomb
 from flowlets.connectors.readers.xlsx_xml import Position, XlsxParts
+from flowlets.disk import explaining
 from flowlets.model.errors import FlowletsError, Location, TooLarge, suggest
 
 MOST_BYTES = 1 << 30  # unpacked; a sheet is held in memory
@@ -88,29 +89,36 @@ class Workbook:
         return wanted if wanted in self._names else names[wanted.strip().lower()]
 
     def _read(self, name: str) -> Sheet:
+        xml = self._parts.sheet(name) if self._parts else None
+        has_merges = self._has_merges and (xml is None or b"mergeCell" in xml)  # calamine reads it again for those
         with ThreadPoolExecutor(1) as beside:
-            inspected = beside.submit(self._parts.inspect, name) if self._parts else None
-            sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._has_merges)
+            inspected = beside.submit(self._parts.inspect, xml) if self._parts and xml else None
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=has_merges)
             rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         mended, never_calculated = inspected.result() if inspected else ({}, [])
         for (row, column), value in mended.items():
             rows[row][column] = value
-        return Sheet(name, rows, sheet.merged_cell_ranges if self._has_merges else [], never_calculated)
+        return Sheet(name, rows, sheet.merged_cell_ranges if has_merges else [], never_calculated)
 
 
 @contextmanager
-def open_workbook(file: DataFile) -> Iterator[Workbook]:
+def open_workbook(file: DataFile, scratch: Path) -> Iterator[Workbook]:
     """Open a workbook. Whatever damage shows while it is read becomes one clear error."""
     with file.open() as stream, ExitStack() as opened:
         try:
-            parts, is_ods, content = None, False, stream.read()
-            if content.startswith(b"PK"):  # an .xls may hold a zip archive too, but further in
-                archive = opened.enter_context(ZipFile(BytesIO(content := _repacked(content, file))))
+            parts, is_ods = None, False
+            if stream.read(2) == b"PK":  # an .xls may hold a zip archive too, but further in
+                _repack(file, copy := scratch / "workbook.xlsx")
+                archive = opened.enter_context(ZipFile(copy))
                 if is_ods := "content.xml" in archive.namelist():
                     _refuse_ods_without_results(archive, file)
                 elif not any(name.lower().endswith("workbook.bin") for name in archive.namelist()):
                     parts = XlsxParts(archive)
-            book = opened.enter_context(CalamineWorkbook.from_filelike(BytesIO(content)))
+                stream = opened.enter_context(open(copy, "rb"))
+            stream.seek(0)
+            # By its path, calamine holds no copy in memory; but then it goes by the name to tell the format.
+            book = CalamineWorkbook.from_path(copy) if parts else CalamineWorkbook.from_filelike(stream)
+            opened.enter_context(book)
             yield Workbook(book, parts, has_merges=not is_ods)
         except PasswordError:
             raise FlowletsError("the workbook has a password", "save a copy without one", file.at()) from None
@@ -119,17 +127,16 @@ def open_workbook(file: DataFile) -> Iterator[Workbook]:
             raise FlowletsError(cause, "export it again", file.at()) from None
 
 
-def _repacked(content: bytes, file: DataFile) -> bytes:
+def _repack(file: DataFile, copy: Path) -> None:
     """Copy an archive with no compression. Calamine refuses the zip headers that some programs write."""
-    with ZipFile(BytesIO(content)) as archive, ZipFile(copy := BytesIO(), "w") as plain:
+    with explaining("write", copy.parent), ZipFile(file.path) as archive, ZipFile(copy, "w") as plain:
         size = sum(part.file_size for part in archive.infolist())
-        refuse_bomb(size, len(content), file.at())
+        refuse_bomb(size, file.path.stat().st_size, file.at())
         if size > MOST_BYTES:
             cause = f"the workbook unpacks to over {MOST_BYTES >> 30} GB, the limit"
             raise TooLarge(cause, "save it as CSV", file.at())
         for name in dict.fromkeys(archive.namelist()):
             plain.writestr(name, archive.read(name))
-    return copy.getvalue()
 
 
 def _refuse_ods_without_results(archive: ZipFile, file: DataFile) -> None:

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -50,30 +51,38 @@ class XlsxParts:
         self._epoch = datetime(1904, 1, 1) if is_1904 else datetime(1899, 12, 30)
         self._formats = _formats(self._tree(_by_kind(links, "styles") or "xl/styles.xml"))
 
-    def inspect(self, sheet: str) -> tuple[dict[Position, object], list[Position]]:
-        """Give the values of the cells that calamine gets wrong, and the formulas that were never calculated."""
-        xml = self._read(self._sheets[sheet])
+    def sheet(self, name: str) -> bytes:
+        return self._read(self._sheets[name])
+
+    def inspect(self, xml: bytes) -> tuple[dict[Position, object], list[Position]]:
+        """Give the values of a sheet's cells that calamine gets wrong, and the formulas that were never calculated."""
         found = re.search(rb"<(\w+:)?sheetData\b", xml)
         prefix = (found and found[1]) or b""
-        values: dict[Position, object] = {}
+        values: dict[int, object] = {}  # by where the cell starts
         if re.search(rb"v>\s*-?\d{16}", xml):
-            long_numbers = list(re.finditer(_tags(rb"<c" + _IS_NUMBER + _value(rb"-?\d{16,}"), prefix), xml))
-            values |= zip(_positions(xml, prefix, long_numbers), (int(cell[1]) for cell in long_numbers), strict=True)
-        for number_format in set(self._formats.values()):
-            cells = list(re.finditer(_tags(self._pattern(number_format), prefix), xml))
-            mended = (self._mended(cell[1].decode(), number_format) for cell in cells)
-            values |= zip(_positions(xml, prefix, cells), mended, strict=True)
-        return values, list(_positions(xml, prefix, _without_result(xml, prefix)))
+            long_numbers = re.finditer(_tags(rb"<c" + _IS_NUMBER + _ATTRIBUTES + _value(rb"-?\d{16,}"), prefix), xml)
+            values |= {cell.start(): int(cell[1]) for cell in long_numbers}
+        is_number, mend = re.compile(_tags(rb"<c\s" + _IS_NUMBER, prefix)).match, lru_cache(4096)(self._mended)
+        for cell in re.finditer(_tags(self._pattern(), prefix), xml) if self._formats else ():
+            if is_number(xml, start := xml.rfind(b"<", 0, cell.start())):
+                last = cell.lastindex or 0
+                values[start] = mend(cell[last - 1], cell[last])
+        starts = sorted(values)
+        mended = dict(zip(_positions(xml, prefix, starts), map(values.get, starts), strict=True))
+        return mended, list(_positions(xml, prefix, _without_result(xml, prefix)))
 
-    def _pattern(self, number_format: _Format) -> bytes:
-        """Match the cells in a format whose values need mending."""
-        styles = b"|".join(b"%d" % style for style, own in self._formats.items() if own == number_format)
+    def _pattern(self) -> bytes:
+        """Match the cells whose values need mending, from their style on: few other things in a sheet start with s."""
         early = rb"-[^<]*|\d\d?(?:\.\d*)?|[\d.]+[eE]-\d+"  # calamine takes most of these days for times
-        numbers = {"padded": rb"\d+(?:\.0*)?", "timestamp": rb"\d+(?:\.0*)?|" + early}.get(number_format.kind, early)
-        has_style = rb"""(?=[^>]*?\ss\s*=\s*["'](?:%b)["'])""" % styles
-        return rb"<c" + has_style + _IS_NUMBER + _value(numbers if number_format.is_known else rb"[^<]+")
+        styles: dict[bytes, list[bytes]] = {}
+        for style, (kind, _, is_known) in self._formats.items():
+            numbers = {"padded": rb"\d+(?:\.0*)?", "timestamp": rb"\d+(?:\.0*)?|" + early}.get(kind, early)
+            styles.setdefault(numbers if is_known else rb"[^<]+", []).append(b"%d" % style)
+        cells = (rb"""(%b)["'][^>]*%b""" % (b"|".join(own), _value(numbers)) for numbers, own in styles.items())
+        return rb"""s(?<=\ss)\s*=\s*["'](?:%b)""" % b"|".join(cells)
 
-    def _mended(self, number: str, number_format: _Format) -> object:
+    def _mended(self, style: bytes, value: bytes) -> object:
+        number, number_format = value.decode(), self._formats[int(style)]
         if number_format.kind == "padded":
             return number.partition(".")[0].zfill(number_format.width)
         days = float(number)
@@ -129,17 +138,17 @@ def _formats(styles: ElementTree.Element) -> dict[int, _Format]:
 
 
 def _value(number: bytes) -> bytes:
-    """Match the rest of a cell from its attributes on, and capture its value."""
-    return rb"%b(?<!/)>\s*(?:<f\b[^>]*(?:/>|>[^<]*</f>)\s*)?<v>\s*(%b)\s*</v>" % (_ATTRIBUTES, number)
+    """Match the rest of a cell after its attributes, and capture its value."""
+    return rb"(?<!/)>\s*(?:<f\b[^>]*(?:/>|>[^<]*</f>)\s*)?<v>\s*(%b)\s*</v>" % number
 
 
-def _without_result(xml: bytes, prefix: bytes) -> list[re.Match[bytes]]:
-    """Find the formulas that have no value. That of one which gives text may be empty."""
-    if not re.search(_tags(rb"<f[\s>/]", prefix), xml):
+def _without_result(xml: bytes, prefix: bytes) -> list[int]:
+    """Find where the formulas start that have no value. That of one which gives text may be empty."""
+    if b"<%bf" % prefix not in xml:
         return []
     formula = rb"<f\b[^>]*(?:/>|>[^<]*</f>)"
     cells = re.finditer(_tags(rb"<c(%b)>\s*%b\s*(<v\s*/>|<v>\s*</v>)?\s*</c>" % (_ATTRIBUTES, formula), prefix), xml)
-    return [cell for cell in cells if not (cell[2] and re.search(rb"""\st\s*=\s*["']str""", cell[1]))]
+    return [cell.start() for cell in cells if not (cell[2] and re.search(rb"""\st\s*=\s*["']str""", cell[1]))]
 
 
 def _tags(pattern: bytes, prefix: bytes) -> bytes:
@@ -147,26 +156,25 @@ def _tags(pattern: bytes, prefix: bytes) -> bytes:
     return re.sub(rb"<(/?)(?=[cfv])", rb"<\1" + prefix, pattern)
 
 
-def _positions(xml: bytes, prefix: bytes, cells: Iterable[re.Match[bytes]]) -> Iterator[Position]:
-    """Tell where each cell is. A row or a cell need not say so: it then follows the one before."""
-    tags = re.finditer(rb"<%b(row|c)(?=[\s/>])" % prefix, xml)
+def _positions(xml: bytes, prefix: bytes, starts: Iterable[int]) -> Iterator[Position]:
+    """Tell where the cells are that start at these rising offsets. One that does not say follows the one before."""
+    rows, cells = (re.compile(rb"<%b%b(?=[\s/>])" % (prefix, tag)) for tag in (b"row", b"c"))
     row = column = -1
-    for cell in cells:
-        if named := _CELL_NAME.match(xml, cell.start()):
+    passed = 0
+    for start in starts:
+        if named := _CELL_NAME.match(xml, start):
             yield int(named[2]) - 1, _column_number(named[1])
             continue
-        for tag in tags:
-            if tag[1] == b"row":
-                numbered = _ROW_NUMBER.match(xml, tag.end())
-                row, column = int(numbered[1]) - 1 if numbered else row + 1, -1
-            else:
-                named = _CELL_NAME.match(xml, tag.end())
-                column = _column_number(named[1]) if named else column + 1
-            if tag.start() == cell.start():
-                break
+        for tag in rows.finditer(xml, passed, start):
+            numbered = _ROW_NUMBER.match(xml, passed := tag.end())
+            row, column = int(numbered[1]) - 1 if numbered else row + 1, -1
+        for tag in cells.finditer(xml, passed, start + len(prefix) + 3):
+            named = _CELL_NAME.match(xml, passed := tag.end())
+            column = _column_number(named[1]) if named else column + 1
         yield row, column
 
 
+@lru_cache(4096)
 def _column_number(letters: bytes) -> int:
     number = 0
     for letter in letters.upper():
