@@ -104,8 +104,8 @@ class WorkbookReader(Reader):
             paths.append(self.context.scratch / f"{position}.{begin}.cells")
             paths[-1].write_bytes(b"\n".join(texts))
         split = ", ".join(f"nullif(cells[{at + 1}], '') AS t{at}" for at in range(len(fields)))
-        table = f"(SELECT {split} FROM read_json({path_list(paths)}, {_JSON}, maximum_object_size={longest}))"
-        self._copies[position] = _Copy(table, cells, lines)
+        texts_sql = f"(SELECT {split} FROM read_json({path_list(paths)}, {_JSON}, maximum_object_size={longest}))"
+        self._copies[position] = _Copy(texts_sql, cells, lines)
 
     def _column(self, field: int, cells: Sequence[Any], rows: list[list[Any]], at: int) -> str:
         """Note what kinds of cells a column has, and give SQL that makes of their JSON what `_text` would.
