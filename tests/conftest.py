@@ -1,6 +1,9 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -100,3 +103,24 @@ def lab(tmp_path, monkeypatch):
     root.mkdir()
     monkeypatch.chdir(root)
     return Lab(root)
+
+
+@pytest.fixture
+def writer_of(lab):
+    """Has a second process hold the write lock of a stored table."""
+    program = """import sys
+from pathlib import Path
+from flowlets.connectors.store.table import Table
+from flowlets.model.job import Job
+with Table(Path(sys.argv[1]), sys.argv[2]).writing(Job()):
+    print("locked", flush=True)
+    sys.stdin.read()"""
+
+    @contextmanager
+    def holding(name):
+        command = [sys.executable, "-c", program, lab.project.store_folder, name]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout.readline() == b"locked\n"
+            yield
+
+    return holding

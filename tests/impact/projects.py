@@ -101,7 +101,6 @@ def random_project(lab, pick, size=5):
 
 def results(lab, names):
     project = Workspace(lab.root)
-    project.refresh(full=True)  # an update may leave a target's rows in another order, which a limit would see
     return {name: project.run(name) for name in names}
 
 

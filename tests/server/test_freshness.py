@@ -191,3 +191,14 @@ def test_in_a_large_project_its_own_edits_show_at_once_and_a_rival_soon(api, lab
     while api.get("/v1/pipes/outer.json").status == 200:
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_a_target_that_another_process_is_writing_is_served_fresh(api, lab, publish, writer_of):
+    lab.pipeline("totals", "to = 'totals'\nsteps = [{ name = 's', sql = 'SELECT sum(total) AS total FROM t' }]")
+    publish("total", "SELECT * FROM totals")
+    with writer_of("totals"):  # before its first fill, so that the store does not say what it reads
+        assert api.settled("total") == [[45]]
+        lab.edit("data/t.csv", "a,10", "a,11")
+        assert api.settled("total") == [[46]]
+    lab.edit("data/t.csv", "a,11", "a,12")
+    assert api.settled("total") == [[47]]

@@ -4,7 +4,9 @@ import pytest
 
 from flowlets.build.ingest import ingest
 from flowlets.build.materialize import materialize, refresh, statuses, verify
+from flowlets.build.planning import planning
 from flowlets.connectors.store.table import Table
+from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.model.job import Job
 
 
@@ -49,7 +51,13 @@ class Store:
         return next(each for each in statuses(self.project, self.job) if each.pipeline == name)
 
     def assert_equal_to_recompute(self):
+        """In the same order too, which verify leaves unsaid where there are floats."""
         assert {verdict.detail for verdict in verify(self.project, self.job)} == {""}
+        with planning(self.project, self.job) as session:
+            for pipeline, target in session.graph.targets.items():
+                result = session.pipeline(self.project.catalog.pipeline(pipeline)).result()
+                with diff_rows(session.run.cursor, *map(session.run.query, (session.source(target), result))) as diff:
+                    assert diff.first_difference is None, self.lab.read(f"pipelines/{pipeline}.toml")
 
     def query(self, steps):
         """The rows, without the header."""

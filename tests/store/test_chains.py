@@ -12,7 +12,7 @@ import pytest
 from flowlets.build.batches import batches, retract
 from flowlets.build.materialize import refresh
 from flowlets.build.pull import pull
-from flowlets.build.targets import applying, work
+from flowlets.build.targets import work
 from flowlets.connectors.store import changes
 from flowlets.connectors.store.table import Table
 from flowlets.model.tables import Column
@@ -82,7 +82,7 @@ OPS = [
 ]
 SOURCES = ["events", "pulled", "files"]
 # A target may be rebuilt for these reasons alone, unless its strategy says that it will be.
-EXCUSES = ("no longer knows", "one group", "the pipeline, its columns")
+EXCUSES = ("no longer knows", "one group", "a row left the first", "the pipeline, its columns")
 
 
 def rows(chance, count):
@@ -179,7 +179,6 @@ def test_chains_of_targets(store, monkeypatch, seed):
     if seed % 2:  # as large tables are
         monkeypatch.setattr(changes, "_SMALL_TABLE", 0)
         monkeypatch.setattr(changes, "_DEAD_SHARE", 0.7)
-        monkeypatch.setattr(applying, "_SORTED_ROWS", 0)
     world = World(store, chance, monkeypatch)
     store.assert_equal_to_recompute()
 

@@ -46,7 +46,7 @@ def test_random_deltas_keep_rows_order_history_and_size(store, cursor):
         commit(store, cursor, removed, added)
         snapshot = store.table().snapshot()
         manifest = snapshot.manifest
-        assert fetch(parts.scan(snapshot, COLUMNS).standalone) == list(model.items())
+        assert fetch(parts.scan(snapshot, COLUMNS).sql) == list(model.items())
         assert manifest.rows == len(model) and len(manifest.all_parts) < 24
         assert sum(part.rows for part in manifest.parts + manifest.history) < 1.7 * len(model)
         seen.append((watermark(manifest), Counter(model.items())))
@@ -63,8 +63,8 @@ def test_scattered_keys_leave_the_large_part_alone(store, cursor, lab):
     commit(store, cursor, [], dict.fromkeys(range(100), 0))
     file = store.table().folder / "manifest.json"
     (large,), old_format = store.files(), json.loads(file.read_text())["format"]
-    commit(store, cursor, [0, 99], {1: 7}, order_by=("id",))
-    assert large in store.files() and (old_format, json.loads(file.read_text())["format"]) == (1, 2)
+    commit(store, cursor, [0, 99], {1: 7}, order_by=COLUMNS[:1], is_sorted=False)
+    assert large in store.files() and (old_format, json.loads(file.read_text())["format"]) == (1, 3)
     assert store.query("SELECT * FROM events LIMIT 2") == [[1, 7], [2, 0]]
 
 

@@ -58,6 +58,7 @@ MERGE = [
     "SELECT g, countState() AS n, avgIfState(v, k > 1) AS a, uniqState(s) AS u, quantileExactState(k, 0.5) AS q FROM events GROUP BY g",
     ["SELECT * FROM events WHERE k > 0", "SELECT g, arg_min(k, v) AS k, sum(v) AS v FROM s0 GROUP BY g", "SELECT v * 2 AS twice, * FROM s1"],
     [[aggregate('n = "count(*)", top = "arg_max(k, v)", each = "divide(sum(d), count(*), 2)", u = "uniqState(s)"')]],
+    [['{ op = "sort", order_by = [{ column = "k", direction = "desc" }] }', aggregate('s = "arg_max(s, v)"')]],
     [[aggregate('top = "arg_max(k, v ORDER BY s DESC)"', keys="")]],
     [[aggregate('v = "sum(v)"'), '{ op = "rename", columns = { v = "total" } }', '{ op = "assert", that = "total IS NULL OR total > 4" }', '{ op = "drop", columns = ["g"] }']],
 ]  # fmt: skip
@@ -95,14 +96,13 @@ KEYED = [
     ["SELECT g, count(*) AS n FROM events GROUP BY g", "SELECT * FROM s0 WHERE n < 3"],
     [['{ op = "dedupe", columns = ["k"], ties = "last" }', aggregate('v = "sum(v)", top = "max(d)"')]],
     [['{ op = "dedupe", columns = ["k"], ties = "last" }', '{ op = "join", with = "names", on = ["g"] }', '{ op = "drop", columns = ["k"] }']],
-    [['{ op = "sort", order_by = [{ column = "k", direction = "desc" }] }', aggregate('s = "arg_max(s, v)"')]],
     [['{ op = "fill", columns = ["s"], direction = "down", partition_by = ["g"] }']],
     [['{ op = "pivot", column = "s", value = "sum(v)", group_by = ["g"], values = ["x", "z"] }']],
     [['{ op = "join", with = "names", on = ["g"], how = "right" }']],
     [['{ op = "join", with = "names", on = ["g"], how = "full" }']],
 ]  # fmt: skip
 REBUILD = [
-    ("SELECT k FROM events ORDER BY v, k LIMIT 2", "a limit"),
+    ("SELECT k FROM events ORDER BY v, k LIMIT 2 OFFSET 1", "a limit"),
     ("SELECT k FROM events WHERE v > (SELECT avg(v) FROM events)", "over all rows"),
     ("SELECT g, count(*) AS n FROM events GROUP BY ROLLUP (g)", "ROLLUP"),
     ("SELECT g, sum(v) / sum(sum(v)) OVER () AS share FROM events GROUP BY g", "a window with no partition"),
@@ -112,7 +112,7 @@ REBUILD = [
     ("SELECT min(s COLLATE nocase) FROM events", "COLLATE"),
     ("SELECT k, name FROM events RIGHT JOIN names ON k > len(name)", "no equal keys"),
     ([['{ op = "fill", columns = ["g"], direction = "down" }']], "a window with no partition"),
-    ([['{ op = "limit", rows = 2 }']], "a limit"),
+    ([['{ op = "limit", rows = 2 }', '{ op = "filter", where = "k > 0" }']], "a limit"),
 ]  # fmt: skip
 
 

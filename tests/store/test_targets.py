@@ -10,7 +10,6 @@ from flowlets.build.batches import retract
 from flowlets.build.following import stored_stamp
 from flowlets.build.materialize import missing_targets, statuses
 from flowlets.build.planning import planning
-from flowlets.build.targets import applying
 from flowlets.connectors.store import changes
 
 TOTALS = "SELECT g, sum(v) AS v FROM events GROUP BY g"
@@ -53,7 +52,6 @@ def test_reading_brings_a_chain_up_to_date_batch_by_batch(store, lab):
 
 
 def test_a_large_rollup_takes_its_touched_groups_as_a_delta(store, monkeypatch):
-    monkeypatch.setattr(applying, "_SORTED_ROWS", 10)
     monkeypatch.setattr(changes, "_SMALL_TABLE", 10)
     store.ingest("g,v\n" + "".join(f"{g},1\n" for g in range(45)))
     store.materialize(TOTALS)
@@ -118,7 +116,7 @@ def test_a_file_that_sorts_first_wins_ties(logs, lab):
     lab.write("logs/3.csv", "g,v\nlater,1\n")
     assert (logs.refresh(), lab.csv("run", "target")) == ("merge", "g\na")
     lab.write("logs/1.csv", "g,v\nearlier,1\n")
-    assert (logs.refresh(), lab.csv("run", "target")) == ("rebuild", "g\nearlier")
+    assert (logs.refresh(), lab.csv("run", "target")) == ("merge", "g\nearlier")
 
 
 def test_a_new_file_is_read_as_it_would_be_among_the_others(store, lab):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from flowlets.build.stored import cached_copy
+from flowlets.build.stored import cached_copy, forks_of
 from flowlets.connectors import registry
-from flowlets.connectors.store.table import Table
+from flowlets.connectors.store.table import Table, tables_in
 from flowlets.model.errors import Cancelled, FlowletsError
 from flowlets.model.job import Job
 from flowlets.project.graph import Node
@@ -38,14 +38,17 @@ def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str
     if registry.may_pull(project, project.index.summaries([project.catalog.file_of("source", name)])[0]):
         return str(registry.connector(project, project.catalog.source(name)).stamp())
     manifests = [Table(project.store_folder, name).manifest()]
-    if not manifests[0].holds_ingested_rows:
-        manifests.append(cached_copy(project, name).manifest())
+    if manifests[0].holds_ingested_rows:
+        return manifests[0].commit
+    manifests.append(cached_copy(project, name).manifest())
     stamps = [manifest.commit for manifest in manifests]
-    for read, mark in (pair for manifest in manifests for pair in manifest.inputs.items()):
-        if "files" in mark:
+    manifests += (fork.manifest() for fork in tables_in(forks_of(project, name)))  # they may have read other sources
+    inputs = {(read, mark.get("path", "")) for manifest in manifests for read, mark in manifest.inputs.items()}
+    for read, path in sorted(inputs):
+        if path:
             from flowlets.connectors.files import file_stamps
 
-            stamps.append(str(file_stamps(project, mark["path"])))
+            stamps.append(str(file_stamps(project, path)))
         elif read not in seen:
             stamps.append(stored_stamp(project, read, (*seen, read)))
     return " ".join(stamps)

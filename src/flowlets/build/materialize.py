@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -205,6 +206,9 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
         stored = Query(parts.scan(snapshot, plan.columns).sql, plan.columns)
         with session.run.explaining(result), diff_rows(cursor, stored, session.run.query(result)) as diff:
             lines = [_line(diff.added, "missing", diff.added_rows), _line(diff.removed, "extra", diff.removed_rows)]
+            # Floats that differ in their last digits may sort either way.
+            if diff.reordered and not any(re.search("DOUBLE|FLOAT", column.type) for column in plan.stored_columns):
+                lines.append(f"the rows are in another order, from row {(diff.first_difference or 0) + 1:,} on")
             detail = "\n".join(filter(None, lines))
             return Verdict(pipeline, target, snapshot.manifest.rows, diff.added, diff.removed, detail)
 

@@ -58,6 +58,7 @@ class Targets:
         self._scans: dict[str, Scan | FlowletsError] = {}
         self._bound: dict[str, TargetPlan | FlowletsError] = {}
         self._visiting: list[str] = []
+        self.waits = in_build
 
     def for_job(self, job: Job) -> Targets:
         """Return a view for another job or thread, which shares what is known."""
@@ -72,6 +73,7 @@ class Targets:
 
     def update(self, pipeline: str, purpose: Purpose, *, full: bool = False, node: NodeJob | None = None) -> Updated:
         """Bring a target up to date, after those that it reads. It is reported on `node`, or as a node of its own."""
+        self.waits = self.waits or purpose == "write"
         with self._visit(pipeline):
             for above in self._materialized_above(pipeline) if len(self._visiting) == 1 else ():
                 with suppress(FlowletsError):  # it comes again if the pipeline really reads that target

@@ -50,6 +50,7 @@ class TargetReader(Protocol):
     """Gives a session the targets, by the name of the pipeline that writes each. See `planning.Targets`."""
 
     graph: Graph
+    waits: bool  # for other writers, since its own work is to write a target
 
     def scan(self, pipeline: str) -> Scan: ...
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.readers.declared import declared_columns
@@ -88,6 +89,11 @@ def _refuse_renamed(project: Project, name: str) -> None:
 def cached_copy(project: Project, target: str) -> Table:
     """Return where a target is computed when the store cannot be written, or an unsaved edit must not reach it."""
     return Table(project.cache_folder / "targets", target)
+
+
+def forks_of(project: Project, target: str) -> Path:
+    """Return where readers compute a target while another process writes it."""
+    return project.cache_folder / "forks" / target.lower()
 
 
 def lossy_columns(project: Project, job: Job, names: Sequence[str]) -> Iterator[FlowletsError]:

@@ -13,16 +13,17 @@ from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.parts import ROW
 from flowlets.connectors.store.table import Writer
 from flowlets.ir import trees
-from flowlets.ir.dialect import to_sql
-from flowlets.ir.relation import Relation, order_clause
-from flowlets.ir.statement import select_rows
+from flowlets.ir.relation import Relation
+from flowlets.ir.statement import select_all
 from flowlets.model.names import quote_name
-from flowlets.model.tables import HIDDEN, Query
+from flowlets.model.tables import HIDDEN, ORDINAL, Column, Query
 from flowlets.plan.incremental.blocks import Block, derived
 from flowlets.plan.incremental.rollup import Rollup
 
-_SORTED_ROWS = 1_000  # a target of this size is written again, so that people see it in order
-_IS_NEW = quote_name(f"{HIDDEN}new")
+_Held = tuple[Relation, int]  # rows in a temp table, and how many
+
+_NEW = f"{HIDDEN}new"
+_IS_NEW = quote_name(_NEW)
 _DOUBTFUL = quote_name(f"{HIDDEN}doubtful")
 
 
@@ -38,8 +39,9 @@ class DeltaWriter:
     def __init__(self, writer: Writer, plan: TargetPlan, planner: DeltaPlanner) -> None:
         self._writer, self._plan, self._planner = writer, plan, planner
         self._columns = plan.stored_columns
+        self._live = parts.live_rows(writer.folder, writer.manifest, self._columns)
 
-    def merge_groups(self, rollup: Rollup, *, only_appended: bool) -> None:
+    def merge_groups(self, rollup: Rollup) -> None:
         """Find the new rows of the touched groups from their stored states, and tell the planner."""
         planner, blocks = self._planner, self._plan.strategy.blocks
         block = blocks.of(rollup.groups)
@@ -53,14 +55,13 @@ class DeltaWriter:
             planner.known[block] = planner.known[blocks.of(rollup.aggregate)] = None
             return
         stored = self._with_keys(touched)[0]
-        trusts_order = only_appended or not rollup.follows_order
-        merged = planner.hold(_merged(rollup, block, stored, *sides, trusts_order=trusts_order))[0]
+        merged = planner.hold(_merged(rollup, block, stored, *sides))[0]
         sure, doubtful = (
             block.rows(f"SELECT * EXCLUDE ({_DOUBTFUL}) FROM {merged.name} WHERE {test} {_DOUBTFUL}", [merged])
             for test in ("NOT", "")
         )
         added: Relation | None = sure
-        if (sides[1] or not trusts_order) and planner.count(doubtful):
+        if (sides[1] or rollup.doubts) and planner.count(doubtful):
             again = planner.key_set(keys, [(doubtful, keys)]) if keys else None
             if not again:
                 raise MustRebuild("its one group must be computed again")
@@ -81,44 +82,60 @@ class DeltaWriter:
             return Applied(manifest, 0, 0)
         touched = delta.touched if delta.touched and self._can_find(delta.touched) else None
         removed = None if touched else delta.removed()
-        if not (touched or removed):
+        limit = self._plan.strategy.limit
+        if not (touched or removed) and limit is None:
             return self._append(delta.added, manifest)
-        added = self._as_stored(delta.added)
+        is_full = limit is not None and manifest.rows >= limit
+        added = self._as_stored(delta.added, up_to_last=is_full)
         if touched:
             gone = self._with_keys(touched)
         else:
-            added, lost = self._without_pairs(added, self._as_stored(removed))
+            added, lost = self._without_pairs(added, self._as_stored(removed, up_to_last=is_full))
             gone = self._with_values(lost)
         added, gone = self._without_pairs(added, gone)
+        if limit is not None:
+            size = manifest.rows + added[1] - gone[1]
+            if is_full and size < limit:
+                raise MustRebuild(f"a row left the first {limit:,}, and the next one is not stored")
+            added, gone = self._first(limit, added, gone) if size > limit else (added, gone)
         if not (added[1] or gone[1]):
             return Applied(manifest, 0, 0)
-        return Applied(self._written(added, gone, manifest), added[1], gone[1])
+        new_rows = Query(f"SELECT {cells(self._columns)} FROM ({added[0].sql}) ORDER BY {ROW}", self._columns)
+        changed = changes.with_changes(
+            self._writer,
+            self._planner.run.cursor,
+            manifest,
+            self._columns,
+            added=new_rows if added[1] else None,
+            removed=gone[0].sql if gone[1] else None,
+        )
+        return Applied(changed, added[1], gone[1])
 
     def _append(self, rows: Relation | None, manifest: Manifest) -> Applied:
         if not rows:
             return Applied(manifest, 0, 0)
-        query = self._planner.with_values(select_rows(rows))._replace(columns=self._columns)
+        query = self._planner.with_values(select_all(self._in_order(rows)))._replace(columns=self._columns)
         changed = changes.with_changes(self._writer, self._planner.run.cursor, manifest, self._columns, added=query)
         return Applied(changed, changed.rows - manifest.rows, 0)
 
-    def _written(self, added: tuple[Relation, int], gone: tuple[Relation, int], manifest: Manifest) -> Manifest:
-        writer, cursor, columns = self._writer, self._planner.run.cursor, self._columns
-        new_rows = f"SELECT {cells(columns)} FROM ({added[0].sql})"
-        is_small = manifest.rows + added[1] - gone[1] <= _SORTED_ROWS
-        if is_small and (order := order_clause(self._plan.strategy.order)):
-            live = parts.live_rows(writer.folder, manifest, columns)
-            kept = f"SELECT *, 0 AS {_IS_NEW} FROM ({live}) ANTI JOIN ({gone[0].sql}) USING ({ROW})"
-            both = f"{kept} UNION ALL SELECT *, 1 FROM ({added[0].sql})"
-            rows = Query(f"SELECT {cells(columns)} FROM ({both}) {to_sql(order)}, {_IS_NEW}, {ROW}", columns)
-            return changes.with_rows(writer, cursor, changes.emptied(writer, cursor, manifest, columns), rows)
-        return changes.with_changes(
-            writer,
-            cursor,
-            manifest,
-            columns,
-            added=Query(f"{new_rows} ORDER BY {ROW}", columns) if added[1] else None,
-            removed=gone[0].sql if gone[1] else None,
+    def _in_order(self, rows: Relation) -> Relation:
+        """Sort new rows, as long as the target may stay in order for its readers."""
+        sorts = self._writer.manifest.is_sorted and self._plan.place and not rows.in_order
+        order = f" ORDER BY {cells(self._plan.place)}" if sorts else ""
+        return derived(f"SELECT {cells(rows.columns)} FROM {rows.name}{order}", rows.columns, [rows])
+
+    def _first(self, limit: int, added: _Held, gone: _Held) -> tuple[_Held, _Held]:
+        """Change the two sides, so that only the first rows are left."""
+        kept = f"SELECT *, false AS {_IS_NEW} FROM ({self._live}) ANTI JOIN ({gone[0].sql}) USING ({ROW})"
+        order = cells([*self._plan.place, Column(_NEW, "BOOLEAN"), Column(ORDINAL, "BIGINT")])
+        sql = f"FROM ({kept} UNION ALL SELECT *, true FROM ({added[0].sql})) ORDER BY {order} OFFSET {limit}"
+        rest = self._planner.hold(derived(sql, ()))[0].sql
+        sides = (
+            f"FROM ({added[0].sql}) ANTI JOIN (FROM ({rest}) WHERE {_IS_NEW}) USING ({ROW})",
+            f"{gone[0].sql} UNION ALL SELECT * EXCLUDE ({_IS_NEW}) FROM ({rest}) WHERE NOT {_IS_NEW}",
         )
+        first, second = (self._planner.hold(derived(side, self._columns)) for side in sides)
+        return first, second
 
     def _can_find(self, touched: KeySet) -> bool:
         """Tell whether the target holds the keys just as the pipeline gives them."""
@@ -126,34 +143,34 @@ class DeltaWriter:
         stored = {column.name.lower(): column.type for column in self._columns}
         return all(given[key.name.lower()] == stored[key.name.lower()] for key in touched.keys.values())
 
-    def _as_stored(self, rows: Relation | None) -> tuple[Relation, int]:
-        """Hold rows in the target's columns and types, numbered in their order."""
+    def _as_stored(self, rows: Relation | None, *, up_to_last: bool) -> _Held:
+        """Hold rows in the target's columns and types, and number them. `up_to_last` drops those past its last row."""
         if not rows:
             return derived(parts.select(self._writer.folder, (), self._columns), self._columns), 0
-        order = None if rows.in_order else order_clause(rows.sorts())
-        ordered = f"SELECT * FROM {rows.name} {to_sql(order) if order else ''}"
+        rows, place = self._in_order(rows), parts.packed(self._plan.place)
         values = ", ".join(f"{parts.unchanged(column)} AS {quote_name(column.name)}" for column in self._columns)
-        sql = f"SELECT {values}, row_number() OVER () AS {ROW} FROM ({ordered}) AS given"
+        sql = f"SELECT {values}, row_number() OVER () AS {ROW} FROM {rows.name} AS given"
+        if up_to_last and self._plan.place:
+            sql = f"FROM ({sql}) WHERE {place} <= (SELECT {place} FROM ({self._live}) ORDER BY 1 DESC LIMIT 1)"
         return self._planner.hold(derived(sql, self._columns, [rows]))
 
-    def _with_keys(self, touched: KeySet) -> tuple[Relation, int]:
+    def _with_keys(self, touched: KeySet) -> _Held:
         names, table = [key.name for key in touched.keys.values()], touched.table
         keys = f"SELECT {', '.join(map(quote_name, touched.keys)) or 1} FROM {table.name}"
         sql = changes.rows_with_keys(self._writer, self._columns, [name.lower() for name in names], keys)
         return self._planner.hold(derived(sql, self._columns, [table]))
 
-    def _with_values(self, lost: tuple[Relation, int]) -> tuple[Relation, int]:
+    def _with_values(self, lost: _Held) -> _Held:
         """Find a stored row for each of these."""
         if not lost[1]:
             return lost
-        live = parts.live_rows(self._writer.folder, self._writer.manifest, self._columns)
-        pairs = equal_pairs(live, lost[0].sql, self._columns, with_columns=True)
+        pairs = equal_pairs(self._live, lost[0].sql, self._columns, with_columns=True)
         found = self._planner.hold(derived(f"SELECT * EXCLUDE ({PARTNER}) FROM ({pairs})", self._columns))
         if found[1] != lost[1]:
             raise MustRebuild("a row that went was stored with other last digits")
         return found
 
-    def _without_pairs(self, *sides: tuple[Relation, int]) -> list[tuple[Relation, int]]:
+    def _without_pairs(self, *sides: _Held) -> list[_Held]:
         """Drop each row that is on both sides."""
         if not all(size for _, size in sides):
             return list(sides)
@@ -172,13 +189,7 @@ class DeltaWriter:
 
 
 def _merged(
-    rollup: Rollup,
-    block: Block,
-    stored: Relation,
-    added: Relation | None,
-    removed: Relation | None,
-    *,
-    trusts_order: bool,
+    rollup: Rollup, block: Block, stored: Relation, added: Relation | None, removed: Relation | None
 ) -> Relation:
     """Combine the states of each touched group. A group is doubtful if its states cannot tell what is left of it."""
     keys = [quote_name(key.name) for key in rollup.keys]
@@ -188,7 +199,7 @@ def _merged(
     selects = [f"SELECT {', '.join([*keys, *states])} FROM {rows.name}" for rows in (stored, added) if rows]
     selects += [f"SELECT {', '.join([*keys, *undone, *lost])} FROM {removed.name}"] if removed else []
     both = " UNION ALL BY NAME ".join(selects)
-    doubts = [] if trusts_order else ["true"]
+    doubts = [f"(count(*) > 1 AND {doubt})" for doubt in rollup.doubts]
     for name, undo in states.items() if removed else ():
         if undo in ("min", "max"):
             doubts.append(f"{undo}({_lost(name)}) {'<=' if undo == 'min' else '>='} {undo}({name})")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.build.targets.inputs import MustRebuild, Versions
-from flowlets.connectors.store.parts import ROW
+from flowlets.connectors.store.parts import ROW, with_key_as_ordinal
 from flowlets.engines.duckdb.run import Run
 from flowlets.ir import functions, trees
 from flowlets.ir.dialect import Tree, to_sql
@@ -161,9 +161,10 @@ class DeltaPlanner:
     def _delta(self, block: Block) -> Delta | None:
         if block.owner.scan:
             own = self._versions[block]
-            added, removed = (block.rows(own.in_order(sql)) if sql else None for sql in own.changes[:2])
-            if added and own.appended:
-                added = block.rows(added.sql, in_order=True)
+            added, removed = (
+                block.rows(with_key_as_ordinal(sql, own.key), in_order=own.in_order) if sql else None
+                for sql in own.changes[:2]
+            )
             return Delta(added, lambda: removed)
         changed = {name: delta for name, read in block.inputs.items() if (delta := self.delta(read))}
         if not changed:
@@ -331,8 +332,7 @@ class DeltaPlanner:
         if old and own.since is not None:  # from the same scan as the new rows, if one statement needs both
             kept = block.rows(f"SELECT * FROM {rows.name} WHERE {ROW} < {own.since}", [rows])
             rows = united([kept, _filtered(block, block.rows(own.gone), only) if own.gone else None]) or kept
-        numbered = own.in_order(f"SELECT * FROM {rows.name}")
-        return block.rows(numbered, [rows])
+        return block.rows(with_key_as_ordinal(f"SELECT * FROM {rows.name}", own.key), [rows])
 
     def _refuse_most(self, block: Block, rows: Relation, only: KeySet, total: int) -> None:
         """The first rows mostly show that few have the keys. If they do not, all are counted."""

@@ -15,8 +15,9 @@ from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
-from flowlets.model.tables import Column, States
+from flowlets.model.tables import ORDINAL, Column, States
 from flowlets.model.types import decimal_scale, widens
+from flowlets.plan.incremental.order import PLACE
 from flowlets.plan.incremental.strategy import Strategy
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
@@ -34,24 +35,32 @@ class TargetPlan(NamedTuple):
 
     @property
     def stored_columns(self) -> tuple[Column, ...]:
-        rollup = self.strategy.rollup
-        return self.columns + (rollup.rows.columns[len(self.result.columns) :] if rollup else ())
+        return self.columns + self.strategy.rows.columns[len(self.result.columns) :]
+
+    @property
+    def place(self) -> tuple[Column, ...]:
+        """The stored columns that tell a row's place in the pipeline's order."""
+        stored = {column.name.lower(): column for column in self.stored_columns}
+        return tuple(stored[name.lower()] for name in self.strategy.order)
+
+    @property
+    def order_by(self) -> tuple[Column, ...]:
+        """The target's key. Equal rows may share a place, so their numbers end it, unless it is itself a number."""
+        return self.place if self.place == (Column(PLACE, "BIGINT"),) else (*self.place, Column(ORDINAL, "BIGINT"))
 
     def states(self, snapshot: Snapshot) -> States | None:
         rollup = self.strategy.rollup
         return rollup and States(parts.scan(snapshot, self.stored_columns), rollup.merges, rollup.values)
 
 
-def plan_target(
-    session: Session, pipeline: Loaded[Pipeline], target: Loaded[Source], generation: int = 0
-) -> TargetPlan:
-    """Params take their defaults."""
+def plan_target(session: Session, pipeline: Loaded[Pipeline], target: Loaded[Source]) -> TargetPlan:
+    """Plan a pipeline, with the defaults of its params, and require that its columns fit its target."""
     plan = session.pipeline(pipeline)
     streams, result = plan.all_streams(), plan.result()
     with error_context(target.place):
         columns = declared_columns(target.value)
     with error_context(pipeline.place):
-        strategy = Strategy(result, list(streams.values()), session.sources, Scope(session, session.source), generation)
+        strategy = Strategy(result, list(streams.values()), session.sources, Scope(session, session.source))
         _require_match(result.columns, columns, pipeline.name, target)
     return TargetPlan(result, streams, strategy, columns)
 

@@ -6,17 +6,17 @@ import os
 from typing import Literal, NamedTuple
 
 from flowlets.build.session import TargetReader
-from flowlets.build.stored import cached_copy
+from flowlets.build.stored import cached_copy, forks_of
 from flowlets.build.targets.plan import TargetPlan, target_of
 from flowlets.build.targets.work import Action, RefreshPlan, RefreshPlanner
 from flowlets.connectors.store import parts
-from flowlets.connectors.store.table import Snapshot, Table
+from flowlets.connectors.store.table import Snapshot, Table, tables_in
 from flowlets.engines.instances import engine_of
 from flowlets.model.job import Job
 from flowlets.model.tables import Scan
 from flowlets.project.project import Project
 
-# To read, a copy in the cache will do where the store cannot be written. To look changes nothing.
+# To read, a copy in the cache will do where the store cannot be written, or is being written. To look changes nothing.
 Purpose = Literal["read", "write", "look"]
 
 
@@ -50,8 +50,15 @@ def update(
             table = cached_copy(project, target.name)
         else:
             project.writable_store()
+        forks = forks_of(project, target.name)
+        for fork in tables_in(forks):
+            fork.delete_if_unused()
+        if any(snapshot.origin for snapshot in work.session.snapshots.values()):
+            writing = table.forking(job, forks)
+        else:
+            writing = table.writing(job, None if targets.waits else forks)
         stage, job.stage = job.stage, f"updating {target.name}"
-        with table.writing(job) as writer:
+        with writing as writer:
             if aside or writer.manifest.commit != surveyed:
                 if not aside:
                     targets.forget()
@@ -60,7 +67,9 @@ def update(
                 work = refresh_planner.perform(work, writer)
             job.stage = stage
             detail = f"{work.action}: {work.detail}" if work.detail else ""
-            return Updated(table.snapshot(), work.plan, work.action, work.session.stored, detail)
+            if detail and writer.origin:
+                detail += ", for this reader alone, while another process was writing"
+            return Updated(writer.snapshot(), work.plan, work.action, work.session.stored, detail)
 
 
 def _is_overlaid(refresh_planner: RefreshPlanner, work: RefreshPlan) -> bool:

@@ -18,7 +18,7 @@ from flowlets.connectors.store.table import Writer
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.engines.instances import binder_of
 from flowlets.ir.relation import Relation, upstream
-from flowlets.ir.statement import statement
+from flowlets.ir.statement import select_rows
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
@@ -29,6 +29,7 @@ from flowlets.model.source import Source
 from flowlets.plan.incremental.blocks import derived
 from flowlets.plan.incremental.strategy import fingerprint, refuse_volatile
 from flowlets.project.catalog import Loaded
+from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
 Action = Literal["none", "append", "merge", "keyed", "rebuild"]
@@ -63,9 +64,9 @@ class RefreshPlanner(NamedTuple):
         work = None
         if any("files" in mark for mark in marks.values()):
             with suppress(FlowletsError):  # a pivot takes its columns from the rows, so a plan over a few may fail
-                work = self._planned(manifest, marks, skips_known_files=True)
+                work = self._planned(marks, skips_known_files=True)
         if not work or (work.session.partial and _needs_all_rows(work, before)):
-            work = self._planned(manifest, marks)
+            work = self._planned(marks)
         if all(work.made_from[key] == before.get(key) for key in _COMPARED):
             return work._replace(action="none")
         if not before:
@@ -93,32 +94,37 @@ class RefreshPlanner(NamedTuple):
                 work = work._replace(action="rebuild", detail=str(reason))
             except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where
                 work = work._replace(action="rebuild", detail=f"an update failed: {error.cause}")
+        work.session.forget_changes()
         if work.session.partial:
-            whole = self._planned(writer.manifest, writer.manifest.inputs)
+            whole = self._planned(writer.manifest.inputs)
             work = work._replace(plan=whole.plan, session=whole.session, made_from=whole.made_from)
-        if work.made_from["plan"] != (writer.manifest.made_from or {}).get(
-            "plan"
-        ):  # it takes the engine a while to say
+        if not _has_same_plan(work, writer.manifest):  # it takes the engine a while to say
             refuse_volatile([work.plan.result, *work.plan.streams], binder_of(self.project).volatile_functions)
-        _rebuild(work, writer)
+        graph = self.targets.graph
+        is_followed = any(
+            name in graph.targets for name in graph.pipelines_downstream(Node("pipeline", self.pipeline.name))
+        )
+        _rebuild(work, writer, is_followed=is_followed)
         return work
 
-    def _planned(
-        self, manifest: Manifest, marks: dict[str, Watermark], *, skips_known_files: bool = False
-    ) -> RefreshPlan:
+    def _planned(self, marks: dict[str, Watermark], *, skips_known_files: bool = False) -> RefreshPlan:
         session = TargetSession(
             self.project, self.job, self.cursor, self.targets, marks, skips_known_files=skips_known_files
         )
-        planned = plan_target(session, self.pipeline, self.target, manifest.next_row)
+        planned = plan_target(session, self.pipeline, self.target)
         rollup = planned.strategy.rollup
         shape = fingerprint([planned.result, *planned.streams, planned.strategy.rows], session.sources)
         surroundings = (planned.columns, self.project.settings.timezone, duckdb.__version__)
         made_from = {
             "pipeline": self.pipeline.name,
-            "plan": digest([shape, rollup and rollup.combined, surroundings]),
+            "plan": digest([shape, rollup and rollup.combined, planned.order_by, surroundings]),
             "inputs": session.marks,
         }
         return RefreshPlan("rebuild", planned, session, made_from)
+
+
+def _has_same_plan(work: RefreshPlan, manifest: Manifest) -> bool:
+    return bool(manifest.made_from and manifest.made_from["plan"] == work.made_from["plan"])
 
 
 def _needs_all_rows(work: RefreshPlan, before: dict[str, Any]) -> bool:
@@ -134,15 +140,15 @@ def _follow_changes(work: RefreshPlan, writer: Writer) -> RefreshPlan:
         if rows.scan:
             copy = copies.get(name := strategy.source_name(rows))
             old_rows = parts.select(writer.folder, [copy], rows.columns) if copy else None
-            versions[strategy.blocks.of(rows)] = session.versions(name, rows.scan, old_rows)
+            versions[strategy.blocks.of(rows)] = session.versions(
+                name, rows.scan, old_rows, stores_order=strategy.stores_order_of(name)
+            )
     values = {name: value for rows in relations for name, value in rows.values.items()}
     values |= strategy.rollup.values if strategy.rollup else {}
     planner = DeltaPlanner(session.run, strategy.shapes, versions, values)
     delta_writer = DeltaWriter(writer, plan, planner)
     if strategy.rollup and strategy.merges:
-        changed = [source for source, own in versions.items() if any(own.changes)]
-        grew = changed == [strategy.driver] and versions[changed[0]].appended and strategy.name == "merge"
-        delta_writer.merge_groups(strategy.rollup, only_appended=grew)
+        delta_writer.merge_groups(strategy.rollup)
     findings: list[RowsRejected | RowsWarned] = []
     for check in {check.offenders.key: check for rows in relations for check in rows.checks}.values():
         count = _newly_found(check.offenders, plan, planner)
@@ -153,7 +159,7 @@ def _follow_changes(work: RefreshPlan, writer: Writer) -> RefreshPlan:
         if name.endswith(".rejects") and (count := _newly_found(rows, plan, planner)):
             findings.append(RowsRejected(count, name, pipeline=work.made_from["pipeline"]))
     manifest, added, removed = delta_writer.apply(planner.delta(strategy.blocks.of(strategy.rows)), writer.manifest)
-    writer.commit(_with_inputs(work, writer, manifest))
+    writer.commit(_with_inputs(work, writer, manifest, copies))
     _report_source_rejects(session)
     for finding in findings:
         session.job.emit(finding)
@@ -175,25 +181,22 @@ def _newly_found(found: Relation, plan: TargetPlan, planner: DeltaPlanner) -> in
     return planner.count(derived(sql, found.columns, [delta.added, removed]))
 
 
-def _rebuild(work: RefreshPlan, writer: Writer) -> None:
-    plan, run, strategy, manifest = work.plan, work.session.run, work.plan.strategy, writer.manifest
+def _rebuild(work: RefreshPlan, writer: Writer, *, is_followed: bool) -> None:
+    """Compute all the rows. If other targets follow this one, only those that differ are changed."""
+    plan, run, strategy, before = work.plan, work.session.run, work.plan.strategy, writer.manifest
     columns, rows = plan.stored_columns, strategy.rows
-    keeps_history = not work.full and all(part.columns == columns for part in manifest.parts + manifest.history)
+    is_alike = before.order_by == plan.order_by and all(
+        part.columns == columns for part in before.parts + before.history
+    )
+    keeps_history = is_followed and is_alike and not work.full
     with run.explaining(rows):
         run.prepare([rows], checked=plan.streams)
-        if (
-            strategy.rollup and strategy.rollup.keys and strategy.merges
-        ):  # so that a key that follows time is soon found
-            select = f"SELECT {cells(rows.columns)} FROM {rows.name} ORDER BY {cells(strategy.rollup.keys)}"
-            query = statement(select, [rows], held=run.held, ordered=False)
-        else:
-            query = run.query(rows)
-        if keeps_history:
-            manifest = changes.emptied(writer, run.cursor, manifest, columns)
-        manifest = changes.with_rows(
-            writer, run.cursor, manifest._replace(parts=(), dead=()), query._replace(columns=columns)
-        )
-        manifest = _with_inputs(work, writer, manifest)
+        query = select_rows(rows, run.held, tail="" if strategy.limit is None else f" LIMIT {strategy.limit}")
+        empty = before._replace(parts=(), dead=(), order_by=plan.order_by, is_sorted=True)
+        manifest = changes.with_rows(writer, run.cursor, empty, query._replace(columns=columns))
+        if keeps_history := keeps_history and max(before.rows, manifest.rows) <= changes.CHEAP_HISTORY:
+            manifest = changes.with_differences(writer, run.cursor, before, columns, manifest.parts)
+        manifest = _with_inputs(work, writer, manifest, {})
     _report_source_rejects(work.session)
     for name, stream in plan.named_streams.items():
         if name.endswith(".rejects") and (count := run.count(stream)):
@@ -201,11 +204,9 @@ def _rebuild(work: RefreshPlan, writer: Writer) -> None:
     writer.commit(manifest, rows_went=not keeps_history)
 
 
-def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest) -> Manifest:
+def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest, old: dict[str, Part]) -> Manifest:
     """Record what the rows were made from, with a copy of each small source whose change could be followed."""
     session, strategy = work.session, work.plan.strategy
-    same_plan = work.made_from["plan"] == (writer.manifest.made_from or {}).get("plan")
-    old = _copies(writer.manifest) if same_plan else {}  # in another time zone, the same file has other rows
     copies = {}
     if unstored := session.marks.keys() - session.snapshots.keys():
         useless = {strategy.source_name(source.owner) for source in strategy.obstacles}

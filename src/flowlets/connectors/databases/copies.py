@@ -237,11 +237,13 @@ class _Copy:
         if is_alike and _rows_in(landed) == before.rows and self._is_stored(landed):
             return
         next_row = before.next_row + _rows_in(landed) + 1
-        if is_alike and before.rows <= changes.CHEAP_HISTORY:  # targets compare the old rows with the new
+        if is_alike and key and before.rows <= changes.CHEAP_HISTORY:
             emptied = changes.emptied(self.writer, self._cursor, before._replace(next_row=next_row), columns)
-            self._new = emptied._replace(parts=landed)
+            self._new = emptied._replace(parts=landed, order_by=tuple(key), is_sorted=True)
         else:  # no reader can follow this as changes, and the horizon tells them so
-            self._new = Manifest(next_row=next_row, parts=landed, made_from=made_from, horizon=next_row)
+            self._new = Manifest(
+                next_row=next_row, parts=landed, made_from=made_from, horizon=next_row, order_by=tuple(key)
+            )
         self._detail = "read in full"
 
     def _apply(self, added: str, removed: str, key: Sequence[str]) -> None:
@@ -254,7 +256,7 @@ class _Copy:
             self._new = changes.with_changes(
                 self.writer,
                 self._cursor,
-                self.writer.manifest._replace(order_by=tuple(key)),
+                self.writer.manifest._replace(order_by=tuple(_key_of(key, self._columns))),
                 self._columns,
                 added=Query("FROM added", self._columns),
                 removed="FROM removed" if went else None,
@@ -291,7 +293,7 @@ class _Copy:
     def _is_stored(self, landed: Sequence[Part]) -> bool:
         """Tell whether the copy has just these rows, in this order."""
         before = self.writer.manifest
-        if before.order_by or not landed:
+        if not before.is_sorted or before.dead or not landed:
             return not landed
         shift = landed[0].start - before.parts[0].start
         old = f"SELECT * REPLACE ({ROW} + {shift} AS {ROW}) FROM ({self._stored(self._columns)})"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.connectors.store import parts
+from flowlets.connectors.store.history import PARTNER, equal_pairs
 from flowlets.connectors.store.log import Batch, Log
 from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.parts import REMOVAL, ROW
@@ -51,6 +52,8 @@ def with_changes(
         recorded = recorded._replace(parts=_counting_dead(cursor, manifest.parts, numbers))
         dead = f"{dead} UNION ALL {numbers}"
     changed = with_rows(writer, cursor, recorded, added) if added else recorded
+    if changed.order_by and changed.is_sorted and changed.parts != recorded.parts:
+        changed = changed._replace(is_sorted=_comes_last(writer, cursor, changed))
     held = _compacted(writer, cursor, changed.parts, columns, dead)
     if [part for part in held if part.dead] != [part for part in manifest.parts if part.dead]:
         changed = changed._replace(dead=_dead_list(writer, cursor, held, dead))
@@ -63,6 +66,18 @@ def rows_with_keys(writer: Writer, columns: Sequence[Column], key: Sequence[str]
     same = " AND ".join(f"stored.{quote_name(name)} IS NOT DISTINCT FROM given.k{at}" for at, name in enumerate(key))
     rows = parts.live_rows(writer.folder, writer.manifest, columns)
     return f"SELECT * FROM ({rows}) AS stored SEMI JOIN ({keys}) AS given({names}) ON {same}" if key else rows
+
+
+def with_differences(
+    writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column], rows: Sequence[Part]
+) -> Manifest:
+    """Make the table hold what the new parts `rows` do. A row that it has stays, so its readers see no change."""
+    new, old = parts.select(writer.folder, rows, columns), parts.live_rows(writer.folder, manifest, columns)
+    cursor.execute(f"CREATE OR REPLACE TEMP TABLE kept AS {equal_pairs(new, old, columns)}")
+    added = f"SELECT * FROM ({new}) ANTI JOIN kept USING ({ROW}) ORDER BY {ROW}"
+    removed = f"SELECT * FROM ({old}) AS stored ANTI JOIN kept ON stored.{ROW} = kept.{PARTNER}"
+    query = Query(f"SELECT * EXCLUDE ({ROW}) FROM ({added})", tuple(columns))
+    return with_changes(writer, cursor, manifest, columns, added=query, removed=removed)
 
 
 def emptied(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
@@ -128,6 +143,16 @@ def compact(writer: Writer, cursor: Cursor, job: Job, columns: Sequence[Column])
         return
     except FlowletsError as error:
         job.notice(f"the rows are stored, but their files were not compacted: {error.cause}")
+
+
+def _comes_last(writer: Writer, cursor: Cursor, manifest: Manifest) -> bool:
+    """Tell whether the rows of the last part are in the order of the key, and follow those before them."""
+    key = parts.with_key((), manifest.order_by)
+    *earlier, rows = (parts.select(writer.folder, [part], key) for part in manifest.parts[-2:])
+    for before in earlier:
+        rows = f"(FROM ({before}) ORDER BY {ROW} DESC LIMIT 1) UNION ALL {rows}"
+    falls = f"SELECT {parts.packed(key)} < lag({parts.packed(key)}) OVER () AS falls FROM ({rows})"
+    return not cursor.execute(f"FROM ({falls}) WHERE falls LIMIT 1").fetchall()
 
 
 def _with_history(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column], rows: str) -> Manifest:

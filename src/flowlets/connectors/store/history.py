@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.parts import REMOVAL, ROW
-from flowlets.connectors.store.table import Snapshot
+from flowlets.connectors.store.table import FORK, Snapshot
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.model.types import is_float
@@ -25,6 +25,7 @@ PARTNER = quote_name(f"{HIDDEN}partner")
 
 # Values of these can be equal and yet not the same, as -0.0 and 0.0 are, or 1 day and 24 hours.
 _LOOSELY_EQUAL = re.compile("DOUBLE|FLOAT|INTERVAL|VARIANT|UNION|TIME WITH")
+_SPACE = 2**32
 _tables = count()
 
 
@@ -48,7 +49,9 @@ def watermark(manifest: Manifest) -> dict[str, Any]:
 def changes_since(snapshot: Snapshot, columns: Sequence[Column], mark: Mapping[str, Any]) -> TableChanges | None:
     """Find what changed after the commit of `mark`. None if the table no longer knows: then read all of it."""
     manifest, since = snapshot.manifest, mark.get("next_row", -1)
-    if since == 0 and not manifest.horizon:  # it had no rows then, and perhaps no lineage yet
+    origin, *fork = manifest.lineage.split(FORK)
+    is_shared = fork and mark.get("lineage") == origin and since <= int(fork[0])
+    if is_shared or (since == 0 and not manifest.horizon):  # with no rows, it may have had no lineage yet
         mark = watermark(manifest)
     if mark.get("lineage") != manifest.lineage or not manifest.horizon <= since <= manifest.next_row:
         return None
@@ -104,14 +107,33 @@ def equal_pairs(ones: str, others: str, columns: Sequence[Column], *, with_colum
     )
 
 
-def without_kept_rows(cursor: Cursor, added: str, removed: str, columns: Sequence[Column]) -> TableChanges:
-    """Compare all the rows of a table with all that it had. A row that has moved past another counts as changed."""
-    kept = f"kept_{next(_tables)}"
-    in_step = f"{PARTNER} = max({PARTNER}) OVER (ORDER BY {ROW})"
-    cursor.execute(f"CREATE TEMP TABLE {kept} AS FROM ({equal_pairs(added, removed, columns)}) QUALIFY {in_step}")
-    sides = [
-        f"SELECT * FROM ({rows}) WHERE {ROW} NOT IN (SELECT {own} FROM {kept})"
-        for rows, own in ((added, ROW), (removed, PARTNER))
-    ]
-    counts = [int(cursor.execute(f"SELECT count(*) FROM ({rows})").fetchall()[0][0]) for rows in sides]
-    return TableChanges(sides[0] if counts[0] else None, sides[1] if counts[1] else None, *counts)
+def spaced(rows: str, after: int = 0) -> str:
+    """Number rows that come in order, far enough apart for later ones to be put between them."""
+    return f"SELECT * REPLACE ({after} + row_number() OVER () * {_SPACE} AS {ROW}) FROM ({rows})"
+
+
+def compared(cursor: Cursor, new: str, old: str, columns: Sequence[Column]) -> tuple[str, TableChanges] | None:
+    """Compare all the rows of a source with a copy of those that it had, whose numbers were `spaced`.
+
+    A row that stays keeps its number, unless it has moved past another, and a new one gets one between its neighbours'.
+    Returns the rows with these numbers, and the changes. None if no number is left between two rows.
+    """
+    table, pairs = f"numbered_{next(_tables)}", equal_pairs(new, old, columns)
+    kept = f"FROM ({pairs}) QUALIFY {PARTNER} = max({PARTNER}) OVER (ORDER BY {ROW})"
+    runs = f"""SELECT {ROW}, {PARTNER}, max({PARTNER}) OVER (ORDER BY {ROW}) AS low,
+        min({PARTNER}) OVER (ORDER BY {ROW} DESC) AS high FROM ({new}) LEFT JOIN ({kept}) USING ({ROW})"""
+    numbers = f"""SELECT {ROW}, count(*) OVER run + 1 AS room, coalesce((high - low) // room, {_SPACE}) AS step,
+        coalesce(low, high - room * step, 0) + step * row_number() OVER (run ORDER BY {ROW}) AS number
+        FROM runs WHERE {PARTNER} IS NULL WINDOW run AS (PARTITION BY low)
+        UNION ALL SELECT {ROW}, NULL, NULL, {PARTNER} FROM runs WHERE {PARTNER} IS NOT NULL"""
+    cursor.execute(f"CREATE TEMP TABLE {table} AS WITH runs AS MATERIALIZED ({runs}) {numbers}")
+    ((added, staying, step),) = cursor.execute(
+        f"SELECT count(step), count(*) - count(step), min(step) FROM {table}"
+    ).fetchall()
+    ((total,),) = cursor.execute(f"SELECT count(*) FROM ({old})").fetchall()
+    rows = f"SELECT own.* REPLACE (numbers.number AS {ROW}) FROM ({new}) AS own JOIN {table} AS numbers USING ({ROW})"
+    removed = f"SELECT * FROM ({old}) WHERE {ROW} NOT IN (SELECT number FROM {table} WHERE step IS NULL)"
+    came = f"{rows} WHERE numbers.step IS NOT NULL" if added else None
+    return (
+        (rows, TableChanges(came, removed if total > staying else None, added, total - staying)) if step != 0 else None
+    )

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.tables import Column
 
-FORMAT = 2
+FORMAT = 3
 
 _LISTS = ("parts", "rejects", "dead", "history", "copies")
 _SINCE_FORMAT_2 = ("dead", "history", "copies", "horizon", "order_by")
+_SINCE_FORMAT_3 = ("is_sorted",)
 _PART_FILE = re.compile(r"[\w-]+\.parquet")
 
 
@@ -48,7 +49,8 @@ class Manifest(NamedTuple):
     history: tuple[Part, ...] = ()  # removed rows; `start` and `end` bound the numbers of their removals
     horizon: int = 0  # `history` has every removal from this number on
     copies: tuple[Part, ...] = ()  # in a target: small inputs, as it last read them
-    order_by: tuple[str, ...] = ()  # a unique key that orders the rows, if their numbers do not
+    order_by: tuple[Column, ...] = ()  # a unique key that orders the rows, ascending; without one, their numbers do
+    is_sorted: bool = True  # the numbers follow that key, so a reader need not sort by it
 
     @property
     def rows(self) -> int:
@@ -77,8 +79,9 @@ def encode(manifest: Manifest) -> bytes:
         for part in data[key]:
             if not part["dead"]:
                 del part["dead"]
-    if not any(data[key] for key in _SINCE_FORMAT_2):
-        data = {key: value for key, value in data.items() if key not in _SINCE_FORMAT_2} | {"format": 1}
+    if not manifest.order_by:
+        data["format"] = 2 if any(data[key] for key in _SINCE_FORMAT_2) else 1
+        data = {key: value for key, value in data.items() if key not in _later_keys(data["format"])}
     return json.dumps(data).encode() + b"\n"
 
 
@@ -89,9 +92,11 @@ def decode(content: bytes, path: Path) -> Manifest:
         if data["format"] > FORMAT:
             cause = f"the stored rows have format {data['format']}, and this release reads up to format {FORMAT}"
             raise FlowletsError(cause, "upgrade flowlets", Location(str(path)))
-        if data["format"] == 1:
-            data |= {key: Manifest._field_defaults[key] for key in _SINCE_FORMAT_2}
-        data["order_by"] = tuple(data["order_by"])
+        data |= {key: Manifest._field_defaults[key] for key in _later_keys(data["format"])}
+        if data["format"] == 2 and data["order_by"]:  # only a database's copy had one, and only its names
+            types = dict(data["made_from"]["columns"])
+            data |= {"order_by": [(name, types[name]) for name in data["order_by"]], "is_sorted": False}
+        data["order_by"] = tuple(Column(*column) for column in data["order_by"])
         schemas = [tuple(Column(*column) for column in schema) for schema in data["schemas"]]
         for key in _LISTS:
             data[key] = tuple(Part(**{**part, "columns": schemas[part["columns"]]}) for part in data[key])
@@ -101,6 +106,10 @@ def decode(content: bytes, path: Path) -> Manifest:
         return manifest
     except (ValueError, LookupError, TypeError):
         raise damaged(path) from None
+
+
+def _later_keys(format: int) -> tuple[str, ...]:
+    return {1: _SINCE_FORMAT_2 + _SINCE_FORMAT_3, 2: _SINCE_FORMAT_3}.get(format, ())
 
 
 def damaged(path: Path, how: str = "damaged") -> FlowletsError:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 ROW = quote_name(ORDINAL)
 REMOVAL = Column(f"{HIDDEN}removal", "BIGINT")  # in the history: the number of the removal that took the row
+_OF_KEY = f"{HIDDEN}by:"
 
 # Parquet would round these or drop a part of them, so they are stored as text, however deep they lie.
 _AS_TEXT = re.compile(
@@ -37,15 +38,45 @@ _AS_TEXT = re.compile(
 _OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {}"
 
 
-def scan(snapshot: Snapshot, columns: Sequence[Column]) -> Scan:
-    """Read a snapshot's rows. A column that a part lacks is NULL."""
+def scan(snapshot: Snapshot, columns: Sequence[Column], *, by_key: bool = False) -> Scan:
+    """Read a snapshot's rows. A column that a part lacks is NULL.
+
+    Their ordinal is the table's key, if that is asked for or their numbers do not follow it. Only the key is stable.
+    """
     manifest = snapshot.manifest
-    sql, unsorted = live_rows(snapshot.folder, manifest, columns), None
-    if manifest.dead or manifest.order_by:  # a join reorders rows
-        unsorted = in_key_order(sql, manifest)
-        sql = f"SELECT * FROM ({unsorted}) ORDER BY {ROW}"
-    key = f"{snapshot.folder} {manifest.commit}"
-    return Scan(tuple(columns), sql, key, manifest.rows, standalone=sql, lease=snapshot, unsorted=unsorted)
+    key = manifest.order_by if by_key or not manifest.is_sorted else ()
+    rows = with_key_as_ordinal(live_rows(snapshot.folder, manifest, with_key(columns, key)), key)
+    made = Scan(tuple(columns), rows, f"{snapshot.folder} {manifest.commit}", manifest.rows, standalone=rows)
+    made = made._replace(lease=snapshot, ordinal_type=_key_type(key))
+    if manifest.is_sorted and not manifest.dead:  # the join that leaves the dead out reorders rows
+        return made
+    numbered = f"SELECT * REPLACE (row_number() OVER () AS {ROW}) FROM (SELECT * FROM ({rows}) ORDER BY {ROW})"
+    return made._replace(sql=numbered, unsorted=rows)
+
+
+def with_key(columns: Sequence[Column], key: Sequence[Column]) -> tuple[Column, ...]:
+    """Add a table's key to the columns that are read, under names of its own and in the types that order the rows."""
+    return (*columns, *(Column(_OF_KEY + name, type_name) for name, type_name in key))
+
+
+def with_key_as_ordinal(rows: str, key: Sequence[Column]) -> str:
+    """Put the key in the place of each row's number, in rows that were read `with_key`."""
+    if not key:
+        return rows
+    own = with_key((), key)
+    names = ", ".join(quote_name(column.name) for column in own)
+    return f"SELECT * EXCLUDE ({names}) REPLACE ({packed(own) if len(own) > 1 else names} AS {ROW}) FROM ({rows})"
+
+
+def packed(key: Sequence[Column]) -> str:
+    """Write one value that sorts and compares as these columns sort, with NULL last."""
+    return f"struct_pack({', '.join(f'k{at} := {quote_name(column.name)}' for at, column in enumerate(key))})"
+
+
+def _key_type(key: Sequence[Column]) -> str:
+    if len(key) > 1:
+        return f"STRUCT({', '.join(f'k{at} {column.type}' for at, column in enumerate(key))})"
+    return key[0].type if key else "BIGINT"
 
 
 def live_rows(folder: Path, manifest: Manifest, columns: Sequence[Column], since: int = 0) -> str:
@@ -63,12 +94,6 @@ def without_dead(folder: Path, parts: Sequence[Part], columns: Sequence[Column],
     return f"SELECT * FROM ({sql}) AS stored ANTI JOIN ({numbers}) AS dead USING ({ROW})"
 
 
-def in_key_order(rows: str, manifest: Manifest) -> str:
-    """Number some of a table's rows in the order of its key, if it has one."""
-    keys = ", ".join(map(quote_name, manifest.order_by))
-    return f"SELECT * REPLACE (row_number() OVER (ORDER BY {keys}) AS {ROW}) FROM ({rows})" if keys else rows
-
-
 def scan_rejects(snapshot: Snapshot) -> Scan | None:
     held = snapshot.manifest.rejects
     sql, key = select(snapshot.folder, held, REJECTS), f"{snapshot.folder} {snapshot.manifest.commit} rejects"
@@ -84,11 +109,14 @@ def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> st
     for held, group in groupby(parts, lambda part: part.columns):
         run = list(group)
         own = {name.lower(): f"CAST(part.{quote_name(name)} AS {type_name})" for name, type_name in held}
+        own[ORDINAL] = f"part.{ROW}"
         for column in columns:
             if isinstance(column, BatchColumn):
                 numbers = range(0 if REMOVAL in held else run[0].start, run[-1].end)
                 own[column.name] = own.get(column.stored.name) or from_log(column, folder, numbers, ROW)
-        cells = [f"CAST({own.get(name.lower(), 'NULL')} AS {type_name})" for name, type_name in columns]
+        cells = [
+            f"CAST({own.get(name.lower().removeprefix(_OF_KEY), 'NULL')} AS {type_name})" for name, type_name in columns
+        ]
         files = read_parquet([folder / part.file for part in run])
         selects.append(f"{selection(columns, cells, ROW)} FROM {files} AS part")
     return selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"

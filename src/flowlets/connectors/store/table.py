@@ -2,6 +2,8 @@
 
 A reader holds a shared lock on the manifest that it read. A writer gives the old manifest a second name before it swaps
 in the new one, so it can tell later which are still read. The system drops the locks of a process that dies.
+
+A reader that needs a change while another process writes makes it in a fork: a private table that links to the parts.
 """
 
 from __future__ import annotations
@@ -9,6 +11,7 @@ from __future__ import annotations
 import fcntl
 import gc
 import os
+import shutil
 import time
 import weakref
 from collections.abc import Iterator
@@ -21,6 +24,7 @@ from flowlets.disk import explaining, sync, write_file
 from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 
+FORK = "~"  # in the lineage of a fork, it parts that of the origin, its `next_row`, and a random text
 _MANIFEST, _REPLACED = "manifest.json", "replaced-"
 _POLL = 0.003
 _MANY_LEASES = 64
@@ -31,6 +35,7 @@ class Snapshot:
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
+        self.origin: Snapshot | None = None  # of a fork: what it was made from, whose parts it may need
 
 
 _leases: weakref.WeakValueDictionary[tuple[Path, int, str], Snapshot] = weakref.WeakValueDictionary()
@@ -64,24 +69,53 @@ class Table:
         return Snapshot(self.folder, Manifest())
 
     @contextmanager
-    def writing(self, job: Job) -> Iterator[Writer]:
-        """Take the table's write lock, waiting for other writers. Whatever the block leaves uncommitted is removed."""
+    def writing(self, job: Job, forks: Path | None = None) -> Iterator[Writer]:
+        """Take the table's write lock. Whatever the block leaves uncommitted is removed.
+
+        If another writer has the lock, it waits, or with a folder for `forks`, writes one of those.
+        """
         with explaining("write", self.folder):
             self.folder.mkdir(0o770, parents=True, exist_ok=True)  # or any user of the host could do without a token
             lock = open(self.folder / "lock", "ab")  # noqa: SIM115 (the block's own errors are not about this file)
         with lock:
             stage = job.stage
             while not _try_lock(lock.fileno(), fcntl.LOCK_EX):
+                if forks:
+                    with self.forking(job, forks) as writer:
+                        yield writer
+                    return
                 job.stage = f"waiting for another writer of {self.name}"
                 job.raise_if_cancelled()
                 time.sleep(_POLL)
             job.stage = stage
-            writer = Writer(self.folder, self.manifest())
             try:
-                yield writer
+                yield Writer(self)
             finally:
                 with suppress(OSError, FlowletsError):  # the next writer sweeps too
                     self._sweep()
+
+    @contextmanager
+    def forking(self, job: Job, forks: Path) -> Iterator[Writer]:
+        """Write a new fork of the current commit. Its rows are numbered on from there, under a lineage of its own."""
+        origin = self.snapshot()
+        manifest = origin.manifest
+        with Table(forks, _random()).writing(job) as writer:
+            writer.origin = origin
+            if manifest.commit:
+                writer.manifest = manifest._replace(
+                    lineage=f"{manifest.lineage}{FORK}{manifest.next_row}{FORK}{_random()}"
+                )
+                write_file(writer.folder / _MANIFEST, encode(writer.manifest))
+                with explaining("write", writer.folder):
+                    for part in manifest.all_parts:
+                        os.symlink(self.folder / part.file, writer.folder / part.file)
+            yield writer
+
+    def delete_if_unused(self) -> None:
+        """Delete a fork that nobody writes or reads."""
+        with suppress(OSError), open(self.folder / "lock", "rb") as lock, open(self._manifest, "rb") as manifest:
+            if _try_lock(lock.fileno(), fcntl.LOCK_EX) and _try_lock(manifest.fileno(), fcntl.LOCK_EX):
+                shutil.rmtree(self.folder.rename(self.folder.parent.with_name(_random())))
 
     def _open(self) -> BinaryIO | None:
         try:
@@ -115,8 +149,15 @@ class Table:
 class Writer:
     """Adds files to a table's folder and commits, while it holds the write lock."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest = folder, manifest
+    def __init__(self, table: Table) -> None:
+        self._table, self.folder, self.manifest = table, table.folder, table.manifest()
+        self.origin: Snapshot | None = None  # if the table is a fork
+
+    def snapshot(self) -> Snapshot:
+        """Lease the last commit."""
+        snapshot = self._table.snapshot()
+        snapshot.origin = self.origin
+        return snapshot
 
     def new_part(self) -> Path:
         """Choose the path of a new part."""
@@ -139,6 +180,12 @@ class Writer:
                     sync(folder)
         write_file(self.folder / _MANIFEST, encode(manifest))
         self.manifest = manifest
+
+
+def tables_in(store: Path) -> list[Table]:
+    with suppress(OSError):
+        return [Table(store, name) for name in os.listdir(store / "sources")]
+    return []
 
 
 def _leased(folder: Path, manifest: Manifest, locked: int) -> Snapshot:

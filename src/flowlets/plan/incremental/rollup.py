@@ -9,16 +9,17 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from flowlets.ir import functions, trees
+from flowlets.ir.arg_max import PICKS
 from flowlets.ir.carrying import op_with
 from flowlets.ir.dialect import Tree, to_sql
-from flowlets.ir.relation import Relation, upstream
+from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column, Merge
 from flowlets.model.types import decimal_scale
+from flowlets.plan.incremental.order import StableOrder, has_collation
 from flowlets.plan.incremental.states import (
-    GENERATION,
     AggregateState,
     PartialAggregate,
     function_of,
@@ -43,8 +44,8 @@ class Rollup(NamedTuple):
     combined: Mapping[str, str]  # for each state and each column of `groups` that has one: its SQL over several rows
     merges: Mapping[str, Merge]  # for the result's columns, by their names in lower case
     values: Mapping[str, str | None]
-    follows_order: bool  # a tie goes to the earlier row
     obstacle: str | None  # why some column cannot be combined
+    doubts: tuple[str, ...]  # conditions over several rows of states, under which a group must be computed again
     size: str  # the state that counts a group's rows
     undo: Mapping[str, str]  # for each state: "sum" if rows can be subtracted, "min" or "max", or else nothing
 
@@ -53,24 +54,25 @@ class _Unmergeable(Exception):
     """A column cannot be combined from states. The message says why."""
 
 
-def find_rollup(result: Relation, scope: Scope, generation: int) -> Rollup | None:
+def find_rollup(result: Relation, scope: Scope, order: StableOrder) -> Rollup | None:
     """Add keys and states to the aggregate that gives the result's rows. None if there is no such aggregate."""
-    if any(relation.tree and relation.tree.find(exp.Collate) for relation in upstream([result])):
-        return None  # stored keys and states would forget the collation
-    found: list[_Splitter] = []
+    if has_collation(result):
+        return None
+    found: list[tuple[Relation, _Splitter]] = []
 
     def widened(rows: Relation) -> Relation | None:
         if not (isinstance(rows.tree, exp.Select) and is_grouped(rows.tree) and _takes_more_columns(rows.tree)):
             return None
-        found.append(_Splitter(rows, rows.tree.copy(), scope))
-        return found[-1].groups
+        picks = any(functions.called(call) in PICKS for call in aggregate_calls(rows.tree))
+        found.append((rows, _Splitter(order.with_stable_inputs(rows) if picks else rows, scope)))
+        return found[-1][1].groups
 
-    scope.bound[GENERATION] = str(generation)
     try:
         carried = SqlCarrier(scope, widened).carry(result)
         if not carried or carried.rows.columns[: len(result.columns)] != result.columns:
             return None
-        return found[-1].rollup(carried.rows, carried.origins)
+        aggregate, splitter = found[-1]
+        return splitter.rollup(aggregate, carried.rows, carried.origins)
     except FlowletsError:  # some rare form does not bind in pieces; a rebuild is always right
         return None
 
@@ -86,7 +88,9 @@ def _takes_more_columns(select: exp.Select) -> bool:
 class _Splitter:
     """Splits the columns of one aggregate into keys and partial states."""
 
-    def __init__(self, aggregate: Relation, select: exp.Select, scope: Scope) -> None:
+    def __init__(self, aggregate: Relation, scope: Scope) -> None:
+        assert isinstance(aggregate.tree, exp.Select)
+        select = aggregate.tree.copy()
         self._aggregate, self._select, self._scope = aggregate, select, scope
         self._projections = select.expressions[: len(aggregate.columns)]
         self._calls = aggregate_calls(select)
@@ -95,6 +99,7 @@ class _Splitter:
         self._states: dict[str, AggregateState] = {self._size.name: self._size}
         self._values: dict[str, Tree] = {}  # by column: an aggregate over the keys and the states
         self._obstacles: list[str] = []
+        self._doubts: list[Tree] = []
         self._splits = self._split_calls()
         self._find_keys()
         for column, projection in zip(aggregate.columns, self._projections, strict=True):
@@ -102,10 +107,12 @@ class _Splitter:
                 self._values[column.name] = self._over_states(projection.unalias(), projection)
             except _Unmergeable as obstacle:
                 self._obstacles.append(f"{column.name!r} {obstacle}")
+        for key in select.expressions[len(aggregate.columns) :]:  # an op's order keys
+            self._values[key.alias] = self._key(key.unalias())
         hidden = dict(self._keys.values()) | {name: state.partial for name, state in self._states.items()}
         self.groups = self._with_columns(hidden)
 
-    def rollup(self, rows: Relation, origins: Mapping[str, str]) -> Rollup:
+    def rollup(self, aggregate: Relation, rows: Relation, origins: Mapping[str, str]) -> Rollup:
         combined = {name: to_sql(state.combined) for name, state in self._states.items()}
         combined |= {name: to_sql(value) for name, value in self._values.items()}
         keys = ", ".join(quote_name(name) for name, _ in self._keys.values()) or "()"
@@ -117,15 +124,15 @@ class _Splitter:
             if column.name in combined and _KEY not in combined[column.name]
         }
         return Rollup(
-            aggregate=self._aggregate,
+            aggregate=aggregate,
             groups=self.groups,
             rows=rows,
             keys=tuple(column for column in self.groups.columns if column.name.startswith(_KEY)),
             combined=combined,
             merges={name: merges[origin] for name, origin in origins.items() if origin in merges},
             values=self._scope.values_in(" ".join(combined.values())),
-            follows_order=GENERATION in self.groups.values,
             obstacle=next(iter(self._obstacles), None),
+            doubts=tuple(dict.fromkeys(map(to_sql, self._doubts))),
             size=self._size.name,
             undo={name: self._undo(state) for name, state in self._states.items()},
         )
@@ -186,6 +193,7 @@ class _Splitter:
             if not pieces:
                 raise _Unmergeable(f"has a {call.name}() that cannot be computed batch by batch")
             self._states |= {state.name: state for state in pieces.states}
+            self._doubts += pieces.doubts
             return pieces.value.copy()
         if isinstance(node, exp.Window | exp.Query):
             raise _Unmergeable("looks beyond its own group")

@@ -16,6 +16,7 @@ from flowlets.ir.dialect import Tree, to_sql
 from flowlets.ir.functions import called
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.plan.incremental.blocks import Block
+from flowlets.plan.incremental.order import UNSTABLE
 from flowlets.plan.sql.relation import clauses_of, is_grouped
 
 _KNOWN_CLAUSES = {
@@ -209,20 +210,6 @@ class SelectShape:
             None,
         )
 
-    def sorted_by(self) -> list[tuple[Tree | None, bool, bool]]:
-        """List what orders its rows: each a value of one joined row or a column's name, descending, and NULLs first."""
-        block, order = self._block, self._select.args.get("order")
-        if block.is_op:
-            keys = self._select.expressions[len(block.columns) :]
-            return [(self._row_value(node.unalias()), *key[2:]) for node, key in zip(keys, block.order, strict=True)]
-        names, terms = [column.name.lower() for column in block.columns], []
-        for term in order.expressions if order else ():
-            is_name = isinstance(term.this, exp.Column) and not term.this.table and term.name.lower() in names
-            at = names.index(term.name.lower()) if is_name else int(term.name) - 1 if term.this.is_int else None
-            value = self._row_value(term.this) if at is None else trees.name(names[at])
-            terms.append((value, bool(term.args.get("desc")), bool(term.args.get("nulls_first"))))
-        return terms
-
     def key_of(self, name: str, key: Tree) -> Tree | None:
         """Write a key of the joined rows over one input, if only its rows with that key give such rows."""
         if key.meta_get(_OF_BOTH):
@@ -280,7 +267,7 @@ class SelectShape:
                 or []
             )
             lack = "a window whose partition cannot be followed" if terms else "a window with no partition"
-            yield list(map(self._either_way, terms)), lack
+            yield list(map(self._either_way, terms)), UNSTABLE if window.meta_get(UNSTABLE) else lack
         if distinct := self._select.args.get("distinct"):
             on = distinct.args.get("on")
             keys = list(map(self._either_way, _untupled(on))) if on else [*self.outputs.values()]

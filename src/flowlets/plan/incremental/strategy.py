@@ -2,51 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
 from sqlglot import exp
 
-from flowlets.ir import functions, trees
-from flowlets.ir.relation import RELATION_NAME, Relation, SortKey, content_key, upstream
+from flowlets.ir import functions
+from flowlets.ir.dialect import to_sql
+from flowlets.ir.relation import RELATION_NAME, Relation, content_key, order_clause, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
 from flowlets.plan.incremental.blocks import Block, Blocks, below
-from flowlets.plan.incremental.rollup import find_rollup
+from flowlets.plan.incremental.order import StableOrder
+from flowlets.plan.incremental.rollup import Rollup, find_rollup
 from flowlets.plan.incremental.selects import NoKey, SelectShape
 from flowlets.plan.incremental.shapes import Shapes
 from flowlets.plan.sql.reads import cte_of
-from flowlets.plan.sql.relation import clauses_of, is_grouped, rewritten, stream_named
-
-
-def without_wrapper(step: Relation, scope: Scope) -> Relation:
-    """Remove a `SELECT *` around an aggregate, which changes only the order. Any other step comes back as it is."""
-    if step.streams is None or not isinstance(step.tree, exp.Select) or not _is_bare_star(step.tree):
-        return step
-    query = step.tree.copy()
-    table, clause = query.args["from_"].this, query.args.get("with_")
-    cte = cte_of(table) if isinstance(table, exp.Table) else None
-    inner = cte.this if cte else table.this
-    if not is_grouped(inner) or clauses_of(table) - {"this", "alias"}:
-        return step
-    if clause:
-        if clause.recursive or inner.args.get("with_"):
-            return step
-        seen = clause.expressions[: cte.index] if cte else clause.expressions
-        inner.set("with_", exp.With(expressions=seen) if seen else None)
-    with suppress(FlowletsError):  # the step as it is can still be rebuilt
-        return rewritten(step, inner.pop(), step.streams, scope)
-    return step
-
-
-def _is_bare_star(select: exp.Select) -> bool:
-    star, *others = select.expressions or [None]
-    only_from = clauses_of(select) - {"with_", "order"} == {"expressions", "from_"}
-    return only_from and isinstance(star, exp.Star) and not others and not clauses_of(star)
-
+from flowlets.plan.sql.relation import clauses_of, rewritten, stream_named
 
 Name = Literal["append", "merge", "keyed", "rebuild"]
 
@@ -56,22 +31,62 @@ _ONE_FOR_ONE = {"expressions", "from_", "order"}
 class Strategy:
     """How a target is updated, and why. The plan is cut into blocks only when someone asks.
 
-    `streams` are all those of the pipeline, and `sources` those that they read. `generation` is higher for each update.
+    `streams` are all those of the pipeline, and `sources` those that they read.
     """
 
     def __init__(
-        self,
-        result: Relation,
-        streams: Sequence[Relation],
-        sources: Mapping[str, Relation],
-        scope: Scope,
-        generation: int,
+        self, result: Relation, streams: Sequence[Relation], sources: Mapping[str, Relation], scope: Scope
     ) -> None:
         refuse_volatile([result, *streams])
-        self._result, self._sources = without_wrapper(result, scope), sources
-        self.rollup = find_rollup(self._result, scope, generation)  # under any strategy, the states that it keeps
-        self.rows = self.rollup.rows if self.rollup else result  # what the target stores
+        self._given, self._sources, self._scope = result, sources, scope
+        self._stable = StableOrder(scope)
         self.blocks, self.shapes = Blocks(scope), Shapes()
+
+    @property
+    def rows(self) -> Relation:
+        """What the target stores, up to `limit`: the result's columns, then those for its order and its states."""
+        return self.rollup.rows if self.rollup else self._result
+
+    @cached_property
+    def rollup(self) -> Rollup | None:
+        """The states that the target keeps, under any strategy."""
+        return find_rollup(self._result, self._scope, self._stable)
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The columns of `rows` that put them in the pipeline's order."""
+        return self._ordered[1]
+
+    @property
+    def limit(self) -> int | None:
+        return self._unlimited[1]
+
+    def stores_order_of(self, source: str) -> bool:
+        """Tell whether the order keys of a source's rows go into the target."""
+        return bool(self.rows) and any(self.source_name(rows) == source for rows in self._stable.sources)
+
+    @property
+    def _result(self) -> Relation:
+        return self._ordered[0]
+
+    @cached_property
+    def _ordered(self) -> tuple[Relation, tuple[str, ...]]:
+        return self._stable.stored(self._unlimited[0])
+
+    @cached_property
+    def _unlimited(self) -> tuple[Relation, int | None]:
+        """The result without a last LIMIT, and how many rows that takes."""
+        rows, query = self._given, self._given.tree
+        limit = query.args.get("limit") if query and not query.args.get("offset") else None
+        if not query or not limit or clauses_of(limit) != {"expression"} or not limit.expression.is_int:
+            return rows, None
+        if rows.streams is None:
+            return rows.inputs[0], int(limit.expression.name)
+        if any(clause.recursive for clause in query.find_all(exp.With)):  # only the LIMIT may end a recursion
+            return rows, None
+        query = query.copy()
+        query.set("limit", None)
+        return rewritten(rows, query, rows.streams, self._scope), int(limit.expression.name)
 
     @cached_property
     def name(self) -> Name:
@@ -89,6 +104,8 @@ class Strategy:
         how = f"row by row from {self.driver.owner.label!r}" + (", then one aggregate" if self.merges else "")
         if self._keyed:
             how = f"only the touched keys are computed again: {self._keys_of(self._keyed[0])}"
+        if self.limit is not None:
+            how += f"; it is rebuilt if a change leaves fewer than {self.limit:,} rows ahead of the last that it kept"
         lacks = {source.owner.label: lack for source, lack in self.obstacles.items()}
         return how + "".join(f"; a change in {label!r} rebuilds it, since {lack}" for label, lack in lacks.items())
 
@@ -96,13 +113,11 @@ class Strategy:
     def merges(self) -> bool:
         """Whether the result is an aggregate's groups, which can be combined from their stored states."""
         rollup = self.rollup
-        if not rollup or rollup.obstacle:
+        if not rollup or rollup.obstacle or self.limit is not None:
             return False
         shape = self.shapes[self.blocks.of(rollup.groups)]
         if not isinstance(shape, SelectShape) or not shape.only_groups:
             return False
-        if rollup.follows_order and not _keeps_batch_order(_first_input(rollup.aggregate) or self._result):
-            return False  # new rows need not come last, and would lose ties that they should win
         grouped = {rollup.aggregate.key}
         for rows in upstream([self._result]):
             if any(read.key in grouped for read in rows.inputs):
@@ -124,18 +139,6 @@ class Strategy:
                 except NoKey as lack:
                     found = dict.fromkeys(read.sources, f"{block.place} has {lack}") | found
         return found
-
-    @cached_property
-    def order(self) -> list[SortKey]:
-        """The order to keep a small target in: a rollup's keys, or the pipeline's, as far as its columns tell."""
-        keys = [SortKey(trees.column(key.name)) for key in self.rollup.keys] if self.rollup else []
-        if self.merges:
-            return keys
-        sorts: dict[Block, list[SortKey]] = {}
-        for block in below(top := self.blocks.of(self.rows)):
-            shape = self.shapes[block]
-            sorts[block] = list(_leading_sorts(block, shape, sorts)) if isinstance(shape, SelectShape) else []
-        return [*sorts[top], *keys]
 
     def name_for(self, changed: Container[str]) -> Name:
         """Name what is done when these sources change, none of which has an obstacle."""
@@ -183,19 +186,6 @@ class Strategy:
         return f"{block.place} works on each {shown} apart" if shown else f"{block.place} matches rows by key"
 
 
-def _leading_sorts(block: Block, shape: SelectShape, below: Mapping[Block, list[SortKey]]) -> Iterator[SortKey]:
-    """Yield the first terms of a block's order, for as long as they are columns of its result."""
-    for value, descending, nulls_first in shape.sorted_by():
-        name = value.name if isinstance(value, exp.Identifier) else value and shape.output_named(value)
-        if not name and isinstance(value, exp.Column) and (origin := shape.on_input(value)):
-            read = block.inputs[origin[0]]
-            inherited = dict(zip((key.name for key in read.order), below[read], strict=False)).get(origin[1].name)
-            name = inherited and shape.output_of(origin[0], inherited.by.name)
-        if not name:
-            return
-        yield SortKey(trees.column(name), descending, nulls_first)
-
-
 def _source_name(rows: Relation, sources: Mapping[str, Relation]) -> str:
     """Name the source that a relation scans, if any. With its states, a target is another relation."""
     if not rows.scan:
@@ -230,9 +220,20 @@ def fingerprint(roots: Sequence[Relation], sources: Mapping[str, Relation]) -> s
     shape: list[object] = []
     for rows in upstream(roots, with_checks=True):
         numbers[rows.name] = f"r{len(numbers)}"
-        sql = _source_name(rows, sources) or RELATION_NAME.sub(lambda found: numbers.get(found[0], found[0]), rows.sql)
+        sql = _source_name(rows, sources) or RELATION_NAME.sub(
+            lambda found: numbers.get(found[0], found[0]), _unsorted(rows)
+        )
         shape.append((sql, rows.all_columns, rows.order, [numbers[check.offenders.name] for check in rows.checks]))
     return content_key(shape, [numbers[rows.name] for rows in roots])
+
+
+def _unsorted(rows: Relation) -> str:
+    """Leave out of a relation's SQL the sorts that it has only while a source's rows are stored out of order."""
+    sql = rows.sql
+    for read in rows.inputs:
+        if order := order_clause(read.sorts()) if rows.tree and (rows.streams or rows.tree.args.get("limit")) else None:
+            sql = sql.replace(f"{read.name} {to_sql(order)}", read.name)
+    return sql
 
 
 def _first_source(rows: Relation) -> Relation:
@@ -252,22 +253,6 @@ def _first_input(rows: Relation) -> Relation | None:
         else:
             node = node.args.get("from_" if isinstance(node, exp.Select) else "this")
     return next(iter(rows.inputs), None)
-
-
-def _keeps_batch_order(rows: Relation) -> bool:
-    """Whether the rows of a later batch come after those of an earlier one."""
-    while below := _first_input(rows):
-        if not isinstance(rows.tree, exp.Select) or rows.tree.find(exp.Union):
-            return False
-        if rows.streams is not None:
-            if not rows.in_order or rows.tree.find(exp.Order):
-                return False
-        else:
-            first_key = rows.tree.expressions[len(rows.columns)].unalias() if rows.order else None
-            if not (isinstance(first_key, exp.Column) and below.order and first_key.name == below.order[0].name):
-                return False
-        rows = below
-    return True
 
 
 def _is_one_for_one(rows: Relation) -> bool:

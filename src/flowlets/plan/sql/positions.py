@@ -28,7 +28,7 @@ from flowlets.plan.sql.relation import (
     takes_part,
 )
 
-_POSITION = f"{HIDDEN}position"
+POSITION = f"{HIDDEN}position"
 _BROUGHT = "brings positions"  # in a table's meta: its hidden columns, if it was changed to have them
 _MOST_STEPS = 30  # that positions are carried through, each by a recursion
 
@@ -46,8 +46,8 @@ class Positions:
 
     def __init__(self, query: Tree, streams: Mapping[str, Relation], scope: Scope, depth: int = 0) -> None:
         self.streams, self._scope, self._depth = dict(streams), scope, depth
-        taken = [name.name for name in query.find_all(exp.Identifier) if name.name.startswith(_POSITION)]
-        self._numbers = count(max((int(name.removeprefix(_POSITION)) + 1 for name in taken), default=0))
+        taken = [name.name for name in query.find_all(exp.Identifier) if name.name.startswith(POSITION)]
+        self._numbers = count(max((int(name.removeprefix(POSITION)) + 1 for name in taken), default=0))
 
     def of_input(self, select: Tree, *, twins_may_tie: bool = False) -> list[SortKey]:
         """Give keys that order the joined rows of the FROM. With `twins_may_tie`, equal rows may share theirs."""
@@ -182,7 +182,7 @@ class Positions:
         return table.alias
 
     def _new_name(self) -> str:
-        return f"{_POSITION}{next(self._numbers)}"
+        return f"{POSITION}{next(self._numbers)}"
 
 
 def tables_of(select: Tree) -> list[Tree]:

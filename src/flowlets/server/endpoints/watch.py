@@ -69,7 +69,7 @@ def watch_for(session: Session, pipeline: str) -> Watch:
     project = session.project
     paths, globs, stored = _definitions(project), set(), set()
     for name in session.sources:
-        source = project.catalog.source(name.removesuffix(".rejects"))
+        source = session.targets.definition(name.removesuffix(".rejects"), with_columns=False)
         if not source.value.path or not isinstance(registry.connector(project, source), FileConnector):
             stored.add(source.name)
         elif os.path.isfile(file := project.root / os.path.expanduser(source.value.path)):
