@@ -62,7 +62,7 @@ class Carrier:
 
 
 def op_with(
-    op: Relation, query: exp.Select, added: Mapping[str, exp.Expr], inputs: Sequence[Relation], scope: Scope
+    op: Relation, query: exp.Expr, added: Mapping[str, exp.Expr], inputs: Sequence[Relation], scope: Scope
 ) -> Relation:
     """Build an op's relation again from a copy of its query, with more columns before its order keys."""
     visible = len(op.columns)

@@ -138,7 +138,7 @@ class TargetSession(Session):
                 raise MustRebuild(f"too many rows were put in at one place of {name!r}")
             new, found = outcome
         self._to_copy[name] = Query(new, scan.columns)
-        return Versions(lambda: new, lambda: copy, found, rows)
+        return Versions(lambda: new, lambda: copy, found, rows or 0)
 
     def copied(self, name: str, writer: Writer, old: Part | None) -> Part | None:
         """Copy a small source that keeps no history, so that its next change can be found. `old` is the last copy."""
