@@ -134,7 +134,8 @@ class Fingerprints:
         summaries = [self._graph.pipelines[node.name], *self._project.index.summaries(files)]
         names = sorted({name for summary in summaries for name in summary.get("secrets", ())})
         values = [secrets.slow_digest(secrets.from_environment(name) or "") for name in names]
-        return _digest([[self._project.catalog.open(file).text for file in (self._graph.file(node), *files)], values])
+        texts = [summary.get("text") for summary in summaries]  # a broken file has none
+        return _digest([texts, values]) if all(texts) else None
 
 
 def is_one_file(project: Project, source: Summary) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from flowlets.ir.relation import content_key
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import used_id
 from flowlets.model.params import Param
@@ -39,10 +40,10 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
                 "generated": source.generated,
             }
         if folder == "pipelines":
-            pipeline = catalog.read_pipeline(file).value
+            _, pipeline, place = catalog.read_pipeline(file)
             facts = {key: getattr(pipeline, key) for key in ("description", "mode", "publish", "to", "engine")}
             facts |= {"private": pipeline.private, "build": pipeline.build, "on_failure": pipeline.on_failure}
-            facts |= {"tests": len(pipeline.tests), **_work_in(pipeline.steps, pipeline.table())}
+            facts |= {"tests": len(pipeline.tests), **_work_in(pipeline, place.text)}
             return {**facts, "uses": uses_in(pipeline.steps), **_pipeline_reads(pipeline)}
         version = load_version(*version_at(catalog, file))
     except FlowletsError as error:
@@ -53,7 +54,11 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
         "description": definition.description,
         "engine": definition.engine if isinstance(definition, Fragment) else None,
         "intact": version.intact,
-        **(_fragment_reads(definition) if isinstance(definition, Fragment) else {}),
+        **(
+            _fragment_reads(definition) | _work_in(definition, version.place.text)
+            if isinstance(definition, Fragment)
+            else {}
+        ),
         **version.stamp.model_dump(mode="json", exclude={"seal"}),
     }
 
@@ -67,12 +72,13 @@ def _intent_of(catalog: Catalog, file: str) -> dict[str, Any]:
     return {"broken_to": said.get("to"), "broken_publish": said.get("publish"), "on_failure": said.get("on_failure")}
 
 
-def _work_in(steps: Sequence[Step], definition: dict[str, Any]) -> dict[str, Any]:
-    """Finds what `build` has to do for these steps, and the secrets that their rows may depend on."""
+def _work_in(definition: Pipeline | Fragment, text: str) -> dict[str, Any]:
+    """Finds what `build` has to do for a definition, and what its rows depend on."""
     return {
-        "writes": any(step.write for step in steps),
-        "checks": any(op.get("op") == "assert" for step in steps for op in step.ops or ()),
-        "secrets": secrets_in(definition),
+        "writes": any(step.write for step in definition.steps),
+        "checks": any(op.get("op") == "assert" for step in definition.steps for op in step.ops or ()),
+        "secrets": secrets_in(definition.table()) if "secret" in text or "\\" in text else [],
+        "text": content_key(text),
     }
 
 
@@ -97,7 +103,7 @@ def _fragment_reads(fragment: Fragment) -> dict[str, Any]:
     }
     inputs = {name.lower() for name in fragment.inputs}
     reads = _reads(wire_fragment(fragment), inputs, fragment.params)
-    return {"reads": reads, "tables": tables, **_work_in(fragment.steps, fragment.table())}
+    return {"reads": reads, "tables": tables}
 
 
 def _reads(steps: Sequence[WiredStep], inside: set[str], params: Sequence[Param]) -> list[str]:
