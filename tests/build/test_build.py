@@ -129,7 +129,7 @@ def test_a_target_can_be_read_before_it_is_built(shop):
 
 def test_a_new_target_does_not_take_the_place_of_an_endpoint(shop, sql):
     sql("usurper", "FROM orders", 'to = "clean"')
-    assert "would take its place" in shop.fails("build")
+    assert "would hide it" in shop.fails("build")
 
 
 def test_a_target_may_have_its_pipelines_name(shop, sql, records):

@@ -30,7 +30,7 @@ def test_environments_keep_their_paths_and_stores_apart(both, build, monkeypatch
     assert flowlets.open_project(both.root, env="prod").run("by_shop") == [{"shop": "z", "total": 99}]
     monkeypatch.setenv("FLOWLETS_ENV", "prod")
     assert build() == {"sums": "unchanged", "export": "unchanged"}
-    assert "among the project's own files" in both.fails("run", "orders", "--out", "store/rows.csv")
+    assert "one of the project's own files" in both.fails("run", "orders", "--out", "store/rows.csv")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_value_that_sqlite_would_change_is_refused(lab, declared, value):
 def test_a_missing_file_another_kind_of_file_and_a_missing_driver_are_explained(lab, monkeypatch):
     assert "no such file" in lab.fails("add", "app.db", "--table", "t")
     assert not (lab.root / "app.db").exists()
-    assert "no SQLite or DuckDB" in lab.fails("add", lab.write("t.csv", "a\n1\n"), "--table", "t")
+    assert "not a SQLite or DuckDB" in lab.fails("add", lab.write("t.csv", "a\n1\n"), "--table", "t")
     run(lab, "CREATE TABLE t (v)")
     monkeypatch.setitem(sys.modules, "adbc_driver_sqlite", None)
     assert "pip install 'flowlets[sqlite]'" in lab.fails("add", "app.db")

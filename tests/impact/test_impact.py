@@ -185,7 +185,7 @@ def test_markdown_keeps_text_as_text(shop):
 
 
 def test_a_missing_repository_revision_or_project_is_explained(lab):
-    assert "no git repository" in lab.fails("impact")
+    assert "not in a git repository" in lab.fails("impact")
     git(lab.root, "init", "-q")
     assert "no commit yet" in lab.fails("impact")
     git(lab.root, "commit", "-qm", "nothing", "--allow-empty")

@@ -122,8 +122,8 @@ def test_a_ref_and_a_folder_choose_what_is_fetched(lab, acme):
         ("", "no libraries"),
         ('acme = { git = "../nowhere" }', "cannot fetch ../nowhere"),
         ('acme = { git = "../acme", ref = "nope" }', "nope"),
-        ('acme = { path = "../nowhere" }', "is no project"),
-        ("acme = {}", "needs git or path"),
+        ('acme = { path = "../nowhere" }', "is not a project"),
+        ("acme = {}", "needs `git` or `path`"),
         ('"../up" = { path = "../acme" }', "cannot be the name"),
     ],
 )

@@ -138,7 +138,7 @@ def test_cast_takes_several_columns_and_rejects_a_row_once(lab):
     lab.ops('{ op = "cast", columns = { q1 = "INTEGER", day = "DATE" }, format = "%d.%m.%y", on_error = "null" }')
     assert lab.csv("run", "p") == "q1,q2,day\n1,2,2024-01-05\n,y,2024-01-05\n3,z,2024-01-06"
     lab.ops('{ op = "cast", columns = ["q1"] }')
-    assert "needs to" in lab.fails("run", "p")
+    assert "needs `to`" in lab.fails("run", "p")
 
 
 @pytest.mark.parametrize(

@@ -55,13 +55,13 @@ REFUSALS = [
     ("{ op = 'derive', column = 'x', expr = '1', columns = { y = '2' } }", ["columns does not go with column"]),
     ("{ op = 'derive', columns = { x = '1', y = 'totl' } }", ["'totl'", "'total'"]),
     ("{ op = 'pivot', column = 'name', value = 'count(*)', group_by = ['a'] }", ["collides"]),
-    ("{ op = 'unpivot', name = 'k', value = 'v' }", ["columns or keep"]),
+    ("{ op = 'unpivot', name = 'k', value = 'v' }", ["`columns` and `keep`"]),
     ("{ op = 'unnest', column = 'name' }", ["not a list or a struct"]),
     ("{ op = 'split', column = 'name', by = '-', into = ['a'] }", ["collides"]),
     ("{ op = 'extract', column = 'name', pattern = '(a)(b)', into = ['x'] }", ["2 groups"]),
     ("{ op = 'extract', column = 'name', pattern = '(a', into = ['x'] }", ["op 1 (extract)", "(a"]),
     ("{ op = 'json', column = 'name', fields = { x = '$.x' } }", ["'ann'", "not JSON"]),
-    ("{ op = 'fill', columns = ['a'] }", ["a value or a direction"]),
+    ("{ op = 'fill', columns = ['a'] }", ["`value` and `direction`"]),
     ("{ op = 'text', columns = ['name'], actions = ['shout'] }", ["'shout'", "trim"]),
 ]
 

@@ -130,7 +130,7 @@ def test_a_row_is_followed_across_joins_routes_sql_and_rejects(bench):
         ("r.big", 0, ""),
         ("r.default", 1, ""),
         ("q s", 2, "1 more"),
-        ("n 1", None, "made anew, without id"),
+        ("n 1", None, "rows are recomputed here, without id"),
     ]
 
 

@@ -77,7 +77,7 @@ def test_a_param_with_no_default_is_no_error(lab):
 
 def test_names_that_differ_only_in_case(lab):
     lab.pipeline("P", lab.read("pipelines/p.toml"))
-    assert "is also that of" in lab.fails("check")
+    assert "is already used by" in lab.fails("check")
 
 
 def test_no_error_is_lost_among_many_pipelines(lab):

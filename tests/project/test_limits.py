@@ -80,20 +80,20 @@ def test_a_test_with_too_many_cells(lab):
     lab.write(
         "f.toml", f'name = "F"\nops = [{{ op = "dedupe" }}]\ntests = [{{ name = "t", given = [{rows}], expect = [] }}]'
     )
-    assert "22,500 cells in a table, and the limit is 20,000" in lab.fails("save", "f.toml")
+    assert "22,500 cells in a table, but the limit is 20,000" in lab.fails("save", "f.toml")
 
 
 def test_an_op_with_too_many_columns(lab, monkeypatch):
     monkeypatch.setattr(limits, "COLUMNS", 3)
     lab.table("t", "n\na\n")
     lab.ops('{ op = "split", column = "n", by = ",", into = ["a", "b", "c"] }')
-    assert "4 columns, and the limit is 3" in lab.fails("run", "p")
+    assert "4 columns, but the limit is 3" in lab.fails("run", "p")
 
 
 def test_yaml_with_too_many_values(lab, monkeypatch):
     monkeypatch.setattr(limits, "YAML_VALUES", 100)
     lab.write("f.yaml", "nodes:\n" + "- a\n" * 100)
-    assert "f.yaml: too many values, and the limit is 100" in lab.fails("push", "f.yaml")
+    assert "f.yaml: too many values, but the limit is 100" in lab.fails("push", "f.yaml")
 
 
 def test_no_definition_is_written_that_is_too_large_to_read(lab, monkeypatch):

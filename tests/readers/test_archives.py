@@ -45,7 +45,7 @@ def test_bad_archives_are_refused(read, monkeypatch):
     assert "cut short" in read.refusal(zipped({"a.csv": "a\n1\n"})[:-30], "t.zip")
     assert "no file" in read.refusal(zipped({}), "t.zip")
     assert "different formats" in read.refusal(zipped({"a.csv": "a\n1\n", "b.json": '[{"a": 1}]'}), "t.zip")
-    assert "packed once more" in read.refusal(zipped({"a.zip": zipped({"a.csv": "a\n1\n"})}), "t.zip")
+    assert "another compressed file" in read.refusal(zipped({"a.zip": zipped({"a.csv": "a\n1\n"})}), "t.zip")
     monkeypatch.setattr("flowlets.connectors.readers.unpacking.ANY_FILE_BYTES", 1 << 20)
     assert "the limit" in read.refusal(zipped({"a.csv": "a\n" * 2_000_000}), "t.zip")
     assert "the limit" in read.refusal(pyzstd.compress(b"a\n" * 2_000_000), "t.csv.zst")

@@ -54,9 +54,9 @@ def test_a_cell_keeps_its_text(read, written, value):
         ('a,b\n1,"x\ny"\n\n3,4,5\n', "t.csv:5: a ragged row"),
         ("Title\n\na,b\n1,2\n1,2\n3,4,5\n", "t.csv:6: a ragged row"),
         pytest.param("a,b\n" + "1,2\n" * 50_000 + "3,4,5\n", "t.csv:50002: a ragged row", id="late"),
-        ('a,b\n1,"x\n2,y\n', "t.csv:2: a quote is left open"),
+        ('a,b\n1,"x\n2,y\n', "t.csv:2: a quote is never closed"),
         ("a,b\né,1\n".encode() + b"\xe9,2\n", "t.csv:3: the text is not in the encoding utf-8"),
-        ("a,b\nПривет мир,1\n".encode("cp1251"), "t.csv: the file is not UTF-8, and 'Ïðèâåò' is hardly"),
+        ("a,b\nПривет мир,1\n".encode("cp1251"), "t.csv: the file is not UTF-8, and 'Ïðèâåò' does not look"),
         ("", "t.csv: the file is empty"),
         (b"\xd0\xcf\x11\xe0", "t.csv: the workbook is cut short or damaged"),
         pytest.param(",".join(map("c{}".format, range(10_001))), "t.csv: over 10,000 columns", id="wide"),
@@ -98,7 +98,7 @@ def test_headers(read):
     assert read("Who,,Amounts\nname,city,net\nAl,Ulm,1\nBo,Rom,2\n").names == ["name", "city", "net"]
     assert read("a,,b\nx,y,NA\nx,y,1\nx,y,2\n").names == ["a", "column2", "b"]
     assert "header = false" in read("1,2\n3,4\n").notices
-    assert "the header stands here again" in read("a,b\n1,2\na,b\n3,4\n").notices
+    assert "the header is repeated here" in read("a,b\n1,2\na,b\n3,4\n").notices
 
 
 def test_the_keys_settle_the_layout(read):

@@ -118,9 +118,9 @@ def test_a_new_source_cannot_take_the_place_of_an_endpoint_that_is_read(api, lab
     lab.write("by_shop.csv", "total\n666\n")
     lab.write("by_shop.toml", 'path = "by_shop.csv"')
     lab.ops("", "draft")
-    assert "take its place" in api.post("/v1/events/By_Shop", '{"total": 666}').error(400)
+    assert "would hide it" in api.post("/v1/events/By_Shop", '{"total": 666}').error(400)
     for command in ("add by_shop.csv", "push by_shop.toml", "materialize draft --to by_shop"):
-        assert "take its place" in lab.fails(*command.split())
+        assert "would hide it" in lab.fails(*command.split())
     assert api.rows("top") == [[40]]
     for name in ("top", "draft", "sales"):  # `run NAME` would no longer know which is meant
         assert "is a pipeline" in api.post(f"/v1/events/{name}", '{"total": 1}').error(400)

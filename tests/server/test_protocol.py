@@ -97,7 +97,7 @@ def test_the_limit_bounds_every_kind_of_compression(serve, lab, tmp_path):
 def test_a_source_that_takes_no_events_is_the_callers_mistake(api, lab):
     sender = lab.cli("token", "create", "feed", "--scope", "append").stdout.strip()
     message = api.post("/v1/events/t", ROW, token=sender).error(400)
-    assert "no stored source" in message and "data/" not in message
+    assert "not a stored source" in message and "data/" not in message
 
 
 def test_a_client_that_stalls_is_let_go(serve):

@@ -49,8 +49,8 @@ def test_a_token_of_the_first_release_still_works(api, lab):
     ("option", "words"),
     [
         ("--scope=write", "read:ENDPOINT"),
-        ("--scope=admin:x", "no scope"),
-        ("--scope=read:", "no scope"),
+        ("--scope=admin:x", "not a scope"),
+        ("--scope=read:", "not a scope"),
         ("--expires=soon", "30d"),
         ("--expires=2001-01-01", "already"),
     ],
@@ -80,7 +80,7 @@ def test_only_the_named_origins_are_allowed(serve, lab):
         assert replies[2].status == 401
     assert api.get("/v1/pipes/by_shop.json", origin=page).headers["access-control-expose-headers"] == "Flowlets-Notice"
     assert "access-control-allow-origin" not in serve().get("/v1/pipes/by_shop.json", origin=page).headers
-    assert "no origin" in lab.fails("serve", "--cors", "app.example.com")
+    assert "not an origin" in lab.fails("serve", "--cors", "app.example.com")
 
 
 def test_tokens_from_python(api, lab):

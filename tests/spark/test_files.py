@@ -58,7 +58,7 @@ def test_ndjson_keeps_every_digit(lab):
         ("t.csv", b"id,text,sum,at\n1,\xe9,1,\n", "t.csv:2: the text is not UTF-8"),
         ("t.csv", "id,text,sum,at,late\n", "the column 'late' is not under [columns]"),
         ("t.csv", "id,text,sum,at\nid,text,sum,at\n", "the same header"),
-        ("t.ndjson", '{"id":1}\n{"id":2,"late":1}\n', "t.ndjson:2: a key is doubled, or is not under"),
+        ("t.ndjson", '{"id":1}\n{"id":2,"late":1}\n', "t.ndjson:2: a key is repeated, or is not under"),
         ("t.ndjson", '{"id":1} {"id":2}\n', "t.ndjson:1: the line is not a JSON object"),
         ("t.ndjson", '{"id":1.7}\n', "'1.7' in the column 'id'"),
     ],

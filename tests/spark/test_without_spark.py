@@ -123,7 +123,7 @@ def test_settings(lab):
 def test_a_published_pipeline_stays_on_duckdb(lab):
     lab.table("t", "a\n1\n")
     lab.pipeline("p", 'publish = "p"\nsteps = [{ name = "s", from = "t", ops = [] }]')
-    assert "a published pipeline stays on DuckDB" in lab.fails("run", "p", "--engine", "spark")
+    assert "a published pipeline runs only on duckdb" in lab.fails("run", "p", "--engine", "spark")
 
 
 def test_a_sample_binds_columns_but_never_stands_in_for_a_run(lab):

@@ -194,7 +194,7 @@ def test_a_narrower_number_type_takes_the_values_that_it_keeps(store, lab, type_
 
 
 def test_a_target_has_one_writer_and_takes_no_ingest(totals, lab):
-    assert "takes no ingest" in lab.fails("ingest", "target", "batch.csv")
+    assert "cannot be ingested" in lab.fails("ingest", "target", "batch.csv")
     totals.pipeline(TOTALS, "other")
     assert "one writer" in lab.fails("materialize", "other", "--to", "target")
     assert "ingested rows" in lab.fails("materialize", "other", "--to", "events")

@@ -59,7 +59,7 @@ async def test_a_file_that_changed_since_the_review_is_refused(lab, drive):
         await app.press("U")
         lab.pipeline("b", "# theirs\n" + lab.read("pipelines/b.toml"))
         await app.press("a")
-        assert "changed meanwhile" in app.text
+        assert "changed on disk" in app.text
         assert versions(lab) == [1, 1, 1]
         await app.press("escape", "r", "a")
     assert versions(lab) == [2, 2, 2]

@@ -39,7 +39,7 @@ def assert_mended(lab):
     messages = {version: message for version, _, _, message, *_ in lab.rows("history", "f")[1:]}
     assert [messages[version] for _, _, version, _ in lab.rows("uses", "f")[1:]] == ["ours", "theirs"]
     assert [len(lab.rows("run", name)) - 1 for name in ("ours", "theirs")] == [2, 3]
-    assert "nothing to mend" in lab.cli("mend", "f").stderr
+    assert "no conflicting versions" in lab.cli("mend", "f").stderr
 
 
 @pytest.mark.parametrize(("template", "style"), [(FLOWLET, "merge"), (FRAGMENT, "diff3")], ids=["flowlet", "fragment"])

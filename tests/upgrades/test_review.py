@@ -217,7 +217,7 @@ def test_a_file_that_changed_since_the_review_stops_all(lab):
     reviewed = Review(lab.project, "f")
     lab.pipeline("b", "# new\n" + lab.read("pipelines/b.toml"))
     before = files(lab)
-    with pytest.raises(FlowletsError, match="changed meanwhile"):
+    with pytest.raises(FlowletsError, match="changed on disk"):
         reviewed.apply(Job(), reviewed.users)
     assert files(lab) == before
 

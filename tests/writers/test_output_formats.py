@@ -177,7 +177,7 @@ def test_a_failed_write_keeps_the_old_file(lab):
 def test_the_name_tells_the_format():
     assert [format_of(name) for name in ("a.CSV", "a.b.jsonl.gz")] == ["csv", "ndjson.gz"]
     for name in ("a.txt", "a.parquet.gz"):
-        with pytest.raises(FlowletsError, match="does not tell a format"):
+        with pytest.raises(FlowletsError, match="not a known format"):
             format_of(name)
 
 

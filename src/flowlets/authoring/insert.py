@@ -81,7 +81,7 @@ def _with_step_added(
     """Put `new` last, or after a step or one of its streams, whose readers then read the new step."""
     if before.value.index_of(new.name) is not None:
         raise FlowletsError(
-            f"there is a step {new.name!r} already", "choose another name, or make it anew with --replace"
+            f"there is a step {new.name!r} already", "choose another name, or replace it with --replace"
         )
     editor = StepEditor(project, Draft("pipeline", before.name, before.value.table()))
     position = len(editor.nodes) if after is None else editor.index(after.partition(".")[0]) + 1

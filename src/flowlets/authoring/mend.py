@@ -120,7 +120,9 @@ def _original_of(version_store: VersionStore, blend: Version, kept: Mapping[int,
         content_of(version.definition) != content_of(blend.definition) for version in kept.values() if version.intact
     ):
         cause = f"{blend.title} was edited, or merged by hand, and a saved version never changes"
-        raise FlowletsError(cause, f"keep it with `flowlets save {blend.place.file}`, then mend again", blend.place)
+        raise FlowletsError(
+            cause, f"keep it with `flowlets save {blend.place.file}`, then run `flowlets mend` again", blend.place
+        )
     return next(_in_git(version_store, _MERGED, {blend.number: blend}), blend).require_intact()
 
 

@@ -77,7 +77,9 @@ def _produce(session: Session, pipeline: Loaded[Pipeline], test: PipelineTest) -
     except MissingArgument as error:
         raise BadTest(error.cause, "give it in the test's args") from None
     except UnknownColumn as error:
-        error.fix = "; ".join(filter(None, [error.fix, "a column that no given row has goes in the test's types"]))
+        error.fix = "; ".join(
+            filter(None, [error.fix, "if no given row has the column, declare it in the test's `types`"])
+        )
         raise
     session.run.prepare([result], checked=streams)
     session.run.hold(result)
@@ -94,7 +96,7 @@ class _GivenRowsSession(Session):
         for name, rows in test.given.items():
             nodes = [node for node in self.graph.named(name.removesuffix(".rejects")) if node in above]
             if not nodes:
-                raise BadTest(f"it gives rows for {name!r}, which the pipeline does not read")
+                raise BadTest(f"the test gives rows for {name!r}, which the pipeline does not read")
             node = min(nodes, key=lambda node: node.kind != "source")
             declared = {}
             if node.kind == "source" and node.name in self.graph.sources and not name.endswith(".rejects"):

@@ -203,7 +203,7 @@ def what_to_open(*targets: Path | str, stdin: IO[bytes] | None = None, job: Job 
             for table in _tables_in(path) if path.is_dir() else [path]:
                 _add_path(scratch, table, job or Job())
     if not scratch.refs:
-        raise NotFound("there is no project, data file or table there", "`flowlets init` makes a project")
+        raise NotFound("found no project, data file or table to open", "`flowlets init` makes a project")
     return scratch.project, scratch.refs[0], scratch
 
 

@@ -76,7 +76,7 @@ def find_slot(ops: Sequence[Table], text: str, *, is_value: bool = False) -> Slo
     if found := next((slot for slot in slots if slot.identity == Slot(slot.type, text).identity), None):
         return found
     what = "value" if is_value else "column, stream or value"
-    raise FlowletsError(f"the ops name no {what} {shown(text)}", suggest(text, (slot.text for slot in slots)))
+    raise FlowletsError(f"the ops do not use a {what} {shown(text)}", suggest(text, (slot.text for slot in slots)))
 
 
 def with_placeholders(ops: Sequence[Table], params: Mapping[str, Slot]) -> list[Table]:

@@ -47,7 +47,7 @@ def stream_at(project: Project, draft: Draft, selection: Selection) -> str:
     if node is None or name in (stream.name for stream in node.gives):
         return name
     if selection.stream and "." in name:
-        raise FlowletsError(f"{name} is inside the fragment", "go on from one of its outputs")
+        raise FlowletsError(f"{name} is inside the fragment", "read one of the fragment's outputs instead")
     return next(iter([*(stream.name for stream in node.gives if stream.kind == "data"), *node.reads]), name)
 
 
@@ -498,4 +498,6 @@ def _check_passed(param: Param, argument: Argument, outer: Sequence[Param]) -> N
             f"{param.name!r} takes a {param.type}, and the pipeline's param {name!r} is a {passed.type}"
         )
     if param.choices and not (passed.choices and all(choice in param.choices for choice in passed.choices)):
-        raise FlowletsError(f"{param.name!r} has choices, so the pipeline's param {name!r} needs some of the same")
+        raise FlowletsError(
+            f"{param.name!r} has choices, so the pipeline's param {name!r} must have choices too, all from among those"
+        )

@@ -104,7 +104,9 @@ def produce(session: Session, flowlet: Flowlet, test: FlowletTest, implied: Sequ
         *_, result = build_ops(flowlet.ops, given, arguments, scope)
     except UnknownColumn as error:
         if error.stream or given.find(error.name) or not _is_implied(error.name, test, arguments):
-            error.fix = "; ".join(filter(None, [error.fix, "a column that no given row has goes in types"]))
+            error.fix = "; ".join(
+                filter(None, [error.fix, "if no given row has the column, declare it in the test's `types`"])
+            )
             raise
         return produce(session, flowlet, test, [*implied, error.name])
     produced = Produced(result, build_rejects(result, scope))

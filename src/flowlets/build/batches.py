@@ -46,7 +46,7 @@ def _table(project: Project, source: str) -> Table:
     if not (definition := project.catalog.source(name).value).is_stored:
         raise FlowletsError(f"the source {name!r} reads {definition.address}, and only a stored source has batches")
     if pipeline := project.graph().writer_of(name):
-        cause = f"{name!r} is the target of the pipeline {pipeline!r}, and has no batches of its own"
+        cause = f"{name!r} is the target of the pipeline {pipeline!r}, so it has no batches"
         raise FlowletsError(cause, "use the source that the pipeline reads")
     return table
 
@@ -57,7 +57,7 @@ def _find(standing: list[Batch], reference: str, source: str) -> Batch:
     keyed = [batch for batch in standing if batch.key is not None and reference in (batch.key, f"key:{batch.key}")]
     if len(found := list(dict.fromkeys(numbered + keyed))) > 1:
         cause = f"{shown(reference)} stands for batch {found[0].number} and, as a key, for batch {found[1].number}"
-        raise FlowletsError(cause, f"say batch:{found[0].number} or batch:{found[1].number}")
+        raise FlowletsError(cause, f"write batch:{found[0].number} or batch:{found[1].number}")
     if not found:
         cause = f"{source!r} has no batch with the number or key {shown(reference)}"
         raise NotFound(cause, f"see `flowlets batches {source}`")

@@ -30,7 +30,7 @@ from flowlets.project.project import Project
 from flowlets.project.version_store import VersionStore, version_stores
 from flowlets.project.versions import load_version
 
-_ONLY_DECLARED = "where there is no data, a source has only its [columns]"
+_ONLY_DECLARED = "the source has no data here, so only the columns under its [columns] are known"
 _WHILE_ONE_STARTS = 200  # pipelines that can be bound in the time that another process takes to start
 
 
@@ -137,7 +137,9 @@ def _malformed_steps(project: Project, name: str) -> Iterator[FlowletsError]:
 
 def _explained(error: FlowletsError, file: str, *, has_all_data: bool) -> FlowletsError:
     if isinstance(error, NeedsData) and error.place.file != file:
-        return NeedsData(f"its columns were not bound, since {error.place.file} has no data here", place=Location(file))
+        return NeedsData(
+            f"its columns were not checked, since {error.place.file} has no data here", place=Location(file)
+        )
     if isinstance(error, UnknownColumn) and not has_all_data and not nearest(error.name, error.known):
         error.fix = "; ".join(dict.fromkeys(filter(None, [*(error.fix or "").split("; "), _ONLY_DECLARED])))
     return error
@@ -214,7 +216,7 @@ def _check_versions(project: Project, version_store: VersionStore, report: Repor
         for tag, number in version_store.meta().tags.items():
             if number not in numbers:
                 raise FlowletsError(
-                    f"the tag {tag!r} is on v{number}, which is not there", place=Location(version_store.meta_file)
+                    f"the tag {tag!r} is on v{number}, which does not exist", place=Location(version_store.meta_file)
                 )
     for number, summary in zip(
         numbers, project.index.summaries([version_store.file(number) for number in numbers]), strict=True
@@ -229,7 +231,9 @@ def _check_names(project: Project, kept: list[VersionStore], report: Report) -> 
         first: dict[str, str] = {}
         for name, file in named:
             if (other := first.setdefault(name.lower(), file)) != file:
-                report.add(FlowletsError(f"the {what} {name!r} is also that of {other}", "rename one", Location(file)))
+                report.add(
+                    FlowletsError(f"the {what} {name!r} is already used by {other}", "rename one", Location(file))
+                )
 
     pipelines = project.index.of_kind("pipeline")
     endpoints = [

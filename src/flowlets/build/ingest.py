@@ -247,7 +247,7 @@ def _refuse_target(project: Project, name: str, manifest: Manifest) -> None:
     if manifest.holds_ingested_rows:
         return
     if pipeline := project.graph().writer_of(name):
-        cause = f"{name!r} is the target of the pipeline {pipeline!r}, and a target takes no ingest"
+        cause = f"{name!r} is the target of the pipeline {pipeline!r}, so rows cannot be ingested into it"
         raise FlowletsError(cause, "ingest into the source that the pipeline reads")
     if manifest.made_from:
         cause = f"{name!r} holds the rows that the pipeline {manifest.made_from['pipeline']!r} made"
@@ -258,12 +258,12 @@ def _input(file: Path, label: str | None, key: str | None, reading: Mapping[str,
     if not file.is_file():
         raise NotFound(f"{file} is a folder" if file.is_dir() else f"there is no file {str(file)!r}")
     if key is not None and not key.strip():
-        raise FlowletsError("the key is empty", "give one that names this batch, or none")
+        raise FlowletsError("the key is empty", "give a key that names this batch, or leave it out")
     limits.at_most(len(key or ""), KEY_CHARACTERS, "characters in the key")
     label = label or file.name
     if is_empty(file, label):
-        fix = "see whether the program that made it failed; a batch with no rows is a header alone, or []"
-        raise FlowletsError(f"{label} is empty, so it is no batch", fix)
+        fix = "check whether the program that made it failed; for a batch of no rows, send only a header, or []"
+        raise FlowletsError(f"{label} is empty (0 bytes), so nothing was ingested", fix)
     with explaining("read", file), file.open("rb") as content:
         return _Input(file, label, key, hashlib.file_digest(content, "sha256").hexdigest(), reading or {})
 
@@ -273,7 +273,7 @@ def _repeated(name: str, log: Log, given: _Input) -> Ingested | None:
         return None
     if batch.sha256 != given.sha256:
         cause = f"the key {shown(given.key)} was used for other content, in batch {batch.number} of {name!r}"
-        raise FlowletsError(cause, f"use a new key, or take that batch out: flowlets retract {name} {batch.number}")
+        raise FlowletsError(cause, f"use a new key, or retract that batch: flowlets retract {name} {batch.number}")
     return Ingested(name, batch, True, False)
 
 

@@ -95,7 +95,7 @@ class _Tracer(Session):
         try:
             made = self._origins(node.name, partial(_at_step, step, op) if step else partial(_having, column))
         except NeedsData as error:
-            self.job.notice(f"{node.name} cannot be followed column by column: {error.cause}")
+            self.job.notice(f"{node.name} has no column-level lineage: {error.cause}")
             return list(self._every_column_above(node))
         trails: dict[Origin, Trail] = {}
         for name in (self._column_of(node.name, made, column), ROWS, _ORDER):
@@ -125,7 +125,7 @@ class _Tracer(Session):
                 self._made[name] = self._origins(name, _results)
                 made = self._origins(name, _exits)
             except FlowletsError as error:
-                self.job.notice(f"{name} cannot be followed column by column, so it is listed: {error.cause}")
+                self.job.notice(f"{name} has no column-level lineage, so it is listed as a whole: {error.cause}")
                 links.append(Link(name, None, "rows"))
                 continue
             if not any(self._made[name].values()):

@@ -127,5 +127,5 @@ def _fits(value: values.Scalar, type_name: str) -> bool:
 def _lowered(row: Mapping[str, Any]) -> Table:
     lowered = {name.lower(): value for name, value in row.items()}
     if len(lowered) < len(row):
-        raise FlowletsError(f"a row names a column twice, letter case aside: {', '.join(row)}")
+        raise FlowletsError(f"a row names a column twice (names ignore case): {', '.join(row)}")
     return lowered

@@ -64,7 +64,7 @@ class NodeBuilder:
                 raise FlowletsError(
                     f"{name!r} is not fresh within {fresh.within}: its newest {column.name!r} is "
                     f"{when.isoformat(' ', 'seconds')}, {duration(age)} ago",
-                    "look at what delivers its rows",
+                    "check the job that delivers its rows, or raise `within`",
                 )
         job.detail = f"fresh: the newest row is {duration(max(age, 0))} old"
         return Built(newest=newest, rows=job.rows)

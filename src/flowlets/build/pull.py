@@ -41,7 +41,7 @@ def pull(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = 
         nodes = graph.select([name])
         if not (found := pulled_among(project, graph, [*nodes, *graph.upstream(*nodes)])):
             graph.require_unbroken()
-            raise FlowletsError(f"{name!r} reads no database and no bucket, so there is nothing to pull")
+            raise FlowletsError(f"{name!r} does not read a database or a bucket, so there is nothing to pull")
         wanted += found
     return pull_sources(project, job, list({own.source.name: own for own in wanted}.values()), full=full)
 

@@ -187,7 +187,7 @@ def applying(
                 return found
             if Path(name).is_file():
                 return session.file(Path(name))
-            raise NotFound(f"{name!r} is no source and no file", suggest(name, session.names()))
+            raise NotFound(f"{name!r} is neither a source nor a file", suggest(name, session.names()))
 
         scope = Scope(session, stream, session.planner.salt, place, flowlet.id)
         with explaining_defaults(flowlet.params, args):
@@ -233,7 +233,7 @@ def standalone_sql(
 def _engine_for(pipeline: Loaded[Pipeline], asked: EngineName | None) -> EngineName:
     if asked == "spark" and (mode := pipeline.value.mode) != "draft":
         fix = "run it without --engine spark"
-        raise FlowletsError(f"a {mode} pipeline stays on DuckDB, not spark", fix, pipeline.place)
+        raise FlowletsError(f"a {mode} pipeline runs only on duckdb, not on spark", fix, pipeline.place)
     return asked or pipeline.value.engine
 
 

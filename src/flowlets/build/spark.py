@@ -63,7 +63,7 @@ def _folder(project: Project, output: Output) -> Folder:
         raise NotPortable(f"a folder of {format} files", f"use one of: {', '.join(FORMATS)}; or write one local file")
     if not scheme_of(uri) or uri.startswith("file://"):
         if not project.settings.spark.is_local and not scheme_of(uri):
-            fix = "give a URI; file:///… says that all machines of the cluster share that folder"
+            fix = "give a URI; use file:///… if every machine of the cluster has that folder"
             raise FlowletsError(f"the cluster cannot write to {output.path} on this machine", fix)
         path = Path(os.path.realpath(project.root / os.path.expanduser(uri.removeprefix("file://"))))
         for written in (path, path / f"part-00000.{format}", *(path.iterdir() if path.is_dir() else ())):

@@ -20,25 +20,27 @@ _SETTING = re.compile(r'\b(delimiter|encoding|decimal|date_format|sheet|skip|on_
 @click.argument("files", metavar="[FILE]", nargs=-1, type=click.Path(readable=False))
 @click.option("--connection", metavar="NAME", help="A database or bucket under [connections] in flowlets.toml.")
 @click.option("--table", metavar="TABLE", help="A table of the database. Without it, the tables are listed.")
-@click.option("--query", metavar="SQL", help="A SELECT for the database to run, in place of a table.")
+@click.option("--query", metavar="SQL", help="A SELECT for the database to run, instead of a table.")
 @click.option("--name", help="The source's name. By default, the file's.")
-@click.option("--replace", is_flag=True, help="Write over a source of that name.")
-@pairs_option("--type", "columns", "A column's type, in place of the one found.", "COLUMN=TYPE")
+@click.option("--replace", is_flag=True, help="Overwrite a source of that name.")
+@pairs_option("--type", "columns", "Set a column's type instead of inferring it. Repeatable.", "COLUMN=TYPE")
 @click.option("--null", "nulls", multiple=True, metavar="TEXT", help="A cell text that means NULL. Repeatable.")
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
-@click.option("--decimal", type=click.Choice(".,"), help="The mark before a number's fraction.")
+@click.option("--decimal", type=click.Choice(".,"), help="The decimal separator.")
 @click.option("--delimiter", help=r"What separates cells; \t is a tab.")
-@click.option("--encoding", help="Such as cp1251, for text that is not UTF-8, UTF-16 or Windows-1252.")
+@click.option("--encoding", help="The encoding, such as cp1251. UTF-8, UTF-16 and Windows-1252 are detected.")
 @click.option("--skip", type=int, metavar="LINES", help="Lines above the header.")
 @click.option("--header/--no-header", default=True, help="Whether the first row holds the column names.")
 @click.option("--sheet", help="The sheet of a workbook.")
-@click.option("--on-error", type=click.Choice(("fail", "reject")), help="What a bad row does.")
+@click.option(
+    "--on-error", type=click.Choice(("fail", "reject")), help="Stop at a bad row, or set it aside in NAME.rejects."
+)
 @click.option("--origin", is_flag=True, help="Add the columns _file and _row.")
 @output_options
 def add(
     files: tuple[str, ...], name: str | None, replace: bool, format: str | None, out: Path | None, **keys: Any
 ) -> None:
-    """Make a source of a data file or a database's table.
+    """Add a file, a folder or a database table as a source.
 
     FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder of them, a glob in quotes, an s3:// path, a Delta
     table, or a SQLite or DuckDB database.

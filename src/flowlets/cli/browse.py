@@ -17,7 +17,7 @@ _COLOURS = {"+": "green", "-": "red", " ": None}
 
 
 @click.command("list")
-@click.option("--all", "archived", is_flag=True, help="Archived flowlets and fragments too.")
+@click.option("--all", "archived", is_flag=True, help="Include archived flowlets and fragments.")
 @output_options
 def list_(archived: bool, format: str | None, out: Path | None) -> None:
     """List flowlets, fragments, pipelines and sources."""
@@ -37,7 +37,7 @@ def list_(archived: bool, format: str | None, out: Path | None) -> None:
 @name_argument("flowlet", "fragment", "pipeline", "source")
 @click.option("--expand", is_flag=True, help="Show the steps inside fragments.")
 def show(name: str, expand: bool) -> None:
-    """Show a definition; for a pipeline, its graph and badges.
+    """Show a definition; for a pipeline, draw its steps.
 
     \b
     flowlets show dedupe-by-key@1

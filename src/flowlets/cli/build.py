@@ -9,21 +9,21 @@ from pathlib import Path
 
 import click
 
-from flowlets.cli.common import current_project, notice, output_format, output_options, print_records, working
+from flowlets.cli.common import current_project, notice, output_format, output_options, print_records, unlisted, working
 from flowlets.model.display import counted, duration
 from flowlets.model.events import Event, NodeFinished
 
 HEADING = "Run"
 
-_NOTHING = "nothing to build: it takes pipelines with a target, a write step or an assert, unless build = false"
+_NOTHING = "nothing to build: build runs pipelines with a target, a write step or an assert, unless build = false"
 _COLUMNS = {"name": "VARCHAR", "state": "VARCHAR", "rows": "BIGINT", "seconds": "DOUBLE", "detail": "VARCHAR"}
 
 
 @click.command()
 @click.argument("selectors", nargs=-1, metavar="[SELECTOR]...")
 @click.option("--full", is_flag=True, help="Do all the work again, whether or not anything has changed.")
-@click.option("--offline", is_flag=True, help="Pull no source: use the last copies.")
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="How many pipelines may run at once.")
+@click.option("--offline", is_flag=True, help="Do not pull sources: use their last copies.")
+@click.option("--threads", type=unlisted(click.IntRange(1)), metavar="N", help="How many pipelines may run at once.")
 @output_options
 @click.pass_context
 def build(
@@ -35,7 +35,7 @@ def build(
     format: str | None,
     out: Path | None,
 ) -> None:
-    """Pull sources, update targets, write files and make checks.
+    """Pull sources, update targets, and run writes and checks.
 
     It works in dependency order, and only on what has changed. A failure stops what is downstream of it and nothing
     else, and the exit status is then 1.
@@ -43,8 +43,8 @@ def build(
     \b
     flowlets build              everything
     flowlets build revenue      one pipeline
-    flowlets build +revenue     it and all that it is made from
-    flowlets build orders+      it and all that is made from it
+    flowlets build +revenue     it and everything upstream
+    flowlets build orders+      it and everything downstream
     """
     from flowlets.build import building
 

@@ -33,9 +33,14 @@ def current_project() -> Project:
     return open_project(Path())
 
 
+def unlisted(limits: click.IntRange | click.FloatRange) -> Callable[[str], Any]:
+    """Make an option's type that checks a range, and keeps it out of --help."""
+    return lambda text: limits(text)
+
+
 def output_options(command: Command) -> Command:
     """Add `format` and `out`."""
-    format_help = "By default a table on a terminal, CSV in a pipe, or as --out ends."
+    format_help = "By default: a table on a terminal, CSV in a pipe, or the extension of --out."
     command = click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write to FILE, atomically.")(
         command
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flowlets.cli.common import Command, current_project, notice, pairs_option, print_records, say, working
+from flowlets.cli.common import Command, current_project, notice, pairs_option, print_records, say, unlisted, working
 from flowlets.model.display import printable
 
 if TYPE_CHECKING:
@@ -33,7 +33,11 @@ def comparison_options(command: Command) -> Command:
     options = [
         click.option("--diff", "show_diff", is_flag=True, help="Show the columns and rows that differ."),
         click.option(
-            "--limit", type=click.IntRange(1, 100_000), default=10, metavar="N", help="Rows of each kind in --diff."
+            "--limit",
+            type=unlisted(click.IntRange(1, 100_000)),
+            default=10,
+            metavar="N",
+            help="How many sample rows --diff shows of each kind of change.",
         ),
         pairs_option("--param", "params", "A value for a param of the pipelines, to run them with."),
         click.option(

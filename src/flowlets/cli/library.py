@@ -33,7 +33,7 @@ _LIBRARY_COLUMNS = {"name": "VARCHAR", "source": "VARCHAR", "commit": "VARCHAR",
 def save(file: Path, message: str) -> None:
     """Save a flowlet or fragment as its next version.
 
-    FILE is TOML or JSON. It is tried on made-up rows, and its tests must pass.
+    FILE is TOML or JSON. It is run on generated rows, and its tests must pass.
 
     \b
     flowlets save latest.toml -m "break ties by id"
@@ -60,10 +60,12 @@ def save(file: Path, message: str) -> None:
 @click.option(
     "--from", "reads", multiple=True, metavar="STREAM", help="What it reads; INPUT=STREAM for each input of a fragment."
 )
-@click.option("--after", metavar="STEP", help="Splice it in after STEP, whose readers then read it.")
+@click.option("--after", metavar="STEP", help="Put it between STEP and the steps that read STEP.")
 @pairs_option("--arg", "args", "An argument. A list of columns is a,b.")
-@pairs_option("--arg-param", "passed", "Hand the pipeline's PARAM on as an argument.", "NAME=PARAM")
-@click.option("--replace", is_flag=True, help="Make the existing step anew; its recorded arguments are the defaults.")
+@pairs_option("--arg-param", "passed", "Pass the pipeline's PARAM as the argument NAME.", "NAME=PARAM")
+@click.option(
+    "--replace", is_flag=True, help="Replace the step of that name. Its arguments stay unless you give others."
+)
 def insert(
     name: str,
     pipeline: str,
@@ -86,7 +88,7 @@ def insert(
     by_input = dict(pair.split("=", 1) for read in reads for pair in read.split(",") if "=" in pair)
     if (len(reads) > 1 and not all("=" in read for read in reads)) or (replace and after):
         raise click.UsageError(
-            "--replace takes no --after" if replace and after else "several --from must each be INPUT=STREAM"
+            "--replace cannot be used with --after" if replace and after else "several --from must each be INPUT=STREAM"
         )
     step = step or to_identifier(split_version(name)[0].rpartition("/")[2])
     given = {**args, **{key: {"param": param} for key, param in passed.items()}}
@@ -123,9 +125,9 @@ def tag(name: str, tag_name: str) -> None:
 @name_argument("pipeline", name="pipeline")
 @click.option("--dry-run", is_flag=True, help="Show the rows that would change, and write nothing.")
 def revert(pipeline: str, dry_run: bool) -> None:
-    """Make an old version of a pipeline its newest.
+    """Restore an earlier version of a pipeline.
 
-    It says which rows that changes, downstream too.
+    It reports the rows that this changes, downstream too.
 
     \b
     flowlets revert revenue@3
@@ -148,7 +150,7 @@ def revert(pipeline: str, dry_run: bool) -> None:
 @click.command()
 @name_argument("flowlet", "fragment")
 def archive(name: str) -> None:
-    """Hide a flowlet or fragment; its users go on as before."""
+    """Hide a flowlet or fragment; pipelines that use it still run."""
     from flowlets.authoring import retire
 
     notice(f"archived {retire.set_archived(current_project(), name, archived=True).id}")
@@ -165,7 +167,7 @@ def restore(name: str) -> None:
 
 @click.command()
 @name_argument("flowlet", "fragment")
-@click.option("--yes", is_flag=True, help="Confirm it.")
+@click.option("--yes", is_flag=True, help="Confirm the deletion.")
 def delete(name: str, yes: bool) -> None:
     """Remove every version of a flowlet or unused fragment."""
     from flowlets.authoring import retire
@@ -180,7 +182,7 @@ def delete(name: str, yes: bool) -> None:
 @click.option("--as", "endpoint", metavar="NAME", help="The endpoint's name; by default the pipeline's.")
 @click.option("--private/--public", default=None, help="Private: other pipelines can read it, but it is not served.")
 def publish(pipeline: str, endpoint: str | None, private: bool | None) -> None:
-    """Make a draft an endpoint, which other pipelines can read too."""
+    """Let other pipelines and HTTP clients read a pipeline."""
     from flowlets.authoring import publish as publishing
 
     with working() as job:

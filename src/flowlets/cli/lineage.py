@@ -14,7 +14,7 @@ HEADING = "Look"
 @click.command()
 @click.argument("column", metavar="NAME.COLUMN")
 @click.option("--down", is_flag=True, help="List the pipelines that it reaches, not the sources behind it.")
-@click.option("--via", is_flag=True, help="Add the steps and ops on its way.")
+@click.option("--via", is_flag=True, help="Also list the steps and ops that it passes through.")
 @output_options
 def lineage(column: str, down: bool, via: bool, format: str | None, out: Path | None) -> None:
     """Show where a column comes from, or where it goes.

@@ -23,7 +23,7 @@ def init(folder: Path) -> None:
 @click.option("--strict", is_flag=True, help="Also fail on outdated steps, and on whatever had to be skipped.")
 @click.pass_context
 def check(context: click.Context, strict: bool) -> None:
-    """Validate every file and bind every column.
+    """Check every definition and column, without running anything.
 
     It needs no data and no write access, so it suits CI.
     """

@@ -15,7 +15,7 @@ _COLUMNS = {"name": "VARCHAR", "state": "VARCHAR", "rows": "BIGINT", "seconds": 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--full", is_flag=True, help="Read every row again, even where the changes would do.")
+@click.option("--full", is_flag=True, help="Read every row again, not only those that changed.")
 @output_options
 @click.pass_context
 def pull(context: click.Context, names: tuple[str, ...], full: bool, format: str | None, out: Path | None) -> None:
@@ -27,7 +27,7 @@ def pull(context: click.Context, names: tuple[str, ...], full: bool, format: str
     \b
     flowlets pull              every source
     flowlets pull orders       one source
-    flowlets pull revenue      all that a pipeline is made from
+    flowlets pull revenue      every source upstream of a pipeline
     """
     from flowlets.build import pull as pulling
     from flowlets.connectors.files import require_writable

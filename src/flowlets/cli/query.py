@@ -19,7 +19,7 @@ HEADING = "Run"
 )
 @output_options
 def query(sql: str, files: tuple[Path, ...], format: str | None, out: Path | None) -> None:
-    """Answer one SELECT over sources, pipelines and files.
+    """Run a SELECT over sources, pipelines and files.
 
     Each FILE is a table of its own name, and the first is also `this`. FILE may be - for stdin. Files need no project.
 

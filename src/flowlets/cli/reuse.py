@@ -22,7 +22,14 @@ from flowlets.model.errors import NotFound
 
 @click.command()
 @name_argument("pipeline", name="pipeline")
-@click.option("--step", "steps", multiple=True, required=True, metavar="NAME", help="Several make a fragment.")
+@click.option(
+    "--step",
+    "steps",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="The step to extract. Repeat it to make a fragment of several.",
+)
 @click.option("--name", required=True, metavar="TEXT", help="The name of the new flowlet or fragment.")
 @click.option("--description", default="", metavar="TEXT", help="What it is for.")
 @pairs_option("--param", "params", "Make a param of a column, or else of a stream or a value.", "NAME=COLUMN")
@@ -76,9 +83,9 @@ def extract(
 def adopt(
     name: str, pipelines: tuple[str, ...], step: str | None, apply: bool, format: str | None, out: Path | None
 ) -> None:
-    """Find steps that hold a flowlet's ops, and make them its users.
+    """Link steps that have a flowlet's ops to that flowlet.
 
-    Their rows stay the same, and they get the badge and later upgrades. Nothing is written without --apply.
+    Their rows stay the same, and they can then be upgraded. Nothing is written without --apply.
 
     \b
     flowlets adopt dedupe-by-key
@@ -94,11 +101,14 @@ def adopt(
         found = adoption.find_matches(project, job, version, pipelines)
     matches = [match for match in found if step is None or match.step.lower() == step.lower()]
     if not matches and (step or pipelines):
-        raise NotFound(f"no such step holds the ops of {version.title} and lacks a badge", "leave out the filters")
+        raise NotFound(
+            f"none of those steps can adopt {version.title}",
+            "leave out --pipeline and --step",
+        )
     records = [(match.pipeline.name, match.step, inline(match.args)) for match in matches]
     print_records(dict.fromkeys(("pipeline", "step", "args"), "VARCHAR"), records, format, out)
     if not matches:
-        notice(f"no step without a badge holds the ops of {version.title}")
+        notice(f"no other step has the same ops as {version.title}")
     elif apply:
         adoption.adopt(project, matches)
         notice(f"marked {counted(len(matches), 'step')} as from {version.title}")
@@ -110,7 +120,7 @@ def adopt(
 @name_argument("flowlet", "fragment")
 @click.pass_context
 def mend(context: click.Context, name: str) -> None:
-    """Resolve a git conflict between two versions with one number.
+    """Renumber a version that two git branches both saved.
 
     Run it during the merge or after it. One version keeps the number; the other gets the next, and its users follow.
     """
@@ -124,13 +134,13 @@ def mend(context: click.Context, name: str) -> None:
     for use, number in done.repointed.items():
         say(f"{use.pipeline}.{use.step}: v{use.version} → v{number}")
     for use in done.unsure:
-        notice(f"{use.pipeline}.{use.step} records no digest, so it stays on v{use.version}: see that this is right")
+        notice(f"{use.pipeline}.{use.step} records no digest, so it stays on v{use.version}: check that this is right")
     for pipeline in done.unreadable:
-        notice(f"error: {pipeline} cannot be read\n  fix: resolve its conflict, and mend again")
+        notice(f"error: {pipeline} cannot be read\n  fix: resolve its conflict, and run this again")
     for use in done.lost:
         notice(
             f"error: the v{use.version} that {use.pipeline}.{use.step} was made from is in no commit here\n"
-            f"  fix: fetch its branch and mend again, or: flowlets upgrade {id}@{use.version} --pipeline {use.pipeline}"
+            f"  fix: fetch its branch and retry, or: flowlets upgrade {id}@{use.version} --pipeline {use.pipeline}"
         )
     if done.renumbered:
         last = done.renumbered[-1].number
@@ -138,5 +148,5 @@ def mend(context: click.Context, name: str) -> None:
     if done.files or done.repointed:
         notice(f"next: git add {done.version_store.folder}" + " pipelines" * bool(done.repointed))
     elif not (done.lost or done.unreadable):
-        notice(f"{id} has nothing to mend")
+        notice(f"{id} has no conflicting versions")
     context.exit(int(bool(done.lost or done.unreadable)))

@@ -17,6 +17,7 @@ from flowlets.cli.common import (
     print_bytes,
     print_records,
     print_rows,
+    unlisted,
     working,
 )
 
@@ -24,10 +25,10 @@ if TYPE_CHECKING:
     from flowlets.model.pipeline import EngineName
 
 _engine_option = click.option(
-    "--engine", type=click.Choice(["duckdb", "spark"]), help="In place of the pipeline's own engine."
+    "--engine", type=click.Choice(["duckdb", "spark"]), help="Override the pipeline's engine."
 )
 _step_option = click.option(
-    "--step", "stream", metavar="STREAM", help="A step or one of its streams, in place of the result."
+    "--step", "stream", metavar="STREAM", help="Use the rows of this step or stream instead of the result."
 )
 _params_option = pairs_option("--param", "params", "A value for one of the pipeline's params.")
 
@@ -37,8 +38,8 @@ _params_option = pairs_option("--param", "params", "A value for one of the pipel
 @_step_option
 @_params_option
 @_engine_option
-@click.option("--limit", type=click.IntRange(0, 10**18), metavar="N", help="Print only the first N rows.")
-@click.option("--offline", is_flag=True, help="Pull no source: use the last copies.")
+@click.option("--limit", type=unlisted(click.IntRange(0, 10**18)), metavar="N", help="Print only the first N rows.")
+@click.option("--offline", is_flag=True, help="Do not pull sources: use their last copies.")
 @click.option("--overwrite", is_flag=True, help="Let a write replace a table or folder that Flowlets did not write.")
 @output_options
 def run(

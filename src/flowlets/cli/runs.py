@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from flowlets.cli.build import one_line
-from flowlets.cli.common import current_project, name_argument, notice, output_options, print_records
+from flowlets.cli.common import current_project, name_argument, notice, output_options, print_records, unlisted
 
 HEADING = "Look"
 
@@ -33,7 +33,9 @@ _NARROW = {"when": "VARCHAR", "name": "VARCHAR", "command": "VARCHAR", "state": 
 
 @click.command()
 @name_argument("pipeline", "source", required=False)
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N rows; on a terminal, 40.")
+@click.option(
+    "--limit", type=unlisted(click.IntRange(1)), metavar="N", help="Only the newest N rows; on a terminal, 40."
+)
 @output_options
 def runs(name: str | None, limit: int | None, format: str | None, out: Path | None) -> None:
     """Show what was built, run and ingested, newest first.

@@ -7,20 +7,33 @@ from pathlib import Path
 
 import click
 
-from flowlets.cli.common import current_project, notice, output_options, print_records, say, working
+from flowlets.cli.common import current_project, notice, output_options, print_records, say, unlisted, working
 from flowlets.model.display import counted
 from flowlets.project.addresses import DEFAULT_HOST, DEFAULT_PORT
 
-_POSITIVE = click.FloatRange(0, 1e9, min_open=True)
+_POSITIVE = unlisted(click.FloatRange(0, 1e9, min_open=True))
 
 
 @click.command()
 @click.option("--host", default=DEFAULT_HOST, show_default=True, help="The address to listen on.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 is any free one."
+    "--port",
+    type=unlisted(click.IntRange(0, 65535)),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The port; 0 picks a free one.",
 )
-@click.option("--timeout", type=_POSITIVE, default=30, show_default=True, metavar="SECONDS", help="For one query.")
-@click.option("--max-body", type=_POSITIVE, default=100, show_default=True, metavar="MB", help="For one request.")
+@click.option(
+    "--timeout", type=_POSITIVE, default=30, show_default=True, metavar="SECONDS", help="The time limit for one query."
+)
+@click.option(
+    "--max-body",
+    type=_POSITIVE,
+    default=100,
+    show_default=True,
+    metavar="MB",
+    help="The size limit for one request's body.",
+)
 @click.option("--cors", "origins", multiple=True, metavar="ORIGIN", help="Let web pages of ORIGIN call it. Repeatable.")
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
 def serve(host: str, port: int, timeout: float, max_body: float, origins: tuple[str, ...], access_log: bool) -> None:
@@ -85,7 +98,7 @@ def create_token(name: str, scopes: tuple[str, ...], expires: str | None) -> Non
 
     with working() as job:
         say(tokens.create(current_project(), job, name, scopes, expires))
-    notice("keep it now: only its hash is stored")
+    notice("copy it now: only its hash is stored, so it cannot be shown again")
 
 
 @token.command("list")
@@ -103,7 +116,7 @@ def list_tokens(format: str | None, out: Path | None) -> None:
 @token.command("revoke")
 @click.argument("name")
 def revoke_token(name: str) -> None:
-    """End a token, on a running server too."""
+    """Revoke a token, on a running server too."""
     from flowlets.project import tokens
 
     tokens.revoke(current_project(), name)

@@ -66,7 +66,7 @@ def batches(source: str, format: str | None, out: Path | None) -> None:
 @name_argument("source", name="source")
 @click.argument("batch")
 def retract(source: str, batch: str) -> None:
-    """Take a batch out again, by its number or key.
+    """Remove an ingested batch, by its number or key.
 
     \b
       flowlets retract events 12

@@ -13,11 +13,14 @@ from flowlets.model.errors import FlowletsError
 @click.command()
 @name_argument("pipeline", name="pipeline")
 @click.option(
-    "--to", "target", metavar="SOURCE", help="The target, by default of the pipeline's name. A missing one is made."
+    "--to",
+    "target",
+    metavar="SOURCE",
+    help="The target's name; by default the pipeline's. It is created if it is missing.",
 )
 @click.option("--replace", is_flag=True, help="Give an existing target the columns of the pipeline's result.")
 def materialize(pipeline: str, target: str | None, replace: bool) -> None:
-    """Keep a stored source equal to a pipeline's result.
+    """Store a pipeline's result as a table, updated incrementally.
 
     \b
       flowlets materialize rollup --to hourly

@@ -12,12 +12,12 @@ from flowlets.model.display import counted
 
 @click.command()
 @name_argument("flowlet", "pipeline", required=False)
-@click.option("-v", "--verbose", is_flag=True, help="Name the tests that pass too.")
+@click.option("-v", "--verbose", is_flag=True, help="List the tests that pass too.")
 @click.pass_context
 def test(context: click.Context, name: str | None, verbose: bool) -> None:
     """Run the tests in flowlets and pipelines.
 
-    By default all: of a flowlet, those of its newest version. It needs no data and no write access, so it suits CI.
+    Without NAME it runs them all; for a flowlet, those of its newest version. It needs no data, so it suits CI.
 
     \b
     flowlets test

@@ -16,6 +16,7 @@ from flowlets.cli.common import (
     pairs_option,
     print_records,
     say,
+    unlisted,
     working,
 )
 from flowlets.cli.impact import print_block
@@ -40,12 +41,18 @@ _COLUMNS = {
 @click.command()
 @name_argument("flowlet", "fragment")
 @click.option("--pipeline", "pipelines", multiple=True, metavar="NAME", help="Only this pipeline; it may be repeated.")
-@pairs_option("--arg", "args", "An argument for the version, in place of the one that each step recorded.")
-@pairs_option("--arg-param", "passed", "Hand the pipeline's PARAM on as an argument.", "NAME=PARAM")
+@pairs_option("--arg", "args", "Override an argument in every step under review.")
+@pairs_option("--arg-param", "passed", "Pass the pipeline's PARAM as the argument NAME.", "NAME=PARAM")
 @pairs_option("--param", "params", "A value for a param of the pipelines, to run them with.")
 @click.option("--diff", "show_diff", is_flag=True, help="Show the ops, columns and rows that differ, not the list.")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=10, metavar="N", help="Rows of each kind in --diff.")
-@click.option("--apply", is_flag=True, help="Move the steps whose verdict is same or changes.")
+@click.option(
+    "--limit",
+    type=unlisted(click.IntRange(1, 100_000)),
+    default=10,
+    metavar="N",
+    help="How many sample rows --diff shows of each kind of change.",
+)
+@click.option("--apply", is_flag=True, help="Upgrade the steps whose verdict is same or changes.")
 @output_options
 @click.pass_context
 def upgrade(
@@ -61,7 +68,7 @@ def upgrade(
     format: str | None,
     out: Path | None,
 ) -> None:
-    """See what another version would change, and move its users.
+    """Preview a flowlet's new version in its users, and apply it.
 
     Each pipeline that is on another version is run both ways, on all its data. Nothing is written without --apply.
 
@@ -76,7 +83,7 @@ def upgrade(
     from flowlets.model.versioned import Flowlet
 
     if show_diff and (format or out):
-        raise click.UsageError("--diff is text to read, so it takes no --format or --out")
+        raise click.UsageError("--diff cannot be used with --format or --out")
     given = {**args, **{key: {"param": param} for key, param in passed.items()}}
     review = Review(current_project(), name, pipelines=pipelines, args=given, params=params)
     with working() as job:

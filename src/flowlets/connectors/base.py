@@ -134,7 +134,7 @@ class Sink(ABC):
 
 def not_ours(what: str, example: str = "") -> FlowletsError:
     cause = f"{what} has contents that Flowlets did not write{example and f', such as {example}'}"
-    return FlowletsError(cause, "write somewhere else, or replace them with one `flowlets run PIPELINE --overwrite`")
+    return FlowletsError(cause, "write somewhere else, or run `flowlets run PIPELINE --overwrite` once to replace them")
 
 
 def require_extra(module: str, extra: str) -> ModuleType:

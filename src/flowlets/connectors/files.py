@@ -77,7 +77,7 @@ def require_writable(project: Project, path: Path) -> None:
         if summary.get("path") and would_read(Source(path=summary["path"]), project.root, real):
             shown = os.path.relpath(real, project.root)
             raise FlowletsError(
-                f"{shown} is a file of the source {name!r}, and a run never writes over one", "write somewhere else"
+                f"{shown} is a file of the source {name!r}, and a run never overwrites a source", "write somewhere else"
             )
 
 
@@ -86,4 +86,4 @@ def require_not_own(project: Project, real: Path) -> None:
     is_definition = real.suffix == ".toml" and real.is_relative_to(os.path.realpath(project.root))
     if is_definition or any(real.is_relative_to(os.path.realpath(folder)) for folder in kept):
         shown = os.path.relpath(real, project.root)
-        raise FlowletsError(f"{shown} is among the project's own files", "write somewhere else")
+        raise FlowletsError(f"{shown} is one of the project's own files", "write somewhere else")

@@ -104,7 +104,7 @@ def refuse_overlap(source: str, pattern: str, place: str) -> None:
     is_above = len(read) <= len(written) and "**" not in read and GLOB.search(pattern)  # such as out/*.csv
     if not is_above and all(own == part or fnmatchcase(own, part) for own, part in zip(written, fixed, strict=False)):
         raise FlowletsError(
-            f"the source {source!r} reads there, and a run never writes over one", "write somewhere else"
+            f"the source {source!r} reads that folder, and a run never overwrites a source", "write somewhere else"
         )
 
 

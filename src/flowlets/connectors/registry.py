@@ -78,7 +78,7 @@ def driver(scheme: str | None) -> Any:
             raise FlowletsError(f"cannot load the connector {scheme!r}: {error}", "install its package again") from None
     if not found:
         known = ", ".join(f"{name}://" for name in ("postgresql", "mysql", *_installed()))
-        raise FlowletsError("its url is not that of a database that Flowlets knows", f"start it with one of: {known}")
+        raise FlowletsError("its url is not for a supported database", f"start it with one of: {known}")
     return found
 
 

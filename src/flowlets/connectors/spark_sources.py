@@ -160,7 +160,9 @@ class Sources:
             return self._text(replace(files, whole=True), locate=locate)
         for file, _, _, header in broken:
             if header:
-                raise NotPlain(str(header), "give files of different shapes a source each", Location(str(file)))
+                raise NotPlain(
+                    str(header), "make a separate source for files with different columns", Location(str(file))
+                )
         reading = SparkRead(files.columns, sql, ORDER, guard=files.guard())
         if files.source.on_error == "reject":
             return reading._replace(rejects=files.rejects(), rejected=sum(int(str(row[1])) for row in broken))
@@ -171,7 +173,7 @@ class Sources:
     def _first_error(self, files: TextFiles) -> NotPlain:
         first = f"SELECT file, line, reason FROM ({files.rejects()}) ORDER BY {name(ORDINAL)} LIMIT 1"
         ((file, line, reason),) = self._online().fetch(Statement(first, ()))
-        fix = 'mend it, change [columns], list the value in nulls, or set on_error = "reject"'
+        fix = 'fix the row, change [columns], list the value in nulls, or set on_error = "reject"'
         return NotPlain(str(reason), fix, Location(str(file), line=int(str(line))))
 
 

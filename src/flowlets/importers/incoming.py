@@ -65,7 +65,7 @@ class ReadsAbsent(FlowletsError):
     """A definition reads one that was refused or left out."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"it reads {name!r}, which is not there")
+        super().__init__(f"it reads {name!r}, which does not exist")
 
 
 class CannotMaterialize(FlowletsError):

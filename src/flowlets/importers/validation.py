@@ -170,7 +170,7 @@ class _Validation:
         columns = plan.result().columns
         untyped = next((column.name for column in columns if column.type == NULL_TYPE), None)
         if untyped and definition.may_be_view and self._graph.readers(Node("source", target.name)):
-            raise CannotMaterialize(f"{untyped!r} is a NULL of no type, which a target would hand on as text; cast it")
+            raise CannotMaterialize(f"{untyped!r} is a NULL of no type, which a target would store as text; cast it")
         try:
             plan_target(session, pipeline, with_columns_of(target, columns))
         except FlowletsError as error:

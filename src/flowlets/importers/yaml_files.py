@@ -85,7 +85,7 @@ def load_yaml(file: Location, *, as_text: bool = False) -> list[YamlPart]:
 def _walk(node: yaml.Node, keys: tuple[Key, ...], lines: _Lines, budget: Any, *, unique: bool) -> None:
     """Notes each key's line. An alias counts each time that it is used, since a few can stand for gigabytes."""
     if next(budget, None) is None:
-        raise TooLarge(f"too many values, and the limit is {limits.YAML_VALUES:,}")
+        raise TooLarge(f"too many values, but the limit is {limits.YAML_VALUES:,}")
     if len(keys) > limits.NESTING // 2:
         raise RecursionError
     lines.setdefault(keys, node.start_mark.line + 1)

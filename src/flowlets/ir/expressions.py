@@ -115,7 +115,7 @@ def _refuse_non_scalar(node: Tree) -> None:
         raise FlowletsError("an expression cannot hold OVER", "use the window op, with partition_by and order_by")
     counted = isinstance(node, exp.Star) and node.parent is not None and called(node.parent) == "count"
     if isinstance(node, exp.Star | exp.PositionalColumn) and not counted:
-        raise FlowletsError("an expression names its columns one by one, not with * or #")
+        raise FlowletsError("an expression cannot use * or #: name each column")
 
 
 def _refuse_misplaced_call(node: exp.Anonymous, level: Level) -> None:

@@ -108,7 +108,8 @@ def _merge_of(name: str, carried: Carried | None, scope: Scope) -> Merge:
     if not (carried and scan and scan.states and (states := scan.states())):
         cause = f"merge({name}) needs partial states, which only a target that ends in an aggregate has"
         raise WrongType(
-            cause, "read such a target, with only filters, joins and new columns between; before an op, only as ops"
+            cause,
+            "read such a target through only filters, joins and new columns; in an op, with no SQL step between",
         )
     if merge := states.merges.get(carried.origins.get(name.lower(), "")):
         scope.bound.update(states.values)
@@ -116,7 +117,7 @@ def _merge_of(name: str, carried: Carried | None, scope: Scope) -> Merge:
     known = [
         column.name for column in carried.rows.columns if carried.origins.get(column.name.lower()) in states.merges
     ]
-    why = "is no measure whose states can be merged" if name.lower() in carried.origins else "is no unchanged column"
+    why = "is not a mergeable measure" if name.lower() in carried.origins else "is not an unchanged column"
     raise FlowletsError(f"merge({name}): {name!r} {why} of the target {carried.start.label!r}", suggest(name, known))
 
 
@@ -124,7 +125,7 @@ def _set_level(expanded: Tree, level: Tree, name: str) -> None:
     calls = [call for call in expanded.find_all(exp.Anonymous) if called(call) == "list_aggregate"]
     quantiles = [call for call in calls if call.expressions[1].name in QUANTILES]
     if len(quantiles) != 1:
-        raise FlowletsError(f"merge() takes a level only for a quantile, and {name!r} is none", f"use merge({name})")
+        raise FlowletsError(f"merge() takes a level only for a quantile, and {name!r} is not one", f"use merge({name})")
     values, function, *_ = quantiles[0].expressions
     function = exp.Literal.string("quantile_cont") if function.name == "median" else function
     quantiles[0].set("expressions", [values, function, level.copy()])

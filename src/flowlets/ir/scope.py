@@ -245,7 +245,7 @@ class Scope:
     def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
         if any(column.name.lower() == REASON for column in columns):
             raise FlowletsError(
-                f"rejected rows get the column {REASON!r}, and these have one", "rename or drop it first"
+                f"rejected rows get a column {REASON!r}, but the input already has one", "rename or drop it first"
             )
         self.rejects.append(self.select(rows, {**trees.columns(columns), REASON: reason}, where=where))
 

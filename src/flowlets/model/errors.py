@@ -81,7 +81,7 @@ class MissingArgument(FlowletsError):
     """A param that is used has no value."""
 
     def __init__(self, param: str, cause: str | None = None, fix: str | None = None) -> None:
-        fix = fix or f"give {param}=… as a param, or set its default"
+        fix = fix or f"give {param}=… (with --param, or in the URL), or set a default"
         super().__init__(cause or f"the param {param!r} has no value", fix)
         self.param = param
 

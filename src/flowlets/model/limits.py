@@ -21,4 +21,4 @@ PUBLISHED_DEPTH = 50
 
 def at_most(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise TooLarge(f"{count:,} {what}, and the limit is {limit:,}")
+        raise TooLarge(f"{count:,} {what}, but the limit is {limit:,}")

@@ -145,7 +145,7 @@ class Param(Model):
 
 def _distinct_and_few(params: list[Param]) -> list[Param]:
     if len(params) > limits.PARAMS:
-        raise Invalid(f"{len(params)} params, and the limit is {limits.PARAMS}")
+        raise Invalid(f"{len(params)} params, but the limit is {limits.PARAMS}")
     names = [param.name.lower() for param in params]
     for index, name in enumerate(names):
         if name in names[:index]:

@@ -44,18 +44,24 @@ class Write(Model):
     def _one_place(self) -> Self:
         if not (self.path or self.connection):
             raise Invalid(
-                "the write does not say where", "give `path`, or `connection` and `table`", Location(keys=("path",))
+                "the write step has no destination",
+                "give `path`, or `connection` and `table`",
+                Location(keys=("path",)),
             )
         if not (self.path or self.table_name):
-            raise Invalid("the write does not say which table", "add `table`")
+            raise Invalid("the write step has a connection but no table", "add `table`")
         if self.path and self.connection and not scheme_of(self.path):
             raise Invalid("a local file needs no connection", "remove one", Location(keys=("connection",)))
         if self.mode == "upsert" and not self.key:
             raise Invalid('mode = "upsert" needs a key', 'add key = ["id"]', Location(keys=("mode",)))
         if self.key and not self.table_name:
-            raise Invalid("key is for a table of a database", "add `table`, or remove it", Location(keys=("key",)))
+            raise Invalid(
+                "`key` is only for a write to a database table", "add `table`, or remove it", Location(keys=("key",))
+            )
         if self.partition_by and self.table_name:
-            raise Invalid("a table has no partition_by", "remove it", Location(keys=("partition_by",)))
+            raise Invalid(
+                "`partition_by` is for a folder, not for a table", "remove it", Location(keys=("partition_by",))
+            )
         return self
 
     @property
@@ -101,12 +107,13 @@ class Step(Model):
     def _one_kind(self) -> Self:
         if len(kinds := [kind for kind in _KINDS if getattr(self, kind) is not None]) != 1:
             has = " and ".join(kinds) or "none of them"
-            raise Invalid(f"a step has one of {', '.join(_KINDS)}, but {self.name!r} has {has}")
+            raise Invalid(f"a step needs exactly one of {', '.join(_KINDS)}, but {self.name!r} has {has}")
         if self.flowlet and self.ops is None:
             raise Invalid(f"step {self.name!r} records a flowlet but has no ops", "remove the key flowlet")
         if isinstance(self.from_, dict) and not self.fragment:
             raise Invalid(
-                f"step {self.name!r} is no fragment, so `from` names one stream", place=Location(keys=("from",))
+                f"step {self.name!r} is not a fragment, so its `from` must be one stream",
+                place=Location(keys=("from",)),
             )
         if len(self.ops or ()) > limits.STEP_OPS:
             raise Invalid(f"step {self.name!r} has more than {limits.STEP_OPS:,} ops, which is the limit")
@@ -115,7 +122,7 @@ class Step(Model):
 
 def _distinct_and_few(steps: list[Step]) -> list[Step]:
     if len(steps) > limits.STEPS:
-        raise Invalid(f"{len(steps):,} steps, and the limit is {limits.STEPS:,}")
+        raise Invalid(f"{len(steps):,} steps, but the limit is {limits.STEPS:,}")
     seen = set()
     for index, step in enumerate(steps):
         if step.name.lower() in seen:
@@ -147,7 +154,7 @@ class PipelineTest(Model):
 def require_few_cells(test: str, tables: list[list[Table]]) -> None:
     for rows in tables:
         if (cells := len(rows) * max(1, len(set().union(*rows)))) > limits.TEST_CELLS:
-            cause = f"the test {test!r} has {cells:,} cells in a table, and the limit is {limits.TEST_CELLS:,}"
+            cause = f"the test {test!r} has {cells:,} cells in a table, but the limit is {limits.TEST_CELLS:,}"
             raise Invalid(cause, "keep the rows that show the behaviour")
 
 
@@ -179,7 +186,7 @@ class Pipeline(Model):
             raise Invalid("a pipeline has `publish` or `to`, not both", fix, Location(keys=("to",)))
         if self.engine == "spark" and self.mode != "draft":
             fix = 'remove engine = "spark", or write the result to a file'
-            raise Invalid(f"a {self.mode} pipeline stays on DuckDB, not spark", fix, Location(keys=("engine",)))
+            raise Invalid(f"a {self.mode} pipeline runs only on duckdb, not on spark", fix, Location(keys=("engine",)))
         if self.result is not None and self.index_of(step := self.result.partition(".")[0]) is None:
             fix = suggest(step, [known.name for known in self.steps]) or "remove the key"
             raise Invalid(

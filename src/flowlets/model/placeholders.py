@@ -131,7 +131,7 @@ class Substitution:
             if isinstance(piece, str):
                 plain += piece
             elif plain.endswith("$"):
-                raise FlowletsError(f"a $ cannot stand right before the pipeline's param {piece.name!r}")
+                raise FlowletsError(f"a $ cannot come right before the pipeline's param {piece.name!r}")
             else:
                 done, plain = f"{done}{escaped(plain)}${{{piece.name}}}", ""
         return done + (plain if self.bind else escaped(plain))

@@ -71,13 +71,13 @@ class Library(Model):
     @model_validator(mode="after")
     def _has_a_place(self) -> Self:
         if not (self.git or self.path) or (self.ref and not self.git):
-            raise Invalid("a library needs git or path, and ref only goes with git", 'write { git = "URL" }')
+            raise Invalid("a library needs `git` or `path`, and `ref` needs `git`", 'write { git = "URL" }')
         return self
 
 
 def _library_name(name: str) -> str:
     if not is_library_name(name):
-        fix = "use small letters, digits, - and _, and not the name of one of the project's folders"
+        fix = "use lower-case letters, digits, - and _, and not the name of one of the project's folders"
         raise Invalid(f"{name!r} cannot be the name of a library", fix)
     return name
 

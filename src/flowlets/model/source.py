@@ -113,9 +113,12 @@ class Source(Model):
         if self.table_name and self.query:
             raise Invalid("a source takes table or query, not both", "remove one", Location(keys=("query",)))
         if self.is_database and self.path is None and not self.connection:
-            raise Invalid("the source does not say which database it reads", "add `connection` or `path`")
+            raise Invalid("the source has a table or a query, but no database", "add `connection` or `path`")
         if self.connection and self.path is None and not self.is_database:
-            raise Invalid("the source does not say what it reads", "add `table` or `query`, or for a bucket `path`")
+            raise Invalid(
+                "the source has a connection, but nothing to read from it",
+                "add `table` or `query`, or for a bucket `path`",
+            )
         if self.connection and self.path is not None and not self.is_uri:
             raise Invalid("a local file needs no connection", "remove one", Location(keys=("connection",)))
         if self.batch_columns and not self.is_stored:

@@ -41,7 +41,7 @@ from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Columns, Example, Op, Role, Text, about, column_at, columns_at
 
 _CAST = f"{HIDDEN}cast"
-_ANY_MISFIT = "mend the value, choose a type that holds it"
+_ANY_MISFIT = "fix the value, choose a type that holds it"
 _TRIMMED = "trim($x, ' \t\r\n\u00a0')"
 
 
@@ -90,7 +90,7 @@ class Cast(Op):
     @model_validator(mode="after")
     def _one_type_each(self) -> Self:
         if self.columns and isinstance(self.columns, dict) == bool(self.to):
-            raise Invalid("a list of columns needs to, and a table of them has their types in its place")
+            raise Invalid("a list in `columns` needs `to`, and a table in `columns` takes no `to`")
         return self
 
     def build(self, rows: Relation, scope: Scope) -> Relation:
@@ -221,7 +221,7 @@ def _explain_doubt(name: str, row: Mapping[str, str | None]) -> FlowletsError:
     if row["one"] != row["other"]:
         cause = f"the column {name!r} mixes the currencies {row['one']} and {row['other']}"
         return FlowletsError(cause, "extract the sign into a column of its own, and take it out with replace first")
-    cause = f"{shown(row['unsure'])} in the column {name!r} may have a fraction or grouped thousands"
+    cause = f"{shown(row['unsure'])} in the column {name!r} could have a decimal mark or a thousands separator"
     return FlowletsError(cause, 'set decimal = "." or decimal = "," to the mark before a fraction')
 
 

@@ -81,13 +81,15 @@ class Join(Op):
     @model_validator(mode="after")
     def _has_condition(self) -> Self:
         if self.how == "cross" and self.on:
-            raise Invalid("a cross join has no keys", 'remove on, or use how = "inner"', Location(keys=("on",)))
+            raise Invalid("a cross join has no keys", 'remove `on`, or use how = "inner"', Location(keys=("on",)))
         if self.how == "asof" and self.where:
-            raise Invalid("an asof join takes no where", "filter the right stream first", Location(keys=("where",)))
-        if not (self.on or self.where or self.how == "cross"):
-            fix = 'list the keys, give a condition in where, or use how = "cross"'
             raise Invalid(
-                "on cannot be empty" if self.given("on") else "the key 'on' is missing", fix, Location(keys=("on",))
+                "an asof join cannot have `where`", "filter the right stream first", Location(keys=("where",))
+            )
+        if not (self.on or self.where or self.how == "cross"):
+            fix = 'list the keys, give a condition in `where`, or use how = "cross"'
+            raise Invalid(
+                "`on` cannot be empty" if self.given("on") else "the key 'on' is missing", fix, Location(keys=("on",))
             )
         return self
 

@@ -99,7 +99,7 @@ class Unpivot(Op):
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if (self.columns is None) == (self.keep is None):
-            raise Invalid("unpivot takes columns or keep: one of the two")
+            raise Invalid("unpivot needs exactly one of `columns` and `keep`")
         return self
 
     @classmethod

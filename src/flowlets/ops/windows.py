@@ -128,7 +128,7 @@ class Fill(Op):
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.given("value") == bool(self.direction):
-            raise Invalid("fill takes a value or a direction: one of the two")
+            raise Invalid("fill needs exactly one of `value` and `direction`")
         return self
 
     @classmethod

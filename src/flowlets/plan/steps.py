@@ -105,7 +105,7 @@ def build_event(step: str, streams: Sequence[Relation], path: str | None, scope:
 def filled_write(write: Write, arguments: Arguments) -> Write:
     table = write.table_name and Substitution(arguments, str).for_names().text(write.table_name)
     if table and table.count(".") > (write.table_name or "").count("."):
-        raise FlowletsError(f"a param leads the table {table!r} out of its schema", "give a plain name")
+        raise FlowletsError(f"a param makes the table {table!r} point outside its schema", "give a plain name")
     return write.but(path=_output_path(write.path, arguments), table_name=table)
 
 
@@ -120,5 +120,5 @@ def _output_path(template: str, arguments: Arguments) -> str:
         scheme_of(path) and not scheme_of(template)
     )
     if climbs or rooted or "\0" in path:
-        raise FlowletsError(f"a param leads the path {path!r} out of its folder", "give a plain file name")
+        raise FlowletsError(f"a param makes the path {path!r} point outside its folder", "give a plain file name")
     return path

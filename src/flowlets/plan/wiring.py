@@ -202,7 +202,7 @@ def unreadable(name: str, nodes: Sequence[WiredStep], reader: int, outside: Sequ
         return NotFound(f"unknown stream {name!r}", suggest(name, [*earlier, *outside]) or "add it: flowlets add FILE")
     if index < reader:
         streams = [stream.name for stream in nodes[index].gives]
-        fix = f"use one of: {', '.join(streams)}" if streams else "a write has no data stream; read what it reads"
+        fix = f"use one of: {', '.join(streams)}" if streams else "a write step gives no rows; read its input instead"
         if name.lower().endswith(".events"):
             fix = f"set events = true on the step {nodes[index].name!r}"
         return NotFound(f"unknown stream {name!r}", fix)

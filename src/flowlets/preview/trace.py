@@ -69,7 +69,7 @@ class _Tracer:
             self.errors.append(error)
             return None
         self._ends.add(point.rows.key)
-        gone = isinstance(error, UnknownColumn) and f"made anew, without {error.name}"
+        gone = isinstance(error, UnknownColumn) and f"rows are recomputed here, without {error.name}"
         return Finding(point, None, note=gone or error.cause)
 
     def _nearest(self, rows: Relation) -> Relation | None:

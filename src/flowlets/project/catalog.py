@@ -112,7 +112,7 @@ class Catalog:
         name = self.require(kind, name)
         file, *others = self.files(kind).get(name.lower()) or [file_of(kind, name)]
         if others:
-            raise FlowletsError(f"the name {name!r} is also that of {file}", "rename one", Location(others[0]))
+            raise FlowletsError(f"the name {name!r} is already used by {file}", "rename one", Location(others[0]))
         return file
 
     def _load(self, model: type[M], file: str) -> Loaded[M]:

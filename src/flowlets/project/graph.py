@@ -70,7 +70,7 @@ class Graph:
             names = " and ".join(map(repr, writers))
             raise FlowletsError(
                 f"the pipelines {names} both write {target!r}, and a target has one writer",
-                "give each its own target, or unite them",
+                "give each its own target, or union them in one pipeline",
                 Location(self.file(Node("pipeline", writers[-1]))),
             )
         return writers[0] if writers else None
@@ -178,7 +178,7 @@ class Graph:
             return
         if any(name.lower() in self.streams_read(reader) for reader in self.pipelines if reader != pipeline):
             raise FlowletsError(
-                f"other pipelines read the endpoint {name!r}, and a source of that name would take its place",
+                f"other pipelines read the endpoint {name!r}, and a source of that name would hide it",
                 "choose another name for the source",
             )
 

@@ -67,7 +67,7 @@ class History:
                 record = json.loads(path.read_bytes())
             return {key: record[key] for key in ("saved_at", "author", "message", "text")}
         except (ValueError, KeyError, TypeError):
-            raise FlowletsError("this record of history is damaged", "delete the file", Location(str(path))) from None
+            raise FlowletsError("this history file is damaged", "delete the file", Location(str(path))) from None
 
 
 def now() -> datetime:

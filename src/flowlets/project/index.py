@@ -83,4 +83,4 @@ class Index:
 def _with_clash(summary: Summary, files: Sequence[str]) -> Summary:
     if len(files) == 1:
         return summary
-    return {**summary, "error": f"{files[1]}: the name {name_of(files[0])!r} is also that of {files[0]}"}
+    return {**summary, "error": f"{files[1]}: the name {name_of(files[0])!r} is already used by {files[0]}"}

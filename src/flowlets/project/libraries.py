@@ -129,7 +129,7 @@ def _checked(project: Project, job: Job, name: str, files: dict[str, str]) -> tu
         ):
             raise FlowletsError(
                 f"{reference} was changed in the library, and a saved version never changes; nothing was updated",
-                f"have the library put {file} back and save a new version, or set `ref` to an older commit",
+                f"in the library, restore {file} and save the change as a new version, or set `ref` to an older commit",
             )
         new += [reference] * (file not in seals)
         seals[file] = version.stamp.seal
@@ -156,7 +156,7 @@ def _fetched(root: Path, library: Library) -> tuple[str | None, dict[str, str]]:
     settings = files.get(SETTINGS_FILE)
     if settings is None:
         fix = "if the project is in a folder of the repository, name that with `path`" if library.git else None
-        raise NotFound(f"{_shown(library)} is no project: it has no {SETTINGS_FILE}", fix)
+        raise NotFound(f"{_shown(library)} is not a project: it has no {SETTINGS_FILE}", fix)
     format = parse_toml(Location(f"{_shown(library)}/{SETTINGS_FILE}", text=settings)).get("format")
     if isinstance(format, int) and format > limits.FORMAT:
         raise FlowletsError(f"the library has format {format}, which this release cannot read", "upgrade flowlets")
@@ -164,7 +164,8 @@ def _fetched(root: Path, library: Library) -> tuple[str | None, dict[str, str]]:
     for file, text in files.items():
         if text is None and (file.count("/") < 2 or _SHARED.fullmatch(file)):
             raise FlowletsError(
-                f"{file} in the library is a link, which is not followed", "have it hold the file itself"
+                f"{file} in the library is a link, which is not followed",
+                "in the library, replace the link with the file",
             )
         found = _SHARED.fullmatch(file)
         if found and text is not None and to_id(found["id"]) == found["id"]:

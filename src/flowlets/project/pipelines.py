@@ -85,7 +85,11 @@ def save_texts(
         }
         for name, (expected, _) in texts.items():
             if expected not in (None, current[name]):
-                raise Conflict("the file was changed meanwhile", "look at it, and try again", Location(files[name]))
+                raise Conflict(
+                    "the file has changed on disk since it was read",
+                    "review the change, and try again",
+                    Location(files[name]),
+                )
             if current[name]:
                 History(project.store_folder, name).record_found(current[name], author)
         changes = {project.root / files[name]: text for name, (_, text) in texts.items() if text != current[name]}
@@ -124,7 +128,7 @@ def record_hand_edit(project: Project, loaded: Loaded[Pipeline]) -> None:
 def revert(project: Project, reference: str) -> int:
     """Makes an old version the newest, and returns its number."""
     if (version := split_version(reference)[1]) is None:
-        raise FlowletsError("revert needs a version", f"say {reference}@2; `flowlets history {reference}` lists them")
+        raise FlowletsError("revert needs a version", f"write {reference}@2; `flowlets history {reference}` lists them")
     old = load_pipeline(project, reference)
     number = version_number(version)
     save_texts(

@@ -52,11 +52,13 @@ def commit_of(root: Path, revision: str) -> str:
     if refusal := git_refusal(root):
         raise refusal
     if git(root, "rev-parse", "--git-dir") is None:
-        raise FlowletsError("the project is in no git repository, so it has no revisions", "run `git init`, and commit")
+        raise FlowletsError(
+            "the project is not in a git repository, so there is nothing to compare with", "run `git init`, and commit"
+        )
     if not _resolved(root, "HEAD"):
         raise NotFound("the git repository has no commit yet", "commit the project first")
     fix = "`git log --oneline` lists commits; a shallow clone needs `git fetch origin BRANCH` first"
-    raise NotFound(f"git knows no revision {revision!r}", fix)
+    raise NotFound(f"git has no revision {revision!r}", fix)
 
 
 def committed_files(root: Path, commit: str, paths: Sequence[str], *, bare: bool = False) -> dict[str, str | None]:
@@ -81,7 +83,9 @@ def committed_files(root: Path, commit: str, paths: Sequence[str], *, bare: bool
         start = batch.index(b"\n", at) + 1
         size = batch[at:start].split()[-1]
         if not size.isdigit():
-            raise FlowletsError(f"git lacks the text of {file} at {commit[:7]}", "fetch the whole repository")
+            raise FlowletsError(
+                f"git does not have the contents of {file} at {commit[:7]}", "fetch the whole repository"
+            )
         at = start + int(size) + 1
         found[file] = batch[start : at - 1].decode("utf-8-sig", errors="replace")
     return found

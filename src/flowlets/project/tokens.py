@@ -101,9 +101,9 @@ def holder(known: Iterable[Token], secret: str) -> Token | None:
 
 
 def _checked(project: Project, job: Job, scope: str) -> str:
-    """Refuse what is no scope, and tell of a name that nothing has yet, since it may be a misspelling."""
+    """Refuse what is not a scope, and tell of a name that nothing has yet, since it may be a misspelling."""
     if not _SCOPE.fullmatch(scope):
-        raise FlowletsError(f"{scope!r} is no scope", "use read, append, admin, read:ENDPOINT or append:SOURCE")
+        raise FlowletsError(f"{scope!r} is not a scope", "use read, append, admin, read:ENDPOINT or append:SOURCE")
     kind, _, name = scope.partition(":")
     if name:
         known = list(endpoint_names(project).values()) if kind == "read" else project.catalog.names("source")
@@ -120,7 +120,7 @@ def _expiry(text: str, now: datetime) -> datetime:
     elif given := read_timestamp(text):
         moment = given.replace(tzinfo=given.tzinfo or UTC)
     else:
-        raise FlowletsError(f"{text!r} does not say when the token expires", "write 12h, 30d or a date: 2030-01-31")
+        raise FlowletsError(f"{text!r} is not a length of time or a date", "write 12h, 30d or a date: 2030-01-31")
     if moment <= now:
         raise FlowletsError(f"the token would have expired already, at {_spelt(moment)} UTC")
     return moment

@@ -55,7 +55,7 @@ def notices_for(project: Project, token: Token, messages: Iterable[Message]) -> 
 def _without_cells(project: Project, message: Message) -> str:
     """Cut a notice at the first thing that it quotes, other than the name of a source or a pipeline."""
     if isinstance(message, LastGoodRows):
-        return str(replace(message, error="an admin token is told why"))
+        return str(replace(message, error="an admin token gets the reason"))
     notice = str(message)
     for quoted in () if isinstance(message, RowsRejected | RowsWarned | UnsafeCell) else _QUOTED.finditer(notice):
         name = quoted[1] or ""

@@ -82,7 +82,9 @@ def _explained(error: FlowletsError, request: Request, token: Token | None) -> R
     if status := _STATUSES.get(type(error)):
         return replies.error(status, str(error))
     log(f"{request.method} {request.url.path}: {error}")
-    hidden = "an error in the project or its data, not in this request; the server's log has it, and an admin is told"
+    hidden = (
+        "an error in the project or its data, not in this request; see the server's log, or call with an admin token"
+    )
     return replies.error(500, str(error) if token and token.allows("admin") else hidden)
 
 

@@ -59,7 +59,7 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_since, self._upgrading = None, self.parser.should_upgrade()
         if self.parser.get_method() == b"CONNECT":
-            raise httptools.HttpParserError("this is no proxy")
+            raise httptools.HttpParserError("this server is not a proxy")
         if not self._upgrading:
             super().on_headers_complete()
 

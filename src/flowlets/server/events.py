@@ -77,11 +77,9 @@ def _store(
     project: Project, source: str, body: Path, key: str | None, reading: dict[str, object], job: Job
 ) -> tuple[Ingested, list[str]]:
     if (name := project.catalog.find("source", source)) and not project.catalog.source(name).value.is_stored:
-        raise BadCall(f"{name!r} is no stored source, so it takes no events", "send them under another name")
+        raise BadCall(f"{name!r} is not a stored source, so it cannot take events", "send them under another name")
     if not name and (project.catalog.find("pipeline", source) or project.graph().pipeline_named(source)):
-        raise BadCall(
-            f"{source!r} is a pipeline, and a source of that name would take its place", "choose another name"
-        )
+        raise BadCall(f"{source!r} is a pipeline, and a source of that name would hide it", "choose another name")
     try:
         return ingest(project, job, source, body, key=key, label=_BODY, update=False, reading=reading), job.notices
     except FlowletsError as error:

@@ -93,7 +93,7 @@ async def push_files(context: ServerContext, request: Request, _token: Token) ->
 
 
 async def _change(context: ServerContext, change: Callable[[Project, Job], Document]) -> Response:
-    """Change definitions. What refuses the change is the caller's to mend, unless it is the disk or the settings."""
+    """Change definitions. What refuses the change is the caller's to fix, unless it is the disk or the settings."""
 
     def work(job: Job) -> Document:
         project = context.endpoints.project

@@ -20,7 +20,7 @@ async def read_endpoint(context: ServerContext, request: Request, token: Token) 
     name, dot, format = request.path_params["file"].partition(".")
     require(token, f"read:{name}")
     if format not in FORMATS:
-        cause = f"there is no format {format!r}" if dot else "the endpoint's name needs a format after it"
+        cause = f"there is no format {format!r}" if dot else "the URL needs a format after the endpoint's name"
         raise HTTPException(404, f"{cause}; end it in {', '.join(f'.{known}' for known in FORMATS)}")
     call, endpoints = EndpointCall(name, format, bodies.query_pairs(request)), context.endpoints
     known = await endpoints.current_soon(name)

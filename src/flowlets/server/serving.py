@@ -103,7 +103,9 @@ def _origin(given: str) -> str:
     """Spell an origin as browsers do, since it is compared as text."""
     origin = given.lower().removesuffix("/")
     if origin != "*" and not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/?#@*,\s]+", origin):
-        raise FlowletsError(f"{given!r} is no origin", "give a scheme and a host, as in https://app.example.com, or *")
+        raise FlowletsError(
+            f"{given!r} is not an origin", "give a scheme and a host, as in https://app.example.com, or *"
+        )
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 

@@ -46,7 +46,7 @@ def _form(header: str, body: bytes) -> list[Location]:
     for part in form.iter_parts():
         content = part.get_payload(decode=True)
         if not (name := part.get_filename()) or not isinstance(content, bytes):
-            raise FlowletsError("a part of the form is no file", "send each as with curl -F file=@top.yaml")
+            raise FlowletsError("a part of the form is not a file", "send each as with curl -F file=@top.yaml")
         files.append(Location(name, text=decoded(content, name)))
     return files
 

@@ -61,7 +61,7 @@ async def test_a_cancelled_form_leaves_no_empty_step(lab, drive):
 async def test_editing_inside_a_flowlet_says_what_that_costs(lab, drive):
     async with drive(lab.root, open="pipeline/p") as app:
         await app.keys("3 G e")
-        assert "upgrades pass it by" in app.text
+        assert "upgrades skip it" in app.text
 
 
 async def test_the_sample_offers_its_upgrade_at_once_and_says_how_to_go_back(shop, drive):

@@ -69,7 +69,7 @@ async def test_a_spark_pipeline_says_why_it_cannot_be_published(lab, drive):
     async with drive(lab.root, open="pipeline/p") as app:
         await app.command("switch the engine")
         await app.press("P")
-        assert "stay on DuckDB" in app.text
+        assert "Spark pipeline cannot" in app.text
         assert "row 1 of 2" in app.pane("preview")
 
 

@@ -18,10 +18,10 @@ def consequences(project: Project, ref: Ref) -> str:
     """Says what to know before deleting it. Raises if it cannot be deleted."""
     if ref.kind == "source":
         _require_unneeded(project, ref)
-        return "Its definition goes. Its data files stay."
+        return "Its definition is deleted. Its data files are kept."
     if ref.kind == "pipeline":
         _require_unneeded(project, ref)
-        return "Its file goes. Its history stays, for a new pipeline of the same name to revert to."
+        return "Its file is deleted. Its history is kept, so `flowlets revert` can bring it back."
     versions, users = len(require_version_store(project.catalog, ref.name).numbers()), uses(project, ref.name)
     copies = f" The {counted(len(users), 'step')} made from it will keep working." * (
         ref.kind == "flowlet" and bool(users)

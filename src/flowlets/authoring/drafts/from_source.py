@@ -23,7 +23,7 @@ def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> 
     with error_context(Location(keys=("params",))):
         slots = {to_identifier(text): find_slot(ops, text) for text in chosen}
         if len(slots) < len(chosen):
-            raise FlowletsError("two of these would give params of the same name", "leave one out")
+            raise FlowletsError("two of these columns would become params with the same name", "leave one out")
     params = [{"name": name, "type": slot.type, "default": slot.value} for name, slot in slots.items()]
     data = changed(words, {"params": params or None, "ops": with_placeholders(ops, slots) if slots else ops})
     return Draft(*ref, data, trial=Trial({FLOWLET_INPUT: source.name}))

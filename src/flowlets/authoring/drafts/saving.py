@@ -38,7 +38,7 @@ def save_draft(project: Project, job: Job, draft: Draft, message: str) -> Draft:
     elif (version_store := find_version_store(project.catalog, draft.name)) and str(
         version_store.number(None)
     ) != draft.version:
-        raise Conflict(f"someone has saved v{version_store.number(None)} meanwhile")
+        raise Conflict(f"someone else has saved v{version_store.number(None)} meanwhile")
     return load(project, Ref(draft.kind, save(project, job, definition, message).id))
 
 
@@ -63,9 +63,9 @@ def pipeline_change(project: Project, draft: Draft) -> tuple[Loaded[Pipeline], L
             if draft.saved == {}:  # the user chose their edits over a broken file
                 text = document(pipeline.table())
                 return Loaded(found, Pipeline(), place), Loaded(found, pipeline, place._replace(text=text))
-            raise Conflict("the file was changed meanwhile, and is broken", place=Location(place.file)) from None
+            raise Conflict("the file has changed on disk, and now has an error", place=Location(place.file)) from None
         if not same(parse_toml(before.place), draft.saved):
-            raise Conflict("the file was changed meanwhile", place=Location(place.file))
+            raise Conflict("the file has changed on disk since it was read", place=Location(place.file))
     else:
         before = Loaded(draft.name, Pipeline(), place)
     typed = place._replace(text=draft.text) if draft.text else None
@@ -107,10 +107,15 @@ def rename_pipeline(project: Project, old: str, new: str) -> None:
     with project.lock():
         require_free_name(project, new)
         if project.catalog.pipeline(old).value.to:
-            raise FlowletsError("under another name, its target would be rebuilt", "make it a draft again first")
+            raise FlowletsError(
+                "a materialized pipeline cannot be renamed, since its target would be rebuilt",
+                "make it a draft again first",
+            )
         old_past, new_past = (History(project.store_folder, name).folder for name in (old, new))
         if new_past.exists():
-            raise FlowletsError(f"a deleted pipeline {new!r} has left its history", "choose another name")
+            raise FlowletsError(
+                f"a deleted pipeline {new!r} still has its history under that name", "choose another name"
+            )
         with explaining("rename", file := project.catalog.file_of("pipeline", old)):
             (project.root / file).rename((project.root / file).with_name(f"{new}.toml"))
             if old_past.exists():

@@ -77,7 +77,9 @@ def extract(
             cause = f"there is a {taken.kind} {taken.id!r} already"
             raise FlowletsError(cause, "choose another name", Location(keys=("name",)))
         if project.catalog.pipeline(pipeline.name).place.text != pipeline.place.text:
-            raise FlowletsError("the file was changed meanwhile", "look at it, and try again", pipeline.place)
+            raise FlowletsError(
+                "the file has changed on disk since it was read", "review the change, and try again", pipeline.place
+            )
         require_valid(project, job, definition)
         message = f"extracted from {pipeline.name}"
         number, files = (taken.number(None), {}) if taken else next_version(project, definition, message)
@@ -177,8 +179,8 @@ def _chain(step: Step) -> list[Table]:
 def _require_same(old: Sequence[Table], new: Sequence[Table]) -> None:
     for number, (was, now) in enumerate(zip(old, new, strict=True), 1):
         if not same_ops([was], [now]):
-            cause = f"with these params, op {number} ({was['op']}) would not do just what it does now"
-            raise FlowletsError(cause, "spell each column alike in all the ops, or choose fewer params")
+            cause = f"with these params, op {number} ({was['op']}) would behave differently"
+            raise FlowletsError(cause, "spell each column the same way in every op, or choose fewer params")
 
 
 def _positions(pipeline: Pipeline, steps: Sequence[str]) -> list[int]:

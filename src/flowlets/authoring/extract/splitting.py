@@ -96,7 +96,9 @@ def _refuse_hiding(
     sources: set[str] = set()
     for at in range(min(chosen), max(chosen)):
         if at not in chosen and nodes[at].name.lower() in sources:
-            cause = f"the step {nodes[at].name!r} lies between the chosen ones, and would hide the source of its name"
+            cause = (
+                f"the step {nodes[at].name!r} lies between the chosen steps, and would hide the source of the same name"
+            )
             raise FlowletsError(cause, "rename it, or choose it too")
         sources |= {stream.partition(".")[0].lower() for stream, giver in givers[at].items() if giver is None}
 

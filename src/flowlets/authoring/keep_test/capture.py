@@ -85,7 +85,7 @@ def _with_expectations(session: Session, flowlet: Flowlet, test: FlowletTest) ->
     rejected = _as_tables(session, rejects, rejects.columns)
     test = test.but(expect=_as_tables(session, result, result.columns), expect_rejects=rejected or None)
     if failure := failure_of(session, flowlet.but(tests=[test]), 0, Location()):
-        raise FlowletsError(f"these rows cannot be written out exactly: {failure.cause}")
+        raise FlowletsError(f"these rows cannot be written as TOML without changing a value: {failure.cause}")
     return test
 
 

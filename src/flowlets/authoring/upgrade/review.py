@@ -134,7 +134,10 @@ class Review:
         for name, value in self.params.items() if moves else ():
             namesakes = [param for param in declared if param.name.lower() == name.lower()]
             if not namesakes:
-                fix = suggest(name, (param.name for param in declared)) or "an argument of the version goes in --arg"
+                fix = (
+                    suggest(name, (param.name for param in declared))
+                    or "to give the flowlet or fragment an argument, use --arg"
+                )
                 raise FlowletsError(f"unknown param {name!r}: none of these pipelines has it", fix)
             if len({param.type for param in namesakes}) == 1 and not any(param.choices for param in namesakes[1:]):
                 bind_arguments(namesakes[:1], {name: value})

@@ -25,7 +25,7 @@ def diff_rows(
     if {kind for kind, _ in found} == {"pipeline"}:
         return by_name(between(project, job, *references, params=params, most_rows=most_rows))
     if found[0] != found[1]:
-        raise FlowletsError("rows are compared between two pipelines, or two versions of one flowlet or fragment")
+        raise FlowletsError("--rows compares two pipelines, or two versions of one flowlet or fragment")
     states, stuck = [], {}
     for reference in references:
         users = find_moves(

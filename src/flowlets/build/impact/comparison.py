@@ -161,7 +161,7 @@ class _Comparison:
                     is_spared and _columns(was) == _columns(now) and self._is_spared(self.new, now, changed_inputs)
                 )
             if self._other_zone and _has_instants([*was.streams, *now.streams]):
-                raise NeedsData("the project's time zone changed, and only one zone can be run at a time")
+                raise NeedsData("the project's time zone changed, and rows cannot be compared across zones")
             effects = self._effects(node, was, now, is_spared=is_spared)
         except FlowletsError as failure:
             return Impact(name, "removed") if is_removed else self._diagnosed(node, failure, is_new=is_new)

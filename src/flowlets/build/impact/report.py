@@ -68,14 +68,14 @@ def tally(impacts: Sequence[Impact]) -> str:
     counts: Counter[str] = Counter(impact.verdict for impact in impacts)
     order = ("breaks", "changes", "removed", "new", "unknown", "same")
     found = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in order if counts[verdict])
-    return f"{counted(len(impacts), 'pipeline')}: {found}" if impacts else "no pipeline is changed"
+    return f"{counted(len(impacts), 'pipeline')}: {found}" if impacts else "no pipeline has changed"
 
 
 def impact_blocks(impact: Impact) -> Iterator[Block]:
     """Yield the error, or the columns and rows that differ."""
     yield from (Remark(f"{note[0].upper()}{note[1:]}.") for note in impact.notes)
     if impact.columns:
-        yield Heading("The result has other columns")
+        yield Heading("The result's columns change")
         yield Changes(_column_lines(impact.columns, ()))
     if impact.error:
         yield Heading("It would not run" if impact.verdict == "breaks" else "It could not be compared")
@@ -186,7 +186,7 @@ def _effect_blocks(effect: Effect) -> Iterator[Block]:
     if effect.random:
         yield Remark("Some values are random, so rows differ between any two runs.")
     if effect.sample and not effect.sample.columns:
-        yield Remark("No column is left in common, so no row is.")
+        yield Remark("The two results have no column in common, so their rows cannot be matched.")
     elif effect.sample:
         yield from _sample_blocks(effect, effect.sample)
 

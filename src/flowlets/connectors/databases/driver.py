@@ -209,7 +209,7 @@ def driver_for(project: Project, place: Source | Write, cursor: Cursor, job: Job
     kind = registry.database_kind(path)
     if not kind and path.exists() and (path.is_dir() or path.stat().st_size):
         fix = "remove `table` and `query`, or name another file"
-        raise FlowletsError(f"{place.path} is no SQLite or DuckDB database", fix, Location(keys=("path",)))
+        raise FlowletsError(f"{place.path} is not a SQLite or DuckDB database", fix, Location(keys=("path",)))
     kind = kind or ("duckdb" if path.suffix.lower() in (".duckdb", ".ddb") else "sqlite")
     return make(kind)(str(path), None, cursor, job)
 

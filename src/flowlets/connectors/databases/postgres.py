@@ -185,7 +185,7 @@ class Postgres(AdbcDriver):
 
     def reworded(self, error: FlowletsError) -> FlowletsError:
         if _ODD in error.cause:
-            return TryAgain("the query gives other values each time")
+            return TryAgain("the query gives different values each time it runs")
         if isinstance(error, EngineError) and "libpq" in error.cause:
             return FlowletsError(self.explain(Exception(error.cause.partition("[libpq] ")[2])), place=error.place)
         return error
@@ -270,7 +270,9 @@ class Postgres(AdbcDriver):
             for (value,) in self.fetch(
                 f"SELECT ROW({keys})::text FROM {stage} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
             ):
-                raise FlowletsError(f"to the table, the key {value} is repeated", "dedupe before the write")
+                raise FlowletsError(
+                    f"as the table compares keys, the key {value} is repeated", "dedupe before the write"
+                )
         return f"SELECT {', '.join(f'{cell} AS {quote_name(name)}' for name, cell in cells.items())} FROM {stage}"
 
     def differs(self, names: Sequence[str]) -> str:
@@ -438,7 +440,7 @@ def _name_parts(table: str) -> list[str]:
     """Split `schema.table` as SQL does: a name in quotes keeps its case and its dots."""
     found = re.findall(r'"((?:[^"]|"")+)"|([^."]+)', table)
     if not 1 <= len(found) <= 2:
-        raise FlowletsError(f"{table!r} is no name of a table", "write table or schema.table")
+        raise FlowletsError(f"{table!r} is not a valid table name", "write table or schema.table")
     return [quoted.replace('""', '"') or plain.lower() for quoted, plain in found]
 
 

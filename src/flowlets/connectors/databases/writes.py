@@ -36,7 +36,7 @@ class TableSink(Sink):
         super().__init__(project, write)
         self._table = write.table_name or ""
         if scheme_of(write.path):
-            raise FlowletsError(f"{write.path} is no local file", "name a `connection` to write a table on a server")
+            raise FlowletsError(f"{write.path} is not a local file", "name a `connection` to write a table on a server")
         if write.path:
             require_not_own(project, local_path(project, write.path))
         else:
@@ -46,7 +46,7 @@ class TableSink(Sink):
         for name, summary in project.index.of_kind("source").items() if write.mode == "replace" else ():
             is_same = _bare(summary.get("table") or "") == _bare(self._table)
             if is_same and self._database_of(summary["path"], summary["connection"]) == self._database:
-                cause = f"{write.address} is the table of the source {name!r}, and a run never replaces one"
+                cause = f"{write.address} is the table of the source {name!r}, and a run never replaces a source"
                 raise FlowletsError(cause, 'write another table, or set mode = "upsert"')
 
     def stage(self, writing: Writing, rows: Query) -> str:

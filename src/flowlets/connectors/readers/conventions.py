@@ -141,7 +141,9 @@ class _Judge(NamedTuple):
         mark = self._choice(options, self._usual_mark(guess, contested))
         if mark is None:
             choices = {mark: f"{value} is {_in_words(str(options[mark].number(value)))}" for mark in ".,"}
-            cause = f"the column {name!r} is ambiguous: {shown(value)} may have a fraction or grouped thousands"
+            cause = (
+                f"the column {name!r} is ambiguous: {shown(value)} could have a decimal mark or a thousands separator"
+            )
             raise self._ambiguous(cause, "decimal", choices)
         if self.delimiter == "," and mark not in value and "." not in self.own:
             other = "," if mark == "." else "."

@@ -222,7 +222,7 @@ class CsvReader(Reader):
         if swallowing:
             lines = line_ends(swallowing.text) + 1
             text = (
-                f"a quoted cell spans {lines} lines that each look like a row; if they are rows, mend the stray quotes"
+                f"a quoted cell spans {lines} lines that each look like a row; if they are rows, fix the stray quotes"
             )
             self.context.notice(text, part.file.at(swallowing.line))
         line_bytes = max(_LINE_BYTES, 1 << (4 * longest).bit_length())

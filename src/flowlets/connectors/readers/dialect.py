@@ -18,7 +18,7 @@ from flowlets.model.errors import Ambiguous, FlowletsError
 if TYPE_CHECKING:
     from flowlets.model.source import Source
 
-BAD_QUOTES = "a quote is left open, or stands undoubled inside quoted text"
+BAD_QUOTES = "a quote is never closed, or a quote inside quoted text is not doubled"
 
 _DELIMITERS = ",;\t|\x01"  # the last is Hive's
 _HEAD = 60
@@ -82,7 +82,7 @@ def dialect_of(file: DataFile, encoding: str, source: Source) -> Dialect | None:
         return None
     reading = readings[0] if delimiters else _best(readings, usual, file)
     if reading.header.cells is None:
-        raise FlowletsError(BAD_QUOTES, "mend the line, or set skip to pass it", file.at(reading.header.line))
+        raise FlowletsError(BAD_QUOTES, "fix the line, or set `skip` to skip it", file.at(reading.header.line))
     return _dialect(reading, reading.header.cells, start, source)
 
 

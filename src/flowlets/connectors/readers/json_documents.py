@@ -96,7 +96,7 @@ class Scanner:
         while (end := self._value_end()) is None:
             if not self._more():
                 cause = "the JSON is cut short: a bracket or a quote is left open"
-                raise FlowletsError(cause, "fetch the file again, or mend it", self._file.at(self.line))
+                raise FlowletsError(cause, "fetch the file again, or fix it", self._file.at(self.line))
         return Document(self.line, self._take(end))
 
     def _value_end(self) -> int | None:
@@ -130,7 +130,7 @@ class Scanner:
     def _unexpected(self, wanted: str) -> FlowletsError:
         found = self._buffer[self._at : self._at + 40].split("\n")[0].strip()
         cause = f"not valid JSON: {shown(found) if found else 'the file ends'} where {wanted} should be"
-        return FlowletsError(cause, "fetch the file again, or mend it", self._file.at(self.line))
+        return FlowletsError(cause, "fetch the file again, or fix it", self._file.at(self.line))
 
 
 def error(document: Document) -> tuple[int, str] | None:

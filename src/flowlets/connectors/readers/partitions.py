@@ -101,7 +101,7 @@ def _has_gaps(folders: _FolderReader, at: int, value: str, cell: str, file: str,
         if not is_null:
             folder = shown(folders.texts[position][at])
             cause = f"the column {name!r} has {shown(text)}, but the file is in a folder that says {folder}"
-            raise FlowletsError(cause, "move or mend the file, or rename the folders", context.files[position].at())
+            raise FlowletsError(cause, "move or fix the file, or rename the folders", context.files[position].at())
     return bool(found)
 
 

@@ -21,11 +21,11 @@ _LOOKS = {
     r"\d\d?([/.])\d\d?\1\d\d( .*)?|\d\d?[- ][A-Za-z]{3}[- ]\d\d": (
         "a date with a two-digit year could mean several; set date_format to read it"
     ),
-    r"\d\d?([/.-])\d\d?\1\d{4}( .*)?": "it is not a date as date_format has it, or not a date at all",
+    r"\d\d?([/.-])\d\d?\1\d{4}( .*)?": "it does not match date_format",
     rf"[-(]?(({CURRENCY})\s?-?[\d.,]+|[\d.,]+\s?({CURRENCY}))\)?": (
-        'a currency sign goes with its numbers; to read those, declare a type such as "DECIMAL(18,2)" under [columns]'
+        'its numbers have a currency sign; to read those, declare a type such as "DECIMAL(18,2)" under [columns]'
     ),
-    r"-?[\d.,]+\s?(%|kg|km|cm)": "a unit goes with its numbers; replace that, then cast",
+    r"-?[\d.,]+\s?(%|kg|km|cm)": "its numbers have a unit; remove it with the replace op, then cast",
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _ID_LIST = re.compile(r"\d{3}(,\d{3}){2,}")
@@ -112,7 +112,7 @@ def _merged_texts(context: ReadContext, numbers: str) -> list[str]:
 def _why(guess: ColumnInference, style: Style, strays: int, first: str) -> tuple[str, dict[str, object] | None]:
     """The reason, and the keys of the column that would give it a type."""
     if strays and first.strip().lower() == guess.field.name.lower():
-        return "the header stands here again; remove the line, or read the parts as a glob", None
+        return "the header is repeated here; remove the line, or read the parts as a glob", None
     if strays and style.noun == Notation.noun and re.fullmatch(r"0\d+", first):
         why = (
             f'as a number, {shown(first)} would lose its 0; to read numbers, give it {{ zeros = "drop" }} in [columns]'
@@ -134,5 +134,5 @@ def _looks(guess: ColumnInference) -> str | None:
     if all(map(_VERSION.fullmatch, guess.sample)):
         return None
     if all(map(_NUMBER.fullmatch, guess.sample)) and any(set(text) & set(".,") for text in guess.sample):
-        return f"its numbers are in quotes, or have another decimal mark than the file's others; {_DECLARE}"
+        return f"its numbers are in quotes, or use a different decimal mark from the rest of the file; {_DECLARE}"
     return next((why for look, why in _LOOKS.items() if all(re.fullmatch(look, text) for text in guess.sample)), None)

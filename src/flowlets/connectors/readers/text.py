@@ -87,7 +87,7 @@ def chunks(file: DataFile, encoding: str) -> Iterator[str]:
             except UnicodeError as error:
                 line += data[: getattr(error, "start", 0)].count(b"\n")
                 cause = f"the text is not in the encoding {encoding}"
-                raise FlowletsError(cause, f"mend that line, or {_SET_IT}", file.at(line)) from None
+                raise FlowletsError(cause, f"fix that line, or {_SET_IT}", file.at(line)) from None
             if not data:
                 return
             yield text.removeprefix("\ufeff") if size == _FIRST_CHUNK else text
@@ -135,6 +135,6 @@ def _require_western(file: DataFile, data: bytes) -> None:
         with suppress(UnicodeDecodeError):
             readings.setdefault(shown(word.decode(encoding)), encoding)
     choices = {encoding: text for text, encoding in readings.items()}
-    cause = f"the file is not UTF-8, and {shown(word.decode(WESTERN, 'replace'))} is hardly Windows-1252"
+    cause = f"the file is not UTF-8, and {shown(word.decode(WESTERN, 'replace'))} does not look like Windows-1252"
     fix = "set " + ", or ".join(f'encoding = "{encoding}" for {text}' for encoding, text in choices.items())
     raise Ambiguous(cause, f"{fix}, or any other of Python's codecs", file.at(), "encoding", choices)

@@ -73,7 +73,7 @@ def _members(file: DataFile, folder: Path, job: Job, notice: Callable[[str, str]
                     _copy(stream, path := folder / f"{at}.{named_format(entry.filename) or 'data'}", file, job)
                 member = identify(path, f"{file.name}/{entry.filename}")
                 if member.compression or member.format == "zip":
-                    raise FlowletsError("the file is packed once more", "unpack the archive", member.at())
+                    raise FlowletsError("the archive holds another compressed file", "unpack the archive", member.at())
                 yield member._replace(partitions=file.partitions)
     except (BadZipFile, zlib.error, EOFError):
         raise FlowletsError("the zip archive is cut short or damaged", "fetch it again", file.at()) from None

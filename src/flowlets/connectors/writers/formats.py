@@ -42,7 +42,7 @@ def format_of(path: Path | str) -> str:
     if format is None or (name.endswith(".gz") and format in _BINARY):
         endings = ", ".join(f".{known}" for known in _EXTENSIONS)
         raise FlowletsError(
-            "the file's name does not tell a format",
+            "the file's extension is not a known format",
             f"end it in one of {endings}; the text formats also take .gz",
             Location(str(path)),
         )

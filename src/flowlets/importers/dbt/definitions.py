@@ -148,13 +148,13 @@ class _DbtImport:
                 continue
             other = own.get(file.name)
             if other and self._is_on(self._config(other, _NO_YAML)):
-                cause = f"the name {file.name!r} is also that of {other.path}"
+                cause = f"the name {file.name!r} is already used by {other.path}"
                 self._staging.refuse(FlowletsError(cause, "rename one", Location(str(file.path))))
             own[file.name] = file
             self._resources[file.name] = _Resource(file, described.get(file.name) or _NO_YAML)
         for name, entry in described.items() if package is self._root and self._is_whole else ():
             if name not in own and not entry.at("versions").value:
-                self._staging.leave_out(entry.place, f"what is said of {name}, which is no model or seed")
+                self._staging.leave_out(entry.place, f"the properties of {name}, which is not a model or a seed")
         for file in package.of_kind("snapshot", ".sql"):
             self._snapshots.update(re.findall(r"\{%-?\s*snapshot\s+(\w+)", file.place.text))
 

@@ -27,7 +27,7 @@ def compiled_sql(root: DbtPackage, model: DbtFile, rendering: Rendering, warehou
         rendering.config["materialized"] = config["materialized"]
     if re.search(_spellings(node), sql) or ("is_incremental" in model.place.text and _may_be_partial(model, sql)):
         fix = "run `dbt compile --full-refresh`, and push again"
-        raise FlowletsError("manifest.json has this model as it adds new rows to its table", fix, why.place)
+        raise FlowletsError("manifest.json has the incremental form of this model", fix, why.place)
     for other in nodes:
         if other is not node and re.search(_spellings(other), sql):
             name = _name_of(other)

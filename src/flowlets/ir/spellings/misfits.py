@@ -45,7 +45,7 @@ def _as_number(text: str, column: ColumnSettings) -> Misfit | None:
         fix = f'use the type VARCHAR if it is a code, or else {{ type = "{column.type}", zeros = "drop" }}'
         return Misfit("it would lose its leading zeros", fix)
     if (column.decimal or ".") not in marks:
-        return Misfit("it has another decimal mark", f'if the whole column has that, set decimal = "{marks[0]}"')
+        return Misfit("it has a different decimal mark", f'if the whole column has that, set decimal = "{marks[0]}"')
     if column.currency and not amounts(marks[0], True, column.currency).matches(text):
         return Misfit(f"the column's currency is {column.currency}", "use the type VARCHAR, to keep both signs")
     fraction = re.search(rf"\{column.decimal or '.'}(\d*[1-9])0*\D*$", text)

@@ -116,7 +116,9 @@ def _sql(hole: _Hole, given: list[object], bind: Bind) -> str:
         )
         return spelt if hole.kind == "name" else f'"{spelt}"'
     if hole.kind in ("escaped", "dollar"):
-        raise FlowletsError("{{ }} cannot stand in an E'…' or $$…$$ string", "use plain quotes, or join it on with ||")
+        raise FlowletsError(
+            "{{ }} cannot be used in an E'…' or $$…$$ string", "use plain quotes, or join it on with ||"
+        )
     if hole.kind != "text":
         raise FlowletsError("{{ }} gives a value, so it cannot be part of a name", "use a column param with choices")
     texts = [hole.texts[0][1:], *hole.texts[1:-1], hole.texts[-1][:-1]]

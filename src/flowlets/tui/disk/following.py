@@ -68,7 +68,7 @@ class Follower(Part):
         if draft.unsaved:
             if draft.saved is not None and draft.kind != "source":
                 timeline.rebase(replace(draft, saved=None, version=None))
-                ui.say(f"{draft.title} was deleted. Your edits stay, and saving makes it anew.", "warn")
+                ui.say(f"{draft.title} was deleted. Your edits stay, and saving creates it again.", "warn")
             return
         del ui.state.timelines[draft.ref]
         if ui.state.timeline is timeline:

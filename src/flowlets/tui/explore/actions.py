@@ -116,7 +116,7 @@ def _chart(ui: Workbench) -> ChartScreen:
 
 @action(
     "chart.kind",
-    "Turn between bars and a line",
+    "Switch between bars and a line",
     keys="t tab",
     panes="chart",
     hint="bars or line",
@@ -128,7 +128,7 @@ def turn_chart(ui: Workbench) -> None:
 
 @action(
     "chart.function",
-    "Turn between sum, avg, min, max and count",
+    "Switch between sum, avg, min, max and count",
     keys="a",
     panes="chart",
     hint="sum, avg…",

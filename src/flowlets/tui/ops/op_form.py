@@ -210,7 +210,7 @@ class _OpForm(PreviewedForm):
 
     def _consequences(self, width: int) -> list[Line]:
         if is_intact_flowlet(self.ui, self._slot.draft.step(self._slot.step)) and not self._new_params:
-            return wrap("This step is a flowlet. Once it is edited here, upgrades pass it by.", width, "warn")
+            return wrap("This step is a flowlet. Once it is edited here, upgrades skip it.", width, "warn")
         names = ", ".join(f"${{{param['name']}}}" for param in self._new_params)
         return wrap(f"New: {names}. You give each a type and a value next.", width, "param") if names else []
 

@@ -33,7 +33,7 @@ def _without(key: str, reason: str) -> Reason:
 
 
 def _on_duckdb(ui: Workbench) -> str | None:
-    return "such pipelines stay on DuckDB" if ui.draft.data.get("engine") == "spark" else None
+    return "a Spark pipeline cannot be published or materialized" if ui.draft.data.get("engine") == "spark" else None
 
 
 def _no_draft(ui: Workbench) -> str | None:

@@ -90,7 +90,7 @@ def switch_engine(ui: Workbench) -> None:
     if ui.draft.data.get("engine") == "spark":
         ui.edit(ui.draft.with_keys(engine=None), "run on DuckDB")
     elif ui.draft.data.keys() & {"publish", "to"}:
-        raise FlowletsError("published and materialized pipelines stay on DuckDB")
+        raise FlowletsError("published and materialized pipelines run only on DuckDB")
     else:
         ui.edit(ui.draft.with_keys(engine="spark"), "run on Spark")
         ui.say("It now runs on Spark. Previews stay on DuckDB.")

@@ -64,7 +64,7 @@ def cast(ui: Workbench) -> None:
     _open_form(ui, {"op": "cast", "column": _name(ui)})
 
 
-@_on_a_column("derive", "Compute the column anew", "=")
+@_on_a_column("derive", "Replace the column with an expression", "=")
 def derive(ui: Workbench) -> None:
     from flowlets.preview.conditions import column_sql
 

@@ -100,7 +100,7 @@ def _summary(diff: Diff) -> list[Line]:
     changes: list[Line] = [
         [(f"{mark}{diff.counts[mark]:,} {word}", word)] for mark, word in _MARKS.items() if mark in diff.counts
     ]
-    same = "made anew" if diff.anew else "no cell changed"
+    same = "all rows are recomputed" if diff.anew else "no cell changed"
     totals = (
         counted(diff.after, "row") if diff.before == diff.after else f"{diff.before:,} → {counted(diff.after, 'row')}"
     )

@@ -146,7 +146,7 @@ def keep(ui: Workbench) -> None:
 
 @action(
     "view.back",
-    "Take back the last change of the view",
+    "Undo the last change of the view",
     keys="backspace",
     panes=SHEETS,
     needs=[lambda ui: None if sheet_of(ui).history else "the view has not changed"],

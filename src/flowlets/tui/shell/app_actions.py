@@ -149,7 +149,7 @@ def configure(ui: Workbench) -> None:
     ui.app.read_preferences()
 
 
-@action("app.reload", "Reload the files, and draw the screen anew", keys="ctrl+l")
+@action("app.reload", "Reload the files, and redraw the screen", keys="ctrl+l")
 def reload(ui: Workbench) -> None:
     ui.reload()
     ui.app.redraw()

@@ -35,7 +35,7 @@ def _is_edited(ui: Workbench) -> str | None:
 
 
 def _is_not_edited(ui: Workbench) -> str | None:
-    return None if _is_edited(ui) else "the step was edited, so upgrades pass it by"
+    return None if _is_edited(ui) else "the step was edited, so upgrades skip it"
 
 
 def _steps(ui: Workbench) -> list[str]:

@@ -55,7 +55,7 @@ def look_for_others(ui: Workbench) -> None:
         if matches:
             offer_to_others(ui, matches)
         else:
-            ui.say(f"No step without a badge holds the ops of {draft.title} v{draft.version}.")
+            ui.say(f"No other step has the same ops as {draft.title} v{draft.version}.")
 
     ui.run(lambda job: matches_for(ui.project, job, draft), done, label="looking for its ops", hold=True)
 
@@ -87,11 +87,11 @@ def show_edits(ui: Workbench, name: str) -> None:
         ui.say(f"The step is {version.title} again. {ui.key_for('draft.undo')} brings the edits back.", "good")
 
     def body(width: int) -> list[Line]:
-        told = wrap(f"It differs from {use.name} v{use.version}, so upgrades pass it by.", width, "muted")
+        told = wrap(f"It differs from {use.name} v{use.version}, so upgrades skip it.", width, "muted")
         return [*told, [], *diff_lines(lines, width)]
 
     answers = [
-        Answer("r", f"drop the edits: make it anew from v{use.version}", renew),
+        Answer("r", f"drop the edits: replace it with v{use.version}", renew),
         Answer("v", "choose another version", lambda: ui.do("ops.reinsert")),
     ]
     ui.show(Question(f"{name} was edited", body, answers))

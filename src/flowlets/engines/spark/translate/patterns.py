@@ -101,7 +101,7 @@ def replacement(text: str, groups: int) -> str:
         if found[1] is None or found[1] == "\\":
             return "\\" + found[0][-1]
         if not found[1].isdigit() or int(found[1]) > groups:
-            raise FlowletsError(f"the replacement {text!r} holds {found[0]}, which is no group of the pattern")
+            raise FlowletsError(f"the replacement {text!r} holds {found[0]}, which is not a group of the pattern")
         return f"${int(found[1]) + 1}"
 
     return re.sub(r"\\(.?)|[$0-9]", java, text, flags=re.DOTALL)

@@ -129,7 +129,7 @@ class TextFiles:
             )
         else:
             errors[f"cells IS NULL OR NOT {is_json('text')}"] = quoted("the line is not a JSON object")
-            errors[_has_other_keys("cells", self.columns)] = quoted("a key is doubled, or is not under [columns]")
+            errors[_has_other_keys("cells", self.columns)] = quoted("a key is repeated, or is not under [columns]")
         for column, cell, raw in zip(self.columns, self._cells(), self._raw_cells(), strict=True):
             wanted = quoted(f"' in the column {column.name!r} does not fit its declared type {column.type}")
             shown = _unquoted(raw) if self.delimiter else f"trim(BOTH '=' FROM {raw})"

@@ -75,5 +75,5 @@ def first_match(call: FunctionCall, pattern: str, number: str) -> str:
 
 def _group(call: FunctionCall, pattern: Pattern, group: str) -> int:
     if not group.isdigit() or int(group) > pattern.groups:
-        raise NotPortable(f"{call.name}() of {group!r}, which is no group of the pattern,")
+        raise NotPortable(f"{call.name}() of {group!r}, which is not a group of the pattern,")
     return int(group)
