@@ -180,7 +180,7 @@ def test_python_builds_too(shop):
 def test_names_are_unique_across_subfolders(shop, sql):
     sql("marts/clean", "SELECT 1 AS id", 'publish = "tidy"')
     for command in (["check"], ["build"], ["run", "clean"]):
-        assert "is also that of pipelines/marts/clean.toml" in shop.fails(*command)
+        assert "is already used by pipelines/marts/clean.toml" in shop.fails(*command)
 
 
 def test_a_change_stays_in_its_subfolder(shop):

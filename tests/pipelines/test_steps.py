@@ -79,7 +79,7 @@ def test_out_is_refused_over_a_sources_file_or_a_definition(lab):
 
 def test_a_param_cannot_lead_a_write_elsewhere(lab):
     lab.pipeline("p", 'params = [{ name = "day", type = "string" }]\n' + write("w", "out/${day}.csv"))
-    assert "out of its folder" in lab.fails("run", "p", "--param", "day=../../x")
+    assert "outside its folder" in lab.fails("run", "p", "--param", "day=../../x")
     lab.cli("run", "p", "--param", "day=monday")
     assert (lab.root / "out/monday.csv").exists()
 

@@ -92,7 +92,7 @@ def test_a_target_and_its_pipeline_read_a_glob_alike(lab, seed):
         ("v\tn\n1.125\tx\n", "v\tn\n2,5\tx\n", "a.csv: the column 'v' is ambiguous: '1.125'"),
         ("v,n\n1.125,x\n", "v;n\n2,5;x\n", ["1.125", "2.500"]),
         ("v;n\n1.125;x\n", "v;n\n2,5;x\n", ["1125.0", "2.5"]),
-        ("v,n\n1.125,x\n", "v;n\n1.125;2,5\n", "b.csv: '1.125' in the column 'v' would mean something else"),
+        ("v,n\n1.125,x\n", "v;n\n1.125;2,5\n", "b.csv: '1.125' in the column 'v' would be read differently"),
         ("v\n05/04/2024\n", "v\n25/04/2024\n", ["2024-04-05", "2024-04-25"]),
         ("v\n04/25/2024\n", "v\n25/04/2024\n", ["2024-04-25", "2024-04-25"]),
         ("v\n05.04.2024\n", "v\n04.25.2024\n", "a.csv: the dates in 'v' are ambiguous"),

@@ -30,7 +30,7 @@ def update_readers(project: Project, job: Job, source: str, command: str = "inge
                 return  # a target catches up when it is read
             except FlowletsError as error:
                 target = graph.targets[pipeline]
-                job.notice(f"the change to {source!r} stands, but the target {target!r} failed: {error}")
+                job.notice(f"the change to {source!r} was saved, but the target {target!r} failed: {error}")
 
 
 def stored_stamp(project: Project, name: str, seen: tuple[str, ...] = ()) -> str:

@@ -248,5 +248,5 @@ def copy_of(error: FlowletsError) -> FlowletsError:
 
 
 def cycle_error(targets: list[str], place: Location = NOWHERE) -> FlowletsError:
-    cause = f"the targets are made from each other in a cycle: {' → '.join(targets)}"
+    cause = f"the targets read each other in a cycle: {' → '.join(targets)}"
     return FlowletsError(cause, "a materialized pipeline cannot read its own target, directly or through others", place)

@@ -218,7 +218,7 @@ def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Locatio
 
 def digest_clash(version_store: VersionStore, number: int, key: str) -> FlowletsError:
     cause = (
-        f"the step records another digest than that of {version_store.id} v{number}: "
+        f"the step's recorded digest does not match {version_store.id} v{number}: "
         f"two git branches may both have saved a v{number}"
     )
     fix = (

@@ -80,7 +80,7 @@ def _refuse_renamed(project: Project, name: str) -> None:
                 old, new = (shlex.quote(os.path.relpath(path, project.root)) for path in (folder, own.folder))
                 raise FlowletsError(
                     f"{name!r} has no rows, and the store has {counted(manifest.rows, 'row')} with its columns under "
-                    f"{folder.name!r}, which no source is called any more: was its file renamed?",
+                    f"{folder.name!r}, a name that no source has: was its file renamed?",
                     f"move the rows too: mv -T {old} {new}; if they are not its rows, move them out of the store",
                     source.place,
                 )

@@ -69,10 +69,10 @@ def target_of(project: Project, pipeline: Loaded[Pipeline]) -> Loaded[Source]:
     name, place = str(pipeline.value.to), pipeline.place.at("to")
     if not project.catalog.find("source", name):
         fix = f"create it: flowlets materialize {pipeline.name} --to {name}"
-        raise NotFound(f"the target {name!r} is no source", fix, place)
+        raise NotFound(f"the target {name!r} does not exist: there is no source of that name", fix, place)
     target = project.catalog.source(name)
     if not target.value.is_stored:
-        cause = f"the source {name!r} reads {target.value.address}, and a target is a stored source"
+        cause = f"the source {name!r} reads {target.value.address}, so it cannot be a target"
         raise FlowletsError(cause, "choose another name for the target", place)
     if target.value.batch_columns:
         fix = "set it in the source that the pipeline reads"

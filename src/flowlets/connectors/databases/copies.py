@@ -270,7 +270,7 @@ class _Copy:
         for name, _ in rows.columns:
             if name.lower() in seen or name.lower().startswith(HIDDEN):
                 fix = "use a `query` that gives it another name"
-                raise FlowletsError(f"the column name {name!r} is taken, letter case aside", fix)
+                raise FlowletsError(f"the column name {name!r} is taken (names ignore case)", fix)
             seen.add(name.lower())
         if not seen:
             raise FlowletsError("it has no columns")

@@ -160,9 +160,9 @@ def _refuse_two_values(reader: Reader, column: Typed) -> None:
     for text, first, last in context.cursor.execute(query).fetchall():
         key = "decimal" if is_number(column.type) else "date_format"
         cause = (
-            f"{shown(text)} in the column {column.name!r} would mean something else than in {context.files[first].name}"
+            f"{shown(text)} in the column {column.name!r} would be read differently than in {context.files[first].name}"
         )
-        fix = f"set {key} if the files are written alike, or else make a source of each kind"
+        fix = f"set {key} if the files are written alike, or else make one source for each format"
         raise FlowletsError(cause, fix, context.files[last].at())
 
 

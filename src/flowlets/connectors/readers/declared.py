@@ -39,7 +39,7 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
             if not name or "\0" in name or name.lower().startswith(HIDDEN):
                 raise FlowletsError(f"a column cannot be called {name!r}")
             if name_key(name) in columns:
-                raise FlowletsError(f"the column {name!r} is listed twice, letter case aside", "remove one")
+                raise FlowletsError(f"the column {name!r} is listed twice (names ignore case)", "remove one")
             columns[name_key(name)] = Column(name, NULL_TYPE if type_name is None else canonical_type(type_name))
     origin = origin_columns(source)
     return (*(column for key, column in columns.items() if key not in dict(origin)), *origin)

@@ -123,7 +123,7 @@ def open_workbook(file: DataFile, scratch: Path) -> Iterator[Workbook]:
         except PasswordError:
             raise FlowletsError("the workbook has a password", "save a copy without one", file.at()) from None
         except _DAMAGE as error:
-            cause = f"the workbook is cut short or damaged, or it is no workbook: {error}"
+            cause = f"the workbook is cut short or damaged, or it is not a workbook: {error}"
             raise FlowletsError(cause, "export it again", file.at()) from None
 
 

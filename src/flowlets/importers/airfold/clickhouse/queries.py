@@ -116,7 +116,7 @@ def _columns(select: exp.Select, reader: ExpressionTranslator) -> Columns:
         is_star = isinstance(node, exp.Star) or (isinstance(node, exp.Column) and isinstance(node.this, exp.Star))
         for name, value in _star(node, reader) if is_star else [(_name_of(node, reader.names), reader.read(node))]:
             if name.lower() in map(str.lower, columns) and columns.get(name, ClickHouseValue("", "")).sql != value.sql:
-                raise FlowletsError(f"two columns are named {name!r}, letter case aside", "give one another alias")
+                raise FlowletsError(f"two columns are named {name!r} (names ignore case)", "give one another alias")
             columns[name] = value
     if not columns:
         raise FlowletsError("the SELECT has no columns")
