@@ -1,7 +1,9 @@
-"""A program for test_crashes.py: pairs of writers, one of which is killed at its first change to the disk, the next at
-its second, and so on until one gets through. Each retries afterwards. It prints how many were killed.
+"""A program that kills real processes at chosen points.
 
-It forks, as starting Python for each would take ten times as long; so it never starts the engine itself.
+`ROOT STAGE COMMAND...` runs a command, and kills it at that change to the disk. `ROOT` alone runs pairs of writers, one
+of which is killed at its first change, the next at its second, and so on until one gets through. Each retries
+afterwards, and it prints how many were killed. It forks for those, as starting Python for each would take ten times as
+long; so it never starts the engine itself.
 """
 
 import itertools
@@ -12,6 +14,7 @@ import traceback
 from pathlib import Path
 
 from flowlets.build.ingest import ingest
+from flowlets.cli.main import flowlets
 from flowlets.connectors.store import changes
 from flowlets.model.job import Job
 from flowlets.project.project import Project
@@ -54,6 +57,10 @@ def ended(child):
     assert status in (0, -signal.SIGKILL)
     return status == 0
 
+
+if len(sys.argv) > 2:
+    die_at(int(sys.argv[2]))
+    flowlets(["-C", str(ROOT), *sys.argv[3:]])
 
 changes._worth_merging = lambda parts: len(parts) if len(parts) > 1 else 0  # so that every ingest compacts
 for stage in itertools.count(1):

@@ -1,20 +1,20 @@
-"""Random chains of targets equal a recompute after each change, and follow it without a rebuild."""
+"""Random chains of targets equal a recompute after each change, in order, and follow it without a rebuild."""
 
-import contextlib
-import itertools
 import os
 import random
+import signal
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import duckdb
 import pytest
 
 from flowlets.build.batches import batches, retract
-from flowlets.build.materialize import refresh
 from flowlets.build.pull import pull
 from flowlets.build.targets import work
 from flowlets.connectors.store import changes
-from flowlets.connectors.store.table import Table
 from flowlets.model.tables import Column
 
 SEEDS = range(int(os.environ.get("FLOWLETS_EXAMPLES", "40")) // 8)
@@ -58,6 +58,10 @@ QUERIES = [
     "WITH a AS (SELECT DISTINCT ON (id) * FROM {0} ORDER BY id, f), b AS (SELECT DISTINCT ON (id) * FROM {1}) "
     "SELECT a.id, b.g, rank() OVER (PARTITION BY b.g ORDER BY a.v) AS v, a.f FROM a LEFT JOIN b ON a.v = b.id",
     "SELECT * FROM {0} ORDER BY v LIMIT 5",
+    "SELECT min(id) AS id, g, count(*) AS v, first(f) AS f FROM {0} GROUP BY g ORDER BY v DESC LIMIT 3",
+    "SELECT v AS id, arg_max(g, id) AS g, arg_min(id, f) AS v, max(f) AS f FROM {0} GROUP BY v ORDER BY count(*)",
+    "SELECT 1 AS id, g, v, f FROM {0} ORDER BY id % 2 DESC, g NULLS FIRST",
+    "WITH u AS (SELECT * FROM {1} UNION ALL SELECT * FROM {0} WHERE v > 0) SELECT 0 AS id, g, v, f FROM u",
 ]
 OPS = [
     '{ op = "filter", where = "v <> 1" }',
@@ -67,6 +71,7 @@ OPS = [
     '{ op = "dedupe", columns = ["id"], ties = "last" }',
     '{ op = "dedupe", columns = ["g", "v"], order_by = ["f"] }',
     '{ op = "dedupe" }',
+    '{ op = "limit", rows = 6 }',
     '{ op = "window", column = "v", expr = "row_number()", partition_by = ["g"] }',
     '{ op = "fill", columns = ["g", "f"], direction = "down", partition_by = ["id"] }',
     '{ op = "union", with = "OTHER" }',
@@ -94,8 +99,8 @@ def csv(lines):
 
 
 class World:
-    def __init__(self, store, chance, monkeypatch):
-        self.store, self.chance, self.monkeypatch = store, chance, monkeypatch
+    def __init__(self, store, chance):
+        self.store, self.chance = store, chance
         self.files = {"5": rows(chance, 8)}
         for name, keys in zip(
             SOURCES, ("", 'path = "shop.duckdb"\ntable = "t"\n', 'path = "files/*.csv"\n'), strict=True
@@ -116,6 +121,10 @@ class World:
             retract(self.store.project, self.store.job, "events", str(self.chance.choice(standing).number))
 
     def pull(self):
+        self.change_database()
+        pull(self.store.project, self.store.job)
+
+    def change_database(self):
         ids = self.chance.sample(range(1, 14), 3)
         lines = [
             [key, *(cell or None for cell in line[1:])] for key, line in zip(ids, rows(self.chance, 2), strict=False)
@@ -124,7 +133,6 @@ class World:
             database.execute("CREATE TABLE IF NOT EXISTS t (id BIGINT PRIMARY KEY, g VARCHAR, v BIGINT, f DOUBLE)")
             database.execute(f"DELETE FROM t WHERE id IN {ids}")
             database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", lines)
-        pull(self.store.project, self.store.job)
 
     def change_file(self):
         lines = self.files[name := self.chance.choice(list(self.files))]
@@ -158,19 +166,22 @@ class World:
         self.store.lab.write(f"sources/t{at}.toml", TYPES)
 
     def kill(self):
-        """Stop an update before one of its syncs, and leave its files as a killed process would."""
+        """Kill a real command at one of its changes to the disk. Each of these makes over a dozen."""
         self.ingest()
-        syncs, fatal, fsync = itertools.count(), self.chance.randrange(8), os.fsync
+        self.change_database()
+        self.change_file()
+        last = batches(self.store.project, "events")[-1].number
+        command = self.chance.choice(["ingest events batch.csv", f"retract events {last}", "build", "refresh --full"])
+        program = [sys.executable, Path(__file__).with_name("dying_writers.py"), self.store.lab.root]
+        stage = self.chance.randint(1, 30)
+        done = subprocess.run([*program, str(stage), *command.split()], capture_output=True, timeout=120)
+        assert done.returncode == -signal.SIGKILL or (stage > 12 and not done.returncode), done.stderr
 
-        def dying(descriptor):
-            if next(syncs) == fatal:
-                raise KeyboardInterrupt
-            fsync(descriptor)
-
-        with self.monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
-            patch.setattr(os, "fsync", dying)
-            patch.setattr(Table, "_sweep", lambda table: None)
-            refresh(self.store.project, self.store.job)
+    def read_past_a_writer(self):
+        with self.store.table(f"t{self.chance.randrange(3)}").writing(self.store.job):
+            self.ingest()
+            self.change_file()
+            self.store.assert_equal_to_recompute()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -179,7 +190,7 @@ def test_chains_of_targets(store, monkeypatch, seed):
     if seed % 2:  # as large tables are
         monkeypatch.setattr(changes, "_SMALL_TABLE", 0)
         monkeypatch.setattr(changes, "_DEAD_SHARE", 0.7)
-    world = World(store, chance, monkeypatch)
+    world = World(store, chance)
     store.assert_equal_to_recompute()
 
     def watched(planner, planned, writer):
@@ -199,6 +210,7 @@ def test_chains_of_targets(store, monkeypatch, seed):
         world.change_file,
         world.add_file,
         world.kill,
+        world.read_past_a_writer,
         world.edit,
     ]
     for move in chance.sample(moves, len(moves)):

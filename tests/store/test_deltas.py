@@ -100,3 +100,14 @@ def test_only_ingested_rows_have_batch_columns(store, lab):
     lab.write("a.csv", "v\n1\n")
     lab.write("sources/events.toml", "path = 'a.csv'\nbatch_columns = true\n")
     assert "only a stored source has batches" in lab.fails("run", "events")
+
+
+def test_wide_decimals_are_stored_narrow_until_one_needs_more(store, lab):
+    store.source("events", v="DECIMAL(30,2)")
+    values = ["1.25", "-9999999999999999.99", "10000000000000000.01", *(f"{at}.50" for at in range(7))]
+    for count, value in enumerate(values, 1):
+        store.ingest(f"v\n{value}\n")
+        assert lab.csv("run", "events").split()[1:] == values[:count]
+        if count == 4:
+            assert [part.is_narrow for part in store.table().manifest().parts] == [True, True, False, False]
+    assert len(store.files()) < 8

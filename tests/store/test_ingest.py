@@ -202,7 +202,7 @@ def test_a_damaged_or_newer_store_is_refused_and_left_alone(store, lab):
     path, files = store.table().folder / "manifest.json", store.files()
     manifest = json.loads(path.read_text())
     for content, says in [
-        (json.dumps({**manifest, "format": 3}), "upgrade flowlets"),
+        (json.dumps({**manifest, "format": 4}), "upgrade flowlets"),
         (json.dumps(manifest)[:40], "damaged"),
         (json.dumps({**manifest, "parts": [{**manifest["parts"][0], "file": "../x.parquet"}]}), "damaged"),
         (None, "missing"),

@@ -28,7 +28,7 @@ CHEAP_HISTORY = 100_000  # rows that are worth recording, however few are left
 
 def with_rows(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
     """Write `rows` as a new part, and return the manifest that lists it. The caller commits."""
-    added = parts.write_new(writer, cursor, rows, manifest.next_row)
+    added = parts.write_new(writer, cursor, rows, manifest.next_row, narrow=True)
     return manifest._replace(parts=manifest.parts + added, next_row=added[0].end if added else manifest.next_row)
 
 
@@ -159,7 +159,9 @@ def _with_history(writer: Writer, cursor: Cursor, manifest: Manifest, columns: S
     """Record rows as removed. If there are none, the same manifest comes back."""
     number = manifest.next_row
     marked = Query(f"SELECT *, {number} AS {quote_name(REMOVAL.name)} FROM ({rows})", (*columns, REMOVAL))
-    written = tuple(part._replace(start=number, end=number + 1) for part in parts.write(writer, cursor, marked))
+    written = tuple(
+        part._replace(start=number, end=number + 1) for part in parts.write(writer, cursor, marked, narrow=True)
+    )
     return manifest._replace(history=manifest.history + written, next_row=number + 1) if written else manifest
 
 

@@ -32,6 +32,7 @@ class Part(NamedTuple):
     end: int  # every row has a lower number
     columns: tuple[Column, ...]
     dead: int = 0  # how many of its rows were removed since
+    is_narrow: bool = False  # its wide decimals are written with 18 digits, which are read twice as fast
 
 
 class Manifest(NamedTuple):
@@ -75,11 +76,8 @@ def encode(manifest: Manifest) -> bytes:
     schemas = list(dict.fromkeys(part.columns for part in manifest.all_parts))
     data = {"format": FORMAT, **manifest._asdict(), "schemas": schemas}
     for key in _LISTS:
-        data[key] = [{**part._asdict(), "columns": schemas.index(part.columns)} for part in data[key]]
-        for part in data[key]:
-            if not part["dead"]:
-                del part["dead"]
-    if not manifest.order_by:
+        data[key] = [_encoded(part, schemas.index(part.columns)) for part in data[key]]
+    if not manifest.order_by and not any(part.is_narrow for part in manifest.all_parts):
         data["format"] = 2 if any(data[key] for key in _SINCE_FORMAT_2) else 1
         data = {key: value for key, value in data.items() if key not in _later_keys(data["format"])}
     return json.dumps(data).encode() + b"\n"
@@ -106,6 +104,11 @@ def decode(content: bytes, path: Path) -> Manifest:
         return manifest
     except (ValueError, LookupError, TypeError):
         raise damaged(path) from None
+
+
+def _encoded(part: Part, schema: int) -> dict[str, Any]:
+    given = {key: value for key, value in part._asdict().items() if value or key not in Part._field_defaults}
+    return given | {"columns": schema}
 
 
 def _later_keys(format: int) -> tuple[str, ...]:

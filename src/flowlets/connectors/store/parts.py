@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import duckdb
 
 from flowlets.connectors.readers.parsed import REJECTS, selection
 from flowlets.connectors.store.log import BatchColumn, from_log
@@ -35,6 +38,7 @@ _AS_TEXT = re.compile(
     r"""ENUM\((?:'[^']*'|[, ])*\)|(?P<name>"[^"]*")"""
     r"|\b(?:U?HUGEINT|BIGNUM|INTERVAL|BIT|TIME WITH TIME ZONE|TIME_NS)(?=$|[,)\[])"
 )
+_WIDE_DECIMAL = re.compile(r"DECIMAL\((?:19|[23][0-9]),(?P<scale>[0-6])\)")
 _OPTIONS = "FORMAT parquet, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE {}"
 
 
@@ -106,7 +110,9 @@ def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> st
         nulls = [f"CAST(NULL AS {column.type})" for column in columns]
         return f"{selection(columns, nulls, 'CAST(0 AS BIGINT)')} WHERE false"
     selects = []
-    for held, group in groupby(parts, lambda part: part.columns):
+    for (held, _), group in groupby(
+        parts, lambda part: (part.columns, part.is_narrow)
+    ):  # the first file gives the types
         run = list(group)
         own = {name.lower(): f"CAST(part.{quote_name(name)} AS {type_name})" for name, type_name in held}
         own[ORDINAL] = f"part.{ROW}"
@@ -122,13 +128,13 @@ def select(folder: Path, parts: Sequence[Part], columns: Sequence[Column]) -> st
     return selects[0] if len(selects) == 1 else f"SELECT * FROM ({' UNION ALL '.join(selects)})"
 
 
-def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int) -> tuple[Part, ...]:
+def write_new(writer: Writer, cursor: Cursor, rows: Query, start: int, *, narrow: bool = False) -> tuple[Part, ...]:
     """Write rows as one part, or as none if there are no rows.
 
     They are numbered from `start`, in the order in which they come.
     """
     numbered = f"SELECT *, row_number() OVER () + {start - 1} AS {ROW} FROM ({rows.sql})"
-    written = write(writer, cursor, rows._replace(sql=numbered))
+    written = write(writer, cursor, rows._replace(sql=numbered), narrow=narrow)
     return tuple(part._replace(start=start, end=start + part.rows) for part in written)
 
 
@@ -139,14 +145,31 @@ def rewrite(
 
     `rows` is the SQL for those that stay, in order; by default all do.
     """
-    written = write(writer, cursor, Query(rows or select(writer.folder, parts, columns), tuple(columns)))
+    written = write(writer, cursor, Query(rows or select(writer.folder, parts, columns), tuple(columns)), narrow=True)
     return tuple(part._replace(start=parts[0].start, end=parts[-1].end) for part in written)
 
 
-def write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
-    """Write rows that have their numbers as one part, or as none if there are no rows."""
+def write(writer: Writer, cursor: Cursor, rows: Query, *, narrow: bool = False) -> tuple[Part, ...]:
+    """Write rows that have their numbers as one part, or as none if there are no rows.
+
+    With `narrow`, wide decimals are tried in 18 digits, unless the table has needed more. So `rows` may run twice.
+    """
+    did_fit = all(part.is_narrow for part in writer.manifest.parts if _has_wide_decimals(part.columns))
+    if narrow and did_fit and _has_wide_decimals(rows.columns):
+        with suppress(duckdb.ConversionException):
+            return _write(writer, cursor, rows, is_narrow=True)
+    return _write(writer, cursor, rows, is_narrow=False)
+
+
+def _has_wide_decimals(columns: Sequence[Column]) -> bool:
+    return any(_WIDE_DECIMAL.fullmatch(column.type) for column in columns)
+
+
+def _write(writer: Writer, cursor: Cursor, rows: Query, *, is_narrow: bool) -> tuple[Part, ...]:
     path = writer.new_part()
-    cells = [f"CAST({unchanged(column)} AS {_stored_type(column.type)})" for column in rows.columns]
+    cells = [
+        f"CAST({unchanged(column)} AS {_stored_type(column.type, is_narrow=is_narrow)})" for column in rows.columns
+    ]
     stored = tuple(column.stored if isinstance(column, BatchColumn) else column for column in rows.columns)
     group_rows = max(8192, min(122_880, 2**22 // max(len(cells), 1)))  # wide rows must not fill the memory
     ((count,),) = cursor.execute(
@@ -156,7 +179,7 @@ def write(writer: Writer, cursor: Cursor, rows: Query) -> tuple[Part, ...]:
     ).fetchall()
     with explaining("write", path):
         sync(path)
-        return (Part(path.name, count, path.stat().st_size, 0, 0, stored),) if count else ()
+        return (Part(path.name, count, path.stat().st_size, 0, 0, stored, 0, is_narrow),) if count else ()
 
 
 def unchanged(column: Column) -> str:
@@ -173,7 +196,9 @@ def unchanged(column: Column) -> str:
     return f"CASE WHEN {kept} THEN {cast} ELSE error(CAST({given} AS VARCHAR) || {cause}) END"
 
 
-def _stored_type(type_name: str) -> str:
+def _stored_type(type_name: str, *, is_narrow: bool) -> str:
+    if is_narrow and (wide := _WIDE_DECIMAL.fullmatch(type_name)):
+        return f"DECIMAL(18,{wide['scale']})"
     return _AS_TEXT.sub(lambda found: found["name"] or "VARCHAR", type_name)
 
 
