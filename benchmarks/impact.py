@@ -114,5 +114,8 @@ def lineage(rounds: int) -> Iterator[Result]:
         yield Result(f"{work}, up a chain of ten", up, "run of a tiny pipeline", run, within(2))
         yield Result(f"{work}, down a chain of ten", down, "run of a tiny pipeline", run, within(2))
         if shape == "ops":
-            every = flowlets(root, "lineage", "orders.quantity", "--down")
-            yield Result(f"{work}, down to all of them", every, "run of a tiny pipeline", run, within(2))
+            first, every = (flowlets(root, "lineage", "orders.quantity", "--down") for _ in range(2))
+            yield Result(
+                f"{work}, down to all of them, the first time", first, "run of a tiny pipeline", run, within(2)
+            )
+            yield Result(f"{work}, down to all of them, again", every, "run of a tiny pipeline", run, within(2))

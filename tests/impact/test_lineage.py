@@ -4,6 +4,7 @@ import random
 import pytest
 from impact.projects import COLUMNS, bag, random_project, results, rows, write_source
 
+from flowlets.build.column_maps import ColumnMapper
 from flowlets.build.lineage import lineage
 from flowlets.model.job import Job
 
@@ -130,6 +131,20 @@ def test_mistakes_are_explained(shop):
     assert "unknown column 'zz'" in shop.fails("lineage", "t.zz", "--down")
     shop.pipeline("loop", "publish = 'loop'\nsteps = [{ name = 'q', sql = 'FROM loop' }]")
     assert "cycle" in shop.fails("lineage", "loop.a")
+
+
+def test_what_is_kept_follows_edits_and_new_columns_but_not_new_rows(shop, monkeypatch):
+    shop.pipeline("top", "to = 'kept'\nsteps = [{ name = 'q', sql = 'SELECT * EXCLUDE (s) FROM t' }]")
+    shop.pipeline("p", "steps = [{ name = 'q', sql = 'SELECT greatest(*COLUMNS(*)) AS x FROM kept' }]")
+    assert follow(shop, "p.x") == "t.a t.b t.k"
+    shop.edit("pipelines/top.toml", "(s)", "(s, b)")
+    assert follow(shop, "p.x") == "t.a t.k"
+    shop.table("t", "k,a,b,s,z\n1,2,3,x,4\n")
+    assert follow(shop, "t.z", down=True) == "p.x top.z"
+    shop.table("t", "k,a,b,s,z\n5,6,7,y,8\n")
+    monkeypatch.setattr(ColumnMapper, "map_of", None)  # nothing is planned again
+    assert follow(shop, "p.x") == "t.a t.k t.z"
+    assert follow(shop, "sources/kept.a", down=True) == "p.x"
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FLOWLETS_SEEDS", "4"))))

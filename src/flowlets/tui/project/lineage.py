@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from flowlets.authoring.drafts.as_text import text_of
 from flowlets.authoring.drafts.draft import Ref, Selection
-from flowlets.build.lineage import Hop, Link, lineage
+from flowlets.build.column_maps import Hop
+from flowlets.build.lineage import Link, lineage
 from flowlets.model.job import Job
 from flowlets.plan.op_tables import gist
 from flowlets.project.project import Project
