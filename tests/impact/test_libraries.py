@@ -3,6 +3,8 @@ import shutil
 import pytest
 from impact.test_impact import commit, git
 
+from flowlets.authoring.starters import add_starters
+
 BIG = """name = "Big"
 ops = [{ op = "filter", where = "total > 7" }]
 tests = [{ name = "keeps", given = [{ total = 99 }], expect = [{ total = 99 }] }]
@@ -147,3 +149,12 @@ def test_library_add_names_a_library_only_once_it_is_fetched(lab, acme):
     lab.table("t", "total\n5\n10\n")
     lab.cli("insert", "near/big@1", "p", "--from", "t")
     assert lab.rows("uses", "near/big")[1:] == [["p", "big", 1, "current"]]
+
+
+def test_a_librarys_starters_are_not_news_until_it_changes_one(user, acme):
+    add_starters(acme.project)
+    acme.save(BIG.replace("Big", "Clean email"))
+    commit(acme.root)
+    assert user.rows("library", "update")[1][4] == "acme/clean-email@2"
+    assert [row[1] for row in user.rows("list") if "/" in row[1]] == ["acme/big", "acme/clean-email", "acme/part"]
+    assert "acme/scd2" in user.csv("list", "--all")

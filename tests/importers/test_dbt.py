@@ -257,3 +257,76 @@ def test_a_null_of_no_type_stays_one_for_its_readers(lab, dbt):
     empty = "{{ config(materialized='table') }} select null as n"
     dbt({"models/a.sql": empty, "models/b.sql": "from {{ ref('a') }} union all select 1"})
     assert lab.rows("run", "b")[1:] == [[None], [1]]
+
+
+def test_a_seed_has_the_types_and_the_quote_that_dbt_finds(lab, dbt):
+    times = "a,b,c,d,e\n2024-01-05,2024-01-05 10:00:00.5,2024-02-30,1e3,2024-1-5 1:00:00\n2024-01-05 10:00:00,,,2,\n"
+    quotes = {"single": "a,b\nx,''\n'it''s','null'\n", "apostrophes": "a,b\n'90s,1\nrock 'n' roll,2\n'tis,3\n"}
+    dbt({f"seeds/{name}.csv": text for name, text in {"times": times, **quotes}.items()})
+    assert lab.rows("run", "times")[1] == [
+        "2024-01-05",
+        "2024-01-05 10:00:00.5",
+        "2024-02-30",
+        1000,
+        "2024-01-05 01:00:00",
+    ]
+    assert lab.rows("run", "single")[1:] == [["x", None], ["it's", None]]
+    assert lab.rows("run", "apostrophes")[1] == ["'90s", 1]
+
+
+def test_a_packages_models_come_along_and_one_that_fails_stops_nothing(lab, dbt):
+    models = {
+        "good": "{{ config(materialized='table') }} from {{ ref('t') }}",
+        "unbound": "select nope from {{ ref('t') }}",
+        "unrendered": "select {{ graph.nodes }}",
+        "stranded": "from {{ ref('unbound') }}",
+    }
+    package = {f"dbt_packages/kit/models/{name}.sql": sql for name, sql in models.items()}
+    said = dbt({"dbt_packages/kit/dbt_project.yml": "name: kit", "seeds/t.csv": "n\n1\n", **package})
+    assert all(f"{name}.sql:1: left out: a part of a package" in said for name in list(models)[1:])
+    assert states(lab) == {"good": "built"}
+    assert "unbound.sql:1: unknown column 'nope'" in dbt({"models/a.sql": "from {{ ref('unbound') }}"}, fails=True)
+
+
+def test_a_template_learns_which_tables_exist(lab, dbt):
+    model = """select {% for name in ('b', 'nope', 'a') %}{{ adapter.get_relation('dbt', this.schema, name) is none }},
+    {% endfor %} {{ load_relation(this) is none }} from {{ api.Relation.create(schema=this.schema, identifier='b') }}"""
+    dbt({"models/a.sql": model, "models/b.sql": "select 1 as n"})
+    assert lab.rows("run", "a")[1] == [False, True, True, True]
+
+
+def test_a_contract_gives_a_table_its_columns(lab, dbt):
+    columns = "[{name: a, data_type: 'decimal(4,1)', tests: [not_null]}, {name: b, data_type: integer}]"
+    schema = f"models: [{{name: m, config: {{materialized: table, contract: {{enforced: true}}}}, columns: {columns}}}]"
+    dbt({"models/m.sql": "select 1 as b, 2.54 as a", "models/schema.yml": schema})
+    assert lab.rows("run", "m") == [["a", "b"], [Decimal("2.5"), 1]]
+
+
+def test_a_push_checks_the_unchanged_readers_of_a_change(lab, dbt):
+    table = "{{ config(materialized='table') }} "
+    files = {"a": "from {{ ref('t') }}", "b": table + "from {{ ref('a') }}", "c": "select n from {{ ref('b') }}"}
+    dbt({"seeds/t.csv": "n\n1\n", **{f"models/{name}.sql": sql for name, sql in files.items()}})
+    before = {path: path.read_bytes() for path in lab.root.glob("[ps]*s/*.toml")}
+    said = dbt({"seeds/t.csv": "m\n1\n", "models/d.sql": "select 1,\n{{ nope() }}"}, fails=True)
+    assert "c.sql:1: unknown column 'n'" in said and "d.sql:2" in said
+    assert before == {path: path.read_bytes() for path in lab.root.glob("[ps]*s/*.toml")}
+    (lab.root / "shop/models/d.sql").unlink()
+    assert "replaced  sources/b.toml" in dbt({"seeds/t.csv": "n,m\n1,2\n"})
+    (lab.root / "shop/models/a.sql").unlink()
+    assert "b.sql:1" in dbt(fails=True)
+    (lab.root / "sources/b.toml").unlink()
+    assert "added     sources/b.toml" in dbt({"models/a.sql": files["a"]})
+
+
+def test_a_renamed_or_moved_model_leaves_nothing_behind(lab, dbt):
+    table = "{{ config(materialized='table') }} select 1 as n"
+    dbt({"models/old.sql": table, "models/top.sql": "from {{ ref('old') }}"})
+    lab.cli("build")
+    for name in ("old", "top"):
+        (lab.root / f"shop/models/{name}.sql").unlink()
+    dbt({"models/new.sql": table.replace("1", "2"), "models/marts/top.sql": "from {{ ref('new') }}"})
+    assert (lab.project.catalog.names("source"), lab.project.catalog.names("pipeline")) == (["new"], ["new", "top"])
+    assert states(lab) == {"new": "built"} and lab.rows("run", "top")[1:] == [[2]]
+    lab.cli("check")
+    dbt({"seeds/old.csv": "n\n3\n"})
+    assert lab.rows("run", "old")[1:] == [[3]]

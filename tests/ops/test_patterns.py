@@ -20,3 +20,11 @@ def test_a_flowlet_with_a_pattern_is_saved_without_data_and_fits_any_input(lab):
 def test_a_list_with_patterns_is_read_back_from_its_text():
     columns = ["id", {"pattern": "^q[0-9]{1,2}$"}, "/a/", "in/out", {"pattern": "km/h"}]
     assert read_columns(spell_list(columns, spell_column)) == columns
+
+
+def test_a_join_takes_its_keys_by_pattern(lab):
+    lab.table("t", "k1,k2,v\n1,1,a\n1,2,b\n")
+    lab.table("u", "k1,k2,w\n1,2,x\n")
+    lab.ops('{ op = "join", with = "u", on = [{ pattern = "^k" }], how = "inner" }')
+    assert lab.csv("run", "p") == "k1,k2,v,w\n1,2,b,x"
+    assert "/^k/" in lab.cli("show", "p").stdout

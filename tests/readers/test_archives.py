@@ -49,3 +49,9 @@ def test_bad_archives_are_refused(read, monkeypatch):
     monkeypatch.setattr("flowlets.connectors.readers.unpacking.ANY_FILE_BYTES", 1 << 20)
     assert "the limit" in read.refusal(zipped({"a.csv": "a\n" * 2_000_000}), "t.zip")
     assert "the limit" in read.refusal(pyzstd.compress(b"a\n" * 2_000_000), "t.csv.zst")
+
+
+def test_a_compressed_file_is_added_under_its_plain_name(lab):
+    (lab.root / "orders.csv.zst").write_bytes(pyzstd.compress(b"a\n1\n"))
+    lab.cli("add", lab.root / "orders.csv.zst")
+    assert lab.rows("run", "orders") == [["a"], [1]]

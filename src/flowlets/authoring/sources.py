@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from flowlets.build.stored import definition_text, source_text
 from flowlets.connectors.readers.declared import with_decisions
-from flowlets.connectors.readers.files import EXTENSIONS
+from flowlets.connectors.readers.files import EXTENSIONS, without_compression
 from flowlets.connectors.readers.scan import scan_files, scan_with_settings
 from flowlets.disk import write_file
 from flowlets.engines.instances import engine_of
@@ -72,7 +72,7 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
 
 def suggested_name(file: Path) -> str:
     """`Orders 2024.csv.gz` gives orders_2024, and `logs/*.csv` gives logs."""
-    stem = Path(file.name[: -len(".gz")] if file.suffix.lower() == ".gz" else file.name)
+    stem = Path(without_compression(file.name))
     text = stem.stem if stem.suffix[1:].lower() in (*EXTENSIONS, "txt", "dat", "*") else stem.name
     if not any(character.isalnum() for character in text):
         text = next((part for part in reversed(file.parent.parts) if not glob.has_magic(part)), "")

@@ -31,7 +31,7 @@ _SETTING = re.compile(r'\b(delimiter|encoding|decimal|date_format|sheet|skip|on_
 @click.option("--encoding", help="The encoding, such as cp1251. UTF-8, UTF-16 and Windows-1252 are detected.")
 @click.option("--skip", type=int, metavar="LINES", help="Lines above the header.")
 @click.option("--header/--no-header", default=True, help="Whether the first row holds the column names.")
-@click.option("--sheet", help="The sheet of a workbook.")
+@click.option("--sheet", multiple=True, help="A sheet of a workbook, or '*' for all. May be repeated.")
 @click.option(
     "--on-error", type=click.Choice(("fail", "reject")), help="Stop at a bad row, or set it aside in NAME.rejects."
 )
@@ -42,7 +42,7 @@ def add(
 ) -> None:
     """Add a file, a folder or a database table as a source.
 
-    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder of them, a glob in quotes, an s3:// path, a Delta
+    FILE is CSV, TSV, JSON, NDJSON, Parquet or xlsx, a folder or zip of them, a glob in quotes, an s3:// path, a Delta
     table, or a SQLite or DuckDB database.
     The options are needed only where the file could be read in several ways.
 
@@ -62,6 +62,7 @@ def add(
     if not files and not keys["connection"]:
         raise click.UsageError("give a FILE, or --connection")
     project, file = current_project(), files[0] if files else None
+    keys["sheet"] = list(keys["sheet"]) if keys["sheet"][1:] else next(iter(keys["sheet"]), None)
     given = {key: value for key, value in keys.items() if value is not None}
     place = connections.place_of(project, file, keys["connection"])
     reads_table = "table" in given or "query" in given

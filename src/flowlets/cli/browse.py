@@ -17,7 +17,7 @@ _COLOURS = {"+": "green", "-": "red", " ": None}
 
 
 @click.command("list")
-@click.option("--all", "archived", is_flag=True, help="Include archived flowlets and fragments.")
+@click.option("--all", "archived", is_flag=True, help="Include what is archived, and the libraries' own starters.")
 @output_options
 def list_(archived: bool, format: str | None, out: Path | None) -> None:
     """List flowlets, fragments, pipelines and sources."""
@@ -25,6 +25,7 @@ def list_(archived: bool, format: str | None, out: Path | None) -> None:
 
     columns = {"kind": _TEXT, "name": _TEXT, "version": _NUMBER, "state": _TEXT, "description": _TEXT}
     found = entries(current_project(), archived=archived)
+    found = [entry for entry in found if archived or not (entry.is_starter and "/" in entry.name)]
     print_records(
         columns,
         [(entry.kind, entry.name, entry.version, entry.state, entry.error or entry.description) for entry in found],

@@ -39,7 +39,8 @@ class Incoming(NamedTuple):
     notice: str = ""  # to give if this form goes in
     data: Path | None = None  # a file to copy to the source's path
     may_be_view: bool = False  # its target only saves time, so `instead` can do without
-    is_optional: bool = False  # an error leaves it out, and the push goes on
+    optional: str = ""  # what a notice calls it, if an error only leaves it out
+    is_generated: bool = False  # only a push writes such a file, so one that is there has been checked
 
     @property
     def streams(self) -> set[str]:
@@ -84,6 +85,7 @@ class Staging:
         self.errors: list[FlowletsError] = []
         self.absent: set[str] = set()  # the streams of what was refused or left out, in lower case
         self.stranded: list[FlowletsError] = []  # what reads those
+        self._optional = ""
         self._by_name: dict[tuple[str, str], Node] = {}
         self._overlaid = project.with_files({})
         self._pending: dict[str, str | None] = {}
@@ -104,7 +106,7 @@ class Staging:
         if other := self.find(definition.kind, definition.name):
             cause = f"the {definition.kind} {definition.name!r} is also in {other.origin.file}"
             raise FlowletsError(cause, "rename one, or leave one out", definition.origin)
-        self.put(definition)
+        self.put(definition._replace(optional=self._optional))
 
     def put(self, definition: Incoming) -> None:
         """Adds a definition, or replaces one that was added."""
@@ -116,8 +118,10 @@ class Staging:
             if known
             else str(PurePosixPath(f"{kind}s", definition.folder, f"{node.name}.toml"))
         )
+        is_there = self._text_of(file) == text
         try:
-            self._require_confined(definition, file)
+            if not (is_there and definition.is_generated and not self.remote):
+                self._require_confined(definition, file)
         except FlowletsError as error:
             raise locate(error, definition) from None
         if definition.data:  # it is checked where it is now
@@ -126,14 +130,25 @@ class Staging:
             )
         self.definitions[node], self.files[node] = definition._replace(name=node.name), file
         self._by_name[kind, node.name.lower()] = node
-        self._pending[file] = text
+        if not is_there or file in self._pending or file in self._overlaid.catalog.overlay:
+            self._pending[file] = text
+
+    def is_unchanged(self, node: Node) -> bool:
+        """Tells whether the project has an added definition's text already."""
+        return node in self.definitions and self._text_of(self.files[node]) == self.definitions[node].text
+
+    def _text_of(self, file: str) -> str | None:
+        try:
+            return self.project.catalog.open(file).text
+        except FlowletsError:
+            return None
 
     def withdraw(self, definition: Incoming) -> None:
         """Takes an added definition out again."""
         node = self._by_name.pop((definition.kind, definition.name.lower()))
-        file, catalog = self.files.pop(node), self.project.catalog
+        file = self.files.pop(node)
         del self.definitions[node]
-        self._pending[file] = catalog.open(file).text if catalog.exists(file) else None
+        self._pending[file] = self._text_of(file)
 
     def remove(self, node: Node) -> None:
         """Removes a definition that the project has."""
@@ -155,7 +170,19 @@ class Staging:
         except FlowletsError as error:
             self.refuse(placed(error, place), *streams)
 
+    @contextmanager
+    def optionally(self, what: str) -> Iterator[None]:
+        """Lets the push go on without what the block adds or refuses, which a notice calls `what`. "" requires it."""
+        before, self._optional = self._optional, what
+        try:
+            yield
+        finally:
+            self._optional = before
+
     def refuse(self, error: FlowletsError, *streams: str) -> None:
+        if self._optional:
+            self.leave_out(error.place, f"{self._optional}: {error.cause}", *streams)
+            return
         errors = self.stranded if isinstance(error, ReadsAbsent) else self.errors
         if str(error) not in map(str, errors[-50:]):
             errors.append(error)

@@ -146,16 +146,9 @@ def _change(staging: Staging, node: Node) -> Change:
         return "removed"
     if not catalog.exists(file):
         return "added"
-    try:
-        is_same = catalog.open(file).text == staging.definitions[node].text
-    except FlowletsError:
-        return "replaced"
     copies = _copy_of(staging, node).items()
-    return (
-        "unchanged"
-        if is_same and all(path.is_file() and path.read_bytes() == data for path, data in copies)
-        else "replaced"
-    )
+    is_same = staging.is_unchanged(node) and all(path.is_file() and path.read_bytes() == data for path, data in copies)
+    return "unchanged" if is_same else "replaced"
 
 
 def _copy_of(staging: Staging, node: Node) -> dict[Path, bytes]:

@@ -17,9 +17,10 @@ from flowlets.importers.incoming import CannotMaterialize, Incoming, ReadsAbsent
 from flowlets.model.errors import FlowletsError, MissingArgument, NeedsData, error_context
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.types import NULL_TYPE
+from flowlets.plan.incremental.strategy import refuse_volatile
 from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
-from flowlets.project.graph import Node
+from flowlets.project.graph import Graph, Node
 from flowlets.project.project import Project
 
 
@@ -47,13 +48,33 @@ class _Validation:
         self._unbound: set[str] = set()  # targets whose columns only their rows can tell
 
     def check_all(self) -> None:
-        staging = self._staging
-        for node in self._graph.in_order(staging.definitions):
+        staging, graph = self._staging, self._graph  # another form of a definition reads the same
+        changed = set(self._before.downstream(*staging.removed))
+        for node in graph.in_order(graph.nodes):
             staging.job.raise_if_cancelled()
-            if definition := staging.definitions.get(node):
+            is_below_a_change = node in changed or not changed.isdisjoint(graph.inputs(node))
+            definition = staging.definitions.get(node)
+            if definition and (is_below_a_change or not self._passed_before(node, definition, graph)):
                 self._settle(definition)
+            if is_below_a_change or (definition and not staging.is_unchanged(node)):
+                changed.add(node)
         for target in self._targets:
             staging.put(target)
+
+    def _passed_before(self, node: Node, definition: Incoming, graph: Graph) -> bool:
+        """Tells whether an earlier push checked and wrote this very text, and its target is still there."""
+        staging, catalog = self._staging, self._staging.project.catalog
+        if node.kind != "pipeline" or not definition.is_generated or not staging.is_unchanged(node):
+            return False
+        if not staging.absent.isdisjoint(graph.streams_read(node.name)):
+            return False
+        if target := graph.targets.get(node.name):
+            if not catalog.find("source", target):
+                return False
+            self._targets.append(Incoming("source", target, catalog.source(target).place.text, definition.origin, {}))
+        for notice in definition.notice.splitlines():
+            staging.job.notice(notice)
+        return True
 
     def _settle(self, definition: Incoming) -> None:
         """Tries each form of a definition until one holds, and else takes it out."""
@@ -62,7 +83,8 @@ class _Validation:
             other = definition.instead(error) if definition.instead and not isinstance(error, ReadsAbsent) else None
             if not other:
                 break
-            staging.put(definition := other)
+            definition = other._replace(optional=definition.optional)
+            staging.put(definition)
             self._follow_changes(has_plan=not isinstance(error, CannotMaterialize))
         if not error:
             for notice in definition.notice.splitlines():
@@ -72,9 +94,7 @@ class _Validation:
             error = locate(error, definition)
         elif str(error.place.file).endswith(".toml"):  # it is in another definition
             error = placed(FlowletsError(str(error)), definition.origin)
-        if definition.is_optional:
-            staging.leave_out(error.place, f"the test {definition.name}: {error.cause}")
-        else:
+        with staging.optionally(definition.optional):
             staging.refuse(error, *definition.streams)
         staging.withdraw(definition)
 
@@ -172,7 +192,7 @@ class _Validation:
         if untyped and definition.may_be_view and self._graph.readers(Node("source", target.name)):
             raise CannotMaterialize(f"{untyped!r} is a NULL of no type, which a target would store as text; cast it")
         try:
-            plan_target(session, pipeline, with_columns_of(target, columns))
+            refuse_volatile(list(plan.all_streams().values()))
         except FlowletsError as error:
             raise CannotMaterialize(error.cause, error.fix, error.place) from None
         session.sources[name.lower()] = session.read(with_columns_of(target, columns))

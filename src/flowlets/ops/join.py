@@ -19,7 +19,7 @@ from flowlets.model.errors import FlowletsError, Location, WrongType, error_cont
 from flowlets.model.tables import HIDDEN, Column
 from flowlets.model.types import NULL_TYPE, common_type, is_float, is_integer, is_number
 from flowlets.ops.aggregate import grouped
-from flowlets.ops.base import Example, Names, Op, Role, Text, about, column_at
+from flowlets.ops.base import Columns, Example, Op, Role, Text, about, column_at, columns_at
 from flowlets.ops.rows import cells, first_per_key
 
 How = Literal["left", "inner", "right", "full", "semi", "anti", "asof", "cross"]
@@ -64,7 +64,7 @@ class Join(Op):
     )
 
     with_: str = about(Role.STREAM, "The stream on the right.", alias="with")
-    on: Names | dict[str, Text] = about(
+    on: Columns | dict[str, Text] = about(
         Role.OTHER_COLUMN, "The keys: a list of names, or each left name and its right one.", [], keys=Role.COLUMN
     )
     how: How = about(
@@ -126,7 +126,10 @@ class Join(Op):
         )
 
     def _keys(self, rows: Relation, other: Relation, scope: Scope) -> list[_Key]:
-        pairs = list(self.on.items()) if isinstance(self.on, dict) else [(name, name) for name in self.on]
+        if isinstance(self.on, dict):
+            pairs = list(self.on.items())
+        else:
+            pairs = [(column.name, column.name) for column in columns_at(rows, list(dict.fromkeys(self.on)), "on")]
         keys = []
         for index, (left_name, right_name) in enumerate(pairs):
             left = column_at(rows, left_name, "on")

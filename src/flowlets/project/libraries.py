@@ -24,6 +24,7 @@ from flowlets.model.errors import FlowletsError, Location, NotFound, error_conte
 from flowlets.model.job import Job
 from flowlets.model.names import to_id
 from flowlets.model.settings import Library, Settings
+from flowlets.project.bundled import starter_ids
 from flowlets.project.catalog import Catalog
 from flowlets.project.documents import inline, parse_toml, read_text
 from flowlets.project.history import git
@@ -43,7 +44,7 @@ class LibraryState(NamedTuple):
     source: str
     commit: str | None
     versions: int
-    new: list[str]  # the versions that this update brought, as LIBRARY/NAME@2
+    new: list[str]  # the versions that this update brought, as LIBRARY/NAME@2, starters aside
 
 
 def libraries(project: Project) -> list[LibraryState]:
@@ -131,7 +132,9 @@ def _checked(project: Project, job: Job, name: str, files: dict[str, str]) -> tu
                 f"{reference} was changed in the library, and a saved version never changes; nothing was updated",
                 f"in the library, restore {file} and save the change as a new version, or set `ref` to an older commit",
             )
-        new += [reference] * (file not in seals)
+        is_starter = number == 1 and file.startswith("flowlets/") and file.split("/")[1] in starter_ids()
+        if file not in seals and not is_starter:  # every project has those
+            new.append(reference)
         seals[file] = version.stamp.seal
     if gone := seals.keys() - files.keys():
         job.notice(

@@ -16,6 +16,7 @@ MACROS = {
     "current_timestamp()": "now()",
     "current_timestamp_backcompat()": "CAST(now() AS TIMESTAMP)",
     "current_timestamp_in_utc_backcompat()": "timezone('UTC', now())",
+    "equals(expr1, expr2)": "({{ expr1 }} = {{ expr2 }})",
     "except()": "EXCEPT",
     "intersect()": "INTERSECT",
     "any_value(expression)": "first({{ expression }})",

@@ -19,23 +19,8 @@ from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name, quote_text, to_identifier
 
-_CONFIGS = [
-    "severity",
-    "where",
-    "enabled",
-    "error_if",
-    "warn_if",
-    "fail_calc",
-    "limit",
-    "tags",
-    "meta",
-    "description",
-    "store_failures",
-    "store_failures_as",
-    "database",
-    "schema",
-    "alias",
-]
+_CONFIGS = """severity where enabled error_if warn_if fail_calc limit tags meta description store_failures
+    store_failures_as database schema alias"""
 _COUNTING = ("error_if", "warn_if", "fail_calc")
 
 
@@ -138,7 +123,7 @@ class DataTests:
     ) -> None:
         """Adds the pipeline of a test. One that cannot be carried over is left out, and stops nothing."""
         name = free_name(to_identifier(name), self._names)
-        try:
+        with self._staging.optionally(f"the test {name}"), self._staging.collecting(place):
             query = PushedQuery(over_streams(sql(), self._files(place).name_for))
             if as_truth(self._renderer.value(rendering.config.get("enabled", True), rendering)):
                 checks = [(op, place) for op in _failing_ops(name, self._renderer.value(rendering.config, rendering))]
@@ -146,8 +131,6 @@ class DataTests:
                 self._staging.add(
                     DbtPipeline(name, place, query, self._header, folder, "test", checks=checks).incoming()
                 )
-        except FlowletsError as error:
-            self._staging.leave_out(place, f"the test {name}: {error.cause}")
 
 
 def tests_in(properties: YamlPart, subject: str) -> Iterator[GenericTest]:
@@ -172,7 +155,7 @@ def _test(entry: YamlPart, subject: str, column: str | None) -> GenericTest:
     arguments, config = given.pop("arguments", None) or {}, given.pop("config", None) or {}
     if not isinstance(arguments, dict) or not isinstance(config, dict):
         raise FlowletsError("a test's `arguments` and `config` are tables", place=entry.place)
-    config = {key: given.pop(key) for key in _CONFIGS if key in given} | config
+    config = {key: given.pop(key) for key in _CONFIGS.split() if key in given} | config
     own_name = given.pop("name", None)
     arguments = {**({"column_name": column} if column else {}), **given, **arguments}
     name = own_name or "_".join(map(str, (str(kind).rpartition(".")[2], subject, arguments.get("column_name", ""))))

@@ -26,7 +26,6 @@ from flowlets.importers.file_reads import FileSources
 from flowlets.importers.incoming import Incoming, ReadsAbsent, Staging, as_identifier, renamed
 from flowlets.importers.sql import PushedQuery, over_streams, step_tables
 from flowlets.importers.yaml_files import YamlPart
-from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NotFound
 from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.pipeline import Pipeline
@@ -84,8 +83,13 @@ class _DbtImport:
         own = [resource for resource in self._resources.values() if self._is_chosen(resource.file)]
         for resource in sorted(own, key=lambda resource: resource.file.kind != "seed"):
             self._take(resource)
-        for file in filter(self._is_chosen, self._root.of_kind("test", ".sql")):
-            self._tests.add_singular(file, self._config(file, _NO_YAML))
+        for resource in self._resources.values() if self._is_whole else ():  # those of packages that nothing reads
+            with self._staging.optionally("a part of a package"):
+                self._take(resource)
+        for package in self._packages if self._is_whole else [self._root]:
+            for file in package.of_kind("test", ".sql"):
+                if self._is_whole or self._is_chosen(file):
+                    self._tests.add_singular(file, self._config(file, _NO_YAML))
         for key, stream in list(self._streams.items()):
             if key in self._tables:
                 self._tests.take(self._tables[key][1], stream, self._tables[key][2], ())
@@ -107,6 +111,12 @@ class _DbtImport:
         if stream.lower() in self._staging.absent:
             raise ReadsAbsent(key)
         return DbtRelation(stream)
+
+    def has(self, name: str) -> bool:
+        if resource := self._resources.get(name):
+            self._take(resource)
+        project = self._staging.overlaid
+        return bool(project.catalog.find("source", name) or project.catalog.find("pipeline", name))
 
     def source(self, source: str, table: str) -> DbtRelation:
         if (source, table) not in self._streams:
@@ -236,7 +246,8 @@ class _DbtImport:
         file, staging = resource.file, self._staging
         name = renamed(file.name, file.place, staging.job)
         texts = {column.lower(): text for column, text in self._column_texts(resource.properties).items()}
-        seed = read_seed(file.path, self._value({key: config.get(key) for key in ("delimiter", "column_types")}), texts)
+        settings = self._value({key: config.get(key) for key in ("delimiter", "column_types", "fast")})
+        seed = read_seed(staging, file.path, settings, texts)
         real, root = file.path.resolve(), staging.project.root.resolve()
         is_inside = real.is_relative_to(root)
         path = real.relative_to(root) if is_inside else Path("data", to_identifier(self._root.name), file.path.name)
@@ -245,7 +256,7 @@ class _DbtImport:
         own = f"{name}_csv" if seed.casts else name
         staging.add(Incoming("source", own, text, file.place, {}, folder, data=None if is_inside else real))
         if seed.casts:
-            cells = ", ".join(f"CAST({quote_name(key)} AS {to}) AS {quote_name(key)}" for key, to in seed.casts.items())
+            cells = ", ".join(f"{sql} AS {quote_name(key)}" for key, sql in seed.casts.items())
             query = PushedQuery(f"SELECT * REPLACE ({cells}) FROM {quote_name(own)}")
             staging.add(DbtPipeline(name, file.place, query, self._header, folder, "view", description).incoming())
             if self._is_ours(staging.project.catalog.file_of("source", name)):
@@ -282,12 +293,20 @@ class _DbtImport:
             self._text(resource.properties),
             "\n".join(f"{column}: {' '.join(text.split())}" for column, text in texts.items()),
         )
+        contract = config.get("contract")
+        if pipeline.kind == "table" and isinstance(contract, dict) and as_truth(self._value(contract.get("enforced"))):
+            pipeline = replace(pipeline, contract=self._contract(resource.properties))
         view = replace(pipeline, kind="view")
         checks = self._tests.take(resource.properties, name, file.package, file.folders, inline=True)
         staging.add(replace(pipeline, checks=checks, kept_mode=self._kept_mode(pipeline)).incoming())
         self._views[staging.files[Node("pipeline", staging.project.catalog.find("pipeline", name) or name)]] = view
         self._name_hooks(file, config)
         self._name_frozen(file.place, rendering)
+
+    def _contract(self, properties: YamlPart) -> dict[str, str]:
+        """Returns the columns, with their types, that dbt creates a table with."""
+        columns = properties.at("columns").items()
+        return {str(column.at("name").value): str(self._value(column.at("data_type").value)) for column in columns}
 
     def _kept_mode(self, model: DbtPipeline) -> dict[str, Any] | None:
         """A view that someone has made an endpoint stays one, and a model pushed by itself keeps any mode."""
@@ -404,11 +423,6 @@ class _DbtImport:
             name for name, found in self._resources.items() if not found.is_enabled and not staging.find("source", name)
         ]:
             staging.leave_out(Location(settings.file.file), f"what is disabled: {', '.join(disabled)}")
-        unread = Counter(found.file.package.name for found in self._resources.values() if not found.is_started)
-        for package, count in unread.items():
-            staging.leave_out(
-                Location(settings.file.file), f"{counted(count, 'model')} of the package {package} that nothing reads"
-            )
 
     def _remove_what_is_gone(self) -> None:
         """Removes what an earlier push made of models, seeds and tests that the project no longer has."""

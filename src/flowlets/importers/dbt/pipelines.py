@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,6 +11,7 @@ from flowlets.importers.incoming import CannotMaterialize, Incoming
 from flowlets.importers.sql import PushedQuery, free_name, step_tables
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Key, Location
+from flowlets.model.names import quote_name
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.documents import document
 
@@ -25,6 +26,7 @@ class DbtPipeline:
     kind: Literal["view", "table", "test"]
     description: str = ""
     column_notes: str = ""
+    contract: Mapping[str, str] | None = None  # each column's type, in the order that the table has them
     checks: Sequence[tuple[Table, Location]] = ()  # each op, with the test that it came from
     kept_mode: Table | None = None  # that of the pipeline which it replaces
     notices: tuple[str, ...] = ()
@@ -41,9 +43,13 @@ class DbtPipeline:
         parts: dict[tuple[Key, ...], Location] = {
             ("steps", index): self.origin._replace(line=1) for index in range(0 if is_listed else len(own))
         }
+        taken = {step.name.lower() for step in own}
+        if self.contract:
+            cells = (f"CAST({quote_name(key)} AS {to}) AS {quote_name(key)}" for key, to in self.contract.items())
+            sql = f"SELECT {', '.join(cells)} FROM {own[-1].name}"
+            steps.append({"name": free_name("contract", taken), "sql": sql})
         if self.checks:
-            name = free_name("checks", {step.name.lower() for step in own})
-            steps.append({"name": name, "ops": [op for op, _ in self.checks]})
+            steps.append({"name": free_name("checks", taken), "ops": [op for op, _ in self.checks]})
         modes: dict[str, Table] = {
             "view": {"publish": self.name, "private": True},
             "table": {"to": self.name},
@@ -62,7 +68,7 @@ class DbtPipeline:
             self._instead,
             "\n".join(filter(None, (*self.notices, self.query.notice(self.origin)))),
             may_be_view=self.kind == "table",
-            is_optional=self.kind == "test",
+            is_generated=bool(self.header),
         )
 
     def _instead(self, error: FlowletsError) -> Incoming | None:
@@ -70,7 +76,7 @@ class DbtPipeline:
         if isinstance(error, CannotMaterialize):
             notice = f"{self.origin.file}: computed each time that it is read, like a view: {error.cause}"
             return replace(self, kind="view", kept_mode=None, notices=(*self.notices, notice)).incoming()
-        if self.kind != "test" and keys[:3] == ("steps", len(self.query.steps), "ops") and keys[3:]:
+        if self.kind != "test" and keys[2:3] == ("ops",) and keys[3:]:
             failed = self.checks[int(keys[3])]
             notice = f"{failed[1]}: left out: a test of {self.name}: {error.cause}"
             others = [check for check in self.checks if check is not failed]

@@ -11,7 +11,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn, Protocol
@@ -41,6 +41,8 @@ class Warehouse(Protocol):
     """Answers a template's questions about other models."""
 
     def ref(self, name: str, version: object) -> DbtRelation: ...
+
+    def has(self, name: str) -> bool: ...
 
     def source(self, source: str, table: str) -> DbtRelation: ...
 
@@ -219,7 +221,8 @@ class Renderer:
 
     def adapter(self, rendering: Rendering, package: str) -> SimpleNamespace:
         def dispatch(macro_name: str, macro_namespace: str | None = None, packages: object = None) -> object:
-            orders = {entry.at("macro_namespace").value: entry.at("search_order").value for entry in self._dispatch}
+            entries = self._root.settings.at("dispatch").items()
+            orders = {entry.at("macro_namespace").value: entry.at("search_order").value for entry in entries}
             owners = orders.get(macro_namespace) or [self._root.name, macro_namespace or package]
             for owner, prefix in itertools.product(owners, ("duckdb__", "default__")):
                 if macro := self.macro(owner, prefix + macro_name, rendering):
@@ -230,9 +233,7 @@ class Renderer:
             return self._warehouse.columns(f"SELECT * FROM {relation}")
 
         def get_relation(database: object = None, schema: object = None, identifier: str = "") -> DbtRelation | None:
-            if schema != SCHEMA:
-                raise NeedsDbt(f"the template looks for a table in the schema {schema}")
-            return None if identifier == rendering.name else DbtRelation(identifier)
+            return self.load_relation(rendering, _relation(database, schema, identifier))
 
         return SimpleNamespace(
             dispatch=dispatch,
@@ -242,9 +243,9 @@ class Renderer:
             type=lambda: "duckdb",
         )
 
-    @property
-    def _dispatch(self) -> list[Any]:
-        return self._root.settings.at("dispatch").items()
+    def load_relation(self, rendering: Rendering, relation: DbtRelation) -> DbtRelation | None:
+        """Returns the relation if it exists. The model's own does not, as on dbt's first run."""
+        return relation if relation.name != rendering.name and self._warehouse.has(relation.name) else None
 
     def run_query(self, rendering: Rendering) -> Callable[[str], DbtTable]:
         def run_query(sql: str) -> DbtTable:
@@ -339,6 +340,12 @@ class _ConfigCall(TemplateObject):
     require = get
 
 
+def _relation(database: object = None, schema: object = None, identifier: str = "", **_: object) -> DbtRelation:
+    if schema != SCHEMA:
+        raise NeedsDbt(f"the template looks for a table in the schema {schema}")
+    return DbtRelation(identifier)
+
+
 def _frozen(rendering: Rendering, what: str, value: object) -> object:
     rendering.frozen[what] = None
     return value
@@ -372,6 +379,7 @@ _NAMES: dict[str, Callable[[Renderer, Rendering, str], object]] = {
     "adapter": Renderer.adapter,
     "run_query": lambda renderer, rendering, _: renderer.run_query(rendering),
     "statement": lambda renderer, rendering, _: renderer.statement(rendering),
+    "load_relation": lambda renderer, rendering, _: partial(renderer.load_relation, rendering),
     "load_result": lambda _, rendering, __: rendering.results.get,
     "config": lambda _, rendering, __: _ConfigCall(rendering.config),
     "this": lambda _, rendering, __: DbtRelation(rendering.name),
@@ -399,15 +407,14 @@ def _constants() -> dict[str, object]:
         "is_incremental": lambda: False,
         "should_full_refresh": lambda: True,
         "should_store_failures": lambda: False,
-        "load_relation": lambda relation: relation,
-        "api": SimpleNamespace(Column=DbtColumn("", "")),
+        "api": SimpleNamespace(Column=DbtColumn("", ""), Relation=SimpleNamespace(create=_relation)),
         "tojson": json.dumps,
         "fromjson": json.loads,
         "toyaml": yaml.safe_dump,
         "fromyaml": lambda text: first_document(Location(text=text)).value,
         "local_md5": lambda text: hashlib.md5(text.encode(), usedforsecurity=False).hexdigest(),
-        "set": set,
-        "zip": lambda *lists: list(zip(*lists, strict=False)),
+        **dict.fromkeys(("set", "set_strict"), set),
+        **dict.fromkeys(("zip", "zip_strict"), lambda *lists: list(zip(*lists, strict=False))),
     }
 
 

@@ -24,22 +24,8 @@ MOST_STEPS = 1_000_000
 
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _BLOCK = re.compile(r"\{%-?\s*(macro|test|docs)\s+(\w+)(.*?)\{%(-?)\s*end\1\s*-?%\}", re.DOTALL)
-_PLAIN = (
-    str,
-    int,
-    float,
-    Decimal,
-    list,
-    tuple,
-    set,
-    dict,
-    date,
-    time,
-    timedelta,
-    SimpleNamespace,
-    re.Match,
-    re.Pattern,
-)
+_SCALARS = (str, int, float, Decimal, date, time, timedelta)
+_PLAIN = (*_SCALARS, list, tuple, set, dict, SimpleNamespace, re.Match, re.Pattern)
 _TRUTHS = {"true": True, "false": False}
 
 

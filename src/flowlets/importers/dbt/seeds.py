@@ -4,46 +4,49 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowlets.disk import explaining
 from flowlets.engines.duckdb.type_names import canonical_type
+from flowlets.engines.instances import engine_of
+from flowlets.importers.incoming import Staging
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.names import quote_name, quote_text
 from flowlets.model.types import decimal_scale, is_float, is_nested, is_number
 
 _NULLS = ["", "null", "NULL", "Null"]
 _DAY = r"\d{4}-\d\d?-\d\d?"
-_CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
-# A column has the first of these types that all its values fit.
-_TYPES = {
-    "INTEGER": re.compile(r"[+-]?\d+(\.0*)?"),
-    "DOUBLE": re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"),
-    "DATE": re.compile(_DAY),
-    "TIMESTAMP": re.compile(rf"{_DAY}({_CLOCK})?|{_DAY}T[\d:.]+(Z|[+-]\d\d(:?\d\d)?)"),
-    "BOOLEAN": re.compile("true|false", re.IGNORECASE),
-}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 class Seed(NamedTuple):
     keys: Table  # of its source, all but the path
-    casts: dict[str, str]  # the columns whose type changes a value, which a source never does. They are read as text.
+    casts: dict[str, str]  # SQL for the columns whose values dbt changes, as no source does. They are read as text.
     padded: list[str]  # the columns in which 007 is 7
 
 
-def read_seed(file: Path, config: Mapping[str, Any], descriptions: Mapping[str, str]) -> Seed:
+def read_seed(staging: Staging, file: Path, config: Mapping[str, Any], descriptions: Mapping[str, str]) -> Seed:
     """Finds each column's type as dbt does. Nothing about the file is left to a later guess."""
     delimiter = str(config.get("delimiter") or ",")
     declared = {str(name): str(type_name) for name, type_name in (config.get("column_types") or {}).items()}
     columns: dict[str, str | Table] = {}
     casts, padded = {}, []
-    for name, texts in _values_in(file, delimiter).items():
+    values = _values_in(file, delimiter)
+    quoted = {name for name, texts in values.items() if any(text.startswith("'") for text in texts)}
+    if quoted and (config.get("fast") is False or not _is_single_quoted(staging, file, delimiter)):
+        quoted = set()
+    for name, texts in values.items():
         type_name = canonical_type(declared[name]) if name in declared else _inferred(texts)
         own = {"type": type_name}
-        if not _holds(type_name, texts):
-            casts[name], own["type"] = type_name, "VARCHAR"
+        if name in quoted or not _holds(type_name, texts):
+            cell = _unquoted(quote_name(name)) if name in quoted else quote_name(name)
+            casts[name], own["type"] = f"CAST({cell} AS {type_name})", "VARCHAR"
         elif is_number(type_name) and any(re.match(r"[+-]?0\d", text) for text in texts):
             own["zeros"] = "drop"
             padded.append(name)
@@ -71,8 +74,45 @@ def _values_in(file: Path, delimiter: str) -> dict[str, set[str]]:
     return {name: texts.difference(_NULLS) for name, texts in zip(names, found, strict=True)}
 
 
+def _is_single_quoted(staging: Staging, file: Path, delimiter: str) -> bool:
+    """Tells whether DuckDB takes ' for the file's quote. dbt lets it guess."""
+    sniff = f"SELECT Quote FROM sniff_csv({quote_text(str(file))}, delim = {quote_text(delimiter)}, header = true)"
+    with suppress(FlowletsError), engine_of(staging.project).cursor(staging.job) as cursor:
+        return cursor.execute(sniff).fetchall() == [("'",)]
+    return False
+
+
+def _unquoted(cell: str) -> str:
+    inside = f"replace({cell}[2:-2], chr(39) || chr(39), chr(39))"
+    nulls = ", ".join(quote_text(f"'{text}'") for text in _NULLS)
+    return f"CASE WHEN list_contains([{nulls}], {cell}) THEN NULL ELSE if({cell} ^@ chr(39), {inside}, {cell}) END"
+
+
+def _is_whole(text: str) -> bool:
+    number = Decimal(text)
+    return number.is_finite() and number == number.to_integral_value()
+
+
+# A column has the first of these types whose test all its values pass.
+_TYPES: list[tuple[str, Callable[[str], object]]] = [
+    ("INTEGER", _is_whole),
+    ("DOUBLE", lambda text: Decimal(text) is not None),
+    ("DATE", lambda text: datetime.strptime(text, "%Y-%m-%d")),
+    ("TIMESTAMP", lambda text: datetime.strptime(text, "%Y-%m-%d %H:%M:%S")),
+    ("TIMESTAMP", lambda text: "T" in text and datetime.fromisoformat(text)),
+    ("BOOLEAN", lambda text: text.lower() in ("true", "false")),
+]
+
+
+def _all_pass(test: Callable[[str], object], texts: set[str]) -> bool:
+    try:
+        return all(map(test, texts))
+    except (ValueError, ArithmeticError):
+        return False
+
+
 def _inferred(texts: set[str]) -> str:
-    type_name = next((name for name, form in _TYPES.items() if all(map(form.fullmatch, texts))), "VARCHAR")
+    type_name = next((name for name, test in _TYPES if _all_pass(test, texts)), "VARCHAR")
     if type_name == "INTEGER" and any(len(text) > 9 and abs(float(text)) >= 2**31 for text in texts):
         return "BIGINT" if all(len(text) < 19 for text in texts) else "HUGEINT"  # where dbt fails
     return type_name
@@ -83,7 +123,7 @@ def _holds(type_name: str, texts: set[str]) -> bool:
     if is_float(type_name):
         most = 6 if type_name == "FLOAT" else 15
         longer = (text for text in texts if len(re.sub(r"[eE].*|\D", "", text).strip("0")) > most)
-        return all(type_name == "DOUBLE" and _is_printed_double(text) for text in longer)
+        return "_" not in "".join(texts) and all(type_name == "DOUBLE" and _is_printed_double(text) for text in longer)
     if (scale := decimal_scale(type_name)) is not None:
         form = rf"[+-]?\d*(\.\d{{0,{scale}}}0*)?"
     elif type_name in ("DATE", "TIMESTAMP"):
@@ -94,4 +134,4 @@ def _holds(type_name: str, texts: set[str]) -> bool:
 
 
 def _is_printed_double(text: str) -> bool:
-    return bool(_TYPES["DOUBLE"].fullmatch(text)) and repr(float(text)) == text
+    return bool(_NUMBER.fullmatch(text)) and repr(float(text)) == text

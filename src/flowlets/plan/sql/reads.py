@@ -48,7 +48,7 @@ def without_terminator(sql: str) -> str:
     return sql[: parts[-1].end()] if parts else ""
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=8192)  # a large project has its steps parsed for its graph, and all again to be planned
 def read_only_query(sql: str) -> Tree:
     """Parse `sql`, which must be one SELECT over named streams. The tree is shared: copy it before changing it."""
     limits.at_most(len(sql), limits.SQL_CHARACTERS, "characters of SQL")
@@ -112,7 +112,7 @@ class Mention(NamedTuple):
     aliased: bool
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def mentions(template: str) -> tuple[Mention, ...]:
     """Find the streams that a step's SQL may read, whatever its params. For drawing and rewiring; it never fails."""
     sql = _JINJA.sub(_stand_in, template)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from flowlets.authoring.drafts.draft import Ref
 from flowlets.authoring.sources import Added, add_source, suggested_name
-from flowlets.connectors.readers.files import EXTENSIONS
+from flowlets.connectors.readers.files import EXTENSIONS, without_compression
 from flowlets.model.display import counted
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.model.source import Source
@@ -70,4 +70,4 @@ def show_added(ui: Workbench, added: Added) -> None:
 
 
 def _is_data(name: str) -> bool:
-    return name.lower().removesuffix(".gz").rpartition(".")[2] in (*EXTENSIONS, "txt")
+    return without_compression(name.lower()).rpartition(".")[2] in (*EXTENSIONS, "txt")
