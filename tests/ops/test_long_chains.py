@@ -26,3 +26,14 @@ def test_a_long_sum_of_decimals_is_exact(lab):
     lab.ops(f'{{ op = "derive", column = "s", expr = "a {" ".join(map(" ".join, terms))}" }}')
     values = {"a": Decimal("1.25"), "b": Decimal("0.001")}
     assert lab.rows("run", "p")[1][2] == values["a"] + sum(Decimal(f"{sign}{values[name]}") for sign, name in terms)
+
+
+def test_a_long_run_of_casts_is_one_select_and_makes_every_check(lab):
+    names = [f"c{number}" for number in range(30)]
+    declared = "columns = { " + ", ".join(f'{name} = "VARCHAR"' for name in names) + " }"
+    lab.table("t", f"{','.join(names)}\n{','.join(map(str, range(30)))}\n", declared)
+    lab.ops(",\n".join(f'{{ op = "cast", column = "{name}", to = "BIGINT" }}' for name in names))
+    assert lab.rows("run", "p")[1] == list(range(30))
+    assert lab.cli("sql", "p").stdout.count(', "c28"') < 15
+    lab.edit("data/t.csv", ",17,", ",lots,")
+    assert "op 18 (cast): cannot cast 'lots'" in lab.fails("run", "p")

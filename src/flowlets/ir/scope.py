@@ -240,7 +240,7 @@ class Scope:
     ) -> Relation:
         """Add a check to `rows`: a run that reads them fails if there are `offenders`, or gives the `warning`."""
         checks = (*rows.checks, Check(offenders, explain, warning))
-        return replace(rows, key=content_key(rows.key, offenders.key), checks=checks)
+        return replace(rows, key=content_key(rows.key, offenders.key), checks=checks, tree=rows.projection or rows.tree)
 
     def reject(self, rows: Relation, columns: Sequence[Column], where: Tree, reason: Tree) -> None:
         if any(column.name.lower() == REASON for column in columns):
