@@ -173,6 +173,10 @@ class Workspace:
         """Let other pipelines read a pipeline, and serve it over HTTP unless it is `private`."""
         return publish(self.project, self._job(), pipeline, endpoint, private=private)
 
+    def materialize(self, pipeline: str, *, to: str | None = None, replace: bool = False) -> None:
+        """Give a pipeline a target, by default of its own name, and fill it."""
+        materialize.materialize(self.project, self._job(), pipeline, to, replace=replace)
+
     def entries(self) -> list[listing.Entry]:
         return listing.entries(self.project)
 

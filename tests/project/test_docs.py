@@ -1,14 +1,18 @@
 """The manual's examples run, its links lead somewhere, and its generated pages are up to date."""
 
+import configparser
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from impact.test_impact import git
+import yaml
+from impact.test_impact import commit, git
 
 from flowlets.cli.main import flowlets
 
@@ -35,6 +39,8 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         "flowlets",
         "pipelines",
         "fragments",
+        "sql",
+        "spark",
         "impact",
         "libraries",
         "http",
@@ -53,6 +59,61 @@ def test_a_page_can_be_followed_from_an_empty_folder(lab, name):
 def test_the_page_on_upgrades_can_be_followed_in_the_sample(lab):
     shutil.copytree(ROOT / "sample_projects/shop", lab.root, dirs_exist_ok=True)
     follow(lab, "upgrades")
+
+
+def shell(lab, script, **variables):
+    """Runs a snippet as cron or a CI runner would: with no terminal, and hardly any environment."""
+    env = {"HOME": str(lab.root.parent), "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **variables}
+    return subprocess.run(["/bin/sh", "-c", script], cwd=lab.root, env=env, capture_output=True, text=True, timeout=120)
+
+
+def snippets(name, language):
+    blocks = BLOCK.finditer((ROOT / f"docs/{name}.md").read_text())
+    return [block["text"] for block in blocks if block["language"] == language]
+
+
+@pytest.fixture
+def nightly(lab):
+    """A small project with a check, a secret and a prod environment."""
+    lab.write("flowlets.toml", "format = 1\n[env.prod]")
+    lab.table("t", "v\n1\n", '[columns]\nv = "BIGINT"')
+    lab.ops('{ op = "assert", that = "v > 0 AND len(${secret.KEY}) = 3" }')
+    return lab
+
+
+def test_the_cron_line_is_silent_until_a_build_fails(nightly):
+    (table,) = snippets("nightly", "text")
+    line = re.search(r"^(?:\S+ +){5}(.*flowlets.*)", table, re.MULTILINE)[1].replace("/srv/shop", str(nightly.root))
+    assert "%" not in line and "FLOWLETS_ENV=prod" in table  # to cron, % is a line break
+    nightly.write("../shop.env", "KEY='a b'")
+    quiet = shell(nightly, line, FLOWLETS_ENV="prod")
+    assert quiet.stdout + quiet.stderr == "" and nightly.rows("--env", "prod", "runs")[1][5] == "built"
+    nightly.write("data/t.csv", "v\n-1\n")
+    assert "assert failed" in shell(nightly, line, FLOWLETS_ENV="prod").stdout
+
+
+def test_the_systemd_service_s_command_builds(nightly):
+    service = configparser.ConfigParser()
+    service.read_string("\n".join(snippets("nightly", "ini")))
+    command = service["Service"]["ExecStart"].rpartition("/")[2]
+    assert shell(nightly, command, KEY="abc").returncode == 0 and (nightly.root / "store-prod").is_dir()
+
+
+def test_the_ci_recipes_run_in_a_fresh_clone(nightly, tmp_path):
+    commit(nightly.root)
+    nightly.ops('{ op = "filter", where = "nothing > 0" }')
+    git(nightly.root, "commit", "-qam", "break it")
+    git(tmp_path, "clone", "-q", nightly.root, "clone")
+    clone = type(nightly)(tmp_path / "clone")
+
+    def run(page):
+        (job,) = yaml.safe_load(snippets(page, "yaml")[0])["jobs"].values()
+        commands = [step["run"] for step in job["steps"] if step.get("run", "").startswith("flowlets")]
+        git(clone.root, "checkout", "-q", ".")
+        return [shell(clone, command, BASE="HEAD~").returncode for command in commands]
+
+    assert run("impact") == [1] and "| p | breaks |" in clone.read("impact.md")
+    assert run("nightly") == [1, 0]
 
 
 def follow(lab, name):

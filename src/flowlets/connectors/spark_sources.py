@@ -173,7 +173,7 @@ class Sources:
     def _first_error(self, files: TextFiles) -> NotPlain:
         first = f"SELECT file, line, reason FROM ({files.rejects()}) ORDER BY {name(ORDINAL)} LIMIT 1"
         ((file, line, reason),) = self._online().fetch(Statement(first, ()))
-        fix = 'fix the row, change [columns], list the value in nulls, or set on_error = "reject"'
+        fix = 'correct the row, change [columns], list the value in nulls, or set on_error = "reject"'
         return NotPlain(str(reason), fix, Location(str(file), line=int(str(line))))
 
 

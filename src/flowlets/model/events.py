@@ -78,7 +78,7 @@ class LastGoodRows(Message):
     error: str
 
     def __str__(self) -> str:
-        return f"the target {self.target!r} failed, so these are its last good rows, from {self.since}: {self.error}"
+        return f"these are the last good rows of {self.target!r}, from {self.since}: {self.error}"
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ from flowlets.ops.aggregate import grouped
 from flowlets.ops.base import Columns, Example, Op, Role, Text, about, column_at, columns_at
 
 _CAST = f"{HIDDEN}cast"
-_ANY_MISFIT = "fix the value, choose a type that holds it"
+_ANY_MISFIT = "correct the value, choose a type that holds it"
 _TRIMMED = "trim($x, ' \t\r\n\u00a0')"
 
 

@@ -75,7 +75,7 @@ def op_class(table: Mapping[str, object]) -> type[Op]:
         raise FlowletsError("the key 'op' is missing", f"use one of: {', '.join(OPS)}")
     if why := OPS.why_missing(str(kind)):
         raise FlowletsError(
-            f"the op {kind!r} is installed, but {why}", "fix or remove its package", Location(keys=("op",))
+            f"the op {kind!r} is installed, but {why}", "repair or remove its package", Location(keys=("op",))
         )
     fix = "only ops go here; SQL goes in a step of a pipeline" if kind in ("sql", "python") else None
     raise FlowletsError(f"unknown op {kind!r}", fix or suggest(str(kind), OPS, most=len(OPS)), Location(keys=("op",)))

@@ -94,7 +94,7 @@ class Assert(Op):
             return scope.select(judged, trees.columns(rows.columns), where=trees.column(_HOLDS))
 
         def explain(row: Mapping[str, str | None]) -> FlowletsError:
-            fix = 'fix the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
+            fix = 'correct the data, or set on_error = "reject" to set such rows aside, or "warn" to keep them'
             return AssertFailed(f"assert failed: {message}, in the row with {cells(row)}", fix)
 
         passed = scope.select(rows if self.unique else judged, trees.columns(rows.columns))

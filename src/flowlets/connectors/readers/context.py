@@ -83,7 +83,7 @@ class ReadContext:
             skipped = f"skipped {lines} above the header, as a title: {shown(text)}; skip = 0 keeps all"
             self.notice(skipped, file.name, {"skip": 0})
 
-    def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "fix the line") -> None:
+    def refuse(self, file: int, line: int, text: str, reason: str, fix: str = "correct the line") -> None:
         """Fail over a bad row, or set it aside."""
         if self.source.on_error != "reject":
             fix += ', or set such rows aside with on_error = "reject"'

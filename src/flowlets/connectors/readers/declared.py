@@ -65,7 +65,7 @@ def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str
                 other = nearest(wanted, others) or others[0]
                 cause = f"the file lacks the column {wanted!r} and has {other!r}, which may be its new name"
                 entry = f"{json.dumps(other, ensure_ascii=False)} = {{}}"
-                fix = f"fix the file, or read them as two columns by adding {entry} under [columns]"
+                fix = f"correct the file, or read them as two columns by adding {entry} under [columns]"
                 raise FlowletsError(cause, fix, Location(layouts[names][0]))
         first, *more = (file for names in lacking for file in layouts[names])
         also = f" and in {counted(len(more), 'other file')}" if more else ""

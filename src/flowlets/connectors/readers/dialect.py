@@ -82,7 +82,7 @@ def dialect_of(file: DataFile, encoding: str, source: Source) -> Dialect | None:
         return None
     reading = readings[0] if delimiters else _best(readings, usual, file)
     if reading.header.cells is None:
-        raise FlowletsError(BAD_QUOTES, "fix the line, or set `skip` to skip it", file.at(reading.header.line))
+        raise FlowletsError(BAD_QUOTES, "correct the line, or set `skip` to skip it", file.at(reading.header.line))
     return _dialect(reading, reading.header.cells, start, source)
 
 

@@ -87,7 +87,7 @@ def chunks(file: DataFile, encoding: str) -> Iterator[str]:
             except UnicodeError as error:
                 line += data[: getattr(error, "start", 0)].count(b"\n")
                 cause = f"the text is not in the encoding {encoding}"
-                raise FlowletsError(cause, f"fix that line, or {_SET_IT}", file.at(line)) from None
+                raise FlowletsError(cause, f"correct that line, or {_SET_IT}", file.at(line)) from None
             if not data:
                 return
             yield text.removeprefix("\ufeff") if size == _FIRST_CHUNK else text
