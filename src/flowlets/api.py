@@ -15,7 +15,8 @@ from flowlets.authoring.sources import Added
 from flowlets.authoring.starters import flowlet_to_apply
 from flowlets.authoring.stored_tests import TestResult
 from flowlets.authoring.upgrade.versions import diff_rows
-from flowlets.build import batches, building, check, ingest, lineage, materialize
+from flowlets.build import batches, building, check, ingest, lineage
+from flowlets.build import materialize as targets
 from flowlets.build import pull as pulling
 from flowlets.build.impact import changes
 from flowlets.build.impact.comparison import Impact
@@ -175,7 +176,7 @@ class Workspace:
 
     def materialize(self, pipeline: str, *, to: str | None = None, replace: bool = False) -> None:
         """Give a pipeline a target, by default of its own name, and fill it."""
-        materialize.materialize(self.project, self._job(), pipeline, to, replace=replace)
+        targets.materialize(self.project, self._job(), pipeline, to, replace=replace)
 
     def entries(self) -> list[listing.Entry]:
         return listing.entries(self.project)
@@ -219,7 +220,7 @@ class Workspace:
 
     def refresh(self, *, full: bool = False) -> None:
         """Updates every target that it can, then raises the first failure."""
-        for outcome in materialize.refresh(self.project, self._job(), full=full):
+        for outcome in targets.refresh(self.project, self._job(), full=full):
             if outcome.error:
                 raise outcome.error
         self.project.graph().require_unbroken()
@@ -251,8 +252,8 @@ class Workspace:
         """List the run history, newest first."""
         return history.runs(self.project, name, limit=limit)
 
-    def status(self) -> list[materialize.Status]:
-        return materialize.statuses(self.project, self._job())
+    def status(self) -> list[targets.Status]:
+        return targets.statuses(self.project, self._job())
 
     def create_token(self, name: str, *scopes: str, expires: str | None = None) -> str:
         """Make a token for the HTTP API, and return its secret. With no scope it can read."""

@@ -1,4 +1,4 @@
-"""Calls of scalar functions, and the syntax that stands for such calls."""
+"""Translates calls of scalar functions, and the syntax that stands for such calls."""
 
 from __future__ import annotations
 
@@ -119,7 +119,7 @@ def _subscript(node: exp.Bracket, context: TranslationContext) -> SparkValue:
 
 
 def _first_match(node: exp.Anonymous, context: TranslationContext) -> SparkValue | None:
-    """Of regexp_extract_all(): one group by its number, or a struct of the first groups by a list of names."""
+    """Translate the first item of regexp_extract_all(): a group by number, or a struct of groups by their names."""
     inner, position = node.expressions
     if functions.called(inner) != "regexp_extract_all" or len(inner.expressions) != 3 or position != trees.number(1):
         return None

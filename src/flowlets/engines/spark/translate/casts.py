@@ -1,4 +1,4 @@
-"""DuckDB's casts, both those that authors write and those that it adds by itself."""
+"""Translates DuckDB's casts: those that authors write, and those that it adds by itself."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _PLAIN = {
 
 
 def cast(value: SparkValue, to: str, zone: str, *, lenient: bool = False) -> SparkValue:
-    """With `lenient`, what does not fit is NULL."""
+    """Cast a value as DuckDB would. With `lenient`, what does not fit is NULL."""
     if value.type == to:
         return value._replace(literal=None) if value.is_bare_text else value
     is_small = value.type == "INTEGER" and value.sql.isdigit()
@@ -45,12 +45,12 @@ def cast(value: SparkValue, to: str, zone: str, *, lenient: bool = False) -> Spa
 
 
 def half_away(number: str) -> str:
-    """A DOUBLE as the nearest whole one, as C's round() gives it."""
+    """Round a DOUBLE to a whole number, halves away from zero, as C's round() does."""
     return keeping_sign(number, lambda x: f"round({x})")
 
 
 def keeping_sign(number: str, whole: Callable[[str], str]) -> str:
-    """Spark rounds through BIGINT or DECIMAL, which have no infinity and no -0."""
+    """Round, and keep infinity and -0: Spark rounds through BIGINT or DECIMAL, which have neither."""
 
     def rounded(x: str) -> str:
         return f"if(abs({x}) < 4.6e15, coalesce(nullif(double({whole(x)}), 0), {x} * 0), {x})"

@@ -1,4 +1,4 @@
-"""What an expression is translated in: the columns in sight, and DuckDB's word on every type."""
+"""Holds what translating an expression needs: the columns in scope, and DuckDB's type for everything."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from flowlets.model.types import NULL_TYPE, common_number_type, is_float, is_num
 
 
 class RunSettings(NamedTuple):
-    """The same for a whole run."""
+    """Holds the settings that stay the same for a whole run."""
 
     backend: Backend
     zone: str
@@ -56,7 +56,7 @@ class TranslationContext:
         return replace(self, fields=[ScopeColumn("", name, value), *self.fields])
 
     def type_of(self, shape: Callable[..., str], *operands: SparkValue) -> str:
-        """The type that DuckDB gives an expression. `shape` makes its SQL from that of the operands."""
+        """Ask DuckDB for an expression's type. `shape` makes its SQL from that of the operands."""
         columns = [Column(f"c{index}", value.type) for index, value in enumerate(operands)] or [Column("c", "INTEGER")]
         sql = shape(*(value.literal or f"c{index}" for index, value in enumerate(operands)))
         keys = ", ".join(column.name for column in columns)
@@ -66,14 +66,14 @@ class TranslationContext:
         return cast(value, to, self.setting.zone)
 
     def shared_type(self, values: Iterable[SparkValue]) -> str:
-        """The type in which DuckDB gives one of several values."""
+        """Find the type that DuckDB gives a choice among several values."""
         kinds = list({(value.type, value.is_bare_text or value.literal): value for value in values}.values())
         if len({value.type for value in kinds}) == 1:
             return kinds[0].type
         return self.type_of(lambda *items: f"coalesce({', '.join(items)})", *kinds)
 
     def compared(self, *values: SparkValue) -> list[SparkValue]:
-        """The values in the one type in which DuckDB compares them."""
+        """Cast the values to the one type in which DuckDB compares them."""
         typed = [value for value in values if value.type not in ("VARCHAR", NULL_TYPE)] or list(values)
         types = sorted({value.type for value in typed})
         exact = len(types) > 1 and all(is_number(type_name) and not is_float(type_name) for type_name in types)

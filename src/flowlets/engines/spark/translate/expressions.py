@@ -1,4 +1,4 @@
-"""An expression as Spark SQL. Each kind of node has one translator, and a kind without any is refused."""
+"""Translates an expression to Spark SQL. Each kind of node has one translator, and any other kind is refused."""
 
 from __future__ import annotations
 
@@ -188,7 +188,7 @@ def struct(node: Tree, context: TranslationContext) -> SparkValue:
 
 @translates(exp.Tuple)
 def _tuple(node: exp.Tuple, context: TranslationContext) -> SparkValue:
-    """Only for counting: elsewhere its type, and its NULLs, would differ from those of a struct."""
+    """Translate a tuple, only for counting: elsewhere its type and its NULLs would differ from a struct's."""
     if not (isinstance(node.parent, exp.Distinct) and called(node.parent.parent or node) == "count"):
         raise refusal(node)
     fields = [

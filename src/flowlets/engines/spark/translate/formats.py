@@ -1,4 +1,4 @@
-"""The formats of strftime and strptime."""
+"""Translates the formats of strftime and strptime."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ _READ = {
 
 
 def formatted(moment: str, format: str, offset: str) -> str:
-    """`offset` is the text for %z."""
+    """Format a moment as strftime() does. `offset` is the text for %z."""
 
     def piece(x: str, part: str) -> str:
         if part in _JAVA:
@@ -73,7 +73,7 @@ def formatted(moment: str, format: str, offset: str) -> str:
 
 
 def parsed(text: str, format: str) -> str:
-    """A plain timestamp, which is in UTC if the format has %z; NULL if the text does not fit."""
+    """Parse text as strptime() does, to a plain timestamp (in UTC if the format has %z), or NULL."""
     pattern, letters = "", []
     for part in _parts(format.strip()):
         if part.startswith("%") and part != "%%":

@@ -1,4 +1,4 @@
-"""Intervals, as DuckDB's three counts in a struct. They live inside expressions, and are never a column."""
+"""Represents an interval as a struct of DuckDB's three counts. It lives inside expressions, never in a column."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def plus(one: str, other: str) -> str:
 
 
 def after(moment: SparkValue, interval: str, zone: str) -> str:
-    """Months and days move the wall clock; the rest is time that passes."""
+    """Add an interval to a moment. Months and days move the wall clock; the rest is time that passes."""
     if moment.type == INSTANT and zone != "UTC":
         return let(interval, lambda by: _in_zone(moment.sql, by, zone))
 
@@ -73,7 +73,7 @@ def _in_zone(instant: str, by: str, zone: str) -> str:
         return f"if({by}.months = 0, {x}, {instant_of(wanted, zone)})"
 
     def days_on(x: str) -> str:
-        """Of a time that the clock shows twice, this takes the one with the offset that it started from."""
+        """Add the days. Of a time that the clock shows twice, take the one with the starting offset."""
         wanted = from_micros(f"{micros(wall_clock(x, zone))} + {by}.days * {DAY}L")
         same_offset = f"timestamp_micros(unix_micros({x}) + {by}.days * {DAY}L)"
         return f"if({wall_clock(same_offset, zone)} = {wanted}, {same_offset}, {instant_of(wanted, zone)})"

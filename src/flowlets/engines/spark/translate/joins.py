@@ -1,4 +1,4 @@
-"""Joins."""
+"""Translates joins."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def _key(rows: SparkRows, key: str) -> SparkValue:
 
 
 def _using(left: SparkRows, right: SparkRows, pairs: dict[str, list[SparkValue]], kind: str) -> list[ScopeColumn]:
-    """Each key of USING is seen once, from whichever side has it."""
+    """List the columns of a join with USING: each key once, from whichever side has it."""
     fields = []
     for column in left.fields:
         if column.shadowed or not (pair := pairs.get(column.name.lower())):
@@ -60,7 +60,7 @@ def _using(left: SparkRows, right: SparkRows, pairs: dict[str, list[SparkValue]]
 def _asof_pairs(
     join: exp.Join, left: SparkRows, right: SparkRows, context: TranslationContext
 ) -> list[list[SparkValue]]:
-    """The left and right side of each condition, with the >= last."""
+    """Split each ASOF condition into its left and right side, with the >= last."""
     on: Tree = join.args["on"].unnest()
     tests = list(on.flatten()) if isinstance(on, exp.And) else [on]
     pairs = []
@@ -82,7 +82,7 @@ def _reads(tree: Tree, rows: SparkRows, context: TranslationContext) -> bool:
 
 
 def _as_of(left: SparkRows, right: SparkRows, kind: str, pairs: Sequence[Sequence[SparkValue]]) -> str:
-    """Spark would try each left row with every right row of its key. This finds the latest for each distinct time."""
+    """Translate an ASOF JOIN, once for each distinct time: Spark would try each left row with all rows of its key."""
     if kind not in ("LEFT", "INNER"):
         raise NotPortable(f"ASOF {kind} JOIN")
     keys = [f"k{index}" for index in range(len(pairs))]

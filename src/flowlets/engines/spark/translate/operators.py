@@ -1,4 +1,4 @@
-"""Logic, comparisons and arithmetic. Both sides are cast to the type that DuckDB would work in."""
+"""Translates logic, comparisons and arithmetic. Both sides are cast to the type that DuckDB would work in."""
 
 from __future__ import annotations
 
@@ -181,7 +181,7 @@ def _float_division(a: str, b: str, sign: str, *, never_zero: bool) -> str:
 
 
 def _wide_quotient(dividend: str, divisor: str) -> str:
-    """Spark's DIV gives a BIGINT, and its / has room for 20 whole digits, so long division takes two steps."""
+    """Divide 38-digit integers in two steps: Spark's DIV gives a BIGINT, and its / holds 20 whole digits."""
 
     def whole(a: str, b: str) -> str:
         return f"CAST(({a} - {a} % {b}) / {b} AS DECIMAL(20,0))"

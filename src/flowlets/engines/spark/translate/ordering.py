@@ -1,4 +1,4 @@
-"""Orders that Spark keeps as DuckDB does."""
+"""Makes Spark order values as DuckDB does."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Term(NamedTuple):
 
 
 def order_by(terms: Sequence[Term]) -> str:
-    """With a space before it; nothing if no term can tell rows apart."""
+    """Write an ORDER BY, with a space before it; or nothing, if no term can tell rows apart."""
     spelt = [
         f"{comparable(term.by)}{' DESC' * term.descending} NULLS {'FIRST' if term.nulls_first else 'LAST'}"
         for term in terms
@@ -28,7 +28,7 @@ def order_by(terms: Sequence[Term]) -> str:
 
 
 def comparable(value: SparkValue) -> str:
-    """Inside lists and structs DuckDB puts NULL last, and Spark first."""
+    """Make a value sort as in DuckDB, which puts NULL last inside lists and structs."""
     if is_list(value.type):
         return each("transform", value.sql, lambda item: sort_key([Term(SparkValue(item, item_type(value.type)))]))
     if is_struct(value.type):
@@ -40,7 +40,7 @@ def comparable(value: SparkValue) -> str:
 
 
 def sort_key(terms: Sequence[Term]) -> str:
-    """One value that rises as the rows do in this order, for aggregates, which take no ORDER BY on Spark."""
+    """Make one value that rises with this order, for aggregates, which take no ORDER BY on Spark."""
     parts = []
     for term in terms:
         parts.append(f"{term.by.sql} IS {'NOT ' * term.nulls_first}NULL")

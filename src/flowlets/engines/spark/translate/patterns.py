@@ -1,4 +1,4 @@
-"""RE2 patterns as Java patterns that match the same text."""
+"""Translates RE2 patterns to Java patterns that match the same text."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _POSIX = {
 
 @dataclass
 class _Level:
-    """An open bracket."""
+    """Tracks one open bracket of a pattern."""
 
     multiline: bool
     first_group: int  # its own number, if it has one
@@ -52,7 +52,7 @@ class Pattern:
     optional: set[int] = field(default_factory=set)  # the groups that may take no part in a match
 
     def java(self, *, marking: int | None = None) -> str:
-        """With `marking`, that group has the name `mark`."""
+        """Write the pattern for Java. With `marking`, that group has the name `mark`."""
         parts = ("(?<mark>" if at == self.starts.get(marking or 0) else part for at, part in enumerate(self.parts))
         return f"(?du:{''.join(parts)})"
 
@@ -95,7 +95,7 @@ def translate(pattern: str, options: str = "") -> Pattern:
 
 
 def replacement(text: str, groups: int) -> str:
-    """For a pattern that was put in a group of its own, so that its groups count from 2."""
+    """Translate a replacement text. The pattern was wrapped in a group, so its groups count from 2."""
 
     def java(found: re.Match[str]) -> str:
         if found[1] is None or found[1] == "\\":
@@ -139,7 +139,7 @@ def _escape(text: str, pattern: str) -> str:
 
 
 def _set(text: str, pattern: str) -> str:
-    """In Java, [ and && mean something inside a set."""
+    """Translate a character set. In Java, [ and && mean something inside a set."""
     negated = text.startswith("[^")
     items = _IN_SET.findall(text[1 + negated : -1])
     java, open_end = [], False  # whether a range may start at the last item

@@ -1,4 +1,4 @@
-"""A query as Spark SQL: its WITH, its FROM and its set operations. The order of rows travels as hidden columns."""
+"""Translates a query's WITH, FROM and set operations. The order of rows travels as hidden columns."""
 
 from __future__ import annotations
 
@@ -150,7 +150,7 @@ class Queries:
 
 
 def _spread_by(node: Tree) -> Tree | None:
-    """The list whose items a table function gives."""
+    """Find the list whose items a table function gives."""
     if isinstance(node, exp.Unnest) and len(node.expressions) == 1 and not node.args.get("offset"):
         items: Tree = node.expressions[0].copy()
         return items
@@ -161,7 +161,7 @@ def _spread_by(node: Tree) -> Tree | None:
 
 
 def _lined_up(sides: Sequence[SparkRows], *, by_name: bool) -> list[tuple[str, list[SparkValue]]]:
-    """Each column of a set operation, with its value on either side."""
+    """Pair each column of a set operation with its value on either side."""
     left, right = (rows.fields for rows in sides)
     if not by_name:
         return [(ours.name, [ours.value, theirs.value]) for ours, theirs in zip(left, right, strict=True)]

@@ -1,4 +1,4 @@
-"""Text as a value of another type, or NULL. Spark's own casts take other spellings than DuckDB's do."""
+"""Reads text as a value of another type, or NULL. Spark's own casts accept different spellings from DuckDB's."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def read_text(text: str, to: str, zone: str) -> str:
 
 
 def within(number: str, to: str) -> str:
-    """`number` if it is in the range of an unsigned type, which Spark holds in a wider one; else NULL."""
+    """Keep `number` if it fits an unsigned type, which Spark holds in a wider one; else give NULL."""
     bits = {"UTINYINT": 8, "USMALLINT": 16, "UINTEGER": 32, "UBIGINT": 64}.get(to)
     return let(number, lambda n: f"if({n} >= 0 AND {n} < {2**bits}, {n}, NULL)") if bits else number
 
@@ -50,7 +50,10 @@ def time_of(moment: str) -> str:
 
 
 def is_json(text: str) -> str:
-    """Spark stops reading after the first value, so the text is put inside others that must be read to their end."""
+    """Test whether text is JSON.
+
+    Spark stops reading after the first value, so the text is put inside others that must be read to their end.
+    """
 
     def valid(x: str) -> str:
         in_object = f"""try_variant_get(try_parse_json(concat('{{"v":', {x}, ',"end":1}}')), '$.end', 'int')"""
@@ -62,7 +65,7 @@ def is_json(text: str) -> str:
 
 
 def without_last_commas(json: str) -> str:
-    """DuckDB allows a comma before a closing bracket."""
+    """Remove each comma before a closing bracket, which DuckDB allows in JSON."""
     pattern = quoted(rf"({JSON_STRING})|(?<![\[{{,]),(?=\s*[\]}}])")
     return f"regexp_replace({json}, {pattern}, '$1')"
 
@@ -107,12 +110,15 @@ def _moment(x: str, to: str, zone: str) -> str:
 
 
 def _zoned(moment: str, zone: str) -> str:
-    """A word that looks like a zone and is none that Spark knows fails the run, since DuckDB may know it."""
+    """Read a moment in the zone that its text names.
+
+    A word that looks like a zone and is none that Spark knows fails the run, since DuckDB may know it.
+    """
     return f"if({matches(zone, '[+-].*|.*/.*|[A-Z].{2,}')}, {instant_in(moment, zone)}, NULL)"
 
 
 def _elapsed(hour: str, minute: str, second: str, fraction: str) -> str:
-    """Microseconds since midnight, from parts that may be empty; NULL if the clock has no such time."""
+    """Compute microseconds since midnight, from parts that may be empty; NULL if there is no such time."""
     sixties = (f"try_element_at(sequence(0L, 59L), int(concat('0', {part})) + 1)" for part in (minute, second))
     total = "((bigint(concat('0', {})) * 3600 + {} * 60 + {}) * 1000000 + bigint(rpad({}, 6, '0')))"
     return let(total.format(hour, *sixties, fraction), lambda n: f"if({n} <= 86400000000L, {n}, NULL)")

@@ -1,4 +1,4 @@
-"""Values as the text that DuckDB makes of them. Hashes, unions and reasons for rejects depend on every character."""
+"""Prints values exactly as DuckDB does. Hashes, unions and reasons for rejects depend on every character."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def text_of(value: SparkValue, zone: str) -> str:
 
 
 def shortest_float(number: str, type_name: str, plain_from: int, plain_below: int) -> str:
-    """The fewest digits that read back as `number`, with an exponent outside the two powers of ten.
+    """Print the fewest digits that read back as `number`, with an exponent outside the two powers of ten.
 
     Java 17 sometimes prints more: 2e23 as 1.9999999999999998E23.
     """
@@ -75,7 +75,7 @@ def _in_quotes(key: str) -> str:
 
 
 def _inside(value: SparkValue, zone: str) -> str:
-    """An item of a list or struct is put in quotes if it could be misread."""
+    """Print an item of a list or struct, in quotes if it could be misread."""
 
     def guarded(x: str) -> str:
         escaped = rf"concat('\'', regexp_replace({x}, {_TO_ESCAPE}, '\\\\$0'), '\'')"

@@ -1,4 +1,4 @@
-"""One SELECT, from its list of columns to its LIMIT."""
+"""Translates one SELECT, from its list of columns to its LIMIT."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _KEPT = f"{HIDDEN}kept"
 
 
 class SelectTranslator:
-    """`shape` is a SELECT, or any query of which only the ORDER BY and LIMIT are left to apply to `rows`."""
+    """Translates `shape`: a SELECT, or any query of which only the ORDER BY and LIMIT remain to apply to `rows`."""
 
     def __init__(self, shape: Tree, rows: SparkRows | None, context: TranslationContext) -> None:
         self._shape, self._rows = shape, rows
@@ -100,7 +100,7 @@ class SelectTranslator:
         return sql + " HAVING count(*) >= 0" * is_bare
 
     def _after_grouping(self, tree: Tree) -> TranslationContext:
-        """Outside an aggregate, a name that is no key of the groups means the alias, though a column has it too."""
+        """Resolve names after GROUP BY: outside an aggregate, one that is not a key means the alias."""
         context = self._context
         for column in tree.find_all(exp.Column):
             alias = context.aliases.get(column.name.lower())
@@ -116,7 +116,7 @@ class SelectTranslator:
         return SparkValue(f"spread.items.`{self._lists.index(items.sql)}`", item_type(items.type))
 
     def _expanded(self, item: Tree) -> list[tuple[str, SparkValue, Tree | None]]:
-        """Each column with its name, and its expression if it is not from a *."""
+        """List an item's columns, each with its name, and its expression if it is not from a *."""
         star = item.this if isinstance(item, exp.Column) else item
         if not isinstance(star, exp.Star):
             label = item.alias_or_name if isinstance(item, exp.Alias | exp.Column) else to_sql(item.copy())
@@ -140,7 +140,7 @@ class SelectTranslator:
         ]
 
     def _item(self, node: Tree, *, by_name: bool = True) -> SparkValue:
-        """In GROUP BY and ORDER BY, a number is a position in the list."""
+        """Resolve an item of GROUP BY or ORDER BY, where a number is a position in the select list."""
         if isinstance(node, exp.Literal) and node.is_int:
             return self._cells[int(node.name) - 1][1]
         # An op orders by its input's hidden columns, whose names its own may reuse.
@@ -194,7 +194,7 @@ class SelectTranslator:
 
 
 def _aggregates(tree: Tree) -> bool:
-    """Whether `tree` holds an aggregate of this query's groups."""
+    """Tell whether `tree` holds an aggregate of this query's groups."""
     nodes = tree.walk(prune=lambda node: isinstance(node, exp.Query))
     return any(functions.called(node) in functions.AGGREGATES and not _is_window(node) for node in nodes)
 

@@ -1,4 +1,4 @@
-"""Spark SQL that reads a source's files, in their order, and changes no value."""
+"""Writes Spark SQL that reads a source's files in their order, and changes no value."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _DAY, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(?::[0-5]\d(?:\.\d{1,6}0*)?)?"
 
 
 class HadoopPath(NamedTuple):
-    """Files as Hadoop names them: a URI, which may be a folder or a glob."""
+    """Names files as Hadoop does: by a URI, which may be a folder or a glob."""
 
     uri: str
     single: bool = False  # known to be one file
 
     @staticmethod
     def of_files(paths: Sequence[str]) -> HadoopPath | None:
-        """Exactly these absolute paths of this machine; None if Spark would pass over one without a word."""
+        """Name exactly these absolute local paths; None if Spark would silently skip one."""
         if any(
             ":" in path or path.rpartition("/")[2].startswith((".", "_")) or path.endswith("_COPYING_")
             for path in paths
@@ -45,7 +45,7 @@ class HadoopPath(NamedTuple):
         return HadoopPath(f"file:///{{{','.join(path.lstrip('/') for path in paths)}}}")
 
     def table(self, format: str, **options: str) -> str:
-        """Called `f`, and joined with the position of each file in name order."""
+        """Write the files as the table `f`, joined with each file's position in name order."""
         listed = ", ".join(f"'{key}' = '{value}'" for key, value in options.items())
         table = f"{format}.{name(self.uri)}{f' WITH ({listed})' if listed else ''} AS f"
         if self.single:
@@ -57,7 +57,7 @@ class HadoopPath(NamedTuple):
         return f"{table} LEFT JOIN ({files}) AS files ON files.path = f._metadata.file_path"
 
     def position(self, within: str) -> str:
-        """A number that rises from file to file, and with `within` in each."""
+        """Make a number that rises from file to file, and with `within` inside each."""
         return within if self.single else f"(shiftleft(bigint(files.at), {_FILE_SHIFT}) + {within})"
 
     def hint(self) -> str:
@@ -69,7 +69,10 @@ def without_globs(path: str) -> str:
 
 
 def parquet_rows(location: HadoopPath, cells: Sequence[tuple[Column, Column]], zone: str) -> str:
-    """`cells` has each column as the files hold it, and as it is wanted. What must be narrowed goes through text."""
+    """Select the rows of Parquet files.
+
+    `cells` has each column as the files hold it, and as it is wanted. What must be narrowed goes through text.
+    """
     listed = []
     for stored, wanted in cells:
         value = SparkValue(f"CAST(f.{name(stored.name)} AS {spark_type(stored.type)})", stored.type)
@@ -92,7 +95,7 @@ def _narrowed(value: SparkValue, to: str, zone: str) -> str:
 
 
 def read_exactly(text: str, to: str, zone: str, date_format: str | None = None) -> str:
-    """A cell in its declared type; NULL unless it is spelt plainly and loses no digit."""
+    """Read a cell as its declared type; NULL unless it is spelt plainly and loses no digit."""
     if to == "VARCHAR":
         return text
     if is_temporal(to) and date_format:

@@ -1,4 +1,4 @@
-"""A relation, with all that it reads, as one statement of Spark SQL."""
+"""Translates a relation, with all that it reads, to one statement of Spark SQL."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Translation:
         self._done: dict[str, str] = {}
 
     def select(self, relation: Relation) -> str:
-        """All its columns, on one line, from the names of its inputs."""
+        """Translate one relation to a one-line SELECT of all its columns, over the names of its inputs."""
         if relation.key not in self._done:
             with error_context(relation.place):
                 try:
@@ -66,7 +66,7 @@ class Translation:
         return self._done[relation.key]
 
     def refusals(self, roots: Sequence[Relation]) -> Iterator[FlowletsError]:
-        """A type that Spark lacks is named once, where it first appears."""
+        """List what does not carry over. A type that Spark lacks is named once, where it first appears."""
         types: set[str] = set()
         for relation in upstream(roots, with_checks=True):
             try:
@@ -83,7 +83,7 @@ class Translation:
                 yield error
 
     def statement(self, select: str, reads: Sequence[Relation], held: Container[str] = ()) -> Statement:
-        """`select` may name any of `reads`. A relation that is held is a view of its own name already."""
+        """Put a WITH of `reads` before `select`. A relation that is held is already a view of its own name."""
         relations = [
             relation for relation in upstream(reads, stop=lambda node: node.key in held) if relation.key not in held
         ]
@@ -91,7 +91,7 @@ class Translation:
         return Statement(f"WITH {definitions}\n{select}" if relations else select, relations)
 
     def standalone(self, relation: Relation, guards: Sequence[str]) -> str:
-        """Statements for people to read and for plain Spark to run. They fail where a run would."""
+        """Write statements for people to read and for plain Spark to run. They fail where a run would."""
         everything = list(upstream([relation], with_checks=True))
         statements = [*(f"SET {key}={value}" for key, value in SESSION.items()), *guards]
         for node in everything:

@@ -1,4 +1,4 @@
-"""A translated query, and the rows that a FROM clause makes of such queries."""
+"""Represents a translated query, and the rows that a FROM clause makes of such queries."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class SparkTable(NamedTuple):
     order: Sequence[OrderKey] = ()
 
     def rows(self, alias: str, known_as: str = "", renamed: Sequence[str] = ()) -> SparkRows:
-        """`alias` is its name in Spark's SQL, and `known_as` that in the author's."""
+        """Put the query in a FROM clause. `alias` is its name in Spark's SQL, and `known_as` that in the author's."""
         names = [*renamed, *(column.name for column in self.columns[len(renamed) :])]
         fields = [
             ScopeColumn(known_as.lower(), new, SparkValue(f"{alias}.{name(column.name)}", column.type))
@@ -35,12 +35,12 @@ class SparkRows(NamedTuple):
 
 
 def select_list(cells: Iterable[tuple[str, str]]) -> str:
-    """From pairs of a name and its SQL."""
+    """Write a select list from pairs of a name and its SQL."""
     return ", ".join(sql if sql.partition(".")[2] == name(key) else f"{sql} AS {name(key)}" for key, sql in cells)
 
 
 def numbered(names: Iterable[str]) -> list[str]:
-    """As DuckDB does in a subquery, call a second `id` by the name `id_1`."""
+    """Rename a second `id` to `id_1`, as DuckDB does in a subquery."""
     taken: dict[str, str] = {}
     for wanted in names:
         tries = (f"{wanted}_{number}" if number else wanted for number in range(len(taken) + 1))

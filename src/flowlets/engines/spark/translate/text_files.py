@@ -1,4 +1,4 @@
-"""CSV and NDJSON, read as lines and taken apart in SQL. Spark's own readers mend, round or drop what does not fit."""
+"""Reads CSV and NDJSON as lines, and splits them in SQL. Spark's readers repair, round or drop what does not fit."""
 
 from __future__ import annotations
 
@@ -42,20 +42,20 @@ class TextFiles:
     whole: bool = False  # each file is read in one piece, since its cells hold line breaks
 
     def rows(self) -> str:
-        """For files that were found to have no fault, unless errors are rejected."""
+        """Select the typed rows. The files must have passed `survey`, unless errors are rejected."""
         cells = [(column.name, cell.value) for column, cell in zip(self.columns, self._cells(), strict=True)]
         cells += zip((key.name for key in ORDER), ("block", "number"), strict=True)
         fits = f" AND {self._error()} IS NULL" if self.source.on_error == "reject" else ""
         return f"SELECT {select_list(cells)} FROM ({self._records()}) WHERE NOT blank AND NOT {self._is_header()}{fits}"
 
     def guard(self) -> str:
-        """A statement that fails where a survey would stop the run."""
+        """Write a statement that fails where a survey would stop the run."""
         stops = "open OR head IS NOT NULL" if self.source.on_error == "reject" else "true"
         message = "concat(file, ': ', coalesce(head, 'a row does not fit [columns], or a cell holds a line break'))"
         return f"SELECT raise_error({message}) FROM ({self.survey()}) WHERE {stops}"
 
     def survey(self) -> str:
-        """For each file with errors: its name, how many, whether a quote is open, and its header's error."""
+        """Select each file with errors: its name, their count, whether a quote is open, and its header's error."""
         judged = (
             f"SELECT file, block, number, {self._is_header()} AS header, {self._error()} AS fault "
             f"FROM ({self._records()}) WHERE NOT blank"
@@ -68,7 +68,7 @@ class TextFiles:
         )
 
     def rejects(self) -> str:
-        """file, line, text and reason. Only the files with an error are numbered."""
+        """Select the file, line, text and reason of each bad row. Only files with an error are numbered."""
         judged = (
             f"SELECT file, block, number, text, if(blank OR {self._is_header()}, NULL, {self._error()}) AS reason "
             f"FROM ({self._records()})"
@@ -86,7 +86,7 @@ class TextFiles:
         return bool(self.delimiter and self.source.header)
 
     def _records(self) -> str:
-        """Each with its cells. The number keeps Spark from splitting the text again for every condition."""
+        """Select each record with its cells. The number keeps Spark from splitting the text for every condition."""
         location, text = self.location, "f.value"
         table = location.table("text", wholetext="true") if self.whole else location.table("text")
         if self.whole:
@@ -158,7 +158,7 @@ class TextFiles:
         return _Cell(value, "false" if to == "VARCHAR" else f"({text} IS NOT NULL AND {value} IS NULL)")
 
     def _json_cell(self, raw: str, to: str) -> _Cell:
-        """`raw` is marked JSON."""
+        """Read one cell from `raw`, which is marked JSON."""
         raw = f"nullif({raw}, 'null=')"
         if to == "JSON":
             raise NotPortable("reading a JSON column from NDJSON", "declare it as a STRUCT or a list")

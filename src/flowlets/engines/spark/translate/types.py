@@ -1,4 +1,4 @@
-"""The Spark type that holds the values of each DuckDB type."""
+"""Maps each DuckDB type to the Spark type that holds its values."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def spark_type(type_name: str) -> str:
 
 
 def stored_as(type_name: str) -> str:
-    """The DuckDB type that gives a Parquet file the type that Spark uses."""
+    """Find the DuckDB type that gives a Parquet file the type that Spark uses."""
     spellings = {"STRING": "VARCHAR", "BINARY": "BLOB", "TIMESTAMP_NTZ": "TIMESTAMP", "TIMESTAMP_LTZ": INSTANT}
     return with_leaves(type_name, lambda leaf: spellings.get(spark_type(leaf), spark_type(leaf)))
 
@@ -78,7 +78,7 @@ def struct_of(fields: dict[str, str]) -> str:
 
 
 def change_leaves(value: SparkValue, change: Callable[[SparkValue], str]) -> str:
-    """The same lists and structs, with `change` applied to every other value in them."""
+    """Apply `change` to each plain value inside a value's lists and structs."""
     if is_list(value.type):
         return each("transform", value.sql, lambda item: change_leaves(SparkValue(item, item_type(value.type)), change))
     if not is_struct(value.type):

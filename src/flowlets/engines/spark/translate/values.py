@@ -1,4 +1,4 @@
-"""A piece of Spark SQL that knows its DuckDB type, and how such pieces are written."""
+"""Represents a piece of Spark SQL with its DuckDB type, and helps to write such pieces."""
 
 from __future__ import annotations
 
@@ -47,25 +47,28 @@ def quoted(text: str) -> str:
 
 
 def let(sql: str, body: Callable[[str], str]) -> str:
-    """For a `body` that uses `sql` several times. A lambda is slower, but nested copies would grow without bound."""
+    """Bind `sql` for a `body` that uses it several times.
+
+    For a `body` that uses `sql` several times. A lambda is slower, but nested copies would grow without bound.
+    """
     if len(sql) <= _LONGEST_REPEATED and not _VOLATILE.search(sql):
         return body(sql)
     return once(sql, body)
 
 
 def once(sql: str, body: Callable[[str], str]) -> str:
-    """Like `let`, for what is too costly to compute twice."""
+    """Bind `sql` as `let` does, where it is too costly to compute twice."""
     return each("transform", f"array({sql})", body) + "[0]"
 
 
 def each(function: str, items: str, body: Callable[[str], str]) -> str:
-    """A call with a lambda. Its variable is named after `items`, so that it hides none around it."""
+    """Call a function with a lambda, whose variable is named after `items` so that it hides no outer one."""
     variable = f"x_{content_key(items)[:6]}"
     return f"{function}({items}, {variable} -> {body(variable)})"
 
 
 def matches(text: str, pattern: str) -> str:
-    """Whether all of `text` matches a Java pattern."""
+    """Test whether all of `text` matches a Java pattern."""
     return f"regexp_like({text}, {quoted(whole(pattern))})"
 
 
@@ -78,12 +81,12 @@ def raising(message: str) -> str:
 
 
 def failure(before: str, text: str, after: str = "") -> str:
-    """Fails the job with a message about the value `text`."""
+    """Fail the job with a message about the value `text`."""
     return raising(rf"{quoted(before)} || '\'' || {text} || '\'' || {quoted(after)}")
 
 
 def or_fail(text: str, attempt: Callable[[str], str], wanted: str) -> str:
-    """`attempt` gives NULL for text that does not fit."""
+    """Give `attempt`, or fail the job where it is NULL because the text does not fit."""
 
     def checked(x: str) -> str:
         return f"coalesce({attempt(x)}, if({x} IS NULL, NULL, {failure('cannot read ', x, f' as {wanted}')}))"

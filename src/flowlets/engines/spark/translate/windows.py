@@ -1,4 +1,4 @@
-"""Calls of aggregates and window functions, with their FILTER, DISTINCT, ORDER BY and OVER."""
+"""Translates calls of aggregates and window functions, with their FILTER, DISTINCT, ORDER BY and OVER."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def _unwrapped(node: Tree, *wrappers: type[Tree]) -> tuple[Tree, dict[type[Tree]
 
 
 def _over(window: Tree, name: str, context: TranslationContext) -> tuple[str, list[Term]]:
-    """The OVER clause, and the order of the rows in it, with ties in their order of arrival."""
+    """Write the OVER clause, and find the order of its rows, with ties in their order of arrival."""
     only(window, "this", "partition_by", "order", "spec", "alias", "over")
     parts = {key: part for key, part in window.args.items() if part}
     while base := parts.pop("alias", None):

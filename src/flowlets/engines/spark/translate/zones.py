@@ -1,4 +1,4 @@
-"""Instants and wall-clock times. Spark's session stays in UTC, or it would shift plain timestamps by its zone."""
+"""Converts between instants and wall-clock times. Spark's session stays in UTC, or it would shift timestamps."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ def instant_of(moment: str, zone: str) -> str:
 
 
 def instant_in(moment: str, zone_sql: str) -> str:
-    """Of a time that the clock shows twice, Spark takes the first and DuckDB the second."""
+    """Convert a wall-clock time to an instant.
+
+    Of a time that the clock shows twice, Spark takes the first and DuckDB the second.
+    """
 
     def chosen(x: str) -> str:
         later = f"(convert_timezone({zone_sql}, 'UTC', {x} + INTERVAL 6 HOURS) - INTERVAL 6 HOURS)"
@@ -36,12 +39,12 @@ def from_micros(count: str) -> str:
 
 
 def floored(number: str, unit: int) -> str:
-    """How many whole units, rounded down also before 1970."""
+    """Count whole units, rounding down also before 1970."""
     return number if unit == 1 else let(number, lambda n: f"(({n} - pmod({n}, {unit}L)) DIV {unit}L)")
 
 
 def offset_text(instant: str, zone: str) -> str:
-    """As in +01 or +05:30."""
+    """Print an instant's offset in a zone, as in +01 or +05:30."""
     if zone == "UTC":
         return "'+00'"
     seconds = f"(({micros(wall_clock(instant, zone))} - unix_micros({instant})) DIV 1000000)"

@@ -1,4 +1,4 @@
-"""Aggregates and window functions. Where DuckDB follows the order of the rows, `call.order` gives it."""
+"""Translates aggregates and window functions. Where DuckDB follows the order of the rows, `call.order` gives it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ rule = partial(rules.rule, table=AGGREGATE_RULES)
 
 
 def _aggregate(call: FunctionCall, function: str, *arguments: str, where: Sequence[str] = (), setting: str = "") -> str:
-    """Rows are left out by making the last argument NULL, since Spark takes no FILTER in a window."""
+    """Call an aggregate. A FILTER makes the last argument NULL, since Spark takes no FILTER in a window."""
     *others, last = arguments
     if conditions := [*filter(None, [call.keep]), *where]:
         last = f"if({' AND '.join(conditions)}, {last}, NULL)"
@@ -43,7 +43,7 @@ def _count_true(call: FunctionCall, condition: str) -> str:
 
 @rule("sum", "exact")
 def _sum_exact(call: FunctionCall, number: str) -> str:
-    """A sum of BIGINT overflows on Spark, and one of DECIMAL has room for ten more digits."""
+    """Sum exact numbers. On Spark a sum of BIGINT overflows, and one of DECIMAL has room for ten more digits."""
     return _aggregate(call, "sum", f"CAST({number} AS DECIMAL(20,0))" if call.arguments[0].type == "BIGINT" else number)
 
 
@@ -66,7 +66,7 @@ def _same_name(call: FunctionCall, *values: str) -> str:
 
 @rule("corr", "double double")
 def _correlation(call: FunctionCall, x: str, y: str) -> str:
-    """Spark's own fails where a side does not vary."""
+    """Compute corr(), since Spark's own fails where a side does not vary."""
     spread = " * ".join(_aggregate(call, "stddev_pop", side, where=_present(x, y)) for side in (x, y))
     covariance = _aggregate(call, "covar_pop", x, y)
     return f"if({spread} = 0, double('nan'), {covariance} / ({spread}))"
@@ -110,7 +110,7 @@ def _interpolated(call: FunctionCall, number: str, fraction: str = "0.5") -> str
     is_wide = whole_digits(source.type) + scale > 18
 
     def between(x: str) -> str:
-        """DuckDB works in units of the last digit, and cuts off what is left over."""
+        """Interpolate as DuckDB does: in units of the last digit, cutting off what is left over."""
         at = f"((array_size({x}) - 1) * {float(fraction)}D)"
         low, high = (f"CAST(get({x}, int({end}({at}))) * {10**scale}BD AS DECIMAL(38,0))" for end in ("floor", "ceil"))
         step = f"double({high} - {low}) * ({at} - floor({at}))"
@@ -146,7 +146,7 @@ def _neighbour(call: FunctionCall, value: str, distance: str = "1", default: str
 
 
 def _in_order(call: FunctionCall, value: str, where: Sequence[str]) -> str:
-    """The values as a list; NULL if there are none."""
+    """Collect the values in order, as a list; NULL if there are none."""
     pairs = _aggregate(
         call, "collect_list", f"named_struct('key', {sort_key(call.order)}, 'value', {value})", where=where
     )

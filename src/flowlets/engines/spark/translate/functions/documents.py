@@ -1,4 +1,4 @@
-"""Functions of JSON. Spark reads numbers as floats and prints them Java's way, so they pass through it as text."""
+"""Translates JSON functions. Spark reads numbers as floats and prints them Java's way, so they travel as text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _FRACTION = r"-?\d+[.eE].*"
 
 
 def marked(json: str) -> str:
-    """Every string and key as "=text", and every other plain value as "value=", so that none loses its spelling."""
+    """Rewrite JSON so that no value loses its spelling: strings and keys as "=text", other values as "value="."""
     return f"""regexp_replace({json}, {_TOKEN}, '"$2=$1"')"""
 
 
@@ -92,7 +92,7 @@ def _to_json(call: FunctionCall, _: str) -> str:
 
 
 def _found(call: FunctionCall, json: str, path: str) -> str:
-    """The marked value at `path`, with the quotes of a plain one taken off."""
+    """Get the marked value at `path`, without the quotes of a plain one."""
     path = f"$[{path}]" if is_number(call.arguments[-1].type) else path
     steps = path[1:] if path.startswith("$") else f'."{path}"'
     if path.startswith("/") or not path or _STEP.sub("", steps):

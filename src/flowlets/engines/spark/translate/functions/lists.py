@@ -1,4 +1,4 @@
-"""Functions of lists."""
+"""Translates list functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions of numbers, and those that choose among values."""
+"""Translates functions of numbers, and those that choose among values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _POWER_IS_ONE = "{0} = 1 AND {1} IS NOT NULL OR {0} = -1 AND abs({1}) = double('
 
 
 def _logarithm(name: str) -> str:
-    """Spark gives NULL where DuckDB gives minus infinity or NaN."""
+    """Declare a logarithm. Spark gives NULL where DuckDB gives minus infinity or NaN."""
     return f"CASE WHEN {{0}} = 0 THEN double('-inf') WHEN {{0}} < 0 THEN {_NAN} ELSE {name}({{0}}) END"
 
 

@@ -1,4 +1,4 @@
-"""Functions of regular expressions."""
+"""Translates regular expression functions."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _extract_all(call: FunctionCall, text: str, pattern: str, group: str = "0", 
 
 @rule("regexp_split_to_array string_split_regex", "text constant")
 def _split(call: FunctionCall, text: str, pattern: str) -> str:
-    """The engines differ where a separator is empty, so that fails the run."""
+    """Split text by a pattern. The engines differ where a separator is empty, so that fails the run."""
     java = translate(pattern).java()
     fails = raising(quoted(f"on Spark, the pattern of {call.name}() must not match empty text"))
 
@@ -59,7 +59,7 @@ def _split(call: FunctionCall, text: str, pattern: str) -> str:
 
 
 def first_match(call: FunctionCall, pattern: str, number: str) -> str:
-    """A group of the first match in the call's text; NULL if that group took no part in it."""
+    """Get a group of the first match in the call's text; NULL if that group took no part in it."""
     found = translate(pattern)
     group = _group(call, found, number)
     takes_part = found.java()

@@ -1,4 +1,4 @@
-"""How a function is declared to carry over, and how a call finds its rule."""
+"""Declares that a function carries over, and finds the rule for a call."""
 
 from __future__ import annotations
 
@@ -64,7 +64,10 @@ _KINDS: dict[str, tuple[Callable[[str], bool], str | None]] = {
 
 
 def rule(names: str, kinds: str = "", table: dict[str, list[Rule]] = SCALAR_RULES) -> Callable[[Writer], Writer]:
-    """A kind that ends in ? may be left out, and one that ends in * repeats. The first rule that fits is used."""
+    """Register a rule for functions with these kinds of arguments.
+
+    A kind that ends in ? may be left out, and one that ends in * repeats. The first rule that fits is used.
+    """
 
     def add(write: Writer) -> Writer:
         for name in names.split():
@@ -75,7 +78,7 @@ def rule(names: str, kinds: str = "", table: dict[str, list[Rule]] = SCALAR_RULE
 
 
 def templates(topic: str, table: dict[str, str]) -> None:
-    """Rules that are one piece of SQL. A key is like "left(text int)", and {0} is the first argument."""
+    """Register rules that are one piece of SQL. A key is like "left(text int)", and {0} is the first argument."""
     for signature, template in table.items():
         names, _, kinds = signature.removesuffix(")").partition("(")
         for name in names.split():

@@ -1,4 +1,4 @@
-"""Functions of text."""
+"""Translates text functions."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ templates(
 
 @rule("substr substring", "text int int")
 def _substring(call: FunctionCall, text: str, start: str, length: str) -> str:
-    """DuckDB counts position 0 as one before the text, and a negative length backwards."""
+    """Take a substring. DuckDB counts position 0 as one before the text, and a negative length backwards."""
     if all((value.constant or "").isdigit() and int(value.constant or 0) for value in call.arguments[1:]):
         return f"substring({text}, {start}, {length})"
 
@@ -64,7 +64,7 @@ def _substring(call: FunctionCall, text: str, start: str, length: str) -> str:
 
 @rule("upper ucase", "text")
 def _upper(_: FunctionCall, text: str) -> str:
-    """Spark turns ß into SS and ﬁ into FI; DuckDB gives one letter for one."""
+    """Upper-case text. Spark turns ß into SS and ﬁ into FI; DuckDB gives one letter for one."""
 
     def letter(x: str) -> str:
         return f"if(length(upper({x})) = 1, upper({x}), translate({x}, {_single_capitals()}))"
@@ -116,7 +116,7 @@ def _single_capitals() -> str:
 
 @cache
 def _bare_letters() -> str:
-    """Spark cannot decompose letters, so each is listed with the one that is left without its marks."""
+    """List each accented letter with its plain one, since Spark cannot decompose letters."""
     table = {}
     for letter in filter(unicodedata.decomposition, map(chr, range(_LAST_DECOMPOSED + 1))):
         bare = "".join(part for part in unicodedata.normalize("NFD", letter) if unicodedata.category(part)[0] != "M")

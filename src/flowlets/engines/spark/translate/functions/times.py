@@ -1,4 +1,4 @@
-"""Functions of dates and times. An argument of the kind `moment` arrives as the project's wall-clock time."""
+"""Translates date and time functions. A `moment` argument arrives as the project's wall-clock time."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def _epoch(call: FunctionCall, moment: str) -> str:
 
 @rule("epoch", "interval")
 def _seconds(call: FunctionCall, interval: str) -> str:
-    """A year counts as 365.25 days here."""
+    """Give an interval in seconds. A year counts as 365.25 days here."""
     return f"({comparable(call.arguments[0])} / 1e6 + ({interval}.months DIV 12) * 453600)"
 
 
@@ -104,7 +104,7 @@ def _truncated(call: FunctionCall, part: str, moment: str) -> str:
 
 @rule("date_diff datediff", "constant moment moment")
 def _difference(call: FunctionCall, part: str, start: str, end: str) -> str:
-    """How many boundaries of the unit lie between the two."""
+    """Count the boundaries of the unit that lie between two moments."""
     unit, instants = intervals.unit(part), any(value.type == INSTANT for value in call.arguments)
     if unit in _MONTHS:
         first, last = (f"((year({x}) * 12 + month({x}) - 1) DIV {_MONTHS[unit]})" for x in (start, end))
