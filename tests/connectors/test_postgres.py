@@ -206,6 +206,18 @@ def test_a_pull_finds_late_commits_and_savepoints(lab, shop):
     assert copy_of(lab) == shop("TABLE t ORDER BY id")
 
 
+@pytest.mark.parametrize("counts", ["on", "off"])
+@pytest.mark.parametrize("day", ["2024-01-05", "infinity"])  # the second takes a retry, which scans the table twice
+def test_deletes_are_found_whatever_the_server_counts(lab, shop, counts, day):
+    shop(f"ALTER DATABASE {shop('SELECT current_database()')[0]} SET track_counts = {counts}")
+    shop("CREATE TABLE t (id int PRIMARY KEY, day date); INSERT INTO t SELECT generate_series(1, 8)")
+    lab.cli("pull")
+    shop(f"UPDATE t SET day = '{day}' WHERE id = 1; DELETE FROM t WHERE id > 4")
+    assert detail(lab) == "1 row updated, 4 rows deleted"
+    shop("UPDATE t SET day = '2020-01-01' WHERE id = 2")
+    assert detail(lab) == "1 row updated"
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -30,10 +30,11 @@ def pull(context: click.Context, names: tuple[str, ...], full: bool, format: str
     flowlets pull revenue      every source upstream of a pipeline
     """
     from flowlets.build import pull as pulling
-    from flowlets.connectors.files import require_writable
 
     project, format = current_project(), output_format(format, out)
     if out:
+        from flowlets.connectors.files import require_writable
+
         require_writable(project, out)
     with working() as job:
         results = pulling.pull(project, job, names, full=full)

@@ -207,7 +207,7 @@ class _Copy:
         self._cursor.execute(f"CREATE OR REPLACE TEMP TABLE replaced AS {replaced}")
         removed = not_in("FROM replaced", touched, self._columns)
         # With the new keys added, the copy has every key of the table: so if it is no longer, none was deleted.
-        if self.writer.manifest.rows - self._count("FROM replaced") + _rows_in(landed) != found.total:
+        if not found.has_rows(self.writer.manifest.rows - self._count("FROM replaced") + _rows_in(landed)):
             keys = self._select(self._land(driver.keys(self.source.value)), key)
             numbers = f"SELECT {ROW} FROM ({not_in(self._stored(key), keys, key)})"
             removed += f" UNION ALL SELECT * FROM ({self._stored(self._columns)}) SEMI JOIN ({numbers}) USING ({ROW})"

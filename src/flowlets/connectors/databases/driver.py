@@ -54,10 +54,11 @@ class Rows(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """Every row that may have changed since a mark, and how many rows the table has now."""
+    """Every row that may have changed since a mark."""
 
     rows: Rows | None  # None if nothing changed
-    total: int = 0
+    # Asked once `rows` were read, with a number that is no less than the table's rows: whether it has so many.
+    has_rows: Callable[[int], bool] = lambda _: False
 
 
 class Existing(NamedTuple):

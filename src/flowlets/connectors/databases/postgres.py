@@ -160,13 +160,18 @@ class Postgres(AdbcDriver):
             return None
         if now["snapshot"] and now["snapshot"] == mark["snapshot"]:
             return Changes(None)
-        ((count,),) = self.fetch(f"SELECT count(*) FROM {table.sql_name}")
+        scanned = f"SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int8 FROM {_TREE.format(table.oid)} AS t(oid)"
+        ((before,),) = self.fetch(scanned)
+
+        def has_rows(count: int) -> bool:
+            """Use the server's count of the rows that were scanned, if it keeps one. A retry scans twice."""
+            is_sure = not self.is_retry and self.fetch(scanned) == [(before + count,)]
+            return is_sure or self.fetch(f"SELECT count(*) FROM {table.sql_name}") == [(count,)]
+
         # Not pg_visible_in_snapshot, which misjudges a row that was written under a savepoint.
         recent = f"age(xmin) <= (SELECT age('{mark['xmin'] % 2**32}'::xid))"
-        rows = self._select(
-            f"(SELECT * FROM {table.sql_name} WHERE {recent})", fields, mark=now, as_text=mark["as_text"]
-        )
-        return Changes(rows._replace(key=key), count)
+        changed = f"(SELECT * FROM {table.sql_name} WHERE {recent} OFFSET 0)"  # so that no other row is unpacked
+        return Changes(self._select(changed, fields, mark=now, as_text=mark["as_text"])._replace(key=key), has_rows)
 
     def keys(self, source: Source) -> Rows:
         table = self._require(source)
