@@ -206,6 +206,7 @@ from ({{ dbt.date_spine('day', "date '2024-01-06'", "date '2024-01-08'") }}) ord
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "without end"),
         ("{{ 'x' * 10000000000 }}", "limit"),
         ("select '{{ dbt_version }}'", "only dbt itself has 'dbt_version'"),
+        ("select 1 {% for node in graph.nodes %}, 2{% endfor %}", "only dbt itself has 'nodes'"),
         ("select '{{ target.user }}'", "only dbt itself has 'user'"),
         ("{{ ref.__self__.run() }}", "unsafe"),
     ],
@@ -293,6 +294,11 @@ def test_a_template_learns_which_tables_exist(lab, dbt):
     {% endfor %} {{ load_relation(this) is none }} from {{ api.Relation.create(schema=this.schema, identifier='b') }}"""
     dbt({"models/a.sql": model, "models/b.sql": "select 1 as n"})
     assert lab.rows("run", "a")[1] == [False, True, True, True]
+    lab.table("erp_new", "n\n1\n")
+    model = """select {% for node in graph.sources.values() %}
+    {{ adapter.get_relation(node.database, node.schema, node.identifier) is not none }} as {{ node.name }},{% endfor %}"""
+    said = dbt({"models/a.sql": model, "models/s.yml": "sources: [{name: erp, tables: [{name: old}, {name: new}]}]"})
+    assert lab.rows("run", "a") == [["old", "new"], [False, True]] and "no table erp_old" in said
 
 
 def test_a_contract_gives_a_table_its_columns(lab, dbt):
@@ -330,3 +336,15 @@ def test_a_renamed_or_moved_model_leaves_nothing_behind(lab, dbt):
     lab.cli("check")
     dbt({"seeds/old.csv": "n\n3\n"})
     assert lab.rows("run", "old")[1:] == [[3]]
+
+
+def test_a_template_can_ask_about_a_model_whose_ctes_cannot_be_steps(lab, dbt):
+    twice = "with both_ids as (select 1 as id, 2 as id) select id from both_ids"
+    dbt({"models/a.sql": twice, "models/b.sql": "select {{ adapter.get_columns_in_relation(ref('a')) | length }} as n"})
+    assert lab.rows("run", "b")[1] == [1]
+
+
+def test_yaml_is_read_as_dbt_reads_it(lab, dbt):
+    dbt({"models/a.sql": "select 1 as n", "models/s.yml": "models:\n  - name: a\t\n    description:\tOne."})
+    assert lab.project.catalog.pipeline("a").value.description == "One."
+    assert "nest" in dbt({"models/s.yml": "- " * 100_000}, fails=True)

@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 import yaml
+from yaml.composer import Composer
 
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Key, Location, TooLarge, error_context
@@ -61,10 +62,18 @@ class _TextLoader(yaml.SafeLoader):
     }
 
 
+class _QuickLoader(Composer, yaml.CSafeLoader):
+    """Scans with libyaml, as dbt does, which takes more tabs. Its own composer would crash on deep nesting."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        Composer.__init__(self)
+
+
 def load_yaml(file: Location, *, as_text: bool = False) -> list[YamlPart]:
     """Returns the file's documents that are not empty. With `as_text`, scalars stay text and no key may repeat."""
     try:
-        loader, documents = (_TextLoader if as_text else yaml.SafeLoader)(file.text), []
+        loader, documents = (_TextLoader if as_text else _QuickLoader)(file.text), []
         while loader.check_node():
             node, lines = loader.get_node(), _Lines()
             assert node

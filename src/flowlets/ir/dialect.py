@@ -194,7 +194,9 @@ class _Generator(DuckDBGenerator):
         return super().pivot_sql(expression)
 
     def limitoptions_sql(self, expression: exp.LimitOptions) -> str:
-        return super().limitoptions_sql(expression).replace("PERCENT", "%")  # the word follows only a plain number
+        text, limit = super().limitoptions_sql(expression), expression.parent
+        is_plain = not limit or isinstance(limit.expression, exp.Literal)
+        return text if is_plain else text.replace("PERCENT", "%")  # the word follows only a plain number
 
     def interval_sql(self, expression: exp.Interval) -> str:
         """Write an INTERVAL.

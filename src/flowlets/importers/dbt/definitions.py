@@ -38,6 +38,7 @@ from flowlets.project.graph import Node
 _VIEWS = ("view", "ephemeral")
 _HOOKS = ("pre_hook", "post_hook", "sql_header")
 _NOT_CARRIED = ("exposures", "metrics", "semantic_models", "saved_queries", "unit_tests", "snapshots", "functions")
+_OF_A_PACKAGE = "a part of a package"
 _NO_YAML = YamlPart(None, Location(), {})
 _MOST_ROWS = 10_000  # of a query that a template runs
 
@@ -84,7 +85,7 @@ class _DbtImport:
         for resource in sorted(own, key=lambda resource: resource.file.kind != "seed"):
             self._take(resource)
         for resource in self._resources.values() if self._is_whole else ():  # those of packages that nothing reads
-            with self._staging.optionally("a part of a package"):
+            with self._staging.optionally(_OF_A_PACKAGE):
                 self._take(resource)
         for package in self._packages if self._is_whole else [self._root]:
             for file in package.of_kind("test", ".sql"):
@@ -123,6 +124,9 @@ class _DbtImport:
             self._streams[source, table] = self._source_for(source, table)
         return DbtRelation(self._streams[source, table])
 
+    def declared_sources(self) -> list[tuple[str, str]]:
+        return list(self._tables)
+
     def columns(self, sql: str) -> list[DbtColumn]:
         return [DbtColumn(*column) for column in self._ask(sql, with_rows=False)[0]]
 
@@ -142,6 +146,10 @@ class _DbtImport:
                 ).result()
                 rows = session.run.peek(result, _MOST_ROWS + 1) if with_rows else []
         except FlowletsError as error:
+            view = self._views.get(file := str(error.place.file))
+            if view and (query := view.query.after(error)):
+                self._views[file] = replace(view, query=query)
+                return self._ask(sql, with_rows=with_rows)
             raise NeedsDbt(f"the template's own query fails: {error.cause}", error.fix) from None
         if len(rows) > _MOST_ROWS:
             raise NeedsDbt(f"the template's own query gives more than {_MOST_ROWS:,} rows, which is the limit")
@@ -150,7 +158,8 @@ class _DbtImport:
     def _list_resources(self, package: DbtPackage) -> None:
         described: dict[str, YamlPart] = {}
         for file in package.property_files():
-            with self._staging.collecting(Location(str(file.path))):
+            what = "" if package is self._root else _OF_A_PACKAGE
+            with self._staging.optionally(what), self._staging.collecting(Location(str(file.path))):
                 described |= self._read_properties(first_document(file.place), file)
         own: dict[str, DbtFile] = {}
         for file in (*package.of_kind("seed", ".csv"), *package.of_kind("model", ".sql", ".py")):

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -25,12 +25,12 @@ from flowlets.importers.dbt.relations import DbtColumn, DbtRelation, DbtTable
 from flowlets.importers.dbt.sandbox import MOST_STEPS, STEPS, TemplateObject, blocks_in, compiled, jinja_globals
 from flowlets.importers.sql import SCHEMA
 from flowlets.model import limits
-from flowlets.model.errors import FlowletsError, Location, TooLarge
+from flowlets.model.errors import FlowletsError, Location, NotFound, TooLarge
 from flowlets.model.names import quote_name
 
 _NOTHING = object()
 _SECRET = re.compile(r"^DBT_ENV_SECRET|PASSWORD|SECRET|TOKEN|SALT|(^|_)KEY$", re.IGNORECASE)
-_ONLY_IN_DBT = "builtins context database dbt_version graph invocation_args_dict render schema selected_resources"
+_ONLY_IN_DBT = "builtins context database dbt_version invocation_args_dict render schema selected_resources"
 
 
 class NeedsDbt(FlowletsError):
@@ -45,6 +45,8 @@ class Warehouse(Protocol):
     def has(self, name: str) -> bool: ...
 
     def source(self, source: str, table: str) -> DbtRelation: ...
+
+    def declared_sources(self) -> Iterable[tuple[str, str]]: ...
 
     def columns(self, sql: str) -> list[DbtColumn]: ...
 
@@ -245,7 +247,17 @@ class Renderer:
 
     def load_relation(self, rendering: Rendering, relation: DbtRelation) -> DbtRelation | None:
         """Returns the relation if it exists. The model's own does not, as on dbt's first run."""
-        return relation if relation.name != rendering.name and self._warehouse.has(relation.name) else None
+        if relation.name == rendering.name:
+            return None
+        if self._warehouse.has(relation.name):
+            return relation
+        rendering.frozen[f"no table {relation.name}"] = None
+        return None
+
+    def graph(self) -> SimpleNamespace:
+        """Returns dbt's graph, with its sources alone."""
+        nodes = {".".join(key): _SourceNode(self._warehouse, *key) for key in self._warehouse.declared_sources()}
+        return SimpleNamespace(sources=nodes)
 
     def run_query(self, rendering: Rendering) -> Callable[[str], DbtTable]:
         def run_query(sql: str) -> DbtTable:
@@ -310,6 +322,20 @@ class _DbtTarget(TemplateObject):
     def name(self) -> str:
         self._rendering.frozen[f"the target's name {self._name!r} (see --target)"] = None
         return self._name
+
+
+class _SourceNode(TemplateObject):
+    database, schema = DbtRelation.database, SCHEMA
+
+    def __init__(self, warehouse: Warehouse, source: str, table: str) -> None:
+        self._warehouse, self.source_name, self.name = warehouse, source, table
+
+    @property
+    def identifier(self) -> str:
+        try:
+            return self._warehouse.source(self.source_name, self.name).name
+        except NotFound:
+            return f"{self.source_name}_{self.name}"
 
 
 class _PythonModules(TemplateObject):
@@ -380,6 +406,7 @@ _NAMES: dict[str, Callable[[Renderer, Rendering, str], object]] = {
     "run_query": lambda renderer, rendering, _: renderer.run_query(rendering),
     "statement": lambda renderer, rendering, _: renderer.statement(rendering),
     "load_relation": lambda renderer, rendering, _: partial(renderer.load_relation, rendering),
+    "graph": lambda renderer, *_: renderer.graph(),
     "load_result": lambda _, rendering, __: rendering.results.get,
     "config": lambda _, rendering, __: _ConfigCall(rendering.config),
     "this": lambda _, rendering, __: DbtRelation(rendering.name),

@@ -37,9 +37,16 @@ class _DbtUndefined(jinja2.Undefined):
     """Prints as nothing, as in dbt, unless it is something that dbt has and that is missing only here."""
 
     def __str__(self) -> str:
+        self._refuse_dbts_own()
+        return ""
+
+    def __iter__(self) -> Iterator[Any]:
+        self._refuse_dbts_own()
+        return iter(())
+
+    def _refuse_dbts_own(self) -> None:
         if isinstance(self._undefined_obj, TemplateObject | SimpleNamespace):
             self._fail_with_undefined_error()
-        return ""
 
 
 class _DbtSandbox(SandboxedEnvironment):
