@@ -12,10 +12,10 @@ from flowlets.connectors.base import PulledConnector, interruptible
 from flowlets.connectors.databases.copies import transfer_cursor
 from flowlets.connectors.databases.driver import TableInfo, naming, opened
 from flowlets.disk import write_file
-from flowlets.model.connection import Connection, passwords_in, scheme_of
+from flowlets.model.connection import Connection, passwords_in
 from flowlets.model.errors import NOWHERE, FlowletsError
 from flowlets.model.job import Job
-from flowlets.model.names import identifier, to_identifier
+from flowlets.model.names import identifier, scheme_of, to_identifier
 from flowlets.model.source import Source
 from flowlets.project.catalog import Loaded
 from flowlets.project.documents import pair

@@ -19,7 +19,7 @@ from flowlets.disk import explaining, write_file
 from flowlets.model import limits
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.job import Job
-from flowlets.model.names import to_identifier
+from flowlets.model.names import scheme_of, to_identifier
 from flowlets.project.catalog import file_of
 from flowlets.project.documents import document, parse_toml
 from flowlets.project.project import SETTINGS_FILE, Project, find_project, open_project, scratch_project
@@ -188,8 +188,8 @@ def what_to_open(*targets: Path | str, stdin: IO[bytes] | None = None, job: Job 
         return found
     near = next(iter(projects), None)
     connections = {word: _connection(word, near) for word in words if word != "-" and not _is_data(word)}
-    opened = [word if word in connections or "://" in word else os.path.abspath(word) for word in words]
-    if sum("://" in word for word in connections) > 1:
+    opened = [word if word in connections or scheme_of(word) else os.path.abspath(word) for word in words]
+    if sum(bool(scheme_of(word)) for word in connections) > 1:
         raise FlowletsError("only one URL can be opened at a time", f"name them as connections in {SETTINGS_FILE}")
     scratch = ScratchProject(opened, near, dict(connections.values()) or None)
     for word, path in zip(words, map(Path, opened), strict=True):
@@ -197,7 +197,7 @@ def what_to_open(*targets: Path | str, stdin: IO[bytes] | None = None, job: Job 
             scratch.add_tables(job or Job(), {"connection": connections[word][0]})
         elif word == "-":
             scratch.add_stream(stdin or sys.stdin.buffer, "stdin")
-        elif "://" in word:
+        elif scheme_of(word):
             scratch.add(_stem(path), {"path": word})
         else:
             for table in _tables_in(path) if path.is_dir() else [path]:
@@ -222,13 +222,13 @@ def _in_a_project(path: Path, projects: Sequence[Project]) -> Opened | None:
 
 
 def _is_data(word: str) -> bool:
-    return os.path.lexists(word) or word.startswith("s3://") or ("://" not in word and bool(glob.has_magic(word)))
+    return os.path.lexists(word) or scheme_of(word) == "s3" or (not scheme_of(word) and bool(glob.has_magic(word)))
 
 
 def _connection(word: str, near: Project | None) -> tuple[str, Table]:
-    if "://" in word:
+    if scheme := scheme_of(word):
         os.environ[_URL_VARIABLE] = word
-        return to_identifier(word.partition("://")[0]), {"url": {"secret": _URL_VARIABLE}}
+        return to_identifier(scheme), {"url": {"secret": _URL_VARIABLE}}
     known = near.settings.connections if near else {}
     if word not in known:
         raise NotFound("there is no such file, folder or connection", suggest(word, known), Location(word))

@@ -20,6 +20,7 @@ from flowlets.disk import explaining, stamp_if_any
 from flowlets.model import secrets
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
+from flowlets.model.names import scheme_of
 from flowlets.model.version import VERSION
 from flowlets.project.graph import Graph, Node
 from flowlets.project.index import Summary
@@ -146,11 +147,11 @@ def is_one_file(project: Project, source: Summary) -> bool:
 
 def is_read_by_spark(source: Summary) -> bool:
     """Tell a source that Spark would read by itself, so that no copy here says whether it has changed."""
-    return "://" in (source.get("path") or "") and not source.get("connection")
+    return bool(scheme_of(source.get("path"))) and not source.get("connection")
 
 
 def is_local(write: WriteKeys) -> bool:
-    return write.keys() == {"path"} and "://" not in write["path"].removeprefix("file://")
+    return write.keys() == {"path"} and scheme_of(write["path"]) in (None, "file")
 
 
 def output_stamp(project: Project, job: Job, write: WriteKeys) -> str | None:

@@ -29,11 +29,11 @@ from flowlets.engines.spark.translate.context import RunSettings
 from flowlets.engines.spark.translate.statement import Translation
 from flowlets.engines.spark.translate.values import NotPortable
 from flowlets.ir.relation import Relation, content_key, from_scan
-from flowlets.model.connection import scheme_of
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, NeedsData, error_context
 from flowlets.model.events import Wrote
 from flowlets.model.job import Job
+from flowlets.model.names import scheme_of
 from flowlets.model.pipeline import Write
 from flowlets.model.source import Source
 from flowlets.model.tables import Scan

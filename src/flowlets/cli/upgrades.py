@@ -118,8 +118,8 @@ def _records(review: Review, outcomes: Sequence[UpgradeResult]) -> Iterable[Sequ
                 *step,
                 review.version.number,
                 result.verdict,
-                result.added,
-                result.removed,
+                result.impact.added,
+                result.impact.removed,
                 detail,
             )
 

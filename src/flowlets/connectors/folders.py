@@ -17,12 +17,11 @@ from flowlets.connectors.writers.formats import write_rows
 from flowlets.disk import explaining, stamp, sync, temporary_beside
 from flowlets.engines.duckdb.engine import EngineError, connect, translating
 from flowlets.engines.duckdb.paths import GLOB, read_parquet
-from flowlets.model.connection import scheme_of
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, UnknownColumn, error_context
 from flowlets.model.job import Job
-from flowlets.model.names import quote_name, quote_text
+from flowlets.model.names import quote_name, quote_text, scheme_of
 from flowlets.model.tables import Query
 from flowlets.model.types import is_nested
 from flowlets.project.project import Project

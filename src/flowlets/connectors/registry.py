@@ -6,12 +6,15 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from inspect import isabstract, isclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from flowlets.connectors.base import Connector, Sink
-from flowlets.model.connection import Connection, scheme_of
+from flowlets.model.connection import Connection
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
+from flowlets.model.names import scheme_of
 
 if TYPE_CHECKING:
     from flowlets.model.pipeline import Write
@@ -22,16 +25,8 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "flowlets.connectors"
 
-# By the scheme of a URL. An installed package adds its own as an entry point of that name.
-_DRIVERS = {
-    "postgresql": "postgres:Postgres",
-    "postgres": "postgres:Postgres",
-    "mysql": "mysql:MySQL",
-    "mariadb": "mysql:MySQL",
-    "sqlite": "sqlite:SQLite",
-    "duckdb": "duckdb_file:DuckDBFile",
-    "delta": "delta:Delta",
-}
+# A driver is in the module of databases/ that its URL's scheme names, or in an installed package's entry point.
+_OTHER_SCHEMES = {"postgresql": "postgres", "mariadb": "mysql", "duckdb": "duckdb_file"}
 
 
 def connector(project: Project, source: Loaded[Source]) -> Connector:
@@ -68,10 +63,8 @@ def overlap(one: str, other: str) -> bool:
 
 def driver(scheme: str | None) -> Any:
     """Return the `Driver` class for a URL's scheme."""
-    found = None
-    if scheme in _DRIVERS:
-        found = _load(f"databases.{_DRIVERS[scheme]}")
-    elif scheme in _installed():
+    found = _own_driver(scheme or "")
+    if not found and scheme in _installed():
         try:
             found = resolve_name(_installed()[scheme])
         except (ImportError, AttributeError) as error:
@@ -98,7 +91,7 @@ def how_to_connect(name: str) -> str:
 
 def is_database_url(address: str) -> bool:
     scheme = scheme_of(address)
-    return scheme is not None and (scheme in _DRIVERS or scheme in _installed())
+    return scheme is not None and bool(_own_driver(scheme) or scheme in _installed())
 
 
 def database_kind(path: os.PathLike[str] | str) -> str | None:
@@ -137,6 +130,15 @@ def _sink_of(write: Write) -> str:
     if scheme_of(write.path):
         raise FlowletsError(f"only Spark writes to {write.path}", 'set engine = "spark"')
     return "folders:FolderSink" if write.partition_by else "files:FileSink"
+
+
+def _own_driver(scheme: str) -> Any:
+    name = f"{__package__}.databases.{_OTHER_SCHEMES.get(scheme, scheme)}"
+    if not scheme.isidentifier() or not find_spec(name):
+        return None
+    members = (member for member in vars(import_module(name)).values() if isclass(member) and not isabstract(member))
+    base = _load("databases.driver:Driver")
+    return next((own for own in members if own.__module__ == name and issubclass(own, base)), None)
 
 
 def _load(reference: str) -> Any:

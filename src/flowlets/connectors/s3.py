@@ -24,11 +24,12 @@ from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import explaining, locked, sync, write_file
 from flowlets.engines.duckdb.paths import GLOB
 from flowlets.engines.instances import engine_of
-from flowlets.model.connection import scheme_of, storage_options
+from flowlets.model.connection import storage_options
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location, NeedsData, error_context
 from flowlets.model.job import Job
+from flowlets.model.names import scheme_of
 from flowlets.model.tables import Query, Scan
 from flowlets.project.project import Project
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from flowlets.connectors.readers.scan import source_files, would_read
-from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.model.names import scheme_of
 from flowlets.model.pipeline import Step, Write
 from flowlets.model.source import Source
 from flowlets.project.addresses import admin_file, hashes_file

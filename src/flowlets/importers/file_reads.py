@@ -13,9 +13,8 @@ from flowlets.importers.confinement import require_reads_inside
 from flowlets.importers.incoming import Incoming, Staging
 from flowlets.ir.dialect import Tree, parse, to_sql
 from flowlets.model.base import Table
-from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location
-from flowlets.model.names import quote_text, to_identifier
+from flowlets.model.names import quote_text, scheme_of, to_identifier
 from flowlets.model.source import Source
 
 _FORMATS = {

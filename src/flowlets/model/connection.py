@@ -48,12 +48,6 @@ def address_of(path: str | None, connection: str | None, table: str | None) -> s
     return f"{place}:{table}" if table else place
 
 
-def scheme_of(address: str | None) -> str | None:
-    """Return `s3` for s3://bucket/key, and None for a local path."""
-    scheme, found, _ = (address or "").partition("://")
-    return scheme.lower() if found else None
-
-
 def storage_options(connection: Connection | None) -> dict[str, str]:
     """Give the settings of an S3 client: the connection's, and else those of the AWS_* variables."""
     variables = {

@@ -41,6 +41,12 @@ def is_library_name(name: str) -> bool:
     return bool(re.fullmatch(r"[a-z][a-z0-9_-]{0,59}", name)) and name not in _FOLDERS
 
 
+def scheme_of(address: str | None) -> str | None:
+    """Return `s3` for s3://bucket/key, and None for a local path."""
+    scheme, found, _ = (address or "").partition("://")
+    return scheme.lower() if found else None
+
+
 def split_version(reference: str) -> tuple[str, str | None]:
     """Split NAME@2 into its name and its version, tag or commit."""
     name, at, version = reference.rpartition("@")

@@ -8,8 +8,9 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from flowlets.model import limits
 from flowlets.model.base import Identifier, Invalid, Model, Table
-from flowlets.model.connection import address_of, scheme_of
+from flowlets.model.connection import address_of
 from flowlets.model.errors import Location, suggest
+from flowlets.model.names import scheme_of
 from flowlets.model.params import Params
 
 EngineName = Literal["duckdb", "spark"]

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from flowlets.model.base import Invalid, Model
-from flowlets.model.connection import address_of, scheme_of
+from flowlets.model.connection import address_of
 from flowlets.model.errors import Location
-from flowlets.model.names import name_key, quote_name
+from flowlets.model.names import name_key, quote_name, scheme_of
 
 
 def _delimiter(text: str) -> str:

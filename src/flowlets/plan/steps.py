@@ -13,8 +13,8 @@ from flowlets.ir.dialect import Tree
 from flowlets.ir.relation import Relation
 from flowlets.ir.scope import Scope, refuse_hidden_names
 from flowlets.model.base import Table
-from flowlets.model.connection import scheme_of
 from flowlets.model.errors import FlowletsError, Location, error_context
+from flowlets.model.names import scheme_of
 from flowlets.model.params import Arguments
 from flowlets.model.pipeline import Route, Write
 from flowlets.model.placeholders import Substitution

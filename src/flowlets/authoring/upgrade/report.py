@@ -8,7 +8,6 @@ from contextlib import suppress
 from flowlets.authoring.steps import instantiate
 from flowlets.authoring.upgrade.moves import Held, Move
 from flowlets.authoring.upgrade.review import UpgradeResult
-from flowlets.build.impact.comparison import Impact
 from flowlets.build.impact.report import (
     Block,
     Changes,
@@ -31,8 +30,9 @@ from flowlets.project.versions import Version, load_version
 
 def summary(outcome: UpgradeResult, *, with_place: bool = True) -> str:
     if outcome.error:
-        return f"{outcome.broken} would not run: " * bool(outcome.broken) + cause(outcome.error, with_place=with_place)
-    parts = [impact_summary(_as_impact(outcome))]
+        reason = cause(outcome.error, with_place=with_place)
+        return f"{outcome.broken.name} would not run: {reason}" if outcome.broken else reason
+    parts = [impact_summary(outcome.impact)]
     if len(outcome.user.steps) > 1:
         parts.append(f"for {listed([use.step for use in outcome.user.steps])} together")
     if reached := [impact.name for impact in outcome.downstream if impact.verdict == "changes"]:
@@ -45,18 +45,12 @@ def summary(outcome: UpgradeResult, *, with_place: bool = True) -> str:
 def findings(outcome: UpgradeResult) -> Iterator[Block]:
     """Yield what the review found: the error, or the columns and rows that differ, here and downstream."""
     if outcome.broken and outcome.error:
-        yield Heading(f"{outcome.broken}, downstream, would not run")
+        yield Heading(f"{outcome.broken.name}, downstream, would not run")
         yield outcome.error
     if outcome.verdict != "edited":
-        yield from impact_blocks(_as_impact(outcome))
+        yield from impact_blocks(outcome.impact)
     if outcome.movable:
         yield from downstream_blocks(outcome.downstream)
-
-
-def _as_impact(outcome: UpgradeResult) -> Impact:
-    verdict = "unknown" if outcome.verdict == "edited" else outcome.verdict
-    error = None if outcome.broken else outcome.error
-    return Impact(outcome.user.pipeline, verdict, outcome.effects, error, outcome.mended)
 
 
 def definition_changes(project: Project, user: Move | Held, version: Version) -> Iterator[Block]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from flowlets.authoring.insert import insertable
 from flowlets.authoring.upgrade.moves import Held, Move, Verdict, find_moves
 from flowlets.build.impact.comparison import Impact, compare
-from flowlets.build.impact.effects import Effect
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
 from flowlets.model.params import bind_arguments
@@ -18,25 +17,30 @@ from flowlets.project.project import Project
 
 
 class UpgradeResult(NamedTuple):
+    """What an upgrade does to one pipeline that uses the flowlet or fragment, and to those downstream."""
+
     user: Move | Held
-    verdict: Verdict
-    effects: Sequence[Effect] | None = None  # None if the rows could not be compared
-    error: FlowletsError | None = None  # why it breaks, or is unknown
-    broken: str | None = None  # the pipeline downstream that has the error
-    mended: FlowletsError | None = None  # the error that it has now, and would not have
+    impact: Impact
     downstream: Sequence[Impact] = ()
+    broken: Impact | None = None  # on a pipeline downstream that would not run
+
+    @property
+    def verdict(self) -> Verdict:
+        if isinstance(self.user, Held):
+            return self.user.verdict
+        if self.broken or self.impact.verdict == "breaks":
+            return "breaks"
+        if self.impact.effects is None:  # what could not be run is not moved, even if its columns are known
+            return "unknown"
+        return "same" if self.impact.verdict == "same" else "changes"
+
+    @property
+    def error(self) -> FlowletsError | None:
+        return (self.broken or self.impact).error
 
     @property
     def movable(self) -> bool:
         return self.verdict in ("same", "changes")
-
-    @property
-    def added(self) -> int | None:
-        return None if self.effects is None else sum(effect.added for effect in self.effects)
-
-    @property
-    def removed(self) -> int | None:
-        return None if self.effects is None else sum(effect.removed for effect in self.effects)
 
 
 class Review:
@@ -69,12 +73,14 @@ class Review:
         for user in self.users:
             job.raise_if_cancelled()
             if isinstance(user, Held):
-                yield UpgradeResult(user, user.verdict, error=user.reason)
+                yield UpgradeResult(
+                    user, Impact(user.pipeline, "breaks" if user.verdict == "breaks" else "unknown", error=user.reason)
+                )
                 continue
             job.stage = f"running {user.pipeline} both ways"
             outcome = self._compared(job, user, most_rows)
-            if outcome.movable and (clash := self._clash(job, user, accepted)):
-                outcome = outcome._replace(verdict="breaks", broken=clash[0], error=clash[1])
+            if outcome.movable:
+                outcome = outcome._replace(broken=self._clash(job, user, accepted))
             if outcome.error and outcome.error.place.file == user.after.place.file:
                 outcome.error.place = outcome.error.place._replace(text="")  # those lines were never written
             accepted += [user] if outcome.movable else []
@@ -83,8 +89,8 @@ class Review:
     def apply(self, job: Job, chosen: Sequence[Move]) -> None:
         """Moves them all, or none. A file that changed since the review is refused."""
         for count, move in enumerate(chosen):
-            if clash := self._clash(job, move, chosen[:count]):
-                raise FlowletsError(f"{clash[0]} would break: {clash[1].cause}", clash[1].fix)
+            if (clash := self._clash(job, move, chosen[:count])) and clash.error:
+                raise FlowletsError(f"{clash.name} would break: {clash.error.cause}", clash.error.fix)
         texts = {move.pipeline: (move.before.place.text, move.after.place.text) for move in chosen}
         save_texts(self.project, texts, f"move to {self.version.title}")
 
@@ -97,20 +103,13 @@ class Review:
         impacts = list(compare(self.project, self._after([move]), job, params=self.params, most_rows=most_rows))
         own = next(impact for impact in impacts if impact.name == move.pipeline)
         downstream = [impact for impact in impacts if impact is not own]
-        # What could not be run is not moved, even if its columns are known.
-        verdict: Verdict = "breaks" if own.verdict == "breaks" else "unknown" if own.effects is None else "changes"
-        outcome = UpgradeResult(
-            move, "same" if own.verdict == "same" else verdict, own.effects, own.error, None, own.mended, downstream
-        )
-        broken = next((impact for impact in downstream if impact.verdict == "breaks"), None)
-        if broken and verdict != "breaks":
-            return outcome._replace(verdict="breaks", broken=broken.name, error=broken.error)
-        return outcome
+        broken = (impact for impact in downstream if impact.verdict == "breaks" and own.verdict != "breaks")
+        return UpgradeResult(move, own, downstream, next(broken, None))
 
     def _after(self, moves: Sequence[Move]) -> Project:
         return self.project.with_files({str(move.after.place.file): move.after.place.text for move in moves})
 
-    def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> tuple[str, FlowletsError] | None:
+    def _clash(self, job: Job, move: Move, others: Sequence[Move]) -> Impact | None:
         """Find a pipeline that two harmless moves break together, since both of them reach it."""
         reach = self._reach(move)
         near = [other for other in others if not reach.isdisjoint(self._reach(other))]
@@ -118,10 +117,11 @@ class Review:
         impacts = (
             compare(self.project, self._after([*near, move]), job, params=self.params, only=shared) if near else ()
         )
-        for name, error in [(impact.name, impact.error) for impact in impacts if impact.verdict == "breaks"]:
-            assert error
-            cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {error.cause}"
-            return name, FlowletsError(cause, error.fix, Location(error.place.file, labels=error.place.labels))
+        for impact in list(impacts):
+            if impact.verdict == "breaks" and (error := impact.error):
+                cause = f"together with the move of {', '.join(other.pipeline for other in near)}: {error.cause}"
+                place = Location(error.place.file, labels=error.place.labels)
+                return impact._replace(error=FlowletsError(cause, error.fix, place))
         return None
 
     def _reach(self, move: Move) -> set[str]:

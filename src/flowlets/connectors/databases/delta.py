@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from flowlets.connectors.base import require_extra
 from flowlets.connectors.databases.driver import Changes, Driver, Rows, columns_of
-from flowlets.model.connection import scheme_of, storage_options
+from flowlets.model.connection import storage_options
 from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.names import scheme_of
 
 if TYPE_CHECKING:
     from flowlets.model.source import Source

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flowlets.connectors import registry
 from flowlets.connectors.base import local_path
 from flowlets.engines.duckdb.engine import Cursor, translating
-from flowlets.model.connection import Connection, scheme_of
+from flowlets.model.connection import Connection
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.job import Job
-from flowlets.model.names import quote_name
+from flowlets.model.names import quote_name, scheme_of
 from flowlets.model.tables import Column, Query
 
 if TYPE_CHECKING:

@@ -20,12 +20,11 @@ from flowlets.connectors.store import parts
 from flowlets.connectors.store.manifest import Manifest, Part
 from flowlets.connectors.store.table import Table, Writer
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.model.connection import scheme_of
 from flowlets.model.digest import digest
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, Location, suggest
 from flowlets.model.job import Job
-from flowlets.model.names import quote_name
+from flowlets.model.names import quote_name, scheme_of
 from flowlets.model.pipeline import Write
 from flowlets.model.tables import Column, Query
 from flowlets.project.project import Project

@@ -12,8 +12,9 @@ from flowlets.authoring.drafts.draft import Ref
 from flowlets.build.pull import PullResult, pull
 from flowlets.connectors.databases.driver import TableInfo
 from flowlets.model.base import Secret
-from flowlets.model.connection import Connection, scheme_of
+from flowlets.model.connection import Connection
 from flowlets.model.display import counted
+from flowlets.model.names import scheme_of
 from flowlets.model.source import Source
 from flowlets.tui.kit.dialogs import Item, Picker
 from flowlets.tui.kit.fields import Text, file_path

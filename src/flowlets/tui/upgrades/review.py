@@ -218,7 +218,7 @@ class ReviewScreen(Browser):
         if review is self.review:
             self.outcomes.append(outcome)
             seen, ticked = self._seen.get(outcome.user.pipeline, (None, False))
-            if ticked if seen == outcome else outcome.movable and not outcome.effects:
+            if ticked if seen == outcome else outcome.movable and not outcome.impact.effects:
                 self.ticked.add(outcome.user.pipeline)
 
 
