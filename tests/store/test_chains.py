@@ -13,7 +13,7 @@ import pytest
 
 from flowlets.build.batches import batches, retract
 from flowlets.build.pull import pull
-from flowlets.build.targets import work
+from flowlets.build.targets import inputs, work
 from flowlets.connectors.store import changes
 from flowlets.model.tables import Column
 
@@ -99,8 +99,8 @@ def csv(lines):
 
 
 class World:
-    def __init__(self, store, chance):
-        self.store, self.chance = store, chance
+    def __init__(self, store, chance, key):
+        self.store, self.chance, self.key = store, chance, key
         self.files = {"5": rows(chance, 8)}
         for name, keys in zip(
             SOURCES, ("", 'path = "shop.duckdb"\ntable = "t"\n', 'path = "files/*.csv"\n'), strict=True
@@ -130,12 +130,12 @@ class World:
             [key, *(cell or None for cell in line[1:])] for key, line in zip(ids, rows(self.chance, 2), strict=False)
         ]
         with duckdb.connect(self.store.lab.root / "shop.duckdb") as database:
-            database.execute("CREATE TABLE IF NOT EXISTS t (id BIGINT PRIMARY KEY, g VARCHAR, v BIGINT, f DOUBLE)")
+            database.execute(f"CREATE TABLE IF NOT EXISTS t (id BIGINT {self.key}, g VARCHAR, v BIGINT, f DOUBLE)")
             database.execute(f"DELETE FROM t WHERE id IN {ids}")
             database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", lines)
 
     def change_file(self):
-        lines = self.files[name := self.chance.choice(list(self.files))]
+        lines = self.files[name := self.chance.choice([*self.files, max(self.files)])]
         moved = lines.pop(self.chance.randrange(len(lines)))
         lines.insert(self.chance.randrange(len(lines) + 1), self.chance.choice([moved, *rows(self.chance, 2)]))
         self.write_file(name)
@@ -190,14 +190,17 @@ def test_chains_of_targets(store, monkeypatch, seed):
     if seed % 2:  # as large tables are
         monkeypatch.setattr(changes, "_SMALL_TABLE", 0)
         monkeypatch.setattr(changes, "_DEAD_SHARE", 0.7)
-    world = World(store, chance)
+    if has_large_files := seed % 4 == 3:
+        monkeypatch.setattr(inputs, "_COPIED_ROWS", 7)
+    excuses = (*EXCUSES, "no copy of its old rows", "other places") if has_large_files else EXCUSES
+    world = World(store, chance, key="" if seed % 4 == 2 else "PRIMARY KEY")
     store.assert_equal_to_recompute()
 
     def watched(planner, planned, writer):
         done = perform(planner, planned, writer)
         taken[done.action] += 1
         strategy = done.plan.strategy
-        is_excused = done.detail in strategy.obstacles.values() or any(excuse in done.detail for excuse in EXCUSES)
+        is_excused = done.detail in strategy.obstacles.values() or any(excuse in done.detail for excuse in excuses)
         assert done.action != "rebuild" or is_excused, (done.detail, planner.pipeline.place.text)
         return done
 
@@ -209,7 +212,7 @@ def test_chains_of_targets(store, monkeypatch, seed):
         world.pull,
         world.change_file,
         world.add_file,
-        world.kill,
+        world.add_file if has_large_files else world.kill,  # another process would not take them for large
         world.read_past_a_writer,
         world.edit,
     ]

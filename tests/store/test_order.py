@@ -4,8 +4,8 @@ import duckdb
 import pytest
 
 from flowlets.build.batches import retract
-from flowlets.build.targets import inputs
-from flowlets.connectors.store import history
+from flowlets.build.targets import deltas, inputs
+from flowlets.connectors.store import changes, history
 
 HEADER = "k,g,v,span,tags\n"
 JOIN = '{ op = "join", with = "names", on = ["g"] }'
@@ -98,12 +98,33 @@ def test_new_files_of_a_large_source_take_their_places(store, lab, monkeypatch, 
     store.materialize([['{ op = "dedupe", columns = ["g"], ties = "last" }']])
     store.materialize("SELECT g, sum(v) AS v FROM events GROUP BY g", "totals", "m2")
     taken = []
-    for name, keys in {3: "cd", 4: "ea", 5: "fe", 6: "gc", 1: "ha"}.items():
+    for name, keys in [
+        (3, "cd"),
+        (4, "ea"),
+        (5, "fe"),
+        (5, "feb"),
+        (5, "ae"),
+        (6, "gc"),
+        (6, "c"),
+        (4, "e"),
+        (1, "ha"),
+    ]:
         write(name, *((key, name) for key in keys))
         taken.append((store.refresh(), store.refresh("m2")))
         store.assert_equal_to_recompute()
-    assert [own for own, _ in taken] == ["rebuild", "keyed", "keyed", "keyed", "rebuild"]
-    assert {totals for _, totals in taken} == {"merge"}
+    assert [own for own, _ in taken] == ["rebuild", *["keyed"] * 6, "rebuild", "rebuild"]
+    assert [totals for _, totals in taken] == [*["merge"] * 7, "rebuild", "merge"]
+
+
+def test_a_lookup_that_changes_most_rows_rebuilds(store, lab, monkeypatch):
+    monkeypatch.setattr(deltas, "_ALWAYS_CHEAP", 2)
+    lab.table("names", "g,name\na,Anna\nb,Bo\n")
+    store.ingest("g\n" + "a\n" * 5 + "b\n")
+    store.materialize("SELECT name FROM events JOIN names USING (g)")
+    for old, new, action in [("Bo", "Bea", "append"), ("Anna", "Ada", "rebuild")]:
+        lab.edit("data/names.csv", old, new)
+        assert store.refresh() == action
+    store.assert_equal_to_recompute()
 
 
 def test_a_line_put_into_a_file_changes_no_other_row(store, lab, monkeypatch):
@@ -143,10 +164,13 @@ def test_the_first_rows_are_rebuilt_only_if_one_goes_and_no_other_comes(store, l
     assert updates(lab)[0].startswith("rebuild: a row left the first 2")
 
 
-def test_a_rebuilt_target_passes_on_only_what_changed(store, lab):
+@pytest.mark.parametrize(("cheap", "copies", "action"), [(100, 1, "append"), (0, 9, "append"), (0, 1, "rebuild")])
+def test_a_rebuilt_target_passes_on_only_what_changed_if_that_pays(store, lab, monkeypatch, cheap, copies, action):
+    monkeypatch.setattr(changes, "CHEAP_HISTORY", cheap)
     store.ingest("g,v\na,1\nb,5\nc,6\n")
     store.materialize("SELECT g, v FROM events WHERE v > (SELECT avg(v) FROM events)")
-    store.materialize("SELECT upper(g) AS g FROM target", "next", "m2")
+    store.materialize(f"SELECT g, unnest(range({copies})) AS n FROM target", "next", "m2")
     store.ingest("g,v\nd,7\ne,0\n", update=True)
-    assert updates(lab)[0].startswith("rebuild") and updates(lab, "m2")[0] == "append: 1 row added, 0 removed"
+    assert updates(lab)[0].startswith("rebuild") and updates(lab, "m2")[0].startswith(action)
+    assert action == "rebuild" or updates(lab, "m2")[0].endswith(" 0 removed")
     store.assert_equal_to_recompute()

@@ -196,7 +196,7 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
     targets = Targets(project, job)
     snapshot, plan, _, inputs, _ = targets.update(pipeline, "read")
     with engine_of(project).cursor(job) as cursor:
-        session = TargetSession(project, job, cursor, targets, {})
+        session = TargetSession(project, job, cursor, targets, {}, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
         marks = snapshot.manifest.inputs

@@ -82,6 +82,8 @@ class DeltaWriter:
             return Applied(manifest, 0, 0)
         touched = delta.touched if delta.touched and self._can_find(delta.touched) else None
         removed = None if touched else delta.removed()
+        if removed:
+            self._planner.refuse_most_of(manifest.rows, removed)
         limit = self._plan.strategy.limit
         if not (touched or removed) and limit is None:
             return self._append(delta.added, manifest)

@@ -79,7 +79,13 @@ class DeltaPlanner:
         self._asked: Counter[Block] = Counter()
         self._costly: dict[Block, bool] = {}
         self._affordable: set[str] = set()
+        self._lost_much = any(4 * own.changes.rows_removed > own.rows for own in versions.values())
         if sum(own.changes.rows_removed for own in versions.values()) > self._most_rows:
+            raise MustRebuild("most rows changed")
+
+    def refuse_most_of(self, total: int, removed: Relation) -> None:
+        """Give up if a target loses over half of its rows, as it can by a few rows of a small lookup."""
+        if self._lost_much and total > 2 * _ALWAYS_CHEAP and 2 * self.count(removed) > total:
             raise MustRebuild("most rows changed")
 
     def delta(self, top: Block) -> Delta | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from flowlets.connectors import registry
 from flowlets.connectors.files import FileConnector, file_stamps
 from flowlets.connectors.readers.scan import scan_with_settings
 from flowlets.connectors.store import parts
-from flowlets.connectors.store.history import TableChanges, changes_since, compared, spaced, watermark
+from flowlets.connectors.store.history import TableChanges, changes_since, compared, differing, spaced, watermark
 from flowlets.connectors.store.manifest import Part
 from flowlets.connectors.store.parts import ROW
 from flowlets.connectors.store.table import Snapshot, Writer
@@ -52,16 +52,19 @@ class Versions(NamedTuple):
 
 
 class _NewFiles(NamedTuple):
-    """A source whose known files are as they were."""
+    """The files of a source that have to be read. The others are as they were."""
 
     source: Loaded[Source]
-    added: Scan | None
+    scan: Scan | None
     come_last: bool
+    replaced: Part | None  # the copy of the source's last file, if that changed and so is the first of these
 
 
 class TargetSession(Session):
     """Notes a mark for each source that it reads.
 
+    `before` has the marks that the target was made from, and `copies` what it keeps of the sources with no history: all
+    the rows of a small one, or the last file of a large one, since that is the one that still grows.
     With `skips_known_files`, a source stands in by its new files where it can: to parse all can cost a whole rebuild.
     """
 
@@ -71,18 +74,19 @@ class TargetSession(Session):
         job: Job,
         cursor: Cursor,
         targets: TargetReader,
-        before: dict[str, Watermark],
+        before: Mapping[str, Watermark],
+        copies: Mapping[str, Part],
         *,
         skips_known_files: bool = False,
     ) -> None:
         super().__init__(project, job, cursor, targets)
-        self._before, self._skips_known_files = before, skips_known_files
+        self._before, self._copies, self._skips_known_files = before, copies, skips_known_files
         self.marks: dict[str, Watermark] = {}
         self.snapshots: dict[str, Snapshot] = {}  # of the stored sources
         self.stored: dict[str, Scan] = {}  # all the rows of each snapshot
         self.partial: dict[str, _NewFiles] = {}  # the sources that stand in by their new files
-        self._others: dict[str, Scan] = {}  # the sources that keep no history, and were read whole
-        self._to_copy: dict[str, Query | None] = {}  # those whose change was followed, as the target now knows them
+        self._others: dict[str, Scan] = {}  # the sources that keep no history
+        self._compared: dict[str, str] = {}  # small ones that changed: their rows, as the target now numbers them
 
     def scan(self, source: Loaded[Source]) -> Scan:
         name, path = source.name.lower(), source.value.path
@@ -102,58 +106,73 @@ class TargetSession(Session):
         name = name.removesuffix(".rejects")
         return self.marks.get(name) != self._before.get(name)
 
-    def versions(self, name: str, scan: Scan, copy: str | None, *, stores_order: bool) -> Versions:
-        """Give a source before and after its change. `copy` is SQL for its old rows, if the target kept them.
+    def versions(self, name: str, scan: Scan, folder: Path, *, stores_order: bool) -> Versions:
+        """Give a source before and after its change. `folder` is the target's.
 
         With `stores_order`, the target holds the numbers of the source's rows, so no row that stays may get another.
         """
         if name in self.snapshots:
             return self._stored_versions(name, scan.columns)
-        grown = self.partial.get(name)
+        grown, before, copy = self.partial.get(name), self._before.get(name, {}), self._copies.get(name)
+        now = cache(lambda: self._known_scan(grown.source, None, scan.columns) if grown else scan.sql)
+        was_copied = before.get("rows") == 0 or (copy and _is_small(before.get("rows", 0)))
+        old = parts.select(folder, [copy] if copy else [], scan.columns)
         if not self.has_changed(name):
-            same = cache(lambda: copy or (self._known_scan(grown.source, None, scan.columns) if grown else scan.sql))
+            same = (lambda: old) if was_copied else now
             return Versions(same, same, _UNCHANGED, 0 if grown else scan.rows or 0)
         if name.endswith(".rejects"):
             raise MustRebuild("it reads the rejects of a source")
         rows = self.marks[name].get("rows", scan.rows)
-        if self._before[name].get("rows") == 0:
-            copy = literal_scan(scan.columns, []).sql
-        if not copy or not _is_small(rows):
-            if not grown or not grown.added:
-                raise MustRebuild(f"{name!r} changed, and no copy of its old rows is kept")
-            if stores_order and (copy or not grown.come_last or self._before[name]["span"] is None):
-                raise MustRebuild(f"the rows of {name!r} got other places")
-            self._to_copy[name] = None
-            return self._grown_versions(name, grown.source, grown.added, copy)
-        if grown and grown.added and grown.come_last:
-            ((last,),) = self.run.cursor.execute(f"SELECT coalesce(max({ROW}), 0) FROM ({copy})").fetchall()
-            added = spaced(grown.added.sql, last)
-            new, found = (
-                f"SELECT * FROM ({copy} UNION ALL {added})",
-                TableChanges(added, None, grown.added.rows or 0, 0),
+        if was_copied and _is_small(rows):
+            new, found = self._compare(name, old, now, scan.columns)
+            self._compared[name] = new
+            return Versions(lambda: new, lambda: old, found, rows or 0)
+        if not grown or not grown.scan:
+            raise MustRebuild(f"{name!r} changed, and no copy of its old rows is kept")
+        if stores_order and (was_copied or not grown.come_last):
+            raise MustRebuild(f"the rows of {name!r} got other places")
+        start = before["span"] - (grown.replaced.end if grown.replaced else 0)
+        added, gone = (f"SELECT * REPLACE ({ROW} + {start} AS {ROW}) FROM ({sql})" for sql in (grown.scan.sql, old))
+        if grown.replaced:
+            return Versions(
+                now, now, differing(self.run.cursor, added, gone, scan.columns), rows, since=start, gone=gone
             )
-        else:
-            whole = self._known_scan(grown.source, None, scan.columns) if grown else scan.sql
-            if not (outcome := compared(self.run.cursor, whole, copy, scan.columns)):
-                raise MustRebuild(f"too many rows were put in at one place of {name!r}")
-            new, found = outcome
-        self._to_copy[name] = Query(new, scan.columns)
-        return Versions(lambda: new, lambda: copy, found, rows or 0)
+        known = cache(lambda: self._known_scan(grown.source, list(map(Path, before["files"])), scan.columns))
+        found = TableChanges(added, None, grown.scan.rows or 0, 0)
+        return Versions(now, (lambda: old) if was_copied else known, found, found.rows_added, in_order=True)
 
-    def copied(self, name: str, writer: Writer, old: Part | None) -> Part | None:
-        """Copy a small source that keeps no history, so that its next change can be found. `old` is the last copy."""
-        if name in self._to_copy:
-            rows = self._to_copy[name]
-        elif old or name in self.partial:
+    def copied(self, name: str, writer: Writer, *, anew: bool) -> Part | None:
+        """Copy what the target keeps of a source that has no history. A rebuild does it `anew`."""
+        scan, mark, old = self._others[name], self.marks[name], self._copies.get(name)
+        if not anew and not self.has_changed(name):
             return old
+        if not anew and name in self._compared:
+            scan = scan._replace(sql=self._compared[name])
+        elif _is_small(mark.get("rows", scan.rows)):
+            if not anew:  # no step that counts reads it
+                return None
+        elif len(files := list(mark.get("files", ()))) < 2:
+            return None
         else:
-            scan = self._others[name]
-            rows = Query(scan.sql, scan.columns) if _is_small(scan.rows) else None
-        return next(iter(parts.write(writer, self.run.cursor, rows)), None) if rows else None
+            last = self._alone(self.project.catalog.source(name), files[-1:], mark)
+            if not last or file_stamps(self.project, mark["path"]).get(files[-1]) != mark["files"][files[-1]]:
+                return None
+            scan = last
+        written = parts.write(writer, self.run.cursor, Query(scan.sql, scan.columns)) if _is_small(scan.rows) else ()
+        return next((part._replace(end=scan.span or part.rows) for part in written), None)
 
-    def forget_changes(self) -> None:
-        """Go back to the sources as they were planned, for a rebuild."""
-        self._to_copy.clear()
+    def _compare(
+        self, name: str, old: str, now: Callable[[], str], columns: tuple[Column, ...]
+    ) -> tuple[str, TableChanges]:
+        """Find the changes of a small source from its copy. Also returns its rows, numbered as the next copy is."""
+        grown = self.partial.get(name)
+        if grown and grown.scan and grown.come_last:
+            ((last,),) = self.run.cursor.execute(f"SELECT coalesce(max({ROW}), 0) FROM ({old})").fetchall()
+            added = spaced(grown.scan.sql, last)
+            return f"SELECT * FROM ({old} UNION ALL {added})", TableChanges(added, None, grown.scan.rows or 0, 0)
+        if not (outcome := compared(self.run.cursor, now(), old, columns)):
+            raise MustRebuild(f"too many rows were put in at one place of {name!r}")
+        return outcome
 
     def _stored_versions(self, name: str, columns: tuple[Column, ...]) -> Versions:
         snapshot, mark = self.snapshots[name], self._before[name]
@@ -165,36 +184,33 @@ class TargetSession(Session):
         in_order = manifest.is_sorted and not manifest.dead and not found.removed
         return Versions(lambda: new, lambda: new, found, manifest.rows, in_order, key, mark["next_row"], found.removed)
 
-    def _grown_versions(self, name: str, source: Loaded[Source], added: Scan, copy: str | None) -> Versions:
-        """Give a large source that gained files. Their rows get the numbers that they have if those come last."""
-        before = self._before[name]
-        new = cache(lambda: self._known_scan(source, None, added.columns))
-        old = cache(lambda: copy or self._known_scan(source, list(map(Path, before["files"])), added.columns))
-        rows = f"SELECT * REPLACE ({ROW} + {before['span'] or 0} AS {ROW}) FROM ({added.sql})"
-        return Versions(new, old, TableChanges(rows, None, added.rows or 0, 0), added.rows or 0, in_order=True)
-
     def _known_scan(self, source: Loaded[Source], only: list[Path] | None, columns: tuple[Column, ...]) -> str:
         """Read files that are already marked, which must still be as the mark says."""
         scan, mark = self._files(source, only)[0], self.marks[source.name.lower()]
-        if scan.columns != columns or file_stamps(self.project, mark["path"]) != mark["files"]:
+        is_numbered_alike = only or _sizes(scan) == (mark["rows"], mark["span"])
+        if scan.columns != columns or not is_numbered_alike or file_stamps(self.project, mark["path"]) != mark["files"]:
             raise MustRebuild(f"the files of {source.name!r} changed")
         return _spaced(scan).sql
 
     def _scan_files(self, name: str, source: Loaded[Source], path: str) -> Scan:
+        before = self._before.get(name, {})
         while True:
             files = file_stamps(self.project, path)
             self._refuse_removed(name, files)
-            self.partial.pop(name, None)
-            scan, settings = (self._skips_known_files and self._new_files(source, files)) or self._files(source, None)
+            if grown := self._skips_known_files and self._new_files(source, files):
+                columns = [Column(*column) for column in before["columns"]]
+                scan, settings = grown.scan or literal_scan(columns, []), before["settings"]
+            else:
+                scan, settings = self._files(source, None)
             if file_stamps(self.project, path) == files:
                 break
             self.job.raise_if_cancelled()  # the rows may be of other files than the mark would say, so once more
-        sizes = {"rows": scan.rows, "span": scan.span or scan.rows}
-        if name in self.partial:
-            before = self._before[name]
-            sizes = {
-                key: None if size is None or before[key] is None else before[key] + size for key, size in sizes.items()
-            }
+        rows, span = _sizes(scan)
+        if grown:
+            self.partial[name] = grown
+            if rows is not None and span is not None:
+                rows += before["rows"] - (grown.replaced.rows if grown.replaced else 0)
+                span += before["span"] - (grown.replaced.end if grown.replaced else 0)
         self._others[name] = _spaced(scan)
         self.marks[name] = {
             "path": path,
@@ -202,32 +218,40 @@ class TargetSession(Session):
             "files": files,
             "columns": [list(column) for column in scan.columns],
             "settings": settings,
-            **sizes,
+            "rows": rows,
+            "span": span,
         }
         return self._others[name]
 
-    def _new_files(self, source: Loaded[Source], files: dict[str, str]) -> tuple[Scan, dict[str, str]] | None:
-        """None unless the known files are as they were, and the new ones read the same alone as among them."""
+    def _new_files(self, source: Loaded[Source], files: dict[str, str]) -> _NewFiles | None:
+        """Read only the files that are new, and the last known one if it changed. None if that will not do."""
         name = source.name.lower()
         before = self._before.get(name, {})
-        if (
-            "span" not in before
-            or before["source"] != _digest(source.value)
-            or not before["files"].items() <= files.items()
-        ):
+        if before.get("span") is None or before["source"] != _digest(source.value):
             return None
-        columns = tuple(Column(*column) for column in before["columns"])
-        new = [file for file in files if file not in before["files"]]
-        scan, settings = literal_scan(columns, []), before["settings"]
+        new = [file for file, stamp in files.items() if before["files"].get(file) != stamp]
+        come_last = list(files)[len(files) - len(new) :] == new
+        replaced = None
+        if changed := [file for file, stamp in before["files"].items() if files.get(file) != stamp]:
+            replaced = self._copies.get(name)
+            if not replaced or _is_small(before["rows"] - replaced.rows) or not come_last:
+                return None
+            if changed != list(before["files"])[-1:] or changed != new[:1]:
+                return None
+        scan = self._alone(source, new, before) if new else None
+        return _NewFiles(source, scan, come_last, replaced) if scan or not new else None
+
+    def _alone(self, source: Loaded[Source], files: list[str], mark: Watermark) -> Scan | None:
+        """Read some files of a source. None unless they read the same alone as among the others."""
         try:
-            if new:
-                scan, settings = self._files(source, [Path(file) for file in new])
+            scan, settings = self._files(source, list(map(Path, files)))
         except FlowletsError:  # the other files may settle what these leave open; if not, the error comes again
             return None
-        if scan.columns != columns or settings != before["settings"]:
-            return None
-        self.partial[name] = _NewFiles(source, scan if new else None, list(files)[len(before["files"]) :] == new)
-        return scan, settings
+        return (
+            scan
+            if [list(column) for column in scan.columns] == mark["columns"] and settings == mark["settings"]
+            else None
+        )
 
     def _files(self, source: Loaded[Source], only: list[Path] | None) -> tuple[Scan, dict[str, str]]:
         return scan_with_settings(
@@ -252,6 +276,10 @@ class TargetSession(Session):
 
 def _is_small(rows: int | None) -> bool:
     return rows is not None and rows <= _COPIED_ROWS
+
+
+def _sizes(scan: Scan) -> tuple[int | None, int | None]:
+    return scan.rows, scan.span or scan.rows
 
 
 def _spaced(scan: Scan) -> Scan:

@@ -12,9 +12,9 @@ from flowlets.build.targets.applying import DeltaWriter
 from flowlets.build.targets.deltas import DeltaPlanner, cells
 from flowlets.build.targets.inputs import MustRebuild, TargetSession, Watermark
 from flowlets.build.targets.plan import TargetPlan, plan_target, refuse_ingested
-from flowlets.connectors.store import changes, parts
+from flowlets.connectors.store import changes
 from flowlets.connectors.store.manifest import Manifest, Part
-from flowlets.connectors.store.table import Writer
+from flowlets.connectors.store.table import Table, Writer
 from flowlets.engines.duckdb.engine import Cursor, EngineError, translating
 from flowlets.engines.instances import binder_of
 from flowlets.ir.relation import Relation, upstream
@@ -35,6 +35,7 @@ from flowlets.project.project import Project
 Action = Literal["none", "append", "merge", "keyed", "rebuild"]
 
 _COMPARED = ("pipeline", "plan", "inputs")
+_COMPARISON_COST = 4  # to compare a row with the old ones costs as much as to write so many
 
 
 class RefreshPlan(NamedTuple):
@@ -64,9 +65,9 @@ class RefreshPlanner(NamedTuple):
         work = None
         if any("files" in mark for mark in marks.values()):
             with suppress(FlowletsError):  # a pivot takes its columns from the rows, so a plan over a few may fail
-                work = self._planned(marks, skips_known_files=True)
+                work = self._planned(marks, _copies(manifest), skips_known_files=True)
         if not work or (work.session.partial and _needs_all_rows(work, before)):
-            work = self._planned(marks)
+            work = self._planned(marks, _copies(manifest))
         if all(work.made_from[key] == before.get(key) for key in _COMPARED):
             return work._replace(action="none")
         if not before:
@@ -94,22 +95,29 @@ class RefreshPlanner(NamedTuple):
                 work = work._replace(action="rebuild", detail=str(reason))
             except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where
                 work = work._replace(action="rebuild", detail=f"an update failed: {error.cause}")
-        work.session.forget_changes()
         if work.session.partial:
-            whole = self._planned(writer.manifest.inputs)
+            whole = self._planned(writer.manifest.inputs, {})
             work = work._replace(plan=whole.plan, session=whole.session, made_from=whole.made_from)
         if not _has_same_plan(work, writer.manifest):  # it takes the engine a while to say
             refuse_volatile([work.plan.result, *work.plan.streams], binder_of(self.project).volatile_functions)
-        graph = self.targets.graph
-        is_followed = any(
-            name in graph.targets for name in graph.pipelines_downstream(Node("pipeline", self.pipeline.name))
-        )
-        _rebuild(work, writer, is_followed=is_followed)
+        _rebuild(work, writer, self._most_compared())
         return work
 
-    def _planned(self, marks: dict[str, Watermark], *, skips_known_files: bool = False) -> RefreshPlan:
+    def _most_compared(self) -> int:
+        """Tell up to how many rows it pays to compare a rebuilt target with its old ones, for the targets after it."""
+        graph = self.targets.graph
+        below = filter(None, map(graph.targets.get, graph.pipelines_downstream(Node("pipeline", self.pipeline.name))))
+        sizes = []
+        for name in below:
+            with suppress(FlowletsError):  # its own update says so
+                sizes.append(Table(self.project.store_folder, name).manifest().rows)
+        return max(changes.CHEAP_HISTORY, sum(sizes) // _COMPARISON_COST) if sizes else 0
+
+    def _planned(
+        self, marks: dict[str, Watermark], copies: dict[str, Part], *, skips_known_files: bool = False
+    ) -> RefreshPlan:
         session = TargetSession(
-            self.project, self.job, self.cursor, self.targets, marks, skips_known_files=skips_known_files
+            self.project, self.job, self.cursor, self.targets, marks, copies, skips_known_files=skips_known_files
         )
         planned = plan_target(session, self.pipeline, self.target)
         rollup = planned.strategy.rollup
@@ -135,14 +143,13 @@ def _needs_all_rows(work: RefreshPlan, before: dict[str, Any]) -> bool:
 def _follow_changes(work: RefreshPlan, writer: Writer) -> RefreshPlan:
     session, plan, strategy = work.session, work.plan, work.plan.strategy
     relations = list(upstream([strategy.rows, *plan.streams], with_checks=True))
-    versions, copies = {}, _copies(writer.manifest)
-    for rows in relations:
-        if rows.scan:
-            copy = copies.get(name := strategy.source_name(rows))
-            old_rows = parts.select(writer.folder, [copy], rows.columns) if copy else None
-            versions[strategy.blocks.of(rows)] = session.versions(
-                name, rows.scan, old_rows, stores_order=strategy.stores_order_of(name)
-            )
+    sources = {rows: (strategy.source_name(rows), rows.scan) for rows in relations if rows.scan}
+    versions = {
+        strategy.blocks.of(rows): session.versions(
+            name, scan, writer.folder, stores_order=strategy.stores_order_of(name)
+        )
+        for rows, (name, scan) in sources.items()
+    }
     values = {name: value for rows in relations for name, value in rows.values.items()}
     values |= strategy.rollup.values if strategy.rollup else {}
     planner = DeltaPlanner(session.run, strategy.shapes, versions, values)
@@ -159,7 +166,7 @@ def _follow_changes(work: RefreshPlan, writer: Writer) -> RefreshPlan:
         if name.endswith(".rejects") and (count := _newly_found(rows, plan, planner)):
             findings.append(RowsRejected(count, name, pipeline=work.made_from["pipeline"]))
     manifest, added, removed = delta_writer.apply(planner.delta(strategy.blocks.of(strategy.rows)), writer.manifest)
-    writer.commit(_with_inputs(work, writer, manifest, copies))
+    writer.commit(_with_inputs(work, writer, manifest))
     _report_source_rejects(session)
     for finding in findings:
         session.job.emit(finding)
@@ -181,22 +188,22 @@ def _newly_found(found: Relation, plan: TargetPlan, planner: DeltaPlanner) -> in
     return planner.count(derived(sql, found.columns, [delta.added, removed]))
 
 
-def _rebuild(work: RefreshPlan, writer: Writer, *, is_followed: bool) -> None:
-    """Compute all the rows. If other targets follow this one, only those that differ are changed."""
+def _rebuild(work: RefreshPlan, writer: Writer, most_compared: int) -> None:
+    """Compute all the rows. Up to `most_compared` rows, only those that differ are changed."""
     plan, run, strategy, before = work.plan, work.session.run, work.plan.strategy, writer.manifest
     columns, rows = plan.stored_columns, strategy.rows
     is_alike = before.order_by == plan.order_by and all(
         part.columns == columns for part in before.parts + before.history
     )
-    keeps_history = is_followed and is_alike and not work.full
     with run.explaining(rows):
         run.prepare([rows], checked=plan.streams)
         query = select_rows(rows, run.held, tail="" if strategy.limit is None else f" LIMIT {strategy.limit}")
         empty = before._replace(parts=(), dead=(), order_by=plan.order_by, is_sorted=True)
         manifest = changes.with_rows(writer, run.cursor, empty, query._replace(columns=columns))
-        if keeps_history := keeps_history and max(before.rows, manifest.rows) <= changes.CHEAP_HISTORY:
+        keeps_history = is_alike and not work.full and max(before.rows, manifest.rows) < most_compared
+        if keeps_history:
             manifest = changes.with_differences(writer, run.cursor, before, columns, manifest.parts)
-        manifest = _with_inputs(work, writer, manifest, {})
+        manifest = _with_inputs(work, writer, manifest)
     _report_source_rejects(work.session)
     for name, stream in plan.named_streams.items():
         if name.endswith(".rejects") and (count := run.count(stream)):
@@ -204,14 +211,14 @@ def _rebuild(work: RefreshPlan, writer: Writer, *, is_followed: bool) -> None:
     writer.commit(manifest, rows_went=not keeps_history)
 
 
-def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest, old: dict[str, Part]) -> Manifest:
-    """Record what the rows were made from, with a copy of each small source whose change could be followed."""
-    session, strategy = work.session, work.plan.strategy
+def _with_inputs(work: RefreshPlan, writer: Writer, manifest: Manifest) -> Manifest:
+    """Record what the rows were made from, with a copy for each source whose change could be followed by one."""
+    session, strategy, anew = work.session, work.plan.strategy, work.action == "rebuild"
     copies = {}
     if unstored := session.marks.keys() - session.snapshots.keys():
         useless = {strategy.source_name(source.owner) for source in strategy.obstacles}
         copies = {
-            name: copy for name in sorted(unstored - useless) if (copy := session.copied(name, writer, old.get(name)))
+            name: copy for name in sorted(unstored - useless) if (copy := session.copied(name, writer, anew=anew))
         }
     return manifest._replace(made_from={**work.made_from, "copies": list(copies)}, copies=tuple(copies.values()))
 

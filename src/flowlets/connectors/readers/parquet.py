@@ -102,6 +102,7 @@ def scan_in_place(
         key,
         sum(row_counts(cursor, files)),
         standalone=sql,
+        span=len(files) * FILE_ROWS,
         notices=tuple(missing_columns(by_file, expected, list(source.columns))),
         diagnose=partial(unreadable_column, files=files),
     )

@@ -15,7 +15,7 @@ from flowlets.connectors.store.manifest import Manifest
 from flowlets.connectors.store.parts import REMOVAL, ROW
 from flowlets.connectors.store.table import FORK, Snapshot
 from flowlets.model.names import quote_name
-from flowlets.model.tables import HIDDEN, Column
+from flowlets.model.tables import HIDDEN, ORDINAL, Column
 from flowlets.model.types import is_float
 
 if TYPE_CHECKING:
@@ -105,6 +105,19 @@ def equal_pairs(ones: str, others: str, columns: Sequence[Column], *, with_colum
         f"WITH matched AS MATERIALIZED (SELECT * FROM {first}) SELECT {given}, other.{ROW} AS {PARTNER} "
         f"FROM matched AS one JOIN {second} ON {same} AND one.{nth} = other.{nth}"
     )
+
+
+def differing(cursor: Cursor, new: str, old: str, columns: Sequence[Column]) -> TableChanges:
+    """Compare two queries, row by row of the same number."""
+    same, sides = same_values("one", "other", [*columns, Column(ORDINAL, "BIGINT")]), []
+    for ones, others in ((new, old), (old, new)):
+        table, only = (
+            f"differing_{next(_tables)}",
+            f"SELECT * FROM ({ones}) AS one ANTI JOIN ({others}) AS other ON {same}",
+        )
+        ((size,),) = cursor.execute(f"CREATE TEMP TABLE {table} AS {only}").fetchall()
+        sides.append((f"SELECT * FROM {table}" if size else None, size))
+    return TableChanges(sides[0][0], sides[1][0], sides[0][1], sides[1][1])
 
 
 def spaced(rows: str, after: int = 0) -> str:
