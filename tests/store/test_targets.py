@@ -8,7 +8,7 @@ import pytest
 
 from flowlets.build.batches import retract
 from flowlets.build.following import stored_stamp
-from flowlets.build.materialize import missing_targets, statuses
+from flowlets.build.materialize import statuses
 from flowlets.build.planning import planning
 from flowlets.connectors.store import changes
 
@@ -292,4 +292,5 @@ def test_missing_targets_are_found_in_any_order(store, lab):
     lab.pipeline("a", "to = 'second'\nsteps = [{ name = 's', sql = 'SELECT v > 0 AS up FROM first' }]")
     lab.pipeline("b", "to = 'first'\nsteps = [{ name = 's', sql = 'SELECT v FROM events' }]")
     lab.cli("check")
-    assert missing_targets(store.project, store.job)["sources/second.toml"].endswith('[columns]\nup = "BOOLEAN"\n')
+    lab.cli("build")
+    assert lab.read("sources/second.toml").endswith('[columns]\nup = "BOOLEAN"\n')

@@ -86,22 +86,6 @@ def materialize(
     return _outcome(before.name, target, updated)
 
 
-def missing_targets(project: Project, job: Job) -> dict[str, str]:
-    """Write the text of a source for each target that has none, by its path in the project."""
-    texts: dict[str, str] = {}
-    waiting = [name for name, to in project.graph().targets.items() if not project.catalog.find("source", to)]
-    while waiting:  # one may read the target of another
-        count = len(waiting)
-        for name in list(waiting):
-            with suppress(FlowletsError):  # checking the pipeline reports it
-                overlaid = project.with_files(texts)
-                texts |= _target_text(overlaid, job, project.catalog.pipeline(name), replace=False)
-                waiting.remove(name)
-        if len(waiting) == count:
-            break
-    return texts
-
-
 def refresh(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = False) -> list[RefreshResult]:
     """Update the named pipelines or targets, by default all. One failure does not stop the others."""
     outcomes, targets = [], Targets(project, job)

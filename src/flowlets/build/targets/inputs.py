@@ -135,7 +135,7 @@ class TargetSession(Session):
         added, gone = (f"SELECT * REPLACE ({ROW} + {start} AS {ROW}) FROM ({sql})" for sql in (grown.scan.sql, old))
         if grown.replaced:
             return Versions(
-                now, now, differing(self.run.cursor, added, gone, scan.columns), rows, since=start, gone=gone
+                now, now, differing(self.run.cursor, added, gone, scan.columns), rows or 0, since=start, gone=gone
             )
         known = cache(lambda: self._known_scan(grown.source, list(map(Path, before["files"])), scan.columns))
         found = TableChanges(added, None, grown.scan.rows or 0, 0)
