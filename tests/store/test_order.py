@@ -24,6 +24,7 @@ FORMS = [
     "SELECT g FROM events UNION ALL SELECT g FROM names ORDER BY 1 DESC",
     "SELECT k, regexp_split_to_table(tags, ' ') AS tag FROM events",
     ["SELECT {a: k, b: g} AS pair FROM events", "SELECT unnest(pair) FROM s0"],
+    ["SELECT * FROM events ORDER BY k DESC", ['{ op = "filter", where = "k > 0" }'], "SELECT k FROM s1"],
     ["SELECT g FROM events JOIN (VALUES (1), (2)) ON true", [JOIN]],
     ["SELECT g FROM events LEFT JOIN names USING (g)", "SELECT g, unnest([2, 1]) AS n FROM s0"],
     ["SELECT g FROM events JOIN names USING (g)", ['{ op = "window", column = "n", expr = "row_number()", partition_by = ["g"] }']],
@@ -62,6 +63,12 @@ def test_a_target_and_the_ties_of_the_next_keep_the_order_of_a_recompute(events,
     lab.write("data/names.csv", "g,name\nb,Al\na,Zoe\na,Mia\nb,Bo\na,Anna\n")
     assert "rebuild" not in (events.refresh(), events.refresh("m2")), updates(lab)
     events.assert_equal_to_recompute()
+
+
+def test_a_limit_after_a_sorted_step_takes_its_first_rows(events, lab):
+    ops = ['{ op = "limit", rows = 2 }', '{ op = "filter", where = "k > 0" }']
+    events.materialize(["SELECT k FROM events ORDER BY k", ops])
+    assert lab.csv("run", "target") == "k\n3\n4"
 
 
 def test_an_order_that_no_row_can_tell_is_rebuilt(events, lab):

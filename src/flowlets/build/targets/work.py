@@ -98,7 +98,8 @@ class RefreshPlanner(NamedTuple):
         if work.session.partial:
             whole = self._planned(writer.manifest.inputs, {})
             work = work._replace(plan=whole.plan, session=whole.session, made_from=whole.made_from)
-        if not _has_same_plan(work, writer.manifest):  # it takes the engine a while to say
+        before = writer.manifest.made_from or {}
+        if work.made_from["plan"] != before.get("plan"):  # it takes the engine a while to say
             refuse_volatile([work.plan.result, *work.plan.streams], binder_of(self.project).volatile_functions)
         _rebuild(work, writer, self._most_compared())
         return work
@@ -129,10 +130,6 @@ class RefreshPlanner(NamedTuple):
             "inputs": session.marks,
         }
         return RefreshPlan("rebuild", planned, session, made_from)
-
-
-def _has_same_plan(work: RefreshPlan, manifest: Manifest) -> bool:
-    return bool(manifest.made_from and manifest.made_from["plan"] == work.made_from["plan"])
 
 
 def _needs_all_rows(work: RefreshPlan, before: dict[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from sqlglot import exp
 from flowlets.ir import functions, trees
 from flowlets.ir.carrying import op_with
 from flowlets.ir.dialect import Tree
-from flowlets.ir.relation import Relation, SortKey, upstream
+from flowlets.ir.relation import Relation, SortKey, order_clause, upstream
 from flowlets.ir.scope import Scope, over
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN, ORDINAL, Column
@@ -38,6 +38,8 @@ UNSTABLE = "an order that no row's own values can tell"  # also in the meta of t
 
 _MOST_FIELDS = 200  # in a key. Each join of two targets adds theirs up, so they can double from layer to layer.
 _SORTS_APART = re.compile("INTERVAL|TIME WITH|VARIANT")  # create_sort_key() orders these otherwise than ORDER BY
+_STORED_APART = re.compile(f"ENUM|{_SORTS_APART.pattern}")  # and a target may hold an ENUM as text
+_FIELD = re.compile(r"[( ]k[0-9]+ ")
 
 
 class StableOrder:
@@ -49,26 +51,23 @@ class StableOrder:
 
     def stored(self, result: Relation) -> tuple[Relation, tuple[str, ...]]:
         """Give the rows for a target to store, and the columns that order them. Only equal rows can tie in those."""
-        if has_collation(result):
-            rows = self._numbered(result)
-        elif result.sorted_by_value and not any(
-            re.search(f"ENUM|{_SORTS_APART.pattern}", c.type) for c in result.columns
-        ):
-            return without_wrapper(result, self._scope), tuple(column.name for column in result.columns)
-        else:
-            rows = self._stable({result.key: False}, result)[result.key]
-        if not rows.order:
-            return rows, ()
-        try:
-            place = _packed(rows.sorts(), rows, may_be_bare=True)
-        except NoPosition:
-            rows, place = self._numbered(result), trees.column(ORDINAL)
-        return self._at(result).select(rows, {**trees.columns(rows.columns), PLACE: place}), (PLACE,)
+        if not has_collation(result):
+            if result.sorted_by_value and not any(_STORED_APART.search(column.type) for column in result.columns):
+                return without_wrapper(result, self._scope), tuple(column.name for column in result.columns)
+            with suppress(FlowletsError, NoPosition):
+                return self._placed(self._stable({result.key: False}, result)[result.key])
+        return self._placed(self._numbered(result))
 
     def with_stable_inputs(self, aggregate: Relation) -> Relation:
         """Make an aggregate break its ties by stable keys."""
         inputs = [rows for rows in aggregate.inputs if aggregate.streams is None or _has_positions(rows)]
         return self._over(aggregate, self._stable({rows.key: False for rows in inputs}, aggregate))
+
+    def _placed(self, rows: Relation) -> tuple[Relation, tuple[str, ...]]:
+        if not rows.order:
+            return rows, ()
+        place = _packed(rows.sorts(), rows, may_be_bare=True)
+        return self._at(rows).select(rows, {**trees.columns(rows.columns), PLACE: place}), (PLACE,)
 
     def _stable(self, wanted: dict[str, bool], top: Relation) -> dict[str, Relation]:
         """Build the `wanted` relations again. Each comes with whether equal rows must get different keys."""
@@ -79,13 +78,11 @@ class StableOrder:
         made: dict[str, Relation] = {}
         for rows in (rows for rows in relations if rows.key in wanted):
             self.sources += [rows] if rows.scan else []
+            own = self._over(rows, {read.key: made[read.key] for read, _ in _ordering_inputs(rows)})
             try:
-                own = self._over(rows, {read.key: made[read.key] for read, _ in _ordering_inputs(rows)})
                 is_numbered = rows.streams and not _has_positions(rows)
                 made[rows.key] = self._restated(own, told_apart=wanted[rows.key]) if is_numbered else own
             except (FlowletsError, NoPosition):
-                if rows.streams is None or _has_positions(rows):
-                    raise
                 made[rows.key] = self._numbered(rows)
         return made
 
@@ -102,6 +99,9 @@ class StableOrder:
             _part_shared_keys(query, rows, new)
         for table in query.find_all(exp.Table):
             table.this.set("this", new[table.name].name)
+        if rows.in_order and not all(read.in_order for read in new.values()):
+            rows = replace(rows, in_order=False)
+            query.set("order", order_clause(rows.inputs[0].sorts()) if takes_part(query) else None)
         return op_with(rows, query, {}, list(new.values()), self._scope)
 
     def _restated(self, step: Relation, *, told_apart: bool) -> Relation:
@@ -339,7 +339,7 @@ def _packed(keys: Sequence[SortKey], rows: Relation, last: Tree | None = None, *
     """Make one value that sorts, ascending, as the columns `keys` of `rows` and then `last` do."""
     types, fields = dict(rows.all_columns), []
     columns = [Column(key.by.name, types[key.by.name]) for key in keys]
-    if sum(column.type.count(",") + 1 for column in columns) > _MOST_FIELDS:
+    if sum(len(_FIELD.findall(column.type)) + 1 for column in columns) > _MOST_FIELDS:
         raise NoPosition
     for key, column in zip(keys, columns, strict=True):
         value = trees.call("normalized_interval", key.by) if column.type == "INTERVAL" else key.by

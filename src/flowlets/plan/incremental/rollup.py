@@ -28,6 +28,7 @@ from flowlets.plan.incremental.states import (
     split,
     whole_call,
 )
+from flowlets.plan.sql.positions import NoPosition
 from flowlets.plan.sql.relation import SqlCarrier, aggregate_calls, is_grouped, rewritten
 
 _KEY = f"{HIDDEN}key:"
@@ -73,7 +74,7 @@ def find_rollup(result: Relation, scope: Scope, order: StableOrder) -> Rollup | 
             return None
         aggregate, splitter = found[-1]
         return splitter.rollup(aggregate, carried.rows, carried.origins)
-    except FlowletsError:  # some rare form does not bind in pieces; a rebuild is always right
+    except (FlowletsError, NoPosition):  # some rare form does not bind in pieces; a rebuild is always right
         return None
 
 
