@@ -49,16 +49,12 @@ def _about_matches(reader: PreviewReader, rows: Relation) -> str:
     joins = rows.tree.args.get("joins") if rows.tree and rows.streams is None else None
     if not joins or len(rows.inputs) != 2 or joins[0].method == "ASOF" or joins[0].kind in ("SEMI", "ANTI"):
         return ""
-    left, right = rows.inputs
-    pairs = [(to_sql(equality.this), to_sql(equality.expression)) for equality in joins[0].args["on"].find_all(exp.EQ)]
-    keys = ", ".join(f"{theirs} AS key{index}" for index, (_, theirs) in enumerate(pairs))
-    on = " AND ".join(f"{ours} = r.key{index}" for index, (ours, _) in enumerate(pairs))
-    matches = f"SELECT {keys}, count(*) AS matches FROM {right.name} AS r GROUP BY ALL"
-    [(multiplied, unmatched)] = reader.ask(
-        "SELECT count(*) FILTER (r.matches > 1), count(*) FILTER (r.matches IS NULL) "
-        f"FROM {left.name} AS l LEFT JOIN ({matches}) AS r ON {on}",
-        [left, right],
-    )
+    (left, right), on = rows.inputs, joins[0].args.get("on")
+    if on is None or not on.find(exp.Column) or rows.random:  # a cross join is meant to multiply
+        return ""
+    matches = f"SELECT (SELECT count(*) FROM {right.name} AS r WHERE {to_sql(on)}) AS matches FROM {left.name} AS l"
+    select = f"SELECT count(*) FILTER (matches > 1), count(*) FILTER (matches = 0) FROM ({matches})"
+    [(multiplied, unmatched)] = reader.ask(select, [left, right], rows.values)
     counts = {"multiplied": multiplied, "unmatched": unmatched}
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 

@@ -26,7 +26,7 @@ async def test_random_keys(shop, drive, seed, monkeypatch):
     async with drive(shop, size) as app:
         monkeypatch.setattr(app.app, "exit", lambda *_, **__: None)
         for _ in range(250):
-            _do_something(app, chance, size)
+            do_something(app, chance, size)
             await (app.settle() if chance.random() < 0.3 else app.catch_up())
             assert app.app.is_running
             assert {width_of(row) for row in app.app.frame.rows} == {size[0]}
@@ -52,14 +52,14 @@ async def test_random_keys_on_each_screen(lab, drive, start, monkeypatch):
             for step in range(36):
                 if step % 12 == 0:
                     await app.write("<escape>" * len(app.ui.dialogs) + "5" + start.replace(" l", " L"))
-                _do_something(app, chance, size)
+                do_something(app, chance, size)
                 await (app.settle() if chance.random() < 0.5 else app.catch_up())
                 assert app.app.is_running
                 assert {width_of(row) for row in app.app.frame.rows} == {size[0]}
             await app.settle()
 
 
-def _do_something(app, chance, size):
+def do_something(app, chance, size):
     roll = chance.random()
     if roll < 0.12:
         x, y = chance.randrange(size[0]), chance.randrange(size[1])

@@ -92,10 +92,15 @@ def write_form(ui: Workbench, name: str | None, stream: str) -> Form:
     ]
 
     def build(form: Form, own: str) -> Draft:
+        path = form.field("path").stops()[0].entry
+        if path.selected and form["connection"]:  # the proposal was for a local file
+            path.set("")
         write = {key: form[key] for key in ("path", "connection", "table", "mode", "key", "partition_by")}
         write = {key: value for key, value in write.items() if value and (key, value) != ("mode", "replace")}
         if "connection" in write and "table" in write:
             write.pop("path", None)
+        elif "connection" in write and "path" not in write:
+            raise Incomplete("give a table, or a path in the bucket")
         elif not write.keys() & {"table", "partition_by"}:
             _output_path(write.get("path", ""))
         if name:

@@ -10,7 +10,7 @@ from typing import Any
 from flowlets.authoring.drafts.draft import Draft, Selection
 from flowlets.authoring.steps import nodes_of
 from flowlets.engines.instances import binder_of
-from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.errors import FlowletsError, Location, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.tables import Column
 from flowlets.tui.feed import Feed
@@ -94,6 +94,8 @@ class PreviewedForm(Form):
         tried = self.ui.state.tentative
         if not (tried and self.complete and (error := self.ui.state.results_for(tried.draft).error)):
             return None
+        if isinstance(error, NeedsData):
+            return None  # the rows are not here, which no field can change
         step, op, keys = tried.draft.locate(error.place.keys)
         if step not in (None, tried.selection.step) or (op is not None and tried.selection.op not in (None, op)):
             return None  # it is not this form's error

@@ -416,4 +416,5 @@ def _run_details(run: RunRecord, width: int) -> list[Line]:
     ]
     lines = [[*_state_line(run.state), (f"  {' · '.join(filter(None, facts))}", "muted")]]
     lines += wrap(run.detail, width, "error" if run.state == "failed" else "") if run.detail else []
-    return [*lines, *(line for notice in run.notices for line in wrap(notice, width, "warn"))]
+    notices = (notice for notice in run.notices if notice not in run.detail)
+    return [*lines, *(line for notice in notices for line in wrap(notice, width, "warn"))]
