@@ -62,8 +62,8 @@ class DatabaseConnector(PulledConnector):
         if connection := self.source.value.connection:
             registry.connection_named(self.project, connection)  # so that `check` finds a misspelt one
         if not (held := self.columns_in(snapshot.manifest)):
-            fix = f"run `flowlets pull {name}`; `check` needs only its [columns]"
-            raise NeedsData(f"{name!r} has not been pulled yet", fix)
+            advice = f"run `flowlets pull {name}`; `check` needs only its [columns]"
+            raise NeedsData(f"{name!r} has not been pulled yet", advice)
         declared = {column.name.lower(): column for column in declared_columns(self.source.value)}
         for missing in sorted(declared.keys() - {column.name.lower() for column in held}):
             fix = suggest(missing, (column.name for column in held))
