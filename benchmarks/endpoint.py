@@ -46,11 +46,20 @@ _QUERIES = {
     "GROUP BY country ORDER BY country",
     "joined": "SELECT o.order_id, o.product, s.city FROM orders AS o JOIN shops AS s ON o.shop = s.shop "
     "WHERE o.shop = {} % 500 AND o.quantity > 1 ORDER BY o.order_id, o.product LIMIT 20",
-    # No lookup can answer this one: the rows in the range have to be added up.
+    "computed": f"SELECT {_COLUMNS} FROM orders WHERE customer_id // 200 = {{}} % 450 "
+    "ORDER BY order_id, product LIMIT 20",
+    # No lookup can answer these, so each request is a query.
+    "either": f"SELECT {_COLUMNS} FROM orders WHERE shop = {{0}} % 500 OR customer_id = {{0}} % 90000 "
+    "ORDER BY order_id, product LIMIT 20",
     "range_sum": "SELECT country, sum(quantity) AS units FROM orders WHERE customer_id >= {} % 90000 "
     "GROUP BY country ORDER BY country",
 }
-_INDEXES = ("orders (customer_id, order_id, product)", "orders (shop, order_id)", "shops (shop)")
+_INDEXES = (
+    "orders (customer_id, order_id, product)",
+    "orders (shop, order_id)",
+    "orders (customer_id / 200)",
+    "shops (shop)",
+)
 _COUNTING = """local n, step
 init = function(args) n, step = tonumber(args[1]), tonumber(args[2]) end
 request = function() n = n + step return wrk.format(nil, wrk.path .. n) end
@@ -98,7 +107,7 @@ def _prepare_datasette(root: Path, tables: Mapping[str, Path]) -> None:
             database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(header))})", records)
         for number, index in enumerate(_INDEXES):
             database.execute(f"CREATE INDEX index_{number} ON {index}")
-    queries = {name: sql.format(":n") for name, sql in _QUERIES.items()}
+    queries = {name: sql.format(":n").replace("//", "/") for name, sql in _QUERIES.items()}
     (root / "metadata.json").write_text(json.dumps({"databases": {"shop": {"queries": queries}}}))
 
 

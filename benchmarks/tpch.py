@@ -1,4 +1,4 @@
-"""TPC-H at scale factor 1, pushed as SQL, beside plain DuckDB."""
+"""TPC-H at scale factor 1, and analysts' queries on its tables, pushed as SQL, beside plain DuckDB."""
 
 from __future__ import annotations
 
@@ -23,10 +23,9 @@ from benchmarks.harness import (
     workload,
 )
 
-QUERIES = dict(re.findall(r"-- (q\d+)\n(.*?);", Path(__file__).with_suffix(".sql").read_text(), re.DOTALL))
 TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 
-_START_UP = "Each side's start-up, which is the time of its smallest query, is taken off. Planning is not."
+_START_UP = "Each side's start-up, which is what its smallest query takes, is left out. Planning is not."
 
 
 def tpch_files() -> Path:
@@ -38,7 +37,17 @@ def tpch_files() -> Path:
 
 @workload("tpch", "peers")
 def tpch(rounds: int) -> Iterator[Result]:
-    data, queries = tpch_files(), {"smallest": "SELECT count(*) AS n FROM region", **QUERIES}
+    return _compared("TPC-H", "tpch.sql", rounds)
+
+
+@workload("analytics", "peers")
+def analytics(rounds: int) -> Iterator[Result]:
+    return _compared("Analysts' SQL", "analytics.sql", rounds)
+
+
+def _compared(title: str, file: str, rounds: int) -> Iterator[Result]:
+    own = re.findall(r"^-- (\w+)\n(.*?);", Path(__file__).with_name(file).read_text(), re.DOTALL | re.MULTILINE)
+    data, queries = tpch_files(), {"smallest": "SELECT count(*) AS n FROM region", **dict(own)}
     sources = {f"sources/{table}.toml": f'path = "{data / table}.parquet"' for table in TABLES}
     root = folder(
         "tpch", {"flowlets.toml": "format = 1", **sources, **{f"sql/{name}.sql": sql for name, sql in queries.items()}}
@@ -57,16 +66,19 @@ def tpch(rounds: int) -> Iterator[Result]:
         for name, pair in taken.items()
     }
     peaks = {name: [Measure(side.peak or 0, "MB") for side in pair] for name, pair in taken.items()}
-    for what, pairs, note in (("past start-up", times, _START_UP), ("memory", peaks, "")):
+    grown = {
+        name: [Measure(side.value - (base.peak or 0), "MB") for side, base in zip(pair, start, strict=True)]
+        for name, pair in peaks.items()
+    }
+    for what, pairs in (("past start-up", times), ("memory past start-up", grown), ("whole memory", peaks)):
+        usual, most, note = (None, None, "") if pairs is peaks else (within(1.25), within(1.5), _START_UP)
         means = [
             side[0]._replace(value=geometric_mean(max(one.value, 1e-3) for one in side))
             for side in zip(*pairs.values(), strict=True)
         ]
         worst = max(pairs, key=lambda name, pairs=pairs: pairs[name][0].value / max(pairs[name][1].value, 1e-3))
-        yield Result(f"TPC-H {what}, geometric mean", means[0], "plain DuckDB", means[1], within(1.25), note)
-        yield Result(
-            f"TPC-H {what}, the worst ({worst})", pairs[worst][0], "plain DuckDB", pairs[worst][1], within(1.5)
-        )
+        yield Result(f"{title} {what}, geometric mean", means[0], "plain DuckDB", means[1], usual, note)
+        yield Result(f"{title} {what}, the worst ({worst})", pairs[worst][0], "plain DuckDB", pairs[worst][1], most)
 
 
 def _rounded(table: list[list[str]]) -> list[list[str]]:
