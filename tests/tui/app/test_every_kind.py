@@ -103,6 +103,28 @@ async def test_each_is_shown_and_its_form_changes_nothing(everything, drive):
     assert {file: file.read_bytes() for file in before} == before
 
 
+async def test_a_kept_test_owes_nothing_to_a_secret_s_value(lab, drive, monkeypatch):
+    monkeypatch.setenv("SALT", "pepper")
+    lab.table("t", "id\n1\n")
+    lab.save(
+        'name = "H"\nparams = [{ name = "s", type = "string" }]\nops = [{ op = "derive", column = "h", expr = "reverse(${s})" }]'
+    )
+    lab.cli("insert", "h", "p", "--from", "t", "--arg", 's={ secret = "SALT" }')
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("T")
+        assert "all pass" in app.text and "reppep" not in str(app.ui.draft.data) and "pepper" not in app.text
+
+
+@pytest.mark.parametrize("reads", ["t", "s"])
+async def test_a_column_is_traced_from_a_write_step(lab, drive, reads):
+    lab.table("t", "id\n1\n")
+    lab.ops('{ op = "limit", rows = 1 }')
+    lab.pipeline("p", lab.read("pipelines/p.toml") + f'[[steps]]\nname = "w"\nfrom = "{reads}"\nwrite.path = "o.csv"')
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("5<")
+        assert "t.id" in app.lines, app.text
+
+
 async def test_a_join_s_note_counts_matches_under_its_whole_condition(lab, drive):
     lab.table("t", "k,v\na,1\na,2\na,3\nb,1\n")
     lab.ops('{ op = "join", with = "t", on = ["k"], where = "v < r_v", prefix = "r_" }')

@@ -9,6 +9,7 @@ from flowlets.authoring.keep_test.selection import partners, select_test_rows
 from flowlets.authoring.slots import slots_in
 from flowlets.authoring.stored_tests import failure_of, produce
 from flowlets.build.literal_rows import column_values, type_for
+from flowlets.build.planning import planning
 from flowlets.build.session import Session
 from flowlets.ir.relation import Relation, content_key, from_scan
 from flowlets.ir.scope import Scope
@@ -60,7 +61,9 @@ def capture_test(
             found[other] += partners(session.run, op, before, others[other])
     tables = {other: (_only(others[other], numbers), others[other].columns) for other, numbers in found.items()}
     test = _written(session, name, args, {"": (given, _columns_that_matter(ops, given)), **tables})
-    return _with_expectations(session, flowlet, test)
+    # As `test` will run it: a secret has its stand-in there, so no expected cell is made from the real one.
+    with planning(session.project, session.job, binding_only=True) as as_tested:
+        return _with_expectations(as_tested, flowlet, test)
 
 
 def _written(

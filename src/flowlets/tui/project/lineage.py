@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from flowlets.authoring.drafts.as_text import text_of
 from flowlets.authoring.drafts.draft import Ref, Selection
+from flowlets.authoring.steps import nodes_of
 from flowlets.build.column_maps import Hop
 from flowlets.build.lineage import Link, lineage
 from flowlets.model.job import Job
@@ -38,6 +39,8 @@ def show_lineage(ui: Workbench, *, down: bool) -> None:
     assert column
     if draft.kind == "source" or down:
         step = op = stream = None
+    elif "write" in (ui.state.step or {}) and not stream:  # it shows the rows that it reads
+        stream = next(node.inputs[""] for node in nodes_of(ui.project, draft) if node.name == step)
 
     def work(job: Job) -> list[LineageRow]:
         project = ui.project
