@@ -41,12 +41,15 @@ def show_lineage(ui: Workbench, *, down: bool) -> None:
         step = op = stream = None
     elif "write" in (ui.state.step or {}) and not stream:  # it shows the rows that it reads
         stream = next(node.inputs[""] for node in nodes_of(ui.project, draft) if node.name == step)
+    owner = f"{draft.kind}s/{draft.name}"
+    if stream and not draft.step(stream.partition(".")[0]):  # a source or another pipeline
+        owner, step, op, stream = stream, None, None, None
 
     def work(job: Job) -> list[LineageRow]:
         project = ui.project
         if draft.kind == "pipeline" and (draft.unsaved or draft.read_only):
             project = project.with_files({project.catalog.file_of("pipeline", draft.name): text_of(project, draft)})
-        reference = f"{draft.kind}s/{draft.name}.{column.name}"
+        reference = f"{owner}.{column.name}"
         links = lineage(project, job, reference, down=down, step=stream or step, op=None if stream else op)
         return list(_rows(project, links, down))
 
