@@ -1,4 +1,4 @@
-"""The first run on text files of several shapes, and how the time grows with keys and with casts."""
+"""The first run on text files of several shapes, and how the time grows with keys, columns, files and casts."""
 
 from __future__ import annotations
 
@@ -19,25 +19,46 @@ _SHAPES = {
         "(DELIMITER ';')",
     ),
     "prices of any length": ("* REPLACE (CAST(unit_price AS DOUBLE) AS unit_price)", ""),
+    "notes of several lines": (
+        "quantity, 'said \"' || md5(product) || '\", then' || if(order_id % 9 = 0, chr(10), ' ') || 'café' AS note",
+        "",
+    ),
+    "NDJSON": ("*", "(FORMAT json)"),
 }
 
 
 @workload("read-csv", "commands")
 def read_csv(rounds: int) -> Iterator[Result]:
     for shape, (cells, options) in _SHAPES.items():
-        file = made("shaped.csv", f"SELECT {cells} FROM ({orders_sql(_ROWS)})", options)
+        file = made(
+            f"shaped.{'ndjson' if shape == 'NDJSON' else 'csv'}", f"SELECT {cells} FROM ({orders_sql(_ROWS)})", options
+        )
         root = project("read-csv", {"orders": file}, {"p": _TOTALS})
         copy = f"COPY (FROM '{file}') TO '{root}/o.parquet'; SELECT count(*), sum(quantity) FROM '{root}/o.parquet'"
         ours, plain = in_turn(rounds, partial(_first_run, root), partial(duckdb, copy))
         require_same(rows(ours, header=True), rows(plain))
-        yield Result(
-            f"type and keep 1M rows of CSV, {shape}", ours, "plain DuckDB", plain, note="DuckDB checks no value."
-        )
+        yield Result(f"type and keep 1M rows: {shape}", ours, "plain DuckDB", plain, note="DuckDB checks no value.")
 
 
 def _new_keys(size: int) -> dict[str, str]:
-    lines = "".join(f'{{"k{at}": {at}}}\n' for at in range(size))
-    return {"t": lines, "pipelines/p.toml": one_step('op = "aggregate", measures = { n = "count(*)" }', reads="t")}
+    return _counted({"t": "".join(f'{{"k{at}": {at}}}\n' for at in range(size))})
+
+
+def _counted(files: dict[str, str]) -> dict[str, str]:
+    return files | {"pipelines/p.toml": one_step('op = "aggregate", measures = { n = "count(*)" }', reads="t")}
+
+
+def _nested_keys(size: int) -> dict[str, str]:
+    return _counted({"t": ("{" + ", ".join(f'"k{at}": {{"a": {at}, "b": [1.5]}}' for at in range(size)) + "}\n") * 5})
+
+
+def _columns(size: int) -> dict[str, str]:
+    row = ",".join(("1", "2.5", "x", "2024-01-05")[at % 4] for at in range(size))
+    return _counted({"t": ",".join(f"c{at}" for at in range(size)) + f"\n{row}" * 20})
+
+
+def _partitions(size: int) -> dict[str, str]:
+    return _counted({f"t/k={at}/rows.csv": "a,b\n1,2.5\n" for at in range(size)})
 
 
 def _casts_of_many_columns(size: int) -> dict[str, str]:
@@ -53,6 +74,9 @@ def _casts_of_one_column(size: int) -> dict[str, str]:
 
 _GROWING: dict[str, tuple[Callable[[int], dict[str, str]], int]] = {
     "rows of NDJSON, each with a new key": (_new_keys, 500),
+    "keys of NDJSON that hold objects": (_nested_keys, 100),
+    "columns of CSV": (_columns, 500),
+    "files, each in a partition": (_partitions, 500),
     "casts, each of another column": (_casts_of_many_columns, 50),
     "casts of one column": (_casts_of_one_column, 50),
 }

@@ -171,3 +171,14 @@ def test_a_result_in_json_is_read_with_its_own_types(lab, where):
 def test_a_new_key_in_each_row(read):
     table = read("".join(f'{{"k{at}": {at}.5}}\n' for at in range(150)), "t.ndjson")
     assert [row[at] for at, row in enumerate(table.rows)] == [f"{at}.5" for at in range(150)]
+
+
+def test_each_value_inside_lists_and_objects_gets_its_own_type(read):
+    first = '{"a": {"n": 1, "rows": [{"x": [[1], [2]], "y": 0.5}]}, "b": [], "c": {"n": 1.50}}\n'
+    table = read(first * 200 + '{"a": {"rows": [{"x": [null, [2.25]]}, {"y": 1}]}, "b": [7, 8, 9]}\n', "t.ndjson")
+    assert table.types == [
+        'STRUCT(n BIGINT, "rows" STRUCT(x DECIMAL(20,2)[][], y DECIMAL(19,1))[])',
+        "BIGINT[]",
+        "STRUCT(n DECIMAL(20,2))",
+    ]
+    assert table.rows[-1][1] == "[7, 8, 9]" and "[NULL, [2.25]]" in table.rows[-1][0]

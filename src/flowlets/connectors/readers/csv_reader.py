@@ -171,7 +171,8 @@ class CsvReader(Reader):
         breaks = r"(len(regexp_split_to_array(cell, '\r\n?|\n')) - 1)"
         gaps = f"len(string_split(cell, {delimiter})) - 1 = {width - 1} * {breaks}"
         cells = f"SELECT unnest([*COLUMNS(*)]) AS cell FROM {_read_csv([part], strict=True)}"
-        query = f"SELECT 1 FROM ({cells}) WHERE contains(cell, {delimiter}) AND {gaps} LIMIT 1"
+        has_many = f"contains(cell, {delimiter}) AND len(string_split(cell, {delimiter})) >= {width}"  # quick, and rare
+        query = f"SELECT 1 FROM ({cells}) WHERE if({has_many}, {gaps}, false) LIMIT 1"
         return bool(self.context.cursor.execute(query).fetchall())
 
     def _syntax(self, part: _Part) -> Syntax:

@@ -200,7 +200,7 @@ def _styles(field: FileColumn, settings: ColumnSettings) -> Sequence[Style]:
 
 
 _SAMPLE_CELLS, _SAMPLE_ROWS, _FLOAT_ROWS = 3_000, 30, 20_000
-_MOST_AGGREGATES = 100  # the time to plan them grows with the square of their number
+MOST_AGGREGATES = 100  # the time to plan them grows with the square of their number
 
 
 class _Probe(NamedTuple):
@@ -273,7 +273,7 @@ def _try(cursor: Cursor, rows: str, probes: Sequence[_Probe], extras: list[str])
 def _counts(cursor: Cursor, rows: str, conditions: Sequence[str]) -> Sequence[int]:
     """Count the rows for which each condition holds."""
     cases = [f"CASE WHEN {condition} THEN {at} END" for at, condition in enumerate(conditions)]
-    if len(cases) <= _MOST_AGGREGATES:
+    if len(cases) <= MOST_AGGREGATES:
         return cursor.execute(f"SELECT {', '.join(f'count({case})' for case in cases)} FROM {rows}").fetchall()[0]
     holding = f"SELECT unnest(list_filter([{', '.join(cases)}], lambda place: place IS NOT NULL)) AS place FROM {rows}"
     counts = dict(cursor.execute(f"SELECT place, count(*) FROM ({holding}) GROUP BY place").fetchall())

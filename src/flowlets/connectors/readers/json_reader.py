@@ -107,6 +107,12 @@ class JsonReader(Reader):
         self.copy(self._staging, self._path)
         for at, (_, shape, structure) in enumerate(wanted):
             self.fields[at], self._cells[at] = self._typed(self.fields[at].name, shape, structure, f"t{at}")
+        if nested := {at: shape for at, (_, shape, own) in enumerate(wanted) if own not in ("JSON", "VARCHAR")}:
+            rows, named = read_parquet([self._path]), [(self.fields[at].name, f"t{at}", nested[at]) for at in nested]
+            values = json_shapes.typed(self.context, named, rows)
+            types = self.context.cursor.execute(f"SELECT {', '.join(values)} FROM {rows} LIMIT 0").description
+            for at, value, (_, type_name, *_) in zip(nested, values, types, strict=True):
+                self.fields[at], self._cells[at] = FileColumn(self.fields[at].name, Kind.TYPED, str(type_name)), value
 
     def _with_paths(self, columns: _Columns, row: JsonShape) -> _Columns:
         """Add the columns that have a `path`, which take the place of the keys that they reach into."""
@@ -129,9 +135,11 @@ class JsonReader(Reader):
 
     def _structures(self) -> Iterator[object]:
         """Each different structure of a row, in the order of the files."""
+        path = self.context.scratch / "structures.parquet"  # to number the rows as they are read takes one thread
+        self.copy(f"SELECT json_structure(json) AS structure, file FROM {self._documents()}", path)
         self.context.cursor.execute(
-            f"SELECT json_structure(json), list(DISTINCT file) FROM (SELECT *, row_number() OVER () AS n"
-            f" FROM {self._documents()}) GROUP BY 1 ORDER BY min(n)"
+            f"SELECT CAST(structure AS VARCHAR), list(DISTINCT file) FROM {read_parquet([path])}"
+            " GROUP BY 1 ORDER BY min(file_row_number)"
         )
         for text, files in fetched(self.context.cursor):
             self.context.job.raise_if_cancelled()
@@ -177,11 +185,6 @@ class JsonReader(Reader):
             return FileColumn(name, Kind.MIXED), f"""if(starts_with({text}, '"'), {text} ->> '$', {text})"""
         if structure == "JSON":
             return FileColumn(name, Kind.TYPED, "JSON"), f"CAST({json_shapes.json_text(cell)} AS JSON)"
-        if structure != "VARCHAR":
-            rows = read_parquet([self._path])
-            value = json_shapes.typed(self.context, name, shape, cell, rows)
-            type_name = self.context.cursor.execute(f"SELECT {value} FROM {rows} LIMIT 0").description[0][1]
-            return FileColumn(name, Kind.TYPED, str(type_name)), value
         if shape.kind == TRUTH and not declared:
             return FileColumn(name, Kind.TYPED, "BOOLEAN"), f"CAST({cell} AS BOOLEAN)"
         kinds = {TEXT: Kind.STRING, NUMBER: Kind.NUMBER}

@@ -11,7 +11,7 @@ from duckdb.sqltypes import DuckDBPyType
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.inference import ColumnInference, survey
 from flowlets.connectors.readers.reader import FileColumn, Kind
-from flowlets.ir.spellings.styles import Reading, as_it_is
+from flowlets.ir.spellings.styles import as_it_is
 from flowlets.model.names import name_key, quote_name
 from flowlets.model.source import ColumnSettings
 from flowlets.model.types import is_temporal
@@ -121,7 +121,6 @@ Steps = tuple[int, ...]  # the way to a value inside another: a field's position
 _MARK = "chr(64976) || chr(64977)"  # two noncharacters, which Unicode keeps for a program's own use
 _FRAGILE = r"[:,\[]\s*(-0[^.]|-?\d+(\.\d*0\D|(\.\d+)?[eE])|-?[\d.]{16}|-?0\.0000)"
 _UP_TO_NUMBER = r'((?:"(?:[^"\\]|\\.)*"|-[A-Za-z]|[^"\d-])*)(-?\d[\d.eE+-]*)'
-_LEAF = "leaf"
 
 
 def marked(document: str) -> str:
@@ -138,10 +137,22 @@ def json_text(text: str) -> str:
     return f"""regexp_replace({text}, '"' || {_MARK} || '([^"]*)"', '\\1', 'g')"""
 
 
-def typed(context: ReadContext, name: str, shape: JsonShape, cell: str, rows: str) -> str:
-    """`cell`, a list or struct of text in `rows`, with each number inside as the type that holds them all."""
-    readings = {steps: _reading(context, name, cell, steps, leaf, rows) for steps, leaf in _leaves(shape, ())}
-    return _rebuilt(shape, cell, (), readings)
+def typed(context: ReadContext, columns: Sequence[tuple[str, str, JsonShape]], rows: str) -> list[str]:
+    """Give each column's cell, a list or struct of text in `rows`, with each number inside as the type that holds all.
+
+    Each of `columns` is a name, SQL for the cell, and its shape.
+    """
+    guesses: dict[str, dict[Steps, ColumnInference]] = {cell: {} for _, cell, _ in columns}
+    for in_list in (False, True):  # apart, or the others would be repeated for each item of a list
+        texts: dict[str, ColumnInference] = {}
+        for name, cell, shape in columns:
+            for steps, leaf in _leaves(shape, ()):
+                if (0 in steps) == in_list:
+                    guesses[cell][steps] = texts[_texts(cell, steps)] = _guess(context, name, leaf, f"leaf{len(texts)}")
+        if texts:
+            cells = ", ".join(f"{scalar_text(text)} AS {guess.raw}" for text, guess in texts.items())
+            survey(context.cursor, f"(SELECT {cells} FROM {rows})", list(texts.values()))
+    return [_rebuilt(shape, cell, (), guesses[cell]) for _, cell, shape in columns]
 
 
 def _inside(shape: JsonShape) -> Iterator[tuple[int, JsonShape]]:
@@ -159,34 +170,40 @@ def _leaves(shape: JsonShape, steps: Steps) -> Iterator[tuple[Steps, JsonShape]]
         yield from _leaves(inner, (*steps, step))
 
 
-def _reading(context: ReadContext, name: str, cell: str, steps: Steps, leaf: JsonShape, rows: str) -> Reading:
-    """Find the one reading that holds for every value at `steps`, or leave them as text."""
+def _texts(cell: str, steps: Steps) -> str:
+    """SQL for the values at `steps`, each in a row of its own."""
+    in_list = False
     for step in steps:
-        if step:
-            cell = f"struct_extract_at({cell}, {step})"
+        if not step:
+            cell, in_list = f"flatten({cell})" if in_list else cell, True
+        elif in_list:
+            cell = f"list_transform({cell}, lambda item: struct_extract_at(item, {step}))"
         else:
-            cell, rows = "item", f"(SELECT unnest({cell}) AS item FROM {rows})"
-    kind, settings = Kind.NUMBER, ColumnSettings()
+            cell = f"struct_extract_at({cell}, {step})"
+    return f"unnest({cell})" if in_list else cell
+
+
+def _guess(context: ReadContext, name: str, leaf: JsonShape, cell: str) -> ColumnInference:
     if leaf.kind == TEXT:
-        kind, settings = Kind.STRING, context.column(name).but(type=leaf.declared)
-    guess = ColumnInference(FileColumn(_LEAF, kind), _LEAF, settings, context.zone)
-    survey(context.cursor, f"(SELECT {scalar_text(cell)} AS {_LEAF} FROM {rows})", [guess])
-    readings = list(guess.options.values())
-    return readings[0] if len(readings) == 1 and not guess.misfits.get(readings[0]) else as_it_is(_LEAF)
+        settings = context.column(name).but(type=leaf.declared)
+        return ColumnInference(FileColumn(cell, Kind.STRING), cell, settings, context.zone)
+    return ColumnInference(FileColumn(cell, Kind.NUMBER), cell, ColumnSettings(), context.zone)
 
 
-def _rebuilt(shape: JsonShape, cell: str, steps: Steps, readings: dict[Steps, Reading]) -> str:
+def _rebuilt(shape: JsonShape, cell: str, steps: Steps, guesses: dict[Steps, ColumnInference]) -> str:
     if shape.kind == OBJECT:
         fields = (
-            f"{quote_name(key)} := {_rebuilt(inner, f'struct_extract_at({cell}, {at})', (*steps, at), readings)}"
+            f"{quote_name(key)} := {_rebuilt(inner, f'struct_extract_at({cell}, {at})', (*steps, at), guesses)}"
             for at, (key, inner) in enumerate(shape.fields.items(), 1)
         )
         return f"CASE WHEN {cell} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"
     if shape.kind == LIST and shape.item:
         item = f"item{len(steps)}"
-        return f"list_transform({cell}, lambda {item}: {_rebuilt(shape.item, item, (*steps, 0), readings)})"
-    if reading := readings.get(steps):
-        return f"list_transform([{scalar_text(cell)}], lambda {_LEAF}: CAST({reading.value} AS {reading.type}))[1]"
+        return f"list_transform({cell}, lambda {item}: {_rebuilt(shape.item, item, (*steps, 0), guesses)})"
+    if guess := guesses.get(steps):
+        readings = list(guess.options.values())  # the one that holds for every value, or else they stay text
+        reading = readings[0] if len(readings) == 1 and not guess.misfits.get(readings[0]) else as_it_is(guess.raw)
+        return f"list_transform([{scalar_text(cell)}], lambda {guess.raw}: CAST({reading.value} AS {reading.type}))[1]"
     if shape.kind == ANYTHING:
         return f"CAST({json_text(cell)} AS JSON)"
     if shape.kind == TRUTH:

@@ -209,7 +209,7 @@ class Reader(ABC):
     def copy(self, select: str, path: Path) -> int:
         """Write Parquet, in row groups small enough that wide rows or long text do not fill the memory."""
         cursor, row_bytes = self.context.cursor, 16 * len(self.fields) + 1
-        if sum(file.path.stat().st_size for file in self.context.files) > _GROUP_BYTES:
+        if sum(path.stat().st_size for path in {file.path for file in self.context.files}) > _GROUP_BYTES:
             query = f"SELECT avg(strlen(CAST(head AS VARCHAR))) FROM ({select} LIMIT 100) AS head"
             row_bytes += int(cursor.execute(query).fetchall()[0][0] or 0)
         options = f"{_PARQUET}, ROW_GROUP_SIZE {max(2048, min(122_880, _GROUP_BYTES // row_bytes))}"

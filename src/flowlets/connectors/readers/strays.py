@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 from flowlets.connectors.readers.columns import Typed
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.inference import ColumnInference
+from flowlets.connectors.readers.inference import MOST_AGGREGATES, ColumnInference
 from flowlets.connectors.readers.reader import Kind, Reader
 from flowlets.ir.spellings.numbers import CURRENCY, Notation, amounts
 from flowlets.ir.spellings.styles import Style
@@ -72,10 +73,11 @@ def notice_strays(reader: Reader, columns: Sequence[Typed], numbered: str) -> No
 
 def notice_doubts(context: ReadContext, columns: Sequence[Typed], written: str) -> None:
     """Tell of numbers that may be versions or lists, and of local times that happen twice. `written` has the values."""
+    uneven = _with_uneven_places(context, columns, written)
     for at, column in enumerate(columns):
         as_text = {"columns": {column.name: {"type": "VARCHAR"}}}
         guess = column.guesses[0]
-        if texts := column.spelling and _merged_texts(context, f"(SELECT v{at} AS v, s{at} AS s FROM {written})"):
+        if texts := at in uneven and _merged_texts(context, f"(SELECT v{at} AS v, s{at} AS s FROM {written})"):
             mark = next((style.mark for style in column.styles if isinstance(style, Notation)), ".")
             one, other = (shown(text.replace(".", mark)) for text in texts)
             text = f"{one} and {other} in the column {column.name!r} are one number; if they differ, declare it VARCHAR"
@@ -97,11 +99,18 @@ def notice_doubts(context: ReadContext, columns: Sequence[Typed], written: str) 
                 )
 
 
+def _with_uneven_places(context: ReadContext, columns: Sequence[Typed], written: str) -> set[int]:
+    """Find the columns in which a fraction ends in 0, and some other number has fewer places than that one."""
+    spelt, uneven = [at for at, column in enumerate(columns) if column.spelling], set()
+    for start in range(0, len(spelt), MOST_AGGREGATES // 2):
+        some = spelt[start : start + MOST_AGGREGATES // 2]
+        tests = ", ".join(f"min(s{at}) // 2 < max(s{at} * (s{at} % 2)) // 2" for at in some)
+        uneven.update(compress(some, context.cursor.execute(f"SELECT {tests} FROM {written}").fetchall()[0]))
+    return uneven
+
+
 def _merged_texts(context: ReadContext, numbers: str) -> list[str]:
     """Find two spellings of one number, from the values `v` and their `Typed.spelling`, `s`."""
-    differs = f"SELECT min(s) // 2 <> max(s) // 2 FROM {numbers} WHERE v IS NOT NULL"
-    if not context.cursor.execute(differs).fetchall()[0][0]:
-        return []
     found = context.cursor.execute(
         f"SELECT v, min(s) // 2, max(s) // 2 FROM {numbers} WHERE v IN (SELECT v FROM {numbers} WHERE s % 2 = 1)"
         f" GROUP BY v HAVING min(s) <> max(s) ORDER BY min(s) = 0, v LIMIT 1"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
+from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -22,6 +24,7 @@ from flowlets.model.errors import FlowletsError
 
 _HEAD = 60  # rows that are searched for the header
 _CHUNK = 10_000  # rows
+_FEW = 1_000  # rows; Python turns them to text in less time than DuckDB takes to plan that
 _NOISE_FREE_DIGITS = 12
 _JSON = "format='newline_delimited', records=false, hive_partitioning=false, columns={cells: 'VARCHAR[]'}"
 
@@ -29,8 +32,8 @@ _JSON = "format='newline_delimited', records=false, hive_partitioning=false, col
 class _Copy(NamedTuple):
     """The rows of one sheet, each as a JSON list on a line."""
 
-    table: str
-    cells: dict[int, str]  # SQL for the text of each field
+    paths: Sequence[Path]
+    cells: dict[int, str]  # SQL for the text of each field, in the order of the lists
     lines: Sequence[int]
 
 
@@ -40,6 +43,7 @@ class WorkbookReader(Reader):
     def __init__(self, context: ReadContext) -> None:
         super().__init__(context)
         self._copies: dict[int, _Copy] = {}
+        self._longest = 1 << 19  # bytes of a row
         self._last: dict[int, dict[int, str | None]] = {}
         self._types: dict[int, set[type]] = defaultdict(set)  # of the cells, by field
         self._texts: dict[int, set[str]] = defaultdict(set)  # the text cells, by field
@@ -53,9 +57,13 @@ class WorkbookReader(Reader):
         self.fields = [field._replace(kind=self._kind(at)) for at, field in enumerate(self.fields)]
 
     def select(self) -> str:
-        selects = [
-            f"SELECT {self.lined_up(str(at), copy.cells)} FROM {copy.table}" for at, copy in self._copies.items()
-        ]
+        selects = []
+        for cells, run in groupby(self._copies, lambda at: list(self._copies[at].cells.items())):
+            files = {path: at for at in run for path in self._copies[at].paths}
+            split = "".join(f"cells[{at + 1}] AS t{at}, " for at in range(len(cells)))
+            table = f"read_json({path_list(files)}, {_JSON}, maximum_object_size={2 * self._longest})"
+            texts = f"SELECT {split}{list(files.values())}[CAST(file_index AS BIGINT) + 1] AS sheet FROM {table}"
+            selects.append(f"SELECT {self.lined_up('sheet', dict(cells))} FROM ({texts})")
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def standalone(self) -> None:
@@ -96,16 +104,13 @@ class WorkbookReader(Reader):
         self._last[position] = dict(zip(fields, _texts(rows[-1]), strict=True))
         columns = zip(fields, zip(*rows, strict=True), strict=True)
         cells = {field: self._column(field, cells, rows, at) for at, (field, cells) in enumerate(columns)}
-        paths, longest = [], 1 << 20
-        for begin in range(0, len(rows), _CHUNK):  # DuckDB reads several files side by side
+        paths = {self.context.scratch / f"{position}.{begin}": begin for begin in range(0, len(rows), _CHUNK)}
+        for path, begin in paths.items():  # DuckDB reads several files side by side
             self.context.reach(file, lines[begin])
             texts = list(map(to_json, rows[begin : begin + _CHUNK]))
-            longest = max(longest, 2 * max(map(len, texts)))
-            paths.append(self.context.scratch / f"{position}.{begin}.cells")
-            paths[-1].write_bytes(b"\n".join(texts))
-        split = ", ".join(f"nullif(cells[{at + 1}], '') AS t{at}" for at in range(len(fields)))
-        texts_sql = f"(SELECT {split} FROM read_json({path_list(paths)}, {_JSON}, maximum_object_size={longest}))"
-        self._copies[position] = _Copy(texts_sql, cells, lines)
+            self._longest = max(self._longest, *map(len, texts))
+            path.write_bytes(b"\n".join(texts))
+        self._copies[position] = _Copy(list(paths), cells, lines)
 
     def _column(self, field: int, cells: Sequence[Any], rows: list[list[Any]], at: int) -> str:
         """Note what kinds of cells a column has, and give SQL that makes of their JSON what `_text` would.
@@ -116,11 +121,11 @@ class WorkbookReader(Reader):
         self._types[field] |= types
         if str in types:
             self._texts[field].update(cells if types == {str} else (cell for cell in cells if type(cell) is str))
-        if types == {float}:
+        if types == {float} and len(cells) > _FEW:
             return _digits_sql(f"t{at}")
-        if types <= {date, datetime}:
+        if types <= {date, datetime} and len(cells) > _FEW:
             return f"replace(t{at}, 'T', ' ')"
-        if not types <= {str, bool}:
+        if not types <= {str, bool} or "" in self._texts[field]:
             for row, text in zip(rows, _texts(cells), strict=True):
                 row[at] = text
         return f"t{at}"
