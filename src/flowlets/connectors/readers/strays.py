@@ -101,7 +101,7 @@ def notice_doubts(context: ReadContext, columns: Sequence[Typed], written: str) 
 
 def _with_uneven_places(context: ReadContext, columns: Sequence[Typed], written: str) -> set[int]:
     """Find the columns in which a fraction ends in 0, and some other number has fewer places than that one."""
-    spelt, uneven = [at for at, column in enumerate(columns) if column.spelling], set()
+    spelt, uneven = [at for at, column in enumerate(columns) if column.spelling], set[int]()
     for start in range(0, len(spelt), MOST_AGGREGATES // 2):
         some = spelt[start : start + MOST_AGGREGATES // 2]
         tests = ", ".join(f"min(s{at}) // 2 < max(s{at} * (s{at} % 2)) // 2" for at in some)
