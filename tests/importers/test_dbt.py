@@ -137,6 +137,8 @@ def test_a_table_that_reads_the_clock_is_a_view(lab, dbt):
     table = "{{ config(materialized='table') }} "
     said = dbt({"models/a.sql": table + "select current_date as d", "models/b.sql": table + "from {{ ref('a') }}"})
     assert said.count("like a view") == 2 and len(lab.rows("run", "b")) == 2
+    assert dbt().split()[::2] == ["unchanged", "unchanged"]
+    assert "added     sources/b.toml" in dbt({"models/a.sql": table + "select 1 as d"})
 
 
 def test_a_python_model_is_left_out_with_its_readers(lab, dbt):

@@ -118,7 +118,7 @@ class Staging:
             if known
             else str(PurePosixPath(f"{kind}s", definition.folder, f"{node.name}.toml"))
         )
-        is_there = self._text_of(file) == text
+        is_there = self.text_of(file) == text
         try:
             if not (is_there and definition.is_generated and not self.remote):
                 self._require_confined(definition, file)
@@ -135,9 +135,10 @@ class Staging:
 
     def is_unchanged(self, node: Node) -> bool:
         """Tells whether the project has an added definition's text already."""
-        return node in self.definitions and self._text_of(self.files[node]) == self.definitions[node].text
+        return node in self.definitions and self.text_of(self.files[node]) == self.definitions[node].text
 
-    def _text_of(self, file: str) -> str | None:
+    def text_of(self, file: str) -> str | None:
+        """Returns a file's text as it was before the push."""
         try:
             return self.project.catalog.open(file).text
         except FlowletsError:
@@ -148,7 +149,7 @@ class Staging:
         node = self._by_name.pop((definition.kind, definition.name.lower()))
         file = self.files.pop(node)
         del self.definitions[node]
-        self._pending[file] = self._text_of(file)
+        self._pending[file] = self.text_of(file)
 
     def remove(self, node: Node) -> None:
         """Removes a definition that the project has."""

@@ -20,7 +20,7 @@ from flowlets.model.types import NULL_TYPE
 from flowlets.plan.incremental.strategy import refuse_volatile
 from flowlets.plan.planner import Plan, Published
 from flowlets.project.catalog import Loaded
-from flowlets.project.graph import Graph, Node
+from flowlets.project.graph import Node
 from flowlets.project.project import Project
 
 
@@ -48,32 +48,44 @@ class _Validation:
         self._unbound: set[str] = set()  # targets whose columns only their rows can tell
 
     def check_all(self) -> None:
-        staging, graph = self._staging, self._graph  # another form of a definition reads the same
-        changed = set(self._before.downstream(*staging.removed))
-        for node in graph.in_order(graph.nodes):
+        staging = self._staging
+        for node in self._unchecked():
             staging.job.raise_if_cancelled()
-            is_below_a_change = node in changed or not changed.isdisjoint(graph.inputs(node))
-            definition = staging.definitions.get(node)
-            if definition and (is_below_a_change or not self._passed_before(node, definition, graph)):
-                self._settle(definition)
-            if is_below_a_change or (definition and not staging.is_unchanged(node)):
-                changed.add(node)
+            self._settle(staging.definitions[node])
         for target in self._targets:
             staging.put(target)
 
-    def _passed_before(self, node: Node, definition: Incoming, graph: Graph) -> bool:
-        """Tells whether an earlier push checked and wrote this very text, and its target is still there."""
+    def _unchecked(self) -> list[Node]:
+        """Lists the definitions in order, but for those that an earlier push checked over the same upstream."""
+        staging, graph = self._staging, self._graph
+        changed, unchecked = set(self._before.downstream(*staging.removed)), []
+        for node in graph.in_order(graph.nodes):
+            if not changed.isdisjoint(graph.inputs(node)):
+                changed.add(node)
+            if node in staging.definitions and (node in changed or not self._keep_as_it_is(node)):
+                unchecked.append(node)
+                if not staging.is_unchanged(node):
+                    changed.add(node)
+        self._follow_changes()
+        return unchecked
+
+    def _keep_as_it_is(self, node: Node) -> bool:
+        """Takes the form of a generated pipeline that the project has already, if it has one, with its target."""
         staging, catalog = self._staging, self._staging.project.catalog
-        if node.kind != "pipeline" or not definition.is_generated or not staging.is_unchanged(node):
+        definition, target = staging.definitions[node], self._graph.targets.get(node.name)
+        if not definition.is_generated or not staging.absent.isdisjoint(self._graph.streams_read(node.name)):
             return False
-        if not staging.absent.isdisjoint(graph.streams_read(node.name)):
-            return False
-        if target := graph.targets.get(node.name):
-            if not catalog.find("source", target):
+        if target and not catalog.find("source", target):
+            before = staging.text_of(staging.files[node])
+            view = definition.instead(CannotMaterialize("as before")) if before and definition.instead else None
+            if not view or view.text != before:
                 return False
+            staging.put(view)
+            return True
+        if not staging.is_unchanged(node):
+            return False
+        if target:
             self._targets.append(Incoming("source", target, catalog.source(target).place.text, definition.origin, {}))
-        for notice in definition.notice.splitlines():
-            staging.job.notice(notice)
         return True
 
     def _settle(self, definition: Incoming) -> None:
