@@ -57,7 +57,7 @@ async def test_a_server_is_opened_by_its_url_with_no_project(drive, tmp_path, mo
     with servers.postgres() as server:
         server.sql(server.url(), "CREATE TABLE fruit AS SELECT 'apple' AS name; CREATE TABLE nuts AS SELECT 7 AS n")
         async with drive(server.url()) as app:
-            assert "nuts" in app.pane("library")
+            assert "nuts" in app.pane("library") and "enter  copy it" in app.text
             await app.press("enter")
             await app.until(lambda: "apple" in app.text)
             await app.write("QSELECT n * 6 AS answer FROM nuts<enter>")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -142,7 +144,8 @@ def require_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise FlowletsError(f"the {extra} driver is not installed", f"pip install 'flowlets[{extra}]'") from None
+        fix = f"{shlex.quote(sys.executable)} -m pip install 'flowlets[{extra}]'"  # under pipx, plain pip is another
+        raise FlowletsError(f"the {extra} driver is not installed", fix) from None
 
 
 def local_path(project: Project, path: str) -> Path:

@@ -374,7 +374,8 @@ def distinct_names(projections: Iterable[tuple[str, Tree]], fix: str = "choose a
         if not name or "\0" in name:
             raise FlowletsError(f"{name!r} cannot be the name of a column")
         if (other := taken.get(name.lower())) is not None:
-            raise FlowletsError(f"the column name {name!r} collides with {other!r}", fix)
+            what = "an existing column" if other == name else f"{other!r}, since names ignore case"
+            raise FlowletsError(f"the column name {name!r} collides with {what}", fix)
         named[name], taken[name.lower()] = tree, name
         limits.at_most(len(named), limits.COLUMNS, "columns")
     return named

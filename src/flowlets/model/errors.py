@@ -77,6 +77,10 @@ class NeedsData(FlowletsError):
     """The answer depends on rows that are not here. `check` skips what raises this."""
 
 
+class NotPulled(NeedsData):
+    """A database or bucket source has no local copy yet."""
+
+
 class MissingArgument(FlowletsError):
     """A param that is used has no value."""
 

@@ -24,7 +24,7 @@ from flowlets.engines.duckdb.engine import Cursor, Engine
 from flowlets.engines.instances import engine_of
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
-from flowlets.model.errors import Cancelled, FlowletsError, Location, NeedsData, error_context, suggest
+from flowlets.model.errors import Cancelled, FlowletsError, Location, NotPulled, error_context, suggest
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, Column, Query, Scan
@@ -63,7 +63,7 @@ class DatabaseConnector(PulledConnector):
             registry.connection_named(self.project, connection)  # so that `check` finds a misspelt one
         if not (held := self.columns_in(snapshot.manifest)):
             advice = f"run `flowlets pull {name}`; `check` needs only its [columns]"
-            raise NeedsData(f"{name!r} has not been pulled yet", advice)
+            raise NotPulled(f"{name!r} has not been pulled yet", advice)
         declared = {column.name.lower(): column for column in declared_columns(self.source.value)}
         for missing in sorted(declared.keys() - {column.name.lower() for column in held}):
             fix = suggest(missing, (column.name for column in held))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowlets.model.display import counted
-from flowlets.model.errors import FlowletsError, MissingArgument
+from flowlets.model.errors import FlowletsError, MissingArgument, NotPulled
 from flowlets.preview.errors import NoSteps
 from flowlets.tui.feed import Feed
 from flowlets.tui.kit.lines import Line, acting, empty_state, indented, joined, width_of, wrap
@@ -128,6 +128,10 @@ class PreviewPane(Pane):
         if isinstance(error, MissingArgument) and draft:
             setter = "pipes.values" if draft.kind == "pipeline" else "ops.trial"
             fix = "" if self.ui.dialogs else f"press {self.ui.key_for(setter)} to give it one"
+        if isinstance(error, NotPulled):
+            if self.ui.scratch:
+                return empty_state(width, most, "A table is copied when you open it.", ("enter", "copy it"))
+            fix = f"press {self.ui.key_for('connections.pull')} to pull it"
         lines = wrap(f"✗ {where}: {error.cause}" if where else f"✗ {error.cause}", width - 2, "error")
         lines += wrap(f"fix: {fix}", width - 2) if fix else []
         return indented(lines[:most])
