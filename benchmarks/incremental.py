@@ -184,22 +184,22 @@ for number in range(1000):
 @workload("aged", "large", rounds=5)
 def aged_target(rounds: int) -> Iterator[Result]:
     size = ROWS // 5
-    aged = with_targets("aged", {"latest": one_step(DEDUPE, reads="log")}, size)
+    targets = {
+        "ops": one_step(DEDUPE, reads="log"),
+        "sql": sql(NEWEST.format("log")),
+    }  # the second sorts by all columns
+    aged = with_targets("aged", targets, size)
     timed(sys.executable, "-c", _MANY_BATCHES, updates(1, size, 200_000), cwd=aged)
     require_followed(aged)
     shutil.rmtree(fresh := aged.with_name("aged-fresh"), ignore_errors=True)
     flowlets(shutil.copytree(aged, fresh), "refresh", "--full")
-    reads = {"export": ("run", "latest", "--out", "out.parquet"), "sum up": ("query", ROLLUP.format("latest"))}
-    for name, command in reads.items():
-        ours, theirs = in_turn(
-            rounds, *(lambda root=root, words=command: flowlets(root, *words) for root in (aged, fresh))
-        )
-        yield Result(f"{name} 1M rows after 1,000 batches", ours, "a fresh target", theirs, within(1.5))
-    sizes = [sum(file.stat().st_size for file in (root / "store/sources/latest").iterdir()) for root in (aged, fresh)]
-    yield Result(
-        "disk after 1,000 batches",
-        Measure(sizes[0] / 1e6, "MB"),
-        "a fresh target",
-        Measure(sizes[1] / 1e6, "MB"),
-        within(2),
-    )
+    for target in targets:
+        reads = {"export": ("run", target, "--out", "out.parquet"), "sum up": ("query", ROLLUP.format(target))}
+        for name, command in reads.items():
+            ours, theirs = in_turn(
+                rounds, *(lambda root=root, words=command: flowlets(root, *words) for root in (aged, fresh))
+            )
+            yield Result(f"{name} 1M rows after 1,000 batches: {target}", ours, "a fresh target", theirs, within(1.5))
+        folders = (root / "store/sources" / target for root in (aged, fresh))
+        ours, theirs = (Measure(sum(file.stat().st_size for file in own.iterdir()) / 1e6, "MB") for own in folders)
+        yield Result(f"disk after 1,000 batches: {target}", ours, "a fresh target", theirs, within(2))

@@ -43,7 +43,7 @@ QUERIES = [
     "SELECT id, a.g, b.v, a.f FROM {0} a FULL JOIN {1} b USING (id)",
     "SELECT b.id, a.g, c.v, a.f FROM {0} a JOIN {1} c ON a.v = c.id RIGHT JOIN {1} b ON a.id = b.id",
     "SELECT a.id, a.g, b.v, b.f FROM {0} a ASOF LEFT JOIN {1} b ON a.g = b.g AND a.id >= b.id",
-    "SELECT * FROM {0} ANTI JOIN {1} USING (id, g)",
+    "SELECT * FROM {0} a ANTI JOIN {1} b USING (id, g)",
     "SELECT * FROM {0} WHERE id IN (SELECT v FROM {1})",
     "SELECT * FROM {0} WHERE id NOT IN (SELECT v FROM {1} WHERE v IS NOT NULL)",
     "SELECT * FROM {0} a WHERE NOT EXISTS (SELECT 1 FROM {1} b WHERE b.id = a.id AND b.v > a.v)",

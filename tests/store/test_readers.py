@@ -26,9 +26,11 @@ def test_the_command_follows_the_change_in_a_fork(behind, lab, writer_of):
     with writer_of("target"):
         command = [sys.executable, "-m", "flowlets", "run", "totals", "--format", "csv"]
         assert subprocess.run(command, capture_output=True, text=True, timeout=60).stdout == "keys,v\nba,6\n"
+        assert lab.csv("run", "totals") == "keys,v\nba,6"  # from the same forks
     assert [behind.table(name).manifest().commit for name in ("target", "totals")] == commits
     details = [row[-1] for row in lab.rows("runs")[1:] if "for this reader alone" in row[-1]]
     assert [detail.split(":")[0] for detail in details] == ["keyed", "keyed"]
+    gc.collect()  # the finished plan still leases the forks
     assert (behind.refresh(), behind.refresh("m2")) == ("keyed", "keyed")
     assert not list(lab.root.glob(".flowlets/forks/**/*.parquet"))
 

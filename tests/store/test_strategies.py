@@ -47,6 +47,7 @@ MERGE = [
     "SELECT date_trunc('day', \"at\") AS day, round(100 * count(*) FILTER (WHERE v > 5) / count(*), 1) AS share FROM events GROUP BY day ORDER BY day",
     "SELECT count(*) AS n FROM events GROUP BY g, v",
     "SELECT g FROM events GROUP BY g",
+    "SELECT count(*) AS n FROM events ORDER BY count(*) LIMIT 100",
     "WITH a AS (SELECT * FROM events), final AS (SELECT g, avg(v), arg_max(k, v) FROM a GROUP BY g) SELECT * FROM final ORDER BY g",
     "SELECT * FROM (WITH a AS (SELECT v FROM events) SELECT sum(v) AS v FROM a)",
     "SELECT k % 2 AS odd, k % 2 + sum(v) AS mixed, CASE WHEN count(*) > 1 THEN 'many' ELSE 'one' END AS size FROM events GROUP BY k % 2",

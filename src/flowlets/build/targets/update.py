@@ -51,12 +51,14 @@ def update(
         else:
             project.writable_store()
         forks = forks_of(project, target.name)
-        for fork in tables_in(forks):
-            fork.delete_if_unused()
-        if any(snapshot.origin for snapshot in work.session.snapshots.values()):
-            writing = table.forking(job, forks)
-        else:
-            writing = table.writing(job, None if targets.waits else forks)
+        reads_forks = any(snapshot.origin for snapshot in work.session.snapshots.values())
+        is_taken = reads_forks or (not targets.waits and table.is_being_written())
+        for fork in table.forks_in(forks) if is_taken else ():
+            if work.has_made(fork.manifest):  # by an earlier reader
+                return Updated(fork, work.plan, "none", work.session.stored)
+        for unused in tables_in(forks):
+            unused.delete_if_unused()
+        writing = table.forking(job, forks) if reads_forks else table.writing(job, None if targets.waits else forks)
         stage, job.stage = job.stage, f"updating {target.name}"
         with writing as writer:
             if aside or writer.manifest.commit != surveyed:

@@ -34,7 +34,6 @@ from flowlets.project.project import Project
 
 Action = Literal["none", "append", "merge", "keyed", "rebuild"]
 
-_COMPARED = ("pipeline", "plan", "inputs")
 _COMPARISON_COST = 4  # to compare a row with the old ones costs as much as to write so many
 
 
@@ -45,6 +44,10 @@ class RefreshPlan(NamedTuple):
     made_from: dict[str, Any]  # what the manifest says once it is done
     detail: str = ""  # why it is rebuilt, or what an update did
     full: bool = False
+
+    def has_made(self, manifest: Manifest) -> bool:
+        """Tell whether a table holds the rows that this would give."""
+        return all(self.made_from[key] == (manifest.made_from or {}).get(key) for key in ("pipeline", "plan", "inputs"))
 
 
 class RefreshPlanner(NamedTuple):
@@ -68,7 +71,7 @@ class RefreshPlanner(NamedTuple):
                 work = self._planned(marks, _copies(manifest), skips_known_files=True)
         if not work or (work.session.partial and _needs_all_rows(work, before)):
             work = self._planned(marks, _copies(manifest))
-        if all(work.made_from[key] == before.get(key) for key in _COMPARED):
+        if not full and work.has_made(manifest):
             return work._replace(action="none")
         if not before:
             return work._replace(detail="asked for" if full and manifest.made_from else "the first fill", full=full)

@@ -111,6 +111,25 @@ class Table:
                         os.symlink(self.folder / part.file, writer.folder / part.file)
             yield writer
 
+    def is_being_written(self) -> bool:
+        with suppress(OSError), open(self.folder / "lock", "rb") as lock:
+            return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
+        return False
+
+    def forks_in(self, forks: Path) -> Iterator[Snapshot]:
+        """Lease each fork that needs no parts but its own and those of the current commit."""
+        origin = self.snapshot()
+        listed = {part.file for part in origin.manifest.all_parts}
+        for fork in tables_in(forks):
+            with suppress(FlowletsError):  # it was deleted just now
+                snapshot = fork.snapshot()
+                if all(
+                    part.file in listed or not (fork.folder / part.file).is_symlink()
+                    for part in snapshot.manifest.all_parts
+                ):
+                    snapshot.origin = snapshot.origin or origin
+                    yield snapshot
+
     def delete_if_unused(self) -> None:
         """Delete a fork that nobody writes or reads."""
         with suppress(OSError), open(self.folder / "lock", "rb") as lock, open(self._manifest, "rb") as manifest:

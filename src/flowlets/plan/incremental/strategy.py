@@ -20,8 +20,9 @@ from flowlets.plan.incremental.order import StableOrder
 from flowlets.plan.incremental.rollup import Rollup, find_rollup
 from flowlets.plan.incremental.selects import NoKey, SelectShape
 from flowlets.plan.incremental.shapes import Shapes
+from flowlets.plan.sql.positions import spreads
 from flowlets.plan.sql.reads import cte_of
-from flowlets.plan.sql.relation import clauses_of, rewritten, stream_named
+from flowlets.plan.sql.relation import clauses_of, is_grouped, rewritten, stream_named
 
 Name = Literal["append", "merge", "keyed", "rebuild"]
 
@@ -86,7 +87,9 @@ class Strategy:
             return rows, None
         query = query.copy()
         query.set("limit", None)
-        return rewritten(rows, query, rows.streams, self._scope), int(limit.expression.name)
+        most, is_one_row = int(limit.expression.name), is_grouped(query) and not query.args.get("group")
+        cuts_nothing = most > 0 and is_one_row and not spreads(query)
+        return rewritten(rows, query, rows.streams, self._scope), None if cuts_nothing else most
 
     @cached_property
     def name(self) -> Name:
