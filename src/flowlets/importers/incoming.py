@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from flowlets.importers.confinement import connection_refused, require_reads_inside, require_writes_inside
 from flowlets.model.display import counted
@@ -16,7 +16,7 @@ from flowlets.model.names import identifier, to_identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.secrets import secrets_in
 from flowlets.model.source import Source
-from flowlets.project.catalog import Catalog, FileKind, parsed
+from flowlets.project.catalog import Catalog, FileKind, name_of, parsed
 from flowlets.project.documents import pair, parse_toml
 from flowlets.project.graph import Node
 from flowlets.project.project import Project
@@ -86,6 +86,7 @@ class Staging:
         self.absent: set[str] = set()  # the streams of what was refused or left out, in lower case
         self.stranded: list[FlowletsError] = []  # what reads those
         self._optional = ""
+        self._files_before = {kind: project.catalog.files(kind) for kind in get_args(FileKind)}
         self._by_name: dict[tuple[str, str], Node] = {}
         self._overlaid = project.with_files({})
         self._pending: dict[str, str | None] = {}
@@ -101,23 +102,22 @@ class Staging:
         node = self._by_name.get((kind, name.lower()))
         return self.definitions[node] if node else None
 
-    def add(self, definition: Incoming) -> None:
-        """Adds a definition, which replaces the project's of that name in any letter case."""
+    def file_before(self, kind: FileKind, name: str) -> str | None:
+        """Finds a definition's file in the project as it was before the push."""
+        return next(iter(self._files_before[kind].get(name.lower(), ())), None)
+
+    def add(self, definition: Incoming) -> str:
+        """Adds a definition, which replaces the project's of that name in any letter case. Returns its file."""
         if other := self.find(definition.kind, definition.name):
             cause = f"the {definition.kind} {definition.name!r} is also in {other.origin.file}"
             raise FlowletsError(cause, "rename one, or leave one out", definition.origin)
-        self.put(definition._replace(optional=self._optional))
+        return self.put(definition._replace(optional=self._optional))
 
-    def put(self, definition: Incoming) -> None:
+    def put(self, definition: Incoming) -> str:
         """Adds a definition, or replaces one that was added."""
-        catalog, kind, text = self.project.catalog, definition.kind, definition.text
-        known = catalog.find(kind, definition.name)
-        node = Node(kind, known or identifier(definition.name))
-        file = (
-            catalog.file_of(kind, known)
-            if known
-            else str(PurePosixPath(f"{kind}s", definition.folder, f"{node.name}.toml"))
-        )
+        kind, text, known = definition.kind, definition.text, self.file_before(definition.kind, definition.name)
+        file = known or str(PurePosixPath(f"{kind}s", definition.folder, f"{identifier(definition.name)}.toml"))
+        node = Node(kind, name_of(file))
         is_there = self.text_of(file) == text
         try:
             if not (is_there and definition.is_generated and not self.remote):
@@ -132,6 +132,7 @@ class Staging:
         self._by_name[kind, node.name.lower()] = node
         if not is_there or file in self._pending or file in self._overlaid.catalog.overlay:
             self._pending[file] = text
+        return file
 
     def is_unchanged(self, node: Node) -> bool:
         """Tells whether the project has an added definition's text already."""

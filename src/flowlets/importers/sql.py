@@ -69,16 +69,13 @@ class PushedQuery:
         """Returns the form to try after this one gave `error`."""
         if self.form == "split" and _split(without_terminator(self.sql)):
             return replace(self, form="whole")
-        return (
-            replace(self, form="subquery") if isinstance(error, DuplicateColumn) and self.form != "subquery" else None
-        )
+        if isinstance(error, DuplicateColumn) and self.form != "subquery":
+            return replace(self, form="subquery")
+        return None
 
     def notice(self, place: Location) -> str:
-        return (
-            f"{place.file}: columns that share a name are numbered, as in id and id_1"
-            if self.form == "subquery"
-            else ""
-        )
+        is_numbered = self.form == "subquery"
+        return f"{place.file}: columns that share a name are numbered, as in id and id_1" if is_numbered else ""
 
     def _template(self, sql: str) -> str:
         """Keeps Jinja from reading anything but {{ param }}."""
@@ -100,11 +97,9 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
     def incoming(query: PushedQuery) -> Incoming:
         steps = query.steps
         fresh = Pipeline.parse({"steps": step_tables(steps)})
-        text = (
-            changed(before, before.value.but(steps=fresh.steps, result=None, clickhouse={})).place.text
-            if before
-            else document(fresh.table())
-        )
+        text = document(fresh.table())
+        if before:
+            text = changed(before, before.value.but(steps=fresh.steps, result=None, clickhouse={})).place.text
 
         def instead(error: FlowletsError) -> Incoming | None:
             other = query.after(error)

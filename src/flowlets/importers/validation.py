@@ -71,11 +71,12 @@ class _Validation:
 
     def _keep_as_it_is(self, node: Node) -> bool:
         """Takes the form of a generated pipeline that the project has already, if it has one, with its target."""
-        staging, catalog = self._staging, self._staging.project.catalog
+        staging = self._staging
         definition, target = staging.definitions[node], self._graph.targets.get(node.name)
         if not definition.is_generated or not staging.absent.isdisjoint(self._graph.streams_read(node.name)):
             return False
-        if target and not catalog.find("source", target):
+        target_file = staging.file_before("source", target or "")
+        if target and not target_file:
             before = staging.text_of(staging.files[node])
             view = definition.instead(CannotMaterialize("as before")) if before and definition.instead else None
             if not view or view.text != before:
@@ -84,8 +85,8 @@ class _Validation:
             return True
         if not staging.is_unchanged(node):
             return False
-        if target:
-            self._targets.append(Incoming("source", target, catalog.source(target).place.text, definition.origin, {}))
+        if target and target_file:
+            self._targets.append(Incoming("source", target, staging.text_of(target_file) or "", definition.origin, {}))
         return True
 
     def _settle(self, definition: Incoming) -> None:

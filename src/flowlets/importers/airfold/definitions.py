@@ -171,7 +171,7 @@ class _Translation:
             results[self._pipes[position][0].name] = result
         target = self._declared(to) or next(iter(results.values()))
         nodes = (self._shared.get(to.lower()) or SharedTarget(to, target)).nodes(results)
-        translator = PipeTranslator(self._on, {}, list(nodes), partial(_among, results))
+        translator = PipeTranslator(self._on, {}, list(nodes), results.__getitem__)
         steps = [
             {"name": name, "sql": translator.add(name, sql, target if name == list(nodes)[-1] else None)}
             for name, sql in nodes.items()
@@ -249,23 +249,18 @@ def _spellings(result: ClickHouseTable) -> dict[str, str]:
     return {} if result.is_native else {name: type_spelling(value) for name, value in result.columns.items()}
 
 
-def _among(tables: Mapping[str, ClickHouseTable], name: str) -> ClickHouseTable:
-    return tables[name]
-
-
 def _endpoint(spec: Spec, pipe: AirfoldPipe) -> str | None:
     return {"true": spec.name, "false": None}.get(pipe.publish.lower(), pipe.publish) if pipe.publish else None
 
 
 def _has_default(param: AirfoldParam) -> bool:
     """An empty default is a value only for text. For the other types it says that there is none."""
-    is_required = str(param.required).lower() in ("true", "yes")
-    return bool(param.default) or (param.default == "" and _type_of(param) == "string" and not is_required)
+    return bool(param.default) or (param.default == "" and _type_of(param) == "string" and not param.is_required)
 
 
 def _unset(pipe: AirfoldPipe) -> dict[str, str]:
     """Returns the params that may have no value, each with what a condition then takes it for."""
-    optional = [param for param in pipe.params or () if str(param.required).lower() not in ("true", "yes")]
+    optional = [param for param in pipe.params or () if not param.is_required]
     return {param.name: "none" if param.default is None else "''" for param in optional if not _has_default(param)}
 
 

@@ -46,6 +46,10 @@ class AirfoldParam(Model):
     description: str | None = None
     required: str | None = None
 
+    @property
+    def is_required(self) -> bool:
+        return str(self.required).lower() in ("true", "yes")
+
 
 class AirfoldPipe(Model):
     name: str | None = None

@@ -13,7 +13,7 @@ from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslat
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, OuterScope, SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type, split_arguments
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, column
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, column
 from flowlets.importers.airfold.files import AirfoldSource, Spec
 from flowlets.importers.incoming import Incoming, Staging, as_identifier, placed
 from flowlets.model.base import Table
@@ -146,7 +146,7 @@ def _latest(engine: _TableEngine, types: dict[str, Type], on: TypeResolver) -> L
         raise Unsupported("a subquery in a table's ORDER BY")
 
     scope = SelectScope(OuterScope(on, nothing, nothing, nothing), {}, {}, grouped=False)  # type: ignore[arg-type]
-    values: dict[str, ClickHouseValue] = {name: column(on.name(name), declared) for name, declared in types.items()}
+    values: dict[str, TypedSql] = {name: column(on.name(name), declared) for name, declared in types.items()}
     scope.tables.append(JoinedTable(("",), values, is_native=False))
     names = {value.sql: name for name, value in values.items()}
     keys = [names.get(sql := ExpressionTranslator(scope, of_rows=True).read(term).sql, sql) for term in terms]

@@ -11,12 +11,9 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported, spelling
+from flowlets.importers.airfold.clickhouse.parsing import CALLS, Unsupported, levels_and_arguments, read_name, spelling
 from flowlets.model.errors import FlowletsError
-
-_CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 
 
 class _StateCall(NamedTuple):
@@ -45,7 +42,7 @@ class SharedTarget:
         for node in query.expressions:
             if state := self._states.get(node.alias_or_name.lower()):
                 columns += self._arguments(state, node.unalias(), calls)
-            elif any(read_name(call.name) for call in node.find_all(*_CALLS)) or node.find(exp.Window, exp.Star):
+            elif any(read_name(call.name) for call in node.find_all(*CALLS)) or node.find(exp.Window, exp.Star):
                 raise self._unsupported(f"{spelling(node)[:60]} beside states")
             else:
                 columns.append(node)
@@ -83,11 +80,10 @@ class SharedTarget:
         return nodes
 
     def _arguments(self, state: str, node: exp.Expr, calls: dict[str, _StateCall]) -> list[exp.Expr]:
-        name = read_name(node.name) if isinstance(node, _CALLS) else None
+        name = read_name(node.name) if isinstance(node, CALLS) else None
         if not name or not name.is_state or name.merges or name.or_null or node.find(exp.Distinct):
             raise self._unsupported(f"the state {spelling(node)[:60]}")
-        levels, given = (node.expressions, node.args["params"]) if node.args.get("params") else ([], node.expressions)
-        given = [argument for argument in given if not isinstance(argument, exp.Star)]
+        levels, given = levels_and_arguments(node)
         tests = [given.pop() if name.conditional and given else exp.Literal.number(1)]
         if name.function == "count":
             tests, given = tests + [exp.Anonymous(this="isNotNull", expressions=[value]) for value in given], []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from flowlets.importers.dbt.pipelines import DbtPipeline
@@ -65,7 +66,7 @@ class DataTests:
     ) -> None:
         """`names` are those, in lower case, that no test's pipeline may take."""
         self._staging, self._renderer, self._header, self._files, self._names = staging, renderer, header, files, names
-        self._waiting: list[tuple[GenericTest, Rendering, tuple[str, ...]]] = []
+        self._waiting: list[Callable[[], None]] = []
 
     def take(
         self, properties: YamlPart, subject: str, package: DbtPackage, folders: tuple[str, ...], *, inline: bool = False
@@ -75,24 +76,17 @@ class DataTests:
         shared = package.configs("tests", path) | package.configs("data_tests", path)
         for test in tests_in(properties, subject):
             rendering = Rendering(subject, package, shared | test.config)
-            try:
+            with self._staging.optionally(f"the test {test.name}"), self._staging.collecting(test.place):
                 rendering.config |= self._renderer.value(rendering.config, rendering)
                 if not as_truth(rendering.config.get("enabled", True)):
                     continue
                 is_usual = test.kind in ("unique", "not_null", "accepted_values")
                 may_inline = inline and is_usual and not self._renderer.overrides(f"test_{test.kind}")
-                op = (
-                    test.as_op(rendering.config, self._renderer.value(test.arguments, rendering))
-                    if may_inline
-                    else None
-                )
-            except FlowletsError as error:
-                self._staging.leave_out(test.place, f"the test {test.name}: {error.cause}")
-                continue
-            if op:
-                checks.append((op, test.place))
-            else:
-                self._waiting.append((test, rendering, folders))
+                op = may_inline and test.as_op(rendering.config, self._renderer.value(test.arguments, rendering))
+                if op:
+                    checks.append((op, test.place))
+                else:
+                    self._waiting.append(partial(self._add_generic, test, rendering, folders))
         return checks
 
     def _add_generic(self, test: GenericTest, rendering: Rendering, folders: tuple[str, ...]) -> None:
@@ -115,8 +109,8 @@ class DataTests:
 
     def add_waiting(self) -> None:
         """Adds the generic tests. They come last, since they may read any model."""
-        for waiting in self._waiting:
-            self._add_generic(*waiting)
+        for add in self._waiting:
+            add()
 
     def _add(
         self, name: str, place: Location, rendering: Rendering, sql: Callable[[], str], folders: tuple[str, ...]
@@ -128,9 +122,8 @@ class DataTests:
             if as_truth(self._renderer.value(rendering.config.get("enabled", True), rendering)):
                 checks = [(op, place) for op in _failing_ops(name, self._renderer.value(rendering.config, rendering))]
                 folder = "/".join(("tests", *map(as_identifier, folders)))
-                self._staging.add(
-                    DbtPipeline(name, place, query, self._header, folder, "test", checks=checks).incoming()
-                )
+                test = DbtPipeline(name, place, query, self._header, folder, "test", checks=checks)
+                self._staging.add(test.incoming())
 
 
 def tests_in(properties: YamlPart, subject: str) -> Iterator[GenericTest]:

@@ -31,7 +31,7 @@ from flowlets.model.names import quote_name, quote_text, to_identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import Column
-from flowlets.project.catalog import Loaded
+from flowlets.project.catalog import FileKind, Loaded
 from flowlets.project.documents import document
 from flowlets.project.graph import Node
 
@@ -87,10 +87,9 @@ class _DbtImport:
         for resource in self._resources.values() if self._is_whole else ():  # those of packages that nothing reads
             with self._staging.optionally(_OF_A_PACKAGE):
                 self._take(resource)
-        for package in self._packages if self._is_whole else [self._root]:
-            for file in package.of_kind("test", ".sql"):
-                if self._is_whole or self._is_chosen(file):
-                    self._tests.add_singular(file, self._config(file, _NO_YAML))
+        for file in (file for package in self._packages for file in package.of_kind("test", ".sql")):
+            if self._is_whole or self._is_chosen(file):
+                self._tests.add_singular(file, self._config(file, _NO_YAML))
         for key, stream in list(self._streams.items()):
             if key in self._tables:
                 self._tests.take(self._tables[key][1], stream, self._tables[key][2], ())
@@ -101,8 +100,8 @@ class _DbtImport:
 
     def ref(self, name: str, version: object = None) -> DbtRelation:
         key = self._latest.get(name, name) if version is None else f"{name}_v{version}"
-        stream, catalog = as_identifier(key), self._staging.project.catalog
-        is_here = catalog.find("source", stream) or catalog.find("pipeline", stream)
+        stream = as_identifier(key)
+        is_here = self._staging.file_before("source", stream) or self._staging.file_before("pipeline", stream)
         if (resource := self._resources.get(key)) and (self._is_whole or self._is_chosen(resource.file) or not is_here):
             self._take(resource)
             if not resource.is_enabled:
@@ -137,13 +136,14 @@ class _DbtImport:
         """Answers a template's query. The models so far count as views, so that no target is written."""
         staging = self._staging
         steps = PushedQuery(over_streams(sql, self._files(Location()).name_for), form="whole").steps
-        hidden = {staging.project.catalog.file_of("source", Path(file).stem): None for file in self._views}
+        asked = Pipeline.parse({"steps": step_tables(steps)})
+        hidden = dict.fromkeys(
+            filter(None, (staging.file_before("source", view.name) for view in self._views.values()))
+        )
         project = staging.overlaid.with_files({**{file: view.text for file, view in self._views.items()}, **hidden})
         try:
             with planning(project, staging.job, binding_only=not with_rows) as session:
-                result = bound(
-                    session, Loaded("query", Pipeline.parse({"steps": step_tables(steps)}), Location())
-                ).result()
+                result = bound(session, Loaded("query", asked, Location())).result()
                 rows = session.run.peek(result, _MOST_ROWS + 1) if with_rows else []
         except FlowletsError as error:
             view = self._views.get(file := str(error.place.file))
@@ -214,11 +214,8 @@ class _DbtImport:
         config |= {**own, "column_types": types}
         return config if file.package is self._root else config | self._root.configs(f"{file.kind}s", path)
 
-    def _rendering(self, name: str, package: DbtPackage, config: dict[str, Any] | None = None) -> Rendering:
-        return Rendering(as_identifier(name), package, config or {})
-
     def _value(self, given: Any, package: DbtPackage | None = None) -> Any:
-        return self._renderer.value(given, self._rendering("", package or self._root))
+        return self._renderer.value(given, Rendering("", package or self._root, {}))
 
     def _is_on(self, config: Mapping[str, Any]) -> bool:
         return as_truth(self._value(config.get("enabled", True)))
@@ -248,7 +245,7 @@ class _DbtImport:
             elif file.kind == "seed":
                 self._add_seed(resource, config)
             else:
-                is_here = self._staging.project.catalog.find("source", file.name)
+                is_here = self._staging.file_before("source", file.name)
                 self._staging.leave_out(Location(str(file.path)), "a Python model", *([] if is_here else [file.name]))
 
     def _add_seed(self, resource: _Resource, config: dict[str, Any]) -> None:
@@ -268,7 +265,7 @@ class _DbtImport:
             cells = ", ".join(f"{sql} AS {quote_name(key)}" for key, sql in seed.casts.items())
             query = PushedQuery(f"SELECT * REPLACE ({cells}) FROM {quote_name(own)}")
             staging.add(DbtPipeline(name, file.place, query, self._header, folder, "view", description).incoming())
-            if self._is_ours(staging.project.catalog.file_of("source", name)):
+            if self._is_ours("source", name):
                 staging.remove(Node("source", name))
         if changed := [*seed.casts, *seed.padded]:
             staging.job.notice(f"{file.path}: as in dbt, the types of {', '.join(changed)} may round or shorten values")
@@ -277,7 +274,7 @@ class _DbtImport:
 
     def _add_model(self, resource: _Resource, config: dict[str, Any]) -> None:
         file, staging = resource.file, self._staging
-        rendering = self._rendering(file.name, file.package, config)
+        rendering = Rendering(as_identifier(file.name), file.package, config)
         if not self._is_on(config) and "enabled" not in file.place.text:
             resource.is_enabled = False
             return
@@ -305,12 +302,12 @@ class _DbtImport:
         contract = config.get("contract")
         if pipeline.kind == "table" and isinstance(contract, dict) and as_truth(self._value(contract.get("enforced"))):
             pipeline = replace(pipeline, contract=self._contract(resource.properties))
-        view = replace(pipeline, kind="view")
         checks = self._tests.take(resource.properties, name, file.package, file.folders, inline=True)
-        staging.add(replace(pipeline, checks=checks, kept_mode=self._kept_mode(pipeline)).incoming())
-        self._views[staging.files[Node("pipeline", staging.project.catalog.find("pipeline", name) or name)]] = view
+        written = staging.add(replace(pipeline, checks=checks, kept_mode=self._kept_mode(pipeline)).incoming())
+        self._views[written] = replace(pipeline, kind="view")
         self._name_hooks(file, config)
-        self._name_frozen(file.place, rendering)
+        if frozen := ", ".join(rendering.frozen):
+            staging.job.notice(f"{file.path}: rendered once, with {frozen}; push again when that changes")
 
     def _contract(self, properties: YamlPart) -> dict[str, str]:
         """Returns the columns, with their types, that dbt creates a table with."""
@@ -319,9 +316,10 @@ class _DbtImport:
 
     def _kept_mode(self, model: DbtPipeline) -> dict[str, Any] | None:
         """A view that someone has made an endpoint stays one, and a model pushed by itself keeps any mode."""
-        catalog = self._staging.project.catalog
+        if not (file := self._staging.file_before("pipeline", model.name)):
+            return None
         with suppress(FlowletsError):
-            old = catalog.pipeline(model.name).value
+            old = self._staging.project.catalog.read_pipeline(file).value
             is_endpoint = old.publish and not old.private
             if (is_endpoint and model.kind == "view") or (
                 not self._root.root and (is_endpoint or old.to not in (None, model.name))
@@ -336,12 +334,12 @@ class _DbtImport:
             return compiled_sql(self._root, file, rendering, self, error)
 
     def _require_free(self, model: str) -> None:
-        catalog = self._staging.project.catalog
-        if catalog.find("source", model) and not self._is_ours(catalog.file_of("source", model)):
-            is_target = catalog.source(model).value.generated or self._staging.project.graph().writer_of(model)
-            if not is_target:
-                fix = f"rename that source; for source('shop', '{model}') the name shop_{model} is found too"
-                raise FlowletsError(f"{catalog.file_of('source', model)} has the name of this model", fix)
+        project, file = self._staging.project, self._staging.file_before("source", model)
+        if not file or self._is_ours("source", model) or project.catalog.read_source(file).value.generated:
+            return
+        if not project.graph().writer_of(model):
+            fix = f"rename that source; for source('shop', '{model}') the name shop_{model} is found too"
+            raise FlowletsError(f"{file} has the name of this model", fix)
 
     def _source_for(self, source: str, table: str) -> str:
         """Finds or adds the source that stands for one of dbt's."""
@@ -358,29 +356,24 @@ class _DbtImport:
             for part in (holder.at("meta"), holder.at("config"), holder.at("config").at("meta"))
         ]
         location = {key: value for found in tables for key, value in found.items()}.get("external_location")
+        schema = group.at("schema").value or source
         if seed and not location and self._is_on(self._config(seed.file, seed.properties)):
             return self.ref(identifier).name
         for name in names:
             known = staging.overlaid.catalog.find("source", name)
-            if known and (
-                staging.find("source", name) or not self._is_ours(staging.project.catalog.file_of("source", name))
-            ):
+            if known and (staging.find("source", name) or not self._is_ours("source", name)):
                 return known
         if location:
-            fields = {"name": table, "identifier": identifier, "schema": group.at("schema").value or source}
-            read = re.sub(
-                r"\{(\w+)\}", lambda field: str(fields.get(field[1], field[0])), str(self._value(location, package))
-            )
+            fields = {"name": table, "identifier": identifier, "schema": schema}
+            template = str(self._value(location, package))
+            read = re.sub(r"\{(\w+)\}", lambda field: str(fields.get(field[1], field[0])), template)
             is_sql = "(" in read or read.startswith("'")
             return self._files(own.place).name_for(read if is_sql else quote_text(read), names[-1])
         if seed:  # it is disabled, as the seeds that stand in for a sample's raw tables often are
             self._add_seed(seed, self._config(seed.file, seed.properties))
             return as_identifier(identifier)
-        if database := self._renderer.database_file(self._rendering("", package)):
-            path, schema = (
-                os.path.relpath(database, staging.project.root),
-                self._value(group.at("schema").value or source),
-            )
+        if database := self._renderer.database_file(Rendering("", package, {})):
+            path, schema = os.path.relpath(database, staging.project.root), self._value(schema)
             text = self._header + document({"path": path, "table": f"{schema}.{identifier}"})
             staging.add(Incoming("source", names[-1], text, own.place if own.value else Location(str(database)), {}))
             return names[-1]
@@ -396,20 +389,11 @@ class _DbtImport:
         if hooks := [key for key in _HOOKS if config.get(key)]:
             self._staging.leave_out(Location(str(file.path)), f"its {' and '.join(hooks)}")
 
-    def _name_frozen(self, place: Location, rendering: Rendering) -> None:
-        if rendering.frozen:
-            self._staging.job.notice(
-                f"{place.file}: rendered once, with {', '.join(rendering.frozen)}; push again when that changes"
-            )
-
     def _name_the_rest(self) -> None:
         staging, settings = self._staging, self._root.settings
-        for kind in ("snapshot", "analysis"):
+        for kind, what in (("snapshot", "a snapshot; see the starter scd2"), ("analysis", "an analysis")):
             for file in filter(self._is_chosen, self._root.of_kind(kind, ".sql")):
-                staging.leave_out(
-                    Location(str(file.path)),
-                    "a snapshot; see the starter scd2" if kind == "snapshot" else "an analysis",
-                )
+                staging.leave_out(Location(str(file.path)), what)
         if not self._is_whole:
             return
         for key in ("on-run-start", "on-run-end"):
@@ -418,20 +402,14 @@ class _DbtImport:
         for group in {id(group.value): group for group, *_ in self._tables.values()}.values():
             holders = [holder for part in (group, *group.at("tables").items()) for holder in (part, part.at("config"))]
             if any(holder.at("freshness").value for holder in holders):
-                staging.leave_out(
-                    group.place, f"the freshness of {group.at('name').value}; give each source the key `fresh`"
-                )
-        unused = (
-            ".".join(key)
-            for key, (_, table, _) in self._tables.items()
-            if key not in self._streams and any(tests_in(table, ""))
-        )
-        if names := ", ".join(unused):
+                what = f"the freshness of {group.at('name').value}; give each source the key `fresh`"
+                staging.leave_out(group.place, what)
+        unread = {key: table for key, (_, table, _) in self._tables.items() if key not in self._streams}
+        if names := ", ".join(".".join(key) for key, table in unread.items() if any(tests_in(table, ""))):
             staging.leave_out(Location(settings.file.file), f"the tests of sources that no model reads: {names}")
-        if disabled := [
-            name for name, found in self._resources.items() if not found.is_enabled and not staging.find("source", name)
-        ]:
-            staging.leave_out(Location(settings.file.file), f"what is disabled: {', '.join(disabled)}")
+        disabled = (name for name, resource in self._resources.items() if not resource.is_enabled)
+        if names := ", ".join(name for name in disabled if not staging.find("source", name)):
+            staging.leave_out(Location(settings.file.file), f"what is disabled: {names}")
 
     def _remove_what_is_gone(self) -> None:
         """Removes what an earlier push made of models, seeds and tests that the project no longer has."""
@@ -439,15 +417,15 @@ class _DbtImport:
         graph = staging.project.graph()
         for node in graph.nodes:
             is_gone = not staging.find(*node) and node.name.lower() not in staging.absent
-            if is_gone and self._is_ours(graph.file(node)):
+            if is_gone and self._is_ours(*node):
                 staging.remove(node)
                 target = graph.targets.get(node.name) if node.kind == "pipeline" else None
-                if target and staging.project.catalog.find("source", target) and not staging.find("source", target):
+                if target and staging.file_before("source", target) and not staging.find("source", target):
                     staging.remove(Node("source", target))
 
-    def _is_ours(self, file: str) -> bool:
-        catalog = self._staging.project.catalog
-        return bool(self._header) and catalog.exists(file) and catalog.open(file).text.startswith(self._header)
+    def _is_ours(self, kind: FileKind, name: str) -> bool:
+        file = self._staging.file_before(kind, name)
+        return bool(self._header and file and str(self._staging.text_of(file)).startswith(self._header))
 
 
 def _folder_of(file: DbtFile) -> str:

@@ -10,11 +10,17 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import PICKERS, PLAIN, QUANTILES, AggregateName, read_name
 from flowlets.importers.airfold.clickhouse.functions import function
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.parsing import (
+    PICKERS,
+    PLAIN,
+    QUANTILES,
+    AggregateName,
+    Unsupported,
+    read_name,
+)
 from flowlets.importers.airfold.clickhouse.values import (
-    ClickHouseValue,
+    TypedSql,
     TypeResolver,
     as_column,
     element,
@@ -26,20 +32,20 @@ from flowlets.model.errors import FlowletsError
 from flowlets.model.types import is_float, is_list
 
 _NEED_TWO_ROWS = ("stddevsamp", "varsamp", "covarsamp", "corr")
-_NAN = ClickHouseValue("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
+_NAN = TypedSql("CAST('nan' AS DOUBLE)", "DOUBLE", nan=True, fixed=True)
 
 
 class AggregateCall(NamedTuple):
     name: AggregateName
     spelling: str
-    arguments: Sequence[ClickHouseValue]
-    levels: Sequence[ClickHouseValue] = ()
+    arguments: Sequence[TypedSql]
+    levels: Sequence[TypedSql] = ()
     distinct: bool = False
     over: str = ""  # a window
     grouped: bool = False  # so no group is without rows
 
 
-def aggregate(on: TypeResolver, call: AggregateCall) -> ClickHouseValue:
+def aggregate(on: TypeResolver, call: AggregateCall) -> TypedSql:
     name, arguments = call.name, list(call.arguments)
     if name.conditional and not arguments:
         raise FlowletsError(f"{call.spelling} takes a condition last")
@@ -75,14 +81,14 @@ def _state_of(call: AggregateCall) -> str | None:
 
 
 @function("finalizeAggregation")
-def finalize(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def finalize(on: TypeResolver, value: TypedSql) -> TypedSql:
     """Gives the value that a state shows. One that is missing, as after an outer join, is that of no rows."""
     if not (name := read_name(value.state or "")):
         return value
     return _or_empty(on, name, value, str(value.state).count(",") + 1).but(state=None)
 
 
-def _exactly(count: int, arguments: list[ClickHouseValue], call: AggregateCall) -> list[ClickHouseValue]:
+def _exactly(count: int, arguments: list[TypedSql], call: AggregateCall) -> list[TypedSql]:
     if len(arguments) != count:
         wanted = count + call.name.conditional
         raise FlowletsError(f"{call.spelling} takes {wanted} argument{'s' * (wanted > 1)}, not {len(call.arguments)}")
@@ -93,23 +99,21 @@ def _applied(
     on: TypeResolver,
     call: AggregateCall,
     template: str,
-    arguments: list[ClickHouseValue],
-    tests: list[ClickHouseValue],
+    arguments: list[TypedSql],
+    tests: list[TypedSql],
     kind: str = "",
-) -> ClickHouseValue:
+) -> TypedSql:
     only_some = f" FILTER (WHERE {slots(tests, ' AND ', len(arguments))})" if tests else ""
     nullable = any(argument.nullable for argument in arguments)
     value = on.make(template + only_some, *arguments, *tests, type=kind, nullable=nullable, flag=False, loose=False)
     return value.but(sql=value.sql + call.over, fixed=False, aggregated=value.aggregated or not call.over)
 
 
-def _present(on: TypeResolver, values: Sequence[ClickHouseValue]) -> list[ClickHouseValue]:
+def _present(on: TypeResolver, values: Sequence[TypedSql]) -> list[TypedSql]:
     return [on.make("{0} IS NOT NULL", value) for value in values]
 
 
-def _count(
-    on: TypeResolver, call: AggregateCall, arguments: list[ClickHouseValue], tests: list[ClickHouseValue]
-) -> ClickHouseValue:
+def _count(on: TypeResolver, call: AggregateCall, arguments: list[TypedSql], tests: list[TypedSql]) -> TypedSql:
     if call.name.function == "count" and not call.distinct:
         template = "count({0})" if _exactly(min(len(arguments), 1), arguments, call) else "count(*)"
     elif len(arguments) > 1:
@@ -121,9 +125,7 @@ def _count(
     return _applied(on, call, template, arguments, tests).but(nullable=False)
 
 
-def _plain(
-    on: TypeResolver, call: AggregateCall, arguments: list[ClickHouseValue], tests: list[ClickHouseValue]
-) -> ClickHouseValue:
+def _plain(on: TypeResolver, call: AggregateCall, arguments: list[TypedSql], tests: list[TypedSql]) -> TypedSql:
     function, first = call.name.function, arguments[0]
     template = PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else PLAIN[function][1]
     if function in ("min", "max", "argmin", "argmax"):
@@ -157,9 +159,7 @@ def _plain(
     return value.but(nan=True) if function == "corr" else value
 
 
-def _quantile(
-    on: TypeResolver, call: AggregateCall, value: ClickHouseValue, tests: list[ClickHouseValue]
-) -> ClickHouseValue:
+def _quantile(on: TypeResolver, call: AggregateCall, value: TypedSql, tests: list[TypedSql]) -> TypedSql:
     value, levels = on.sortable(on.number(value)), _levels(call)
     if call.name.function == "quantile":
         if is_time(value):
@@ -181,9 +181,7 @@ def _above(levels: list[str]) -> list[str]:
     return [f"{min(float(level) + 1e-12, 1):.12f}" for level in levels]
 
 
-def _merge(
-    on: TypeResolver, call: AggregateCall, column: ClickHouseValue, tests: list[ClickHouseValue]
-) -> ClickHouseValue:
+def _merge(on: TypeResolver, call: AggregateCall, column: TypedSql, tests: list[TypedSql]) -> TypedSql:
     function, state = call.name.function, read_name(column.state or "")
     if state and state.function != function:
         raise FlowletsError(f"{call.spelling} cannot merge {column.sql}, which holds the state of {column.state}")
@@ -216,7 +214,7 @@ def _listed(call: AggregateCall, items: list[str]) -> str:
     return f"[{', '.join(items)}]" if call.name.many else items[0]
 
 
-def _or_empty(on: TypeResolver, name: AggregateName, value: ClickHouseValue, levels: int) -> ClickHouseValue:
+def _or_empty(on: TypeResolver, name: AggregateName, value: TypedSql, levels: int) -> TypedSql:
     if name.function in ("count", "uniq"):
         return on.or_default(value.but(nullable=False))
     if name.many and is_list(value.type):

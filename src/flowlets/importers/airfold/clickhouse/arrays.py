@@ -7,7 +7,7 @@ from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.operators import alike
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.values import (
-    ClickHouseValue,
+    TypedSql,
     TypeResolver,
     common_traits,
     element,
@@ -29,7 +29,7 @@ templates(
 
 
 @function("array")
-def _array(on: TypeResolver, *items: ClickHouseValue) -> ClickHouseValue:
+def _array(on: TypeResolver, *items: TypedSql) -> TypedSql:
     shown = [on.shown(item) for item in alike(on, *items)]
     array = on.make(f"[{slots(items)}]", *shown, nullable=False, items=items)
     return array.but(parts=(common_traits(item_type(array.type), shown),))
@@ -37,30 +37,30 @@ def _array(on: TypeResolver, *items: ClickHouseValue) -> ClickHouseValue:
 
 @function("arrayPushBack", template="{0} || {1}")
 @function("arrayPushFront", template="{1} || {0}")
-def _push(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue, *, template: str) -> ClickHouseValue:
+def _push(on: TypeResolver, array: TypedSql, item: TypedSql, *, template: str) -> TypedSql:
     return on.make(template, array, _array(on, item))
 
 
 @function("mapKeys", name="map_keys", part=0)
 @function("mapValues", name="map_values", part=1)
-def _of_map(on: TypeResolver, pairs: ClickHouseValue, *, name: str, part: int) -> ClickHouseValue:
+def _of_map(on: TypeResolver, pairs: TypedSql, *, name: str, part: int) -> TypedSql:
     return on.make(f"{name}({{0}})", pairs, parts=pairs.parts[part : part + 1])
 
 
 @function("arrayConcat")
-def _concat(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
+def _concat(on: TypeResolver, first: TypedSql, *others: TypedSql) -> TypedSql:
     return on.make(slots([first, *others], " || "), first, *others)
 
 
 @function("arrayFlatten flatten")
-def _flatten(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
+def _flatten(on: TypeResolver, array: TypedSql) -> TypedSql:
     while array.type.endswith("[][]"):
         array = on.make("flatten({0})", array, parts=element(array, "").parts)
     return array
 
 
 @function("indexOf")
-def _index_of(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -> ClickHouseValue:
+def _index_of(on: TypeResolver, array: TypedSql, item: TypedSql) -> TypedSql:
     found = "coalesce(list_position({0}, {1}), 0)"  # which finds a NULL too
     return on.make(
         f"CASE WHEN isnan({{1}}) THEN 0 ELSE {found} END" if item.nan else found, array, item, nullable=False
@@ -68,24 +68,24 @@ def _index_of(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -
 
 
 @function("has")
-def _has(on: TypeResolver, array: ClickHouseValue, item: ClickHouseValue) -> ClickHouseValue:
+def _has(on: TypeResolver, array: TypedSql, item: TypedSql) -> TypedSql:
     return on.make("{0} > 0", _index_of(on, array, item))
 
 
 @function("hasAny", template="list_has_any({0}, {1}) OR ({3} AND {2})")
 @function("hasAll", template="list_has_all({0}, {1}) AND (NOT {3} OR {2})")
-def _has_several(on: TypeResolver, array: ClickHouseValue, items: ClickHouseValue, *, template: str) -> ClickHouseValue:
+def _has_several(on: TypeResolver, array: TypedSql, items: TypedSql, *, template: str) -> TypedSql:
     """Translates hasAny and hasAll. ClickHouse looks for a NULL too, where DuckDB passes over it."""
     return on.make(template, array, items, *(on.make("list_count({0}) < len({0})", side) for side in (array, items)))
 
 
 @function("arrayElement")
-def _element(on: TypeResolver, container: ClickHouseValue, key: ClickHouseValue) -> ClickHouseValue:
+def _element(on: TypeResolver, container: TypedSql, key: TypedSql) -> TypedSql:
     key = key if container.type.startswith("MAP") or key.literal is not None else on.cast(key, "BIGINT")
     return on.unless_null(key, _picked(on, container, "{0}[{1}]", key))
 
 
-def _picked(on: TypeResolver, container: ClickHouseValue, template: str, *others: ClickHouseValue) -> ClickHouseValue:
+def _picked(on: TypeResolver, container: TypedSql, template: str, *others: TypedSql) -> TypedSql:
     """Builds one of an array's items or a map's values, which is the default where `template` gives NULL."""
     found = on.make(template, container, *others)
     if not (parts := parts_of(container)):
@@ -94,36 +94,34 @@ def _picked(on: TypeResolver, container: ClickHouseValue, template: str, *others
 
 
 @function("range")
-def _range(
-    on: TypeResolver, first: ClickHouseValue, end: ClickHouseValue | None = None, step: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _range(on: TypeResolver, first: TypedSql, end: TypedSql | None = None, step: TypedSql | None = None) -> TypedSql:
     bounds = [on.cast(bound, "BIGINT") for bound in (first, end, step) if bound]
     return on.make(f"range({slots(bounds)})", *bounds)
 
 
 @function("arrayStringConcat")
-def _join(on: TypeResolver, array: ClickHouseValue, separator: ClickHouseValue | None = None) -> ClickHouseValue:
+def _join(on: TypeResolver, array: TypedSql, separator: TypedSql | None = None) -> TypedSql:
     texts = array if array.type == "VARCHAR[]" else _each(on, array, to_string(on, element(array, "item")), "item")
     return on.make("coalesce(array_to_string({0}, {1}), '')", texts, separator or literal(""))
 
 
-def _each(on: TypeResolver, array: ClickHouseValue, body: ClickHouseValue, name: str) -> ClickHouseValue:
+def _each(on: TypeResolver, array: TypedSql, body: TypedSql, name: str) -> TypedSql:
     return on.list_of(body, f"list_transform({{0}}, lambda {name}: {{1}})", array, body)
 
 
-def _applied(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
+def _applied(on: TypeResolver, mapping: TypedSql, array: TypedSql) -> TypedSql:
     if not mapping.function:
         raise Unsupported("an array function without a lambda first")
     return mapping.function(element(array, mapping.sql))
 
 
 @function("arrayMap")
-def _map(on: TypeResolver, mapping: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
+def _map(on: TypeResolver, mapping: TypedSql, array: TypedSql) -> TypedSql:
     return _each(on, array, on.shown(_applied(on, mapping, array)), mapping.sql)
 
 
 @function("arrayFilter")
-def _filter(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue) -> ClickHouseValue:
+def _filter(on: TypeResolver, test: TypedSql, array: TypedSql) -> TypedSql:
     body = on.condition(_applied(on, test, array))
     return on.list_of(element(array, ""), f"list_filter({{0}}, lambda {test.sql}: {{1}})", array, body)
 
@@ -131,13 +129,13 @@ def _filter(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue) -> 
 @function("arrayExists", template="len({0}) > 0")
 @function("arrayAll", template="len({0}) = len({1})")
 @function("arrayCount", template="len({0})")
-def _count(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, template: str) -> ClickHouseValue:
+def _count(on: TypeResolver, test: TypedSql, array: TypedSql, *, template: str) -> TypedSql:
     return on.make(template, _filter(on, test, array), array)
 
 
 @function("arrayFirst", position=1)
 @function("arrayLast", position=-1)
-def _first(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, position: int) -> ClickHouseValue:
+def _first(on: TypeResolver, test: TypedSql, array: TypedSql, *, position: int) -> TypedSql:
     return _element(on, _filter(on, test, array), literal(position))
 
 
@@ -145,9 +143,7 @@ def _first(on: TypeResolver, test: ClickHouseValue, array: ClickHouseValue, *, p
 @function("arrayMin", name="list_min")
 @function("arrayMax", name="list_max")
 @function("arrayAvg", name="list_avg")
-def _reduce(
-    on: TypeResolver, first: ClickHouseValue, array: ClickHouseValue | None = None, *, name: str
-) -> ClickHouseValue:
+def _reduce(on: TypeResolver, first: TypedSql, array: TypedSql | None = None, *, name: str) -> TypedSql:
     array = _map(on, first, array) if array else first
     template = f"{name}({{0}})"
     if element(array, "").nan and name == "list_max":
@@ -157,7 +153,7 @@ def _reduce(
 
 @function("arraySort", direction="ASC")
 @function("arrayReverseSort", direction="DESC")
-def _sort(on: TypeResolver, array: ClickHouseValue, *, direction: str) -> ClickHouseValue:
+def _sort(on: TypeResolver, array: TypedSql, *, direction: str) -> TypedSql:
     if direction == "DESC" and element(array, "").nan:  # NaN comes last either way
         return on.make(
             "list_transform(list_sort(list_transform({0}, lambda x: -x), 'ASC', 'NULLS LAST'), lambda x: -x)", array
@@ -166,6 +162,6 @@ def _sort(on: TypeResolver, array: ClickHouseValue, *, direction: str) -> ClickH
 
 
 @function("arrayDistinct")
-def _distinct(on: TypeResolver, array: ClickHouseValue) -> ClickHouseValue:
+def _distinct(on: TypeResolver, array: TypedSql) -> TypedSql:
     first = "item IS NOT NULL AND list_position({0}, item) = place"
     return on.list_of(element(array, "").but(nullable=False), f"list_filter({{0}}, lambda item, place: {first})", array)

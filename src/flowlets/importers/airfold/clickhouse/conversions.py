@@ -8,22 +8,16 @@ from __future__ import annotations
 from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.time_texts import only_matching
 from flowlets.importers.airfold.clickhouse.types import DECIMAL_DIGITS, INTEGER_BITS, Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import (
-    ClickHouseValue,
-    TypeResolver,
-    column,
-    element,
-    is_time,
-    literal,
-)
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, column, element, is_time, literal
 from flowlets.model.types import decimal_scale, is_float, is_integer, is_list
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _FLOAT = rf"{_NUMBER}|(?i)[+-]?(nan|inf|infinity)"
 
 
-def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str = "") -> ClickHouseValue:
+def convert(on: TypeResolver, value: TypedSql, to: Type, *, failure: str = "") -> TypedSql:
     """Converts `value` as CAST does.
 
     `failure` is what unreadable text gives: an error, or with "OrNull" and "OrZero" what they say.
@@ -67,7 +61,7 @@ def convert(on: TypeResolver, value: ClickHouseValue, to: Type, *, failure: str 
     return result.but(flag=False, nullable=to.nullable or value.nullable or failure == "OrNull")
 
 
-def _from_field(on: TypeResolver, field: ClickHouseValue, to: Type, failure: str) -> ClickHouseValue:
+def _from_field(on: TypeResolver, field: TypedSql, to: Type, failure: str) -> TypedSql:
     """Converts a field of a JSON column. One that is missing gives the type's default."""
     text = on.make("json_extract_string({0}, '$')", field)
     if is_list(to.name):
@@ -81,15 +75,12 @@ def _from_field(on: TypeResolver, field: ClickHouseValue, to: Type, failure: str
     return value if to.nullable or failure == "OrNull" else on.or_default(value.but(nullable=False))
 
 
-def _spelt(on: TypeResolver, text: ClickHouseValue, pattern: str, cast: str) -> ClickHouseValue:
+def _spelt(on: TypeResolver, text: TypedSql, pattern: str, cast: str) -> TypedSql:
     """Lets through only text that `pattern` matches: DuckDB also takes spaces round a number, and 1_000."""
-    refusal = "NULL" if cast == "TRY_CAST" else "error('cannot read ' || {0} || ' as a number')"
-    return on.make(
-        f"CASE WHEN NOT regexp_full_match({{0}}, {{1}}) THEN {refusal} ELSE {{0}} END", text, literal(pattern)
-    )
+    return only_matching(on, text, pattern, "" if cast == "TRY_CAST" else "a number")
 
 
-def _count(on: TypeResolver, time: ClickHouseValue, *, fraction: bool = False) -> ClickHouseValue:
+def _count(on: TypeResolver, time: TypedSql, *, fraction: bool = False) -> TypedSql:
     if time.type == "DATE":
         return on.make("{0} - DATE '1970-01-01'", time)
     return times.seconds(on, times.moment(on, time)) if fraction else times.unix_time(on, time)
@@ -100,7 +91,7 @@ def _span(kind: str) -> tuple[int, int]:
     return (0, 2**bits) if kind.startswith("U") else (-(2 ** (bits - 1)), 2 ** (bits - 1))
 
 
-def _to_integer(on: TypeResolver, value: ClickHouseValue, kind: str, *, lenient: bool) -> ClickHouseValue:
+def _to_integer(on: TypeResolver, value: TypedSql, kind: str, *, lenient: bool) -> TypedSql:
     if value.type == "VARCHAR":
         cast = "TRY_CAST" if lenient else "CAST"
         digits = _spelt(on, value, r"\+?\d+" if kind.startswith("U") else r"[+-]?\d+", cast)
@@ -121,7 +112,7 @@ def _to_integer(on: TypeResolver, value: ClickHouseValue, kind: str, *, lenient:
     return on.make(f"CAST({wrapped} AS {kind})", on.cast(value, "HUGEINT"))
 
 
-def _to_decimal(on: TypeResolver, value: ClickHouseValue, kind: str, scale: int, cast: str) -> ClickHouseValue:
+def _to_decimal(on: TypeResolver, value: TypedSql, kind: str, scale: int, cast: str) -> TypedSql:
     if value.type == "VARCHAR":
         value = _spelt(on, value, _NUMBER, cast)
         in_full = f"CAST({cast}({{0}} AS DECIMAL(38,19)) AS VARCHAR)"
@@ -135,14 +126,14 @@ def _to_decimal(on: TypeResolver, value: ClickHouseValue, kind: str, scale: int,
     return on.make(f"{cast}({{0}} AS {kind})", value)
 
 
-def from_units(on: TypeResolver, units: ClickHouseValue, kind: str) -> ClickHouseValue:
+def from_units(on: TypeResolver, units: TypedSql, kind: str) -> TypedSql:
     """Returns the DECIMAL that is `units` of its last digit."""
     scale = decimal_scale(kind) or 0
     return on.make(f"CAST(CAST({{0}} AS DECIMAL({38 - scale},0)) * {10**-scale:.{scale}f} AS {kind})", units)
 
 
 @function("toString")
-def to_string(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
+def to_string(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     value = on.shown(value)
     if value.type == "JSON" and value.nullable:
         return _from_field(on, value, Type("VARCHAR"), "")
@@ -167,17 +158,15 @@ def to_string(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | 
 
 
 @function("cast")
-def _cast(on: TypeResolver, value: ClickHouseValue, kind: ClickHouseValue) -> ClickHouseValue:
+def _cast(on: TypeResolver, value: TypedSql, kind: TypedSql) -> TypedSql:
     return convert(on, value, parse_type(kind.text("a type")))
 
 
-def _to_type(on: TypeResolver, value: ClickHouseValue, *, kind: str, failure: str) -> ClickHouseValue:
+def _to_type(on: TypeResolver, value: TypedSql, *, kind: str, failure: str) -> TypedSql:
     return convert(on, value, parse_type(kind), failure=failure)
 
 
-def _to_sized_decimal(
-    on: TypeResolver, value: ClickHouseValue, scale: ClickHouseValue, *, bits: str, failure: str
-) -> ClickHouseValue:
+def _to_sized_decimal(on: TypeResolver, value: TypedSql, scale: TypedSql, *, bits: str, failure: str) -> TypedSql:
     return _to_type(on, value, kind=f"Decimal{bits}({scale.whole('a scale')})", failure=failure)
 
 
@@ -190,20 +179,20 @@ for _failure in ("", "OrNull", "OrZero"):
 
 
 @function("toFixedString")
-def _to_fixed_string(on: TypeResolver, text: ClickHouseValue, width: ClickHouseValue) -> ClickHouseValue:
+def _to_fixed_string(on: TypeResolver, text: TypedSql, width: TypedSql) -> TypedSql:
     return convert(on, text, Type("VARCHAR", width=width.whole("a length")))
 
 
 @function("toNullable")
-def _to_nullable(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def _to_nullable(on: TypeResolver, value: TypedSql) -> TypedSql:
     return value.but(nullable=True)
 
 
 @function("assumeNotNull")
-def _assume_not_null(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def _assume_not_null(on: TypeResolver, value: TypedSql) -> TypedSql:
     return on.or_default(value.but(nullable=False))
 
 
 @function("toLowCardinality materialize identity")
-def _same(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def _same(on: TypeResolver, value: TypedSql) -> TypedSql:
     return value

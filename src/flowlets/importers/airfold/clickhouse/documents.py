@@ -10,13 +10,13 @@ from flowlets.importers.airfold.clickhouse.functions import function
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.times import parse_time
 from flowlets.importers.airfold.clickhouse.types import Type, parse_type
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, literal
 from flowlets.model.types import is_integer, is_list, is_number, is_temporal
 
 _NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
 
 
-def _find(on: TypeResolver, document: ClickHouseValue, path: tuple[ClickHouseValue, ...]) -> ClickHouseValue:
+def _find(on: TypeResolver, document: TypedSql, path: tuple[TypedSql, ...]) -> TypedSql:
     found = on.make("TRY_CAST({0} AS JSON)", to_string(on, document) if document.type == "JSON" else document)
     for key in path:
         if is_integer(key.type):  # counts from 1, or from the end, through an array's items or an object's values
@@ -32,11 +32,11 @@ def _find(on: TypeResolver, document: ClickHouseValue, path: tuple[ClickHouseVal
     return found
 
 
-def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseValue:
+def _read(on: TypeResolver, found: TypedSql, kind: Type) -> TypedSql:
     """Reads the JSON value `found` as `kind`, or NULL."""
     text = on.make("json_extract_string({0}, '$')", found)
     if is_list(kind.name):
-        item = on.or_default(_read(on, ClickHouseValue("item", "JSON"), kind.item).but(nullable=kind.item.nullable))
+        item = on.or_default(_read(on, TypedSql("item", "JSON"), kind.item).but(nullable=kind.item.nullable))
         return on.list_of(item, "list_transform(json_extract({0}, '$[*]'), lambda item: {1})", found, item)
     if kind.name == "VARCHAR":
         return text
@@ -59,18 +59,14 @@ def _read(on: TypeResolver, found: ClickHouseValue, kind: Type) -> ClickHouseVal
 @function("JSONExtractUInt", kind="UInt64")
 @function("JSONExtractFloat", kind="Float64")
 @function("JSONExtractBool", kind="Bool", flag=True)
-def _extract_as(
-    on: TypeResolver, document: ClickHouseValue, *path: ClickHouseValue, kind: str, flag: bool = False
-) -> ClickHouseValue:
+def _extract_as(on: TypeResolver, document: TypedSql, *path: TypedSql, kind: str, flag: bool = False) -> TypedSql:
     wanted = parse_type(kind)
     value = _read(on, _find(on, document, path), wanted).but(nullable=wanted.nullable, flag=flag)
     return on.unless_null(document, on.or_default(value))
 
 
 @function("JSONExtract")
-def _extract(
-    on: TypeResolver, document: ClickHouseValue, first: ClickHouseValue, *others: ClickHouseValue
-) -> ClickHouseValue:
+def _extract(on: TypeResolver, document: TypedSql, first: TypedSql, *others: TypedSql) -> TypedSql:
     *path, kind = first, *others
     return _extract_as(on, document, *path, kind=kind.text("a type"))
 
@@ -80,10 +76,10 @@ def _extract(
 @function("JSONExtractArrayRaw", template="coalesce(CAST(json_extract({0}, '$[*]') AS VARCHAR[]), [])")
 @function("JSONExtractKeys", template="coalesce(json_keys({0}), [])")
 @function("JSONLength", template="coalesce(CAST(json_array_length({0}) AS BIGINT) + len(json_keys({0})), 0)")
-def _inspect(on: TypeResolver, document: ClickHouseValue, *path: ClickHouseValue, template: str) -> ClickHouseValue:
+def _inspect(on: TypeResolver, document: TypedSql, *path: TypedSql, template: str) -> TypedSql:
     return on.unless_null(document, on.make(template, _find(on, document, path), nullable=False))
 
 
 @function("isValidJSON")
-def _is_valid(on: TypeResolver, document: ClickHouseValue) -> ClickHouseValue:
+def _is_valid(on: TypeResolver, document: TypedSql) -> TypedSql:
     return on.make("json_valid({0})", document)

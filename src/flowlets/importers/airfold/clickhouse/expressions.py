@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -19,16 +19,23 @@ from flowlets.importers.airfold.clickhouse import (
     times,
     windows,
 )
-from flowlets.importers.airfold.clickhouse.aggregate_names import read_name
 from flowlets.importers.airfold.clickhouse.conversions import convert, to_string
 from flowlets.importers.airfold.clickhouse.functions import FUNCTIONS
-from flowlets.importers.airfold.clickhouse.membership import among, in_query
 from flowlets.importers.airfold.clickhouse.names import SelectScope
-from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
+from flowlets.importers.airfold.clickhouse.operators import among, in_query
+from flowlets.importers.airfold.clickhouse.parsing import (
+    CALLS,
+    PARAM,
+    Unsupported,
+    levels_and_arguments,
+    only,
+    read_name,
+    spelling,
+)
 from flowlets.importers.airfold.clickhouse.types import parse_type
 from flowlets.importers.airfold.clickhouse.values import (
     NULL,
-    ClickHouseValue,
+    TypedSql,
     TypeResolver,
     as_column,
     element,
@@ -61,24 +68,23 @@ _UNPADDED = re.compile(
     r"(not)?(equals|empty)|(less|greater)(orequals)?|is\w+|to[a-z0-9]+|cast|tuple|[lu]case|lower|upper"
     r"|(multi|null)?if|ifnull|coalesce|greatest|least|assumenotnull|materialize|identity"
 )
-_CALLS = (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)
 
 
 @dataclass(frozen=True)
 class ExpressionTranslator:
     names: SelectScope
     defining: tuple[str, ...] = ()  # the aliases being read: inside its own expression, a name is the column
-    variables: Mapping[str, ClickHouseValue] = field(default_factory=dict)  # of the lambdas round it
+    variables: Mapping[str, TypedSql] = field(default_factory=dict)  # of the lambdas round it
     of_rows: bool = False  # no aggregate can stand here
 
     @property
     def on(self) -> TypeResolver:
         return self.names.outside.on
 
-    def read(self, node: exp.Expr) -> ClickHouseValue:
+    def read(self, node: exp.Expr) -> TypedSql:
         if type(node) in _BINARY:
             return self._apply(_BINARY[type(node)], node.this, node.expression)
-        if isinstance(node, _CALLS):
+        if isinstance(node, CALLS):
             try:
                 return self._call(node)
             except FlowletsError as error:
@@ -98,7 +104,7 @@ class ExpressionTranslator:
             case exp.Null():
                 return NULL
             case exp.Boolean():
-                return ClickHouseValue(str(node.this).lower(), "BOOLEAN", fixed=True)
+                return TypedSql(str(node.this).lower(), "BOOLEAN", fixed=True)
             case exp.Lambda():
                 return self._lambda(node)
             case exp.Window():
@@ -108,12 +114,10 @@ class ExpressionTranslator:
             case exp.Subquery():
                 return self._scalar_query(node)
             case exp.Exists():
-                return ClickHouseValue(
-                    f"EXISTS ({self.names.outside.subquery(node.this).inline})", "BOOLEAN", flag=True
-                )
+                return TypedSql(f"EXISTS ({self.names.outside.subquery(node.this).inline})", "BOOLEAN", flag=True)
         return self._sugar(node)
 
-    def _sugar(self, node: exp.Expr) -> ClickHouseValue:
+    def _sugar(self, node: exp.Expr) -> TypedSql:
         """Translates syntax that stands for a call."""
         on, part = self.on, node.args.get
         match node:
@@ -165,22 +169,20 @@ class ExpressionTranslator:
                 return call(on, "tupleElement", self.read(node.this), literal(node.expression.name))
             case exp.CurrentDate() | exp.CurrentTimestamp():
                 return self._apply("today" if isinstance(node, exp.CurrentDate) else "now")
-            case exp.Filter() if isinstance(node.this, _CALLS) and read_name(node.this.name):
+            case exp.Filter() if isinstance(node.this, CALLS) and read_name(node.this.name):
                 return self.aggregate(node.this, condition=node.expression.this)
         raise Unsupported(spelling(node)[:60])
 
-    def aggregate(self, node: exp.Expr, over: str = "", condition: exp.Expr | None = None) -> ClickHouseValue:
+    def aggregate(self, node: exp.Expr, over: str = "", condition: exp.Expr | None = None) -> TypedSql:
         if not (name := read_name(node.name)):
             raise Unsupported(f"the function {node.name}")
-        levels, given = (node.expressions, node.args["params"]) if node.args.get("params") else ([], node.expressions)
+        levels, given = levels_and_arguments(node)
         if distinct := bool(given and isinstance(given[0], exp.Distinct)):
             given = [*given[0].expressions, *given[1:]]
         if condition and name.conditional:
             raise Unsupported(f"{node.name} with FILTER")
         inner = replace(self, of_rows=not over)
-        arguments = [
-            inner.read(operand) for operand in (*given, condition) if operand and not isinstance(operand, exp.Star)
-        ]
+        arguments = [inner.read(operand) for operand in (*given, condition) if operand]
         if not over and any(argument.aggregated for argument in arguments):
             raise FlowletsError(f"{node.name} has another aggregate inside it", "compute that one in an earlier node")
         name = name._replace(conditional=name.conditional or condition is not None)
@@ -188,10 +190,10 @@ class ExpressionTranslator:
         found = aggregates.AggregateCall(name, node.name, arguments, levels, distinct, over, self.names.grouped)
         return aggregates.aggregate(self.on, found)
 
-    def _apply(self, name: str, *nodes: exp.Expr | None) -> ClickHouseValue:
+    def _apply(self, name: str, *nodes: exp.Expr | None) -> TypedSql:
         return call(self.on, name, *(self.read(node) for node in nodes if node))
 
-    def _call(self, node: exp.Expr) -> ClickHouseValue:
+    def _call(self, node: exp.Expr) -> TypedSql:
         name, given = node.name.lower(), node.expressions
         if read_name(name) or node.args.get("params"):
             return self.aggregate(node)
@@ -203,14 +205,14 @@ class ExpressionTranslator:
             return call(self.on, node.name, literal(given[0].name), *map(self.read, given[1:]))
         return self._apply(node.name, *given)
 
-    def spread(self, array: ClickHouseValue) -> ClickHouseValue:
+    def spread(self, array: TypedSql) -> TypedSql:
         """Translates arrayJoin, which gives a row for each item. The same array, named again, gives the same item."""
         if array.aggregated or self.variables:
             raise Unsupported("arrayJoin of an aggregate, or in a lambda", "compute the array in an earlier node")
         spreads = self.names.spreads
         return element(array, spreads.setdefault(array.sql, f"array_item_{len(spreads) + 1}"))
 
-    def _name(self, node: exp.Column | exp.Identifier) -> ClickHouseValue:
+    def _name(self, node: exp.Column | exp.Identifier) -> TypedSql:
         name, table, names = node.name, node.text("table"), self.names
         if marked := PARAM.fullmatch(name):
             return names.outside.param(int(marked[1]))
@@ -231,7 +233,7 @@ class ExpressionTranslator:
                 return value
         return names.require(name, table)
 
-    def _text(self, text: str) -> ClickHouseValue:
+    def _text(self, text: str) -> TypedSql:
         pieces = PARAM.split(text)
         parts = [
             to_string(self.on, self.names.outside.param(int(piece))) if index % 2 else literal(piece)
@@ -240,19 +242,19 @@ class ExpressionTranslator:
         ]
         return parts[0] if len(parts) == 1 else self.on.make(slots(parts, " || "), *parts)
 
-    def _lambda(self, node: exp.Lambda) -> ClickHouseValue:
+    def _lambda(self, node: exp.Lambda) -> TypedSql:
         if len(node.expressions) != 1:
             raise Unsupported("a lambda over several arrays")
         own = name = node.expressions[0].name
         while self.names.column(name):  # an alias that is read inside it may need that column
             name += "_"
 
-        def body(item: ClickHouseValue) -> ClickHouseValue:
+        def body(item: TypedSql) -> TypedSql:
             return replace(self, variables={**self.variables, own: item}).read(node.this)
 
-        return ClickHouseValue(self.on.name(name), "", function=body)
+        return TypedSql(self.on.name(name), "", function=body)
 
-    def _case(self, node: exp.Case) -> ClickHouseValue:
+    def _case(self, node: exp.Case) -> TypedSql:
         subject, arguments = node.this and self.read(node.this), []
         for branch in node.args["ifs"]:
             test = self.read(branch.this)
@@ -261,7 +263,7 @@ class ExpressionTranslator:
             arguments += [test, self.read(branch.args["true"])]
         return call(self.on, "multiIf", *arguments, self.read(node.args.get("default") or exp.Null()))
 
-    def _in(self, node: exp.In) -> ClickHouseValue:
+    def _in(self, node: exp.In) -> TypedSql:
         only(node, "this", "expressions", "query", "field", "is_global")
         subject, query, named = self.read(node.this), node.args.get("query"), node.args.get("field")
         is_value = named and (not isinstance(named, exp.Column) or PARAM.fullmatch(named.name))
@@ -271,7 +273,7 @@ class ExpressionTranslator:
             return in_query(self.on, subject, self.names.outside.subquery(query))
         return among(self.on, subject, [self.read(member) for member in ([named] if named else node.expressions)])
 
-    def _scalar_query(self, node: exp.Subquery) -> ClickHouseValue:
+    def _scalar_query(self, node: exp.Subquery) -> TypedSql:
         query = self.names.outside.subquery(node)
         if len(query.table.columns) != 1:
             raise Unsupported("a subquery of several columns as a value")
@@ -279,7 +281,7 @@ class ExpressionTranslator:
         return as_column(value, f"({query.inline})").but(nullable=True, fixed=True)
 
 
-def call(on: TypeResolver, name: str, *arguments: ClickHouseValue) -> ClickHouseValue:
+def call(on: TypeResolver, name: str, *arguments: TypedSql) -> TypedSql:
     try:
         _signature(name.lower()).bind(on, *arguments)
     except TypeError:
@@ -289,7 +291,8 @@ def call(on: TypeResolver, name: str, *arguments: ClickHouseValue) -> ClickHouse
     try:
         return FUNCTIONS[name.lower()](on, *arguments)
     except WrongType:
-        raise WrongType(f"{name} does not take {_types(arguments)}", "convert an argument") from None
+        types = ", ".join(argument.type or "a lambda" for argument in arguments)
+        raise WrongType(f"{name} does not take ({types})", "convert an argument") from None
 
 
 @cache
@@ -297,11 +300,7 @@ def _signature(name: str) -> inspect.Signature:
     return inspect.signature(FUNCTIONS[name])
 
 
-def _types(arguments: Sequence[ClickHouseValue]) -> str:
-    return "(" + ", ".join(argument.type or "a lambda" for argument in arguments) + ")"
-
-
-def _number(text: str) -> ClickHouseValue:
+def _number(text: str) -> TypedSql:
     if text.isdecimal() and len(text) <= 20 and int(text) < 2**64:
         return literal(int(text))
     if not math.isfinite(number := float(text)):

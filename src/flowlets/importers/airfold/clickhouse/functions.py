@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver
 
-Function = Callable[..., ClickHouseValue]  # takes the Engine, then one Value for each argument
+Function = Callable[..., TypedSql]  # takes the Engine, then one Value for each argument
 _F = TypeVar("_F", bound=Function)
 
 FUNCTIONS: dict[str, Function] = {}
@@ -23,15 +23,15 @@ def function(names: str, **options: object) -> Callable[[_F], _F]:
 
 
 def templates(
-    table: dict[str, str], prepare: Callable[[TypeResolver, ClickHouseValue], ClickHouseValue] = TypeResolver.number
+    table: dict[str, str], prepare: Callable[[TypeResolver, TypedSql], TypedSql] = TypeResolver.number
 ) -> None:
     """Registers functions that are one fixed piece of SQL round up to three arguments."""
     for names, template in table.items():
         function(names)(_filling(template, prepare))
 
 
-def _filling(template: str, prepare: Callable[[TypeResolver, ClickHouseValue], ClickHouseValue]) -> Function:
-    def fill(on: TypeResolver, *arguments: ClickHouseValue) -> ClickHouseValue:
+def _filling(template: str, prepare: Callable[[TypeResolver, TypedSql], TypedSql]) -> Function:
+    def fill(on: TypeResolver, *arguments: TypedSql) -> TypedSql:
         return on.make(template, *(prepare(on, argument) for argument in arguments))
 
     # Calls are checked against signatures, so each count of arguments needs its own.

@@ -11,7 +11,7 @@ from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslat
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, SelectScope
 from flowlets.importers.airfold.clickhouse.operators import compare
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, as_column, element
+from flowlets.importers.airfold.clickhouse.values import TypedSql, as_column, element
 
 _KINDS = ("", "ALL", "INNER", "OUTER", "CROSS", "ASOF")
 
@@ -65,7 +65,7 @@ def _table(node: exp.Expr, names: SelectScope, *, qualified: bool) -> list[str]:
             read = f"(SELECT {cells} WHERE false)"
         lines = [read + (f" AS {on.name(alias or own)}" if alias or read != on.name(own) else "")]
     elif isinstance(node.this, exp.Anonymous) and node.this.name.lower() == "numbers" and node.this.expressions[:3]:
-        alias, table = alias or "numbers", ClickHouseTable({"number": ClickHouseValue("", "BIGINT")})
+        alias, table = alias or "numbers", ClickHouseTable({"number": TypedSql("", "BIGINT")})
         lines = [f"{_numbers(node.this.expressions, names)} AS {on.name(alias)}(number)"]
     else:
         raise Unsupported(f"the table {spelling(node)[:60]}", "read a source, a node or an endpoint by its name")
@@ -121,7 +121,7 @@ def _join(join: exp.Join, names: SelectScope) -> list[str]:
     return lines
 
 
-def _left_key(names: SelectScope, key: str) -> ClickHouseValue:
+def _left_key(names: SelectScope, key: str) -> TypedSql:
     joined = names.tables.pop()
     try:
         return ExpressionTranslator(names, of_rows=True).read(exp.column(key))
@@ -129,7 +129,7 @@ def _left_key(names: SelectScope, key: str) -> ClickHouseValue:
         names.tables.append(joined)
 
 
-def _or_missing(names: SelectScope, table: JoinedTable, value: ClickHouseValue) -> ClickHouseValue:
+def _or_missing(names: SelectScope, table: JoinedTable, value: TypedSql) -> TypedSql:
     if table.is_native:
         return value.but(nullable=True)
     return value if value.state else names.outside.on.or_default(value)  # merge() needs a state as it is

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver
 from flowlets.model.errors import FlowletsError, UnknownColumn, suggest
 
 
 class ClickHouseTable(NamedTuple):
-    columns: dict[str, ClickHouseValue]  # only their types and traits count
+    columns: dict[str, TypedSql]  # only their types and traits count
     is_native: bool = False  # it has no ClickHouse types, so an outer join leaves its NULLs
     is_empty: bool = False  # whatever its stream holds
     is_final: bool = False  # it has one row for each key, so FINAL changes nothing
@@ -38,7 +38,7 @@ class OuterScope:
 
     on: TypeResolver
     stream: Callable[[str], ClickHouseTable]
-    param: Callable[[int], ClickHouseValue]
+    param: Callable[[int], TypedSql]
     translate: Callable[[exp.Expr, OuterScope], Translated]
     ctes: Mapping[str, ClickHouseTable] = field(default_factory=dict)
     aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # those of WITH
@@ -52,7 +52,7 @@ class JoinedTable:
     """A table in FROM. Each column's SQL names the table."""
 
     names: tuple[str, ...]  # its alias, then its own name
-    columns: dict[str, ClickHouseValue]
+    columns: dict[str, TypedSql]
     is_native: bool
     hidden: set[str] = field(default_factory=set)  # from `*`, as the second copy of a USING column is
 
@@ -71,15 +71,15 @@ class SelectScope:
     windows: dict[str, exp.Window]
     grouped: bool
     tables: list[JoinedTable] = field(default_factory=list)
-    merged: dict[str, ClickHouseValue] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
+    merged: dict[str, TypedSql] = field(default_factory=dict)  # what USING and ARRAY JOIN make of a bare name
     spreads: dict[str, str] = field(default_factory=dict)  # the SQL of each arrayJoin's array, and its item's name
 
-    def column(self, name: str, table: str = "") -> ClickHouseValue | None:
+    def column(self, name: str, table: str = "") -> TypedSql | None:
         if not table and name in self.merged:
             return self.merged[name]
         return next((joined.columns[key] for joined in self.tables_named(table) if (key := joined.find(name))), None)
 
-    def require(self, name: str, table: str = "") -> ClickHouseValue:
+    def require(self, name: str, table: str = "") -> TypedSql:
         if found := self.column(name, table):
             return found
         if not (tables := self.tables_named(table)) and table:
@@ -89,7 +89,7 @@ class SelectScope:
     def tables_named(self, name: str) -> list[JoinedTable]:
         return [joined for joined in self.tables if not name or name.lower() in map(str.lower, joined.names)]
 
-    def everything(self, table: str = "") -> Iterator[tuple[str, ClickHouseValue]]:
+    def everything(self, table: str = "") -> Iterator[tuple[str, TypedSql]]:
         """Yields what `*` stands for. A name that an earlier table has too is given with its table's."""
         seen: set[str] = set()
         for joined in self.tables_named(table):

@@ -15,7 +15,7 @@ from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterSc
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
 from flowlets.importers.airfold.clickhouse.queries import Columns, translate
 from flowlets.importers.airfold.clickhouse.types import Type
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time
 from flowlets.importers.airfold.clickhouse.variants import Decisions, Variant
 from flowlets.importers.incoming import as_identifier
 from flowlets.model.errors import FlowletsError, NotFound, TooLarge, suggest
@@ -91,14 +91,12 @@ class PipeTranslator:
         table = first if all(other == first for other in others) else variants.outcome(tree, decisions).table
         return table._replace(stream=as_identifier(name))
 
-    def _param(self, expression: str) -> ClickHouseValue:
+    def _param(self, expression: str) -> TypedSql:
         kinds = {self._params[name] for name in names_used(f"{{{{ {expression} }}}}")}
         if len(kinds) != 1 or not (expression.isidentifier() or _keeps_type(expression, *kinds)):
             raise Unsupported(f"{{{{ {expression} }}}}", "write {{ name }}, and compute the rest in the SQL")
         kind, form = PARAM_TYPES[kinds.pop()]
-        return ClickHouseValue(
-            form % (expression if expression.isidentifier() else f"({expression})"), kind, fixed=True
-        )
+        return TypedSql(form % (expression if expression.isidentifier() else f"({expression})"), kind, fixed=True)
 
     def _fitted(self, target: ClickHouseTable, columns: Columns) -> Columns:
         """Converts the columns to the target's types.
@@ -117,7 +115,7 @@ class PipeTranslator:
             return fitted
         return fitted | {name: self._on.cast(self._on.default(value), value.type) for name, value in lacking.items()}
 
-    def _as(self, value: ClickHouseValue, wanted: ClickHouseValue, is_native: bool) -> ClickHouseValue:
+    def _as(self, value: TypedSql, wanted: TypedSql, is_native: bool) -> TypedSql:
         on, value = self._on, self._on.shown(value)
         if value.nullable and not wanted.nullable and not is_native:  # a NULL is inserted as the type's default
             typed = self._as(value, wanted.but(nullable=True), is_native).but(nullable=False, members=wanted.members)

@@ -1,15 +1,16 @@
-"""Translates arithmetic, comparison, logic and choice."""
+"""Translates arithmetic, comparison, IN, logic and choice."""
 
 from __future__ import annotations
 
 from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.conversions import convert, from_units
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
+from flowlets.importers.airfold.clickhouse.names import Translated
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
 from flowlets.importers.airfold.clickhouse.types import Type
 from flowlets.importers.airfold.clickhouse.values import (
     NULL,
-    ClickHouseValue,
+    TypedSql,
     TypeResolver,
     as_column,
     is_time,
@@ -19,10 +20,18 @@ from flowlets.importers.airfold.clickhouse.values import (
     with_traits,
 )
 from flowlets.model.errors import FlowletsError
-from flowlets.model.types import common_number_type, decimal_scale, is_float, is_integer, is_number, struct_fields
+from flowlets.model.types import (
+    common_number_type,
+    decimal_scale,
+    is_float,
+    is_integer,
+    is_list,
+    is_number,
+    struct_fields,
+)
 
 
-def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def _wide(on: TypeResolver, value: TypedSql) -> TypedSql:
     """Widens an operand. ClickHouse's arithmetic gives a wider, signed type, where DuckDB's would overflow."""
     if value.literal is not None and not isinstance(value.literal, str):
         return value
@@ -38,7 +47,7 @@ def _wide(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
 @function("plus", sign="+")
 @function("minus", sign="-")
 @function("multiply", sign="*")
-def _arithmetic(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, sign: str) -> ClickHouseValue:
+def _arithmetic(on: TypeResolver, left: TypedSql, right: TypedSql, *, sign: str) -> TypedSql:
     if sign == "+" and is_time(right):
         left, right = right, left
     if sign == "-" and is_time(left) and is_time(right):
@@ -56,7 +65,7 @@ def _arithmetic(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue,
 
 
 @function("negate")
-def _negate(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def _negate(on: TypeResolver, value: TypedSql) -> TypedSql:
     if isinstance(value.literal, int | float):
         return literal(-value.literal)
     if value.type == "INTERVAL" and value.items:
@@ -65,7 +74,7 @@ def _negate(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
 
 
 @function("divide")
-def _divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
+def _divide(on: TypeResolver, left: TypedSql, right: TypedSql) -> TypedSql:
     left, right = on.number(left), on.number(right)
     scales = decimal_scale(left.type), decimal_scale(right.type)
     if scales[0] is not None and scales[1] is not None and "DECIMAL" in left.type + right.type:
@@ -79,14 +88,14 @@ def _divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> 
 
 
 @function("intDiv")
-def _whole_divide(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
+def _whole_divide(on: TypeResolver, left: TypedSql, right: TypedSql) -> TypedSql:
     left, right = _wide(on, left), _wide(on, right)
     whole = is_integer(left.type) and is_integer(right.type)
     return on.make("{0} // {1}" if whole else "CAST(trunc({0} / {1}) AS BIGINT)", left, right)
 
 
 @function("modulo mod")
-def _modulo(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
+def _modulo(on: TypeResolver, left: TypedSql, right: TypedSql) -> TypedSql:
     remainder = on.make("{0} % {1}", _wide(on, left), _wide(on, right))
     if is_float(right.type) and right.literal is None:
         remainder = on.make("CASE WHEN isinf({0}) THEN {1} * CAST('nan' AS DOUBLE) ELSE {1} END", right, remainder)
@@ -95,9 +104,7 @@ def _modulo(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> 
 
 @function("intDivOrZero", operation=_whole_divide)
 @function("moduloOrZero", operation=_modulo)
-def _or_zero(
-    on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, operation: Function
-) -> ClickHouseValue:
+def _or_zero(on: TypeResolver, left: TypedSql, right: TypedSql, *, operation: Function) -> TypedSql:
     return on.unless_null(left, on.make("CASE WHEN {0} = 0 THEN 0 ELSE {1} END", right, operation(on, left, right)))
 
 
@@ -106,9 +113,7 @@ def _or_zero(
 @function("floor", how="floor")
 @function("ceil ceiling", how="ceil")
 @function("trunc truncate", how="trunc")
-def _round(
-    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue | None = None, *, how: str
-) -> ClickHouseValue:
+def _round(on: TypeResolver, value: TypedSql, digits: TypedSql | None = None, *, how: str) -> TypedSql:
     value, places = on.number(value), digits.whole("a number of digits") if digits else 0
     if abs(places) > 38:
         raise Unsupported(f"rounding to {places} digits")
@@ -151,11 +156,11 @@ templates(
 
 
 @function("pow power")
-def _power(on: TypeResolver, base: ClickHouseValue, exponent: ClickHouseValue) -> ClickHouseValue:
+def _power(on: TypeResolver, base: TypedSql, exponent: TypedSql) -> TypedSql:
     return on.make("pow({0}, {1})", _wide(on, base), _wide(on, exponent), nan=True)
 
 
-def _may_give_nan(on: TypeResolver, value: ClickHouseValue, *, name: str) -> ClickHouseValue:
+def _may_give_nan(on: TypeResolver, value: TypedSql, *, name: str) -> TypedSql:
     return on.make(f"{name}({{0}})", _wide(on, value), nan=True)
 
 
@@ -167,12 +172,12 @@ for _name in ("sin", "cos", "tan", "asin", "acos", "exp"):  # exp can be infinit
 @function("log ln", name="ln", at_zero="-inf")
 @function("log2", name="log2", at_zero="-inf")
 @function("log10", name="log10", at_zero="-inf")
-def _of_positive(on: TypeResolver, value: ClickHouseValue, *, name: str, at_zero: str) -> ClickHouseValue:
+def _of_positive(on: TypeResolver, value: TypedSql, *, name: str, at_zero: str) -> TypedSql:
     edges = f"WHEN {{0}} < 0 THEN CAST('nan' AS DOUBLE) WHEN {{0}} = 0 THEN CAST('{at_zero}' AS DOUBLE)"
     return on.make(f"CASE {edges} ELSE {name}({{0}}) END", on.number(value), nan=True)
 
 
-def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
+def alike(on: TypeResolver, *values: TypedSql) -> list[TypedSql]:
     """Converts values that are compared or chosen between, each as ClickHouse reads it beside the others."""
     if typed := next((value for value in values if value.type != "JSON" and not value.is_null), None):
         wanted = Type("DOUBLE" if is_number(typed.type) else typed.type, nullable=True)
@@ -182,13 +187,12 @@ def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
         return list(values)
     all_boolean = all(value.type == "BOOLEAN" or value.is_null for value in values)
 
-    def beside_model(value: ClickHouseValue) -> ClickHouseValue:
+    def beside_model(value: TypedSql) -> TypedSql:
         if value.members and is_number(model.type):
             raise Unsupported("an Enum's number")
         if value.type == "VARCHAR" and value.fixed:
             if model.type.startswith("TIMESTAMP") and is_time(model):
-                zone = ClickHouseValue(model.zone, "VARCHAR", fixed=True) if model.zone else None
-                return times.to_datetime(on, value, zone, digits=6)
+                return times.to_datetime(on, value, on.zone_named(model.zone) if model.zone else None, digits=6)
             if model.type == "DATE":
                 return times.parse_date(on, value, is_wide=True)
             return on.cast(value, "DOUBLE" if is_integer(model.type) and "." in value.sql else model.type)
@@ -201,7 +205,7 @@ def alike(on: TypeResolver, *values: ClickHouseValue) -> list[ClickHouseValue]:
     return _at_one_scale(on, [beside_model(value) for value in values])
 
 
-def _at_one_scale(on: TypeResolver, values: list[ClickHouseValue]) -> list[ClickHouseValue]:
+def _at_one_scale(on: TypeResolver, values: list[TypedSql]) -> list[TypedSql]:
     """Gives decimals one scale. Where the widest DECIMAL meets one with more places, DuckDB would round those off."""
     types = [value.type for value in values if not value.is_null]
     scales = {decimal_scale(kind) for kind in types}
@@ -219,7 +223,7 @@ def _at_one_scale(on: TypeResolver, values: list[ClickHouseValue]) -> list[Click
 @function("lessOrEquals", sign="<=")
 @function("greater", sign=">")
 @function("greaterOrEquals", sign=">=")
-def compare(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, sign: str) -> ClickHouseValue:
+def compare(on: TypeResolver, left: TypedSql, right: TypedSql, *, sign: str) -> TypedSql:
     sides = alike(on, left, right)
     if sign not in ("=", "<>") and (members := left.members or right.members):
         sides = [on.sortable(side.but(members=members)) for side in sides]
@@ -237,32 +241,30 @@ def compare(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue, *, 
 
 @function("and", word="AND")
 @function("or", word="OR")
-def connect(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue, word: str) -> ClickHouseValue:
+def connect(on: TypeResolver, first: TypedSql, *others: TypedSql, word: str) -> TypedSql:
     values = [first, *others]
     flag = all(value.flag or value.type != "BOOLEAN" for value in values)
     return on.make(slots(values, f" {word} "), *map(on.condition, values), flag=flag)
 
 
 @function("not")
-def negation(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def negation(on: TypeResolver, value: TypedSql) -> TypedSql:
     return on.make("NOT {0}", on.condition(value), flag=value.flag or value.type != "BOOLEAN")
 
 
 @function("isNull", test="IS NULL")
 @function("isNotNull", test="IS NOT NULL")
-def _is_null(on: TypeResolver, value: ClickHouseValue, *, test: str) -> ClickHouseValue:
+def _is_null(on: TypeResolver, value: TypedSql, *, test: str) -> TypedSql:
     return on.make(f"{{0}} {test}", value, nullable=False)
 
 
 @function("isNotDistinctFrom")
-def _same(on: TypeResolver, left: ClickHouseValue, right: ClickHouseValue) -> ClickHouseValue:
+def _same(on: TypeResolver, left: TypedSql, right: TypedSql) -> TypedSql:
     unless_nan = " AND NOT coalesce(isnan({0}), false)" if left.nan and right.nan else ""
     return on.make("{0} IS NOT DISTINCT FROM {1}" + unless_nan, *alike(on, left, right), nullable=False)
 
 
-def _choice(
-    on: TypeResolver, template: str, results: list[ClickHouseValue], *others: ClickHouseValue, nullable: bool
-) -> ClickHouseValue:
+def _choice(on: TypeResolver, template: str, results: list[TypedSql], *others: TypedSql, nullable: bool) -> TypedSql:
     flag = all(value.flag or value.is_null for value in results)
     widths = {value.width for value in results if not value.is_null}
     width = widths.pop() if len(widths) == 1 else 0
@@ -271,7 +273,7 @@ def _choice(
 
 
 @function("if multiIf")
-def choose(on: TypeResolver, *arguments: ClickHouseValue) -> ClickHouseValue:
+def choose(on: TypeResolver, *arguments: TypedSql) -> TypedSql:
     if len(arguments) < 3 or len(arguments) % 2 == 0:
         raise FlowletsError("if and multiIf take pairs of a condition and a result, then one more result")
     tests, results = arguments[:-1:2], [*arguments[1::2], arguments[-1]]
@@ -281,19 +283,19 @@ def choose(on: TypeResolver, *arguments: ClickHouseValue) -> ClickHouseValue:
 
 
 @function("coalesce ifNull")
-def _coalesce(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
+def _coalesce(on: TypeResolver, first: TypedSql, *others: TypedSql) -> TypedSql:
     values = [first, *others]
     return _choice(on, f"coalesce({slots(values)})", values, nullable=all(value.nullable for value in values))
 
 
 @function("nullIf")
-def _null_if(on: TypeResolver, value: ClickHouseValue, other: ClickHouseValue) -> ClickHouseValue:
+def _null_if(on: TypeResolver, value: TypedSql, other: TypedSql) -> TypedSql:
     return choose(on, compare(on, value, other, sign="="), NULL, value)
 
 
 @function("greatest", name="greatest")
 @function("least", name="least")
-def _extreme(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue, name: str) -> ClickHouseValue:
+def _extreme(on: TypeResolver, first: TypedSql, *others: TypedSql, name: str) -> TypedSql:
     values, nullable = [first, *others], any(value.nullable for value in (first, *others))
     plain = _choice(on, f"{name}({slots(values)})", values, nullable=nullable)
     if name == "least" or not plain.nan:
@@ -303,13 +305,13 @@ def _extreme(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue,
 
 
 @function("tuple")
-def as_tuple(on: TypeResolver, first: ClickHouseValue, *others: ClickHouseValue) -> ClickHouseValue:
+def as_tuple(on: TypeResolver, first: TypedSql, *others: TypedSql) -> TypedSql:
     values = (first, *others)
     return on.make(f"row({slots(values)})", *values, items=values, nullable=False, parts=tuple(map(as_column, values)))
 
 
 @function("tupleElement")
-def _tuple_element(on: TypeResolver, value: ClickHouseValue, position: ClickHouseValue) -> ClickHouseValue:
+def _tuple_element(on: TypeResolver, value: TypedSql, position: TypedSql) -> TypedSql:
     if value.type == "JSON":  # only a field is nullable, and an object is no field
         pointer = literal("/" + position.text("a field's name").replace("~", "~0").replace("/", "~1"))
         found = on.make("json_extract({0}, {1})", value.raw or value, pointer)
@@ -321,3 +323,44 @@ def _tuple_element(on: TypeResolver, value: ClickHouseValue, position: ClickHous
         found = on.make("struct_extract({0}, {1})", value, position)
         at = [member.name.lower() for member in struct_fields(value.type)].index(position.text("a field").lower())
     return with_traits(found, parts_of(value)[at])
+
+
+def among(on: TypeResolver, subject: TypedSql, members: list[TypedSql]) -> TypedSql:
+    """Translates IN. ClickHouse passes over the NULLs of a set, where one makes every NOT IN of DuckDB's unknown."""
+    width = len(subject.items) if subject.type.startswith(("STRUCT", "TUPLE")) else 0
+    if len(members) == 1 and is_list(members[0].type) and not is_list(subject.type):
+        if not members[0].items:
+            return on.make("list_contains({1}, {0})", subject, members[0])
+        members = list(members[0].items)
+    elif len(members) == 1 and members[0].items and not width:
+        members = list(members[0].items)
+    if not (members := [member for member in members if not member.is_null]):
+        return on.make("CASE WHEN {0} IS NOT NULL THEN false END", subject)
+    if not width:
+        subject, *members = alike(on, subject, *members)
+        found = on.make(f"{{0}} IN ({slots(members, start=1)})", subject, *members)
+        if subject.nan and any(member.nan and not member.fixed for member in members):
+            found = on.make("{0} AND NOT isnan({1})", found, subject)
+        if all(member.fixed and not member.nullable for member in members):
+            return found
+        return on.make(
+            "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, false) END", subject, found, nullable=subject.nullable
+        )
+    rows = [member.items for member in members] if members[0].items else [tuple(members)]
+    if any(len(row) != width for row in rows):
+        raise FlowletsError("the tuples of IN differ in length")
+    equal = [[compare(on, a, b, sign="=") for a, b in zip(subject.items, row, strict=True)] for row in rows]
+    either = connect(on, *(connect(on, *tests, word="AND") for tests in equal), word="OR")
+    return on.make("coalesce({0}, false)", either, nullable=False)
+
+
+def in_query(on: TypeResolver, subject: TypedSql, query: Translated) -> TypedSql:
+    names = [on.name(name) for name in query.table.columns]
+    if len(names) != max(len(subject.items), 1):
+        raise Unsupported(f"IN with a subquery of {len(names)} columns")
+    present = " AND ".join(f"{name} IS NOT NULL" for name in names)
+    members = TypedSql(f"SELECT * FROM ({query.inline}) WHERE {present}", "")
+    if not subject.items:
+        return on.unless_null(subject, on.make("{0} IN ({1})", subject, members, type="BOOLEAN", fixed=False))
+    template = f"coalesce(({slots(subject.items, start=1)}) IN ({{0}}), false)"
+    return on.make(template, members, *subject.items, type="BOOLEAN", fixed=False, nullable=False)

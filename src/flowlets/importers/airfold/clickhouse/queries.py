@@ -11,12 +11,12 @@ from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslat
 from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated
 from flowlets.importers.airfold.clickhouse.parsing import PARAM, Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, as_column
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, as_column
 from flowlets.importers.airfold.clickhouse.windows import order_term, sort_keys
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import decimal_scale
 
-Columns = dict[str, ClickHouseValue]
+Columns = dict[str, TypedSql]
 
 _CLAUSES = "with_ distinct expressions from_ joins prewhere where group having windows qualify order offset format"
 
@@ -64,7 +64,7 @@ def _union(node: exp.Expr, outside: OuterScope) -> Translated:
     return Translated([*head, word, "(", *indented(second.lines), ")"], ClickHouseTable(columns))
 
 
-def _united(on: TypeResolver, name: str, ours: ClickHouseValue, theirs: ClickHouseValue) -> ClickHouseValue:
+def _united(on: TypeResolver, name: str, ours: TypedSql, theirs: TypedSql) -> TypedSql:
     both = on.make("coalesce({0}, {1})", ours, theirs)
     scales = [scale for value in (both, ours, theirs) if (scale := decimal_scale(value.type)) is not None]
     if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
@@ -93,8 +93,7 @@ def _select(node: exp.Select, outside: OuterScope, fit: Callable[[Columns], Colu
     distinct = part("distinct") and not node.args["distinct"].args.get("on")
     head = ["SELECT DISTINCT" if distinct else "SELECT", *indented([f"{item}," for item in items[:-1]] + items[-1:])]
     table = ClickHouseTable(
-        {name: as_column(value) for name, value in columns.items()},
-        any(joined.is_native for joined in names.tables),
+        {name: as_column(value) for name, value in columns.items()}, any(joined.is_native for joined in names.tables)
     )
     return Translated([*head, *source, *spread_lines(names, first=not source), *clauses], table)
 
@@ -115,7 +114,7 @@ def _columns(select: exp.Select, reader: ExpressionTranslator) -> Columns:
     for node in select.expressions:
         is_star = isinstance(node, exp.Star) or (isinstance(node, exp.Column) and isinstance(node.this, exp.Star))
         for name, value in _star(node, reader) if is_star else [(_name_of(node, reader.names), reader.read(node))]:
-            if name.lower() in map(str.lower, columns) and columns.get(name, ClickHouseValue("", "")).sql != value.sql:
+            if name.lower() in map(str.lower, columns) and columns.get(name, TypedSql("", "")).sql != value.sql:
                 raise FlowletsError(f"two columns are named {name!r} (names ignore case)", "give one another alias")
             columns[name] = value
     if not columns:
@@ -123,7 +122,7 @@ def _columns(select: exp.Select, reader: ExpressionTranslator) -> Columns:
     return columns
 
 
-def _star(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[tuple[str, ClickHouseValue]]:
+def _star(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[tuple[str, TypedSql]]:
     star, table = (node, "") if isinstance(node, exp.Star) else (node.this, node.text("table"))
     only(star, "except_", "replace")
     left_out = {column.name for column in star.args.get("except_") or ()}
@@ -155,7 +154,7 @@ def _conditions(word: str, clauses: list[exp.Expr | None], reader: ExpressionTra
     return [f"{'  AND' if position else word} {text}" for position, text in enumerate(texts)]
 
 
-def _key(node: exp.Expr, reader: ExpressionTranslator, columns: Columns) -> ClickHouseValue:
+def _key(node: exp.Expr, reader: ExpressionTranslator, columns: Columns) -> TypedSql:
     """Translates a key of GROUP BY or ORDER BY. A plain number stands for the column at that position."""
     if not (isinstance(node, exp.Literal) and node.is_int):
         return reader.read(node)
@@ -164,7 +163,7 @@ def _key(node: exp.Expr, reader: ExpressionTranslator, columns: Columns) -> Clic
     return list(columns.values())[int(node.name) - 1]
 
 
-def _not_a_position(key: ClickHouseValue) -> str:
+def _not_a_position(key: TypedSql) -> str:
     is_constant = key.literal is not None or key.sql.startswith("{{")
     return f"CAST({key.sql} AS {key.type})" if is_constant else key.sql
 

@@ -5,7 +5,7 @@ DuckDB's own cast is no stand-in: it reads 05/01/24 as the year 5, and takes PM 
 
 from __future__ import annotations
 
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
+from flowlets.importers.airfold.clickhouse.values import NULL, TypedSql, TypeResolver, literal
 
 OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)"
 ISO = rf"\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?{OFFSET}?)?)?"
@@ -40,19 +40,20 @@ _UNIX = r"^(\d{9,10})(?:\.(\d+)|(\d{3}|\d{6}|\d{9}))?$"
 _PERHAPS_A_TIME = rf"^(?:[\d\s,./:+T-]|{_MONTH}|{_WEEKDAY}|[AP]M|{_ZONE}|ST|ND|RD|TH)+$"
 
 
-def unreadable(on: TypeResolver, text: ClickHouseValue, what: str) -> ClickHouseValue:
+def unreadable(on: TypeResolver, text: TypedSql, what: str) -> TypedSql:
     """Returns SQL that fails the query, naming the text."""
     return on.make(f"error('cannot read ' || {{0}} || ' as {what}')", text)
 
 
-def iso_only(on: TypeResolver, text: ClickHouseValue) -> ClickHouseValue:
-    """Returns the text if DuckDB's cast reads it as ClickHouse does. Any other fails."""
-    failure = unreadable(on, text, "a time such as 2024-01-25 10:30:00")
+def only_matching(on: TypeResolver, text: TypedSql, pattern: str, what: str) -> TypedSql:
+    """Returns the text if `pattern` matches it. Any other fails as not being `what`, or without that is NULL."""
     template = "CASE WHEN NOT regexp_full_match({0}, {1}) THEN {2} ELSE {0} END"
-    return on.make(template, text, literal(ISO), failure)
+    return on.make(
+        template, text, literal(pattern), unreadable(on, text, what) if what else NULL, nullable=text.nullable
+    )
 
 
-def plain_day(on: TypeResolver, text: ClickHouseValue, earliest: str) -> ClickHouseValue:
+def plain_day(on: TypeResolver, text: TypedSql, earliest: str) -> TypedSql:
     """Reads a DATE as toDate does, or NULL. February 30 is a day in March, and month 13 is `earliest`."""
     form = literal(rf"\d{{8}}|\d{{4}}\D\d\d?\D\d\d?|\d{{4}}\D\d\d\D\d\d{_CLOCK}(?:\.\d*)?")
     fields = on.make("regexp_extract({0}, {1}, ['y', 'm', 'd'])", text, literal(r"^(\d{4})\D?(\d\d?)\D?(\d\d?)"))
@@ -65,7 +66,7 @@ def plain_day(on: TypeResolver, text: ClickHouseValue, earliest: str) -> ClickHo
     return on.make("CASE WHEN regexp_full_match({0}, {1}) THEN {2} END", text, form, day)
 
 
-def plain_instant(on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue, *, is_wide: bool) -> ClickHouseValue:
+def plain_instant(on: TypeResolver, text: TypedSql, zone: TypedSql, *, is_wide: bool) -> TypedSql:
     """Reads a TIMESTAMPTZ as toDateTimeOrNull does, or NULL."""
     fraction = r"(?:\.\d*)?" if is_wide else ""
     form, unix = (
@@ -73,8 +74,8 @@ def plain_instant(on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue
         literal(rf"\d{{5,{10 if is_wide else 19}}}{fraction}"),
     )
     day = plain_day(on, on.make("left({0}, 10)", text), "1900-01-01" if is_wide else "1970-01-01")
-    fields = (("hours", "12, 2"), ("minutes", "15, 2"), ("seconds", "18"))
-    clock = " + ".join(f"to_{unit}(coalesce(TRY_CAST(substr({{0}}, {at}) AS {_type(unit)}), 0))" for unit, at in fields)
+    fields = (("hours", "12, 2", "INTEGER"), ("minutes", "15, 2", "INTEGER"), ("seconds", "18", "DOUBLE"))
+    clock = " + ".join(f"to_{unit}(coalesce(TRY_CAST(substr({{0}}, {at}) AS {to}), 0))" for unit, at, to in fields)
     template = (
         "CASE WHEN regexp_full_match({0}, {2}) THEN to_timestamp(least(CAST({0} AS DOUBLE), 1e10))"
         f" WHEN regexp_full_match({{0}}, {{1}}) THEN timezone({{3}}, {{4}} + {clock}) END"
@@ -82,14 +83,10 @@ def plain_instant(on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue
     return on.make(template, text, form, unix, zone, day)
 
 
-def _type(unit: str) -> str:
-    return "DOUBLE" if unit == "seconds" else "INTEGER"
-
-
-def any_instant(on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue) -> ClickHouseValue:
+def any_instant(on: TypeResolver, text: TypedSql, zone: TypedSql) -> TypedSql:
     """Reads a TIMESTAMPTZ as parseDateTimeBestEffortOrNull does, or NULL. Text with no offset is in `zone`."""
 
-    def read(given: ClickHouseValue) -> ClickHouseValue:
+    def read(given: TypedSql) -> TypedSql:
         tidy = on.make("upper(trim({0}))", given)
         for pattern, replacement in _REWRITES:
             tidy = on.make("regexp_replace({0}, {1}, {2})", tidy, literal(pattern), literal(replacement))
@@ -107,9 +104,7 @@ def any_instant(on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue) 
     return on.named(text, "given", read).but(nullable=text.nullable)
 
 
-def _from_parts(
-    on: TypeResolver, parts: ClickHouseValue, text: ClickHouseValue, zone: ClickHouseValue
-) -> ClickHouseValue:
+def _from_parts(on: TypeResolver, parts: TypedSql, text: TypedSql, zone: TypedSql) -> TypedSql:
     h, m, s, zone_h, zone_m = (f"CAST('0' || {{0}}.{name} AS INTEGER)" for name in ("h", "m", "s", "zone_h", "zone_m"))
     year_first = "try_strptime({0}.day, '%Y %m %d')"
     day = f"CASE WHEN strpos({{0}}.day, ' ') = 5 THEN {year_first} ELSE try_strptime({{0}}.day, {_DAY_FORMATS}) END"

@@ -1,6 +1,6 @@
 """Translates functions of dates and times.
 
-A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `ClickHouseValue.zone`.
+A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `TypedSql.zone`.
 """
 
 from __future__ import annotations
@@ -8,9 +8,9 @@ from __future__ import annotations
 import re
 
 from flowlets.importers.airfold.clickhouse import time_texts
-from flowlets.importers.airfold.clickhouse.functions import function
+from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, is_time, literal
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time, literal
 from flowlets.model.errors import WrongType
 from flowlets.model.types import INSTANT, is_number
 
@@ -40,13 +40,14 @@ _FORMATS = {
 }
 
 
-def unit_of(word: ClickHouseValue) -> str:
+def unit_of(word: TypedSql) -> str:
     if not (unit := _SPELLINGS.get(word.text("a unit of time").lower())):
         raise Unsupported(f"the unit {word.sql}")
     return unit
 
 
-def moment(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
+@function("toTimeZone")
+def moment(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     """Returns `value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
     if not is_time(value):
         return to_datetime(on, value, zone)
@@ -55,21 +56,19 @@ def moment(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | Non
     return in_zone(on, value, zone.sql) if zone else value
 
 
-def in_zone(on: TypeResolver, value: ClickHouseValue, zone: str | None) -> ClickHouseValue:
+def in_zone(on: TypeResolver, value: TypedSql, zone: str | None) -> TypedSql:
     zone = None if zone == on.zone else zone
     if value.type == "DATE" or zone == value.zone:
         return value
     return _wall_clock(on, _instant(on, value), zone)
 
 
-def _instant(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
-    return on.make(
-        "timezone({0}, {1})", ClickHouseValue(value.zone or on.zone, "VARCHAR", fixed=True), on.cast(value, "TIMESTAMP")
-    )
+def _instant(on: TypeResolver, value: TypedSql) -> TypedSql:
+    return on.make("timezone({0}, {1})", on.zone_named(value.zone), on.cast(value, "TIMESTAMP"))
 
 
-def _wall_clock(on: TypeResolver, instant: ClickHouseValue, zone: str | None) -> ClickHouseValue:
-    return on.make("timezone({0}, {1})", ClickHouseValue(zone or on.zone, "VARCHAR", fixed=True), instant, zone=zone)
+def _wall_clock(on: TypeResolver, instant: TypedSql, zone: str | None) -> TypedSql:
+    return on.make("timezone({0}, {1})", on.zone_named(zone), instant, zone=zone)
 
 
 def _is_utc(on: TypeResolver, zone: str | None) -> bool:
@@ -77,35 +76,31 @@ def _is_utc(on: TypeResolver, zone: str | None) -> bool:
 
 
 @function("toUnixTimestamp")
-def unix_time(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None) -> ClickHouseValue:
+def unix_time(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     value = moment(on, value, zone)
     since = on.make("epoch({0})", value) if value.type == "DATE" else seconds(on, value)  # a Date has no zone
     return on.make("CAST(floor({0}) AS BIGINT)", since)
 
 
-def seconds(on: TypeResolver, value: ClickHouseValue) -> ClickHouseValue:
+def seconds(on: TypeResolver, value: TypedSql) -> TypedSql:
     return on.make("epoch({0})", value if _is_utc(on, value.zone) else _instant(on, value))
 
 
 @function("toUnixTimestamp64Milli", part="ms")
 @function("toUnixTimestamp64Micro", part="us")
-def _fine_unix_time(on: TypeResolver, value: ClickHouseValue, *, part: str) -> ClickHouseValue:
+def _fine_unix_time(on: TypeResolver, value: TypedSql, *, part: str) -> TypedSql:
     return on.make(f"epoch_{part}({{0}})", _instant(on, moment(on, value)))
 
 
 @function("fromUnixTimestamp64Milli", digits=3)
 @function("fromUnixTimestamp64Micro", digits=6)
-def _from_fine_unix_time(
-    on: TypeResolver, count: ClickHouseValue, zone: ClickHouseValue | None = None, *, digits: int
-) -> ClickHouseValue:
+def _from_fine_unix_time(on: TypeResolver, count: TypedSql, zone: TypedSql | None = None, *, digits: int) -> TypedSql:
     utc = on.make(f"make_timestamp(CAST({{0}} AS BIGINT) * {10 ** (6 - digits)})", count, zone="'UTC'", digits=digits)
     return in_zone(on, utc, zone.sql if zone else None)
 
 
 @function("toDateTime")
-def to_datetime(
-    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, digits: int = 0
-) -> ClickHouseValue:
+def to_datetime(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None, *, digits: int = 0) -> TypedSql:
     wanted = _other_zone(on, zone)
     if value.type == "DATE":
         return on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits)
@@ -116,7 +111,8 @@ def to_datetime(
     elif isinstance(value.literal, str) and re.fullmatch(r"(19[7-9]|20\d)\d-\d\d-\d\d([T ][\d:]{8})?", value.literal):
         return on.make("CAST({0} AS TIMESTAMP)", value, zone=wanted, digits=digits)
     elif value.is_null or (value.fixed and value.literal is None and not wanted):  # a param, planned for each request
-        value = _wall_clock(on, on.cast(time_texts.iso_only(on, value), "TIMESTAMPTZ"), None)
+        iso = time_texts.only_matching(on, value, time_texts.ISO, "a time such as 2024-01-25 10:30:00")
+        value = _wall_clock(on, on.cast(iso, "TIMESTAMPTZ"), None)
     else:
         return parse_time(on, value, zone, digits=digits, is_wide=digits > 0)
     return _cut(on, value, digits)
@@ -124,34 +120,31 @@ def to_datetime(
 
 def parse_time(
     on: TypeResolver,
-    text: ClickHouseValue,
-    zone: ClickHouseValue | None = None,
+    text: TypedSql,
+    zone: TypedSql | None = None,
     *,
     digits: int = 0,
     is_wide: bool = False,
     failure: str = "",
     best_effort: bool = True,
-) -> ClickHouseValue:
+) -> TypedSql:
     """Reads a time from text. `failure` is what other text gives: an error, or "OrNull" or "OrZero"."""
     if text.type != "VARCHAR" and not text.is_null:
         raise WrongType("only text is parsed")
     text, wanted = on.cast(text, "VARCHAR"), _other_zone(on, zone)
-    own_zone = ClickHouseValue(wanted or on.zone, "VARCHAR", fixed=True)
     if best_effort:
-        instant = time_texts.any_instant(on, text, own_zone)
+        instant = time_texts.any_instant(on, text, on.zone_named(wanted))
     else:
-        instant = time_texts.plain_instant(on, text, own_zone, is_wide=is_wide)
+        instant = time_texts.plain_instant(on, text, on.zone_named(wanted), is_wide=is_wide)
     if not is_wide:
         instant = _clamped(on, instant, "to_timestamp(0)", f"to_timestamp({_LAST_SECOND})")
     instant = _or_else(on, instant, text, failure, "to_timestamp(0)", "a time")
     return _cut(on, _wall_clock(on, instant, wanted), digits)
 
 
-def parse_date(on: TypeResolver, text: ClickHouseValue, *, is_wide: bool = False, failure: str = "") -> ClickHouseValue:
+def parse_date(on: TypeResolver, text: TypedSql, *, is_wide: bool = False, failure: str = "") -> TypedSql:
     """Reads a date from text. `failure` is as for `parse_time`."""
-    if isinstance(text.literal, str) and re.fullmatch(
-        r"(19[7-9]|20\d)\d-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", text.literal
-    ):
+    if re.fullmatch(r"(19[7-9]|20\d)\d-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", str(text.literal)):
         return on.cast(text, "DATE")
     earliest = "1900-01-01" if is_wide else "1970-01-01"
     day = time_texts.plain_day(on, text, earliest)
@@ -160,25 +153,23 @@ def parse_date(on: TypeResolver, text: ClickHouseValue, *, is_wide: bool = False
     return _or_else(on, day, text, failure, f"DATE '{earliest}'", "a date")
 
 
-def _clamped(on: TypeResolver, value: ClickHouseValue, low: str, high: str) -> ClickHouseValue:
+def _clamped(on: TypeResolver, value: TypedSql, low: str, high: str) -> TypedSql:
     template = f"CASE WHEN {{0}} < {low} THEN {low} WHEN {{0}} > {high} THEN {high} ELSE {{0}} END"
     return on.named(value, "read", lambda read: on.make(template, read))
 
 
-def _or_else(
-    on: TypeResolver, value: ClickHouseValue, text: ClickHouseValue, failure: str, zero: str, what: str
-) -> ClickHouseValue:
+def _or_else(on: TypeResolver, value: TypedSql, text: TypedSql, failure: str, zero: str, what: str) -> TypedSql:
     if failure == "OrNull":
         return value.but(nullable=True)
     other = on.make(zero) if failure else time_texts.unreadable(on, text, what)
     return on.make("coalesce({0}, CASE WHEN {1} IS NOT NULL THEN {2} END)", value, text, other, type=value.type)
 
 
-def _other_zone(on: TypeResolver, zone: ClickHouseValue | None) -> str | None:
+def _other_zone(on: TypeResolver, zone: TypedSql | None) -> str | None:
     return zone.sql if zone and zone.sql != on.zone else None
 
 
-def _cut(on: TypeResolver, value: ClickHouseValue, digits: int) -> ClickHouseValue:
+def _cut(on: TypeResolver, value: TypedSql, digits: int) -> TypedSql:
     """Cuts a time off after so many digits of a second."""
     if digits >= 6:
         return value.but(digits=digits)
@@ -188,35 +179,27 @@ def _cut(on: TypeResolver, value: ClickHouseValue, digits: int) -> ClickHouseVal
 
 
 @function("toDateTime64")
-def _to_datetime64(
-    on: TypeResolver, value: ClickHouseValue, digits: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _to_datetime64(on: TypeResolver, value: TypedSql, digits: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     if value.type == "VARCHAR" and not value.fixed:
         return _parse_fine(on, value, digits, zone, failure="")
     return to_datetime(on, value, zone, digits=digits.whole("a precision"))
 
 
-def _best_effort(
-    on: TypeResolver, text: ClickHouseValue, zone: ClickHouseValue | None = None, *, failure: str
-) -> ClickHouseValue:
-    return parse_time(on, text, zone, failure=failure)
-
-
 def _parse_fine(
     on: TypeResolver,
-    text: ClickHouseValue,
-    digits: ClickHouseValue | None = None,
-    zone: ClickHouseValue | None = None,
+    text: TypedSql,
+    digits: TypedSql | None = None,
+    zone: TypedSql | None = None,
     *,
     failure: str,
     best_effort: bool = True,
-) -> ClickHouseValue:
+) -> TypedSql:
     places = digits.whole("a precision") if digits else 3
     return parse_time(on, text, zone, digits=places, is_wide=True, failure=failure, best_effort=best_effort)
 
 
 for _failure in ("", "OrNull", "OrZero"):
-    function(f"parseDateTimeBestEffort{_failure} parseDateTime32BestEffort{_failure}", failure=_failure)(_best_effort)
+    function(f"parseDateTimeBestEffort{_failure} parseDateTime32BestEffort{_failure}", failure=_failure)(parse_time)
     function(f"parseDateTime64BestEffort{_failure}", failure=_failure)(_parse_fine)
     if _failure:
         function(f"toDateTime64{_failure}", failure=_failure, best_effort=False)(_parse_fine)
@@ -224,9 +207,7 @@ for _failure in ("", "OrNull", "OrZero"):
 
 @function("toDate date")
 @function("toDate32", is_wide=True)
-def to_date(
-    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, is_wide: bool = False
-) -> ClickHouseValue:
+def to_date(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None, *, is_wide: bool = False) -> TypedSql:
     if value.type == "VARCHAR":
         return parse_date(on, value, is_wide=is_wide)
     if is_number(value.type):  # a small number counts days, a large one seconds
@@ -235,32 +216,26 @@ def to_date(
     return on.cast(moment(on, value, zone), "DATE")
 
 
-@function("toTimeZone")
-def _to_time_zone(on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue) -> ClickHouseValue:
-    return moment(on, value, zone)
-
-
 @function("now current_timestamp")
-def _now(on: TypeResolver, zone: ClickHouseValue | None = None) -> ClickHouseValue:
+def _now(on: TypeResolver, zone: TypedSql | None = None) -> TypedSql:
     return to_datetime(on, on.make("now()"), zone)
 
 
 @function("now64")
-def _now64(
-    on: TypeResolver, digits: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _now64(on: TypeResolver, digits: TypedSql | None = None, zone: TypedSql | None = None) -> TypedSql:
     return _to_datetime64(on, on.make("now()"), digits or literal(3), zone)
 
 
-@function("today current_date curdate", template="current_date")
-@function("yesterday", template="current_date - 1")
-def _today(on: TypeResolver, *, template: str) -> ClickHouseValue:
-    return on.make(template)
+templates(
+    {
+        "today current_date curdate": "current_date",
+        "yesterday": "current_date - 1",
+        "makeDate": "make_date({0}, {1}, {2})",
+    }
+)
 
 
-def _part(
-    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, template: str
-) -> ClickHouseValue:
+def _part(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None, *, template: str) -> TypedSql:
     return on.make(template, moment(on, value, zone))
 
 
@@ -286,16 +261,14 @@ for _names, _template in {
 
 @function("toDayOfWeek dayOfWeek")
 def _day_of_week(
-    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+    on: TypeResolver, value: TypedSql, mode: TypedSql | None = None, zone: TypedSql | None = None
+) -> TypedSql:
     by_mode = ("isodow({0})", "isodow({0}) - 1", "dayofweek({0})", "dayofweek({0}) + 1")
     return on.make(by_mode[mode.whole("a mode") % 4 if mode else 0], moment(on, value, zone))
 
 
 @function("toWeek week")
-def _week(
-    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _week(on: TypeResolver, value: TypedSql, mode: TypedSql | None = None, zone: TypedSql | None = None) -> TypedSql:
     number = mode.whole("a mode") if mode else 0
     if not (code := {0: "%U", 3: "%V", 5: "%W"}.get(number)):
         raise Unsupported(f"toWeek's mode {number}", "use mode 0, 3 or 5")
@@ -304,8 +277,8 @@ def _week(
 
 @function("toStartOfWeek")
 def _start_of_week(
-    on: TypeResolver, value: ClickHouseValue, mode: ClickHouseValue | None = None, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+    on: TypeResolver, value: TypedSql, mode: TypedSql | None = None, zone: TypedSql | None = None
+) -> TypedSql:
     if mode and mode.whole("a mode") % 2:
         return _start_of(on, value, zone, unit="week")
     return on.make("CAST({0} AS DATE) - CAST(dayofweek({0}) AS INTEGER)", moment(on, value, zone))
@@ -317,22 +290,18 @@ def _start_of_week(
 @function("toStartOfFifteenMinutes", unit="minute", count=15)
 @function("timeSlot", unit="minute", count=30)
 def _start_of(
-    on: TypeResolver, value: ClickHouseValue, zone: ClickHouseValue | None = None, *, unit: str, count: int = 1
-) -> ClickHouseValue:
+    on: TypeResolver, value: TypedSql, zone: TypedSql | None = None, *, unit: str, count: int = 1
+) -> TypedSql:
     return _start_of_interval(on, value, interval(on, literal(count), unit=unit), zone)
 
 
 @function("date_trunc dateTrunc")
-def _date_trunc(
-    on: TypeResolver, unit: ClickHouseValue, value: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _date_trunc(on: TypeResolver, unit: TypedSql, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     return _start_of(on, value, zone, unit=unit_of(unit))
 
 
 @function("toStartOfInterval tumbleStart")
-def _start_of_interval(
-    on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _start_of_interval(on: TypeResolver, value: TypedSql, step: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     if step.type != "INTERVAL" or not step.items:
         raise Unsupported("a bucket size that is not a plain INTERVAL")
     if zone and is_time(zone):
@@ -356,13 +325,11 @@ def _start_of_interval(
 
 
 @function("tumbleEnd")
-def _end_of_interval(
-    on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _end_of_interval(on: TypeResolver, value: TypedSql, step: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     return shift(on, _start_of_interval(on, value, step, zone), step, sign="+")
 
 
-def interval(on: TypeResolver, count: ClickHouseValue, *, unit: str) -> ClickHouseValue:
+def interval(on: TypeResolver, count: TypedSql, *, unit: str) -> TypedSql:
     if isinstance(count.literal, str) and re.fullmatch(r"-?\d+", count.literal):
         count = literal(int(count.literal))
     if not isinstance(count.literal, int):
@@ -370,7 +337,7 @@ def interval(on: TypeResolver, count: ClickHouseValue, *, unit: str) -> ClickHou
     return on.make(f"to_{unit}s({{0}})", count, items=(count, literal(unit)))
 
 
-def shift(on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, *, sign: str) -> ClickHouseValue:
+def shift(on: TypeResolver, value: TypedSql, step: TypedSql, *, sign: str) -> TypedSql:
     """Returns `value` plus or minus an interval, or a number of its own units: days or seconds."""
     value = moment(on, value)
     if step.type != "INTERVAL":
@@ -384,9 +351,7 @@ def shift(on: TypeResolver, value: ClickHouseValue, step: ClickHouseValue, *, si
     return on.cast(moved, "DATE") if value.type == "DATE" and not elapsed else moved
 
 
-def _add_units(
-    on: TypeResolver, value: ClickHouseValue, count: ClickHouseValue, *, unit: str, sign: str
-) -> ClickHouseValue:
+def _add_units(on: TypeResolver, value: TypedSql, count: TypedSql, *, unit: str, sign: str) -> TypedSql:
     return shift(on, value, interval(on, count, unit=unit), sign=sign)
 
 
@@ -401,13 +366,8 @@ for _unit in _UNITS:
 @function("dateAdd date_add timestampAdd timestamp_add addDate", sign="+")
 @function("dateSub date_sub timestampSub timestamp_sub subDate", sign="-")
 def _date_add(
-    on: TypeResolver,
-    first: ClickHouseValue,
-    second: ClickHouseValue,
-    value: ClickHouseValue | None = None,
-    *,
-    sign: str,
-) -> ClickHouseValue:
+    on: TypeResolver, first: TypedSql, second: TypedSql, value: TypedSql | None = None, *, sign: str
+) -> TypedSql:
     return (
         _add_units(on, value, second, unit=unit_of(first), sign=sign) if value else shift(on, first, second, sign=sign)
     )
@@ -415,12 +375,8 @@ def _date_add(
 
 @function("dateDiff date_diff timestampDiff timestamp_diff")
 def date_diff(
-    on: TypeResolver,
-    word: ClickHouseValue,
-    start: ClickHouseValue,
-    end: ClickHouseValue,
-    zone: ClickHouseValue | None = None,
-) -> ClickHouseValue:
+    on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql, zone: TypedSql | None = None
+) -> TypedSql:
     """Counts the boundaries that lie between two times: 23:59 to 00:01 is a day."""
     unit, start, end = unit_of(word), moment(on, start, zone), moment(on, end, zone)
     if unit in _UNITS[:5] and not (_is_utc(on, start.zone) and _is_utc(on, end.zone)):
@@ -431,7 +387,7 @@ def date_diff(
 
 
 @function("age")
-def _age(on: TypeResolver, word: ClickHouseValue, start: ClickHouseValue, end: ClickHouseValue) -> ClickHouseValue:
+def _age(on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql) -> TypedSql:
     unit, start, end = unit_of(word), moment(on, start), moment(on, end)
     if unit in _UNITS[:5]:
         start, end = in_zone(on, start, "'UTC'"), in_zone(on, end, "'UTC'")
@@ -443,9 +399,7 @@ def _age(on: TypeResolver, word: ClickHouseValue, start: ClickHouseValue, end: C
 
 
 @function("formatDateTime date_format")
-def _format(
-    on: TypeResolver, value: ClickHouseValue, pattern: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _format(on: TypeResolver, value: TypedSql, pattern: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     def code(found: re.Match[str]) -> str:
         if found[1] not in _FORMATS:
             raise Unsupported(f"formatDateTime's {found[0]}")
@@ -457,26 +411,14 @@ def _format(
 
 @function("fromUnixTimestamp from_unixtime")
 def _from_unix_time(
-    on: TypeResolver,
-    value: ClickHouseValue,
-    pattern: ClickHouseValue | None = None,
-    zone: ClickHouseValue | None = None,
-) -> ClickHouseValue:
+    on: TypeResolver, value: TypedSql, pattern: TypedSql | None = None, zone: TypedSql | None = None
+) -> TypedSql:
     return _format(on, value, pattern, zone) if pattern else to_datetime(on, value)
 
 
 @function("dateName")
-def _date_name(
-    on: TypeResolver, part: ClickHouseValue, value: ClickHouseValue, zone: ClickHouseValue | None = None
-) -> ClickHouseValue:
+def _date_name(on: TypeResolver, part: TypedSql, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
     codes = {"weekday": "%A", "month": "%B", "year": "%Y", "day": "%-d", "hour": "%-H", "minute": "%-M"}
     if not (code := codes.get(part.text("a date part").lower())):
         raise Unsupported(f"dateName's part {part.sql}")
     return on.make(f"strftime({{0}}, '{code}')", moment(on, value, zone))
-
-
-@function("makeDate")
-def _make_date(
-    on: TypeResolver, year: ClickHouseValue, month: ClickHouseValue, day: ClickHouseValue
-) -> ClickHouseValue:
-    return on.make("make_date({0}, {1}, {2})", year, month, day)

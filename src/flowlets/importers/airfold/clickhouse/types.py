@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from flowlets.importers.airfold.clickhouse.aggregate_names import PICKERS, read_name
-from flowlets.importers.airfold.clickhouse.parsing import Unsupported
+from flowlets.importers.airfold.clickhouse.parsing import PICKERS, Unsupported, read_name
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name
 from flowlets.model.types import decimal_scale, is_float, is_integer, item_type

@@ -31,7 +31,9 @@ _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 
 @dataclass(frozen=True)
-class ClickHouseValue:
+class TypedSql:
+    """A translated expression: DuckDB's SQL and type, and what ClickHouse knows of it besides."""
+
     sql: str
     type: str  # DuckDB's
     nullable: bool = False  # in ClickHouse, where it decides between NULL and 0 for a missing value
@@ -46,12 +48,12 @@ class ClickHouseValue:
     zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
     members: tuple[str, ...] = ()
     width: int = 0  # of a FixedString, which is held without the zero bytes that fill it
-    parts: tuple[ClickHouseValue, ...] = ()  # the traits of an array's item, a map's key and value, or a tuple's fields
-    raw: ClickHouseValue | None = None  # what it shows only in part: the bytes of a cut text, the JSON of a field
-    items: tuple[ClickHouseValue, ...] = ()  # of a tuple; for an interval, its amount and unit
-    function: Callable[..., ClickHouseValue] | None = field(default=None, compare=False)  # a lambda
+    parts: tuple[TypedSql, ...] = ()  # the traits of an array's item, a map's key and value, or a tuple's fields
+    raw: TypedSql | None = None  # what it shows only in part: the bytes of a cut text, the JSON of a field
+    items: tuple[TypedSql, ...] = ()  # of a tuple; for an interval, its amount and unit
+    function: Callable[..., TypedSql] | None = field(default=None, compare=False)  # a lambda
 
-    def but(self, **changes: Any) -> ClickHouseValue:
+    def but(self, **changes: Any) -> TypedSql:
         return replace(self, **changes)
 
     @property
@@ -73,32 +75,32 @@ class ClickHouseValue:
         return self.literal
 
 
-NULL = ClickHouseValue("NULL", '"NULL"', nullable=True, fixed=True)
+NULL = TypedSql("NULL", '"NULL"', nullable=True, fixed=True)
 
 
-def literal(value: str | int | float) -> ClickHouseValue:
+def literal(value: str | int | float) -> TypedSql:
     if isinstance(value, int):
-        return ClickHouseValue(str(value), "INTEGER" if abs(value) < 2**31 else "HUGEINT", fixed=True, literal=value)
+        return TypedSql(str(value), "INTEGER" if abs(value) < 2**31 else "HUGEINT", fixed=True, literal=value)
     if isinstance(value, float):
         sql = repr(value) if "e" in repr(value) else f"{value!r}e0"  # without an exponent it would be a DECIMAL
-        return ClickHouseValue(sql, "DOUBLE", fixed=True, literal=value)
+        return TypedSql(sql, "DOUBLE", fixed=True, literal=value)
     # The result is a Jinja template that is handled line by line, so neither tags nor line ends may show in it.
     sql, breaks = re.subn(r"[\r\n]|\{(?=[{%#])", lambda found: f"' || chr({ord(found[0])}) || '", quote_text(value))
-    return ClickHouseValue(sql, "VARCHAR", loose=bool(breaks), fixed=True, literal=value)
+    return TypedSql(sql, "VARCHAR", loose=bool(breaks), fixed=True, literal=value)
 
 
-def column(sql: str, declared: Type) -> ClickHouseValue:
+def column(sql: str, declared: Type) -> TypedSql:
     more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members", "width")}
     parts = tuple(column("", part) for part in declared.parts)
-    return ClickHouseValue(sql, declared.name, nan=is_float(declared.name), parts=parts, **more)
+    return TypedSql(sql, declared.name, nan=is_float(declared.name), parts=parts, **more)
 
 
-def as_column(value: ClickHouseValue, sql: str = "") -> ClickHouseValue:
+def as_column(value: TypedSql, sql: str = "") -> TypedSql:
     """Returns `value` as another query sees it."""
-    return with_traits(ClickHouseValue(sql, value.type), value)
+    return with_traits(TypedSql(sql, value.type), value)
 
 
-def type_spelling(value: ClickHouseValue) -> str:
+def type_spelling(value: TypedSql) -> str:
     """Spells a value's type so that `parse_type` gives its traits back."""
     parts = [type_spelling(part) for part in parts_of(value)]
     if is_list(value.type) or is_map(value.type):
@@ -118,12 +120,12 @@ def type_spelling(value: ClickHouseValue) -> str:
     return text
 
 
-def with_traits(value: ClickHouseValue, model: ClickHouseValue) -> ClickHouseValue:
+def with_traits(value: TypedSql, model: TypedSql) -> TypedSql:
     """Returns `value` with what ClickHouse's type of `model` says, and DuckDB's does not."""
     return value.but(**{trait: getattr(model, trait) for trait in _TYPE_TRAITS})
 
 
-def parts_of(value: ClickHouseValue) -> list[ClickHouseValue]:
+def parts_of(value: TypedSql) -> list[TypedSql]:
     """Returns an array's item, a map's key and value, or a tuple's fields. Other values have no parts."""
     if is_list(value.type):
         types: Sequence[str] = [item_type(value.type)]
@@ -132,14 +134,14 @@ def parts_of(value: ClickHouseValue) -> list[ClickHouseValue]:
     else:
         types = type_arguments(value.type) if value.type.startswith(("MAP(", "TUPLE(")) else ()
     if len(types) != len(value.parts):
-        return [ClickHouseValue("", kind, nan=is_float(kind)) for kind in types]
+        return [TypedSql("", kind, nan=is_float(kind)) for kind in types]
     return [part.but(type=kind) for part, kind in zip(value.parts, types, strict=True)]
 
 
-def common_traits(kind: str, values: Sequence[ClickHouseValue]) -> ClickHouseValue:
+def common_traits(kind: str, values: Sequence[TypedSql]) -> TypedSql:
     """Returns the traits of a value of the type `kind` that may be any of `values`."""
     present = [value for value in values if not value.is_null]
-    first = as_column(present[0]) if present else ClickHouseValue("", kind)
+    first = as_column(present[0]) if present else TypedSql("", kind)
     return first.but(
         type=kind,
         nullable=any(value.nullable for value in values),
@@ -150,15 +152,15 @@ def common_traits(kind: str, values: Sequence[ClickHouseValue]) -> ClickHouseVal
     )
 
 
-def _common_parts(kind: str, values: Sequence[ClickHouseValue]) -> tuple[ClickHouseValue, ...]:
+def _common_parts(kind: str, values: Sequence[TypedSql]) -> tuple[TypedSql, ...]:
     """Returns the parts of a result of the type `kind`, from those of the `values` that have its shape."""
     shaped = [parts_of(value) for value in values if value.parts and _shape(value.type) == _shape(kind)]
-    own = parts_of(ClickHouseValue("", kind)) if shaped else []
+    own = parts_of(TypedSql("", kind)) if shaped else []
     return tuple(common_traits(part.type, [parts[at] for parts in shaped]) for at, part in enumerate(own))
 
 
 def _shape(kind: str) -> tuple[object, ...]:
-    return is_list(kind), *(_shape(part.type) for part in parts_of(ClickHouseValue("", kind)))
+    return is_list(kind), *(_shape(part.type) for part in parts_of(TypedSql("", kind)))
 
 
 class TypeResolver:
@@ -186,7 +188,11 @@ class TypeResolver:
         except FlowletsError:
             return False
 
-    def make(self, template: str, *arguments: ClickHouseValue, **traits: Any) -> ClickHouseValue:
+    def zone_named(self, sql: str | None) -> TypedSql:
+        """Returns a time zone as a value. None is the project's."""
+        return TypedSql(sql or self.zone, "VARCHAR", fixed=True)
+
+    def make(self, template: str, *arguments: TypedSql, **traits: Any) -> TypedSql:
         """Fills the {0}, {1} of `template`. The result has its arguments' traits, unless `traits` say otherwise."""
         if any(argument.function for argument in arguments):
             raise Unsupported("a lambda in this place")
@@ -208,52 +214,48 @@ class TypeResolver:
         if kind.startswith("TIMESTAMP"):
             inherited |= {"digits": max((argument.digits for argument in arguments), default=0)}
             inherited |= {"zone": next((argument.zone for argument in arguments if argument.zone), None)}
-        return ClickHouseValue(sql, kind, **{**inherited, **traits})
+        return TypedSql(sql, kind, **{**inherited, **traits})
 
-    def like(
-        self, model: ClickHouseValue, template: str, *arguments: ClickHouseValue, **traits: Any
-    ) -> ClickHouseValue:
+    def like(self, model: TypedSql, template: str, *arguments: TypedSql, **traits: Any) -> TypedSql:
         """Builds a result that is one of `model`'s values, and so has its traits."""
         kept = {"flag": model.flag, "members": model.members, "width": model.width}
         return self.make(template, *arguments, **{**kept, **traits})
 
-    def named(
-        self, value: ClickHouseValue, name: str, use: Callable[[ClickHouseValue], ClickHouseValue]
-    ) -> ClickHouseValue:
+    def named(self, value: TypedSql, name: str, use: Callable[[TypedSql], TypedSql]) -> TypedSql:
         """Builds what `use` makes of `value`, which is written once however often it is used."""
-        result = use(ClickHouseValue(f"_{name}", value.type, fixed=value.fixed))
+        result = use(TypedSql(f"_{name}", value.type, fixed=value.fixed))
         return self.make(f"list_transform([{{0}}], lambda _{name}: {{1}})[1]", value, result, type=result.type)
 
-    def list_of(self, item: ClickHouseValue, template: str, *arguments: ClickHouseValue) -> ClickHouseValue:
+    def list_of(self, item: TypedSql, template: str, *arguments: TypedSql) -> TypedSql:
         """Builds an array whose items have the type and traits of `item`."""
         return self.make(template, *arguments, type=f"{item.type}[]", nullable=False, parts=(as_column(item),))
 
-    def cast(self, value: ClickHouseValue, kind: str) -> ClickHouseValue:
+    def cast(self, value: TypedSql, kind: str) -> TypedSql:
         return value if value.type == kind else self.make(f"CAST({{0}} AS {kind})", value, flag=False)
 
-    def number(self, value: ClickHouseValue) -> ClickHouseValue:
+    def number(self, value: TypedSql) -> TypedSql:
         return self.cast(value, "UTINYINT") if value.type == "BOOLEAN" else value
 
-    def shown(self, value: ClickHouseValue) -> ClickHouseValue:
+    def shown(self, value: TypedSql) -> TypedSql:
         return self.number(value) if value.flag else value
 
-    def condition(self, value: ClickHouseValue) -> ClickHouseValue:
+    def condition(self, value: TypedSql) -> TypedSql:
         if value.type == "BOOLEAN" or value.is_null:
             return value
         if not is_number(value.type):
             raise Unsupported(f"a {value.type} as a condition")
         return self.make("{0} <> 0", value)
 
-    def padded(self, value: ClickHouseValue) -> ClickHouseValue:
+    def padded(self, value: TypedSql) -> TypedSql:
         """Fills a FixedString up with zero bytes."""
         return self.make(f"{{0}} || repeat(chr(0), {value.width} - strlen({{0}}))", value) if value.width else value
 
-    def sortable(self, value: ClickHouseValue) -> ClickHouseValue:
+    def sortable(self, value: TypedSql) -> TypedSql:
         if value.members:
             return self.make(f"list_position([{', '.join(literal(name).sql for name in value.members)}], {{0}})", value)
         return self.make("nullif({0}, CAST('nan' AS DOUBLE))", value, nan=False) if value.nan else value
 
-    def default(self, value: ClickHouseValue) -> ClickHouseValue:
+    def default(self, value: TypedSql) -> TypedSql:
         """Returns what ClickHouse puts where a value of this type is missing."""
         kind = value.type
         if value.nullable:
@@ -272,20 +274,20 @@ class TypeResolver:
             return self.make(sql, type=kind, loose=False)
         raise Unsupported(f"the default value of a {kind}")
 
-    def or_default(self, value: ClickHouseValue) -> ClickHouseValue:
+    def or_default(self, value: TypedSql) -> TypedSql:
         if value.nullable:
             return value
         return self.like(value, "coalesce({0}, {1})", value, self.default(value), type=value.type)
 
-    def unless_null(self, given: ClickHouseValue, result: ClickHouseValue) -> ClickHouseValue:
+    def unless_null(self, given: TypedSql, result: TypedSql) -> TypedSql:
         """Returns `result`, or NULL where `given` is. An array is never NULL."""
         if not given.nullable or is_list(result.type):
             return result
         return self.like(result, "CASE WHEN {0} IS NOT NULL THEN {1} END", given, result)
 
-    def _bind(self, template: str, arguments: Sequence[ClickHouseValue]) -> str:
+    def _bind(self, template: str, arguments: Sequence[TypedSql]) -> str:
         constant = [argument.literal is not None or argument.is_null for argument in arguments]
-        probes = [given if constant[n] else ClickHouseValue(f"a{n}", given.type) for n, given in enumerate(arguments)]
+        probes = [given if constant[n] else TypedSql(f"a{n}", given.type) for n, given in enumerate(arguments)]
         columns = [f"CAST(NULL AS {given.type}) AS a{n}" for n, given in enumerate(arguments) if not constant[n]]
         sql = f"SELECT {_fill(template, probes)} FROM (SELECT {', '.join(columns) or 1})"
         if sql not in self._types:
@@ -297,17 +299,17 @@ def slots(values: Iterable[object], joint: str = ", ", start: int = 0) -> str:
     return joint.join(f"{{{number}}}" for number, _ in enumerate(values, start))
 
 
-def element(array: ClickHouseValue, sql: str) -> ClickHouseValue:
+def element(array: TypedSql, sql: str) -> TypedSql:
     if not is_list(array.type):
         raise Unsupported(f"a {array.type} in place of an array")
     return parts_of(array)[0].but(sql=sql)
 
 
-def is_time(value: ClickHouseValue) -> bool:
+def is_time(value: TypedSql) -> bool:
     return is_temporal(value.type)
 
 
-def _fill(template: str, arguments: Sequence[ClickHouseValue]) -> str:
+def _fill(template: str, arguments: Sequence[TypedSql]) -> str:
     def argument(slot: re.Match[str]) -> str:
         before, after = template[: slot.start()], template[slot.end() :]
         opened = not before or before.endswith(("(", "[", ", ", "WHEN ", "THEN ", "ELSE ", "WHERE ", "DISTINCT "))

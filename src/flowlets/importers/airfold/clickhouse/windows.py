@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from flowlets.importers.airfold.clickhouse.names import SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only
-from flowlets.importers.airfold.clickhouse.values import ClickHouseValue, TypeResolver, literal
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, literal
 from flowlets.model.errors import FlowletsError
 
 _RANKS = {
@@ -35,12 +35,12 @@ class ExpressionReader(Protocol):
     @property
     def on(self) -> TypeResolver: ...
 
-    def read(self, node: exp.Expr) -> ClickHouseValue: ...
+    def read(self, node: exp.Expr) -> TypedSql: ...
 
-    def aggregate(self, node: exp.Expr, over: str = "") -> ClickHouseValue: ...
+    def aggregate(self, node: exp.Expr, over: str = "") -> TypedSql: ...
 
 
-def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
+def windowed(reader: ExpressionReader, node: exp.Window) -> TypedSql:
     function, parts = node.this, _parts(reader, node)
     if not isinstance(function.this, str):
         raise Unsupported(f"{function.key.upper()} in a window function")
@@ -55,11 +55,9 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
     over = f" OVER ({' '.join(clause for clause in (*clauses, frame) if isinstance(clause, str) and clause)})"
     name = function.name.lower().replace("denserank", "dense_rank")
     if name in _RANKS and not function.expressions:
-        return ClickHouseValue(f"{name}(){over}", _RANKS[name])
+        return TypedSql(f"{name}(){over}", _RANKS[name])
     if name == "ntile" and len(function.expressions) == 1:
-        return ClickHouseValue(
-            f"ntile({reader.read(function.expressions[0]).whole('a number of tiles')}){over}", "BIGINT"
-        )
+        return TypedSql(f"ntile({reader.read(function.expressions[0]).whole('a number of tiles')}){over}", "BIGINT")
     if name.removesuffix("inframe") in ("lag", "lead") and 1 <= len(function.expressions) <= 3:
         arguments = [reader.read(node) for node in function.expressions]
         if name.endswith("inframe") and not _reaches(frame, name, arguments[1].literal if arguments[1:] else 1):
@@ -68,7 +66,7 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> ClickHouseValue:
     return reader.aggregate(function, over)
 
 
-def sort_keys(on: TypeResolver, value: ClickHouseValue, term: exp.Expr) -> list[ClickHouseValue]:
+def sort_keys(on: TypeResolver, value: TypedSql, term: exp.Expr) -> list[TypedSql]:
     """Returns the keys that sort `value` as ClickHouse does: NaN stands between the numbers and NULL."""
     if not value.nan:
         return [on.sortable(value)]
@@ -116,7 +114,7 @@ def _reaches(frame: str, name: str, offset: object) -> bool:
     return reach == "UNBOUNDED" or (frame.startswith("ROWS") and isinstance(offset, int) and 0 <= offset <= int(reach))
 
 
-def _shifted(reader: ExpressionReader, name: str, arguments: list[ClickHouseValue], over: str) -> ClickHouseValue:
+def _shifted(reader: ExpressionReader, name: str, arguments: list[TypedSql], over: str) -> TypedSql:
     on, value = reader.on, arguments[0]
     offset = arguments[1] if arguments[1:] else literal(1)
     missing = arguments[2] if arguments[2:] else on.default(value)
