@@ -186,8 +186,8 @@ class ExpressionTranslator:
         if not over and any(argument.aggregated for argument in arguments):
             raise FlowletsError(f"{node.name} has another aggregate inside it", "compute that one in an earlier node")
         name = name._replace(conditional=name.conditional or condition is not None)
-        levels = [self.read(level) for level in levels]
-        found = aggregates.AggregateCall(name, node.name, arguments, levels, distinct, over, self.names.grouped)
+        numbers = [self.read(level) for level in levels]
+        found = aggregates.AggregateCall(name, node.name, arguments, numbers, distinct, over, self.names.grouped)
         return aggregates.aggregate(self.on, found)
 
     def _apply(self, name: str, *nodes: exp.Expr | None) -> TypedSql:
