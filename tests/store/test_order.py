@@ -1,5 +1,7 @@
 """A target has its pipeline's order, whatever its history, and only a read that can see the order sorts."""
 
+import random
+
 import duckdb
 import pytest
 
@@ -9,6 +11,7 @@ from flowlets.connectors.store import changes, history
 
 HEADER = "k,g,v,span,tags\n"
 JOIN = '{ op = "join", with = "names", on = ["g"] }'
+CHECKED = ['{ op = "assert", that = "g > \'\'" }', '{ op = "select", columns = ["g", "v"] }']
 FORMS = [
     "SELECT k FROM events ORDER BY v DESC NULLS FIRST, upper(g)",
     "SELECT v AS k, k AS v FROM events ORDER BY k, -v",
@@ -25,6 +28,8 @@ FORMS = [
     "SELECT k, regexp_split_to_table(tags, ' ') AS tag FROM events",
     ["SELECT {a: k, b: g} AS pair FROM events", "SELECT unnest(pair) FROM s0"],
     ["SELECT * FROM events ORDER BY k DESC", ['{ op = "filter", where = "k > 0" }'], "SELECT k FROM s1"],
+    ["SELECT v, g FROM events JOIN names USING (g)", CHECKED],
+    ["SELECT v, g FROM events JOIN names USING (g)", ['{ op = "derive", column = "v", expr = "-v" }']],
     ["SELECT g FROM events JOIN (VALUES (1), (2)) ON true", [JOIN]],
     ["SELECT g FROM events LEFT JOIN names USING (g)", "SELECT g, unnest([2, 1]) AS n FROM s0"],
     ["SELECT g FROM events JOIN names USING (g)", ['{ op = "window", column = "n", expr = "row_number()", partition_by = ["g"] }']],
@@ -69,6 +74,29 @@ def test_a_limit_after_a_sorted_step_takes_its_first_rows(events, lab):
     ops = ['{ op = "limit", rows = 2 }', '{ op = "filter", where = "k > 0" }']
     events.materialize(["SELECT k FROM events ORDER BY k", ops])
     assert lab.csv("run", "target") == "k\n3\n4"
+
+
+def test_columns_that_order_the_rows_are_stored_once(events):
+    events.materialize(["SELECT v, g FROM events JOIN names USING (g)", CHECKED])
+    manifest = events.table("target").manifest()
+    assert [len(manifest.parts[0].columns), *dict(manifest.order_by)] == [2, "v", "g", "flowlets:row"]
+
+
+@pytest.mark.parametrize("order", ["v, g", "v DESC, g NULLS FIRST", "f", "ALL"])
+def test_the_first_rows_among_nulls_and_twins(store, order):
+    chance = random.Random(order)
+
+    def ingest():
+        rows = (",".join(map(chance.choice, (["a", ""], ["1", "2", "", ""], ["0.5", "nan", ""]))) for _ in range(4))
+        store.ingest("\n".join(["g,v,f", *rows]))
+
+    store.source("events", g="VARCHAR", v="BIGINT", f="DOUBLE")
+    ingest()
+    store.materialize(f"SELECT * FROM events ORDER BY {order} LIMIT 7")
+    for _ in range(4):
+        ingest()
+        assert store.refresh() == "append"
+        store.assert_equal_to_recompute()
 
 
 def test_an_order_that_no_row_can_tell_is_rebuilt(events, lab):

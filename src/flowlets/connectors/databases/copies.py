@@ -239,8 +239,8 @@ class _Copy:
             return
         next_row = before.next_row + _rows_in(landed) + 1
         if is_alike and key and before.rows <= changes.CHEAP_HISTORY:
-            emptied = changes.emptied(self.writer, self._cursor, before._replace(next_row=next_row), columns)
-            self._new = emptied._replace(parts=landed, order_by=tuple(key), is_sorted=True)
+            keyed = before._replace(order_by=tuple(key))
+            self._new = changes.with_differences(self.writer, self._cursor, keyed, columns, landed)
         else:  # no reader can follow this as changes, and the horizon tells them so
             self._new = Manifest(
                 next_row=next_row, parts=landed, made_from=made_from, horizon=next_row, order_by=tuple(key)

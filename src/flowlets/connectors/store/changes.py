@@ -80,18 +80,6 @@ def with_differences(
     return with_changes(writer, cursor, manifest, columns, added=query, removed=removed)
 
 
-def emptied(writer: Writer, cursor: Cursor, manifest: Manifest, columns: Sequence[Column]) -> Manifest:
-    """Remove every row. Those of a small table go into its history, so that its readers can tell what changed."""
-    if manifest.rows > CHEAP_HISTORY:
-        return without_history(manifest._replace(parts=(), dead=(), next_row=manifest.next_row + 1))
-    recorded = _with_history(writer, cursor, manifest, columns, parts.live_rows(writer.folder, manifest, columns))
-    return _with_history_bounded(writer, cursor, recorded._replace(parts=(), dead=()), columns)
-
-
-def without_history(manifest: Manifest) -> Manifest:
-    return manifest._replace(history=(), horizon=manifest.next_row)
-
-
 def with_rejects(writer: Writer, cursor: Cursor, manifest: Manifest, rows: Query) -> Manifest:
     """Write rejected rows as a new part, and return the manifest that lists it."""
     added = with_rows(writer, cursor, manifest._replace(parts=manifest.rejects), rows)

@@ -16,6 +16,7 @@ from sqlglot import exp
 from flowlets.ir import functions, trees
 from flowlets.ir.carrying import op_with
 from flowlets.ir.dialect import Tree
+from flowlets.ir.lineage import unchanged
 from flowlets.ir.relation import Relation, SortKey, order_clause, upstream
 from flowlets.ir.scope import Scope, over
 from flowlets.model.errors import FlowletsError
@@ -52,8 +53,8 @@ class StableOrder:
     def stored(self, result: Relation) -> tuple[Relation, tuple[str, ...]]:
         """Give the rows for a target to store, and the columns that order them. Only equal rows can tie in those."""
         if not has_collation(result):
-            if result.sorted_by_value and not any(_STORED_APART.search(column.type) for column in result.columns):
-                return without_wrapper(result, self._scope), tuple(column.name for column in result.columns)
+            if names := _sorted_by_columns(result):
+                return without_wrapper(result, self._scope), names
             with suppress(FlowletsError, NoPosition):
                 return self._placed(self._stable({result.key: False}, result)[result.key])
         return self._placed(self._numbered(result))
@@ -244,6 +245,19 @@ def without_wrapper(step: Relation, scope: Scope) -> Relation:
 def has_collation(result: Relation) -> bool:
     """Tell whether a plan has a COLLATE, which stored values would forget."""
     return any(rows.tree and rows.tree.find(exp.Collate) for rows in upstream([result]))
+
+
+def _sorted_by_columns(result: Relation) -> tuple[str, ...]:
+    """Name the columns that order a result, if a SQL step is sorted by its values and ops hand them all on."""
+    step = result
+    while not step.sorted_by_value:
+        if step.streams is not None or not step.tree or len(step.order) != 1 or step.tree.find(exp.Window):
+            return ()
+        step = step.inputs[0]
+    names = unchanged(result, step)
+    is_kept = all(column.name in names and not _STORED_APART.search(column.type) for column in step.columns)
+    keeps_key = names.get(step.order[0].name) == result.order[0].name
+    return tuple(names[column.name] for column in step.columns) if is_kept and keeps_key else ()
 
 
 def _is_bare_star(select: exp.Select) -> bool:
