@@ -146,6 +146,7 @@ def test_a_sample_binds_columns_but_never_stands_in_for_a_run(lab):
         (REMOTE, "store/out.parquet/", "the project's own files"),
         ('path = "s3a://bucket/a.csv"\nskip = 2\n', "out.csv", "skip in a csv source at a URI"),
         ('path = "s3a://bucket/**/a.csv"\n', "out.csv", "** in a URI"),
+        ('path = "s3a://bucket/a.csv.zst"\n', "out.csv", "reading zstd from a URI"),
     ],
 )
 def test_check_refuses_what_spark_may_not_read_or_write(lab, source, path, words):

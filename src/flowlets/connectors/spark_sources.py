@@ -180,7 +180,7 @@ class Sources:
 def remote_format(source: Source) -> str:
     """The format of a source at a URI, if Spark can read it as it is defined. A folder with no ending is Parquet."""
     ending = PurePosixPath((source.path or "").lower().rstrip("/*").removesuffix(".gz").partition("://")[2]).suffix[1:]
-    format = "ndjson" if ending == "json" else EXTENSIONS.get(ending, "parquet")
+    format = {**EXTENSIONS, "json": "ndjson", "zst": "zstd", "zstd": "zstd"}.get(ending, "parquet")
     if format not in _KEYS:
         raise NotPortable(f"reading {format} from a URI", "use Parquet, CSV or NDJSON, or a local file")
     if "**" in (source.path or ""):
