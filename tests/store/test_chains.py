@@ -87,7 +87,7 @@ OPS = [
 ]
 SOURCES = ["events", "pulled", "files"]
 # A target may be rebuilt for these reasons alone, unless its strategy says that it will be.
-EXCUSES = ("no longer knows", "one group", "a row left the first", "the pipeline, its columns")
+EXCUSES = ("no longer knows", "only group", "a row left the first", "the pipeline, its columns")
 
 
 def rows(chance, count):

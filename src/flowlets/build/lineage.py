@@ -59,7 +59,7 @@ def _up(mapper: ColumnMapper, node: Node, column: str, step: str | None, op: int
     try:
         own = mapper.map_of(node, at_step(step, op)) if step else _map_with(mapper, node, column)
     except NeedsData as error:
-        mapper.job.notice(f"{node.name} cannot be followed column by column: {error.cause}")
+        mapper.job.notice(f"{node.name} cannot be traced column by column: {error.cause}")
         return [link for source in sources for link in _columns(mapper, source)]
     reached: Reached = {}
     for source in sources:
@@ -88,7 +88,7 @@ def _down(mapper: ColumnMapper, node: Node, column: str) -> Iterator[Link]:
         try:
             result, exits = mapper.maps(reader)
         except FlowletsError as error:
-            mapper.job.notice(f"{reader.name} cannot be followed column by column, so it is listed: {error.cause}")
+            mapper.job.notice(f"{reader.name} cannot be traced column by column, so it is listed: {error.cause}")
             yield Link(reader.name, None, "rows")
             continue
         found = reached[str(reader)] = _through(result, reached)

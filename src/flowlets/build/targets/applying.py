@@ -64,7 +64,7 @@ class DeltaWriter:
         if (sides[1] or rollup.doubts) and planner.count(doubtful):
             again = planner.key_set(keys, [(doubtful, keys)]) if keys else None
             if not again:
-                raise MustRebuild("its one group must be computed again")
+                raise MustRebuild("the aggregate's only group must be computed again")
             added = united([sure, planner.rows(block, again, ordered=True)])
         assert added
         old = touched if keys else None
@@ -169,7 +169,7 @@ class DeltaWriter:
         pairs = equal_pairs(self._live, lost[0].sql, self._columns, with_columns=True)
         found = self._planner.hold(derived(f"SELECT * EXCLUDE ({PARTNER}) FROM ({pairs})", self._columns))
         if found[1] != lost[1]:
-            raise MustRebuild("a row that went was stored with other last digits")
+            raise MustRebuild("a removed row's floats differ from the stored ones in their last digits")
         return found
 
     def _without_pairs(self, *sides: _Held) -> list[_Held]:

@@ -121,7 +121,7 @@ class DeltaPlanner:
         if (asked := (block, keys, old, ordered)) not in self._rows:
             self._asked[block] += 1
             if self._asked[block] > _MOST_ASKED:
-                raise MustRebuild("its steps go by too many different keys")
+                raise MustRebuild("its steps group by too many different keys")
             self._rows[asked] = self._rows_with(block, only, old=old, ordered=ordered)
         return self._rows[asked]
 

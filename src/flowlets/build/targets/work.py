@@ -93,7 +93,7 @@ class RefreshPlanner(NamedTuple):
                 with translating():
                     return _follow_changes(work, writer)
             except RecursionError:
-                work = work._replace(action="rebuild", detail="the pipeline is too long to follow")
+                work = work._replace(action="rebuild", detail="the pipeline is too long to update incrementally")
             except MustRebuild as reason:
                 work = work._replace(action="rebuild", detail=str(reason))
             except EngineError as error:  # if the rows are to blame, the rebuild fails too, and says where

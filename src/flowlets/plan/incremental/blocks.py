@@ -153,7 +153,7 @@ class Blocks:
             try:
                 return _Cutter(relation, streams or inputs, self._scope).top()
             except FlowletsError:
-                whole.obstacle = "a query that cannot be taken apart"
+                whole.obstacle = "a query that cannot be updated incrementally"
         return whole
 
 

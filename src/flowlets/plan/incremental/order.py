@@ -35,7 +35,9 @@ from flowlets.plan.sql.relation import (
 )
 
 PLACE = f"{HIDDEN}place"  # the column of a target that holds its order keys, as one value
-UNSTABLE = "an order that no row's own values can tell"  # also in the meta of the window that stands in for it
+UNSTABLE = (
+    "a row order that does not follow from the rows' values"  # also in the meta of the window that stands in for it
+)
 
 _MOST_FIELDS = 200  # in a key. Each join of two targets adds theirs up, so they can double from layer to layer.
 _SORTS_APART = re.compile("INTERVAL|TIME WITH|VARIANT")  # create_sort_key() orders these otherwise than ORDER BY

@@ -141,7 +141,7 @@ class SelectShape:
             return Keyed([left for left, _ in pairs], self._probe([right for _, right in pairs], [table]))
         pairs = self._join_pairs(items[outer])
         if not all(_passes_null(side) for pair in pairs for side in pair) or _has_comma(items):
-            raise NoKey("a right or full join whose keys cannot be followed")
+            raise NoKey("a right or full join whose keys cannot be traced back")
         sides, read = ([pair[at == outer] for pair in pairs], [table] if at == outer else items[:outer])
         keys = [trees.call("coalesce", *(side.copy() for side in pair)) for pair in pairs]
         for key in keys if outer == 1 and all(self.on_input(side) for pair in pairs for side in pair) else ():
@@ -254,7 +254,7 @@ class SelectShape:
             )
             has_sets = group.find(exp.Rollup, exp.Cube, exp.GroupingSets)
             lack = (
-                "groups whose keys cannot be followed"
+                "groups whose keys cannot be traced back"
                 if terms and terms != [exp.Tuple()]
                 else "an aggregate over all rows"
             )
@@ -266,12 +266,12 @@ class SelectShape:
                 or named.get(window.alias.lower(), window).args.get("partition_by")
                 or []
             )
-            lack = "a window whose partition cannot be followed" if terms else "a window with no partition"
+            lack = "a window whose partition cannot be traced back" if terms else "a window with no partition"
             yield list(map(self._either_way, terms)), UNSTABLE if window.meta_get(UNSTABLE) else lack
         if distinct := self._select.args.get("distinct"):
             on = distinct.args.get("on")
             keys = list(map(self._either_way, _untupled(on))) if on else [*self.outputs.values()]
-            yield keys, "a DISTINCT whose columns cannot be followed"
+            yield keys, "a DISTINCT whose columns cannot be traced back"
 
     def _listed(self, term: Tree) -> Tree | None:
         """Resolve a term of GROUP BY or DISTINCT ON, which may be a position."""

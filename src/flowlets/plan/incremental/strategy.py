@@ -106,7 +106,7 @@ class Strategy:
             return f"{self.obstacles[self.driver]}, so a change can touch any row"
         how = f"row by row from {self.driver.owner.label!r}" + (", then one aggregate" if self.merges else "")
         if self._keyed:
-            how = f"only the touched keys are computed again: {self._keys_of(self._keyed[0])}"
+            how = f"only the changed keys are recomputed: {self._keys_of(self._keyed[0])}"
         if self.limit is not None:
             how += f"; it is rebuilt if a change leaves fewer than {self.limit:,} rows ahead of the last that it kept"
         lacks = {source.owner.label: lack for source, lack in self.obstacles.items()}
@@ -186,7 +186,7 @@ class Strategy:
             elif shape.mixes_rows:
                 names = [column.name for key in shape.partition for column in key.find_all(exp.Column)]
         shown = ", ".join(name for name in dict.fromkeys(names) if not name.startswith(HIDDEN))
-        return f"{block.place} works on each {shown} apart" if shown else f"{block.place} matches rows by key"
+        return f"{block.place} is partitioned by {shown}" if shown else f"{block.place} matches rows by key"
 
 
 def _source_name(rows: Relation, sources: Mapping[str, Relation]) -> str:
