@@ -69,6 +69,8 @@ def driver(scheme: str | None) -> Any:
             found = resolve_name(_installed()[scheme])
         except (ImportError, AttributeError) as error:
             raise FlowletsError(f"cannot load the connector {scheme!r}: {error}", "install its package again") from None
+    if not found and scheme == "s3":
+        raise FlowletsError("it is a bucket, which has no tables", "give the files' path instead: s3://BUCKET/FOLDER")
     if not found:
         known = ", ".join(f"{name}://" for name in ("postgresql", "mysql", *_installed()))
         raise FlowletsError("its url is not for a supported database", f"start it with one of: {known}")

@@ -76,3 +76,8 @@ def test_what_is_nothing_is_refused_by_name(folder):
 def test_a_project_s_own_folders_open_the_project_and_its_data_folder_the_data(lab):
     lab.table("t", "a\n1\n")
     assert [what_to_open(lab.root / name)[2] is None for name in (".", "sources", "data")] == [True, True, False]
+
+
+def test_a_bucket_s_connection_asks_for_a_path(lab):
+    lab.write("flowlets.toml", lab.read("flowlets.toml") + '[connections.lake]\nurl = "s3://bucket"\n')
+    assert "s3://BUCKET/FOLDER" in lab.fails("open", "lake")
