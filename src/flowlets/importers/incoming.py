@@ -65,8 +65,8 @@ class PushRefused(FlowletsError):
 class ReadsAbsent(FlowletsError):
     """A definition reads one that was refused or left out."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(f"it reads {name!r}, which does not exist")
+    def __init__(self, name: str, reader: str = "it") -> None:
+        super().__init__(f"{reader} reads {name!r}, which does not exist")
 
 
 class CannotMaterialize(FlowletsError):

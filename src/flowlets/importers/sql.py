@@ -92,7 +92,9 @@ def from_sql(staging: Staging, place: Location) -> Incoming:
     before = _existing(staging, name)
     sql = over_streams(place.text, FileSources(staging, staging.project.root, place).name_for)
 
-    sql = _with_row_ids(sql, staging) if "rowid" in sql.lower() else sql
+    if re.search(r"(?i)\browid\b", sql):
+        with suppress(FlowletsError):  # checking the steps says what is wrong, and where
+            sql = _with_row_ids(sql, staging)
 
     def incoming(query: PushedQuery) -> Incoming:
         steps = query.steps

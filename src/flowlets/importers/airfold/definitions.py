@@ -167,7 +167,7 @@ class _Translation:
         to, results = as_identifier(str(last.to)), dict[str, ClickHouseTable]()
         for position in writers:
             if not (result := self._results[position]):
-                raise ReadsAbsent(self._pipes[position][0].name)
+                raise ReadsAbsent(self._pipes[position][0].name, f"the target {to!r}")
             results[self._pipes[position][0].name] = result
         target = self._declared(to) or next(iter(results.values()))
         nodes = (self._shared.get(to.lower()) or SharedTarget(to, target)).nodes(results)
