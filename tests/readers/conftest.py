@@ -2,12 +2,13 @@ import itertools
 
 import pytest
 
-from flowlets.connectors.readers.scan import scan_with_settings
-from flowlets.engines.duckdb.engine import Engine
+from flowlets.connectors.readers.scan import SourceFiles
+from flowlets.engines.instances import engine_of
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name
 from flowlets.model.source import Source
+from flowlets.project.project import Project
 
 
 class Table:
@@ -22,7 +23,7 @@ class Table:
 
     @property
     def rejects(self):
-        return self.fetch(self.scan.rejects.sql, self.scan.rejects.columns)
+        return self.fetch(self.scan.rejects.sql, self.scan.rejects.columns) if self.scan.rejects else []
 
     @property
     def values(self):
@@ -36,8 +37,10 @@ class Table:
 
 
 class Reading:
-    def __init__(self, engine, folder):
-        self.engine, self._folder, self._count = engine, folder, itertools.count()
+    def __init__(self, folder):
+        (folder / "flowlets.toml").write_text("format = 1")
+        self._project, self._folder, self._count = Project(folder), folder, itertools.count()
+        self.engine = engine_of(self._project)
 
     def __call__(self, content, path="t.csv", **keys):
         """`content` is text or bytes, or several of them by file name."""
@@ -46,11 +49,8 @@ class Reading:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(data.encode() if isinstance(data, str) else data)
         source = Source.parse({"path": path, **keys})
-        place = Location("sources/t.toml")
-        return Table(
-            self.engine,
-            scan_with_settings(self.engine, Job(), source, root=root, cache=root, place=place, keep=False)[0],
-        )
+        files = SourceFiles(self._project, Job(), source, Location("sources/t.toml"), root=root)
+        return Table(self.engine, files.read().scan)
 
     def column(self, values, **keys):
         """The values as the column `v`, beside another."""
@@ -64,5 +64,4 @@ class Reading:
 
 @pytest.fixture(scope="session")
 def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("intake")
-    return Reading(Engine("UTC", folder / "spill"), folder)
+    return Reading(tmp_path_factory.mktemp("intake"))

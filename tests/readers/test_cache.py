@@ -8,7 +8,6 @@ import pytest
 
 from flowlets.connectors.readers import convert, scan
 from flowlets.engines import cache
-from flowlets.engines.instances import engine_of
 from flowlets.model.errors import NOWHERE, Cancelled
 from flowlets.model.job import Job
 
@@ -128,25 +127,23 @@ def test_the_cache_is_bounded_but_keeps_what_is_being_read(tmp_path, monkeypatch
     assert [cache.has(tmp_path, slot, "1") for slot in "bcd"] == [False, True, True]
 
 
-def scanned(lab, function, job=None):
-    project = lab.project
-    source = project.catalog.source("t").value
-    return function(engine_of(project), job or Job(), source, root=lab.root, cache=project.cache_folder, place=NOWHERE)
+def files(lab, job=None):
+    return scan.SourceFiles(lab.project, job or Job(), lab.project.catalog.source("t").value, NOWHERE)
 
 
 @pytest.mark.parametrize("line", ['7,"two\nlines"\n', '{"a": 7, "b": "one line"}\n'])
 def test_a_large_file_has_a_head_until_it_is_cached(lab, monkeypatch, line):
     lab.table("t", "a,b\n" * line.startswith("7") + line * 120_000)
-    assert scanned(lab, scan.scan_head) is None
+    assert files(lab).head() is None
     monkeypatch.setattr(scan, "_QUICK_BYTES", 1_000)
-    head, whole = scanned(lab, scan.scan_head), scanned(lab, scan.scan_files)
+    head, whole = files(lab).head(), files(lab).read().scan
     assert 0 < head.rows < whole.rows == 120_000
-    assert (head.columns, scanned(lab, scan.scan_head)) == (whole.columns, None)
+    assert (head.columns, files(lab).head()) == (whole.columns, None)
 
 
 def test_a_cancelled_read_leaves_nothing(lab):
     lab.table("t", "a\n1\n")
     (job := Job()).cancel()
     with pytest.raises(Cancelled):
-        scanned(lab, scan.scan_files, job)
+        files(lab, job).read()
     assert not list(lab.root.rglob("*.parquet"))

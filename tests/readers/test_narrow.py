@@ -19,9 +19,9 @@ def parses(monkeypatch):
     monkeypatch.setattr(scan, "_QUICK_BYTES", 0)
     real, omitted = convert.convert, []
 
-    def noting(*args, partial, **options):
-        parsed = real(*args, partial=partial, **options)
-        omitted.extend([] if partial else [list(parsed.omitted)])
+    def noting(*args):
+        parsed = real(*args)
+        omitted.extend([list(parsed.omitted)] if "all" in args else [])
         return parsed
 
     monkeypatch.setattr(convert, "convert", noting)

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 from flowlets.build.stored import definition_text, source_text
 from flowlets.connectors.readers.declared import with_decisions
 from flowlets.connectors.readers.files import EXTENSIONS, without_compression
-from flowlets.connectors.readers.scan import scan_files, scan_with_settings
+from flowlets.connectors.readers.scan import SourceFiles
 from flowlets.disk import write_file
-from flowlets.engines.instances import engine_of
 from flowlets.model.errors import NOWHERE, FlowletsError, Location, NeedsData, NotFound
 from flowlets.model.job import Job
 from flowlets.model.names import identifier, name_key, to_identifier
@@ -56,9 +55,8 @@ def add_source(
 def describe_file(project: Project, job: Job, file: Path, settings: Source | None = None) -> tuple[Source, Scan]:
     """The source that `add_source` would write, and its rows."""
     source = (settings or Source()).but(path=path_in(project, file))
-    engine, root, cache = engine_of(project), project.root, project.cache_folder
     try:
-        found, keys = scan_with_settings(engine, job, source, root=root, cache=cache, place=NOWHERE)
+        found, keys, _ = SourceFiles(project, job, source, NOWHERE).read()
     except NeedsData:
         raise _no_file(file) from None
     for notice in found.notices:
@@ -67,7 +65,7 @@ def describe_file(project: Project, job: Job, file: Path, settings: Source | Non
     order = {name_key(column.name): at for at, column in enumerate(found.columns)}
     wide = wide.but(columns=dict(sorted(wide.columns.items(), key=lambda pair: order.get(name_key(pair[0]), 0))))
     # Reading again shows that what is written holds, and fills the cache for the first run.
-    return wide, scan_files(engine, job, wide, root=root, cache=cache, place=NOWHERE)
+    return wide, SourceFiles(project, job, wide, NOWHERE).read().scan
 
 
 def suggested_name(file: Path) -> str:

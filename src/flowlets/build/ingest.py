@@ -16,7 +16,7 @@ from flowlets.build.following import update_readers
 from flowlets.build.stored import definition_text
 from flowlets.connectors.readers.declared import declared_columns, origin_columns, with_decisions
 from flowlets.connectors.readers.files import is_empty, name_of
-from flowlets.connectors.readers.scan import scan_with_settings
+from flowlets.connectors.readers.scan import SourceFiles
 from flowlets.connectors.store import changes
 from flowlets.connectors.store.connector import readable_columns
 from flowlets.connectors.store.log import Batch, BatchColumn, Log
@@ -206,16 +206,10 @@ def _parse(
     file = given.file.absolute()
     read_as = name_of(file, file.parent)
     try:
-        scan, settings = scan_with_settings(
-            engine_of(project),
-            job,
-            source.but(**given.reading, path=file.name),
-            root=file.parent,
-            cache=folder,
-            place=definition.place if definition.place.text else Location(read_as),
-            files=[file],
-            keep=False,
-        )
+        own, place = source.but(**given.reading, path=file.name), definition.place
+        place = place if place.text else Location(read_as)
+        files = SourceFiles(project, job, own, place, root=file.parent, only=[file])
+        scan, settings, _ = files.read_batch(folder)
     except FlowletsError as error:
         error.place = error.place._replace(file=given.label) if error.place.file == read_as else error.place
         if isinstance(error, Ambiguous):

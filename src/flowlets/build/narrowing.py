@@ -36,9 +36,9 @@ class _NarrowSession(Session):
         connector = None if source.value.is_stored else registry.connector(self.project, source)
         if isinstance(connector, FileConnector) and self._wanted.get(name, ()) is not None:
             # Another pipeline would need other columns, and then the file is parsed twice.
-            is_shared = source.value.path and len(self.graph.readers(Node("source", source.name))) > 1
-            if found := None if is_shared else connector.narrowly(self.job, self._wanted.get(name)):
-                self.omitted[name] = found.omitted
+            is_shared = len(self.graph.readers(Node("source", source.name))) > 1
+            if found := None if is_shared else connector.files(self.job).read_narrowly(self._wanted.get(name)):
+                self.omitted[name] = None if found.scan.is_sample else found.omitted
                 return found.scan
         return super().scan(source)
 

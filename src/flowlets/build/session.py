@@ -11,6 +11,7 @@ from flowlets.build.stored import scan_stored
 from flowlets.connectors import registry
 from flowlets.connectors.base import PulledConnector
 from flowlets.connectors.readers.declared import declared_columns
+from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.connectors.store.connector import with_batch_columns
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.engine import Cursor
@@ -38,12 +39,6 @@ from flowlets.project.versions import load_version
 
 _REJECTS = ".rejects"
 _HOW_TO_GET = {False: "save it first: flowlets save FILE", True: "fetch its library: flowlets library update"}
-_REJECT_COLUMNS = (
-    Column("file", "VARCHAR"),
-    Column("line", "BIGINT"),
-    Column("text", "VARCHAR"),
-    Column("reason", "VARCHAR"),
-)
 
 
 class TargetReader(Protocol):
@@ -179,11 +174,14 @@ class Session:
     def _rejects(self, name: str) -> Relation:
         self.source(name)
         rows, source = self.sources[name.lower()], self.targets.definition(name, with_columns=False)
-        if rows.scan and rows.scan.rejects:
-            return from_scan(rows.scan.rejects, f"{name}_rejects", source.place, in_order=self.keeps_order)
-        if source.value.on_error == "reject":
-            return self._stand_in(literal_scan(_REJECT_COLUMNS, []), f"{name}_rejects", source.place)
-        raise NotFound(f"the source {name!r} has no rejects", 'set on_error = "reject" in it', source.place)
+        scan = rows.scan and rows.scan.rejects
+        if not scan and source.value.on_error != "reject":
+            raise NotFound(f"the source {name!r} has no rejects", 'set on_error = "reject" in it', source.place)
+        scan = scan or literal_scan(REJECTS, [])
+        rejects = from_scan(scan, f"{name}_rejects", source.place, in_order=self.keeps_order)
+        if rows.key in self.without_data:
+            self.without_data.add(rejects.key)
+        return rejects
 
     def _bound_states(self, name: str) -> States | None:
         pipeline = self.graph.writer_of(name)

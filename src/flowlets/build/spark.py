@@ -12,9 +12,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from flowlets.build.planning import Targets
-from flowlets.build.session import Session
+from flowlets.build.session import Session, literal_scan
 from flowlets.connectors.files import FileConnector, require_writable
-from flowlets.connectors.readers.parsed import no_rejects
+from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.connectors.registry import connector, overlap, sinks
 from flowlets.connectors.spark_sources import Sources, SparkRead, remote_format
 from flowlets.connectors.writers.formats import format_of
@@ -128,7 +128,7 @@ class SparkSession(Session):
         if not reading:
             return super().read(source)
         key = content_key(reading.sql)
-        rejects = no_rejects()
+        rejects = literal_scan(REJECTS, [])
         self._selects[key] = reading.sql
         self.guards += filter(None, [reading.guard])
         if reading.rejects:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowlets.connectors.base import Connector, Sink, Writing, local_path
 from flowlets.connectors.readers.files import name_of, source_files, would_read
-from flowlets.connectors.readers.scan import NarrowScan, scan_files, scan_head, scan_narrowly
+from flowlets.connectors.readers.scan import SourceFiles
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import explaining, stamp, stamp_if_any
-from flowlets.engines.instances import engine_of
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -25,18 +23,14 @@ if TYPE_CHECKING:
 
 
 class FileConnector(Connector):
+    def files(self, job: Job) -> SourceFiles:
+        return SourceFiles(self.project, job, self.source.value, self.source.place)
+
     def scan(self, job: Job) -> Scan:
-        project, (_, source, place) = self.project, self.source
-        return scan_files(engine_of(project), job, source, root=project.root, cache=project.cache_folder, place=place)
+        return self.files(job).read().scan
 
     def head(self, job: Job) -> Scan | None:
-        project, (_, source, place) = self.project, self.source
-        return scan_head(engine_of(project), job, source, root=project.root, cache=project.cache_folder, place=place)
-
-    def narrowly(self, job: Job, wanted: Collection[str] | None) -> NarrowScan | None:
-        project, (_, source, place) = self.project, self.source
-        engine = engine_of(project)
-        return scan_narrowly(engine, job, source, wanted, root=project.root, cache=project.cache_folder, place=place)
+        return self.files(job).head()
 
     def stamp(self) -> str:
         return str(file_stamps(self.project, self.source.value.path or ""))

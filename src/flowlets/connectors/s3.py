@@ -19,11 +19,10 @@ from flowlets.connectors.base import Pulled, PulledConnector, Sink, Writing, not
 from flowlets.connectors.databases.copies import DatabaseConnector
 from flowlets.connectors.folders import PART, refuse_overlap, require_folder_name, write_partitions
 from flowlets.connectors.readers.files import matches_glob
-from flowlets.connectors.readers.scan import scan_files
+from flowlets.connectors.readers.scan import SourceFiles
 from flowlets.connectors.writers.formats import format_of, write_rows
 from flowlets.disk import explaining, locked, sync, write_file
 from flowlets.engines.duckdb.paths import GLOB
-from flowlets.engines.instances import engine_of
 from flowlets.model.connection import storage_options
 from flowlets.model.digest import digest
 from flowlets.model.display import counted
@@ -130,9 +129,7 @@ class S3Connector(DatabaseConnector):
             return super().scan(job)
         project, source = self.project, self.source.value.but(path=note["pattern"], connection=None)
         root = self._folder / note["generation"]
-        return scan_files(
-            engine_of(project), job, source, root=root, cache=project.cache_folder, place=self.source.place
-        )
+        return SourceFiles(project, job, source, self.source.place, root=root).read().scan
 
     def stamp(self) -> str:
         return str(note["generation"]) if (note := self._note()) else super().stamp()

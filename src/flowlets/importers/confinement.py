@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from flowlets.connectors.readers.scan import source_files, would_read
+from flowlets.connectors.readers.files import source_files, would_read
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.names import scheme_of
 from flowlets.model.pipeline import Step, Write

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 from flowlets.build.session import Session, TargetReader, literal_scan
 from flowlets.connectors import registry
 from flowlets.connectors.files import FileConnector, file_stamps
-from flowlets.connectors.readers.scan import scan_with_settings
+from flowlets.connectors.readers.scan import SourceFiles
 from flowlets.connectors.store import parts
 from flowlets.connectors.store.history import TableChanges, changes_since, compared, differing, spaced, watermark
 from flowlets.connectors.store.manifest import Part
 from flowlets.connectors.store.parts import ROW
 from flowlets.connectors.store.table import Snapshot, Writer
 from flowlets.engines.duckdb.engine import Cursor
-from flowlets.engines.instances import engine_of
 from flowlets.model.digest import digest
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -254,15 +253,7 @@ class TargetSession(Session):
         )
 
     def _files(self, source: Loaded[Source], only: list[Path] | None) -> tuple[Scan, dict[str, str]]:
-        return scan_with_settings(
-            engine_of(self.project),
-            self.job,
-            source.value,
-            root=self.project.root,
-            cache=self.project.cache_folder,
-            place=source.place,
-            files=only,
-        )
+        return SourceFiles(self.project, self.job, source.value, source.place, only=only).read()[:2]
 
     def _refuse_removed(self, name: str, files: dict[str, str]) -> None:
         known = self._before.get(name, {}).get("files", ())

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from flowlets.connectors.readers import conventions
 from flowlets.connectors.readers.conventions import Decided, Surveyed
+from flowlets.connectors.readers.header import Kind
 from flowlets.connectors.readers.inference import ColumnInference, sample, survey, witnesses_by_file
-from flowlets.connectors.readers.reader import FileGroup, Kind, Reader, without_nulls
+from flowlets.connectors.readers.reader import FileGroup, Reader, without_nulls
 from flowlets.ir.spellings.numbers import CURRENCY, Amount, Notation, decimal_type
 from flowlets.ir.spellings.styles import Reading, Style, as_it_is
 from flowlets.model.display import shown
@@ -69,7 +70,7 @@ def decide(reader: Reader) -> tuple[Typing, int]:
         if len(groups) == 1:
             surveyed.append(together)
             continue
-        reader.hold(always=True)
+        reader.hold()
         for smaller in groups:
             surveyed.append(_unsurveyed(reader, smaller))
             survey(reader.context.cursor, _rows(reader, smaller), surveyed[-1].guesses)
@@ -174,19 +175,17 @@ def _typing(reader: Reader, surveyed: Sequence[Surveyed]) -> Typing:
     settings = conventions.settings(typed, reader.context)
     if not kept:
         return Typing(columns, [], settings)
-    # The first column stays: mostly it is enough to show that a row is not blank.
-    return Typing([kept[0], *(_unless_unread(column, reader.context.wanted) for column in kept[1:])], margins, settings)
-
-
-def _unless_unread(column: Typed, wanted: Collection[str] | None) -> Typed:
-    """Omit text that nobody reads. It costs ten times as much to keep as numbers do, and has nothing to check."""
-    if wanted is None or column.name in wanted or column.type != "VARCHAR" or column.is_blank:
-        return column
-    return column._replace(is_omitted=True)
+    # Text costs ten times as much to keep as numbers do, and has nothing to check. The first column always stays:
+    # mostly it is enough to show that a row is not blank.
+    wanted = reader.context.wanted
+    for at, column in enumerate(kept[1:], 1):
+        if wanted is not None and column.name not in wanted and column.type == "VARCHAR" and not column.is_blank:
+            kept[at] = column._replace(is_omitted=True)
+    return Typing(kept, margins, settings)
 
 
 def _is_margin(column: Typed) -> bool:
-    return column.is_blank and column.guesses[0].field.synthetic_input
+    return column.is_blank and column.guesses[0].field.is_unnamed
 
 
 def _typed(decided: Sequence[Decided], groups: Sequence[FileGroup]) -> Typed:

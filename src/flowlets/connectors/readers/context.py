@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from flowlets.connectors.readers.declared import own_columns
 from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.parsed import REJECTS
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, FlowletsError
 from flowlets.model.job import Job
-from flowlets.model.names import name_key
+from flowlets.model.names import name_key, quote_text
 from flowlets.model.source import ColumnSettings, Source
 from flowlets.model.tables import Advice
+from flowlets.model.types import NULL_TYPE
 
 
 @dataclass
@@ -24,14 +27,19 @@ class ReadContext:
     job: Job
     source: Source
     files: Sequence[DataFile]
-    declared: dict[str, str]  # types, by `name_key`
     scratch: Path
-    zone: str
     wanted: Collection[str] | None = None  # the columns that will be read, if not all
     notices: list[str] = field(default_factory=list)
     rejected: int = 0
-    longest_reject: int = 0
-    _pending: list[str] = field(default_factory=list)
+
+    @cached_property
+    def declared(self) -> dict[str, str]:
+        """The declared types, by `name_key`."""
+        return {name_key(name): type_name for name, type_name in own_columns(self.source) if type_name != NULL_TYPE}
+
+    @cached_property
+    def zone(self) -> str:
+        return str(self.cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0])
 
     @property
     def title(self) -> str:
@@ -89,14 +97,15 @@ class ReadContext:
             fix += ', or set such rows aside with on_error = "reject"'
             raise FlowletsError(reason, fix, self.files[file].at(line))
         self.rejected += 1
-        reject = {"position": file, "file": self.files[file].name, "line": line, "text": text, "reason": reason}
-        self._pending.append(json.dumps(reject) + "\n")
-        self.longest_reject = max(self.longest_reject, len(self._pending[-1]))
-        if len(self._pending) >= 10_000:
-            self.rejects_file()
+        self._rejects[1].append_row(self.files[file].name, line, text, reason, file)
 
-    def rejects_file(self) -> Path:
-        with open(path := self.scratch / "rejects.ndjson", "a", encoding="ascii") as file:
-            file.writelines(self._pending)
-        self._pending.clear()
-        return path
+    def write_rejects(self, path: Path) -> None:
+        cursor, appender = self._rejects
+        appender.flush()
+        cursor.execute(f"COPY (FROM rejects ORDER BY position, line) TO {quote_text(str(path))} (FORMAT parquet)")
+
+    @cached_property
+    def _rejects(self) -> tuple[Cursor, Any]:
+        cursor = self.cursor.cursor()  # the other may be in the middle of a result
+        columns = ", ".join(f"{name} {type_name}" for name, type_name in REJECTS)
+        return cursor, cursor.execute(f"CREATE TEMP TABLE rejects ({columns}, position BIGINT)").appender("rejects")

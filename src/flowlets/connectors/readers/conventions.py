@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.header import Kind
 from flowlets.connectors.readers.inference import ColumnInference
-from flowlets.connectors.readers.reader import FileGroup, Kind
+from flowlets.connectors.readers.reader import FileGroup
 from flowlets.ir.spellings.dates import TWO_WAYS, DateFormat
 from flowlets.ir.spellings.numbers import CURRENCY, Notation
 from flowlets.ir.spellings.styles import Style

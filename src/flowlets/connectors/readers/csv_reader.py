@@ -102,9 +102,7 @@ class CsvReader(Reader):
     def last_rows(self) -> dict[int, dict[int, str | None]]:
         found = {}
         for part in self._parts:
-            with open(part.path, "rb") as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - _FOOT_BYTES))
-                lines = reversed(file.read().splitlines())
+            lines = reversed(_last_lines(part))
             delimiter = part.dialect.delimiter
             last = next((line for line in lines if line.strip(delimiter.encode() + b' "')), b"")
             for record in split([last.decode(errors="replace")], Syntax(delimiter)):
@@ -235,11 +233,13 @@ class CsvReader(Reader):
 
 def _has_null_lines(part: _Part) -> bool:
     """Whether an empty line is a NULL, as programs write it in a file of one column. People leave gaps at the ends."""
-    if len(part.fields) > 1 or part.dialect.skip:
-        return False
+    return len(part.fields) == 1 and not part.dialect.skip and bool((_last_lines(part) or [b""])[-1].strip())
+
+
+def _last_lines(part: _Part) -> list[bytes]:
     with open(part.path, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
-        return bool((file.read().splitlines() or [b""])[-1].strip())
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _FOOT_BYTES))
+        return file.read().splitlines()
 
 
 def _is_row(record: Record, dialect: Dialect) -> bool:

@@ -45,6 +45,11 @@ def declared_columns(source: Source) -> tuple[Column, ...]:
     return (*(column for key, column in columns.items() if key not in dict(origin)), *origin)
 
 
+def own_columns(source: Source) -> tuple[Column, ...]:
+    """List the declared columns that are the files' own."""
+    return tuple(column for column in declared_columns(source) if column not in origin_columns(source))
+
+
 def missing_columns(by_file: Mapping[str, Sequence[str]], expected: Sequence[str], listed: Sequence[str]) -> list[str]:
     """Return a notice for each `expected` column that some files of a glob lack, and refuse a likely rename.
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from itertools import chain, islice, tee
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from flowlets.connectors.readers.csv_records import Record, Syntax, split
 from flowlets.connectors.readers.files import DataFile
-from flowlets.connectors.readers.header import Cells, filled
+from flowlets.connectors.readers.header import Cells, are_surely_titles, filled, header_position
 from flowlets.connectors.readers.text import chunks, line_ends
-from flowlets.connectors.readers.titles import are_surely_titles, header_position
 from flowlets.model.display import shown
 from flowlets.model.errors import Ambiguous, FlowletsError
-
-if TYPE_CHECKING:
-    from flowlets.model.source import Source
+from flowlets.model.source import Source
 
 BAD_QUOTES = "a quote is never closed, or a quote inside quoted text is not doubled"
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from flowlets.connectors.readers.reader import FileColumn, Kind
+from flowlets.connectors.readers.header import FileColumn, Kind
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, mixed_spellings, spellings, zone_rewrite
 from flowlets.ir.spellings.numbers import TWO_MARKS, Notation, amounts, notations

@@ -9,10 +9,10 @@ from itertools import groupby
 
 from flowlets.connectors.readers import json_shapes
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.header import column_names
+from flowlets.connectors.readers.header import FileColumn, Kind, column_names
 from flowlets.connectors.readers.json_files import JsonFile
 from flowlets.connectors.readers.json_shapes import NUMBER, TEXT, TRUTH, JsonShape, TooDeep, plain_keys
-from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange, Unreadable, fetched
+from flowlets.connectors.readers.reader import Reader, RowRange, Unreadable, fetched
 from flowlets.engines.duckdb.paths import path_list, read_parquet
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import name_key, quote_text

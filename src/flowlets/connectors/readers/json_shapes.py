@@ -9,8 +9,8 @@ from typing import cast
 from duckdb.sqltypes import DuckDBPyType
 
 from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.header import FileColumn, Kind
 from flowlets.connectors.readers.inference import ColumnInference, survey
-from flowlets.connectors.readers.reader import FileColumn, Kind
 from flowlets.ir.spellings.styles import as_it_is
 from flowlets.model.names import name_key, quote_name
 from flowlets.model.source import ColumnSettings

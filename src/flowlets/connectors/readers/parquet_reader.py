@@ -8,9 +8,9 @@ from contextlib import suppress
 import duckdb
 
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.header import column_names
+from flowlets.connectors.readers.header import FileColumn, Kind, column_names
 from flowlets.connectors.readers.parquet import FileRun, holding_type, row_counts, runs_of
-from flowlets.connectors.readers.reader import FileColumn, Kind, Reader, RowRange
+from flowlets.connectors.readers.reader import Reader, RowRange
 from flowlets.ir.spellings.styles import by_cast
 from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.names import quote_name

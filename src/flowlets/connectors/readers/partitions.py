@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
 
 from flowlets.connectors.readers.columns import decide
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.declared import origin_columns
-from flowlets.connectors.readers.header import column_names
-from flowlets.connectors.readers.reader import Kind, Reader, RowRange
+from flowlets.connectors.readers.files import DataFile
+from flowlets.connectors.readers.header import Kind, column_names
+from flowlets.connectors.readers.parquet import FILE_ROWS
+from flowlets.connectors.readers.parsed import FileScan, Parsed, selection
+from flowlets.connectors.readers.reader import Reader, RowRange
+from flowlets.engines.duckdb.engine import Cursor
 from flowlets.ir.spellings.misfits import explain_misfit
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, Location
-from flowlets.model.names import name_key, quote_text
-from flowlets.model.tables import Column
+from flowlets.model.job import Job
+from flowlets.model.names import name_key, quote_name, quote_text
+from flowlets.model.source import Source
+from flowlets.model.tables import ORDINAL, Column, Scan
 from flowlets.model.types import NULL_TYPE
-
-
-class Selection(NamedTuple):
-    columns: list[Column]
-    cells: list[str]  # SQL for each column
-    settings: dict[str, Any]  # keys of the source that were worked out
 
 
 class _FolderReader(Reader):
@@ -47,14 +48,14 @@ class _FolderReader(Reader):
         return (RowRange(position, 1, None) for position in range(len(self.texts)))
 
 
-def with_partitions(context: ReadContext, selection: Selection, file: str, table: str) -> Selection:
+def with_partitions(context: ReadContext, parsed: Parsed, file: str, table: str) -> Parsed:
     """Add a column for each key, before those of `origin`. `file` is SQL for the position of a row's file in `table`.
 
     A column that the files have themselves keeps its place and its type, and must agree with their folders.
     """
     if not any(data_file.partitions for data_file in context.files):
-        return selection
-    columns, cells = list(selection.columns), list(selection.cells)
+        return parsed
+    columns, cells = list(parsed.columns), list(parsed.cells)
     own = {name_key(column.name): at for at, column in enumerate(columns)}
     folders = _FolderReader(_typed_like(context, columns))
     typing, _ = decide(folders)
@@ -77,7 +78,18 @@ def with_partitions(context: ReadContext, selection: Selection, file: str, table
             columns[place], cells[place] = Column(columns[place].name, type_name), f"CAST({value} AS {type_name})"
         elif _has_gaps(folders, at, value, cells[place], file, table):
             cells[place] = f"coalesce({cells[place]}, {value})"
-    return Selection(columns, cells, typing.settings | selection.settings)
+    return parsed._replace(columns=columns, cells=cells, settings=typing.settings | parsed.settings)
+
+
+def partitioned(cursor: Cursor, job: Job, source: Source, files: Sequence[DataFile], scan: Scan) -> FileScan:
+    """Add the columns of their folders to Parquet files that are read in place."""
+    row, table = quote_name(ORDINAL), f"({scan.sql})"
+    own = Parsed(scan.columns, [quote_name(column.name) for column in scan.columns], {})
+    with tempfile.TemporaryDirectory() as scratch:
+        context = ReadContext(cursor, job, source, files, Path(scratch))
+        columns, cells, settings, *_ = with_partitions(context, own, f"({row} // {FILE_ROWS})", table)
+    sql, notices = f"{selection(columns, cells, row)} FROM {table}", (*scan.notices, *context.notices)
+    return FileScan(scan._replace(columns=tuple(columns), sql=sql, standalone=sql, notices=notices), settings)
 
 
 def _typed_like(context: ReadContext, columns: Sequence[Column]) -> ReadContext:
@@ -85,8 +97,9 @@ def _typed_like(context: ReadContext, columns: Sequence[Column]) -> ReadContext:
     keys = {name_key(key) for file in context.files for key, _ in file.partitions}
     held = {name: type_name for name, type_name in columns if name_key(name) in keys and type_name != NULL_TYPE}
     found = {name: {"zeros": "drop"} for name in held if name_key(name) not in context.declared}
-    declared = {name_key(name): type_name for name, type_name in held.items()} | context.declared
-    return replace(context, source=context.source.with_keys({"columns": found}), declared=declared)
+    typed = replace(context, source=context.source.with_keys({"columns": found}))
+    typed.declared = {name_key(name): type_name for name, type_name in held.items()} | context.declared
+    return typed
 
 
 def _has_gaps(folders: _FolderReader, at: int, value: str, cell: str, file: str, table: str) -> bool:

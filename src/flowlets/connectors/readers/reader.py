@@ -5,15 +5,13 @@ from __future__ import annotations
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.header import Cells, HeaderName, column_names, filled, looks_like_data
-from flowlets.connectors.readers.parsed import MOST_UNITED
+from flowlets.connectors.readers.header import Cells, FileColumn, column_names, filled, looks_like_data
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.paths import read_parquet
 from flowlets.model.display import shown
@@ -41,25 +39,6 @@ _REFUSALS = (
     duckdb.IOException,
     duckdb.NotImplementedException,
 )
-
-
-class Kind(Enum):
-    """What the format itself says about a column's cells."""
-
-    UNKNOWN = auto()  # nothing: CSV
-    POINTED = auto()  # nothing, but that numbers are written the plain way
-    STRING = auto()  # text, which may spell dates
-    NUMBER = auto()
-    FLOAT = auto()
-    MIXED = auto()  # values of several types
-    TYPED = auto()  # the cells are not text: they have their type already
-
-
-class FileColumn(NamedTuple):
-    name: str
-    kind: Kind = Kind.UNKNOWN
-    type: str = "VARCHAR"
-    synthetic_input: bool = False  # it has no name in the file, and goes if it has no values either
 
 
 class RowRange(NamedTuple):
@@ -120,11 +99,10 @@ class Reader(ABC):
         """The cells at the foot of each file, by field, in a format that people put totals in."""
         return {}
 
-    def hold(self, *, always: bool = False) -> None:
-        """Copy the cells once if their SQL is a union of so many files that binding it each time would be slow."""
-        select, path = self.select(), self.context.scratch / "united.parquet"
-        if (always and not self._held) or (not always and select.count(" UNION ALL ") > MOST_UNITED):
-            self.copy(select, path)
+    def hold(self) -> None:
+        """Copy the cells once, where to read them from the files again and again would be slow."""
+        if not self._held:
+            self.copy(self.select(), path := self.context.scratch / "united.parquet")
             self._held = f"SELECT * FROM {read_parquet([path])}"
 
     def is_skipped(self, unread: Collection[FileColumn] = ()) -> str | None:
@@ -164,15 +142,16 @@ class Reader(ABC):
         except _REFUSALS:
             if not self.mend():
                 raise
+        self._held = None
         return read()
 
-    def place(self, names: Iterable[HeaderName]) -> list[int]:
+    def place(self, columns: Iterable[FileColumn]) -> list[int]:
         """The field of each of a file's columns. Columns of several files match by name."""
         positions = []
-        for name in names:
-            positions.append(self._positions.setdefault(name_key(name.text), len(self.fields)))
+        for column in columns:
+            positions.append(self._positions.setdefault(name_key(column.name), len(self.fields)))
             if positions[-1] == len(self.fields):
-                self.fields.append(FileColumn(self._spelt(name.text), synthetic_input=name.synthetic_input))
+                self.fields.append(column._replace(name=self._spelt(column.name)))
         self._limit_columns(len(self.fields))
         return positions
 
@@ -185,17 +164,15 @@ class Reader(ABC):
     def place_header(self, header: Cells) -> tuple[int, ...]:
         """Place a header's columns. In a file with no header, [columns] may name all of them, in order."""
         self._limit_columns(len(header))
-        source, names = self.context.source, column_names(header, self.context.notice)
+        source, columns = self.context.source, column_names(header, self.context.notice)
         if looks_like_data(header) and not source.columns:
             start = shown(", ".join(filled(header)), 40)
             text = f"the first row, {start}, is read as column names; if it is data, set header = false"
             self.context.notice(text, keys={"header": False})
-        unnamed = not source.header and not any(name.text in self.context.listed for name in names)
+        unnamed = not source.header and not any(column.name in self.context.listed for column in columns)
         if unnamed and len(source.columns) == len(header):
-            names = [HeaderName(name) for name in source.columns]
-        return tuple(
-            self.place(name._replace(synthetic_input=name.synthetic_input and source.header) for name in names)
-        )
+            columns = list(map(FileColumn, source.columns))
+        return tuple(self.place(column._replace(is_unnamed=column.is_unnamed and source.header) for column in columns))
 
     def _limit_columns(self, count: int) -> None:
         if count > MOST_COLUMNS:

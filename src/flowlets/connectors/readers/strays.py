@@ -8,8 +8,9 @@ from itertools import compress
 
 from flowlets.connectors.readers.columns import Typed
 from flowlets.connectors.readers.context import ReadContext
+from flowlets.connectors.readers.header import Kind
 from flowlets.connectors.readers.inference import MOST_AGGREGATES, ColumnInference
-from flowlets.connectors.readers.reader import Kind, Reader
+from flowlets.connectors.readers.reader import Reader
 from flowlets.ir.spellings.numbers import CURRENCY, Notation, amounts
 from flowlets.ir.spellings.styles import Style
 from flowlets.model.display import counted, shown

@@ -14,9 +14,8 @@ from python_calamine import CellError
 
 from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.files import DataFile
-from flowlets.connectors.readers.header import filled
-from flowlets.connectors.readers.reader import Kind, Reader, RowRange
-from flowlets.connectors.readers.titles import are_surely_titles, header_position
+from flowlets.connectors.readers.header import Kind, are_surely_titles, filled, header_position
+from flowlets.connectors.readers.reader import Reader, RowRange
 from flowlets.connectors.readers.workbooks import Sheet, open_workbook
 from flowlets.connectors.readers.xlsx_xml import cell_name
 from flowlets.engines.duckdb.paths import path_list
@@ -93,7 +92,7 @@ class WorkbookReader(Reader):
         self.context.notice_titles(file._replace(name=file.title), skipped, is_sure=is_sure)
         self._check(file, sheet, start + titles)
         fields = self.place_header(head[titles] if source.header else [None] * len(rows[0]))
-        self.fields_by_file[position] = [at for at in fields if not self.fields[at].synthetic_input]
+        self.fields_by_file[position] = [at for at in fields if not self.fields[at].is_unnamed]
         first = start + titles + source.header
         lines = [
             line for line, row in enumerate(rows[first:], first + 1) if source.keep_blank or row.count(None) < len(row)

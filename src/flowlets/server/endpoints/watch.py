@@ -11,7 +11,7 @@ from flowlets.build.following import stored_stamp
 from flowlets.build.session import Session
 from flowlets.connectors import registry
 from flowlets.connectors.files import FileConnector
-from flowlets.connectors.readers.scan import source_files
+from flowlets.connectors.readers.files import source_files
 from flowlets.disk import stamp_if_any
 from flowlets.model.errors import FlowletsError
 from flowlets.model.source import Source
