@@ -1,1 +1,1 @@
-"""Pane 6: the project as a whole, its runs, and where rows and columns come from and go."""
+"""Pane 6 and what concerns the whole project: runs, lineage, impact, pushes and tokens."""

@@ -1,4 +1,4 @@
-"""Builds the project, shows its runs, and follows a node or a column up and down."""
+"""Builds the project, shows its runs, traces a node or a column, pushes files and manages tokens."""
 
 from __future__ import annotations
 
@@ -246,3 +246,24 @@ def go_there(ui: Workbench) -> None:
 
 _lineage("up", "Show where the column comes from", "<", "sources origin upstream", down=False)
 _lineage("down", "Show where the column goes", ">", "reaches used downstream", down=True)
+
+
+@action("project.push", "Push a dbt project, SQL or Airfold files", needs=[a_project], words="import migrate yaml")
+def push(ui: Workbench) -> None:
+    from flowlets.tui.project.pushing import ask_what_to_push
+
+    ask_what_to_push(ui)
+
+
+@action("tokens.create", "Create a token for HTTP", needs=[a_project], words="api key scope access")
+def create_token(ui: Workbench) -> None:
+    from flowlets.tui.project import tokens
+
+    tokens.create(ui)
+
+
+@action("tokens.revoke", "List the tokens, or revoke one", needs=[a_project], words="api key http access")
+def revoke_token(ui: Workbench) -> None:
+    from flowlets.tui.project import tokens
+
+    tokens.revoke(ui)

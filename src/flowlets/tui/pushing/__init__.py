@@ -1,1 +1,0 @@
-"""Pushes dbt projects, queries and Airfold files from the app."""

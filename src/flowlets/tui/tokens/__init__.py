@@ -1,1 +1,0 @@
-"""Creates and revokes the tokens of the HTTP API."""
