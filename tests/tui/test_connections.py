@@ -64,6 +64,26 @@ async def test_a_server_is_opened_by_its_url_with_no_project(drive, tmp_path, mo
             await app.until(lambda: "42" in app.text)
 
 
+@pytest.mark.connectors
+@pytest.mark.parametrize("variable", ["SHOP_URL", None])
+async def test_saving_keeps_an_opened_url_as_a_connection_but_not_its_password(drive, tmp_path, monkeypatch, variable):
+    monkeypatch.chdir(tmp_path)
+    for name in ("FLOWLETS_OPENED_URL", "FLOWLETS_POSTGRESQL_URL"):
+        monkeypatch.setenv(name, "")
+    with servers.postgres() as server:
+        server.sql(server.url(), "CREATE TABLE fruit AS SELECT 'apple' AS name")
+        if variable:
+            monkeypatch.setenv(variable, server.url())
+        async with drive(server.url()) as app:
+            await app.until(lambda: "apple" in app.text)
+            await app.write("alimit<enter>1<enter>s<enter>")
+            await app.until(lambda: "Keep these ops as" in app.text)
+            assert any("set FLOWLETS_POSTGRESQL_URL" in notice for notice in app.ui.state.notices) == (not variable)
+    settings = (tmp_path / "flowlets.toml").read_text()
+    assert f'url = {{ secret = "{variable or "FLOWLETS_POSTGRESQL_URL"}" }}' in settings
+    assert servers.PASSWORD not in settings
+
+
 async def test_a_write_to_a_connection_s_table_is_added_shown_and_edited(lab, drive):
     lab.write("flowlets.toml", 'format = 1\n[connections.shop]\nurl = { secret = "SHOP_URL" }')
     lab.table("t", "a\n1\n")

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _VERSION_FOLDERS = ("flowlets", "fragments")
 _OWN_FOLDERS = ("flowlets", "fragments", "pipelines", "sources")
 _URL_VARIABLE = "FLOWLETS_OPENED_URL"  # holds a URL that was opened, so that its password is never written down
+_OPENED_URL: Table = {"url": {"secret": _URL_VARIABLE}}
 MOST_SOURCES = 2000
 
 Opened = tuple[Project, Ref | None, "ScratchProject | None"]
@@ -114,12 +115,9 @@ class ScratchProject:
         sources = [self.project.catalog.source(name) for name in names if name.lower() in used or len(names) == 1]
         with explaining("read", root):
             project = Project(Path(os.path.abspath(root))) if (root / SETTINGS_FILE).is_file() else None
-        for name, source, _ in sources:  # so that a refusal comes before anything is written
-            if source.connection and not (project and source.connection in project.settings.connections):
-                fix = (
-                    f"add [connections.{source.connection}] to a project's {SETTINGS_FILE}, and save into that project"
-                )
-                raise FlowletsError(f"{name!r} needs the connection {source.connection!r}", fix)
+        for _, source, _ in sources:  # so that a refusal comes before anything is written
+            if source.connection:
+                self._check_connection(source.connection, project)
             if _is_file(source):
                 describe_file(self.project, job, self._root / str(source.path), source)
         project = project or init(root)
@@ -130,6 +128,8 @@ class ScratchProject:
             if project.catalog.find("source", name):
                 raise FlowletsError(f"that project has another source named {name!r}", "choose another folder")
             if not _is_file(source):
+                if source.connection and source.connection not in project.settings.connections:
+                    _keep_url(project, job, source.connection)
                 write_file(project.root / file_of("source", name), source_text(source))
                 pull(project, job, [name])
             else:
@@ -142,11 +142,35 @@ class ScratchProject:
                 )
         return project
 
+    def _check_connection(self, name: str, project: Project | None) -> None:
+        """Refuse a project that cannot read from the connection. One that was opened by its URL can be added."""
+        theirs = project.settings.connections.get(name) if project else None
+        if self.project.settings.connections[name].table() != _OPENED_URL:
+            if not theirs:
+                fix = f"add [connections.{name}] to a project's {SETTINGS_FILE}, and save into that project"
+                raise FlowletsError(f"that folder has no project with the connection {name!r}", fix)
+        elif theirs and theirs.value("url") != os.environ[_URL_VARIABLE]:
+            raise FlowletsError(f"that project has another connection named {name!r}", "choose another folder")
+
     def add_stream(self, stream: IO[bytes], wish: str, format: str | None = None) -> None:
         """Save what can be read only once."""
         from flowlets.connectors.readers.files import spool
 
         self.add(wish, {"path": str(spool(stream, self._root, format))})
+
+
+def _keep_url(project: Project, job: Job, name: str) -> None:
+    """Add the URL that was opened as a connection. One with a password stays in an environment variable."""
+    from flowlets.authoring.connections import add_connection
+    from flowlets.model.connection import Connection, passwords_in
+
+    url = os.environ[_URL_VARIABLE]
+    variable = next((own for own, value in os.environ.items() if value == url and own != _URL_VARIABLE), None)
+    if not variable and passwords_in(url):
+        variable = f"FLOWLETS_{name.upper()}_URL"
+        os.environ[variable] = url
+        job.notice(f"the URL has a password, so it is not saved: next time, set {variable} to it")
+    add_connection(project, job, name, Connection.parse({"url": {"secret": variable} if variable else url}))
 
 
 def _is_file(source: Source) -> bool:
@@ -228,7 +252,7 @@ def _is_data(word: str) -> bool:
 def _connection(word: str, near: Project | None) -> tuple[str, Table]:
     if scheme := scheme_of(word):
         os.environ[_URL_VARIABLE] = word
-        return to_identifier(scheme), {"url": {"secret": _URL_VARIABLE}}
+        return to_identifier(scheme), _OPENED_URL
     known = near.settings.connections if near else {}
     if word not in known:
         raise NotFound("there is no such file, folder or connection", suggest(word, known), Location(word))

@@ -299,7 +299,7 @@ class Workbench:
             if done:
                 done(result)
             if hold or background or (label and not slot and not patience):  # the preview shows its own
-                self.tell(job.notices)
+                self.app.ui.tell(job.notices)  # `done` may have moved the app to another project
 
         self.tasks.start(Task(job, label, slot, hold, patience, background), work, finish, failed or self.fail)
         return job
