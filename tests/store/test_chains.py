@@ -87,7 +87,7 @@ OPS = [
 ]
 SOURCES = ["events", "pulled", "files"]
 # A target may be rebuilt for these reasons alone, unless its strategy says that it will be.
-EXCUSES = ("no longer knows", "only group", "a row left the first", "the pipeline, its columns")
+EXCUSES = ("no longer has a record", "only group", "a row left the first", "the pipeline, its columns")
 
 
 def rows(chance, count):
@@ -192,7 +192,7 @@ def test_chains_of_targets(store, monkeypatch, seed):
         monkeypatch.setattr(changes, "_DEAD_SHARE", 0.7)
     if has_large_files := seed % 4 == 3:
         monkeypatch.setattr(inputs, "_COPIED_ROWS", 7)
-    excuses = (*EXCUSES, "no copy of its old rows", "other places") if has_large_files else EXCUSES
+    excuses = (*EXCUSES, "no copy of its old rows", "changed order") if has_large_files else EXCUSES
     world = World(store, chance, key="" if seed % 4 == 2 else "PRIMARY KEY")
     store.assert_equal_to_recompute()
 

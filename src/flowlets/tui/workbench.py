@@ -39,6 +39,7 @@ class Terminal(Protocol):
 
     look: Theme
     frame: Frame
+    ui: Workbench
 
     @property
     def size(self) -> tuple[int, int]: ...

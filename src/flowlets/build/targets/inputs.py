@@ -129,7 +129,7 @@ class TargetSession(Session):
         if not grown or not grown.scan:
             raise MustRebuild(f"{name!r} changed, and no copy of its old rows is kept")
         if stores_order and (was_copied or not grown.come_last):
-            raise MustRebuild(f"the rows of {name!r} got other places")
+            raise MustRebuild(f"the rows of {name!r} changed order")
         start = before["span"] - (grown.replaced.end if grown.replaced else 0)
         added, gone = (f"SELECT * REPLACE ({ROW} + {start} AS {ROW}) FROM ({sql})" for sql in (grown.scan.sql, old))
         if grown.replaced:
@@ -170,7 +170,7 @@ class TargetSession(Session):
             added = spaced(grown.scan.sql, last)
             return f"SELECT * FROM ({old} UNION ALL {added})", TableChanges(added, None, grown.scan.rows or 0, 0)
         if not (outcome := compared(self.run.cursor, now(), old, columns)):
-            raise MustRebuild(f"too many rows were put in at one place of {name!r}")
+            raise MustRebuild(f"too many rows were inserted at one position in {name!r}")
         return outcome
 
     def _stored_versions(self, name: str, columns: tuple[Column, ...]) -> Versions:
@@ -178,7 +178,7 @@ class TargetSession(Session):
         manifest, key = snapshot.manifest, snapshot.manifest.order_by
         found = changes_since(snapshot, parts.with_key(columns, key), mark)
         if not found:
-            raise MustRebuild(f"{name!r} no longer knows which of its rows went")
+            raise MustRebuild(f"{name!r} no longer has a record of which rows were removed")
         new = parts.live_rows(snapshot.folder, manifest, parts.with_key(columns, key))
         in_order = manifest.is_sorted and not manifest.dead and not found.removed
         return Versions(lambda: new, lambda: new, found, manifest.rows, in_order, key, mark["next_row"], found.removed)
