@@ -90,3 +90,18 @@ def test_a_pushed_query_gives_the_result_of_the_pipeline_that_it_replaces(lab):
     lab.pipeline("p", f'result = "big"{STEPS}')
     lab.cli("push", lab.write("p.sql", "WITH big AS (FROM t WHERE id > 1) FROM big WHERE id < 3"))
     assert lab.csv("run", "p") == "id\n2"
+
+
+@pytest.mark.parametrize("command", ["publish", "materialize"])
+@pytest.mark.parametrize(("reads", "expected"), [("", "id\n2\n3"), ('from = "all"', "id\n1\n2\n3")])
+def test_readers_of_a_pipeline_that_ends_in_a_write_get_the_written_rows(lab, command, reads, expected):
+    lab.pipeline("p", f'{STEPS}[[steps]]\nname = "save"\n{reads}\nwrite = {{ path = "out.csv" }}\n')
+    assert lab.cli(command, "p").stderr.count("set result =") == 1
+    lab.cli("build")
+    assert lab.csv("query", "FROM p") == lab.read("out.csv").strip() == expected
+
+
+def test_a_write_s_event_row_can_still_be_published(lab):
+    lab.pipeline("p", f'result = "save"{STEPS}[[steps]]\nname = "save"\nwrite = {{ path = "out.csv" }}\n')
+    lab.cli("publish", "p")
+    assert lab.csv("query", "SELECT rows FROM p") == "rows\n2"

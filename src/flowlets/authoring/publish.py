@@ -8,7 +8,7 @@ from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
 from flowlets.project.catalog import Loaded
-from flowlets.project.pipelines import changed, update_pipeline
+from flowlets.project.pipelines import changed, for_readers, update_pipeline
 from flowlets.project.project import Project
 
 
@@ -24,7 +24,7 @@ def publish(project: Project, job: Job, name: str, endpoint: str | None = None, 
             "publish": endpoint or before.value.publish or name,
             "private": before.value.private if private is None else private,
         }
-        after = Pipeline.parse({**before.value.table(), **keys})
+        after = Pipeline.parse({**for_readers(before.value, job).table(), **keys})
         if (other := project.graph().pipeline_named(str(after.publish))) not in (None, name):
             raise FlowletsError(
                 f"the name {after.publish!r} is taken by the pipeline {other!r}", "choose another with --as"

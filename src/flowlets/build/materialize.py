@@ -25,7 +25,7 @@ from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Query
 from flowlets.project.catalog import Loaded
-from flowlets.project.pipelines import changed, save_texts
+from flowlets.project.pipelines import changed, for_readers, save_texts
 from flowlets.project.project import Project
 from flowlets.project.runs import recording
 
@@ -33,7 +33,7 @@ _DONE = {
     "none": "up to date",
     "append": "changes applied",
     "merge": "changes merged",
-    "keyed": "touched keys computed again",
+    "keyed": "changed keys recomputed",
     "rebuild": "rebuilt",
 }
 
@@ -72,7 +72,7 @@ def materialize(
         "source", target := (target or before.value.to or before.name).removeprefix("sources/")
     ) or identifier(target)
     project.graph().require_free_source_name(target)
-    after = changed(before, Pipeline.parse({**before.value.table(), "to": target}, before.place))
+    after = changed(before, Pipeline.parse({**for_readers(before.value, job).table(), "to": target}, before.place))
     sources = _target_text(project, job, after, replace=replace)
     overlaid = project.with_files({**sources, str(after.place.file): after.place.text})
     with recording(project, job, "materialize"), job.node(before.name) as node:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flowlets.disk import write_files
 from flowlets.model.errors import FlowletsError, Location, NotFound
+from flowlets.model.job import Job
 from flowlets.model.names import identifier, split_version, version_number
 from flowlets.model.pipeline import Pipeline
 from flowlets.project import history
@@ -62,6 +63,19 @@ def changed(before: Loaded[Pipeline], after: Pipeline) -> Loaded[Pipeline]:
     if value.table() != after.table():
         raise FlowletsError("cannot make this change and keep the file's layout", "make it in an editor", before.place)
     return Loaded(before.name, value, place)
+
+
+def for_readers(pipeline: Pipeline, job: Job) -> Pipeline:
+    """Make the rows that a draft's last step writes its result. Readers want those, not the write's event row."""
+    if pipeline.mode != "draft" or pipeline.result or len(pipeline.steps) < 2:
+        return pipeline
+    *earlier, last = pipeline.steps
+    stream = str(last.from_ or earlier[-1].name)
+    of_rows = {step.name.lower() for step in earlier if not step.write}
+    if not last.write or last.events or stream.partition(".")[0].lower() not in of_rows:
+        return pipeline
+    job.notice(f'set result = "{stream}", so that readers get the rows that the step {last.name!r} writes')
+    return pipeline.but(result=stream)
 
 
 def save_texts(
