@@ -267,3 +267,7 @@ async def test_the_project_pane_compares_with_a_git_revision(lab, drive):
     async with drive(lab.root) as app:
         await app.write("6W<enter>")
         assert "Impact against HEAD" in app.text and "1 row disappears" in app.text
+        assert "unsaved" not in app.text
+    async with drive(lab.root, open="pipeline/p") as app:
+        await app.write("alimit<enter>0<enter>6W<enter>")
+        assert "without your unsaved edits" in app.text and "1 row disappears" in app.text

@@ -133,10 +133,11 @@ def impact(ui: Workbench) -> None:
 
     def accept(form: Form) -> None:
         revision = form["against"]
+        title = f"Impact against {revision}" + (", without your unsaved edits" if ui.state.unsaved() else "")
         form.run(
             "comparing the rows",
             lambda job: since(ui.project, job, revision, params={}, most_rows=MOST_ROWS),
-            lambda impacts: ui.show(Differences(f"Impact against {revision}", impacts)),
+            lambda impacts: ui.show(Differences(title, impacts)),
         )
 
     help = "A branch, such as main, or a commit. The saved files are compared with it."
