@@ -209,3 +209,16 @@ def test_a_cell_reads_the_same_among_its_kind_as_beside_a_word(read):
 
     assert texts([]) == texts(["word", "word", 1, 1])
     assert [row[0] for row in texts([])[:3]] == ["0", "1000000000000000", "1e+15"]
+
+
+@pytest.mark.parametrize("attributes", ['s="1"', 't="n" s="1" r="B3"', "r = 'B3'\n s = '1'", 'r="B3" cm="1" s="1"'])
+def test_a_format_is_found_however_its_cell_is_written(read, attributes):
+    def pad(_, sheet):
+        sheet["B1"].number_format = sheet["B3"].number_format = "00000"
+
+    content = workbook([["n", "zip"], [1, 73100], [2, 731]], pad)
+    content = patched(content, b'r="B3" s="1" t="n"', attributes.encode())
+    for old in (b' r="A3"', b' r="3"') if "r" not in attributes else ():
+        content = patched(content, old, b"")
+    table = read(content, "t.xlsx")
+    assert (table.names, table.rows) == (["n", "zip"], [["1", "73100"], ["2", "00731"]])

@@ -15,7 +15,7 @@ from flowlets.ir.spellings.dates import FRACTION_DIGITS, TWO_WAYS, mixed_spellin
 from flowlets.ir.spellings.numbers import TWO_MARKS, Notation, amounts, notations
 from flowlets.ir.spellings.styles import TRUTH, Reading, Style, as_it_is, by_cast, matching
 from flowlets.model.source import ColumnSettings
-from flowlets.model.types import decimal_scale, is_number, is_temporal
+from flowlets.model.types import FLOAT_DIGITS, decimal_scale, is_number, is_temporal
 
 _WRITTEN_PLACES = 10
 _PADDING = " \t\u00a0"
@@ -232,8 +232,10 @@ def sample(cursor: Cursor, rows: str, guesses: Sequence[ColumnInference]) -> Non
             guess.sample = guess.learn(row[position] for row in head)
     # Long fractions are mostly floats, but only a longer one shows that. To look for it now saves several passes.
     if unsure := [guess for guess in typed if guess.may_be_floats]:
-        places = [f"strlen({guess.raw}) - strpos(replace({guess.raw}, ',', '.'), '.')" for guess in unsure]
-        longest = ", ".join(f"max(({count}, {guess.raw}))[2]" for count, guess in zip(places, unsure, strict=True))
+        longest = ", ".join(
+            f"max(CASE WHEN strlen({raw}) - strpos(replace({raw}, ',', '.'), '.') >= {FLOAT_DIGITS} THEN {raw} END)"
+            for raw in (guess.raw for guess in unsure)
+        )
         (found,) = cursor.execute(f"SELECT {longest} FROM (FROM {rows} LIMIT {_FLOAT_ROWS})").fetchall()
         for guess, text in zip(unsure, found, strict=True):
             guess.learn([text])

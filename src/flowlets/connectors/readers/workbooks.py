@@ -6,7 +6,8 @@ import re
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
@@ -104,45 +105,40 @@ class Workbook:
 @contextmanager
 def open_workbook(file: DataFile, scratch: Path) -> Iterator[Workbook]:
     """Open a workbook. Whatever damage shows while it is read becomes one clear error."""
-    with file.open() as stream, ExitStack() as opened:
-        try:
-            parts, is_ods = None, False
-            if stream.read(2) == b"PK":  # an .xls may hold a zip archive too, but further in
-                _repack(file, copy := scratch / "workbook.xlsx")
-                archive = opened.enter_context(ZipFile(copy))
-                if is_ods := "content.xml" in archive.namelist():
-                    _refuse_ods_without_results(archive, file)
-                elif not any(name.lower().endswith("workbook.bin") for name in archive.namelist()):
-                    parts = XlsxParts(archive)
-                stream = opened.enter_context(open(copy, "rb"))
-            stream.seek(0)
-            # By its path, calamine holds no copy in memory; but then it goes by the name to tell the format.
-            book = CalamineWorkbook.from_path(copy) if parts else CalamineWorkbook.from_filelike(stream)
-            opened.enter_context(book)
-            yield Workbook(book, parts, has_merges=not is_ods)
-        except PasswordError:
-            raise FlowletsError("the workbook has a password", "save a copy without one", file.at()) from None
-        except _DAMAGE as error:
-            cause = f"the workbook is cut short or damaged, or it is not a workbook: {error}"
-            raise FlowletsError(cause, "export it again", file.at()) from None
+    with file.open() as stream:
+        content = stream.read()
+    try:
+        if not content.startswith(b"PK"):  # an .xls may hold a zip archive too, but further in
+            with CalamineWorkbook.from_filelike(BytesIO(content)) as book:
+                yield Workbook(book, None, has_merges=True)
+            return
+        parts = _unzipped(content, file)
+        is_binary = any(name.lower().endswith("workbook.bin") for name in parts)
+        format = "ods" if "content.xml" in parts else "xlsb" if is_binary else "xlsx"
+        if format == "ods" and _ODS_WITHOUT_RESULT.search(parts["content.xml"]):
+            fix = "open the workbook in a spreadsheet, and save it"
+            raise FlowletsError("a formula has never been calculated", fix, file.at())
+        # A copy with no compression: calamine refuses the zip headers that some programs write.
+        with explaining("write", scratch), ZipFile(path := scratch / f"workbook.{format}", "w") as copy:
+            for name, part in parts.items():
+                copy.writestr(name, part)
+        with CalamineWorkbook.from_path(path) as book:
+            yield Workbook(book, XlsxParts(parts) if format == "xlsx" else None, has_merges=format != "ods")
+    except PasswordError:
+        raise FlowletsError("the workbook has a password", "save a copy without one", file.at()) from None
+    except _DAMAGE as error:
+        cause = f"the workbook is cut short or damaged, or it is not a workbook: {error}"
+        raise FlowletsError(cause, "export it again", file.at()) from None
 
 
-def _repack(file: DataFile, copy: Path) -> None:
-    """Copy an archive with no compression. Calamine refuses the zip headers that some programs write."""
-    with explaining("write", copy.parent), ZipFile(file.path) as archive, ZipFile(copy, "w") as plain:
+def _unzipped(content: bytes, file: DataFile) -> dict[str, bytes]:
+    with ZipFile(BytesIO(content)) as archive:
         size = sum(part.file_size for part in archive.infolist())
-        refuse_bomb(size, file.path.stat().st_size, file.at())
+        refuse_bomb(size, len(content), file.at())
         if size > MOST_BYTES:
             cause = f"the workbook unpacks to over {MOST_BYTES >> 30} GB, the limit"
             raise TooLarge(cause, "save it as CSV", file.at())
-        for name in dict.fromkeys(archive.namelist()):
-            plain.writestr(name, archive.read(name))
-
-
-def _refuse_ods_without_results(archive: ZipFile, file: DataFile) -> None:
-    if _ODS_WITHOUT_RESULT.search(archive.read("content.xml")):
-        fix = "open the workbook in a spreadsheet, and save it"
-        raise FlowletsError("a formula has never been calculated", fix, file.at())
+        return {name: archive.read(name) for name in dict.fromkeys(archive.namelist())}
 
 
 def _is_notes(sheet: Sheet) -> bool:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
-from zipfile import ZipFile
 
 Position = tuple[int, int]  # the row and the column, from 0
 
@@ -36,9 +35,8 @@ class _Format(NamedTuple):
 class XlsxParts:
     """The XML parts of an xlsx file."""
 
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
-        self._names = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+    def __init__(self, parts: Mapping[str, bytes]) -> None:
+        self._parts = {name.lower().replace("\\", "/"): content for name, content in parts.items()}
         path = _by_kind(self._links(""), "officeDocument") or "xl/workbook.xml"
         book, links = self._tree(path), self._links(path)
         self._sheets = {
@@ -58,28 +56,33 @@ class XlsxParts:
         """Give the values of a sheet's cells that calamine gets wrong, and the formulas that were never calculated."""
         found = re.search(rb"<(\w+:)?sheetData\b", xml)
         prefix = (found and found[1]) or b""
-        values: dict[int, object] = {}  # by where the cell starts
+        values: dict[Position, object] = {}
+        others: dict[int, object] = {}  # by where the cell starts
         if re.search(rb"v>\s*-?\d{16}", xml):
             long_numbers = re.finditer(_tags(rb"<c" + _IS_NUMBER + _ATTRIBUTES + _value(rb"-?\d{16,}"), prefix), xml)
-            values |= {cell.start(): int(cell[1]) for cell in long_numbers}
-        is_number, mend = re.compile(_tags(rb"<c\s" + _IS_NUMBER, prefix)).match, lru_cache(4096)(self._mended)
+            others = {cell.start(): int(cell[1]) for cell in long_numbers}
+        mend = lru_cache(4096)(self._mended)
         for cell in re.finditer(_tags(self._pattern(), prefix), xml) if self._formats else ():
-            if is_number(xml, start := xml.rfind(b"<", 0, cell.start())):
-                last = cell.lastindex or 0
-                values[start] = mend(cell[last - 1], cell[last])
-        starts = sorted(values)
-        mended = dict(zip(_positions(xml, prefix, starts), map(values.get, starts), strict=True))
-        return mended, list(_positions(xml, prefix, _without_result(xml, prefix)))
+            last = cell.lastindex or 0
+            letters, row, style, number = cell.group(1, 2, last - 1, last)
+            if row and cell.start() not in others:
+                values[int(row) - 1, _column_number(letters)] = mend(style, number)
+            else:
+                others[cell.start()] = mend(style, number)
+        starts = sorted(others)
+        values |= zip(_positions(xml, prefix, starts), map(others.get, starts), strict=True)
+        return values, list(_positions(xml, prefix, _without_result(xml, prefix)))
 
     def _pattern(self) -> bytes:
-        """Match the cells whose values need mending, from their style on: few other things in a sheet start with s."""
+        """Match the cells whose values need mending. It captures a usual name, then the style and the value."""
         early = rb"-[^<]*|\d\d?(?:\.\d*)?|[\d.]+[eE]-\d+"  # calamine takes most of these days for times
         styles: dict[bytes, list[bytes]] = {}
         for style, (kind, _, is_known) in self._formats.items():
             numbers = {"padded": rb"\d+(?:\.0*)?", "timestamp": rb"\d+(?:\.0*)?|" + early}.get(kind, early)
             styles.setdefault(numbers if is_known else rb"[^<]+", []).append(b"%d" % style)
-        cells = (rb"""(%b)["'][^>]*%b""" % (b"|".join(own), _value(numbers)) for numbers, own in styles.items())
-        return rb"""s(?<=\ss)\s*=\s*["'](?:%b)""" % b"|".join(cells)
+        cells = (rb"""(%b)["']%b[^>]*%b""" % (b"|".join(own), _IS_NUMBER, _value(text)) for text, own in styles.items())
+        others = rb"""(?:\s++(?!s\s*=|t\s*=\s*["'][^n])[^\s>]++)*+"""  # attributes before the style, of a number
+        return rb"""<c(?: r="([A-Z]++)(\d++)")?+%b\s++s\s*=\s*["'](?:%b)""" % (others, b"|".join(cells))
 
     def _mended(self, style: bytes, value: bytes) -> object:
         number, number_format = value.decode(), self._formats[int(style)]
@@ -111,8 +114,7 @@ class XlsxParts:
         return ElementTree.fromstring(self._read(path) or "<absent/>")
 
     def _read(self, path: str) -> bytes:
-        name = self._names.get(path.lower().replace("\\", "/"))
-        return self._archive.read(name) if name else b""
+        return self._parts.get(path.lower().replace("\\", "/"), b"")
 
 
 def _by_kind(links: dict[str, tuple[str, str]], kind: str) -> str | None:
