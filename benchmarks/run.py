@@ -49,7 +49,7 @@ def run_csv(rounds: int) -> Iterator[Result]:
     )
     require_same(rows(first), rows(again))
     _require_same_as_sqlmesh(first, mesh)
-    note = "Flowlets checks every value of all ten columns, and keeps seven; SQLMesh parses six."
+    note = "Flowlets checks every value of all ten columns, and keeps six; SQLMesh parses only those."
     yield Result("run the model on CSV, the first time", first, "SQLMesh", sqlmesh, better(1.5), note)
     yield Result("run the model on CSV, again", again, "SQLMesh", sqlmesh, better(2.5))
 

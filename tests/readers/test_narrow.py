@@ -5,7 +5,7 @@ import shutil
 import duckdb
 import pytest
 
-from flowlets.connectors.readers import convert, scan
+from flowlets.connectors.readers import convert, csv_reader, scan
 
 ROWS = "id,city,note,tag,price\n" + "".join(
     f"{at % 40},{['Oslo', 'Rome', 'Bern'][at % 3]},note {at * 7 % 50},t{at % 4},{at % 90}.50\n" for at in range(400)
@@ -62,6 +62,15 @@ def test_a_source_that_two_pipelines_read_is_kept_whole(lab, parses):
     lab.cli("run", "p")
     lab.cli("run", "other")
     assert parses == [[]]
+
+
+@pytest.mark.parametrize("last", ["", "9,Oslo,a,t,1.5\n", "9,Oslo,a,t,007\n"])
+def test_numbers_that_a_pattern_checks_are_left_out_too(lab, parses, monkeypatch, last):
+    monkeypatch.setattr(csv_reader, "_MATCHED_BYTES", 0)
+    lab.table("t", ROWS + ROWS.partition("\n")[2] * 9 + last, "origin = true")
+    sql(lab, "SELECT city, sum(id + _row) AS total FROM t GROUP BY city")
+    both_ways(lab, monkeypatch)
+    assert ("price" in parses[0]) == ("1.5" not in last)  # with 007 it is text
 
 
 @pytest.mark.parametrize(

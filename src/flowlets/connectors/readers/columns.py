@@ -33,6 +33,7 @@ class Typed(NamedTuple):
     clashes: bool  # text only because its files disagree
     spelling: str | None  # SQL for twice the decimal places of a cell, and one more if it ends in 0
     is_omitted: bool = False  # nobody reads it, so it is not kept
+    is_matched: bool = False  # its cells come with their type, and a pattern of whole lines checks them
 
     @property
     def is_blank(self) -> bool:

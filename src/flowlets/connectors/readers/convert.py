@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import compress, islice
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from flowlets.connectors.readers.header import FileColumn
 from flowlets.connectors.readers.inference import doubt
 from flowlets.connectors.readers.parsed import MOST_UNITED, REJECTS_FILE, ROWS_FILE, Parsed, Portion, selection
 from flowlets.connectors.readers.partitions import with_partitions
-from flowlets.connectors.readers.reader import Reader, fetched
+from flowlets.connectors.readers.reader import Reader, Unproven, fetched
 from flowlets.connectors.readers.strays import notice_doubts, notice_strays
 from flowlets.connectors.readers.text import UTF_8, chunks, encoding_of
 from flowlets.connectors.readers.totals import set_totals_aside
@@ -32,7 +33,7 @@ from flowlets.model.job import Job
 from flowlets.model.names import name_key, quote_text
 from flowlets.model.source import ColumnSettings, Source
 from flowlets.model.tables import Advice, Column
-from flowlets.model.types import NULL_TYPE, decimal_scale
+from flowlets.model.types import NULL_TYPE, decimal_scale, is_number
 
 _MOST_NOTICES = 20
 _ANY_MISFIT = "change the type under [columns], list the value in nulls"
@@ -78,7 +79,9 @@ def _read(reader: Reader, path: Path) -> Parsed:
     set_totals_aside(reader)
     notices, ragged = len(context.notices), context.rejected
     numbered = f"(SELECT row_number() OVER () AS n, * FROM ({reader.rows()}))"
-    if not (typing := foresee(reader)) or (written := _write_foreseen(reader, typing, path)) is None:
+    if foreseen := _write_foreseen(reader, path):
+        typing, written = foreseen
+    else:
         del context.notices[notices:]
         context.job.stage = f"finding the types of {context.title}"
         typing, rows = decide(reader)
@@ -187,24 +190,49 @@ def _write_rows(reader: Reader, typing: Typing, path: Path) -> int:
     return reader.copy(_typed_rows(reader, typing, reader.rows(), spellings), path)
 
 
-def _write_foreseen(reader: Reader, typing: Typing, path: Path) -> int | None:
+def _write_foreseen(reader: Reader, path: Path) -> tuple[Typing, int] | None:
     """Check the types of the first rows on all the others while writing them. None if one does not hold."""
+    if not (typing := foresee(reader)):
+        return None
+    first, *others = (_as_matched(column, reader.context.wanted) for column in typing.columns)
+    typed = typing._replace(columns=[first._replace(is_omitted=False), *others])
+    guesses = (column.guesses[0] for column in typing.columns)
+    readings = {guess.field: reading for guess in guesses if (reading := guess.matched_reading)}
+    with suppress(Unproven):
+        return reader.with_typed_cells(readings, lambda rows: _write_checked(reader, typed, rows, path))
+    return _write_checked(reader, typing, reader.rows(), path)
+
+
+def _as_matched(column: Typed, wanted: Collection[str] | None) -> Typed:
+    """Its numbers are then all spelt alike, and need no cast to check them. A date does: it may be 30 February."""
+    if not column.guesses[0].matched_reading:
+        return column
+    is_unread = wanted is not None and column.name not in wanted
+    return column._replace(is_matched=True, spelling=None, is_omitted=is_unread and is_number(column.type))
+
+
+def _write_checked(reader: Reader, typing: Typing, rows: str, path: Path) -> tuple[Typing, int] | None:
+    """Write `rows`, and check the cells of each column that no pattern of whole lines does."""
     unread = {column.guesses[0].field for column in typing.columns if column.is_omitted and reader.is_valid_text}
-    looks, doubts, kept = ["*"], [reader.is_skipped(unread) or "false"], ["file"]
+    looks, doubts, kept = ["*"], [reader.is_skipped(unread) or "false"], []
     for at, column in enumerate([*typing.columns, *typing.margins]):
+        if 0 < at < len(typing.columns) and not column.is_omitted:
+            kept.append(f"v{at}")
+        if column.is_matched:
+            continue
         is_usual, misfit = doubt(column.guesses[0], f"v{at}")
         looks.append(f"{is_usual} AS usual{at}")
         doubts.append(f"usual{at} IS NOT TRUE AND {misfit}")
-        if 0 < at < len(typing.columns) and not column.is_omitted:
-            kept.append(f"v{at}")
         if column.spelling:
             usual = f"{2 * (decimal_scale(column.type) or 0)} + CAST(suffix({column.guesses[0].cell}, '0') AS UTINYINT)"
             kept.append(f"if(usual{at}, {usual}, {column.spelling}) AS s{at}")
+    kept += ["file"] if len(reader.context.files) > 1 else []
     # As a filter, the check would be moved below the casts, which would then be made twice.
     checked = " ".join(f"WHEN {test} THEN error('{_SURPRISE}')" for test in doubts)
-    rows = f"SELECT {', '.join(looks)} FROM (SELECT *, {_values(typing)} FROM ({reader.rows()}))"
+    rows = f"SELECT {', '.join(looks)} FROM (SELECT *, {_values(typing)} FROM ({rows}))"
     try:
-        return reader.copy(f"SELECT CASE {checked} ELSE v0 END AS v0, {', '.join(kept)} FROM ({rows})", path)
+        cells = ", ".join([f"CASE {checked} ELSE v0 END AS v0", *kept])
+        return typing, reader.copy(f"SELECT {cells} FROM ({rows})", path)
     except duckdb.InvalidInputException as error:
         if not str(error).endswith(_SURPRISE):
             raise
@@ -220,10 +248,11 @@ def _described(reader: Reader, typing: Typing, path: Path, rows: int) -> Parsed:
         query = f"SELECT {', '.join(f'count(v{at}) = 0' for at in blank)} FROM {written}"
         for at in compress(blank, context.cursor.execute(query).fetchall()[0]):
             columns[at], cells[at] = Column(columns[at].name, NULL_TYPE), f"CAST(NULL AS {NULL_TYPE})"
+    file = "file" if len(context.files) > 1 else "0"
     if context.source.origin:
-        columns, cells = [*columns, *origin_columns(context.source)], [*cells, *_origin(context, written)]
+        columns, cells = [*columns, *origin_columns(context.source)], [*cells, *_origin(context, file, written)]
     omitted = [column.name for column in typing.columns if column.is_omitted]
-    parsed = with_partitions(context, Parsed(columns, cells, typing.settings, rows, omitted=omitted), "file", written)
+    parsed = with_partitions(context, Parsed(columns, cells, typing.settings, rows, omitted=omitted), file, written)
     if omitted or not (standalone := reader.standalone()):
         return parsed
     typed = _typed_rows(reader, typing, reader.rows(standalone), [])
@@ -247,13 +276,13 @@ def _storable(type_name: str) -> str:
     return "VARCHAR" if type_name in ("HUGEINT", "UHUGEINT") else parquet_type(type_name)
 
 
-def _origin(context: ReadContext, written: str) -> list[str]:
-    query = f"SELECT file, min(file_row_number) FROM {written} GROUP BY file"
+def _origin(context: ReadContext, file: str, written: str) -> list[str]:
+    query = f"SELECT {file} AS own, min(file_row_number) FROM {written} GROUP BY own"
     starts = dict(context.cursor.execute(query).fetchall())
-    names = ", ".join(quote_text(file.name) for file in context.files)
+    names = ", ".join(quote_text(own.name) for own in context.files)
     firsts = ", ".join(str(starts.get(at, 0)) for at in range(len(context.files)))
-    sheets = ", ".join(quote_text(file.sheet) if file.sheet else "CAST(NULL AS VARCHAR)" for file in context.files)
-    cells = [f"[{names}][file + 1]", f"file_row_number + 1 - [{firsts}][file + 1]", f"[{sheets}][file + 1]"]
+    sheets = ", ".join(quote_text(own.sheet) if own.sheet else "CAST(NULL AS VARCHAR)" for own in context.files)
+    cells = [f"[{names}][{file} + 1]", f"file_row_number + 1 - [{firsts}][{file} + 1]", f"[{sheets}][{file} + 1]"]
     return cells[: len(origin_columns(context.source))]
 
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from threading import Event
 from typing import NamedTuple
 
 import duckdb
 
 from flowlets.connectors.readers.context import ReadContext
-from flowlets.connectors.readers.csv_records import Block, Record, Syntax, joined, split
+from flowlets.connectors.readers.csv_records import Block, Record, Syntax, joined, line_matcher, split
 from flowlets.connectors.readers.dialect import BAD_QUOTES, Dialect, dialect_of
 from flowlets.connectors.readers.files import DataFile
-from flowlets.connectors.readers.header import filled
-from flowlets.connectors.readers.reader import FileGroup, Reader, RowRange
+from flowlets.connectors.readers.header import FileColumn, filled
+from flowlets.connectors.readers.reader import FileGroup, Payload, Reader, RowRange, Unproven
 from flowlets.connectors.readers.text import LONGEST_ROW, UTF_8, chunks, encoding_of, line_ends
 from flowlets.engines.duckdb.paths import path_list
+from flowlets.ir.spellings.styles import Reading
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import error_context
 from flowlets.model.names import quote_text
@@ -27,6 +31,8 @@ from flowlets.model.names import quote_text
 _LINE_BYTES = 2_000_000  # DuckDB's own limit
 _FOOT_BYTES = 1 << 14
 _BUFFER_BYTES = 4 * _LINE_BYTES  # with DuckDB's usual one, a look at the first rows takes four times as long
+_MATCHED_BYTES, _MOST_MATCHED = 8 << 20, 100  # the least size and the most columns for a pattern of whole lines
+_BYTES_PER_CHECK = 20  # such a pattern passes so many in the time that SQL takes to check one cell
 _NEITHER_QUOTE_NOR_END = bytes(set(range(256)) - set(b'"\r\n'))
 
 
@@ -88,8 +94,7 @@ class CsvReader(Reader):
         for parts in _runs(self._parts):
             first = parts[0]
             cells = {field: _cell(at, first) for at, field in enumerate(first.fields)}
-            file = f"{first.position} + file_index" if len(parts) > 1 else str(first.position)
-            selects.append(f"SELECT {self.lined_up(file, cells)} FROM {_read_csv(parts, first.is_strict)}")
+            selects.append(f"SELECT {self.lined_up(_file_of(parts), cells)} FROM {_read_csv(parts, first.is_strict)}")
         return " UNION ALL ".join(selects) or f"SELECT {self.lined_up('0', {})} WHERE false"
 
     def verify(self) -> None:
@@ -98,6 +103,36 @@ class CsvReader(Reader):
                 self._rewrite(part)
         for parts in _runs([part for part in self._parts if not part.is_strict and part.path == part.file.path]):
             self.context.cursor.execute(f"SELECT count(*) FROM {_read_csv(parts, strict=True)}").fetchall()
+
+    def with_typed_cells(self, readings: Mapping[FileColumn, Reading], write: Callable[[str], Payload]) -> Payload:
+        """Have DuckDB type the cells as it parses, while one pattern for whole lines shows that it changes none."""
+        parts, *others = list(_runs(self._parts)) or [[]]
+        if others or self.blanked or not _suits_line_pattern(parts, len(self.fields), len(readings)):
+            raise Unproven
+        cursor, first, is_done = self.context.cursor, parts[0], Event()
+        own = [readings.get(self.fields[field]) for field in first.fields]
+        patterns = [reading and reading.pattern for reading in own]
+        matches = line_matcher(patterns, first.dialect.delimiter, first.dialect.line_end or "\n")
+
+        def check() -> bool:
+            for lines in (lines for part in parts for lines in _data_lines(part)):
+                if is_done.is_set() or not matches(lines):
+                    cursor.interrupt()
+                    return False
+            return True
+
+        types = [(reading.stored or reading.type) if reading else "VARCHAR" for reading in own]
+        cells = self.lined_up(_file_of(parts), {field: f"f{at}" for at, field in enumerate(first.fields)})
+        with ThreadPoolExecutor(1) as beside, suppress(duckdb.Error):  # the other way tells what is wrong
+            checked = beside.submit(check)
+            try:
+                written = write(f"SELECT {cells} FROM {_read_csv(parts, False, types)}")
+                if checked.result():
+                    return written
+            finally:
+                is_done.set()
+        self.context.job.raise_if_cancelled()
+        raise Unproven
 
     def last_rows(self) -> dict[int, dict[int, str | None]]:
         found = {}
@@ -231,6 +266,31 @@ class CsvReader(Reader):
         )
 
 
+def _file_of(parts: list[_Part]) -> str:
+    return f"{parts[0].position} + file_index" if len(parts) > 1 else str(parts[0].position)
+
+
+def _suits_line_pattern(parts: list[_Part], width: int, typed: int) -> bool:
+    """Whether the files are plain and large, and so rich in `typed` cells that to match every byte is cheaper."""
+    if not 1 < width <= _MOST_MATCHED or sum(part.path.stat().st_size for part in parts) <= _MATCHED_BYTES:
+        return False
+    dialect, lines = parts[0].dialect, _last_lines(parts[0])
+    is_plain = dialect.delimiter in (",", ";", "\t", "|") and not dialect.spaced and len(dialect.header) == width
+    is_dense = sum(map(len, lines)) < _BYTES_PER_CHECK * typed * len(lines)
+    return (
+        is_plain and is_dense and all(part.path == part.file.path and part.dialect.line_end != "\r" for part in parts)
+    )
+
+
+def _data_lines(part: _Part) -> Iterator[bytes]:
+    """Give the lines below the header, many at a time."""
+    with open(part.path, "rb") as file:
+        for _ in range(part.dialect.data_after):
+            file.readline()
+        while data := file.read(1 << 18):
+            yield data + file.readline(LONGEST_ROW)
+
+
 def _has_null_lines(part: _Part) -> bool:
     """Whether an empty line is a NULL, as programs write it in a file of one column. People leave gaps at the ends."""
     return len(part.fields) == 1 and not part.dialect.skip and bool((_last_lines(part) or [b""])[-1].strip())
@@ -310,9 +370,9 @@ def _cell(position: int, part: _Part) -> str:
     return cell
 
 
-def _read_csv(parts: list[_Part], strict: bool) -> str:
+def _read_csv(parts: list[_Part], strict: bool, types: Sequence[str] = ()) -> str:
     dialect = parts[0].dialect
-    columns = ", ".join(f"f{at}: 'VARCHAR'" for at in range(len(dialect.header)))
+    columns = ", ".join(f"f{at}: '{name}'" for at, name in enumerate(types or ["VARCHAR"] * len(dialect.header)))
     null = "chr(10)" if strict else "''"
     return (
         f"read_csv({path_list(part.path for part in parts)}, auto_detect=false, hive_partitioning=false,"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+
+from pydantic_core import SchemaValidator
 
 from flowlets.connectors.readers.text import LONGEST_ROW, line_ends, longer, row_too_long
 from flowlets.model.errors import Location
@@ -69,6 +71,14 @@ def split(chunks: Iterable[str], syntax: Syntax, skip: int = 0, width: int | Non
 
 def joined(cells: Iterable[str | None], delimiter: str) -> str:
     return delimiter.join("" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
+
+
+def line_matcher(patterns: Sequence[str | None], delimiter: str, line_end: str) -> Callable[[bytes], bool]:
+    """Make a test of whether each line has a cell for each pattern, empty or matching. None takes any text."""
+    text = f'[^{delimiter}"\\r\\n]*|(?:"[^"\\r\\n]*")+'
+    line = f"[{delimiter}]".join(f"(?:{pattern or text})?" for pattern in patterns).replace(r"\d", "[0-9]")
+    # Its engine is an automaton, ten times as quick as Python's own.
+    return SchemaValidator({"type": "str", "pattern": rf"\A(?:(?:{line})?{line_end})*(?:{line})?\z"}).isinstance_python
 
 
 def _record(buffer: str, at: int, syntax: Syntax) -> tuple[list[str | None] | None, int, bool]:

@@ -105,6 +105,12 @@ class ColumnInference:
             self._options = self._declared_options(self.declared) if self.declared else self._inferred_options()
         return self._options
 
+    @property
+    def matched_reading(self) -> Reading | None:
+        """The one reading, if it has a pattern that can be matched against the cell as the file has it."""
+        reading = next(iter(self.options.values()), None)
+        return reading if reading and reading.pattern and self.cell.isidentifier() else None
+
     def plain_reading(self) -> Reading:
         """The reading of a column that no style applies to."""
         if self.declared in (None, self.field.type):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from flowlets.connectors.readers.context import ReadContext
 from flowlets.connectors.readers.header import Cells, FileColumn, column_names, filled, looks_like_data
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.engines.duckdb.paths import read_parquet
+from flowlets.ir.spellings.styles import Reading
 from flowlets.model.display import shown
 from flowlets.model.errors import Location, TooLarge
 from flowlets.model.names import name_key, quote_text
@@ -30,6 +31,10 @@ Payload = TypeVar("Payload")
 
 class Unreadable(Exception):
     """A file has an error that DuckDB lets pass."""
+
+
+class Unproven(Exception):
+    """The quick way to check the cells does not show that they fit."""
 
 
 _REFUSALS = (
@@ -95,6 +100,13 @@ class Reader(ABC):
     def verify(self) -> None:  # noqa: B027 (most formats need nothing)
         """Fail on the bad rows that `select` would let pass."""
 
+    def with_typed_cells(self, readings: Mapping[FileColumn, Reading], write: Callable[[str], Payload]) -> Payload:
+        """Call `write` with SQL like `select`, in which these fields have their types and match their patterns.
+
+        Raises Unproven if that cannot be shown, or would be no quicker than a check of each cell.
+        """
+        raise Unproven
+
     def last_rows(self) -> dict[int, dict[int, str | None]]:
         """The cells at the foot of each file, by field, in a format that people put totals in."""
         return {}
@@ -113,8 +125,7 @@ class Reader(ABC):
         keep = self.context.source.keep_blank
         tests = ["blank"] if self.blanked else []
         if self.has_blank_rows and not keep:
-            cells = (f"c{at}" for at, column in enumerate(self.fields) if column not in unread)
-            is_blank = f"coalesce({', '.join(cells)}) IS NULL"
+            is_blank = " AND ".join(f"c{at} IS NULL" for at, column in enumerate(self.fields) if column not in unread)
             kept = FileGroup(files=tuple(self.keep_blank)).condition
             tests.append(f"{is_blank} AND NOT {kept}" if self.keep_blank and keep is None else is_blank)
         return f"({' OR '.join(tests)})" if tests else None

@@ -106,7 +106,10 @@ class DateFormat(Style):
             reading = Reading(type_name, value, f"{matching(cell, usual)} AND {value} IS NOT NULL")
             shortcut = f"strlen({cell}) = {10 if type_name == 'DATE' else 19}"  # unlike "infinity" or a year BC
             printed = f"replace({cell}, 'T', ' ')" if any("T" in text for text in values) else cell
-            return reading if type_name == INSTANT else reading._replace(shortcut=shortcut, printed=printed)
+            if type_name == INSTANT:
+                return reading
+            pattern = usual if type_name in ("DATE", "TIMESTAMP") else None
+            return reading._replace(shortcut=shortcut, printed=printed, pattern=pattern)
         for clock, pattern in _PLAIN_CLOCKS.get(type_name, {}).items():
             if values and all(map(re.compile(self._day + pattern, re.ASCII).fullmatch, values)):
                 value = f"CAST({self._parsed(cell, clock)} AS {type_name})"

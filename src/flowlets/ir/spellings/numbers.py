@@ -105,10 +105,14 @@ class Notation(Style):
         fraction = rf"(?:[{self.mark}]\d{{{int(not padding)},{scale}}}{padding})?" if scale or padding else ""
         if self._is_bare and whole <= room > 0 and not stored.startswith("U"):
             # The usual case takes one match, and no trial cast.
-            usual = rf"-?(?:0|[1-9]\d{{0,{room - 1}}}){fraction}"
-            if all(map(re.compile(usual).fullmatch, values)):
+            integer = rf"-?(?:0|[1-9]\d{{0,{room - 1}}})"
+            if all(map(re.compile(usual := integer + fraction).fullmatch, values)):
                 shortcut = "true" if self._is_plain else f"NOT contains({cell}, '.')"
-                return Reading(type_name, value, matching(cell, usual), stored, shortcut, text)
+                seen = {len(text.partition(".")[2]) for text in values} if self._is_plain else set()
+                pattern = None
+                if len(seen) == 1 and (count := seen.pop()) <= scale:
+                    pattern = rf"{integer}\.\d{{{count}}}" if count else integer
+                return Reading(type_name, value, matching(cell, usual), stored, shortcut, text, pattern)
         if _has_exponent(values):
             text = _without_exponent(text)
             value = f"TRY_CAST({text} AS {stored})"

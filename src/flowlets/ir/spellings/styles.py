@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     stored: str | None = None  # the type of `value`, if it is narrower
     shortcut: str | None = None  # SQL; where it holds and `value` prints as the cell, `fits` holds too
     printed: str | None = None  # SQL for the text to compare in place of the cell
+    pattern: str | None = None  # for text like that seen so far, which fits if a plain cast takes it
 
 
 class Style(ABC):
