@@ -48,6 +48,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
         "python",
         "dbt",
         "materialized",
+        "stored",
         "push",
     ],
 )

@@ -26,7 +26,7 @@ from flowlets.model.tables import Column, Query, Scan
 from flowlets.project.catalog import Loaded
 from flowlets.project.project import Project
 
-Watermark = dict[str, Any]  # as the manifest holds it; docs/stored.md has the keys
+Watermark = dict[str, Any]  # as the manifest holds it; docs/store-format.md has the keys
 
 
 _COPIED_ROWS = 200_000  # past this, to compare a source with its copy costs about as much as a rebuild
