@@ -364,7 +364,9 @@ def _runs(parts: list[_Part]) -> Iterator[list[_Part]]:
 
 
 def _cell(position: int, part: _Part) -> str:
-    cell = f"nullif(f{position}, '')" if part.is_strict else f"f{position}"
+    cell = f"f{position}"
+    if part.is_strict:  # not nullif: DuckDB gives all of those one hash, and so takes quadratic time to plan many
+        cell = f"CASE WHEN {cell} = '' THEN NULL WHEN {cell} IS NOT NULL THEN {cell} END"
     if part.dialect.spaced and position:
         return f"if(starts_with({cell}, ' '), nullif({cell}[2:], ''), {cell})"
     return cell
