@@ -120,6 +120,8 @@ def test_a_project_elsewhere_has_its_seeds_copied(lab):
         (outside / "seeds/t.csv").write_text(text)
         assert "unchanged" not in lab.cli("push", outside).output
         assert lab.read("data/shop/t.csv") == text and lab.rows("run", "t")[1] == row
+    (outside / "seeds/t.csv").write_text("b\ny\nz,too many\n")
+    assert "t.csv" in lab.fails("push", outside) and lab.read("data/shop/t.csv") == "b\ny\n"
 
 
 def test_sources_are_found_by_name_or_made_from_their_files(lab, dbt):
@@ -350,3 +352,8 @@ def test_yaml_is_read_as_dbt_reads_it(lab, dbt):
     dbt({"models/a.sql": "select 1 as n", "models/s.yml": "models:\n  - name: a\t\n    description:\tOne."})
     assert lab.project.catalog.pipeline("a").value.description == "One."
     assert "nest" in dbt({"models/s.yml": "- " * 100_000}, fails=True)
+
+
+def test_a_templates_query_gives_a_float_with_the_digits_that_dbt_shows(lab, dbt):
+    dbt({"models/a.sql": "select '{{ run_query('select 3.3::float')[0][0] }}' as f"})
+    assert lab.rows("run", "a")[1] == ["3.299999952316284"]

@@ -130,7 +130,7 @@ class Staging:
             )
         self.definitions[node], self.files[node] = definition._replace(name=node.name), file
         self._by_name[kind, node.name.lower()] = node
-        if not is_there or file in self._pending or file in self._overlaid.catalog.overlay:
+        if definition.data or not is_there or file in self._pending or file in self._overlaid.catalog.overlay:
             self._pending[file] = text
         return file
 

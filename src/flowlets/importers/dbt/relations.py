@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -125,6 +126,8 @@ class DbtTable(_ByNameOrPosition):
 def _typed(text: str | None, type_name: str) -> object:
     if text is None:
         return None
+    if type_name == "FLOAT":  # dbt gets it as a double, in which 3.3 is 3.299999952316284
+        text = repr(array("f", [float(text)])[0])
     if is_number(type_name):
         return int(text) if is_integer(type_name) else Decimal(text)
     if type_name in ("DATE", "TIMESTAMP") and text[:1].isdigit():
