@@ -199,3 +199,12 @@ def test_a_last_row_of_sums_gets_a_notice(read):
     assert "has no label, may be the total" in read(content).notices
     assert read(content, keep_total=False).values == ["/", "/a", "/b"]
     assert read(content.replace("55", "56")).notices == ""
+
+
+@pytest.mark.parametrize(
+    ("row", "is_told"),
+    [('"1,a,b\n2",c,d', True), ('1,"a,b\n2,c",d', True), ('1,a,"b\n2,c,d"', True), ('1,a,"b,c,d\ne"', False)],
+)
+def test_only_a_cell_whose_lines_are_each_a_row_is_looked_at_closely(read, row, is_told):
+    table = read(f"x,y,z\n{row}\n")
+    assert ("spans 2 lines" in table.notices, table.scan.standalone is None) == (is_told, is_told)

@@ -203,9 +203,11 @@ class CsvReader(Reader):
             return False
         breaks = r"(len(regexp_split_to_array(cell, '\r\n?|\n')) - 1)"
         gaps = f"len(string_split(cell, {delimiter})) - 1 = {width - 1} * {breaks}"
-        cells = f"SELECT unnest([*COLUMNS(*)]) AS cell FROM {_read_csv([part], strict=True)}"
+        ends_row = rf"len(string_split(regexp_extract(cell, '^[^\r\n]*'), {delimiter})) = {width} - place"
+        table = _read_csv([part], strict=True)
+        cells = f"SELECT unnest([*COLUMNS(*)]) AS cell, unnest(range({width})) AS place FROM {table}"
         has_many = f"contains(cell, {delimiter}) AND len(string_split(cell, {delimiter})) >= {width}"  # quick, and rare
-        query = f"SELECT 1 FROM ({cells}) WHERE if({has_many}, {gaps}, false) LIMIT 1"
+        query = f"SELECT 1 FROM ({cells}) WHERE if({has_many}, if({ends_row}, {gaps}, false), false) LIMIT 1"
         return bool(self.context.cursor.execute(query).fetchall())
 
     def _syntax(self, part: _Part) -> Syntax:
