@@ -4,7 +4,9 @@ import pytest
 
 from flowlets.build.ingest import ingest
 from flowlets.build.materialize import materialize, refresh, statuses, verify
-from flowlets.build.planning import planning
+from flowlets.build.planning import Targets
+from flowlets.build.targets.inputs import TargetSession
+from flowlets.build.targets.plan import plan_target
 from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.model.job import Job
@@ -53,10 +55,15 @@ class Store:
     def assert_equal_to_recompute(self):
         """In the same order too, which verify leaves unsaid where there are floats."""
         assert {verdict.detail for verdict in verify(self.project, self.job)} == {""}
-        with planning(self.project, self.job) as session:
-            for pipeline, target in session.graph.targets.items():
-                result = session.pipeline(self.project.catalog.pipeline(pipeline)).result()
-                with diff_rows(session.run.cursor, *map(session.run.query, (session.source(target), result))) as diff:
+        targets = Targets(self.project, self.job)
+        with targets.session() as reader:
+            session = TargetSession(self.project, self.job, reader.run.cursor, targets, {}, {})
+            for pipeline, target in targets.graph.targets.items():
+                plan = plan_target(
+                    session, self.project.catalog.pipeline(pipeline), self.project.catalog.source(target)
+                )
+                sides = reader.run.query(reader.source(target)), session.run.query(plan.strategy.as_read())
+                with diff_rows(reader.run.cursor, *sides) as diff:
                     assert diff.first_difference is None, self.lab.read(f"pipelines/{pipeline}.toml")
 
     def query(self, steps):

@@ -1,6 +1,7 @@
 """A target has its pipeline's order, whatever its history, and only a read that can see the order sorts."""
 
 import random
+import re
 
 import duckdb
 import pytest
@@ -13,7 +14,7 @@ HEADER = "k,g,v,span,tags\n"
 JOIN = '{ op = "join", with = "names", on = ["g"] }'
 CHECKED = ['{ op = "assert", that = "g > \'\'" }', '{ op = "select", columns = ["g", "v"] }']
 FORMS = [
-    "SELECT k FROM events ORDER BY v DESC NULLS FIRST, upper(g)",
+    "SELECT k, g FROM events ORDER BY v DESC NULLS FIRST, upper(g)",
     "SELECT v AS k, k AS v FROM events ORDER BY k, -v",
     "SELECT * FROM events ORDER BY ALL DESC",
     "SELECT k, span FROM events ORDER BY span DESC",
@@ -63,7 +64,7 @@ def test_a_target_and_the_ties_of_the_next_keep_the_order_of_a_recompute(events,
     events.materialize(steps)
     first = next(iter(events.project.catalog.source("target").value.columns))
     ties = TIES[FORMS.index(steps) % len(TIES)]
-    events.materialize([f"SELECT 1 AS x, {first}::VARCHAR AS text FROM target", [ties]], "next", "m2")
+    events.materialize([f"SELECT *, 1 AS x, {first}::VARCHAR AS text FROM target", [ties]], "next", "m2")
     events.ingest(HEADER + "1,a,1,2 days,b a\n2,c,7,,q\n9,b,0,32 days,m\n")
     lab.write("data/names.csv", "g,name\nb,Al\na,Zoe\na,Mia\nb,Bo\na,Anna\n")
     assert "rebuild" not in (events.refresh(), events.refresh("m2")), updates(lab)
@@ -74,6 +75,33 @@ def test_a_limit_after_a_sorted_step_takes_its_first_rows(events, lab):
     ops = ['{ op = "limit", rows = 2 }', '{ op = "filter", where = "k > 0" }']
     events.materialize(["SELECT k FROM events ORDER BY k", ops])
     assert lab.csv("run", "target") == "k\n3\n4"
+
+
+MASK = '{ op = "derive", column = "name", expr = "md5(name)" }'
+
+
+@pytest.mark.parametrize(
+    ("steps", "action", "order"),
+    [
+        (["SELECT * FROM people WHERE id > 0", "SELECT a.* FROM s0 a JOIN s0 b USING (id)", [MASK]], "keyed", "123"),
+        (["SELECT DISTINCT name, id FROM people", "SELECT id FROM s0"], "keyed", "123"),
+        (["SELECT * FROM by_value", [MASK]], "append", "123"),
+        (["SELECT id FROM people ORDER BY name DESC"], "rebuild", "213"),
+        (["SELECT id FROM by_name"], "rebuild", "312"),
+        (["SELECT DISTINCT name, id FROM people", [MASK, '{ op = "limit", rows = 2 }']], "rebuild", "31"),
+    ],
+)
+def test_a_masked_or_dropped_value_is_not_stored_for_the_order(store, lab, steps, action, order):
+    store.ingest("id,name\n2,Zoe\n1,Mia\n", "people")
+    store.materialize("SELECT DISTINCT id, name FROM people", "by_value", "by_value")
+    store.materialize("SELECT * FROM people ORDER BY name", "by_name", "by_name")
+    store.materialize(steps)
+    store.ingest("id,name\n3,Anna\n", "people")
+    assert (store.refresh(), "".join(str(row[0]) for row in store.query("SELECT id FROM target"))) == (action, order)
+    stored = duckdb.sql(f"FROM read_parquet('{store.table('target').folder}/*.parquet', union_by_name = true)")
+    assert not re.search("Zoe|Mia|Anna", str(stored.fetchall()))
+    assert "BLOB" not in str(stored.types)
+    store.assert_equal_to_recompute()
 
 
 def test_columns_that_order_the_rows_are_stored_once(events):
@@ -102,7 +130,7 @@ def test_the_first_rows_among_nulls_and_twins(store, order):
 def test_an_order_that_no_row_can_tell_is_rebuilt(events, lab):
     events.materialize("SELECT unnest([[v, k], [0]], recursive := true) AS n FROM events")
     events.ingest(HEADER + "1,a,1,,\n")
-    assert events.refresh() == "rebuild" and "an order that no row" in events.status().reason
+    assert events.refresh() == "rebuild" and "a row order that does not follow" in events.status().reason
     events.assert_equal_to_recompute()
 
 

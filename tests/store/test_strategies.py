@@ -131,7 +131,7 @@ def events(store):
     ("steps", "strategy", "reason"),
     [(steps, "append", "row by row") for steps in APPEND]
     + [(steps, "merge", "one aggregate") for steps in MERGE]
-    + [(steps, "keyed", "touched keys") for steps in KEYED]
+    + [(steps, "keyed", "changed keys") for steps in KEYED]
     + [(steps, "rebuild", reason) for steps, reason in REBUILD],
 )
 def test_strategy(events, steps, strategy, reason):

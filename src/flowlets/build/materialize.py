@@ -18,12 +18,14 @@ from flowlets.connectors.store.table import Table
 from flowlets.engines.duckdb.row_diff.compare import diff_rows
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import from_scan
+from flowlets.ir.scope import Scope
 from flowlets.model.display import counted, shown
 from flowlets.model.errors import FlowletsError, NeedsData
 from flowlets.model.job import Job
 from flowlets.model.names import identifier
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Query
+from flowlets.plan.incremental.strategy import Strategy
 from flowlets.project.catalog import Loaded
 from flowlets.project.pipelines import changed, for_readers, save_texts
 from flowlets.project.project import Project
@@ -183,6 +185,7 @@ def _compare(project: Project, job: Job, pipeline: str, target: str) -> Verdict 
         session = TargetSession(project, job, cursor, targets, {}, {})
         session.sources |= {name: from_scan(scan, name) for name, scan in inputs.items()}  # whatever came since
         result = session.pipeline(project.catalog.pipeline(pipeline)).result()
+        result = Strategy(result, [], session.sources, Scope(session, session.source)).as_read()
         marks = snapshot.manifest.inputs
         if any(mark.get("files") != marks.get(name, {}).get("files") for name, mark in session.marks.items()):
             return None

@@ -46,6 +46,11 @@ def is_temporal(type_name: str) -> bool:
     return type_name.startswith(("DATE", "TIMESTAMP")) and not is_list(type_name)
 
 
+def is_impersonal(type_name: str) -> bool:
+    """Tell whether a target may keep a value of this type only to order its rows by it."""
+    return is_number(type_name) or is_temporal(type_name) or type_name in ("BOOLEAN", "INTERVAL", "UUID")
+
+
 def is_list(type_name: str) -> bool:
     return type_name.endswith("]")
 

@@ -14,7 +14,7 @@ from flowlets.build.targets.plan import TargetPlan, plan_target, target_of
 from flowlets.connectors.readers.declared import declared_columns
 from flowlets.engines.duckdb.engine import Cursor
 from flowlets.ir import trees
-from flowlets.ir.relation import Relation, from_scan
+from flowlets.ir.relation import Relation, from_scan, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
@@ -97,7 +97,9 @@ class ProjectState(Session):
         # `build` would give a target that Flowlets made the columns of its pipeline.
         target = with_columns_of(target, result.columns) if target.value.generated else target_of(self.project, loaded)
         planned = cache(lambda: plan_target(self, loaded, target))
-        rows = result
+        rows = result = (
+            planned().strategy.as_read() if any(step.sorted_by_value for step in upstream([result])) else result
+        )
         if declared_columns(target.value) != result.columns:
             cells = {
                 name: trees.cast(trees.column(result.column(name).name), kind, result.column(name).type)

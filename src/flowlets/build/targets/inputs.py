@@ -97,9 +97,9 @@ class TargetSession(Session):
         ):
             self._others[name], self.marks[name] = _spaced(scan), {"key": scan.key}
             return self._others[name]
-        self.snapshots[name], self.stored[name] = snapshot, scan
+        self.snapshots[name], self.stored[name] = snapshot, _by_key(scan)
         self.marks[name] = watermark(snapshot.manifest)
-        return _by_key(scan)
+        return self.stored[name]
 
     def has_changed(self, name: str) -> bool:
         name = name.removesuffix(".rejects")

@@ -23,7 +23,7 @@ from flowlets.model.errors import FlowletsError, Location
 from flowlets.model.job import Job
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.tables import HIDDEN, ORDINAL, Column, Query, Scan
-from flowlets.model.types import widens
+from flowlets.model.types import is_impersonal, widens
 
 if TYPE_CHECKING:
     from flowlets.connectors.store.table import Writer
@@ -67,9 +67,10 @@ def with_key_as_ordinal(rows: str, key: Sequence[Column]) -> str:
     """Put the key in the place of each row's number, in rows that were read `with_key`."""
     if not key:
         return rows
-    own = with_key((), key)
-    names = ", ".join(quote_name(column.name) for column in own)
-    return f"SELECT * EXCLUDE ({names}) REPLACE ({packed(own) if len(own) > 1 else names} AS {ROW}) FROM ({rows})"
+    names = [quote_name(column.name) for column in with_key((), key)]
+    fields = ", ".join(f"{field} := {name}" for field, name in zip(_key_fields(key), names, strict=False))
+    value = f"struct_pack({fields})" if fields else names[0]
+    return f"SELECT * EXCLUDE ({', '.join(names)}) REPLACE ({value} AS {ROW}) FROM ({rows})"
 
 
 def packed(key: Sequence[Column]) -> str:
@@ -77,10 +78,17 @@ def packed(key: Sequence[Column]) -> str:
     return f"struct_pack({', '.join(f'k{at} := {quote_name(column.name)}' for at, column in enumerate(key))})"
 
 
+def _key_fields(key: Sequence[Column]) -> list[str]:
+    """Name the fields of a key as `plan.incremental.fields` reads them. A plain one needs no struct, and has none."""
+    is_by_value = any(column.name == ORDINAL for column in key)
+    is_plain = [name.startswith(HIDDEN) or (is_impersonal(type_name) and not is_by_value) for name, type_name in key]
+    names = (f"k{at}" if is_plain[at] else quote_name(f"v{at}:{column.name}") for at, column in enumerate(key))
+    return [] if is_plain == [True] else list(names)
+
+
 def _key_type(key: Sequence[Column]) -> str:
-    if len(key) > 1:
-        return f"STRUCT({', '.join(f'k{at} {column.type}' for at, column in enumerate(key))})"
-    return key[0].type if key else "BIGINT"
+    fields = ", ".join(f"{field} {column.type}" for field, column in zip(_key_fields(key), key, strict=False))
+    return f"STRUCT({fields})" if fields else key[0].type if key else "BIGINT"
 
 
 def live_rows(folder: Path, manifest: Manifest, columns: Sequence[Column], since: int = 0) -> str:

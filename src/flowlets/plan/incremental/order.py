@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -20,8 +21,9 @@ from flowlets.ir.lineage import unchanged
 from flowlets.ir.relation import Relation, SortKey, order_clause, upstream
 from flowlets.ir.scope import Scope, over
 from flowlets.model.errors import FlowletsError
-from flowlets.model.tables import HIDDEN, ORDINAL, Column
-from flowlets.model.types import NULL_TYPE, is_struct
+from flowlets.model.tables import HIDDEN, ORDINAL
+from flowlets.model.types import is_struct
+from flowlets.plan.incremental.fields import SORTS_APART, fields_of, kind_of, stored_name, struct_of, value_of
 from flowlets.plan.sql.positions import POSITION, NoPosition, Positions, body_of, spreads
 from flowlets.plan.sql.reads import cte_of
 from flowlets.plan.sql.relation import (
@@ -39,10 +41,15 @@ UNSTABLE = (
     "a row order that does not follow from the rows' values"  # also in the meta of the window that stands in for it
 )
 
-_MOST_FIELDS = 200  # in a key. Each join of two targets adds theirs up, so they can double from layer to layer.
-_SORTS_APART = re.compile("INTERVAL|TIME WITH|VARIANT")  # create_sort_key() orders these otherwise than ORDER BY
-_STORED_APART = re.compile(f"ENUM|{_SORTS_APART.pattern}")  # and a target may hold an ENUM as text
-_FIELD = re.compile(r"[( ]k[0-9]+ ")
+_STORED_APART = re.compile(f"ENUM|{SORTS_APART.pattern}")  # a target may hold an ENUM as text
+
+
+class StoredOrder(NamedTuple):
+    """The rows for a target to store, in the order that it gives them."""
+
+    rows: Relation
+    columns: tuple[str, ...]  # that tell the order; only equal rows can tie in them
+    is_own: bool = False  # the order differs from the pipeline's, which goes by values that it does not give
 
 
 class StableOrder:
@@ -52,13 +59,15 @@ class StableOrder:
         self._scope = scope
         self.sources: list[Relation] = []  # those whose own keys went into one
 
-    def stored(self, result: Relation) -> tuple[Relation, tuple[str, ...]]:
-        """Give the rows for a target to store, and the columns that order them. Only equal rows can tie in those."""
+    def stored(self, result: Relation, *, is_limited: bool) -> StoredOrder:
+        """Find how a target keeps a result in order. One that `is_limited` needs the very order of its pipeline."""
         if not has_collation(result):
             if names := _sorted_by_columns(result):
-                return without_wrapper(result, self._scope), names
+                return StoredOrder(without_wrapper(result, self._scope), names)
             with suppress(FlowletsError, NoPosition):
-                return self._placed(self._stable({result.key: False}, result)[result.key])
+                found = self._placed(self._stable({result.key: False}, result)[result.key])
+                if not (found.is_own and is_limited):
+                    return found
         return self._placed(self._numbered(result))
 
     def with_stable_inputs(self, aggregate: Relation) -> Relation:
@@ -66,11 +75,23 @@ class StableOrder:
         inputs = [rows for rows in aggregate.inputs if aggregate.streams is None or _has_positions(rows)]
         return self._over(aggregate, self._stable({rows.key: False for rows in inputs}, aggregate))
 
-    def _placed(self, rows: Relation) -> tuple[Relation, tuple[str, ...]]:
-        if not rows.order:
-            return rows, ()
-        place = _packed(rows.sorts(), rows, may_be_bare=True)
-        return self._at(rows).select(rows, {**trees.columns(rows.columns), PLACE: place}), (PLACE,)
+    def _placed(self, rows: Relation) -> StoredOrder:
+        """Put the keys in one column, up to the first value that may not be stored. From there the row's own count."""
+        stored: dict[str, Tree] = {}
+        visible: list[str] = []
+        fields = fields_of(rows.sorts(), rows)
+        for at, field in enumerate(fields):
+            if not (name := stored_name(field, at, rows)):
+                if field.kind != "v" or any(_STORED_APART.search(column.type) for column in rows.columns):
+                    raise NoPosition
+                visible = [column.name for column in rows.columns]
+                break
+            stored[name] = value_of(field)
+        is_bare = list(stored) == ["k0"] and not visible and not fields[0].path and not fields[0].key.descending
+        place = {PLACE: stored["k0"] if is_bare else struct_of(stored)} if stored else {}
+        order = [*map(SortKey, place.values()), *(SortKey(trees.column(name)) for name in visible)] if visible else None
+        placed = self._at(rows).select(rows, trees.columns(rows.columns) | place, order=order)
+        return StoredOrder(placed, (*place, *visible), bool(visible))
 
     def _stable(self, wanted: dict[str, bool], top: Relation) -> dict[str, Relation]:
         """Build the `wanted` relations again. Each comes with whether equal rows must get different keys."""
@@ -126,11 +147,14 @@ class StableOrder:
             added = {column.name for column in wide.columns[len(names) :]}
             if wide.columns[: len(names)] != step.columns or added != {key.by.name for key in keys} - set(names):
                 raise NoPosition
-        twin = None
-        if told_apart and not _is_distinct(step.tree) and (is_sorted or step.tree.find(exp.Order)):
-            twin = over(trees.call("row_number"), list(trees.columns(wide.columns).values()), [])
-        key = _packed(keys, wide, twin, may_be_bare=not is_sorted and not step.tree.find(exp.Order))
-        return self._with_key(step, wide, key, in_order=wide.in_order and not is_sorted and not twin)
+        fields = fields_of(keys, wide, by_value=step.sorted_by_value)
+        values = {f"{field.kind}{at}": value_of(field) for at, field in enumerate(fields)}
+        may_tie = is_sorted or bool(step.tree.find(exp.Order))
+        if has_twins := told_apart and may_tie and not _is_distinct(step.tree):
+            values[f"k{len(values)}"] = over(trees.call("row_number"), list(trees.columns(wide.columns).values()), [])
+        is_bare = len(keys) == 1 and not may_tie  # so a key that is a plain number is never shared
+        key = keys[0].by if is_bare and not any(keys[0][1:]) else struct_of(values or {"k0": trees.number(0)})
+        return self._with_key(step, wide, key, in_order=wide.in_order and not is_sorted and not has_twins)
 
     def _numbered(self, rows: Relation) -> Relation:
         """Number all the rows. That is always right, and makes any change a rebuild."""
@@ -332,9 +356,8 @@ def _part_shared_keys(union: Tree, op: Relation, new: Mapping[str, Relation]) ->
         ):
             continue
         for number, (select, cell) in enumerate(zip(selects, cells, strict=True)):
-            field = (
-                trees.sql(f"struct_pack(k{number} := $key)", key=cell) if isinstance(cell, exp.Column) else exp.Null()
-            )
+            is_own = isinstance(cell, exp.Column)
+            field = struct_of({f"{kind_of(types[number][cell.name])}{number}": cell}) if is_own else exp.Null()
             select.expressions[at].replace(exp.Alias(this=field, alias=trees.name(key.name)))
 
 
@@ -349,31 +372,6 @@ def _is_distinct(query: Tree) -> bool:
     return not group or (
         clauses_of(group) <= {"expressions", "all"} and all(key.is_int or key in shown for key in group.expressions)
     )
-
-
-def _packed(keys: Sequence[SortKey], rows: Relation, last: Tree | None = None, *, may_be_bare: bool) -> Tree:
-    """Make one value that sorts, ascending, as the columns `keys` of `rows` and then `last` do."""
-    types, fields = dict(rows.all_columns), []
-    columns = [Column(key.by.name, types[key.by.name]) for key in keys]
-    if sum(len(_FIELD.findall(column.type)) + 1 for column in columns) > _MOST_FIELDS:
-        raise NoPosition
-    for key, column in zip(keys, columns, strict=True):
-        value = trees.call("normalized_interval", key.by) if column.type == "INTERVAL" else key.by
-        if column.type != "INTERVAL" and _SORTS_APART.search(column.type) and not _is_key(column):
-            raise NoPosition
-        if key.descending or key.nulls_first:
-            direction = f"{'DESC' if key.descending else 'ASC'} NULLS {'FIRST' if key.nulls_first else 'LAST'}"
-            value = trees.call("create_sort_key", value, exp.Literal.string(direction))
-        fields += [value] if column.type != NULL_TYPE else []
-    fields += [last] if last else []
-    if may_be_bare and len(fields) == 1:
-        return fields[0]
-    named = {f"k{at}": value for at, value in enumerate(fields or [trees.number(0)])}
-    return trees.sql(f"struct_pack({', '.join(f'{name} := ${name}' for name in named)})", **named)
-
-
-def _is_key(column: Column) -> bool:
-    return column.name.startswith(HIDDEN) and column.type.startswith("STRUCT(k0 ")
 
 
 def _add(select: Tree, cells: Mapping[str, Tree]) -> None:

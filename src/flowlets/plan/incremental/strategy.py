@@ -9,14 +9,14 @@ from typing import Literal
 
 from sqlglot import exp
 
-from flowlets.ir import functions
+from flowlets.ir import functions, trees
 from flowlets.ir.dialect import to_sql
 from flowlets.ir.relation import RELATION_NAME, Relation, content_key, order_clause, upstream
 from flowlets.ir.scope import Scope
 from flowlets.model.errors import FlowletsError
 from flowlets.model.tables import HIDDEN
 from flowlets.plan.incremental.blocks import Block, Blocks, below
-from flowlets.plan.incremental.order import StableOrder
+from flowlets.plan.incremental.order import StableOrder, StoredOrder
 from flowlets.plan.incremental.rollup import Rollup, find_rollup
 from flowlets.plan.incremental.selects import NoKey, SelectShape
 from flowlets.plan.incremental.shapes import Shapes
@@ -56,11 +56,17 @@ class Strategy:
     @property
     def order(self) -> tuple[str, ...]:
         """The columns of `rows` that put them in the pipeline's order."""
-        return self._ordered[1]
+        return self._ordered.columns
 
     @property
     def limit(self) -> int | None:
         return self._unlimited[1]
+
+    def as_read(self) -> Relation:
+        """Give the pipeline's result in the order that its target has."""
+        if not self._ordered.is_own:
+            return self._given
+        return self._scope.select(self._result, trees.columns(self._given.columns))
 
     def stores_order_of(self, source: str) -> bool:
         """Tell whether the order keys of a source's rows go into the target."""
@@ -68,11 +74,11 @@ class Strategy:
 
     @property
     def _result(self) -> Relation:
-        return self._ordered[0]
+        return self._ordered.rows
 
     @cached_property
-    def _ordered(self) -> tuple[Relation, tuple[str, ...]]:
-        return self._stable.stored(self._unlimited[0])
+    def _ordered(self) -> StoredOrder:
+        return self._stable.stored(self._unlimited[0], is_limited=self.limit is not None)
 
     @cached_property
     def _unlimited(self) -> tuple[Relation, int | None]:
