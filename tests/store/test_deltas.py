@@ -9,7 +9,7 @@ import pytest
 
 from flowlets.build.batches import batches, retract
 from flowlets.connectors.store import changes, parts
-from flowlets.connectors.store.history import changes_since, watermark
+from flowlets.connectors.store.history import changes_since, equal_pairs, watermark
 from flowlets.engines.instances import engine_of
 from flowlets.model.tables import Column, Query
 
@@ -111,3 +111,9 @@ def test_wide_decimals_are_stored_narrow_until_one_needs_more(store, lab):
         if count == 4:
             assert [part.is_narrow for part in store.table().manifest().parts] == [True, True, False, False]
     assert len(store.files()) < 8
+
+
+@pytest.mark.parametrize(("name", "pairs"), [("flowlets:state:values", 1), ("flowlets:key:0", 0), ("items", 0)])
+def test_only_the_list_of_a_state_is_equal_in_any_order(name, pairs):
+    sides = (f'SELECT {items} AS "{name}", 0 AS {parts.ROW}' for items in ([1, 5], [5, 1]))
+    assert len(duckdb.sql(equal_pairs(*sides, [Column(name, "INTEGER[]")])).fetchall()) == pairs

@@ -16,7 +16,7 @@ from flowlets.connectors.store.parts import REMOVAL, ROW
 from flowlets.connectors.store.table import FORK, Snapshot
 from flowlets.model.names import quote_name
 from flowlets.model.tables import HIDDEN, ORDINAL, Column
-from flowlets.model.types import is_float
+from flowlets.model.types import is_float, is_list
 
 if TYPE_CHECKING:
     from flowlets.engines.duckdb.engine import Cursor
@@ -80,6 +80,8 @@ def same_values(one: str, other: str, columns: Sequence[Column]) -> str:
 def _exact(table: str, columns: Sequence[Column]) -> Iterator[str]:
     for column in columns:
         cell = f"{table}.{quote_name(column.name)}"
+        if column.name.startswith(f"{HIDDEN}state:") and is_list(column.type):  # a group's values, in any order
+            cell = f"list_sort({cell})"
         if is_float(column.type):
             yield from (cell, f"({cell} = 0 AND signbit({cell}))")
         else:
