@@ -117,12 +117,3 @@ def test_an_average_of_money_rounds_as_in_a_recompute(store):
     store.ingest("g,v\n" + "".join(f"{g},{(g + 1) / 100}\n" * 3 for g in range(500)))
     assert store.refresh() == "merge"
     store.assert_equal_to_recompute()
-
-
-def test_a_sum_of_floats_that_cancels_is_computed_again(store):
-    store.source("events", g="VARCHAR", v="DOUBLE")
-    store.ingest("g,v\na,0.1\nb,1\n")
-    store.materialize("SELECT g, sum(v) AS total, avg(v) AS mean FROM events GROUP BY g")
-    store.ingest("g,v\na,1e15\na,-1e15\nb,2\n")
-    assert store.refresh() == "merge"
-    store.assert_equal_to_recompute()

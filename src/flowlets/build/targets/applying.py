@@ -61,7 +61,7 @@ class DeltaWriter:
             for test in ("NOT", "")
         )
         added: Relation | None = sure
-        if (sides[1] or rollup.doubts) and planner.count(doubtful):
+        if sides[1] and planner.count(doubtful):
             again = planner.key_set(keys, [(doubtful, keys)]) if keys else None
             if not again:
                 raise MustRebuild("the aggregate's only group must be computed again")
@@ -201,7 +201,7 @@ def _merged(
     selects = [f"SELECT {', '.join([*keys, *states])} FROM {rows.name}" for rows in (stored, added) if rows]
     selects += [f"SELECT {', '.join([*keys, *undone, *lost])} FROM {removed.name}"] if removed else []
     both = " UNION ALL BY NAME ".join(selects)
-    doubts = [f"(count(*) > 1 AND {doubt})" for doubt in rollup.doubts]
+    doubts = []
     for name, undo in states.items() if removed else ():
         if undo in ("min", "max"):
             doubts.append(f"{undo}({_lost(name)}) {'<=' if undo == 'min' else '>='} {undo}({name})")

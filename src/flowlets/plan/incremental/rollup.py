@@ -46,7 +46,6 @@ class Rollup(NamedTuple):
     merges: Mapping[str, Merge]  # for the result's columns, by their names in lower case
     values: Mapping[str, str | None]
     obstacle: str | None  # why some column cannot be combined
-    doubts: tuple[str, ...]  # conditions over several rows of states, under which a group must be computed again
     size: str  # the state that counts a group's rows
     undo: Mapping[str, str]  # for each state: "sum" if rows can be subtracted, "min" or "max", or else nothing
 
@@ -100,7 +99,6 @@ class _Splitter:
         self._states: dict[str, AggregateState] = {self._size.name: self._size}
         self._values: dict[str, Tree] = {}  # by column: an aggregate over the keys and the states
         self._obstacles: list[str] = []
-        self._doubts: list[Tree] = []
         self._splits = self._split_calls()
         self._find_keys()
         for column, projection in zip(aggregate.columns, self._projections, strict=True):
@@ -133,7 +131,6 @@ class _Splitter:
             merges={name: merges[origin] for name, origin in origins.items() if origin in merges},
             values=self._scope.values_in(" ".join(combined.values())),
             obstacle=next(iter(self._obstacles), None),
-            doubts=tuple(dict.fromkeys(map(to_sql, self._doubts))),
             size=self._size.name,
             undo={name: self._undo(state) for name, state in self._states.items()},
         )
@@ -194,7 +191,6 @@ class _Splitter:
             if not pieces:
                 raise _Unmergeable(f"has a {call.name}() that cannot be computed batch by batch")
             self._states |= {state.name: state for state in pieces.states}
-            self._doubts += pieces.doubts
             return pieces.value.copy()
         if isinstance(node, exp.Window | exp.Query):
             raise _Unmergeable("looks beyond its own group")

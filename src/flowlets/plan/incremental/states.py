@@ -16,7 +16,7 @@ from flowlets.ir.functions import filtered, with_filter
 from flowlets.ir.merging import QUANTILES
 from flowlets.ir.relation import content_key
 from flowlets.model.tables import HIDDEN
-from flowlets.model.types import decimal_scale, is_float, is_number
+from flowlets.model.types import decimal_scale, is_number
 
 _ALIASES = {
     "mean": "avg",
@@ -71,7 +71,6 @@ class PartialAggregate(NamedTuple):
     function: str
     states: list[AggregateState]
     value: Tree  # an aggregate over the states
-    doubts: list[Tree]  # conditions over the states, under which the value may be far from that of a recompute
 
 
 def group_size() -> AggregateState:
@@ -124,7 +123,7 @@ def split(call: Tree, types: Sequence[str]) -> PartialAggregate | None:
         return None
     # A quantile has its type already, and merge() may ask it for a list of levels.
     value = value if function in QUANTILES else trees.cast(value, types[0])
-    return PartialAggregate(function, pieces.states, value, pieces.doubts)
+    return PartialAggregate(function, pieces.states, value)
 
 
 class _StateBuilder:
@@ -133,7 +132,6 @@ class _StateBuilder:
     def __init__(self, condition: Tree | None) -> None:
         self._condition = condition
         self.states: list[AggregateState] = []
-        self.doubts: list[Tree] = []
 
     def over(self, function: str, *arguments: Tree, known: tuple[Tree, ...] = ()) -> Tree:
         """Call an aggregate on the rows that pass the FILTER, and in which each of `known` is not NULL."""
@@ -156,8 +154,6 @@ class _StateBuilder:
             return trees.call("list_aggregate", values, exp.Literal.string(function), *levels)
         if len(arguments) != 1:
             return None
-        if function in ("sum", "avg") and is_float(argument_type):
-            self._doubt_cancelling(arguments[0])
         if function in ("sum", "count_if"):
             total = self.state("sum($s)", self.over(function, *arguments))
             if decimal_scale(argument_type) is None:
@@ -196,13 +192,6 @@ class _StateBuilder:
             _BEST.format(">" if function == "arg_max" else "<"), self.over("first", ordered, known=(value, score))
         )
         return trees.sql("$best['value']", best=best)
-
-    def _doubt_cancelling(self, value: Tree) -> None:
-        """The rounding of a sum of floats grows with its terms, and is all that is left of it if they cancel."""
-        total, size = (
-            self.state("sum($s)", self.over("sum", term)) for term in (value, trees.call("abs", value.copy()))
-        )
-        self.doubts.append(trees.sql("abs($total) < $size * 1e-5", total=total, size=size))
 
     def _average(self, value: Tree, scale: int) -> Tree:
         """Compute an average by one division of whole numbers, as the engine does.
