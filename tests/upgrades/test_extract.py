@@ -148,7 +148,7 @@ def test_steps_apart_move_together_and_a_write_stays_the_result(lab):
     [
         (["--step", "a", "--step", "c"], "'b' lies between"),
         (["--step", "aa"], "did you mean 'a'"),
-        (["--step", "a", "--param", "col=total"], "no column, stream or value 'total'"),
+        (["--step", "a", "--param", "col=total"], "a column, stream or value 'total'"),
         (["--step", "a", "--param", "n=3", "--param", "m=3"], "two params"),
         (["--step", "a", "--param", "no good=3"], "not an identifier"),
         (["--step", "a", "--name", "Taken"], "already"),

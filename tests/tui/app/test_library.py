@@ -139,5 +139,5 @@ async def test_a_materialized_pipeline_is_not_renamed(used, drive):
     used.cli("materialize", "p", "--to", "kept")
     async with drive(used.root, open="pipeline/p") as app:
         await app.keys("1 r q<enter>")
-        assert "would be rebuilt" in app.text
+        assert "cannot be renamed" in app.text
     assert (used.root / "pipelines/p.toml").exists()
