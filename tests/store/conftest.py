@@ -53,7 +53,7 @@ class Store:
         return next(each for each in statuses(self.project, self.job) if each.pipeline == name)
 
     def assert_equal_to_recompute(self):
-        """In the same order too, which verify leaves unsaid where there are floats."""
+        """In the same order too, which verify leaves unsaid where there are floats. Nothing may write meanwhile."""
         assert {verdict.detail for verdict in verify(self.project, self.job)} == {""}
         targets = Targets(self.project, self.job)
         with targets.session() as reader:

@@ -14,6 +14,7 @@ import pytest
 
 from flowlets.build.batches import batches, retract
 from flowlets.build.ingest import ingest
+from flowlets.build.materialize import verify
 from flowlets.model.errors import FlowletsError
 from flowlets.model.job import Job
 
@@ -100,10 +101,11 @@ def test_threads_create_ingest_retract_and_read_at_once(store, lab):
         send(value)
         if value % 2:
             retract(store.project, Job(), "events", f"k{value}")
-        store.assert_equal_to_recompute()
+        assert [verdict.detail for verdict in verify(store.project, Job())] == [""]
 
     with ThreadPoolExecutor(4) as threads:
         assert [done.repeated for done in threads.map(send, [0] * 4)].count(False) == 1
         store.materialize(COUNTS)
         list(threads.map(churn, range(1, 9)))
+    store.assert_equal_to_recompute()
     assert lab.rows("run", "target")[1:] == [[value, 1] for value in range(0, 9, 2)]
