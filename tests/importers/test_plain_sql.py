@@ -87,3 +87,11 @@ def test_a_rare_join_stays_equal_to_a_recompute(lab, database, push, join):
     database.execute("CREATE TABLE s AS FROM (VALUES (1), (28), (30)) AS s(n)")
     assert sorted(map(tuple, lab.rows("run", "q")[1:])) == sorted(database.sql(f"SELECT n FROM t {join}").fetchall())
     lab.cli("verify")
+
+
+@pytest.mark.parametrize("ending", ["", " ORDER BY n", " LIMIT 5", " GROUP BY n"])
+def test_a_cte_is_not_computed_for_rows_that_duckdb_filters_out_first(lab, push, ending):
+    lab.table("pairs", "kind,value\nnumber,1\nword,one\nnumber,2\n")
+    steps = "WITH cast_all AS (SELECT kind, CAST(value AS INT) AS n FROM pairs), same AS (FROM cast_all)"
+    push(q__sql=f"{steps} SELECT n FROM same WHERE kind = 'number'{ending}")
+    assert lab.rows("run", "q") == [["n"], [1], [2]]

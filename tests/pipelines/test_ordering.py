@@ -52,7 +52,7 @@ def test_leaving_sorts_out_changes_no_row_and_no_order(lab, monkeypatch):
     project = flowlets.open_project(lab.root)
     lean = [project.run(f"p{number}") for number in range(60)]
 
-    def with_every_sort(relations, ordered, held):
+    def with_every_sort(relations, *_):
         return {relation.key: relation.sql for relation in relations}, {relation.key for relation in relations}
 
     monkeypatch.setattr("flowlets.ir.statement.without_unseen_order", with_every_sort)

@@ -1,12 +1,12 @@
 """Finds where a plan's order can be seen, so that a statement sorts only there.
 
-A SQL step that joins or groups is numbered by a sort on all of its columns. The engine keeps that sort even where
-no reader looks at the numbers, and pushes no filter through it.
+A SQL step numbers its rows: by a sort on all of its columns if it joins or groups, and else on one thread. The engine
+does so even where no reader looks at the numbers, and pushes no filter through.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from sqlglot import exp
 
@@ -38,29 +38,34 @@ def value_sorts(rows: Relation, table: str | None = None) -> list[SortKey]:
 
 
 def without_unseen_order(
-    relations: Sequence[Relation], ordered: Iterable[Relation], held: Container[str]
+    relations: Sequence[Relation], reads: Sequence[Relation], use: OrderUse, once: Container[str]
 ) -> tuple[dict[str, str], set[str]]:
-    """Give each relation's SQL without the sorts that nothing sees, and the keys of those whose order is seen.
+    """Give each relation's SQL without the sorts and numbers that nothing sees, and the keys of those seen in order.
 
-    `relations` are in dependency order. The caller looks at the order of `ordered`.
+    `relations` are those to compute, in dependency order. The caller looks at `reads`: at their order keys if `use` is
+    "rows", and at the order in which their rows come if it is "order". Those in `once` come back in any order.
     """
     sqls = {relation.key: relation.sql for relation in relations}
     if all(relation.streams is None for relation in relations):
         return sqls, set(sqls)  # the engine drops the unused order keys of ops by itself
-    seen = {relation.key for relation in ordered}
+    seen = {relation.key for relation in reads if use != "none"}
+    numbered = {relation.key for relation in reads if use == "rows"}
     for relation in reversed(relations):
+        if relation.key in seen and (relation.key in once or not relation.in_order):
+            numbered.add(relation.key)
         use = _order_use(relation)
         needs_order = use == "rows" or (use == "order" and relation.key in seen)
         if relation.streams is None or relation.tree is None:
             seen.update(rows.key for rows in relation.inputs if needs_order)
+            numbered.update(rows.key for rows in relation.inputs if needs_order)
             continue
         sql = relation.sql
-        if relation.key not in seen:
+        if relation.key not in numbered:
             sql = sql.replace(numbering(relation.columns, by_value=relation.sorted_by_value), _UNNUMBERED, 1)
         for rows in relation.inputs if use != "none" else ():
             if not needs_order:
                 sql = sql.replace(view(rows, rows.sorts()), view(rows, []), 1)
-            elif rows.sorted_by_value and rows.key not in held:  # a filter can pass this sort, but not the numbers
+            elif rows.sorted_by_value and rows.key in sqls:  # a filter can pass this sort, but not the numbers
                 sql = sql.replace(view(rows, rows.sorts()), view(rows, value_sorts(rows)), 1)
             else:
                 seen.add(rows.key)

@@ -9,7 +9,7 @@ from itertools import chain, repeat
 
 from flowlets.ir.dialect import to_sql
 from flowlets.ir.ordering import value_sorts, without_unseen_order
-from flowlets.ir.relation import RELATION_NAME, Relation, SortKey, order_clause, upstream
+from flowlets.ir.relation import RELATION_NAME, OrderUse, Relation, SortKey, order_clause, upstream
 from flowlets.ir.scope import VALUE_NAME, projection_sql
 from flowlets.model import secrets
 from flowlets.model.names import quote_name, quote_text, to_identifier
@@ -28,17 +28,18 @@ def statement(
     columns: Sequence[Column] = (),
     held: Held | None = None,
     *,
-    ordered: bool = True,
+    order_use: OrderUse = "rows",
 ) -> Query:
     """Put the relations that `select` needs before it, as CTEs. It may name any of `reads`.
 
-    Without `ordered`, it promises to look neither at their order keys nor at the order in which their rows come.
+    With the `order_use` "order", it promises not to look at their order keys. With "none", it does not look at the
+    order in which their rows come either.
     """
     held = held or {}
     relations = _with_runs_fused(reads, held)
     computed = [relation for relation in relations if relation.key not in held]
-    sqls, seen = without_unseen_order(computed, reads if ordered else (), held)
     once = _computed_once(computed, reads)
+    sqls, seen = without_unseen_order(computed, reads, order_use, once)
     definitions = []
     for relation in relations:
         body = f"SELECT * FROM {held[relation.key]}" if relation.key in held else sqls[relation.key]
@@ -56,12 +57,12 @@ def select_rows(relation: Relation, held: Held | None = None, *, as_text: bool =
     by_value = relation.sorted_by_value and relation.key not in (held or ())
     sorts = value_sorts(relation, relation.name) if by_value else [] if relation.in_order else relation.sorts()
     select = _select(relation, relation.name, sorts, as_text=as_text) + tail
-    return statement(select, [relation], relation.columns, held, ordered=not by_value)
+    return statement(select, [relation], relation.columns, held, order_use="none" if by_value else "order")
 
 
 def count_rows(relation: Relation, held: Held | None = None) -> Query:
     """Select the number of rows."""
-    return statement(f"SELECT count(*) FROM {relation.name}", [relation], held=held, ordered=False)
+    return statement(f"SELECT count(*) FROM {relation.name}", [relation], held=held, order_use="none")
 
 
 def select_all(relation: Relation, held: Held | None = None) -> Query:
@@ -89,7 +90,8 @@ def standalone(relation: Relation) -> str:
         for relation in everything
         if relation.scan and relation.scan.standalone
     }
-    query = statement(select, [relation, *(offenders for _, offenders in checks.values())], held=originals)
+    reads = [relation, *(offenders for _, offenders in checks.values())]
+    query = statement(select, reads, held=originals, order_use="rows" if guards else "order")
     names_for = _readable_names(everything)
     sql = RELATION_NAME.sub(lambda found: names_for.get(found[0], found[0]), query.sql)
     return VALUE_NAME.sub(
