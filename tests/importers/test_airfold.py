@@ -386,3 +386,27 @@ def test_columns_from_json_paths_and_fields_of_json_columns(lab, push, pipe):
     lab.cli("ingest", "calls", lab.write("c.ndjson", rows))
     assert lab.rows("run", "q")[1:] == [[7, "1.000000000000000001", ["a", "b"], "x"], [8, "0", ["c"], ""]]
     assert "'slow'" in lab.fails("ingest", "calls", lab.write("d.ndjson", '{"timing": {"ms": "slow"}}'))
+
+
+def test_a_null_in_a_connectors_column_is_the_types_default_unless_it_is_nullable(lab, push, pipe):
+    types = '[clickhouse]\nn = "Int64"\nm = "Nullable(Int64)"\na = "Array(Int64)"'
+    lab.table("outside", '{"n": 1, "m": 1, "a": [1, null]}\n{}\n', types)
+    push(q__yaml=pipe("SELECT n, m, a FROM outside"))
+    assert lab.rows("run", "q")[1:] == [[1, 1, [1, 0]], [0, None, []]]
+
+
+def test_the_passes_of_a_repeated_hour_stay_apart_in_later_nodes_and_in_a_target(lab, push, pipe):
+    local = "SELECT toDateTime(at, 'Europe/Oslo') AS ts FROM ticks"
+    push(
+        ticks__yaml="cols: {at: UInt32}",
+        hourly__yaml="cols:\n  hour: DateTime\n  n: AggregateFunction(count)",
+        load__yaml=pipe(
+            local, "SELECT toStartOfHour(ts) AS hour, countState() AS n FROM n1 GROUP BY hour", to="hourly"
+        ),
+        shown__yaml=pipe(local, "SELECT toStartOfHour(ts) AS hour, count() AS n FROM n1 GROUP BY hour ORDER BY hour"),
+    )
+    for batch in ("1729989000\n1729992600", "1729992700"):
+        lab.cli("ingest", "ticks", lab.write("ticks.csv", f"at\n{batch}\n"))
+    assert lab.csv("run", "shown") == "hour,n\n2024-10-27 02:00:00,1\n2024-10-27 02:00:00,2"
+    assert lab.csv("run", "hourly") == "hour,n\n2024-10-27 00:00:00,1\n2024-10-27 01:00:00,2"
+    assert "merge" in lab.csv("status")

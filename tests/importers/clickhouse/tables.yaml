@@ -38,3 +38,4 @@ cols:
   tp: Tuple(x Int32, y Nullable(String))
   ta: Array(Tuple(x Int32, y Nullable(String)))
   ea: Array(Enum8('low' = 1, 'high' = 2))
+  m: Map(String, Int32)

@@ -23,7 +23,6 @@ from flowlets.importers.sql import free_name
 from flowlets.importers.yaml_files import load_yaml
 from flowlets.model.base import Table as Toml
 from flowlets.model.errors import FlowletsError, Key, Location, NotFound, error_context, suggest
-from flowlets.model.names import quote_text
 from flowlets.model.params import Param
 from flowlets.model.pipeline import Pipeline
 from flowlets.model.tables import Column
@@ -62,6 +61,7 @@ class _Translation:
         for position, (_, pipe) in enumerate(self._pipes):
             if pipe.to:
                 self._writers.setdefault(as_identifier(pipe.to).lower(), []).append(position)
+        self._targets = {*self._writers, *(target.lower() for target in staging.overlaid.graph().targets.values())}
         self._shared: dict[str, SharedTarget] = {}
         self._results: dict[int, ClickHouseTable | None] = {}  # None if the pipe was refused
         self._begun: list[int] = []
@@ -69,13 +69,11 @@ class _Translation:
 
     def run(self) -> None:
         staging = self._staging
-        written = {*self._writers, *(target.lower() for target in staging.overlaid.graph().targets.values())}
         for spec in self._specs:
             if isinstance(spec.value, AirfoldSource):
                 with staging.collecting(spec.place, spec.name):
-                    staging.add(
-                        from_source(staging, spec, spec.value, self._on, is_target=spec.name.lower() in written)
-                    )
+                    is_target = spec.name.lower() in self._targets
+                    staging.add(from_source(staging, spec, spec.value, self._on, is_target=is_target))
         for position in range(len(self._pipes)):
             self._result_of(position)
         for target, writers in self._writers.items():
@@ -232,6 +230,8 @@ class _Translation:
             spellings = project.catalog.pipeline(writer).value.clickhouse
         with planning(project, self._staging.job, binding_only=True) as session, error_context(source.place):
             table = self._table(session.source(name).columns, spellings)
+        if source.value.clickhouse and name.lower() not in self._targets:  # ingest fills in whole cells
+            table = table._replace(unfilled="parts" if source.value.is_stored else "all")
         return table._replace(is_empty=spellings.get(ENGINE) == "Null", is_final=bool(source.value.latest))
 
     def _table(self, columns: Sequence[Column], spellings: Mapping[str, str]) -> ClickHouseTable:
@@ -239,8 +239,7 @@ class _Translation:
         values = {}
         for name, kind in ((col.name, col.type) for col in columns):
             declared = parse_type(spellings[name])._replace(name=kind) if name in spellings else Type(kind)
-            zone = quote_text(declared.zone) if declared.zone else self._on.zone
-            values[name] = column("", declared).but(zone=None if zone == self._on.zone else zone)
+            values[name] = column("", declared)
         return ClickHouseTable(values, is_native=not spellings)
 
 

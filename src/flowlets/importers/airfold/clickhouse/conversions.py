@@ -50,7 +50,7 @@ def convert(on: TypeResolver, value: TypedSql, to: Type, *, failure: str = "") -
         result = _to_decimal(on, on.number(value), to.name, scale, cast)
     elif is_list(to.name) and is_list(value.type) and value.type != to.name and value.sql != "[]":
         item = convert(on, element(value, "item"), to.item)
-        result = on.list_of(item, "list_transform({0}, lambda item: {1})", value, item)
+        return on.list_of(item, "list_transform({0}, lambda item: {1})", value, item)
     elif is_float(to.name) and is_time(value):
         result = on.cast(_count(on, value, fraction=True), to.name)
     else:
@@ -83,7 +83,7 @@ def _spelt(on: TypeResolver, text: TypedSql, pattern: str, cast: str) -> TypedSq
 def _count(on: TypeResolver, time: TypedSql, *, fraction: bool = False) -> TypedSql:
     if time.type == "DATE":
         return on.make("{0} - DATE '1970-01-01'", time)
-    return times.seconds(on, times.moment(on, time)) if fraction else times.unix_time(on, time)
+    return times.seconds(on, time) if fraction else times.unix_time(on, time)
 
 
 def _span(kind: str) -> tuple[int, int]:

@@ -14,10 +14,18 @@ from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver,
 from flowlets.model.types import is_integer, is_list, is_number, is_temporal
 
 _NUMBERS = "'BIGINT', 'UBIGINT', 'DOUBLE'"
+_LENIENT = r'^(?:[^"]|"(?:[^"\\]|\\.)*")*(?:,\s*[\]}]|(?i:nan|inf))'  # a trailing comma or NaN, outside strings
+
+
+def _strict(on: TypeResolver, document: TypedSql) -> TypedSql:
+    """Returns a document's text, spoilt if only DuckDB would take it for JSON."""
+    if document.type == "JSON":
+        return to_string(on, document)
+    return on.make("regexp_replace({0}, {1}, '!')", document, literal(_LENIENT))
 
 
 def _find(on: TypeResolver, document: TypedSql, path: tuple[TypedSql, ...]) -> TypedSql:
-    found = on.make("TRY_CAST({0} AS JSON)", to_string(on, document) if document.type == "JSON" else document)
+    found = on.make("TRY_CAST({0} AS JSON)", _strict(on, document))
     for key in path:
         if is_integer(key.type):  # counts from 1, or from the end, through an array's items or an object's values
             members = "list_concat(json_extract({0}, '$.*'), json_extract({0}, '$[*]'))"
@@ -82,4 +90,4 @@ def _inspect(on: TypeResolver, document: TypedSql, *path: TypedSql, template: st
 
 @function("isValidJSON")
 def _is_valid(on: TypeResolver, document: TypedSql) -> TypedSql:
-    return on.make("json_valid({0})", document)
+    return on.make("json_valid({0})", _strict(on, document))

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, JoinedTable, SelectScope
 from flowlets.importers.airfold.clickhouse.operators import compare
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only, spelling
-from flowlets.importers.airfold.clickhouse.values import TypedSql, as_column, element
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, as_column, element
 
 _KINDS = ("", "ALL", "INNER", "OUTER", "CROSS", "ASOF")
 
@@ -71,12 +72,19 @@ def _table(node: exp.Expr, names: SelectScope, *, qualified: bool) -> list[str]:
         raise Unsupported(f"the table {spelling(node)[:60]}", "read a source, a node or an endpoint by its name")
     # DuckDB, too, lets an alias hide a column in some clauses.
     hiding = {name.lower() for name, meaning in names.aliases.items() if not _is_column(meaning, name)}
-    columns = {
-        name: as_column(value, f"{on.name(alias or own)}." * (qualified or name.lower() in hiding) + on.name(name))
-        for name, value in table.columns.items()
-    }
+    columns = {}
+    for name, value in table.columns.items():
+        owner = f"{on.name(alias or own)}." if qualified or name.lower() in hiding else ""
+        columns[name] = _as_read(on, table, as_column(value, owner + on.name(name)))
     names.tables.append(JoinedTable(tuple(filter(None, (alias, own))), columns, table.is_native))
     return lines
+
+
+def _as_read(on: TypeResolver, table: ClickHouseTable, value: TypedSql) -> TypedSql:
+    """Returns a column with what ClickHouse would have stored in it."""
+    if table.unfilled and not value.state:
+        value = (on.throughout if table.unfilled == "all" else on.inside)(value, on.or_default)
+    return on.throughout(value, lambda part: times.at_zone(on, part, part.zone) if part.zone else part)
 
 
 def _is_column(node: exp.Expr, name: str) -> bool:

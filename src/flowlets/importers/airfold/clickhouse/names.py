@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
@@ -20,6 +20,7 @@ class ClickHouseTable(NamedTuple):
     is_native: bool = False  # it has no ClickHouse types, so an outer join leaves its NULLs
     is_empty: bool = False  # whatever its stream holds
     is_final: bool = False  # it has one row for each key, so FINAL changes nothing
+    unfilled: Literal["", "parts", "all"] = ""  # where it may hold a NULL that stands for the type's default
     stream: str = ""  # its name here, if that is not the query's
 
 

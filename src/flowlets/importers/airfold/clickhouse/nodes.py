@@ -13,9 +13,9 @@ from flowlets.importers.airfold.clickhouse.aggregates import finalize
 from flowlets.importers.airfold.clickhouse.conversions import convert
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, Translated
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, parse
-from flowlets.importers.airfold.clickhouse.queries import Columns, translate
+from flowlets.importers.airfold.clickhouse.queries import Columns, as_result, translate
 from flowlets.importers.airfold.clickhouse.types import Type
-from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver
 from flowlets.importers.airfold.clickhouse.variants import Decisions, Variant
 from flowlets.importers.incoming import as_identifier
 from flowlets.model.errors import FlowletsError, NotFound, TooLarge, suggest
@@ -63,7 +63,9 @@ class PipeTranslator:
         def variant(decisions: Decisions) -> Translated:
             outside = OuterScope(self._on, partial(self._read, decisions), values.__getitem__, translate)
             query = parse(template.sql(decisions))
-            return translate(rewrite(query) if rewrite else query, outside, target and partial(self._fitted, target))
+            query = rewrite(query) if rewrite else query
+            translated = translate(query, outside, target and partial(self._fitted, target))
+            return as_result(self._on, translated) if name == self._later[-1] else translated
 
         try:
             self._nodes[name.lower()] = tree = variants.explore(variant)
@@ -105,7 +107,8 @@ class PipeTranslator:
         """
         wanted = {name.lower(): value for name, value in target.columns.items()}
         fitted = {
-            name: self._as(value, wanted.get(name.lower(), value), target.is_native) for name, value in columns.items()
+            name: times.as_result(self._on, self._as(value, wanted.get(name.lower(), value), target.is_native))
+            for name, value in columns.items()
         }
         given = {name.lower() for name in columns}
         lacking = {
@@ -120,7 +123,7 @@ class PipeTranslator:
         if value.nullable and not wanted.nullable and not is_native:  # a NULL is inserted as the type's default
             typed = self._as(value, wanted.but(nullable=True), is_native).but(nullable=False, members=wanted.members)
             return finalize(on, typed.but(state=wanted.state)) if wanted.state else on.or_default(typed)
-        value = times.in_zone(on, value, None) if is_time(value) else value
+        value = on.throughout(value, lambda part: times.moment(on, part, on.zone_named(None)) if part.zone else part)
         scales = decimal_scale(value.type), decimal_scale(wanted.type)
         if scales[0] is not None and scales[1] is not None and scales[0] <= scales[1]:
             return value  # the target checks that each number fits

@@ -21,6 +21,7 @@ from flowlets.importers.airfold.clickhouse.values import (
 )
 from flowlets.model.errors import FlowletsError
 from flowlets.model.types import (
+    INSTANT,
     common_number_type,
     decimal_scale,
     is_float,
@@ -198,11 +199,26 @@ def alike(on: TypeResolver, *values: TypedSql) -> list[TypedSql]:
             return on.cast(value, "DOUBLE" if is_integer(model.type) and "." in value.sql else model.type)
         if is_time(model) and is_number(value.type):
             value = times.to_date(on, value) if model.type == "DATE" else times.to_datetime(on, value)
-        if is_time(value):
-            return times.in_zone(on, times.moment(on, value), model.zone)
         return value if all_boolean else on.number(value)
 
-    return _at_one_scale(on, [beside_model(value) for value in values])
+    converted = [beside_model(value) for value in values]
+    return _on_one_clock(on, converted, model.zone) if is_time(model) else _at_one_scale(on, converted)
+
+
+def _on_one_clock(on: TypeResolver, values: list[TypedSql], zone: str | None) -> list[TypedSql]:
+    """Makes all times instants of `zone`, or else wall clocks of the project's, which spares converting a column."""
+    named = on.zone_named(zone)
+    clocks = [value for value in values if is_time(value) and value.type != INSTANT and not value.fixed]
+    instants = [value for value in values if value.type == INSTANT]
+    are_instants = instants and (not clocks or named.sql != on.zone or not all(value.fixed for value in instants))
+
+    def converted(value: TypedSql) -> TypedSql:
+        if not are_instants:
+            return times.moment(on, value, named)
+        own = times.to_datetime(on, value, named) if value.type == "DATE" else value
+        return times.instant(on, own).but(zone=named.sql)
+
+    return [converted(value) if is_time(value) else value for value in values]
 
 
 def _at_one_scale(on: TypeResolver, values: list[TypedSql]) -> list[TypedSql]:

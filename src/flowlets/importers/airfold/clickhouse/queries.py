@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.expressions import ExpressionTranslator
 from flowlets.importers.airfold.clickhouse.joins import from_lines, indented, spread_lines
 from flowlets.importers.airfold.clickhouse.names import ClickHouseTable, OuterScope, SelectScope, Translated
@@ -35,6 +36,16 @@ def translate(node: exp.Expr, outside: OuterScope, fit: Callable[[Columns], Colu
     head, outside = _with(node, outside)
     body = _select(node, outside, fit) if isinstance(node, exp.Select) else _union(node, outside)
     return body._replace(lines=head + body.lines)
+
+
+def as_result(on: TypeResolver, query: Translated) -> Translated:
+    """Makes a pipe's last query show its times as ClickHouse does. That comes after its DISTINCT and its order."""
+    given = {name: as_column(value, on.name(name)) for name, value in query.table.columns.items()}
+    shown = {name: times.as_result(on, value) for name, value in given.items()}
+    if not (changed := [f"{value.sql} AS {on.name(name)}" for name, value in shown.items() if value != given[name]]):
+        return query
+    lines = [f"SELECT * REPLACE ({', '.join(changed)})", "FROM (", *indented(query.lines), ")"]
+    return Translated(lines, query.table._replace(columns={name: as_column(value) for name, value in shown.items()}))
 
 
 def _with(node: exp.Expr, outside: OuterScope) -> tuple[list[str], OuterScope]:
@@ -67,7 +78,7 @@ def _union(node: exp.Expr, outside: OuterScope) -> Translated:
 def _united(on: TypeResolver, name: str, ours: TypedSql, theirs: TypedSql) -> TypedSql:
     both = on.make("coalesce({0}, {1})", ours, theirs)
     scales = [scale for value in (both, ours, theirs) if (scale := decimal_scale(value.type)) is not None]
-    if ours.zone != theirs.zone or (len(scales) == 3 and scales[0] < max(scales)):
+    if (ours.zone or on.zone) != (theirs.zone or on.zone) or (len(scales) == 3 and scales[0] < max(scales)):
         raise Unsupported(f"a UNION in which {name!r} differs in its zone or its decimal places", "give both one type")
     return as_column(both)
 

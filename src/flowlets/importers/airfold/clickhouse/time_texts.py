@@ -53,6 +53,21 @@ def only_matching(on: TypeResolver, text: TypedSql, pattern: str, what: str) -> 
     )
 
 
+def instant_at(on: TypeResolver, clock: TypedSql, zone: TypedSql, *, is_start: bool = False) -> TypedSql:
+    """Returns the instant at which a zone's clocks show `clock`.
+
+    For a time that they repeat or skip there are two. DuckDB takes the later, and ClickHouse the earlier, unless a
+    skipped time is the start of a day or the like.
+    """
+    if zone.sql == "'UTC'":
+        return on.make("timezone({1}, {0})", clock, zone)
+    by_old_offset, later = "timezone({1}, {0} - to_hours(3)) + to_hours(3)", "timezone({1}, {0})"
+    otherwise = later if is_start else f"{later} - (timezone({{1}}, {later}) - {{0}})"
+    template = f"CASE WHEN timezone({{1}}, {by_old_offset}) = {{0}} THEN {by_old_offset} ELSE {otherwise} END"
+    found = on.named(clock, "clock", lambda own: on.make(template, own, zone))
+    return found.but(digits=clock.digits)
+
+
 def plain_day(on: TypeResolver, text: TypedSql, earliest: str) -> TypedSql:
     """Reads a DATE as toDate does, or NULL. February 30 is a day in March, and month 13 is `earliest`."""
     form = literal(rf"\d{{8}}|\d{{4}}\D\d\d?\D\d\d?|\d{{4}}\D\d\d\D\d\d{_CLOCK}(?:\.\d*)?")
@@ -78,9 +93,9 @@ def plain_instant(on: TypeResolver, text: TypedSql, zone: TypedSql, *, is_wide: 
     clock = " + ".join(f"to_{unit}(coalesce(TRY_CAST(substr({{0}}, {at}) AS {to}), 0))" for unit, at, to in fields)
     template = (
         "CASE WHEN regexp_full_match({0}, {2}) THEN to_timestamp(least(CAST({0} AS DOUBLE), 1e10))"
-        f" WHEN regexp_full_match({{0}}, {{1}}) THEN timezone({{3}}, {{4}} + {clock}) END"
+        " WHEN regexp_full_match({0}, {1}) THEN {3} END"
     )
-    return on.make(template, text, form, unix, zone, day)
+    return on.make(template, text, form, unix, instant_at(on, on.make(f"{{1}} + {clock}", text, day), zone))
 
 
 def any_instant(on: TypeResolver, text: TypedSql, zone: TypedSql) -> TypedSql:
@@ -95,11 +110,12 @@ def any_instant(on: TypeResolver, text: TypedSql, zone: TypedSql) -> TypedSql:
         fraction = "rpad(regexp_replace({0}, {1}, '\\2\\3'), 6, '0')"
         micros = f"CAST(regexp_extract({{0}}, {{1}}, 1) || {fraction} AS BIGINT)"
         template = (
-            "CASE WHEN regexp_full_match({0}, {2}) THEN timezone({4}, TRY_CAST({0} AS TIMESTAMP))"
+            "CASE WHEN regexp_full_match({0}, {2}) THEN {4}"
             f" WHEN regexp_matches({{0}}, {{1}}) THEN timezone('UTC', make_timestamp({micros})) ELSE {{3}} END"
         )
         usual = literal(r"[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|[1-3]\d)([T ]([01]\d|2[0-3])(:[0-5]\d){2}(\.\d+)?)?")
-        return on.make(template, given, literal(_UNIX), usual, spelt, zone)
+        local = instant_at(on, on.make("TRY_CAST({0} AS TIMESTAMP)", given), zone)
+        return on.make(template, given, literal(_UNIX), usual, spelt, local)
 
     return on.named(text, "given", read).but(nullable=text.nullable)
 
@@ -114,10 +130,9 @@ def _from_parts(on: TypeResolver, parts: TypedSql, text: TypedSql, zone: TypedSq
     named = "CASE {0}.zone WHEN 'MSK' THEN 180 WHEN 'MSD' THEN 240 ELSE 0 END"
     minutes = f"({zone_h} * 60 + {zone_m})"
     offset = f"CASE {{0}}.sign WHEN '' THEN {named} WHEN '+' THEN {minutes} ELSE -{minutes} END"
-    own_zone = "CASE WHEN {0}.zone || {0}.sign = '' THEN {2} ELSE 'UTC' END"
+    unless_given = "CASE WHEN {0}.zone || {0}.sign = '' THEN {1} ELSE 'UTC' END"
+    own_zone = zone if zone.sql == "'UTC'" else on.make(unless_given, parts, zone)
     perhaps = r"regexp_matches(upper({1}), {3}) AND NOT regexp_full_match({1}, '[\d\s]*|[^\dA-Za-z]*')"
-    template = (
-        f"CASE WHEN {{0}}.day <> '' THEN timezone({own_zone}, {clock}) - to_minutes({offset})"
-        f" WHEN {perhaps} THEN {{4}} END"
-    )
-    return on.make(template, parts, text, zone, literal(_PERHAPS_A_TIME), unreadable(on, text, "a time"))
+    template = f"CASE WHEN {{0}}.day <> '' THEN {{2}} - to_minutes({offset}) WHEN {perhaps} THEN {{4}} END"
+    local = instant_at(on, on.make(clock, parts), own_zone)
+    return on.make(template, parts, text, local, literal(_PERHAPS_A_TIME), unreadable(on, text, "a time"))

@@ -1,6 +1,7 @@
 """Translates functions of dates and times.
 
-A DateTime is a TIMESTAMP that shows the wall clock of the project's zone, or of `TypedSql.zone`.
+A stored DateTime is a TIMESTAMP on the wall clock of the project's zone. One that is computed in any zone but UTC is an
+instant with its `TypedSql.zone`, since a wall clock shows one hour of the year twice.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ _SPELLINGS = {
     for unit, short in zip(_UNITS, _SHORT_UNITS.split(","), strict=True)
     for spelling in (unit, f"{unit}s", *short.split())
 }
+_UTC = literal("UTC")
 _LAST_SECOND = 2**32 - 1  # of a DateTime
 _FORMATS = {
     **{code: f"%{code}" for code in "abdGHIjmpSuVwyY%"},
@@ -47,72 +49,89 @@ def unit_of(word: TypedSql) -> str:
 
 
 @function("toTimeZone")
-def moment(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
-    """Returns `value` as a DATE or a TIMESTAMP, on the wall clock of `zone`."""
+def in_zone(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
+    """Returns `value` as a Date, or as a DateTime of `zone` or else its own."""
     if not is_time(value):
         return to_datetime(on, value, zone)
+    return value if value.type == "DATE" else at_zone(on, value, zone.sql if zone else value.zone)
+
+
+def at_zone(on: TypeResolver, value: TypedSql, zone: str | None) -> TypedSql:
+    """Makes a DateTime of `zone` from an instant, or from the wall clock of the value's own zone."""
+    zone = zone or on.zone
+    if value.type != INSTANT and zone == on.zone == (value.zone or on.zone):
+        return value.but(zone=None)
+    exact = instant(on, value).but(zone=zone)
+    return _wall_clock(on, exact) if zone == on.zone == _UTC.sql else exact
+
+
+def moment(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
+    """Returns `value` as a DATE, or as a TIMESTAMP on the wall clock of `zone` or else its own."""
+    return _wall_clock(on, in_zone(on, value, zone))
+
+
+def as_result(on: TypeResolver, value: TypedSql) -> TypedSql:
+    """Puts the DateTimes in a value on their wall clocks, as ClickHouse shows them."""
+    return on.throughout(value, lambda part: _wall_clock(on, part) if part.zone else part)
+
+
+def instant(on: TypeResolver, value: TypedSql, *, is_start: bool = True) -> TypedSql:
+    """Returns `value` as a TIMESTAMPTZ. `is_start` is as for `instant_at`."""
     if value.type == INSTANT:
-        value = on.cast(value, "TIMESTAMP")
-    return in_zone(on, value, zone.sql) if zone else value
-
-
-def in_zone(on: TypeResolver, value: TypedSql, zone: str | None) -> TypedSql:
-    zone = None if zone == on.zone else zone
-    if value.type == "DATE" or zone == value.zone:
         return value
-    return _wall_clock(on, _instant(on, value), zone)
+    clock, zone = on.cast(value, "TIMESTAMP"), on.zone_named(value.zone)
+    return time_texts.instant_at(on, clock, zone, is_start=is_start).but(zone=value.zone)
 
 
-def _instant(on: TypeResolver, value: TypedSql) -> TypedSql:
-    return on.make("timezone({0}, {1})", on.zone_named(value.zone), on.cast(value, "TIMESTAMP"))
+def _wall_clock(on: TypeResolver, value: TypedSql) -> TypedSql:
+    if value.type != INSTANT:
+        return value
+    return on.make("timezone({0}, {1})", on.zone_named(value.zone), value, zone=_other_zone(on, value.zone))
 
 
-def _wall_clock(on: TypeResolver, instant: TypedSql, zone: str | None) -> TypedSql:
-    return on.make("timezone({0}, {1})", on.zone_named(zone), instant, zone=zone)
-
-
-def _is_utc(on: TypeResolver, zone: str | None) -> bool:
-    return (zone or on.zone) == "'UTC'"
+def _is_utc(on: TypeResolver, value: TypedSql) -> bool:
+    return (value.zone or on.zone) == _UTC.sql
 
 
 @function("toUnixTimestamp")
 def unix_time(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -> TypedSql:
-    value = moment(on, value, zone)
+    value = in_zone(on, value, zone)
     since = on.make("epoch({0})", value) if value.type == "DATE" else seconds(on, value)  # a Date has no zone
     return on.make("CAST(floor({0}) AS BIGINT)", since)
 
 
 def seconds(on: TypeResolver, value: TypedSql) -> TypedSql:
-    return on.make("epoch({0})", value if _is_utc(on, value.zone) else _instant(on, value))
+    return on.make("epoch({0})", value if _is_utc(on, value) else instant(on, value))
 
 
 @function("toUnixTimestamp64Milli", part="ms")
 @function("toUnixTimestamp64Micro", part="us")
 def _fine_unix_time(on: TypeResolver, value: TypedSql, *, part: str) -> TypedSql:
-    return on.make(f"epoch_{part}({{0}})", _instant(on, moment(on, value)))
+    return on.make(f"epoch_{part}({{0}})", instant(on, in_zone(on, value)))
 
 
 @function("fromUnixTimestamp64Milli", digits=3)
 @function("fromUnixTimestamp64Micro", digits=6)
 def _from_fine_unix_time(on: TypeResolver, count: TypedSql, zone: TypedSql | None = None, *, digits: int) -> TypedSql:
-    utc = on.make(f"make_timestamp(CAST({{0}} AS BIGINT) * {10 ** (6 - digits)})", count, zone="'UTC'", digits=digits)
-    return in_zone(on, utc, zone.sql if zone else None)
+    utc = on.make(f"make_timestamp(CAST({{0}} AS BIGINT) * {10 ** (6 - digits)})", count, zone=_UTC.sql, digits=digits)
+    return at_zone(on, utc, zone.sql if zone else None)
 
 
 @function("toDateTime")
 def to_datetime(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None, *, digits: int = 0) -> TypedSql:
-    wanted = _other_zone(on, zone)
+    wanted = _other_zone(on, zone.sql if zone else None)
     if value.type == "DATE":
-        return on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits)
+        return at_zone(on, on.cast(value, "TIMESTAMP").but(zone=wanted, digits=digits), wanted)
     if is_time(value):
-        value = moment(on, value, zone)
+        value = in_zone(on, value, zone)
     elif is_number(value.type):
-        value = _wall_clock(on, on.make("to_timestamp({0})", value), wanted)
+        value = at_zone(on, on.make("to_timestamp({0})", value), wanted)
     elif isinstance(value.literal, str) and re.fullmatch(r"(19[7-9]|20\d)\d-\d\d-\d\d([T ][\d:]{8})?", value.literal):
-        return on.make("CAST({0} AS TIMESTAMP)", value, zone=wanted, digits=digits)
+        clock = on.make("CAST({0} AS TIMESTAMP)", value, zone=wanted, digits=digits)
+        return at_zone(on, instant(on, clock, is_start=False), wanted) if wanted else clock
     elif value.is_null or (value.fixed and value.literal is None and not wanted):  # a param, planned for each request
         iso = time_texts.only_matching(on, value, time_texts.ISO, "a time such as 2024-01-25 10:30:00")
-        value = _wall_clock(on, on.cast(iso, "TIMESTAMPTZ"), None)
+        value = at_zone(on, on.cast(iso, "TIMESTAMPTZ"), None)
     else:
         return parse_time(on, value, zone, digits=digits, is_wide=digits > 0)
     return _cut(on, value, digits)
@@ -131,15 +150,15 @@ def parse_time(
     """Reads a time from text. `failure` is what other text gives: an error, or "OrNull" or "OrZero"."""
     if text.type != "VARCHAR" and not text.is_null:
         raise WrongType("only text is parsed")
-    text, wanted = on.cast(text, "VARCHAR"), _other_zone(on, zone)
+    text, zone = on.cast(text, "VARCHAR"), zone or on.zone_named(None)
     if best_effort:
-        instant = time_texts.any_instant(on, text, on.zone_named(wanted))
+        read = time_texts.any_instant(on, text, zone)
     else:
-        instant = time_texts.plain_instant(on, text, on.zone_named(wanted), is_wide=is_wide)
+        read = time_texts.plain_instant(on, text, zone, is_wide=is_wide)
     if not is_wide:
-        instant = _clamped(on, instant, "to_timestamp(0)", f"to_timestamp({_LAST_SECOND})")
-    instant = _or_else(on, instant, text, failure, "to_timestamp(0)", "a time")
-    return _cut(on, _wall_clock(on, instant, wanted), digits)
+        read = _clamped(on, read, "to_timestamp(0)", f"to_timestamp({_LAST_SECOND})")
+    read = _or_else(on, read, text, failure, "to_timestamp(0)", "a time")
+    return _cut(on, at_zone(on, read, zone.sql), digits)
 
 
 def parse_date(on: TypeResolver, text: TypedSql, *, is_wide: bool = False, failure: str = "") -> TypedSql:
@@ -165,8 +184,8 @@ def _or_else(on: TypeResolver, value: TypedSql, text: TypedSql, failure: str, ze
     return on.make("coalesce({0}, CASE WHEN {1} IS NOT NULL THEN {2} END)", value, text, other, type=value.type)
 
 
-def _other_zone(on: TypeResolver, zone: TypedSql | None) -> str | None:
-    return zone.sql if zone and zone.sql != on.zone else None
+def _other_zone(on: TypeResolver, zone: str | None) -> str | None:
+    return None if zone == on.zone else zone
 
 
 def _cut(on: TypeResolver, value: TypedSql, digits: int) -> TypedSql:
@@ -306,22 +325,24 @@ def _start_of_interval(on: TypeResolver, value: TypedSql, step: TypedSql, zone: 
         raise Unsupported("a bucket size that is not a plain INTERVAL")
     if zone and is_time(zone):
         raise Unsupported("toStartOfInterval's origin")
-    value, count, unit = moment(on, value, zone), step.items[0], str(step.items[1].literal)
+    value, count, unit = in_zone(on, value, zone), step.items[0], str(step.items[1].literal)
+    is_elapsed = unit in _UNITS[:4] and (value.type == INSTANT or count.literal != 1)
+    clock = moment(on, value, _UTC if is_elapsed else None)
     if count.literal == 1:
-        start = on.make(f"date_trunc('{unit}', {{0}})", value)
-    elif unit in ("second", "minute") and not _is_utc(on, value.zone):
-        utc = _start_of_interval(on, in_zone(on, value, "'UTC'"), step)
-        start = in_zone(on, utc, value.zone)
+        start = on.make(f"date_trunc('{unit}', {{0}})", clock)
     elif unit == "hour":  # counted from each midnight
-        start = on.make("date_trunc('day', {0}) + to_hours(hour({0}) // {1} * {1})", value, count)
+        start = on.make("date_trunc('day', {0}) + to_hours(hour({0}) // {1} * {1})", clock, count)
     elif unit == "year":
-        start = on.make("make_date(year({0}) // {1} * {1}, 1, 1)", value, count)
+        start = on.make("make_date(year({0}) // {1} * {1}, 1, 1)", clock, count)
     else:
         origin = "1900-01-01" if unit in _MONTHS else "1970-01-05" if unit == "week" else "1970-01-01"
-        start = on.make(f"time_bucket({{1}}, {{0}}, TIMESTAMP '{origin}')", on.cast(value, "TIMESTAMP"), step)
+        start = on.make(f"time_bucket({{1}}, {{0}}, TIMESTAMP '{origin}')", on.cast(clock, "TIMESTAMP"), step)
     if unit == "week" or unit in _MONTHS:
         return on.cast(start, "DATE")
-    return start if unit.endswith("second") else start.but(digits=0)
+    if unit == "hour" and count.literal == 1 and value.type == INSTANT:  # in the same pass of the hour
+        start = on.make("{0} - ({1} - {2})", value, clock, start)
+    start = start if unit.endswith("second") else start.but(digits=0)
+    return start if start.type == "DATE" else at_zone(on, start, value.zone)
 
 
 @function("tumbleEnd")
@@ -339,16 +360,17 @@ def interval(on: TypeResolver, count: TypedSql, *, unit: str) -> TypedSql:
 
 def shift(on: TypeResolver, value: TypedSql, step: TypedSql, *, sign: str) -> TypedSql:
     """Returns `value` plus or minus an interval, or a number of its own units: days or seconds."""
-    value = moment(on, value)
+    value = in_zone(on, value)
     if step.type != "INTERVAL":
         step = interval(on, step, unit="day" if value.type == "DATE" else "second")
     if not step.items:
         raise Unsupported("an interval that is not a plain INTERVAL")
-    elapsed = step.items[1].literal in _UNITS[:5]
-    if elapsed and not _is_utc(on, value.zone):  # an hour is an hour, also when the clocks change
-        return _wall_clock(on, on.make(f"{{0}} {sign} {{1}}", _instant(on, value), step), value.zone)
-    moved = on.make(f"{{0}} {sign} {{1}}", value, step)
-    return on.cast(moved, "DATE") if value.type == "DATE" and not elapsed else moved
+    is_elapsed = step.items[1].literal in _UNITS[:5]  # an hour is an hour, also when the clocks change
+    start = instant(on, value) if is_elapsed and not _is_utc(on, value) else moment(on, value)
+    moved = on.make(f"{{0}} {sign} {{1}}", start, step)
+    if value.type == "DATE" and not is_elapsed:
+        return on.cast(moved, "DATE")
+    return at_zone(on, moved if _is_utc(on, value) else instant(on, moved, is_start=False), value.zone)
 
 
 def _add_units(on: TypeResolver, value: TypedSql, count: TypedSql, *, unit: str, sign: str) -> TypedSql:
@@ -378,19 +400,18 @@ def date_diff(
     on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql, zone: TypedSql | None = None
 ) -> TypedSql:
     """Counts the boundaries that lie between two times: 23:59 to 00:01 is a day."""
-    unit, start, end = unit_of(word), moment(on, start, zone), moment(on, end, zone)
-    if unit in _UNITS[:5] and not (_is_utc(on, start.zone) and _is_utc(on, end.zone)):
-        start, end = (in_zone(on, _start_of(on, value, unit=unit), "'UTC'") for value in (start, end))
+    unit, start, end = unit_of(word), in_zone(on, start, zone), in_zone(on, end, zone)
+    if unit in _UNITS[:5] and not (_is_utc(on, start) and _is_utc(on, end)):
+        start, end = (in_zone(on, _start_of(on, value, unit=unit), _UTC) for value in (start, end))
     if unit == "week":
         start, end = (_start_of(on, value, unit=unit) for value in (start, end))
-    return on.make(f"date_diff('{unit}', {{0}}, {{1}})", start, end)
+    return on.make(f"date_diff('{unit}', {{0}}, {{1}})", moment(on, start), moment(on, end))
 
 
 @function("age")
 def _age(on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql) -> TypedSql:
-    unit, start, end = unit_of(word), moment(on, start), moment(on, end)
-    if unit in _UNITS[:5]:
-        start, end = in_zone(on, start, "'UTC'"), in_zone(on, end, "'UTC'")
+    unit = unit_of(word)
+    start, end = (moment(on, value, _UTC if unit in _UNITS[:5] else None) for value in (start, end))
     if unit in _MONTHS:  # DuckDB calls the 31st to the end of a shorter month a whole one
         late = "strftime(greatest({0}, {1}), '%d%H%M%S%f') < strftime(least({0}, {1}), '%d%H%M%S%f')"
         months = f"date_diff('month', {{0}}, {{1}}) - CASE WHEN NOT {late} THEN 0 WHEN {{0}} < {{1}} THEN 1 ELSE -1 END"

@@ -14,6 +14,7 @@ from flowlets.model import limits
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import quote_name, quote_text
 from flowlets.model.types import (
+    INSTANT,
     is_float,
     is_list,
     is_map,
@@ -45,7 +46,7 @@ class TypedSql:
     literal: str | int | float | None = None
     state: str | None = None
     digits: int = 0
-    zone: str | None = None  # SQL for the zone whose wall clock this is, unless that is the project's
+    zone: str | None = None  # SQL for a DateTime's zone, unless it is a wall clock of the project's
     members: tuple[str, ...] = ()
     width: int = 0  # of a FixedString, which is held without the zero bytes that fill it
     parts: tuple[TypedSql, ...] = ()  # the traits of an array's item, a map's key and value, or a tuple's fields
@@ -92,7 +93,8 @@ def literal(value: str | int | float) -> TypedSql:
 def column(sql: str, declared: Type) -> TypedSql:
     more = {name: getattr(declared, name) for name in ("nullable", "state", "digits", "members", "width")}
     parts = tuple(column("", part) for part in declared.parts)
-    return TypedSql(sql, declared.name, nan=is_float(declared.name), parts=parts, **more)
+    zone = declared.zone and quote_text(declared.zone)
+    return TypedSql(sql, declared.name, nan=is_float(declared.name), zone=zone, parts=parts, **more)
 
 
 def as_column(value: TypedSql, sql: str = "") -> TypedSql:
@@ -230,6 +232,30 @@ class TypeResolver:
         """Builds an array whose items have the type and traits of `item`."""
         return self.make(template, *arguments, type=f"{item.type}[]", nullable=False, parts=(as_column(item),))
 
+    def throughout(self, value: TypedSql, change: Callable[[TypedSql], TypedSql]) -> TypedSql:
+        """Applies `change` to a value, and first to each of its parts at any depth."""
+        return change(self.inside(value, change))
+
+    def inside(self, value: TypedSql, change: Callable[[TypedSql], TypedSql]) -> TypedSql:
+        """Applies `change` to an array's items, a map's values or a tuple's fields, at any depth."""
+        parts = parts_of(value)
+        if is_map(value.type):
+            items = self.list_of(parts[1], "map_values({0})", value)
+            changed = self.inside(items, change)
+            return value if changed == items else self.like(value, "map(map_keys({0}), {1})", value, changed)
+        if is_list(value.type):
+            item = self.throughout(parts[0].but(sql="_item"), change)
+            is_same = item.sql == "_item"
+            return value if is_same else self.list_of(item, "list_transform({0}, lambda _item: {1})", value, item)
+        old = [with_traits(self.make(f"struct_extract_at({{0}}, {at})", value), own) for at, own in enumerate(parts, 1)]
+        new = [self.throughout(part, change) for part in old]
+        if [part.sql for part in old] == [part.sql for part in new]:
+            return value
+        names = [member.name for member in struct_fields(value.type)] if is_struct(value.type) else []
+        fields = ", ".join(f"{self.name(name)} := {{{at}}}" for at, name in enumerate(names))
+        template = f"struct_pack({fields})" if names else f"row({slots(new)})"
+        return self.make(template, *new, nullable=False, parts=tuple(map(as_column, new)))
+
     def cast(self, value: TypedSql, kind: str) -> TypedSql:
         return value if value.type == kind else self.make(f"CAST({{0}} AS {kind})", value, flag=False)
 
@@ -265,7 +291,8 @@ class TypeResolver:
         if is_number(kind):
             return literal(0)
         if kind.startswith("TIMESTAMP") and not is_list(kind):
-            return self.cast(self.make(f"timezone({value.zone or self.zone}, to_timestamp(0))"), kind)
+            start = self.make("to_timestamp(0)", zone=value.zone)
+            return start if kind == INSTANT else self.cast(self.make(f"timezone({self.zone}, {{0}})", start), kind)
         if kind.startswith(("STRUCT(", "TUPLE(")) and not is_list(kind):
             fields = [self.default(part) for part in parts_of(value)]
             return self.make(f"CAST(row({slots(fields)}) AS {kind})", *fields, type=kind, nullable=False)
