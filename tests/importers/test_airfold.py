@@ -2,6 +2,10 @@ from itertools import product
 
 import pytest
 
+from flowlets.importers.push import push as push_files
+from flowlets.model.errors import FlowletsError, Location
+from flowlets.model.job import Job
+
 ROLLUP = """name: load
 nodes:
   - load:
@@ -232,7 +236,6 @@ def test_sql_that_cannot_be_kept_is_refused_by_name(lab, push, pipe, sql, words)
         ("cols:\n  a: String\n  a: Int8", "s.yaml:3: not valid YAML: the key 'a' is given twice"),
         ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)), "limit"),
         ("cols: {a: String}\ntype: S3Table\ns3: {bucket: b, path: p/*}", "s3://b/p/*"),
-        ("cols: {a: String}\ntype: PostgresCDCTable\npostgres_cdc: {secret: pg, table: t}", "[connections.pg]"),
         ("nodes: [{a: SELECT 1 AS a}]\nto: y\nrefresh: {strategy: append}", "a refresh that appends"),
         ("cols: !!python/name:os.getcwd", "not valid YAML"),
         ("cols: [", "not valid YAML"),
@@ -410,3 +413,23 @@ def test_the_passes_of_a_repeated_hour_stay_apart_in_later_nodes_and_in_a_target
     assert lab.csv("run", "shown") == "hour,n\n2024-10-27 02:00:00,1\n2024-10-27 02:00:00,2"
     assert lab.csv("run", "hourly") == "hour,n\n2024-10-27 00:00:00,1\n2024-10-27 01:00:00,2"
     assert "merge" in lab.csv("status")
+
+
+CONNECTOR = "cols: {id: Int32}\ntype: PostgresCDCTable\npostgres_cdc: {secret: shop-db, table: %s}"
+
+
+def test_a_database_connector_becomes_a_connection_once(lab, push, pipe):
+    files = {"a__yaml": CONNECTOR % "a", "b__yaml": CONNECTOR % "b", "q__yaml": pipe("SELECT id FROM a")}
+    push("--dry-run", **files)
+    push(**files, wrong__yaml=pipe("SELECT nope FROM a"), fails=True)
+    assert lab.read("flowlets.toml") == "format = 1\n"
+    assert "in the variable SHOP_DB" in push(**files)
+    assert "flowlets.toml" not in push(**files)
+    assert lab.read("flowlets.toml") == 'format = 1\n\n[connections.shop_db]\nurl = { secret = "SHOP_DB" }\n'
+    assert "SHOP_DB" in lab.fails("run", "q")
+
+
+def test_a_connector_that_is_sent_over_http_adds_no_connection(lab):
+    with pytest.raises(FlowletsError, match="a connection cannot be used"):
+        push_files(lab.project, Job(), [Location("a.yaml", text=CONNECTOR % "a")], remote=True, partial=True)
+    assert lab.read("flowlets.toml") == "format = 1\n"

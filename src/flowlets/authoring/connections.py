@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from copy import copy
+from collections.abc import Mapping
+from itertools import starmap
 from pathlib import Path, PurePosixPath
 
 from flowlets.authoring.sources import Added, definition_file, path_in, suggested_name
@@ -85,17 +86,22 @@ def add_connection(project: Project, job: Job, name: str, connection: Connection
         fix = "put it in an environment variable, and give that variable's name"
         raise FlowletsError(f"{SETTINGS_FILE} is shared, so a password does not belong in it", fix)
     _require_free(project, identifier(name))
-    trial = copy(project)
-    trial.settings = project.settings.but(connections={name: connection})
+    trial = project.with_connections({name: connection})
     is_bucket = scheme_of(connection.value("url")) == "s3"
     found = [] if is_bucket else tables(trial, job, Source().but(connection=name))
     with project.lock():
         _require_free(project, name)
-        text = project.catalog.open(SETTINGS_FILE).text
-        keys = "".join(pair(key, value) for key, value in connection.table().items())
-        write_file(project.root / SETTINGS_FILE, f"{text.rstrip()}\n\n[connections.{name}]\n{keys}")
-    project.settings = project.settings.but(connections={**project.settings.connections, name: connection})
+        write_file(project.root / SETTINGS_FILE, settings_text_with(project, {name: connection}))
+    project.settings = trial.settings
     return found
+
+
+def settings_text_with(project: Project, connections: Mapping[str, Connection]) -> str:
+    """Return the text of flowlets.toml with more connections at its end."""
+    text = project.catalog.open(SETTINGS_FILE).text
+    for name, connection in connections.items():
+        text = f"{text.rstrip()}\n\n[connections.{name}]\n" + "".join(starmap(pair, connection.table().items()))
+    return text
 
 
 def _require_free(project: Project, name: str) -> None:

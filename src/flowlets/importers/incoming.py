@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, get_args
 
 from flowlets.importers.confinement import connection_refused, require_reads_inside, require_writes_inside
+from flowlets.model.connection import Connection
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Key, Location, error_context
 from flowlets.model.job import Job
@@ -66,7 +67,7 @@ class ReadsAbsent(FlowletsError):
     """A definition reads one that was refused or left out."""
 
     def __init__(self, name: str, reader: str = "it") -> None:
-        super().__init__(f"{reader} reads {name!r}, which does not exist")
+        super().__init__(f"{reader} reads {name!r}, which did not go in")
 
 
 class CannotMaterialize(FlowletsError):
@@ -82,6 +83,7 @@ class Staging:
         self.definitions: dict[Node, Incoming] = {}
         self.files: dict[Node, str] = {}  # of those, and of the removed ones
         self.removed: list[Node] = []
+        self.connections: dict[str, Connection] = {}  # that the project lacks
         self.errors: list[FlowletsError] = []
         self.absent: set[str] = set()  # the streams of what was refused or left out, in lower case
         self.stranded: list[FlowletsError] = []  # what reads those
@@ -133,6 +135,14 @@ class Staging:
         if definition.data or not is_there or file in self._pending or file in self._overlaid.catalog.overlay:
             self._pending[file] = text
         return file
+
+    def connection_named(self, name: str) -> str:
+        """Returns the project's connection of this name, or a new one whose URL is the secret of that name."""
+        known = {own.lower(): own for own in self.overlaid.settings.connections}
+        if name.lower() not in known:
+            self.connections[name] = Connection.parse({"url": {"secret": name.upper()}})
+            self._overlaid = self._overlaid.with_connections(self.connections)
+        return known.get(name.lower(), name)
 
     def is_unchanged(self, node: Node) -> bool:
         """Tells whether the project has an added definition's text already."""

@@ -7,11 +7,13 @@ from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
+from flowlets.authoring.connections import settings_text_with
 from flowlets.disk import explaining
 from flowlets.importers.dbt.project import PROJECT_FILE, DbtFiles, dbt_files_among, dbt_root_of
 from flowlets.importers.incoming import Incoming, Staging, name_for
 from flowlets.importers.sql import from_sql
 from flowlets.importers.validation import validate
+from flowlets.model.connection import Connection
 from flowlets.model.errors import FlowletsError, Location, error_context
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Pipeline
@@ -27,10 +29,11 @@ from flowlets.project.project import SETTINGS_FILE, Project
 EXTENSIONS = (".toml", ".sql", ".yaml", ".yml")
 
 Change = Literal["added", "replaced", "unchanged", "removed"]
+_WRITTEN = ("added", "replaced")
 
 
 class Pushed(NamedTuple):
-    kind: FileKind
+    kind: FileKind | Literal["connection"]
     name: str
     file: str
     change: Change
@@ -60,9 +63,22 @@ def push(
         for error in (*staging.errors, *staging.stranded):
             staging.leave_out(error.place, error.cause)
         pushed = [Pushed(*node, staging.files[node], _change(staging, node)) for node in staging.files]
+        connections = _new_connections(staging)
         if not dry_run:
-            _write(staging, [Node(*change[:2]) for change in pushed if change.change in ("added", "replaced")])
-    return sorted(pushed, key=lambda change: (change.kind != "source", change.file.lower()))
+            changed = [node for node, own in zip(staging.files, pushed, strict=True) if own.change in _WRITTEN]
+            _write(staging, changed, connections)
+    pushed.sort(key=lambda change: (change.kind != "source", change.file.lower()))
+    return [*(Pushed("connection", name, SETTINGS_FILE, "replaced") for name in connections), *pushed]
+
+
+def _new_connections(staging: Staging) -> dict[str, Connection]:
+    """Returns those that the sources which go in need, and tells the user what each needs in turn."""
+    sources = (Location(text=own.text) for own in staging.definitions.values() if own.kind == "source")
+    used = {parse_toml(source).get("connection") for source in sources} if staging.connections else set()
+    connections = {name: connection for name, connection in staging.connections.items() if name in used}
+    for name in connections:
+        staging.job.notice(f"the connection {name!r} is new: put its database's URL in the variable {name.upper()}")
+    return connections
 
 
 def _translate(
@@ -160,13 +176,16 @@ def _copy_of(staging: Staging, node: Node) -> dict[Path, bytes]:
         return {staging.project.root / parse_toml(Location(text=definition.text))["path"]: definition.data.read_bytes()}
 
 
-def _write(staging: Staging, changed: Sequence[Node]) -> None:
+def _write(staging: Staging, changed: Sequence[Node], connections: Mapping[str, Connection]) -> None:
     project, pipelines = staging.project, [node for node in changed if node.kind == "pipeline"]
     beside: dict[Path, str | bytes] = {}
+    if connections:
+        beside[project.root / SETTINGS_FILE] = settings_text_with(project, connections)
     for node in (node for node in changed if node.kind == "source"):
         beside |= {project.root / staging.files[node]: staging.definitions[node].text, **_copy_of(staging, node)}
     texts = {node.name: (None, staging.definitions[node].text) for node in pipelines}
     save_texts(project, texts, "push", beside, {node.name: staging.files[node] for node in pipelines})
+    project.settings = project.with_connections(connections).settings
     for node in staging.removed:
         file = staging.files[node]
         if node.kind == "pipeline":  # so that `revert` can bring it back

@@ -21,6 +21,7 @@ from flowlets.project.graph import Graph
 from flowlets.project.index import Index
 
 if TYPE_CHECKING:
+    from flowlets.model.connection import Connection
     from flowlets.model.settings import Settings
 
 SETTINGS_FILE = "flowlets.toml"
@@ -127,6 +128,12 @@ class Project:
         )
         overlaid.index = self.index.over(overlaid.catalog)
         return overlaid
+
+    def with_connections(self, connections: Mapping[str, Connection]) -> Project:
+        """Returns the project as it would be with more connections."""
+        extended = copy(self)
+        extended.settings = self.settings.but(connections={**self.settings.connections, **connections})
+        return extended
 
     def variables_in(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the variables that other settings would give this environment."""

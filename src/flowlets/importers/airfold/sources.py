@@ -155,19 +155,16 @@ def _latest(engine: _TableEngine, types: dict[str, Type], on: TypeResolver) -> L
 
 
 def _connected(staging: Staging, spec: Spec, source: AirfoldSource) -> Table:
-    """Returns the keys that read a connector's table through a connection that the project has."""
+    """Returns the keys that read a connector's table through a connection."""
     place, settings = spec.part.place_of("type"), source.connector
     name = as_identifier(str(settings.get("secret") or "database"))
-    is_known = name in staging.project.settings.connections
     if source.type == "S3":
         path = f"s3://{settings.get('bucket', 'BUCKET')}/{str(settings.get('path', '')).lstrip('/')}"
-        if is_known:
+        if name in staging.project.settings.connections:  # a new one would send the user's keys to that bucket
             return {"connection": name, "path": path}
         fix = f"add [connections.{name}] for its bucket to flowlets.toml, and push again"
         raise placed(FlowletsError(f"an S3 source needs a connection named {name!r}, to read {path}", fix), place)
     if source.type not in ("PostgreSQL", "MySQL") or "table" not in settings:
         raise placed(Unsupported(f"a source of the type {source.type}", "ingest its rows into a plain Table"), place)
-    if not is_known:
-        fix = f'add [connections.{name}] with url = {{ secret = "DATABASE_URL" }} to flowlets.toml, and push again'
-        raise placed(FlowletsError(f"a {source.type} source needs a connection named {name!r}", fix), place)
+    name = staging.connection_named(name)
     return {"connection": name, "table": ".".join(filter(None, (settings.get("schema"), settings["table"])))}
