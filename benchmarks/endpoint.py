@@ -48,8 +48,10 @@ _QUERIES = {
     "WHERE o.shop = {} % 500 AND o.quantity > 1 ORDER BY o.order_id, o.product LIMIT 20",
     "computed": f"SELECT {_COLUMNS} FROM orders WHERE customer_id // 200 = {{}} % 450 "
     "ORDER BY order_id, product LIMIT 20",
-    # No lookup can answer these, so each request is a query.
     "either": f"SELECT {_COLUMNS} FROM orders WHERE shop = {{0}} % 500 OR customer_id = {{0}} % 90000 "
+    "ORDER BY order_id, product LIMIT 20",
+    # No lookup can answer these, so each request is a query.
+    "search": f"SELECT {_COLUMNS} FROM orders WHERE product LIKE '%' || ({{}} % 90 + 10) || '%' "
     "ORDER BY order_id, product LIMIT 20",
     "range_sum": "SELECT country, sum(quantity) AS units FROM orders WHERE customer_id >= {} % 90000 "
     "GROUP BY country ORDER BY country",

@@ -28,6 +28,8 @@ CONDITIONS = [
     "n = <n>", "n >= <n> % 7", "<n> < n", "n BETWEEN <n> - 2 AND <n> + 1", "total <= <m>", "total = <m>", "shop = <s>",
     "shop > <s>", "day = <d>", "day >= <e>", "ts < <d>", "ts >= <e>", "utc >= <d>", "n > 1", "(n < 3 OR shop = 'a')",
     "shop <> <s>", "lower(shop) = <s>", "CAST(ts AS DATE) >= <d>", "n + id % 2 = <n>", "<m> > total * 2",
+    "(n = <n> OR shop = <s>)", "(<s> = '' OR shop = <s>)", "(day = <d> OR n > 7 OR (shop = <s> AND total < <m>))",
+    "n IN (<n>, <k> - 19, 2)", "shop IN (<s>, 'a')", "(<n> = 0 OR n <> <n>)", "(day >= <d> OR day IS NULL)", "n = <k> - 19",
 ]  # fmt: skip
 ORDERS = ["", "ORDER BY n", "ORDER BY shop DESC, day", "ORDER BY n DESC NULLS FIRST", "ORDER BY ALL"]
 LIMITS = ["", "LIMIT 5", "LIMIT <k> - 19", "LIMIT 3 OFFSET <k> % 5", "OFFSET 2"]
@@ -146,6 +148,9 @@ def test_any_endpoint_answers_as_a_plain_run_does(lab, endpoints, seed):
         sql_steps("SELECT * FROM t WHERE shop = <s> AND ts >= <d> ORDER BY total DESC LIMIT 3 OFFSET <k> % 3"),
         sql_steps("SELECT day, sum(total) FROM t WHERE shop = <s> AND day >= <d> GROUP BY day ORDER BY day"),
         sql_steps("SELECT n, count(*) FROM t WHERE lower(shop) = <s> AND ts::DATE = <d> GROUP BY n"),
+        sql_steps("SELECT * FROM t WHERE shop = <s> OR day = <d> ORDER BY total LIMIT 9 OFFSET <k> % 3"),
+        sql_steps("SELECT id FROM t WHERE (<s> = '' OR shop = <s>) AND day <> <d> LIMIT 30"),
+        sql_steps("SELECT day, count(*) FROM t WHERE shop = <s> AND day IN (<d>, '2024-03-01') GROUP BY day"),
         sql_steps("SELECT * FROM t WHERE shop = <s>", "SELECT count(*) AS n, min(id) AS id FROM s0"),
         sql_steps("SELECT id, city FROM t JOIN shops USING (shop) WHERE t.day = <d>", "SELECT * FROM s0 LIMIT 4"),
         [f"from = 't'\nops = [{{ op = 'filter', where = 'day = ${{d}}' }}, {OPS[3]}, {OPS[0]}]"],
@@ -162,6 +167,8 @@ def test_the_usual_endpoints_get_a_lookup(lab, endpoints, steps):
         "SELECT id FROM (SELECT id, shop COLLATE NOCASE AS shop FROM t) WHERE shop = <s>",
         "SELECT id, 1 // CAST(if(day IS NULL, 'x', '1') AS INTEGER) AS v FROM t WHERE day = <d>",
         "SELECT sum(n) AS n FROM t WHERE day >= <d>",
+        "SELECT day, count(*) AS n FROM t WHERE shop = <s> OR day = <d> GROUP BY day",
+        "SELECT DISTINCT day FROM t WHERE shop IN (<s>, 'a')",
     ],
 )
 def test_what_cannot_be_looked_up_is_still_answered(lab, endpoints, sql):

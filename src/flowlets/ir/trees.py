@@ -112,6 +112,10 @@ def aliased(projections: Mapping[str, Tree]) -> list[Tree]:
     ]
 
 
+def add_columns(select: Tree, projections: Mapping[str, Tree]) -> None:
+    select.set("expressions", [*select.expressions, *aliased(projections)])
+
+
 @lru_cache(maxsize=512)
 def _parsed(template: str) -> Tree:
     return parse(template)[0]

@@ -12,8 +12,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import islice, pairwise
-from typing import Any
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
 
 from sqlglot import exp
 
@@ -28,18 +28,19 @@ from flowlets.model.events import Message
 from flowlets.model.tables import Column
 from flowlets.model.types import INSTANT, MOST_DIGITS, decimal_scale, is_integer, whole_digits
 from flowlets.server.endpoints.answers import Answer
-from flowlets.server.endpoints.unfiltering import NotSeparable, Unfiltered
+from flowlets.server.endpoints.unfiltering import Condition, NotSeparable, Unfiltered
 
 MOST_ROWS = 250_000
 _OWN_BYTES = 50_000  # about what a lookup costs with no rows
-_ROW_BYTES = 200  # what a row costs beside its text
+_ROW_BYTES = 200  # what a row costs in each index, beside its text
 _MOST_ANSWERED = 5_000  # rows; a larger answer should not hold up the event loop
 _MOST_SCANNED = 20_000
 
 Values = Sequence[values.Scalar]
 Operand = Callable[[Values], Any]  # raises _Undecided
+Row = tuple[Any, ...]  # its keys, its line, its hazard and its position
 
-_COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+_COMPARE = {"<>": operator.ne, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     exp.Add: operator.add,
     exp.Sub: operator.sub,
@@ -57,33 +58,80 @@ class _Undecided(Exception):
     """Only the engine can say what this value matches, or what is wrong with it."""
 
 
+class _Index:
+    """Rows by the keys that they are looked up by. It leaves out those that a NULL in a compared key rules out."""
+
+    def __init__(self, rows: Sequence[Row], equal: Sequence[int], others: Sequence[int]) -> None:
+        self.groups: dict[Row, list[Row]] = {}
+        for row in rows:
+            key = tuple([row[at] for at in equal])
+            if None not in key and all(row[at] is not None for at in others):
+                self.groups.setdefault(key, []).append(row)
+        self.directions = {at: self._direction(at) for at in others}
+
+    def _direction(self, at: int) -> int:
+        """Return 1 if a key rises through every group, -1 if it falls, and else 0."""
+        for direction, ordered in ((1, operator.le), (-1, operator.ge)):
+            if all(ordered(row[at], after[at]) for group in self.groups.values() for row, after in pairwise(group)):
+                return direction
+        return 0
+
+
+class _Test(NamedTuple):
+    at: int  # which key
+    comparison: str
+    bound: Operand
+
+
+class _Branch(NamedTuple):
+    """Conditions that a row must all meet."""
+
+    rows: _Index
+    equal: list[_Test]
+    others: list[_Test]
+
+    def first_rows(self, given: Values, wanted: int, *, has_total: bool) -> list[Row]:
+        group = self.rows.groups.get(tuple([test.bound(given) for test in self.equal]), [])
+        if not group and has_total:
+            raise _Undecided
+        start, end, unsorted = 0, len(group), []
+        for at, comparison, bound in self.others:
+            passes, direction = _test(at, comparison, bound(given)), self.rows.directions[at]
+            if not direction or comparison == "<>":
+                unsorted.append(passes)
+            elif (direction > 0) == comparison.startswith(">"):
+                start = bisect_left(group, True, start, end, key=passes)
+            else:
+                end = bisect_left(group, True, start, end, key=_negated(passes))
+        if not unsorted:
+            return group[start : min(end, start + wanted)]
+        candidates = iter(group[start : min(end, start + _MOST_SCANNED)])
+        for passes in unsorted:
+            candidates = filter(passes, candidates)
+        rows = list(islice(candidates, wanted))
+        if len(rows) < wanted and end - start > _MOST_SCANNED:
+            raise _Undecided
+        return rows
+
+
 class Lookup:
     """The rows of one endpoint for all values of its params, in one format."""
 
     def __init__(self, session: Session, unfiltered: Unfiltered, result: Relation, format: str, room: int) -> None:
         """Compute the rows of `result`, which is the plan of `unfiltered`. They may take `room` bytes."""
-        conditions, self._format = unfiltered.conditions, format
         if result.random or result.reads_clock or any("collate" in rows.sql.lower() for rows in upstream([result])):
             raise NotSeparable
         self.columns = tuple(column for column in result.columns if column.name not in unfiltered.keys)
-        keys = [result.column(condition.key) for condition in conditions]
-        in_utc = session.project.settings.timezone == "UTC"
-        self._bounds = [
-            (_operand(condition.operand), _comparable(key.type, in_utc))
-            for condition, key in zip(conditions, keys, strict=True)
-        ]
+        self._format, self._has_total = format, unfiltered.has_total
         self._limit = _operand(unfiltered.limit) if unfiltered.limit else None
         self._offset = _operand(unfiltered.offset) if unfiltered.offset else None
-        self._has_total = unfiltered.has_total
-        self._equal = [at for at, condition in enumerate(conditions) if condition.operator == "="]
+        keys, in_utc = list(map(result.column, unfiltered.keys)), session.project.settings.timezone == "UTC"
+        branches = [_tests(conditions, keys, in_utc) for conditions in unfiltered.branches]
+        uses = [tuple(tuple(test.at for test in tests) for tests in branch) for branch in branches]
         self.size = _OWN_BYTES
-        self._groups: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}  # a row is its keys, its line and its hazard
-        self._fill(session, result, keys, room)
-        self._ranges = [
-            (at, condition.operator, self._direction(at))
-            for at, condition in enumerate(conditions)
-            if condition.operator != "="
-        ]
+        rows = self._computed(session, result, keys, room, _ROW_BYTES * len(set(uses)))
+        indexes = {use: _Index(rows, *use) for use in set(uses)}
+        self._branches = [_Branch(indexes[use], *tests) for use, tests in zip(uses, branches, strict=True)]
         self._messages = tuple(session.job.messages)
 
     def find(self, given: Values) -> Answer | None:
@@ -91,75 +139,60 @@ class Lookup:
             rows = self._rows(given)
         except _Undecided:
             return None
-        lines = [row[-2] for row in rows]
-        hazard = next((row[-1] for row in rows if row[-1]), None)
+        lines = [row[-3] for row in rows]
+        hazard = next((row[-2] for row in rows if row[-2]), None)
         messages: tuple[Message, ...] = self._messages
         if notice := hazard_notice(self.columns, self._format, hazard):
             messages += (UnsafeCell(notice),)
         return Answer(b"".join(framed(self.columns, [lines] if lines else [], self._format)), messages)
 
-    def _rows(self, given: Values) -> list[tuple[Any, ...]]:
-        bounds = [comparable(operand(given)) for operand, comparable in self._bounds]
+    def _rows(self, given: Values) -> list[Row]:
         skipped = _count(self._offset(given)) if self._offset else 0
-        wanted = min(_count(self._limit(given)) if self._limit else MOST_ROWS, _MOST_ANSWERED + 1)
-        group = self._groups.get(tuple([bounds[at] for at in self._equal]), [])
-        if not group and self._has_total:
-            raise _Undecided
-        start, end, unsorted = 0, len(group), []
-        for at, comparison, direction in self._ranges:
-            passes = _test(at, comparison, bounds[at])
-            if not direction:
-                unsorted.append(passes)
-            elif (direction > 0) == comparison.startswith(">"):
-                start = bisect_left(group, True, start, end, key=passes)
-            else:
-                end = bisect_left(group, True, start, end, key=_negated(passes))
-        if unsorted:
-            candidates = iter(group[start : min(end, start + _MOST_SCANNED)])
-            for passes in unsorted:
-                candidates = filter(passes, candidates)
-            rows = list(islice(candidates, skipped, skipped + wanted))
-            if len(rows) < wanted and end - start > _MOST_SCANNED:
-                raise _Undecided
-        else:
-            rows = group[start + skipped : min(end, start + skipped + wanted)]
-        if len(rows) > _MOST_ANSWERED:
+        end = skipped + min(_count(self._limit(given)) if self._limit else MOST_ROWS, _MOST_ANSWERED + 1)
+        rows, *others = [branch.first_rows(given, end, has_total=self._has_total) for branch in self._branches]
+        if others:
+            by_position = {row[-1]: row for row in chain(rows, *others)}
+            rows = [by_position[position] for position in sorted(by_position)]
+        if len(rows := rows[skipped:end]) > _MOST_ANSWERED:
             raise _Undecided
         return rows
 
-    def _fill(self, session: Session, result: Relation, keys: Sequence[Column], room: int) -> None:
+    def _computed(
+        self, session: Session, result: Relation, keys: Sequence[Column], room: int, row_bytes: int
+    ) -> list[Row]:
         named = {column.name: cell for cell, column in encoders.cells([*self.columns, *keys])}
         cells = [_key_sql(named[key.name], key.type) for key in keys]
         cells += [encoders.line(self.columns, self._format), hazard_sql(self.columns, self._format) or "NULL"]
         query, cursor = session.run.query(result), session.run.cursor
         names = ", ".join(named[column.name] for column in result.columns)
         cursor.execute(f"SELECT {', '.join(cells)} FROM ({query.sql}\n) AS result({names})", dict(query.values))
-        count = 0
-        if self.size > room:
-            raise NotSeparable
-        while batch := cursor.fetchmany(2048):
-            count += len(batch)
-            self.size += sum(len(row[-2]) + _ROW_BYTES for row in batch)
-            if count > MOST_ROWS or self.size > room:
-                raise NotSeparable
-            for row in batch:
-                if None not in row[:-2]:  # no comparison with NULL is true
-                    self._groups.setdefault(tuple([row[at] for at in self._equal]), []).append(row)
-
-    def _direction(self, at: int) -> int:
-        """Return 1 if a key rises through every group, -1 if it falls, and else 0."""
-        for direction, ordered in ((1, operator.le), (-1, operator.ge)):
-            if all(ordered(row[at], after[at]) for group in self._groups.values() for row, after in pairwise(group)):
-                return direction
-        return 0
+        rows: list[Row] = []
+        while self.size <= room and len(rows) <= MOST_ROWS:
+            if not (batch := cursor.fetchmany(2048)):
+                return rows
+            self.size += sum(len(row[-2]) + row_bytes for row in batch)
+            rows += [(*row, position) for position, row in enumerate(batch, len(rows))]
+        raise NotSeparable
 
 
-def _test(at: int, comparison: str, bound: Any) -> Callable[[tuple[Any, ...]], bool]:
+def _tests(conditions: Sequence[Condition], keys: Sequence[Column], in_utc: bool) -> tuple[list[_Test], list[_Test]]:
+    """Compile a branch's conditions: the equalities, and the others."""
+
+    def compiled(condition: Condition) -> _Test:
+        at = [key.name for key in keys].index(condition.key)
+        operand, comparable = _operand(condition.operand), _comparable(keys[at].type, in_utc)
+        return _Test(at, condition.operator, lambda given: comparable(operand(given)))
+
+    tests = list(map(compiled, conditions))
+    return [test for test in tests if test.comparison == "="], [test for test in tests if test.comparison != "="]
+
+
+def _test(at: int, comparison: str, bound: Any) -> Callable[[Row], bool]:
     compare = _COMPARE[comparison]
     return lambda row: compare(row[at], bound)
 
 
-def _negated(passes: Callable[[tuple[Any, ...]], bool]) -> Callable[[tuple[Any, ...]], bool]:
+def _negated(passes: Callable[[Row], bool]) -> Callable[[Row], bool]:
     return lambda row: not passes(row)
 
 
@@ -175,6 +208,8 @@ def _operand(tree: Tree) -> Operand:
         return _operand(tree.this)
     if isinstance(tree, exp.Placeholder):
         return operator.itemgetter(int(tree.name.removeprefix("p")))
+    if isinstance(tree, exp.Boolean):
+        return lambda _: tree.this
     if isinstance(tree, exp.Literal) and (tree.is_string or tree.name.isdecimal()):
         constant = tree.name if tree.is_string else int(tree.name)
         return lambda _: constant

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlglot import exp
 
@@ -24,10 +24,14 @@ from flowlets.plan.sql.reads import has_jinja, read_only_query, stream_tables, w
 from flowlets.plan.sql.relation import is_grouped
 from flowlets.server.endpoints.reuse import HOLE, RequestShape
 
-_COMPARISONS: dict[type, str] = {exp.EQ: "=", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
-_MIRRORED = {"=": "=", ">": "<", ">=": "<=", "<": ">", "<=": ">="}
+_COMPARISONS: dict[type, str] = {exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
+_MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
+_MOST_BRANCHES = 64
 _CLAUSES = {"expressions", "from_", "where", "group", "having", "distinct", "order"}
 _PASSING_OPS = ("sort", "drop", "rename")
+
+_T = TypeVar("_T")
+_Comparison = tuple[Tree, str, Tree]
 
 
 class NotSeparable(Exception):
@@ -46,7 +50,8 @@ class Unfiltered:
     """An endpoint without the conditions and the limit that its params decide, and those, to apply to its rows."""
 
     def __init__(self, pipeline: Pipeline, arguments: Arguments, shape: RequestShape, most_rows: int) -> None:
-        self.conditions: list[Condition] = []
+        self.keys: list[str] = []
+        self.branches: list[list[Condition]] = [[]]  # a row is wanted if it meets all conditions of any of them
         self.limit: Tree | None = None
         self.offset: Tree | None = None
         self.has_total = False  # an aggregate with no groups, which gives a row even for a key that has none
@@ -65,10 +70,6 @@ class Unfiltered:
             steps.append((self._sql_step if step.sql else self._ops_step)(step, index, chain, is_last))
         self.pipeline = pipeline.but(steps=steps)
 
-    @property
-    def keys(self) -> list[str]:
-        return [condition.key for condition in self.conditions]
-
     def _sql_step(self, step: Step, index: int, chain: list[str], is_last: bool) -> Step:
         query = read_only_query(without_terminator(self._texts.get(("steps", index, "sql"), step.sql or ""))).copy()
         allowed = _CLAUSES | (set() if chain else {"joins", "with_"}) | ({"limit", "offset"} if is_last else set())
@@ -82,7 +83,7 @@ class Unfiltered:
             self._group_by(query, columns)
         if distinct := query.args.get("distinct"):
             _require(not distinct.args.get("on") and self._only_equalities())
-        query.set("expressions", [*query.expressions, *trees.aliased(columns)])
+        trees.add_columns(query, columns)
         self._take_limit(query)
         _require(not query.find(exp.Placeholder) and not has_jinja(sql := to_sql(query)))
         return step.but(sql=sql)
@@ -109,16 +110,19 @@ class Unfiltered:
 
     def _take(self, condition: Tree) -> tuple[dict[str, Tree], Tree | None]:
         """Split off the comparisons with params. Returns the column of each new key, and what remains."""
-        columns: dict[str, Tree] = {}
+        keys: dict[Tree, str] = {}
         rest = []
         for term in _terms(condition):
             if not term.find(exp.Placeholder):
                 rest.append(trees.wrapped(term.copy()))
                 continue
-            for column, operator, operand in _comparisons(term):
-                columns[key := f"flowlets_key_{len(self.conditions)}"] = column.copy()
-                self.conditions.append(Condition(key, operator, operand))
-        return columns, trees.all_of(rest) if rest else None
+            branches = _branches(term)
+            for column in (column for branch in branches for column, _, _ in branch if column not in keys):
+                keys[column] = f"flowlets_key_{len(self.keys)}"
+                self.keys.append(keys[column])
+            own = [[Condition(keys[of], operator, operand) for of, operator, operand in branch] for branch in branches]
+            self.branches = _both(self.branches, own)
+        return {key: column.copy() for column, key in keys.items()}, trees.all_of(rest) if rest else None
 
     def _group_by(self, query: Tree, columns: dict[str, Tree]) -> None:
         """Add the keys to the groups. A range of keys would have to be added up, so it must be of a group's column."""
@@ -159,7 +163,7 @@ class Unfiltered:
                 ops += [{"op": "derive", "column": key, "expr": escaped(to_sql(of))} for key, of in columns.items()]
                 compared |= {key: of for key, of in columns.items() if isinstance(of, exp.Column)}
                 continue
-            if not self.conditions or kind in _PASSING_OPS or (kind == "derive" and "column" in op):
+            if not self.keys or kind in _PASSING_OPS or (kind == "derive" and "column" in op):
                 ops.append(op)
             elif kind == "select":
                 ops.append(op | {"columns": [*_listed(op.get("columns")), *self.keys]})
@@ -181,7 +185,10 @@ class Unfiltered:
         return trees.number(number)
 
     def _range_keys(self) -> list[str]:
-        return [condition.key for condition in self.conditions if condition.operator != "="]
+        """List the keys of which one request may want several values."""
+        equated = [{(key, operand) for key, operator, operand in branch if operator == "="} for branch in self.branches]
+        single = {key for key, _ in set.intersection(*equated)}
+        return [key for key in self.keys if key not in single]
 
     def _only_equalities(self) -> bool:
         return not self._range_keys()
@@ -208,17 +215,34 @@ def _terms(condition: Tree) -> Iterator[Tree]:
         yield condition
 
 
-def _comparisons(term: Tree) -> list[tuple[Tree, str, Tree]]:
-    """Read a term as comparisons of a column, or of an expression over columns, with what the params give."""
+def _branches(term: Tree) -> list[list[_Comparison]]:
+    """Read a term as an OR of ANDs, each of comparisons of an expression over columns with what the params give."""
+    term = term.unnest()
+    if not term.find(exp.Placeholder):
+        _require(not term.find(exp.Query))
+        return [[(trees.truth(term.copy()), "=", exp.true())]]
+    if isinstance(term, exp.Or):
+        return _both([[]], _branches(term.this) + _branches(term.expression))
+    if isinstance(term, exp.And):
+        return _both(_branches(term.this), _branches(term.expression))
+    if isinstance(term, exp.In) and term.expressions:
+        return _both([[]], [[_compared(term.this, "=", member)] for member in term.expressions])
     if isinstance(term, exp.Between) and not term.args.get("symmetric"):
-        found = [(term.this, ">=", term.args["low"]), (term.this, "<=", term.args["high"])]
-    elif operator := _COMPARISONS.get(type(term)):
-        mirrored = term.this.find(exp.Placeholder)
-        found = [
-            (term.expression, _MIRRORED[operator], term.this) if mirrored else (term.this, operator, term.expression)
-        ]
-    else:
+        return [[_compared(term.this, ">=", term.args["low"]), _compared(term.this, "<=", term.args["high"])]]
+    if not (operator := _COMPARISONS.get(type(term))):
         raise NotSeparable
-    for key, _, operand in found:
-        _require(key.find(exp.Column) and not key.find(exp.Placeholder, exp.Query) and not operand.find(exp.Column))
-    return found
+    if term.this.find(exp.Placeholder):
+        return [[_compared(term.expression, _MIRRORED.get(operator, operator), term.this)]]
+    return [[_compared(term.this, operator, term.expression)]]
+
+
+def _compared(key: Tree, operator: str, operand: Tree) -> _Comparison:
+    is_key = key.find(exp.Column) or isinstance(key, exp.Literal)  # as in `{{ shop }} = '' OR shop = {{ shop }}`
+    _require(is_key and not key.find(exp.Placeholder, exp.Query) and not operand.find(exp.Column))
+    return key, operator, operand
+
+
+def _both(first: list[list[_T]], second: list[list[_T]]) -> list[list[_T]]:
+    """Give the branches of an AND, from those of its two sides."""
+    _require(len(first) * len(second) <= _MOST_BRANCHES)
+    return [left + right for left in first for right in second]
