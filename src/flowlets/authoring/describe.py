@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from flowlets.build.session import wired
 from flowlets.model.base import Table
 from flowlets.model.names import split_version
 from flowlets.model.params import Param
@@ -14,6 +13,7 @@ from flowlets.plan.op_tables import gist
 from flowlets.plan.wiring import WiredStep, outputs_of, wire_fragment
 from flowlets.project.badges import badge_of
 from flowlets.project.documents import inline
+from flowlets.project.fragments import wired
 from flowlets.project.lookup import resolve
 from flowlets.project.pipelines import load_pipeline
 from flowlets.project.project import Project

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from flowlets.authoring.drafts.draft import Draft, Selection, Table, changed
-from flowlets.build.session import wired
 from flowlets.model.errors import FlowletsError, Location, NotFound, error_context, suggest
 from flowlets.model.names import identifier, quote_name, to_identifier
 from flowlets.model.params import Argument, Param, Passed, bind_all_arguments
@@ -20,6 +19,7 @@ from flowlets.ops.base import Role
 from flowlets.plan.op_tables import ops_digest, rewrite, streams_read, substitute_all
 from flowlets.plan.sql.reads import mentions
 from flowlets.plan.wiring import WiredStep, outputs_of, wire
+from flowlets.project.fragments import wired
 from flowlets.project.listing import Entry
 from flowlets.project.project import Project
 from flowlets.project.summaries import is_edited

@@ -5,10 +5,8 @@ from __future__ import annotations
 import gc
 import re
 
-from flowlets.build.following import update_readers
 from flowlets.connectors.store.log import Batch, Log
 from flowlets.connectors.store.table import Table
-from flowlets.engines.instances import engine_of
 from flowlets.model.display import shown
 from flowlets.model.errors import FlowletsError, NotFound
 from flowlets.model.job import Job
@@ -23,7 +21,9 @@ def batches(project: Project, source: str) -> list[Batch]:
 
 def retract(project: Project, job: Job, source: str, reference: str) -> Batch:
     """`reference` is a number or a key; `batch:3` and `key:3` say which. The key is free again afterwards."""
+    from flowlets.build.following import update_readers
     from flowlets.connectors.store import changes
+    from flowlets.engines.instances import engine_of
 
     table = _table(project, source)
     _find(batches(project, source), reference, table.name)  # before anything is written

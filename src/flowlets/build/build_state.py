@@ -112,18 +112,20 @@ class Fingerprints:
         return self.source_stamp(Node("source", target)) if target else None
 
     def source_stamp(self, node: Node) -> str | None:
-        project, file = self._project, self._graph.file(node)
-        text = project.catalog.open(file).text if project.catalog.exists(file) else ""
-        summary = self._graph.sources.get(node.name, {})
-        if summary.get("is_stored", True):
-            data: str | None = Table(project.store_folder, node.name).manifest().commit or "empty"
-        elif is_one_file(project, summary):
-            data = stamp_if_any(project.root / os.path.expanduser(summary["path"]))
-        else:
-            from flowlets.connectors.registry import connector
+        catalog, file = self._project.catalog, self._graph.file(node)
+        text = catalog.open(file).text if catalog.exists(file) else ""
+        path, data = self._graph.sources.get(node.name, {}).get("path"), self._data_stamp(node)
+        return None if data is None else _digest([node.name, text, path, data])
 
-            data = connector(project, project.catalog.source(node.name)).stamp()
-        return None if data is None else _digest([node.name, text, summary.get("path"), data])
+    def _data_stamp(self, node: Node) -> str | None:
+        project, summary = self._project, self._graph.sources.get(node.name, {})
+        if summary.get("is_stored", True):
+            return Table(project.store_folder, node.name).manifest().commit or "empty"
+        if is_one_file(project, summary):
+            return stamp_if_any(project.root / os.path.expanduser(summary["path"]))
+        from flowlets.connectors.registry import connector
+
+        return connector(project, project.catalog.source(node.name)).stamp()
 
     def _pipeline_stamp(self, node: Node) -> str | None:
         graph = self._graph

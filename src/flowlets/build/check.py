@@ -15,7 +15,7 @@ from pathlib import Path
 from flowlets.build.binding import all_errors, freshness_column, target_cycles
 from flowlets.build.build_state import Fingerprints
 from flowlets.build.planning import Targets
-from flowlets.build.session import Session, digest_clash
+from flowlets.build.session import Session
 from flowlets.build.stored import lossy_columns, renamed_sources
 from flowlets.disk import write_file
 from flowlets.ir.relation import content_key
@@ -24,6 +24,7 @@ from flowlets.model.errors import FlowletsError, Location, NeedsData, UnknownCol
 from flowlets.model.job import Job
 from flowlets.model.pipeline import Step
 from flowlets.project.documents import parse_toml
+from flowlets.project.fragments import digest_clash
 from flowlets.project.graph import Graph, Node
 from flowlets.project.index import Summary
 from flowlets.project.project import Project

@@ -222,10 +222,8 @@ class _SchemaFingerprints(Fingerprints):
         super().__init__(session.project, session.graph)
         self._session = session
 
-    def source_stamp(self, node: Node) -> str | None:
-        catalog, file = self._project.catalog, self._graph.file(node)
-        text = catalog.open(file).text if catalog.exists(file) else ""
-        return content_key(node, text, self._graph.inputs(node) or self._session.source(node.name).columns)
+    def _data_stamp(self, node: Node) -> str | None:
+        return repr(self._graph.inputs(node) or self._session.source(node.name).columns)
 
 
 def having(column: str) -> Ends:

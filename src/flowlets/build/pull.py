@@ -48,6 +48,8 @@ def pull(project: Project, job: Job, names: Sequence[str] = (), *, full: bool = 
 
 def pull_for(project: Project, job: Job, graph: Graph, nodes: Sequence[Node], *, on_spark: bool = False) -> None:
     """Pull all that `nodes` are made from, and raise the first failure. Spark reads a URI by itself."""
+    if not any(registry.may_pull(project, summary) for summary in graph.sources.values()):
+        return  # to find what is upstream takes a look at every pipeline
     wanted = pulled_among(project, graph, [*nodes, *graph.upstream(*nodes)])
     for result in pull_sources(project, job, [own for own in wanted if not (on_spark and own.source.value.is_uri)]):
         if result.error:

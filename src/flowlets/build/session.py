@@ -23,22 +23,19 @@ from flowlets.model import secrets, values
 from flowlets.model.base import reveal
 from flowlets.model.errors import FlowletsError, Location, NeedsData, NotFound, error_context
 from flowlets.model.job import Job
-from flowlets.model.names import quote_name, to_identifier, used_id
-from flowlets.model.pipeline import FragmentUse, Pipeline, Step
+from flowlets.model.names import quote_name, to_identifier
+from flowlets.model.pipeline import FragmentUse, Pipeline
 from flowlets.model.source import Source
 from flowlets.model.tables import ORDINAL, Column, Scan, States
 from flowlets.model.versioned import Fragment
 from flowlets.plan.planner import Plan, Planner, Published
 from flowlets.plan.steps import build_ops
-from flowlets.plan.wiring import WiredStep, wire
 from flowlets.project.catalog import Loaded
+from flowlets.project.fragments import used_fragment
 from flowlets.project.graph import Graph
 from flowlets.project.project import Project
-from flowlets.project.version_store import VersionStore
-from flowlets.project.versions import load_version
 
 _REJECTS = ".rejects"
-_HOW_TO_GET = {False: "save it first: flowlets save FILE", True: "fetch its library: flowlets library update"}
 
 
 class TargetReader(Protocol):
@@ -193,39 +190,6 @@ class Session:
         return empty
 
 
-def used_fragment(project: Project, use: FragmentUse) -> tuple[Fragment, Location]:
-    version_store = VersionStore(project.catalog, "fragment", used_id(use.name))
-    if not project.catalog.exists(version_store.file(use.version)):
-        saved = ", ".join(f"v{number}" for number in version_store.numbers())
-        cause = (
-            f"the fragment {use.name!r} has no saved version {use.version}"
-            if saved
-            else f"there is no fragment {use.name!r}"
-        )
-        raise NotFound(
-            cause,
-            f"use one of: {saved}" if saved else _HOW_TO_GET[bool(version_store.library)],
-            Location(keys=("fragment",)),
-        )
-    version = load_version(version_store, use.version).require_intact()
-    if use.digest not in (None, version.stamp.digest):
-        raise digest_clash(version_store, use.version, "fragment")
-    assert isinstance(version.definition, Fragment)
-    return version.definition, version.place
-
-
-def digest_clash(version_store: VersionStore, number: int, key: str) -> FlowletsError:
-    cause = (
-        f"the step's recorded digest does not match {version_store.id} v{number}: "
-        f"two git branches may both have saved a v{number}"
-    )
-    fix = (
-        f"run `flowlets mend {version_store.id}`, or take this v{number} with "
-        f"`flowlets insert {version_store.id}@{number} PIPELINE --step STEP --replace`"
-    )
-    return FlowletsError(cause, fix, Location(keys=(key,)))
-
-
 def literal_scan(columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> Scan:
     """Make a scan of rows that are written out; each cell is SQL."""
     types = [*(column.type for column in columns), "BIGINT"]
@@ -249,7 +213,3 @@ def _readable(loaded: Loaded[Pipeline]) -> Published:
             f"{name!r} is a draft pipeline, which no step can read", f"publish it: flowlets publish {name}"
         )
     return Published(*loaded)
-
-
-def wired(project: Project, steps: Sequence[Step]) -> list[WiredStep]:
-    return wire(steps, partial(used_fragment, project))

@@ -6,12 +6,15 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from flowlets.cli.common import current_project, notice, output_format, output_options, print_records, unlisted, working
 from flowlets.model.display import counted, duration
-from flowlets.model.events import Event, NodeFinished
+
+if TYPE_CHECKING:
+    from flowlets.model.events import Event
 
 HEADING = "Run"
 
@@ -84,6 +87,8 @@ class _Log:
         self._told: set[str] = set()  # a source's notice comes with each of its readers
 
     def hear(self, event: Event) -> None:
+        from flowlets.model.events import NodeFinished
+
         if not isinstance(event, NodeFinished):
             return
         notices = [text for text in self.untold(event.notices) if text not in event.detail]

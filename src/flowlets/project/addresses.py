@@ -13,7 +13,6 @@ from urllib.parse import quote, urlencode
 from flowlets.disk import explaining
 from flowlets.model import values
 from flowlets.model.errors import FlowletsError
-from flowlets.project.project import Project
 
 if TYPE_CHECKING:
     from flowlets.model.pipeline import Pipeline

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from flowlets.model.errors import FlowletsError, NotFound, suggest
@@ -99,17 +100,13 @@ def uses(project: Project, id: str) -> list[Use]:
     """Lists every step of a pipeline that is on a version of the flowlet or fragment, by pipeline."""
     version_store = find_version_store(project.catalog, id)
     newest = version_store.number(None) if version_store else 0
+    clashes = cache(partial(is_clash, project, version_store))
     return [
         Use(
             pipeline,
             use["step"],
             use["version"],
-            use_state(
-                use["version"],
-                newest,
-                edited=use["edited"],
-                clash=is_clash(project, version_store, use["version"], use["digest"]),
-            ),
+            use_state(use["version"], newest, edited=use["edited"], clash=clashes(use["version"], use["digest"])),
             use["digest"],
         )
         for pipeline, summary in project.index.of_kind("pipeline").items()

@@ -77,7 +77,7 @@ def _work_in(definition: Pipeline | Fragment, text: str) -> dict[str, Any]:
     return {
         "writes": any(step.write for step in definition.steps),
         "checks": any(op.get("op") == "assert" for step in definition.steps for op in step.ops or ()),
-        "secrets": secrets_in(definition.table()) if "secret" in text or "\\" in text else [],
+        "secrets": secrets_in(definition.table()),
         "text": content_key(text),
     }
 

@@ -12,7 +12,6 @@ from flowlets.authoring.save import is_saved, next_version, require_valid
 from flowlets.authoring.slots import Slot, same_ops, with_placeholders
 from flowlets.authoring.steps import instantiate
 from flowlets.build.binding import require_no_new_error
-from flowlets.build.session import wired
 from flowlets.model.base import Table
 from flowlets.model.errors import FlowletsError, Location, NotFound, suggest
 from flowlets.model.job import Job
@@ -24,6 +23,7 @@ from flowlets.model.versioned import Flowlet, Fragment
 from flowlets.plan.op_tables import streams_read, substitute_all
 from flowlets.project import history
 from flowlets.project.catalog import Catalog, Loaded
+from flowlets.project.fragments import wired
 from flowlets.project.listing import uses
 from flowlets.project.pipelines import changed, save_texts
 from flowlets.project.project import Project

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from flowlets.authoring.drafts.draft import Draft
 from flowlets.authoring.steps import StepEditor
-from flowlets.build.session import wired
 from flowlets.model.errors import FlowletsError
 from flowlets.model.names import to_identifier
 from flowlets.model.pipeline import Pipeline, Step
 from flowlets.model.placeholders import names_in
 from flowlets.model.versioned import Fragment
 from flowlets.plan.wiring import WiredStep, outputs_of
+from flowlets.project.fragments import wired
 from flowlets.project.project import Project
 
 

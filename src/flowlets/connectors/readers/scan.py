@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _ATTEMPTS = 3
 _QUICK_BYTES = 8 << 20
+_USUAL_HEADER_BYTES = 100
 _MOST_REMEMBERED = 256
 
 _in_place: dict[str, FileScan] = {}  # by key: a server asks for the same ones again and again
@@ -109,7 +110,7 @@ class SourceFiles:
         known, this parses nothing large: it gives what an earlier call kept, or else the head.
         """
         with error_context(self._place), suppress(_Changed):
-            if not self._is_slow(("csv", "tsv")):
+            if not self._is_slow(("csv", "tsv")) or not self._is_long():
                 return None
             key = f"{self._key}narrow"
             if wanted is None and not self._has(key):
@@ -159,10 +160,20 @@ class SourceFiles:
 
     def _is_slow(self, formats: Collection[str]) -> bool:
         """Whether the files are large, in one of these formats, and not yet parsed."""
+        return self._size() >= _QUICK_BYTES and next(self._files()).format in formats and not self._has(self._key)
+
+    def _is_long(self) -> bool:
+        """Whether it has rows enough to pay for typing its head, which takes a millisecond for each column."""
+        first = next(self._files())
+        with explaining("read", first.name), first.open() as stream:
+            header = stream.read(1 << 16).splitlines()[:1]
+        return self._size() >= _QUICK_BYTES * len(b"".join(header)) // _USUAL_HEADER_BYTES
+
+    def _size(self) -> int:
+        """About how many bytes the files hold, unpacked."""
         first = next(self._files())
         with explaining("read", first.name):
-            size = sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
-        return size >= _QUICK_BYTES and first.format in formats and not self._has(self._key)
+            return sum(map(os.path.getsize, self._names)) * (5 if first.compression else 1)
 
     def _entry(self, key: str, wanted: Collection[str] | None = None) -> FileScan:
         def build(path: Path) -> caching.Note:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -91,15 +92,18 @@ class Log:
         with self._content() as content:
             if (at := content.rfind(f'"key": {json.dumps(key)},'.encode(), 0, self._size)) < 0:
                 return None
-            entry = json.loads(content[content.rfind(b"\n", 0, at) + 1 : content.find(b"\n", at)])
-            return Batch(*(entry[field] for field in Batch._fields)) if entry["event"] == "ingest" else None
+            event, batch = _entry_at(content, at)
+            return batch if event == "ingest" else None
 
     def with_digest(self, sha256: str) -> Batch | None:
         """Find the first batch with these bytes that was not retracted."""
         with self._content() as content:
-            if content.find(sha256.encode()) < 0:
-                return None
-        return next((batch for batch in self.batches() if batch.sha256 == sha256), None)
+            for found in re.finditer(f'"sha256": "{sha256}"'.encode(), content[: self._size]):
+                event, batch = _entry_at(content, found.start())
+                retraction = f'{{"event": "retract", "number": {batch.number},'.encode()
+                if event == "ingest" and content.find(retraction, found.end(), self._size) < 0:
+                    return batch
+        return None
 
     def append(self, event: str, batch: Batch) -> int:
         """Write a line, and return the `log_bytes` that commits it."""
@@ -127,3 +131,9 @@ class Log:
                 yield content
         except (ValueError, LookupError, TypeError):
             raise damaged(self._path) from None
+
+
+def _entry_at(content: bytes | mmap.mmap, at: int) -> tuple[str, Batch]:
+    """Parse the line in which the byte `at` stands, to its event and its batch."""
+    entry = json.loads(content[content.rfind(b"\n", 0, at) + 1 : content.find(b"\n", at)])
+    return entry["event"], Batch(*(entry[field] for field in Batch._fields))

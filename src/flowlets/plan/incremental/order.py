@@ -187,7 +187,7 @@ class _StablePositions(Positions):
         everyone = {name: key for own in keys for name, key in own.items()}
         for number, (select, own) in enumerate(zip(selects, keys, strict=True)):
             cells = {name: own[name].by if name in own else exp.Null() for name in everyone}
-            _add(select, dict.fromkeys(branch, trees.number(number)) | cells)
+            trees.add_columns(select, dict.fromkeys(branch, trees.number(number)) | cells)
         inherited = [key._replace(by=trees.column(name)) for name, key in everyone.items()]
         return [*(SortKey(trees.column(name)) for name in branch), *inherited]
 
@@ -240,7 +240,7 @@ class _StablePositions(Positions):
             if not listed or (distinct and not distinct.args.get("on")):
                 raise NoPosition
             found = [self._new_name()]
-            _add(query, {found[0]: value.copy()})
+            trees.add_columns(query, {found[0]: value.copy()})
         direction = bool(term.args.get("desc")), bool(term.args.get("nulls_first"))
         return [SortKey(trees.column(name), *direction) for name in found]
 
@@ -372,7 +372,3 @@ def _is_distinct(query: Tree) -> bool:
     return not group or (
         clauses_of(group) <= {"expressions", "all"} and all(key.is_int or key in shown for key in group.expressions)
     )
-
-
-def _add(select: Tree, cells: Mapping[str, Tree]) -> None:
-    select.set("expressions", [*select.expressions, *trees.aliased(cells)])

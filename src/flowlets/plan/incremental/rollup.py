@@ -222,7 +222,7 @@ class _Splitter:
         query, added = self._select.copy(), {name: tree.copy() for name, tree in columns.items()}
         if self._aggregate.streams is None:
             return op_with(self._aggregate, query, added, self._aggregate.inputs, self._scope)
-        query.set("expressions", [*query.expressions, *trees.aliased(added)])
+        trees.add_columns(query, added)
         return rewritten(self._aggregate, query, self._aggregate.streams, self._scope)
 
 

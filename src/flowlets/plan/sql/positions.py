@@ -77,7 +77,8 @@ class Positions:
         if stream:
             keys = self._into_stream(table, stream)
         elif body and is_carried:
-            keys = self._into_select(own_copy(table) if _is_named(table) else body)
+            body = own_copy(table) if _is_named(table) else body
+            keys = self._appended(body, self._of_output(body))
         else:
             keys = self._numbered(table, is_function=not body and not isinstance(table, exp.Values))
         hide_from_stars(select, alias, list(keys))
@@ -132,16 +133,16 @@ class Positions:
         query = step.tree.copy()
         inner = Positions(query, step.streams, self._scope, self._depth + 1)
         try:
-            keys = {self._new_name(): sort for sort in inner._of_output(query)}
-            _append(query, keys)
+            keys = self._appended(query, inner._of_output(query))
             rows = rewritten(step, query, inner.streams, self._scope)
         except (FlowletsError, NoPosition):
             return None
         return (rows, keys) if rows.columns[: -len(keys)] == step.columns else None
 
-    def _into_select(self, body: Tree) -> dict[str, SortKey]:
-        keys = {self._new_name(): sort for sort in self._of_output(body)}
-        _append(body, keys)
+    def _appended(self, select: Tree, sorts: list[SortKey]) -> dict[str, SortKey]:
+        """Make a SELECT give sort keys as hidden columns, and return them by name."""
+        keys = {self._new_name(): sort for sort in sorts}
+        trees.add_columns(select, {name: key.by for name, key in keys.items()})
         return keys
 
     def _of_output(self, select: Tree) -> list[SortKey]:
@@ -215,10 +216,6 @@ def spreads(query: Tree) -> bool:
         return bool(query.args.get("by_name")) or spreads(query.this.unnest())
     calls = (functions.called(node) for part in query.expressions for node in part.walk())
     return any(node.is_star for node in query.expressions) or any(name in functions.SPREADING for name in calls)
-
-
-def _append(select: Tree, keys: Mapping[str, SortKey]) -> None:
-    select.set("expressions", [*select.expressions, *trees.aliased({name: key.by for name, key in keys.items()})])
 
 
 def _is_like_a_cte(stream: Relation) -> bool:

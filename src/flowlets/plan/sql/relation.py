@@ -239,7 +239,7 @@ class SqlCarrier(Carrier):
             return None
         carried, alias = found
         origins = _origins(select, alias, carried.origins)
-        select.set("expressions", [*select.expressions, *(trees.column(name, alias) for name in carried.hidden)])
+        trees.add_columns(select, {name: trees.column(name, alias) for name in carried.hidden})
         return carried._replace(origins=origins)
 
 

@@ -131,7 +131,7 @@ def _order_pivot(pivot: exp.Pivot, positions: Positions) -> None:
     assert select.parent
     select.parent.set("pivots", pivots)
     keys = {f"{HIDDEN}pivot{at}": key for at, key in enumerate(positions.of_input(select))}
-    select.set("expressions", [*select.expressions, *trees.aliased({name: key.by for name, key in keys.items()})])
+    trees.add_columns(select, {name: key.by for name, key in keys.items()})
     for call in calls:
         _order_call(call, [key._replace(by=trees.column(name)) for name, key in keys.items()])
 
