@@ -97,8 +97,9 @@ class FlowletsApp(App[None], inherit_bindings=False):
         self.frame = Frame([], [])
         self._surface = Surface(self._send, self.console.color_system)
         self._first = first
-        self._painted = threading.Event()
-        self._paint_due = False
+        self._first_frame = threading.Event()
+        self.painted = threading.Event()
+        self.painted.set()
         self._ticker: asyncio.TimerHandle | None = None
         self._events: asyncio.AbstractEventLoop | None = None
 
@@ -112,9 +113,9 @@ class FlowletsApp(App[None], inherit_bindings=False):
                 self._events.add_signal_handler(number, self._end, number)
         self.app_resume_signal.subscribe(self, lambda _: self._surface.refresh())
         self._act(self.read_preferences)
-        self._act(lambda: start(self.ui, self._first, self._painted))
+        self._act(lambda: start(self.ui, self._first, self._first_frame))
         self.paint()
-        self.call_after_refresh(self._painted.set)
+        self.call_after_refresh(self._first_frame.set)
 
     def on_unmount(self) -> None:
         self.ui.shut_down()
@@ -171,9 +172,9 @@ class FlowletsApp(App[None], inherit_bindings=False):
                 self._events.call_soon_threadsafe(self.call_later, arrive)
 
     def paint(self) -> None:
-        self._paint_due = False
         self.frame = compose(self.ui, self.size.width, self.size.height)
         self._surface.show(self.frame.rows, self.look)
+        self.painted.set()
         if self._ticker:
             self._ticker.cancel()
         if self._events and any(task.label for task in self.ui.tasks.running):
@@ -181,12 +182,12 @@ class FlowletsApp(App[None], inherit_bindings=False):
             self._ticker = self._events.call_later(wait, self._paint_soon)
 
     def _act(self, change: Callable[[], object]) -> None:
+        self._paint_soon()
         try:
             change()
         except FlowletsError as error:
             self.ui.fail(error)
         self.ui.sync()
-        self._paint_soon()
 
     def _send(self, text: str) -> None:
         if self._driver and not self._exit:
@@ -194,8 +195,8 @@ class FlowletsApp(App[None], inherit_bindings=False):
 
     def _paint_soon(self) -> None:
         """Behind the keys that are already in the queue, so that a burst of them is painted once."""
-        if not self._paint_due:
-            self._paint_due = True
+        if self.painted.is_set():
+            self.painted.clear()
             self.call_later(self.paint)
 
     def _fatal_error(self) -> None:

@@ -113,6 +113,8 @@ class Feed(Part):
 
         def work(job: Job) -> None:
             try:
+                self.ui.app.painted.wait(_TYPE_AHEAD)  # of a burst of keys, only the last needs a preview
+                job.raise_if_cancelled()
                 self.previewer.preview(job, draft, selection, report, generation)
             finally:
                 answered.set()

@@ -195,7 +195,8 @@ def _action_hints(ui: Workbench, scope: str, dialog: bool) -> list[Line]:
     hints: dict[str, list[Action]] = {}  # actions with one hint share it: J/K move
     taken: set[str] = set()
     actions = ui.keys.within(scope, dialog=dialog) if scope else []
-    for action in by_prominence(actions, scope):
+    hinted = {action.keys[0] for action in actions if action.hint and action.keys}
+    for action in by_prominence([action for action in actions if hinted.intersection(action.keys)], scope):
         if action.keys and action.keys[0] not in taken and action.id not in _STANDING and not action.why_disabled(ui):
             taken.update(action.keys)
             if action.hint:

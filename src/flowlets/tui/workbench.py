@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -40,6 +41,7 @@ class Terminal(Protocol):
     look: Theme
     frame: Frame
     ui: Workbench
+    painted: threading.Event  # set while the screen shows all that has happened
 
     @property
     def size(self) -> tuple[int, int]: ...

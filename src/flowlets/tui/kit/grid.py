@@ -105,12 +105,15 @@ class Grid:
         gaps = {index: " │ " if index == len(pinned) - 1 else " " * _GAP for index in shown}
         ends = accumulate(given + len(gaps[index]) for index, given in shown.items())
         self._ends = [(index, indent + end) for index, end in zip(shown, ends, strict=True)]
+        layout = [
+            (index, shown[index], is_number(cells.columns[index].type), (gap, "" if gap.isspace() else "border"))
+            for index, gap in gaps.items()
+        ]
 
         def line(part: Callable[[int], Line], chosen: str = "") -> Line:
             drawn: Line = []
-            for index, given in shown.items():
-                cell = fit(part(index), given, right=is_number(cells.columns[index].type))
-                gap = (gaps[index], "" if gaps[index].isspace() else "border")
+            for index, given, is_right, gap in layout:
+                cell = fit(part(index), given, right=is_right)
                 drawn += [*(styled(cell, chosen) if chosen and index == self.column else cell), gap]
             return drawn[:-1]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
@@ -14,9 +15,18 @@ from flowlets.model.errors import FlowletsError
 Span = tuple[str, str]  # text, and style names with spaces between them
 Line = list[Span]
 
+_LONG = 1_000  # characters; a longer text is not worth keeping
+
+
+@lru_cache(maxsize=8192)
+def _measured(text: str) -> tuple[str, int]:
+    """The text, safe to print, and its width. Each frame has mostly the texts of the last."""
+    text = printable(text)
+    return text, cell_len(text)
+
 
 def width_of(line: Line) -> int:
-    return sum(cell_len(printable(text)) for text, _ in line)
+    return sum([_measured(text)[1] if len(text) < _LONG else cell_len(printable(text)) for text, _ in line])
 
 
 def plain(line: Line) -> str:
@@ -75,25 +85,29 @@ def character_at(text: str, x: int) -> int:
 
 def crop(line: Line, width: int) -> Line:
     """At most `width` cells of `line`, safe to print, with an ellipsis where it was cut."""
-    kept: Line = []
-    room = width
-    for text, style in line:
-        # Marks that combine take no cell, so allow for some before measuring a huge value.
-        text = printable(text[: 4 * width + 8])
-        room -= cell_len(text)
-        kept.append((text, style))
-        if room < 0:
-            return [*_first_cells(kept, width - 1), ("…", style)] if width > 0 else []
-    return kept
+    return _cropped(line, width)[0]
 
 
 def fit(line: Line, width: int, *, right: bool = False) -> Line:
     """`line` cut or padded to exactly `width` cells."""
-    line = crop(line, width)
-    gap = width - sum(cell_len(text) for text, _ in line)
+    line, gap = _cropped(line, width)
     if gap <= 0:
         return line
     return [(" " * gap, ""), *line] if right else [*line, (" " * gap, "")]
+
+
+def _cropped(line: Line, width: int) -> tuple[Line, int]:
+    """The cropped line, and how many cells it leaves free."""
+    kept: Line = []
+    room = width
+    for text, style in line:
+        # Marks that combine take no cell, so allow for some before measuring a huge value.
+        text, size = _measured(text[: 4 * width + 8])
+        room -= size
+        kept.append((text, style))
+        if room < 0:
+            return [*_first_cells(kept, width - 1), ("…", style)] if width > 0 else [], 0
+    return kept, room
 
 
 def spread(left: Line, right: Line, width: int) -> Line:

@@ -7,6 +7,7 @@ the part of a style that changes, which is several times less over a slow link.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -65,6 +66,7 @@ def _cells(line: Line, pen_for: Callable[[str], Pen]) -> list[tuple[str, Pen]]:
     return cells
 
 
+@lru_cache(maxsize=1024)
 def _change(held: Pen, wanted: Pen) -> tuple[str, Pen]:
     """The sequence, and the pen that is then held."""
     if wanted.ink is None:
