@@ -110,7 +110,7 @@ def test_wide_decimals_are_stored_narrow_until_one_needs_more(store, lab):
         assert lab.csv("run", "events").split()[1:] == values[:count]
         if count == 4:
             assert [part.is_narrow for part in store.table().manifest().parts] == [True, True, False, False]
-    assert len(store.files()) < 8
+    assert len(store.table().manifest().parts) < 8
 
 
 @pytest.mark.parametrize(("name", "pairs"), [("flowlets:state:values", 1), ("flowlets:key:0", 0), ("items", 0)])

@@ -32,7 +32,7 @@ from flowlets.project.version_store import VersionStore, version_stores
 from flowlets.project.versions import load_version
 
 _ONLY_DECLARED = "the source has no data here, so only the columns under its [columns] are known"
-_WHILE_ONE_STARTS = 200  # pipelines that can be bound in the time that another process takes to start
+_WHILE_ONE_STARTS = 100  # pipelines that can be bound in the time that another process takes to start
 
 
 class _Checker:
@@ -148,7 +148,7 @@ def _explained(error: FlowletsError, file: str, *, has_all_data: bool) -> Flowle
 
 def _sound_on_all_cores(project: Project, checker: _Checker, nodes: Sequence[Node]) -> set[Node]:
     """Find the pipelines with no error. The caller binds the others again, so no error crosses between processes."""
-    shares = min(os.cpu_count() or 1, len(nodes) // _WHILE_ONE_STARTS, 8)
+    shares = min(os.cpu_count() or 1, len(nodes) // (2 * _WHILE_ONE_STARTS), 8)
     if shares < 2 or project.catalog.overlay:
         return set()
     command = [sys.executable, "-P", "-m", __name__, str(project.root), project.env or ""]

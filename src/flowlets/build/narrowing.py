@@ -35,9 +35,10 @@ class _NarrowSession(Session):
         name = source.name.lower()
         connector = None if source.value.is_stored else registry.connector(self.project, source)
         if isinstance(connector, FileConnector) and self._wanted.get(name, ()) is not None:
+            files = connector.files(self.job)
             # Another pipeline would need other columns, and then the file is parsed twice.
-            is_shared = len(self.graph.readers(Node("source", source.name))) > 1
-            if found := None if is_shared else connector.files(self.job).read_narrowly(self._wanted.get(name)):
+            pays = files.is_long_csv() and len(self.graph.readers(Node("source", source.name))) <= 1
+            if pays and (found := files.read_narrowly(self._wanted.get(name))):
                 self.omitted[name] = None if found.scan.is_sample else found.omitted
                 return found.scan
         return super().scan(source)

@@ -70,6 +70,7 @@ class Session:
         self.run = Run(cursor, job)
         self.planner = Planner(self, self)
         self.sources: dict[str, Relation] = {}  # by lower-case name; fill it beforehand to read other rows
+        self._latest_rows: dict[str, tuple[Relation, Relation]] = {}  # each of `sources`, and what readers get of it
         self.published: dict[str, Published] = {}  # the pipelines that were read
         self.copies: list[PulledConnector] = []  # of the databases and buckets that were read
         self.without_data: set[str] = set()  # the keys of stand-ins
@@ -85,7 +86,11 @@ class Session:
                 self.sources[name.lower()] = self._rejects(name[: -len(_REJECTS)])
             else:
                 self.sources[name.lower()] = self.read(self.targets.definition(name, with_columns=self.binding_only))
-        return self._latest(name, self.sources[name.lower()])
+        rows = self.sources[name.lower()]
+        known = self._latest_rows.get(name.lower())
+        if not known or known[0] is not rows:
+            known = self._latest_rows[name.lower()] = rows, self._latest(name, rows)
+        return known[1]
 
     def _latest(self, name: str, rows: Relation) -> Relation:
         """Keep the last row of each key, if the source says so."""
@@ -137,7 +142,7 @@ class Session:
     def find(self, name: str) -> Callable[[], Relation] | Published | None:
         catalog, bare = self.project.catalog, name.removeprefix("sources/")
         stem = bare[: -len(_REJECTS)] if bare.lower().endswith(_REJECTS) else bare
-        if bare.lower() in self.sources or self.graph.source(stem) or catalog.find("source", stem):
+        if bare.lower() in self.sources or catalog.find("source", stem) or self.graph.source(stem):
             return lambda: self.source(bare)
         if name.lower() not in self.published:
             if not (own := self.graph.pipeline_named(name.removeprefix("pipelines/"))):

@@ -107,9 +107,11 @@ class Scope:
         """Read an author's expression, found at `keys` of the op."""
         with error_context(Location(keys=keys)):
             holder = read_expression(text, rows, level)
-            if any(hole.name not in self.bound for hole in holder.find_all(exp.Placeholder, exp.Parameter)):
+            holes = {hole.name for hole in holder.find_all(exp.Placeholder, exp.Parameter)}
+            if not holes <= self.bound.keys():
                 raise FlowletsError("an expression takes params as ${name}, not as $name or ?")
-            self.spell_type_sizes(holder)
+            if holes:
+                self.spell_type_sizes(holder)
             type_of = partial(self._type_if_known, rows=rows, level=level)
             make_exact(holder, type_of, self._text_of)
             type_empty_columns(holder, type_of)

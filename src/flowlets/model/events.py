@@ -18,7 +18,6 @@ class Event:
     node: str = field(default="", kw_only=True)
 
 
-@dataclass(frozen=True)
 class Message(Event):
     """An event that the user must see. Every front shows its `str`, so a new kind needs no change there."""
 
@@ -33,7 +32,6 @@ class Notice(Message):
         return self.text
 
 
-@dataclass(frozen=True)
 class Wrote(Notice):
     """What a write step did."""
 
@@ -95,7 +93,6 @@ class StageChanged(Event):
     stage: str
 
 
-@dataclass(frozen=True)
 class NodeStarted(Event):
     """Work on a pipeline or source began."""
 

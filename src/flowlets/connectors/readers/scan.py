@@ -103,6 +103,16 @@ class SourceFiles:
                 return scan._replace(notices=(), rejects=None, standalone=None, is_sample=True)
         return None
 
+    def is_long_csv(self) -> bool:
+        """Whether `read_narrowly` can save time. It types the head first, which takes a millisecond for each column."""
+        with error_context(self._place):
+            if not self._is_slow(("csv", "tsv")):
+                return False
+            first = next(self._files())
+            with explaining("read", first.name), first.open() as stream:
+                header = b"".join(stream.read(1 << 16).splitlines()[:1])
+            return self._size() >= _QUICK_BYTES * len(header) // _USUAL_HEADER_BYTES
+
     def read_narrowly(self, wanted: Collection[str] | None) -> FileScan | None:
         """Read a large CSV source for one who needs only the `wanted` columns. None if `read` is the way to go.
 
@@ -110,8 +120,6 @@ class SourceFiles:
         known, this parses nothing large: it gives what an earlier call kept, or else the head.
         """
         with error_context(self._place), suppress(_Changed):
-            if not self._is_slow(("csv", "tsv")) or not self._is_long():
-                return None
             key = f"{self._key}narrow"
             if wanted is None and not self._has(key):
                 head = self.head()
@@ -161,13 +169,6 @@ class SourceFiles:
     def _is_slow(self, formats: Collection[str]) -> bool:
         """Whether the files are large, in one of these formats, and not yet parsed."""
         return self._size() >= _QUICK_BYTES and next(self._files()).format in formats and not self._has(self._key)
-
-    def _is_long(self) -> bool:
-        """Whether it has rows enough to pay for typing its head, which takes a millisecond for each column."""
-        first = next(self._files())
-        with explaining("read", first.name), first.open() as stream:
-            header = stream.read(1 << 16).splitlines()[:1]
-        return self._size() >= _QUICK_BYTES * len(b"".join(header)) // _USUAL_HEADER_BYTES
 
     def _size(self) -> int:
         """About how many bytes the files hold, unpacked."""

@@ -32,10 +32,13 @@ def needs_quotes(delimiter: str, columns: int) -> str:
     return f'^$|["#\r\n{delimiter}{others}]'
 
 
-def csv_field(text: str | None, delimiter: str, columns: int) -> str:
-    if text is None:
-        return ""
-    return '"' + text.replace('"', '""') + '"' if re.search(needs_quotes(delimiter, columns), text) else text
+def csv_lines(rows: Iterable[Iterable[str | None]], delimiter: str, columns: int) -> list[str]:
+    is_quoted = re.compile(needs_quotes(delimiter, columns)).search
+
+    def field(text: str | None) -> str:
+        return "" if text is None else '"' + text.replace('"', '""') + '"' if is_quoted(text) else text
+
+    return [delimiter.join(map(field, row)) for row in rows]
 
 
 def json_text(text: str) -> str:
@@ -44,7 +47,7 @@ def json_text(text: str) -> str:
 
 def _head(columns: Sequence[Column], format: str) -> str:
     if delimiter := DELIMITERS.get(format):
-        return delimiter.join(csv_field(column.name, delimiter, len(columns)) for column in columns) + "\n"
+        return csv_lines([(column.name for column in columns)], delimiter, len(columns))[0] + "\n"
     if format == "json":
         meta = ",".join(f'{{"name":{json_text(name)},"type":{json_text(type)}}}' for name, type in columns)
         return f'{{"meta":[{meta}],"data":['

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 
-from flowlets.connectors.writers.framing import DELIMITERS, csv_field, framed, json_text
+from flowlets.connectors.writers.framing import DELIMITERS, csv_lines, framed, json_text
 from flowlets.connectors.writers.table import table_text, terminal_width
 from flowlets.model.tables import Column, Query
 from flowlets.model.types import is_list
@@ -20,7 +20,7 @@ def stream_records(columns: Sequence[Column], rows: Iterable[Sequence[object]], 
         lines = [json_value(dict(zip((column.name for column in columns), row, strict=True))) for row in rows]
         return framed(columns, [lines] if lines else [], format)
     if delimiter := DELIMITERS.get(format):
-        lines = [delimiter.join(csv_field(_text(value), delimiter, len(row)) for value in row) for row in rows]
+        lines = csv_lines((map(_text, row) for row in rows), delimiter, len(columns))
         return framed(columns, [lines] if lines else [], format)
     if format == "table":
         texts = [tuple(map(_text, row)) for row in rows]
@@ -29,8 +29,8 @@ def stream_records(columns: Sequence[Column], rows: Iterable[Sequence[object]], 
 
 
 def _text(value: object) -> str | None:
-    if value is None:
-        return None
+    if value is None or (isinstance(value, str) and value.isascii()):
+        return value
     if isinstance(value, list | tuple):
         return f"[{', '.join(_text(item) or '' for item in value)}]"
     if isinstance(value, Decimal):

@@ -196,16 +196,19 @@ class Binder:
         return frozenset(name for (name,) in found)
 
     def _describe(self, sql: str, values: tuple[tuple[str, str | None], ...]) -> tuple[Column, ...]:
-        sql = f"DESCRIBE {sql}"
         try:
             with self._lock:
-                statements = self._sandbox.extract_statements(sql)
-                if len(statements) != 1:
+                statement, *others = self._sandbox.extract_statements(sql)
+                if others or statement.type != duckdb.StatementType.SELECT:
                     raise FlowletsError("a SQL step is one SELECT")
-                described = self._sandbox.execute(statements[0], dict(values)).fetchall()
+                try:
+                    bound = self._sandbox.sql(statement, params=dict(values))  # in a third of the time of DESCRIBE
+                except duckdb.Error:
+                    self._sandbox.execute(sql := f"DESCRIBE {sql}", dict(values))  # whose error also has a position
+                    raise
+                return tuple(map(Column, bound.columns, map(str, bound.types)))
         except duckdb.Error as error:
             raise _error(str(error), sql) from None
-        return tuple(Column(name, type_name) for name, type_name, *_ in described)
 
 
 def _error(message: str, sql: str) -> FlowletsError:
