@@ -151,6 +151,14 @@ def test_materializing_a_join_changes_no_tie_of_its_readers(shuffled):
     assert shuffled.csv("run", "reader") == before
 
 
+def test_a_pick_from_a_join_takes_the_rows_in_the_order_of_its_tables(lab):
+    lab.table("a", "k,x\n1,\n1,q\n1,p\n2,r\n")
+    lab.table("b", "k,y\n3,z\n1,\n1,n\n1,m\n")
+    picks = "first(x), any_value(x), last(x), first(y), any_value(y), last(y), last(y) FILTER (WHERE y <> 'z')"
+    lab.pipeline("p", f'[[steps]]\nname = "q"\nsql = "SELECT {picks} FROM a FULL JOIN b USING (k)"\n')
+    assert lab.rows("run", "p")[1:] == [[None, "q", None, None, "n", "z", "m"]]
+
+
 def test_a_recursive_unnest_keeps_its_rows_under_a_window(shuffled):
     sql = """SELECT count(*) AS n FROM (SELECT row_number() OVER (PARTITION BY x) FROM (
         SELECT unnest([[], [], [t.i]], recursive := true) AS x FROM t JOIN u USING (i)))"""

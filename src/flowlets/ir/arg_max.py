@@ -13,8 +13,10 @@ from flowlets.ir.relation import Relation, SortKey
 
 HIGHEST = ("arg_max", "argmax", "max_by")
 PICKS = (*HIGHEST, "arg_min", "argmin", "min_by")
-# In a window's meta: its terms may be packed into one key. Only then does the engine find a top N without a sort.
+# In the meta of a window or a call: its terms may be packed into one key. Only then does the engine find a window's
+# top N without a sort. A call's terms are row numbers, and it picks by a number twice as fast as by their bytes.
 ONE_KEY = "sorts by one key"
+_BY_NUMBER = {"any_value": "arg_min", "first": "arg_min_null", "arbitrary": "arg_min_null", "last": "arg_max_null"}
 
 
 def quick_sql(query: Tree) -> str:
@@ -32,7 +34,19 @@ def quick_sql(query: Tree) -> str:
         terms = [(term.this, _modifier(term)) for term in window.args["order"].expressions]
         key = trees.call("create_sort_key", *(part for term in terms for part in term))
         window.set("order", exp.Order(expressions=[SortKey(key).tree()]))
+    for call in [call for call in query.find_all(exp.Anonymous) if call.meta_get(ONE_KEY)]:
+        _pick_by_number(call)
     return to_sql(query)
+
+
+def _pick_by_number(call: Tree) -> None:
+    order, *others = call.expressions
+    is_pick = called(call) in _BY_NUMBER and isinstance(order, exp.Order) and not others
+    if not is_pick or len(order.expressions) not in (1, 2):
+        return
+    *high, low = (trees.sql(f"coalesce($x, {2**63 - 1})", x=term.this) for term in order.expressions)  # NULL is last
+    key = trees.sql(f"CAST($high AS HUGEINT) * {2**64} + $low", high=high[0], low=low) if high else low
+    call.replace(trees.call(_BY_NUMBER[called(call) or ""], order.this, key))
 
 
 def _modifier(term: Tree) -> Tree:

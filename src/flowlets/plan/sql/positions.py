@@ -46,6 +46,7 @@ class Positions:
 
     def __init__(self, query: Tree, streams: Mapping[str, Relation], scope: Scope, depth: int = 0) -> None:
         self.streams, self._scope, self._depth = dict(streams), scope, depth
+        self._whole: set[str] = set()  # the hidden columns that are known to be BIGINT
         taken = [name.name for name in query.find_all(exp.Identifier) if name.name.startswith(POSITION)]
         self._numbers = count(max((int(name.removeprefix(POSITION)) + 1 for name in taken), default=0))
 
@@ -79,12 +80,17 @@ class Positions:
         elif body and is_carried:
             body = own_copy(table) if _is_named(table) else body
             keys = self._appended(body, self._of_output(body))
+            self._whole.update(name for name, key in keys.items() if self.is_row_number(key))
         else:
             keys = self._numbered(table, is_function=not body and not isinstance(table, exp.Values))
         hide_from_stars(select, alias, list(keys))
         if stream:
             table.meta[_BROUGHT] = {name: key[1:] for name, key in keys.items()}
         return [key._replace(by=trees.column(name, alias)) for name, key in keys.items()]
+
+    def is_row_number(self, key: SortKey) -> bool:
+        """Tell whether a key that this gave is a rising BIGINT."""
+        return isinstance(key.by, exp.Column) and key.by.name in self._whole and not (key.descending or key.nulls_first)
 
     def column_names(self, query: Tree) -> list[str]:
         """Name the columns of a query that stands inside another."""
@@ -118,6 +124,7 @@ class Positions:
         while name in self.streams:
             name += "'"
         self.streams[name] = rows
+        self._whole.update(own for own in keys if rows.column(own).type == "BIGINT")
         table.set("this", trees.name(name))
         return keys
 

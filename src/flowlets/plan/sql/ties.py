@@ -206,6 +206,7 @@ def _break_ties(query: Tree, positions: Positions, width: int | None) -> None:
     elif by_place:
         places = positions.of_table(query, tables_of(query)[0])
     for call in aggregates:
+        call.meta[ONE_KEY] = not call.find(exp.Order, exp.Distinct) and all(map(positions.is_row_number, places))
         _order_call(call, places)
     keys = _group_keys(query, positions) if windows and is_grouped(query) else places
     for window in windows:
