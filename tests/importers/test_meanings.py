@@ -1,6 +1,7 @@
 """Translated SQL gives the rows that ClickHouse gave. clickhouse/record.py asked it."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def comparable(value):
         return float(f"{value:.12g}")
     if isinstance(value, bool):
         return f"the boolean {value}"
-    return value.removesuffix(".000") if isinstance(value, str) else value
+    return re.sub(r"(?<=:\d\d)(?:\.0+|(\.\d*[1-9])0+)$", r"\1", value) if isinstance(value, str) else value
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["sql"][7:70] for case in CASES])

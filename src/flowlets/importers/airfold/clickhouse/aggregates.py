@@ -129,6 +129,7 @@ def _plain(on: TypeResolver, call: AggregateCall, arguments: list[TypedSql], tes
     function, first = call.name.function, arguments[0]
     template = PLAIN[function][1].replace("(", "(DISTINCT ") if call.distinct else PLAIN[function][1]
     if function in ("min", "max", "argmin", "argmax"):
+        on.require_order(arguments[-1])
         if arguments[-1].members:
             raise Unsupported(f"{call.spelling} by an Enum")
         if arguments[-1].nan and function.endswith("max"):  # NaN counts only where there is nothing else

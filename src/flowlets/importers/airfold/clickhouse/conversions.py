@@ -152,7 +152,7 @@ def to_string(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None) -
         return on.make(f"CASE {spans} THEN rtrim({small}, '0') ELSE {usual} END", value)
     if decimal_scale(value.type):
         return on.make("rtrim(rtrim(CAST({0} AS VARCHAR), '0'), '.')", value)
-    if is_list(value.type) or value.type.startswith(("STRUCT", "MAP")):
+    if is_list(value.type) or value.type.startswith(("STRUCT", "TUPLE", "MAP")):
         raise Unsupported(f"a {value.type} as text", "use arrayStringConcat")
     return on.cast(value, "VARCHAR").but(members=(), width=0)
 

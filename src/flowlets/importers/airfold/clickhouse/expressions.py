@@ -289,7 +289,7 @@ def call(on: TypeResolver, name: str, *arguments: TypedSql) -> TypedSql:
     if not _UNPADDED.fullmatch(name.lower()):
         arguments = tuple(map(on.padded, arguments))
     try:
-        return FUNCTIONS[name.lower()](on, *arguments)
+        return FUNCTIONS[name.lower()](on, *times.on_one_clock(on, arguments))
     except WrongType:
         types = ", ".join(argument.type or "a lambda" for argument in arguments)
         raise WrongType(f"{name} does not take ({types})", "convert an argument") from None

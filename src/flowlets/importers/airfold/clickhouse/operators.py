@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from flowlets.importers.airfold.clickhouse import times
 from flowlets.importers.airfold.clickhouse.conversions import convert, from_units
 from flowlets.importers.airfold.clickhouse.functions import Function, function, templates
@@ -54,7 +56,8 @@ def _arithmetic(on: TypeResolver, left: TypedSql, right: TypedSql, *, sign: str)
     if sign == "-" and is_time(left) and is_time(right):
         if left.digits or right.digits:
             return on.make("{0} - {1}", *(on.cast(times.seconds(on, side), "DECIMAL(18,6)") for side in (left, right)))
-        return times.date_diff(on, literal("day" if left.type == right.type == "DATE" else "second"), right, left)
+        unit = literal("day" if left.type == right.type == "DATE" else "second")
+        return times.date_diff(on, unit, right, left, on.zone_named(left.zone or right.zone))
     if sign != "*" and (is_time(left) or right.type == "INTERVAL"):
         return times.shift(on, left, right, sign=sign)
     if isinstance(left.literal, int) and isinstance(right.literal, int):
@@ -202,7 +205,9 @@ def alike(on: TypeResolver, *values: TypedSql) -> list[TypedSql]:
         return value if all_boolean else on.number(value)
 
     converted = [beside_model(value) for value in values]
-    return _on_one_clock(on, converted, model.zone) if is_time(model) else _at_one_scale(on, converted)
+    if not is_time(model):
+        return _at_one_scale(on, converted)
+    return _on_one_clock(on, converted, next((own.zone for own in values if own.type.startswith("TIMESTAMP")), None))
 
 
 def _on_one_clock(on: TypeResolver, values: list[TypedSql], zone: str | None) -> list[TypedSql]:
@@ -240,7 +245,11 @@ def _at_one_scale(on: TypeResolver, values: list[TypedSql]) -> list[TypedSql]:
 @function("greater", sign=">")
 @function("greaterOrEquals", sign=">=")
 def compare(on: TypeResolver, left: TypedSql, right: TypedSql, *, sign: str) -> TypedSql:
+    if (fields := _fields(on, left)) and len(fields) == len(others := _fields(on, right)):
+        return _compare_tuples(on, list(zip(fields, others, strict=True)), sign)
     sides = alike(on, left, right)
+    if sign not in ("=", "<>"):
+        on.require_order(*sides)
     if sign not in ("=", "<>") and (members := left.members or right.members):
         sides = [on.sortable(side.but(members=members)) for side in sides]
     if (left.raw or right.raw) and left.type == right.type == "VARCHAR":
@@ -253,6 +262,23 @@ def compare(on: TypeResolver, left: TypedSql, right: TypedSql, *, sign: str) -> 
     other = sides[not sign.startswith("<")]
     is_nan = on.make("isnan({0}) AND {1} IS NOT NULL", upper, other) if other.nullable else on.make("isnan({0})", upper)
     return on.make("{0} OR {1}" if sign == "<>" else "{0} AND NOT {1}", plain, is_nan)
+
+
+def _fields(on: TypeResolver, value: TypedSql) -> Sequence[TypedSql]:
+    if is_list(value.type) or not value.type.startswith(("STRUCT", "TUPLE")):
+        return ()
+    return value.items or [_tuple_element(on, value, literal(at + 1)) for at in range(len(parts_of(value)))]
+
+
+def _compare_tuples(on: TypeResolver, pairs: list[tuple[TypedSql, TypedSql]], sign: str) -> TypedSql:
+    """Compares field by field, so that a NULL makes the answer unknown. To DuckDB it is a value like any other."""
+    if sign in ("=", "<>"):
+        return connect(on, *(compare(on, *pair, sign=sign) for pair in pairs), word="AND" if sign == "=" else "OR")
+    first, *rest = pairs
+    if not rest:
+        return compare(on, *first, sign=sign)
+    tied = connect(on, compare(on, *first, sign="="), _compare_tuples(on, rest, sign), word="AND")
+    return connect(on, compare(on, *first, sign=sign[0]), tied, word="OR")
 
 
 @function("and", word="AND")
@@ -313,6 +339,7 @@ def _null_if(on: TypeResolver, value: TypedSql, other: TypedSql) -> TypedSql:
 @function("least", name="least")
 def _extreme(on: TypeResolver, first: TypedSql, *others: TypedSql, name: str) -> TypedSql:
     values, nullable = [first, *others], any(value.nullable for value in (first, *others))
+    on.require_order(*values)
     plain = _choice(on, f"{name}({slots(values)})", values, nullable=nullable)
     if name == "least" or not plain.nan:
         return plain
@@ -346,7 +373,7 @@ def among(on: TypeResolver, subject: TypedSql, members: list[TypedSql]) -> Typed
     width = len(subject.items) if subject.type.startswith(("STRUCT", "TUPLE")) else 0
     if len(members) == 1 and is_list(members[0].type) and not is_list(subject.type):
         if not members[0].items:
-            return on.make("list_contains({1}, {0})", subject, members[0])
+            return on.make("list_contains({1}, {0})", *times.on_one_clock(on, [subject, members[0]]))
         members = list(members[0].items)
     elif len(members) == 1 and members[0].items and not width:
         members = list(members[0].items)
@@ -375,8 +402,17 @@ def in_query(on: TypeResolver, subject: TypedSql, query: Translated) -> TypedSql
     if len(names) != max(len(subject.items), 1):
         raise Unsupported(f"IN with a subquery of {len(names)} columns")
     present = " AND ".join(f"{name} IS NOT NULL" for name in names)
-    members = TypedSql(f"SELECT * FROM ({query.inline}) WHERE {present}", "")
+    columns = [as_column(value, name) for name, value in zip(names, query.table.columns.values(), strict=True)]
+    pairs = [_with_equal_times(on, *pair) for pair in zip(subject.items or [subject], columns, strict=True)]
+    sought, cells = [ours for ours, _ in pairs], ", ".join(theirs.sql for _, theirs in pairs)
+    members = TypedSql(f"SELECT {cells} FROM ({query.inline}) WHERE {present}", "")
     if not subject.items:
-        return on.unless_null(subject, on.make("{0} IN ({1})", subject, members, type="BOOLEAN", fixed=False))
-    template = f"coalesce(({slots(subject.items, start=1)}) IN ({{0}}), false)"
-    return on.make(template, members, *subject.items, type="BOOLEAN", fixed=False, nullable=False)
+        return on.unless_null(subject, on.make("{0} IN ({1})", *sought, members, type="BOOLEAN", fixed=False))
+    template = f"coalesce(({slots(sought, start=1)}) IN ({{0}}), false)"
+    return on.make(template, members, *sought, type="BOOLEAN", fixed=False, nullable=False)
+
+
+def _with_equal_times(on: TypeResolver, sought: TypedSql, column: TypedSql) -> Sequence[TypedSql]:
+    """Gives times one type. Beside a subquery's instants, DuckDB takes a wall clock for UTC's."""
+    both = [sought, column]
+    return alike(on, *both) if all(map(is_time, both)) else times.on_one_clock(on, both)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlglot import exp
 from sqlglot.dialects.clickhouse import ClickHouse
@@ -69,6 +69,10 @@ class _ClickHouseParser(ClickHouseParser):
         **ClickHouseParser.QUERY_MODIFIER_PARSERS,
         TokenType.LIMIT: lambda self: self._parse_either_limit(),
     }
+
+    def _parse_types(self, *arguments: Any, **options: Any) -> Any:
+        """A type never takes <…> here, so in `(id, n) < (3, 4)` the name `id` is no type that could."""
+        return self._try_parse(lambda: super(_ClickHouseParser, self)._parse_types(*arguments, **options))
 
     def _parse_either_limit(self) -> tuple[str, exp.Expr | None]:
         """Parses LIMIT or LIMIT BY. A query can have both LIMIT BY and LIMIT, each with an offset of its own."""

@@ -133,6 +133,7 @@ def piece(on: TypeResolver, value: TypedSql, start: TypedSql, size: TypedSql | N
         last = on.make("{0} + {1} - 1", first, size)
     else:
         last = on.make("CASE WHEN {1} < 0 THEN {2} + {1} ELSE {0} + {1} - 1 END", first, on.cast(size, "BIGINT"), total)
+        last = on.make("coalesce({0}, {1})", last, total) if size.nullable and is_list(value.type) else last
     return on.make("array_slice({0}, greatest({1}, 1), greatest({2}, 0))", value, first, last)
 
 

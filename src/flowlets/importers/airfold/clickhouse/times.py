@@ -7,11 +7,12 @@ instant with its `TypedSql.zone`, since a wall clock shows one hour of the year 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from flowlets.importers.airfold.clickhouse import time_texts
 from flowlets.importers.airfold.clickhouse.functions import function, templates
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported
-from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time, literal
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time, literal, parts_of
 from flowlets.model.errors import WrongType
 from flowlets.model.types import INSTANT, is_number
 
@@ -75,6 +76,17 @@ def as_result(on: TypeResolver, value: TypedSql) -> TypedSql:
     return on.throughout(value, lambda part: _wall_clock(on, part) if part.zone else part)
 
 
+def on_one_clock(on: TypeResolver, values: Sequence[TypedSql]) -> Sequence[TypedSql]:
+    """Makes instants of all times, if some are instants and some are inside arrays or tuples."""
+    if not any(map(parts_of, values)) or not any(INSTANT in value.type for value in values):
+        return values
+
+    def exact(part: TypedSql) -> TypedSql:
+        return instant(on, part).but(zone=part.zone or on.zone) if part.type == "TIMESTAMP" else part
+
+    return [on.throughout(value, exact) for value in values]
+
+
 def instant(on: TypeResolver, value: TypedSql, *, is_start: bool = True) -> TypedSql:
     """Returns `value` as a TIMESTAMPTZ. `is_start` is as for `instant_at`."""
     if value.type == INSTANT:
@@ -128,7 +140,7 @@ def to_datetime(on: TypeResolver, value: TypedSql, zone: TypedSql | None = None,
         value = at_zone(on, on.make("to_timestamp({0})", value), wanted)
     elif isinstance(value.literal, str) and re.fullmatch(r"(19[7-9]|20\d)\d-\d\d-\d\d([T ][\d:]{8})?", value.literal):
         clock = on.make("CAST({0} AS TIMESTAMP)", value, zone=wanted, digits=digits)
-        return at_zone(on, instant(on, clock, is_start=False), wanted) if wanted else clock
+        return at_zone(on, instant(on, clock, is_start=False), wanted) if wanted or on.zone != _UTC.sql else clock
     elif value.is_null or (value.fixed and value.literal is None and not wanted):  # a param, planned for each request
         iso = time_texts.only_matching(on, value, time_texts.ISO, "a time such as 2024-01-25 10:30:00")
         value = at_zone(on, on.cast(iso, "TIMESTAMPTZ"), None)
@@ -400,7 +412,7 @@ def date_diff(
     on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql, zone: TypedSql | None = None
 ) -> TypedSql:
     """Counts the boundaries that lie between two times: 23:59 to 00:01 is a day."""
-    unit, start, end = unit_of(word), in_zone(on, start, zone), in_zone(on, end, zone)
+    unit, (start, end) = unit_of(word), _in_one_zone(on, start, end, zone)
     if unit in _UNITS[:5] and not (_is_utc(on, start) and _is_utc(on, end)):
         start, end = (in_zone(on, _start_of(on, value, unit=unit), _UTC) for value in (start, end))
     if unit == "week":
@@ -408,10 +420,17 @@ def date_diff(
     return on.make(f"date_diff('{unit}', {{0}}, {{1}})", moment(on, start), moment(on, end))
 
 
+def _in_one_zone(on: TypeResolver, start: TypedSql, end: TypedSql, zone: TypedSql | None = None) -> list[TypedSql]:
+    ends = [in_zone(on, value, zone) for value in (start, end)]
+    if len({value.zone or on.zone for value in ends if value.type != "DATE"}) > 1:  # ClickHouse leaves that undefined
+        raise Unsupported("the difference of times in two zones", "give both one zone, with toTimeZone")
+    return ends
+
+
 @function("age")
 def _age(on: TypeResolver, word: TypedSql, start: TypedSql, end: TypedSql) -> TypedSql:
     unit = unit_of(word)
-    start, end = (moment(on, value, _UTC if unit in _UNITS[:5] else None) for value in (start, end))
+    start, end = (moment(on, value, _UTC if unit in _UNITS[:5] else None) for value in _in_one_zone(on, start, end))
     if unit in _MONTHS:  # DuckDB calls the 31st to the end of a shorter month a whole one
         late = "strftime(greatest({0}, {1}), '%d%H%M%S%f') < strftime(least({0}, {1}), '%d%H%M%S%f')"
         months = f"date_diff('month', {{0}}, {{1}}) - CASE WHEN NOT {late} THEN 0 WHEN {{0}} < {{1}} THEN 1 ELSE -1 END"

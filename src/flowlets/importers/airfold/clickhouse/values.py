@@ -276,6 +276,11 @@ class TypeResolver:
         """Fills a FixedString up with zero bytes."""
         return self.make(f"{{0}} || repeat(chr(0), {value.width} - strlen({{0}}))", value) if value.width else value
 
+    def require_order(self, *values: TypedSql) -> None:
+        """Refuses to rank arrays that may hold NULL, whose place depends on what ClickHouse ranks them for."""
+        if any(is_list(value.type) and element(value, "").nullable for value in values):
+            raise Unsupported("the order of arrays of Nullable items", "compare one item, or use arrayFilter first")
+
     def sortable(self, value: TypedSql) -> TypedSql:
         if value.members:
             return self.make(f"list_position([{', '.join(literal(name).sql for name in value.members)}], {{0}})", value)

@@ -7,9 +7,11 @@ from typing import Protocol
 
 from sqlglot import exp
 
+from flowlets.importers.airfold.clickhouse.conversions import convert
 from flowlets.importers.airfold.clickhouse.names import SelectScope
 from flowlets.importers.airfold.clickhouse.parsing import Unsupported, only
-from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, literal
+from flowlets.importers.airfold.clickhouse.types import Type
+from flowlets.importers.airfold.clickhouse.values import TypedSql, TypeResolver, is_time, literal
 from flowlets.model.errors import FlowletsError
 
 _RANKS = {
@@ -45,12 +47,12 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> TypedSql:
     if not isinstance(function.this, str):
         raise Unsupported(f"{function.key.upper()} in a window function")
     keys = [reader.read(key) for key in parts.get("partition_by", ())]
-    terms = [
-        order_term(key.sql, term)
-        for term in parts.get("order", ())
-        for key in sort_keys(reader.on, reader.read(term.this), term)
-    ]
-    frame = _frame(reader, parts["spec"][0]) if "spec" in parts else ""
+    frame, terms = _frame(reader, parts["spec"][0]) if "spec" in parts else "", []
+    for term in parts.get("order", ()):
+        value = reader.read(term.this)
+        if is_time(value) and re.match(r"RANGE.*\d", frame):  # the distance is in seconds, or for a Date in days
+            value = convert(reader.on, value, Type("BIGINT"))
+        terms += [order_term(key.sql, term) for key in sort_keys(reader.on, value, term)]
     clauses = [keys and f"PARTITION BY {', '.join(key.sql for key in keys)}", terms and f"ORDER BY {', '.join(terms)}"]
     over = f" OVER ({' '.join(clause for clause in (*clauses, frame) if isinstance(clause, str) and clause)})"
     name = function.name.lower().replace("denserank", "dense_rank")
@@ -68,6 +70,8 @@ def windowed(reader: ExpressionReader, node: exp.Window) -> TypedSql:
 
 def sort_keys(on: TypeResolver, value: TypedSql, term: exp.Expr) -> list[TypedSql]:
     """Returns the keys that sort `value` as ClickHouse does: NaN stands between the numbers and NULL."""
+    if term.args.get("desc"):
+        on.require_order(value)
     if not value.nan:
         return [on.sortable(value)]
     if bool(term.args.get("desc")) == bool(term.args.get("nulls_first")):
