@@ -4,12 +4,14 @@ import json
 import random
 
 import duckdb
+import pytest
 
 import flowlets
 
 SQL = [
     "SELECT * FROM {0} WHERE a <> 2",
     "SELECT b AS a, a AS b FROM {0}",
+    "SELECT * FROM {0} WHERE a IN (0, 1, 3, 4, 5) AND b IN (SELECT b FROM {1})",
     "SELECT x.b AS a, y.a AS b FROM {0} AS x JOIN {1} AS y USING (b) WHERE x.a < y.a + 2",
     "SELECT b AS a, count(*) % 5 AS b FROM {0} GROUP BY b",
     "SELECT * FROM {0} UNION ALL SELECT * FROM {1}",
@@ -66,6 +68,36 @@ def duckdb_rows(sql):
 
 def test_a_join_is_not_sorted_on_its_way_to_an_aggregate(lab):
     lab.table("t", "a,b\n1,2\n")
-    steps = [SQL[2].format("t", "t"), SQL[0].format("s0"), SQL[3].format("s1") + " ORDER BY b"]
+    steps = [SQL[3].format("t", "t"), SQL[0].format("s0"), SQL[4].format("s1") + " ORDER BY b"]
     lab.pipeline("p", "".join(f'[[steps]]\nname = "s{at}"\nsql = "{sql}"\n' for at, sql in enumerate(steps)))
     assert lab.cli("sql", "p").stdout.count("ORDER BY") == 1
+
+
+@pytest.mark.parametrize("as_steps", [True, False])
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "FROM sorted WHERE a IN (1, 2, 3, 5, 6)",
+        "FROM sorted WHERE b > (SELECT min(b) FROM t)",
+        "SELECT *, b / sum(b) OVER () AS share FROM sorted WHERE a < 4",
+        "FROM sorted QUALIFY rank() OVER (ORDER BY a) < 4",
+        "SELECT * FROM sorted SEMI JOIN (FROM t WHERE a < 4) USING (a)",
+        "SELECT * FROM sorted JOIN (SELECT a FROM t WHERE a < 4) USING (a)",
+    ],
+)
+def test_a_step_that_filters_or_computes_keeps_the_order_of_its_input(lab, middle, as_steps):
+    lab.table("t", "a,b\n1,10\n2,30\n3,20\n4,1\n")
+    first = "FROM t ORDER BY b DESC"
+    steps = {"sorted": first, "s": middle} if as_steps else {"s": f"WITH sorted AS ({first}) {middle}"}
+    lab.pipeline("p", "".join(f'[[steps]]\nname = "{name}"\nsql = "{sql}"\n' for name, sql in steps.items()))
+    assert [row[0] for row in lab.rows("run", "p")[1:]] == [2, 3, 1]
+
+
+def test_a_long_in_list_keeps_a_files_order_for_a_later_dedupe(lab):
+    lab.table("t", "k,v\n1,9\n1,3\n")
+    dedupe = '{ op = "aggregate", group_by = ["k"], measures = { v = "last(v)" } }'
+    lab.pipeline(
+        "p",
+        f'steps = [{{ name = "a", sql = "FROM t WHERE k IN (1, 2, 3, 4, 5)" }}, {{ name = "b", ops = [{dedupe}] }}]',
+    )
+    assert lab.rows("run", "p")[1:] == [[1, 3]]

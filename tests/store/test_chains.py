@@ -58,6 +58,7 @@ QUERIES = [
     "WITH a AS (SELECT DISTINCT ON (id) * FROM {0} ORDER BY id, f), b AS (SELECT DISTINCT ON (id) * FROM {1}) "
     "SELECT a.id, b.g, rank() OVER (PARTITION BY b.g ORDER BY a.v) AS v, a.f FROM a LEFT JOIN b ON a.v = b.id",
     "SELECT * FROM {0} ORDER BY v LIMIT 5",
+    "SELECT * FROM {0} WHERE v % 7 IN (0, 1, 2, 4, 5)",
     "SELECT min(id) AS id, g, count(*) AS v, first(f) AS f FROM {0} GROUP BY g ORDER BY v DESC LIMIT 3",
     "SELECT v AS id, arg_max(g, id) AS g, arg_min(id, f) AS v, max(f) AS f FROM {0} GROUP BY v ORDER BY count(*)",
     "SELECT 1 AS id, g, v, f FROM {0} ORDER BY id % 2 DESC, g NULLS FIRST",

@@ -119,7 +119,7 @@ class Positions:
         return [SortKey(trees.column(name, alias)) for name in (*given, *names[len(given) :])]
 
     def _into_stream(self, table: Tree, stream: Relation) -> dict[str, SortKey]:
-        rows, keys = self._through_step(stream) or self._with_own_order(stream)
+        rows, keys = self.through_step(stream) or self._with_own_order(stream)
         name = f"{HIDDEN}{len(self.streams)}"
         while name in self.streams:
             name += "'"
@@ -132,7 +132,7 @@ class Positions:
         keys = {self._new_name(): sort for sort in stream.sorts()}
         return self._scope.add_columns(stream, [(name, sort.by) for name, sort in keys.items()]), keys
 
-    def _through_step(self, step: Relation) -> tuple[Relation, dict[str, SortKey]] | None:
+    def through_step(self, step: Relation) -> tuple[Relation, dict[str, SortKey]] | None:
         """Build an earlier SQL step again, with the positions of its own tables after its columns."""
         if not _is_like_a_cte(step) or self._depth == _MOST_STEPS:
             return None

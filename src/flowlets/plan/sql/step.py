@@ -25,7 +25,7 @@ from flowlets.plan.sql.reads import (
     without_terminator,
 )
 from flowlets.plan.sql.relation import SqlCarrier, read_by, rewritten, sql_relation
-from flowlets.plan.sql.ties import with_ties_broken
+from flowlets.plan.sql.ties import in_input_order, with_ties_broken
 
 
 def unlisted(query: Tree) -> list[Tree]:
@@ -161,7 +161,7 @@ def build_sql(template: str, arguments: Arguments, scope: Scope) -> Relation:
         query, streams = _with_states_merged(query, streams, scope)
         text = to_sql(query.copy())
     step = with_exact_values(sql_relation(text, query, streams, scope), scope)
-    return with_ties_broken(step, scope) if scope.backend.keeps_order else step
+    return in_input_order(with_ties_broken(step, scope) if scope.backend.keeps_order else step, scope)
 
 
 def _respell_names(query: Tree, streams: Mapping[str, Relation]) -> bool:

@@ -63,6 +63,33 @@ def with_ties_broken(step: Relation, scope: Scope) -> Relation:
     return replace(steady, unrepeatable=unrepeatable)
 
 
+def in_input_order(step: Relation, scope: Scope) -> Relation:
+    """Give a step that filters or computes columns the order of its input, also where the engine would lose that.
+
+    It does under a subquery, a window or a long IN list. A join keeps the order of a first table that was sorted.
+    """
+    assert step.tree and step.streams is not None
+    if not step.sorted_by_value or not isinstance(step.tree, exp.Select):
+        return step
+    tables, positions = tables_of(step.tree), Positions(step.tree, step.streams, scope)
+    if not _has_own_order(step.tree, positions) or any(table.args.get("pivots") for table in tables):
+        return step
+    if (tables[1:] and not _is_sorted(tables[0], positions)) or not (found := positions.through_step(step)):
+        return step
+    rows, keys = found
+    order = [key._replace(by=trees.column(name)) for name, key in keys.items()]
+    return scope.select(rows, trees.columns(step.columns), order=order)
+
+
+def _is_sorted(table: Tree, positions: Positions) -> bool:
+    """Tell whether a table is a CTE, a subquery or a SQL step with an ORDER BY."""
+    body = body_of(table)
+    if not body and isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier):
+        rows = stream_named(positions.streams, table.name)
+        body = rows.tree if rows.streams is not None and not rows.is_published else None
+    return bool(body and body.args.get("order"))
+
+
 def _may_have_ties(root: Tree) -> bool:
     return any(
         isinstance(node, exp.Window | exp.Order | exp.Limit | exp.Offset | exp.Distinct)
