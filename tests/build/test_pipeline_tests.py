@@ -55,3 +55,12 @@ def test_args_and_expected_errors(lab):
     lab.write("pipelines/p.toml", 'params = [{ name = "least", type = "number" }]\n' + lab.read("pipelines/p.toml"))
     add_test(lab, "p", 'args = { least = 5 }\ngiven.t = [{ qty = 4 }]\nexpect_error = "qty > 5 is not true"')
     assert "ok  p: the case" in lab.cli("test", "p").stdout
+
+
+@pytest.mark.parametrize("mode", ["publish", "to"])
+def test_no_rows_for_a_pipeline_or_a_target_still_have_its_columns(lab, mode):
+    lab.table("t", "shop,total\na,1\n")
+    lab.pipeline("above", f"{mode} = 'above'\nsteps = [{{ name = 's', sql = 'FROM t' }}]")
+    lab.pipeline("p", "steps = [{ name = 's', sql = 'SELECT shop FROM above WHERE total > 1' }]\n")
+    add_test(lab, "p", "given.above = []\nexpect = []")
+    assert "1 passed" in lab.cli("test").stdout

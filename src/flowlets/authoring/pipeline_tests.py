@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from flowlets.authoring.stored_tests import BadTest, TestResult, given_rows, judge, run_stored_tests
-from flowlets.build.planning import Targets
+from flowlets.build.planning import Targets, planning
 from flowlets.build.session import Session
+from flowlets.build.target_files import result_columns
 from flowlets.engines.instances import engine_of
 from flowlets.ir.relation import Relation
 from flowlets.model.errors import FlowletsError, MissingArgument, UnknownColumn, error_context
@@ -101,12 +102,21 @@ class _GivenRowsSession(Session):
             declared = {}
             if node.kind == "source" and node.name in self.graph.sources and not name.endswith(".rejects"):
                 declared = self.project.catalog.source(node.name).value.types
+            if not rows and not declared:
+                declared = self._columns_of(node)
             own = {column.lower() for column in test.types}
             types = {f"{name}.{column}": kind for column, kind in declared.items() if column.lower() not in own}
             typed = FlowletTest.model_construct(name=test.name, types=types | test.types, tables=test.given)
             endpoint = self.graph.pipelines[node.name].get("publish") if node.kind == "pipeline" else None
             streams = [name] if name.endswith(".rejects") else [node.name, endpoint or node.name]
             self.sources |= dict.fromkeys(map(str.lower, streams), given_rows(self, typed, name, rows, key="given"))
+
+    def _columns_of(self, node: Node) -> dict[str, str]:
+        """Find the types that a pipeline, or a target's, gives in the project, if that can be bound."""
+        name = node.name if node.kind == "pipeline" else self.graph.writer_of(node.name)
+        with suppress(FlowletsError), planning(self.project, self.job, binding_only=True) as session:
+            return dict(result_columns(session, self.project.catalog.pipeline(name))) if name else {}
+        return {}
 
     def source(self, name: str) -> Relation:
         if name.lower() not in self.sources:

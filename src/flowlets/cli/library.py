@@ -171,8 +171,10 @@ def restore(name: str) -> None:
 def delete(name: str, yes: bool) -> None:
     """Remove every version of a flowlet or unused fragment."""
     from flowlets.authoring import retire
+    from flowlets.project.version_store import require_version_store
 
     if not yes:
+        require_version_store(current_project().catalog, name).require_own()
         raise FlowletsError(f"this would remove every version of {name}", "add --yes, or archive it instead")
     notice(f"deleted {retire.delete(current_project(), name).id}")
 

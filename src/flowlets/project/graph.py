@@ -70,7 +70,7 @@ class Graph:
             names = " and ".join(map(repr, writers))
             raise FlowletsError(
                 f"the pipelines {names} both write {target!r}, and a target has one writer",
-                "give each its own target, or union them in one pipeline",
+                "give each its own target, or union them in one pipeline, as `push` does for pipes pushed together",
                 Location(self.file(Node("pipeline", writers[-1]))),
             )
         return writers[0] if writers else None

@@ -172,7 +172,7 @@ def footer(ui: Workbench, width: int) -> Line:
     left = list(ui.message)  # it has the line first, and the hints take what is left
     room = width - width_of(last) - 4
     if width_of(left) > room:
-        return spread([(" ", ""), *left], [*busy, (" ", "")], width)
+        return spread([(" ", ""), *left], [*(busy or way_out), (" ", "")], width)
     for hint in [_hint(*pair) for pair in own if pair[0] != "esc"] + _action_hints(ui, view.scope, dialog):
         if not left or width_of(left) + 2 + width_of(hint) <= room:
             left = joined([left, hint], GAP)

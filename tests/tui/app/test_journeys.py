@@ -174,3 +174,13 @@ async def test_a_pipeline_on_an_ambiguous_source_asks_and_asks_again(lab, drive)
         await app.keys("1 3 1")
         assert "row 1 of 1" in app.pane("preview")
     assert "# from accounting" in lab.read("sources/t.toml")
+
+
+@pytest.mark.parametrize(("answer", "file"), [("p", "pipelines/kept.toml"), ("f", "flowlets/kept/v1.toml")])
+async def test_a_param_that_is_declared_on_a_source_is_saved_with_its_ops(lab, drive, answer, file):
+    lab.table("t", EVENTS)
+    async with drive(lab.root, open="source/t") as app:
+        await app.keys("a<enter>id > ${least}<enter>num<tab>1<enter>")
+        await app.keys(f"s {answer} kept<enter>")
+        assert "Saved kept" in app.text and "unknown param" not in app.text and "trying 1" in app.text
+    assert 'name = "least"' in lab.read(file)

@@ -107,3 +107,14 @@ async def test_the_rows_that_an_unsaved_flowlet_would_change(lab, drive):
         await app.write("3Ge<ctrl+u>1<enter>W")
         assert "few ≠ changes 1 row disappears" in app.lines
     assert not (lab.root / "flowlets/top/v2.toml").exists()
+
+
+async def test_what_cannot_run_is_marked_and_a_batch_is_not_taken_for_the_table(lab, drive):
+    lab.ops('{ op = "filter", where = "nope > 1" }', "draft", reads="orders")
+    lab.write("sources/gone.toml", 'path = "gone.csv"\n[columns]\nid = "BIGINT"')
+    for text in ("v\n1\n2\n", "v\n3\n"):
+        lab.cli("ingest", "live", lab.write("batch.csv", text))
+    async with drive(lab.root) as app:
+        await app.press("6")
+        for words in ("draft draft ✗ broken", "gone source ✗ broken", "live source ✓ built +1"):
+            assert any(words in line for line in app.lines), app.text

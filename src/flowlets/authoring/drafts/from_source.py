@@ -11,7 +11,8 @@ from flowlets.model.names import to_identifier
 
 
 def as_pipeline(source: Draft, ref: Ref, words: Table) -> Draft:
-    return Draft(*ref, {**words, "steps": source.steps})
+    data = changed(words, {"params": source.params or None, "steps": source.steps})
+    return Draft(*ref, data, trial=Trial(args=source.trial.args))
 
 
 def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> Draft:
@@ -24,9 +25,11 @@ def as_flowlet(source: Draft, ref: Ref, words: Table, chosen: Sequence[str]) -> 
         slots = {to_identifier(text): find_slot(ops, text) for text in chosen}
         if len(slots) < len(chosen):
             raise FlowletsError("two of these columns would become params with the same name", "leave one out")
-    params = [{"name": name, "type": slot.type, "default": slot.value} for name, slot in slots.items()]
+        if taken := {param["name"].lower() for param in source.params}.intersection(map(str.lower, slots)):
+            raise FlowletsError(f"there is a param {min(taken)!r} already", "leave that one out here")
+    params = [*source.params, *({"name": name, "type": own.type, "default": own.value} for name, own in slots.items())]
     data = changed(words, {"params": params or None, "ops": with_placeholders(ops, slots) if slots else ops})
-    return Draft(*ref, data, trial=Trial({FLOWLET_INPUT: source.name}))
+    return Draft(*ref, data, trial=Trial({FLOWLET_INPUT: source.name}, source.trial.args))
 
 
 def columns_named(source: Draft) -> list[str]:

@@ -47,7 +47,15 @@ def _step(ui: Workbench) -> str:
 _CHANGES = [editable, a_step]
 
 
-@action("graph.add", "Add a step", keys="a", panes="graph", hint="add", needs=[editable, has_steps])
+@action(
+    "graph.add",
+    "Add a step",
+    keys="a",
+    panes="graph",
+    hint="add",
+    needs=[editable, has_steps],
+    words="new sql query route write",
+)
 def add(ui: Workbench) -> None:
     from flowlets.tui.graph.menus import offer_steps
 

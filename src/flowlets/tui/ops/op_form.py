@@ -116,7 +116,9 @@ def pick_op(ui: Workbench) -> None:
         open_op_form(ui, {"op": kind})
 
     items = [item(kind) for kind in sorted(OPS, key=lambda kind: OPS[kind].menu_rank)]
-    empty = "Nothing matches. derive computes any SQL expression."
+    empty = (
+        f"Nothing matches. derive computes any SQL expression. For a SQL step, press 4 and {ui.key_for('graph.add')}."
+    )
     ui.show(Picker("Add an op", items, choose, verb="add", empty=empty, width=100))
 
 

@@ -40,7 +40,8 @@ def open_param_form(ui: Workbench, index: int, *, then: Sequence[int] = (), fres
         return completer(typed)
 
     def value_field(key: str, help: str, value: Any) -> Text:
-        return Text(key, None, help, text="" if value is None else spell_argument(value), complete=complete)
+        text = "" if value is None else spell_argument(value)
+        return Text(key, None, help, text=text, proposed=fresh, complete=complete)
 
     tried = draft.trial.args.get(old.get("name", ""))
     fields: list[Field] = [

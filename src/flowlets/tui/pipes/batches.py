@@ -25,13 +25,13 @@ def open_ingest_form(ui: Workbench, source: str) -> None:
     stored = [Suggestion(entry.name) for entry in ui.state.entries.values() if entry.state == "stored"]
 
     def accept(form: Form) -> None:
-        _rehearse(ui, form, form["source"], as_path(form["file"]), form["key"], {})
+        _rehearse(ui, form, form["source"], as_path(form["file"]), form["batch key"], {})
 
     known = one_of(lambda: stored, eager=False)
     fields = [
         Text("file", None, "Its columns are matched by name.", required=True, complete=file_path()),
         Text("source", None, "A missing one is made from the file.", text=source, required=True, complete=known),
-        Text("key", None, "With a key, the same batch is never taken twice."),
+        Text("batch key", None, "Any text, such as a date. A batch with that key is never taken twice."),
     ]
     ui.show(Form("Ingest a file", fields, accept, verb="read it"))
 

@@ -5,20 +5,22 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING
 
 from flowlets.model.display import counted
 from flowlets.model.events import Event, NodeFinished, NodeStarted
 from flowlets.model.job import Job
-from flowlets.plan.drawing.lanes import Edge, LaneNode, Track, cells, lay_out
+from flowlets.plan.drawing.lanes import cells
 from flowlets.tui.kit.dialogs import filtered_title
 from flowlets.tui.kit.lines import GAP, Line, acting, empty_state, fit, indented, joined, plain, spread, wrap
 from flowlets.tui.kit.views import Cursor
+from flowlets.tui.project.nodes import NodeRow, errors_by_node, node_rows
 from flowlets.tui.workbench import Pane, Workbench
 
 if TYPE_CHECKING:
     from flowlets.build.materialize import Status
-    from flowlets.project.graph import Graph, Node
+    from flowlets.project.graph import Node
     from flowlets.project.project import Project
     from flowlets.project.runs import RunRecord
 
@@ -34,59 +36,6 @@ _STATES = {
 }
 _RECENT_RUNS = 3000  # records, and a few more for each node
 _POLL = 2  # seconds between two looks at a run of another process
-
-
-class NodeRow(NamedTuple):
-    """A source, or a pipeline with its target."""
-
-    node: Node
-    target: str | None
-    kind: str
-    error: str | None
-    reads: list[str]
-    readers: list[str]
-    track: Track
-
-
-def node_rows(graph: Graph) -> list[NodeRow]:
-    """Put each node right after what it reads, which keeps the lanes few."""
-    writers = {graph.source(target): graph.pipeline(name) for name, target in graph.targets.items()}
-    nodes = [node for node in graph.in_order(graph.nodes) if node not in writers]
-    position = {node: index for index, node in enumerate(nodes)}
-    inputs = {node: list(dict.fromkeys(writers.get(read) or read for read in graph.inputs(node))) for node in nodes}
-    readers: dict[Node, list[str]] = {node: [] for node in nodes}
-    for node, reads in inputs.items():
-        for read in reads:
-            readers[read].append(node.name)
-    rows: dict[Node, int] = {}
-    waiting = sorted(nodes, key=lambda node: (bool(readers[node]), not inputs[node], node.name.lower()), reverse=True)
-    while waiting:
-        node = waiting[-1]
-        # An input that comes later in the order closes a cycle.
-        unseen = [read for read in inputs[node] if read not in rows and position[read] < position[node]]
-        if unseen:
-            waiting += unseen[::-1]
-        else:
-            rows.setdefault(waiting.pop(), len(rows))
-    tracks = lay_out(
-        [
-            LaneNode(
-                "○" if node.kind == "source" else "■" if node.name in graph.targets else "●",
-                tuple(Edge(rows[read]) for read in inputs[node] if rows[read] < row),
-            )
-            for node, row in rows.items()
-        ]
-    )
-
-    def described(node: Node, track: Track) -> NodeRow:
-        is_source = node.kind == "source"
-        summary = (graph.sources if is_source else graph.pipelines).get(node.name, {})
-        kind = "source" if is_source else "private" if summary.get("private") else summary.get("mode", "")
-        target = None if is_source else graph.targets.get(node.name)
-        reads = [read.name for read in inputs[node]]
-        return NodeRow(node, target, "target" if target else kind, summary.get("error"), reads, readers[node], track)
-
-    return [described(node, track) for node, track in zip(rows, tracks, strict=True)]
 
 
 def age(moment: datetime) -> str:
@@ -197,6 +146,9 @@ class ProjectPane(Pane):
             self._statuses = {status.pipeline: status for status in found}
             self._note_failures()
 
+        def mark(errors: dict[Node, str]) -> None:
+            self._rows = [row._replace(error=row.error or errors.get(row.node)) for row in self._rows]
+
         def look_again() -> None:
             self._loaded = None
 
@@ -206,8 +158,10 @@ class ProjectPane(Pane):
             timer = threading.Timer(_POLL, self.ui.post, [look_again])
             timer.daemon = True
             timer.start()
-        elif any(row.target for row in self._rows):
+            return
+        if any(row.target for row in self._rows):
             self.ui.run(statuses, take, failed=lambda _: None, slot="statuses")
+        self.ui.run(partial(errors_by_node, project), mark, failed=lambda _: None, slot="errors")
 
     def _note_failures(self) -> None:
         failed = {name for name, run in self._last.items() if run.state == "failed"}
@@ -338,6 +292,8 @@ class ProjectPane(Pane):
         status = self._statuses.get(row.node.name) if row.target else None
         counts = (source.rows for source in (live if isinstance(live, NodeFinished) else None, status, last) if source)
         count = next((f"{number:,}" for number in counts if number is not None), "")
+        if count and last and not live and not row.target:  # a batch is not the table
+            count = {"ingest": "+", "retract": "-"}.get(last.command, "") + count
         when = "just now" if live else age(last.started_at) if last else ""
         kind = (status.strategy, "keyword") if status and status.strategy else (row.kind, "muted")
         return _columns(
