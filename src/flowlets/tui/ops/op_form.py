@@ -116,9 +116,8 @@ def pick_op(ui: Workbench) -> None:
         open_op_form(ui, {"op": kind})
 
     items = [item(kind) for kind in sorted(OPS, key=lambda kind: OPS[kind].menu_rank)]
-    empty = (
-        f"Nothing matches. derive computes any SQL expression. For a SQL step, press 4 and {ui.key_for('graph.add')}."
-    )
+    step = f"{ui.key_for('pane.graph')} {ui.key_for('graph.add')}"
+    empty = f"Nothing matches. derive computes any SQL expression, and {step} adds a SQL step."
     ui.show(Picker("Add an op", items, choose, verb="add", empty=empty, width=100))
 
 
