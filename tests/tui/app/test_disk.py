@@ -174,3 +174,18 @@ async def test_rows_that_are_ingested_from_outside_show(lab, drive):
         await watching(app)
         lab.cli("ingest", "t", batch)
         await app.until(lambda: "row 1 of 2" in app.text)
+
+
+async def test_undo_names_a_change_from_outside_by_its_message(two, drive):
+    async with drive(two.root) as app:
+        await watching(app)
+        two.cli("publish", "p")
+        await app.until(lambda: app.ui.draft.data.get("publish"))
+        await app.press("u")
+        assert "Undid: publish" in app.text
+
+
+async def test_an_export_over_a_source_is_refused_before_any_question(two, drive):
+    async with drive(two.root) as app:
+        await app.keys("5 x data/t.csv<enter>")
+        assert "is a file of the source" in app.text and "replace it" not in app.text

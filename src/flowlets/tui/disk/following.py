@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 from flowlets.authoring.drafts.draft import Draft, Ref, same
 from flowlets.authoring.drafts.loading import load
-from flowlets.model.errors import NeedsData, NotFound
+from flowlets.model.errors import FlowletsError, NeedsData, NotFound
 from flowlets.model.job import Job
+from flowlets.project.history import History
 from flowlets.project.project import SETTINGS_FILE, Project
 from flowlets.tui.kit.dialogs import Answer, Question
 from flowlets.tui.kit.highlight import diff_lines
@@ -58,7 +60,7 @@ class Follower(Part):
         if on_disk.broken or draft.broken:
             timeline.moments, timeline.at = UndoStack.starting(replace(on_disk, trial=draft.trial)).moments, 0
         else:
-            timeline.take(on_disk, "the change on disk")
+            timeline.take(on_disk, self._message_of(on_disk) or "the change on disk")
         if timeline is self.ui.state.timeline and (on_disk.broken or not self.ui.message):
             self.ui.say(f"{draft.title} changed on disk, and {'is broken' if on_disk.broken else 'was reloaded'}.")
         return True
@@ -91,6 +93,15 @@ class Follower(Part):
             take = Answer("t", "take theirs: undo brings mine back", lambda: timeline.take(on_disk, "take theirs"))
             answers = [*self._merging(timeline, on_disk), *answers, take]
         ui.show(Question(f"{draft.title} changed on disk", body, answers))
+
+    def _message_of(self, on_disk: Draft) -> str | None:
+        """Find why a pipeline was last saved, as by an upgrade. None after an edit by hand."""
+        project, name = self.ui.project, on_disk.name
+        with suppress(FlowletsError):
+            history = History(project.store_folder, name)
+            if on_disk.kind == "pipeline" and history.is_newest(project.catalog.pipeline(name).place.text):
+                return history.revision(history.numbers()[-1]).message
+        return None
 
     def _merging(self, timeline: UndoStack, on_disk: Draft) -> list[Answer]:
         from flowlets.authoring.drafts.changes import merged

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from flowlets.authoring.drafts.draft import Draft
+from flowlets.connectors.files import require_writable
 from flowlets.connectors.writers.hazards import UnsafeCell, guarded
 from flowlets.model.display import counted
 from flowlets.model.errors import FlowletsError, Location
@@ -45,6 +46,7 @@ def export_form(ui: Workbench) -> Form:
         path = as_path(form["file"])
         if os.path.isdir(path):
             raise FlowletsError("that is a folder", "add a file's name", Location(keys=("file",)))
+        require_writable(ui.project, path)  # before it asks whether to replace the file
         if not os.path.lexists(path):
             form.run("exporting", lambda job: write(path, job), said)
             return
