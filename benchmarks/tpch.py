@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -16,6 +17,7 @@ from benchmarks.harness import (
     flowlets,
     folder,
     in_turn,
+    medians,
     require_same,
     rows,
     timed,
@@ -54,13 +56,18 @@ def _compared(title: str, file: str, rounds: int) -> Iterator[Result]:
     )
     flowlets(root, "push", "sql")
     flowlets(root, "run", "smallest")  # the first run fills caches, and would pass for a long start-up
-    taken = {}
-    for name, sql in queries.items():
-        read = [table for table in TABLES if re.search(rf"\b{table}\b", sql)]
-        plain = "".join(f"CREATE VIEW {table} AS FROM '{data / table}.parquet'; " for table in read) + sql
-        taken[name] = in_turn(rounds, lambda name=name: flowlets(root, "run", name), lambda plain=plain: duckdb(plain))
+
+    def sides(name: str) -> list[Callable[[], Measure]]:
+        read = [table for table in TABLES if re.search(rf"\b{table}\b", queries[name])]
+        views = "".join(f"CREATE VIEW {table} AS FROM '{data / table}.parquet'; " for table in read)
+        return [partial(flowlets, root, "run", name), partial(duckdb, views + queries[name])]
+
+    taken, starts = {}, []
+    for name, _ in own:
+        taken[name] = in_turn(rounds, *sides(name))
+        starts.append(in_turn(1, *sides("smallest")))  # every figure rests on it, so it is taken throughout
         require_same(_rounded(rows(taken[name][0], header=True)), _rounded(rows(taken[name][1])))
-    start = taken.pop("smallest")
+    start = medians(starts)
     times = {
         name: [Measure(side.value - base.value) for side, base in zip(pair, start, strict=True)]
         for name, pair in taken.items()
