@@ -50,9 +50,10 @@ _QUERIES = {
     "ORDER BY order_id, product LIMIT 20",
     "either": f"SELECT {_COLUMNS} FROM orders WHERE shop = {{0}} % 500 OR customer_id = {{0}} % 90000 "
     "ORDER BY order_id, product LIMIT 20",
-    # No lookup can answer these, so each request is a query.
     "search": f"SELECT {_COLUMNS} FROM orders WHERE product LIKE '%' || ({{}} % 90 + 10) || '%' "
     "ORDER BY order_id, product LIMIT 20",
+    # No lookup can answer these, so each request is a query.
+    "nearest": f"SELECT {_COLUMNS} FROM orders ORDER BY abs(customer_id - {{}} % 90000), order_id, product LIMIT 20",
     "range_sum": "SELECT country, sum(quantity) AS units FROM orders WHERE customer_id >= {} % 90000 "
     "GROUP BY country ORDER BY country",
 }

@@ -19,7 +19,7 @@ PARAMS = {"n": "number", "m": "number", "s": "string", "d": "date", "e": "string
 VALUES = {
     "n": [*map(str, range(12)), "2.5", "-1", "3000000000"],
     "m": ["0.5", "1.25", "1.255", "2.00", "3.75", "-0.25"],
-    "s": [*SHOPS, "", "nowhere"],
+    "s": [*SHOPS, "", "nowhere", "Z", "É", "%", "_", "z%z"],
     "d": [*DAYS, "2024-02-01"],
     "e": [*DAYS, "2024-03-02 12:00:00", "2024-03-31T02:30:00", "never"],
     "k": ["20", "21", "22", "23", "13", "-1"],
@@ -30,6 +30,8 @@ CONDITIONS = [
     "shop <> <s>", "lower(shop) = <s>", "CAST(ts AS DATE) >= <d>", "n + id % 2 = <n>", "<m> > total * 2",
     "(n = <n> OR shop = <s>)", "(<s> = '' OR shop = <s>)", "(day = <d> OR n > 7 OR (shop = <s> AND total < <m>))",
     "n IN (<n>, <k> - 19, 2)", "shop IN (<s>, 'a')", "(<n> = 0 OR n <> <n>)", "(day >= <d> OR day IS NULL)", "n = <k> - 19",
+    "shop LIKE '%<s>%'", "shop ILIKE <s> || '%'", "shop LIKE <s>", "shop NOT LIKE '%' || <s>", "lower(shop) = lower(<s>)",
+    "day::TEXT LIKE concat('%', <n>)", "(shop ILIKE '%<s>' OR n = <n>)", "shop = <s> || ''",
 ]  # fmt: skip
 ORDERS = ["", "ORDER BY n", "ORDER BY shop DESC, day", "ORDER BY n DESC NULLS FIRST", "ORDER BY ALL"]
 LIMITS = ["", "LIMIT 5", "LIMIT <k> - 19", "LIMIT 3 OFFSET <k> % 5", "OFFSET 2"]
@@ -151,6 +153,8 @@ def test_any_endpoint_answers_as_a_plain_run_does(lab, endpoints, seed):
         sql_steps("SELECT * FROM t WHERE shop = <s> OR day = <d> ORDER BY total LIMIT 9 OFFSET <k> % 3"),
         sql_steps("SELECT id FROM t WHERE (<s> = '' OR shop = <s>) AND day <> <d> LIMIT 30"),
         sql_steps("SELECT day, count(*) FROM t WHERE shop = <s> AND day IN (<d>, '2024-03-01') GROUP BY day"),
+        sql_steps("SELECT id, shop FROM t WHERE shop ILIKE '%<s>%' ORDER BY total LIMIT 9"),
+        sql_steps("SELECT shop, count(*) FROM t WHERE shop LIKE <s> || '%' GROUP BY shop"),
         sql_steps("SELECT * FROM t WHERE shop = <s>", "SELECT count(*) AS n, min(id) AS id FROM s0"),
         sql_steps("SELECT id, city FROM t JOIN shops USING (shop) WHERE t.day = <d>", "SELECT * FROM s0 LIMIT 4"),
         [f"from = 't'\nops = [{{ op = 'filter', where = 'day = ${{d}}' }}, {OPS[3]}, {OPS[0]}]"],
@@ -168,6 +172,7 @@ def test_the_usual_endpoints_get_a_lookup(lab, endpoints, steps):
         "SELECT id, 1 // CAST(if(day IS NULL, 'x', '1') AS INTEGER) AS v FROM t WHERE day = <d>",
         "SELECT sum(n) AS n FROM t WHERE day >= <d>",
         "SELECT day, count(*) AS n FROM t WHERE shop = <s> OR day = <d> GROUP BY day",
+        "SELECT day, count(*) AS n FROM t WHERE shop LIKE '%<s>%' GROUP BY day",
         "SELECT DISTINCT day FROM t WHERE shop IN (<s>, 'a')",
     ],
 )

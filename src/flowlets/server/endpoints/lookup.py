@@ -22,6 +22,7 @@ from flowlets.connectors.writers import encoders
 from flowlets.connectors.writers.framing import framed
 from flowlets.connectors.writers.hazards import UnsafeCell, hazard_notice, hazard_sql
 from flowlets.ir.dialect import Tree
+from flowlets.ir.functions import called
 from flowlets.ir.relation import Relation, upstream
 from flowlets.model import values
 from flowlets.model.events import Message
@@ -97,7 +98,7 @@ class _Branch(NamedTuple):
         start, end, unsorted = 0, len(group), []
         for at, comparison, bound in self.others:
             passes, direction = _test(at, comparison, bound(given)), self.rows.directions[at]
-            if not direction or comparison == "<>":
+            if not direction or comparison in ("<>", "LIKE"):
                 unsorted.append(passes)
             elif (direction > 0) == comparison.startswith(">"):
                 start = bisect_left(group, True, start, end, key=passes)
@@ -180,6 +181,8 @@ def _tests(conditions: Sequence[Condition], keys: Sequence[Column], in_utc: bool
 
     def compiled(condition: Condition) -> _Test:
         at = [key.name for key in keys].index(condition.key)
+        if condition.operator == "LIKE" and keys[at].type != "VARCHAR":
+            raise NotSeparable
         operand, comparable = _operand(condition.operand), _comparable(keys[at].type, in_utc)
         return _Test(at, condition.operator, lambda given: comparable(operand(given)))
 
@@ -188,8 +191,18 @@ def _tests(conditions: Sequence[Condition], keys: Sequence[Column], in_utc: bool
 
 
 def _test(at: int, comparison: str, bound: Any) -> Callable[[Row], bool]:
-    compare = _COMPARE[comparison]
+    compare, bound = _like(bound) if comparison == "LIKE" else (_COMPARE[comparison], bound)
     return lambda row: compare(row[at], bound)
+
+
+def _like(pattern: str) -> tuple[Callable[[str, str], bool], str]:
+    """Turn a LIKE pattern with wildcards only at its ends into a test for the text between them."""
+    text = pattern.strip("%")
+    if any(special in text for special in "%_\\\0"):
+        raise _Undecided
+    if pattern.startswith("%"):
+        return (operator.contains if pattern.endswith("%") else str.endswith), text
+    return (str.startswith if pattern.endswith("%") else operator.eq), text
 
 
 def _negated(passes: Callable[[Row], bool]) -> Callable[[Row], bool]:
@@ -202,8 +215,18 @@ def _count(value: object) -> int:
     return value
 
 
+def _text(value: object) -> str:
+    return value if type(value) is str else str(_count(value))
+
+
+def _lowered(text: str) -> str:
+    if not text.isascii():  # Python's rules for other letters are not the engine's
+        raise _Undecided
+    return text.lower()
+
+
 def _operand(tree: Tree) -> Operand:
-    """Compile a value of the request, a literal, or arithmetic on small whole numbers."""
+    """Compile a value of the request, a literal, joined texts, or arithmetic on small whole numbers."""
     if isinstance(tree, exp.Paren):
         return _operand(tree.this)
     if isinstance(tree, exp.Placeholder):
@@ -216,6 +239,12 @@ def _operand(tree: Tree) -> Operand:
     if isinstance(tree, exp.Cast) and not isinstance(tree, exp.TryCast) and tree.to.is_type("date"):
         inner = _operand(tree.this)
         return lambda given: _day(inner(given))
+    if isinstance(tree, exp.DPipe) or called(tree) == "concat":
+        parts = list(map(_operand, tree.iter_expressions()))
+        return lambda given: "".join([_text(part(given)) for part in parts])
+    if called(tree) == "lower":
+        inner = _operand(tree.expressions[0])
+        return lambda given: _lowered(_text(inner(given)))
     if type(tree) not in _ARITHMETIC:
         raise NotSeparable
     calculate, left, right = _ARITHMETIC[type(tree)], _operand(tree.this), _operand(tree.expression)

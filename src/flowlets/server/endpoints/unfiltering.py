@@ -229,6 +229,10 @@ def _branches(term: Tree) -> list[list[_Comparison]]:
         return _both([[]], [[_compared(term.this, "=", member)] for member in term.expressions])
     if isinstance(term, exp.Between) and not term.args.get("symmetric"):
         return [[_compared(term.this, ">=", term.args["low"]), _compared(term.this, "<=", term.args["high"])]]
+    if isinstance(term, exp.Like | exp.ILike) and not term.args.get("negate"):
+        sides = [term.this, term.expression]
+        key, pattern = sides if isinstance(term, exp.Like) else [trees.call("lower", side.copy()) for side in sides]
+        return [[_compared(key, "LIKE", pattern)]]
     if not (operator := _COMPARISONS.get(type(term))):
         raise NotSeparable
     if term.this.find(exp.Placeholder):
