@@ -135,11 +135,12 @@ def _notes(ui: Workbench) -> list[tuple[int, Line]]:
     """From left to right, each with how much it matters: the least gives way first."""
     draft, badge = ui.draft, ui.state.badge(ui.state.step)
     data, failed = draft.data, ui.state.failed
+    published = "private" if data.get("private") else "published"
     notes: list[tuple[int, Line]] = [
         (4, badge_line(badge) if badge else []),
         (1, hint_line(ui)),
         (3, [("on Spark", "keyword")] * (data.get("engine") == "spark")),
-        (2, [(f"published as {data.get('publish')}", "good")] * ("publish" in data)),
+        (2, [(f"{published} as {data.get('publish')}", "good")] * ("publish" in data)),
         (2, [(f"→ {data.get('to')}", "good")] * ("to" in data)),
         (5, [("read-only", "warn")] * bool(draft.read_only or ui.read_only)),
         (

@@ -69,7 +69,9 @@ async def test_the_sample_offers_its_upgrade_at_once_and_says_how_to_go_back(sho
         assert "↑ Dedupe by key v3 U" in app.text.splitlines()[0]
         await app.press("U")
         assert "Upgrade to Dedupe by key v3" in app.text
-        await app.press("space", "a", "escape")
+        await app.press("space", "a")
+        assert "v3  ✓ moved" in app.text
+        await app.press("escape")
         assert "To roll back: U, then v." in last_line(app)
         await app.command("roll back")
         await app.press("v", "down", "enter")

@@ -24,4 +24,4 @@ async def test_a_pipeline_is_published_for_other_pipelines_only(drive, lab):
         await app.keys("P<tab>y<enter>")
         assert "no endpoint" in app.text and lab.project.catalog.pipeline("p").value.private
         await app.keys("C")
-        assert "it is private" in app.text
+        assert "it is private" in app.text and "private as p" in app.text

@@ -172,14 +172,14 @@ class ReviewScreen(Browser):
     def row(self, index: int, width: int) -> Line:
         user, outcome = self.users[index], self._outcome(index)
         label, style = VERDICTS[outcome.verdict] if outcome else ("…", "faint")
+        versions = ",".join(dict.fromkeys(f"v{use.version}" for use in user.steps))
         if outcome and outcome.movable and user.pipeline in self.moved:
-            box, (label, style) = ("   ", ""), ("✓ moved", "good")
+            box, versions, (label, style) = ("   ", ""), f"v{self.number}", ("✓ moved", "good")
         elif outcome and outcome.movable:
             box = ("[x]", "accent bold") if user.pipeline in self.ticked else ("[ ]", "")
         else:
             box = ("   ", "")
         name_width = min(max(len(user.pipeline) for user in self.users), width // 3)
-        versions = ",".join(dict.fromkeys(f"v{use.version}" for use in user.steps))
         parts = [[box], fit([(user.pipeline, "")], name_width + 1), [(f"{versions:<3}", "badge")]]
         said = report.summary(outcome, with_place=False) if outcome else ""
         return joined([*parts, fit([(label, style)], 10), [(said, "muted")]])
