@@ -23,8 +23,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# A background job ignores Ctrl+C, and the commands that tests start would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# A background job ignores Ctrl+C, and one under nohup a hang-up. The commands that tests start would inherit that.
+for stop in (signal.SIGINT, signal.SIGHUP):
+    signal.signal(stop, signal.default_int_handler)
 
 
 class Lab:

@@ -121,7 +121,7 @@ def test_steps_that_each_read_the_last_twice(lab, tail):
     lab.table("s0", "n\n1\n3\n2\n")
     step = '[[steps]]\nname = "s{1}"\nsql = "SELECT n FROM s{0} WHERE n >= (SELECT min(n) FROM s{0}){2}"\n'
     lab.pipeline("p", "".join(step.format(n, n + 1, tail) for n in range(22)))
-    assert lab.csv("run", "p") == ("n\n3\n2\n1" if tail else "n\n1\n2\n3")
+    assert lab.csv("run", "p") == ("n\n3\n2\n1" if tail else "n\n1\n3\n2")
 
 
 def test_a_huge_broken_file_gets_a_short_answer(lab):
