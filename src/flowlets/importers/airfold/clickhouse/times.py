@@ -351,10 +351,17 @@ def _start_of_interval(on: TypeResolver, value: TypedSql, step: TypedSql, zone: 
         start = on.make(f"time_bucket({{1}}, {{0}}, TIMESTAMP '{origin}')", on.cast(clock, "TIMESTAMP"), step)
     if unit == "week" or unit in _MONTHS:
         return on.cast(start, "DATE")
-    if unit == "hour" and count.literal == 1 and value.type == INSTANT:  # in the same pass of the hour
-        start = on.make("{0} - ({1} - {2})", value, clock, start)
+    if unit == "hour" and count.literal == 1 and value.type == INSTANT:
+        start = _start_of_own_hour(on, value, clock, start)
     start = start if unit.endswith("second") else start.but(digits=0)
     return start if start.type == "DATE" else at_zone(on, start, value.zone)
+
+
+def _start_of_own_hour(on: TypeResolver, value: TypedSql, clock: TypedSql, hour: TypedSql) -> TypedSql:
+    """Returns when an instant's own pass of `hour` began: after clocks change by half an hour, at that change."""
+    start, zone = on.make("{0} - ({1} - {2})", value, clock, hour), on.zone_named(value.zone)
+    on_the_hour = "{0} + to_minutes((60 - minute(timezone({1}, {0}))) % 60)"
+    return on.named(start, "start", lambda own: on.make(on_the_hour, own, zone))
 
 
 @function("tumbleEnd")
@@ -382,7 +389,10 @@ def shift(on: TypeResolver, value: TypedSql, step: TypedSql, *, sign: str) -> Ty
     moved = on.make(f"{{0}} {sign} {{1}}", start, step)
     if value.type == "DATE" and not is_elapsed:
         return on.cast(moved, "DATE")
-    return at_zone(on, moved if _is_utc(on, value) else instant(on, moved, is_start=False), value.zone)
+    moved = moved if _is_utc(on, value) else instant(on, moved, is_start=False)
+    if value.type == INSTANT and not is_elapsed and not step.items[0].literal:  # by 0, it stays in its pass of the hour
+        moved = on.make("CASE WHEN {0} = 0 THEN {1} ELSE {2} END", step.items[0], value, moved)
+    return at_zone(on, moved, value.zone)
 
 
 def _add_units(on: TypeResolver, value: TypedSql, count: TypedSql, *, unit: str, sign: str) -> TypedSql:
