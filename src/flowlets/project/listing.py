@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     outdated: bool = False  # a step is on an older version
     error: str | None = None
     digest: str | None = None  # of its newest version
+    is_private: bool = False  # published for other pipelines only
 
     @property
     def is_starter(self) -> bool:
@@ -198,6 +199,7 @@ def _entry(kind: Kind, name: str, version: int | None, state: str, summary: Summ
         summary.get("description", ""),
         error=error,
         digest=summary.get("digest"),
+        is_private=bool(summary.get("private")),
     )
 
 

@@ -42,7 +42,8 @@ def summarize(catalog: Catalog, file: str) -> dict[str, Any]:
         if folder == "pipelines":
             _, pipeline, place = catalog.read_pipeline(file)
             facts = {key: getattr(pipeline, key) for key in ("description", "mode", "publish", "to", "engine")}
-            facts |= {"private": pipeline.private, "build": pipeline.build, "on_failure": pipeline.on_failure}
+            facts |= {"build": pipeline.build, "on_failure": pipeline.on_failure}
+            facts |= {"private": pipeline.private and pipeline.mode == "published"}
             facts |= {"tests": len(pipeline.tests), **_work_in(pipeline, place.text)}
             return {**facts, "uses": uses_in(pipeline.steps), **_pipeline_reads(pipeline)}
         version = load_version(*version_at(catalog, file))

@@ -25,3 +25,10 @@ async def test_a_pipeline_is_published_for_other_pipelines_only(drive, lab):
         assert "no endpoint" in app.text and lab.project.catalog.pipeline("p").value.private
         await app.keys("C")
         assert "it is private" in app.text and "private as p" in app.text
+        assert re.search(r" p +private", app.text)
+
+
+async def test_a_draft_is_not_called_private(drive, lab):
+    lab.pipeline("p", "private = true\nsteps = [{ name = 's', sql = 'SELECT 1 AS n' }]")
+    async with drive(lab.root, open="pipeline/p") as app:
+        assert re.search(r" p +draft", app.text) and "private" not in app.text

@@ -19,7 +19,7 @@ from flowlets.tui.kit.lines import Line, empty_state, spread, width_of
 from flowlets.tui.kit.views import Cursor, marked
 from flowlets.tui.workbench import Pane, Workbench
 
-_SHORT = {"published": "pub", "materialized": "mat", "archived": "arch"}
+_SHORT = {"published": "pub", "private": "priv", "materialized": "mat", "archived": "arch"}
 
 
 _STARTERS = "starter"  # the section of those that nobody has used or changed
@@ -74,6 +74,7 @@ def entry_line(entry: Entry, width: int, *, unsaved: bool, failed: bool) -> Line
     if entry.error or failed:
         return spread(name, [*marks, ("✗ broken" if entry.error else "✗ failed", "error")], width)
     state = f"v{entry.version}" if entry.version and entry.state != "archived" else entry.state.replace("files", "")
+    state = "private" if entry.is_private else state
     if width_of([*name, *marks]) + len(state) >= width:
         state = "" if state == "draft" else _SHORT.get(state, state)
     right = [*marks, (state, "good" if entry.state in ("published", "materialized") else "muted")]
