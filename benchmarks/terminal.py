@@ -26,20 +26,66 @@ _PATIENCE = 30  # seconds
 _PIECES = re.compile(r"\x1b\[([0-?]*)[ -/]*([@-~])|\x1b\].*?(?:\x07|\x1b\\)|\x1b\(.|([\r\n\b])|([^\x1b\r\n\b]+)")
 
 
+class Screen:
+    """The text that a program's output leaves on a terminal.
+
+    It follows only cursor moves, erasing and text, which is all that these apps draw with.
+    """
+
+    def __init__(self) -> None:
+        self._cells = [[" "] * COLUMNS for _ in range(LINES)]
+        self._line = self._column = 0
+        self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(), ""
+
+    def __str__(self) -> str:
+        return "\n".join(map("".join, self._cells))
+
+    def draw(self, data: bytes) -> None:
+        text = self._decoder.decode(data)
+        text, self._unfinished = re.fullmatch(r"(?s)(.*?)(\x1b(?:\[[0-?]*)?)?", self._unfinished + text).groups("")
+        for piece in _PIECES.finditer(text):
+            numbers, command, control, characters = piece.groups()
+            if control == "\b":
+                self._column = max(self._column - 1, 0)
+            elif control:
+                self._line, self._column = min(self._line + (control == "\n"), LINES - 1), 0
+            elif characters:
+                fitting = characters[: max(COLUMNS - self._column, 0)]
+                self._cells[self._line][self._column : self._column + len(fitting)] = fitting
+                self._column += len(fitting)
+            elif command == "C":
+                self._column += int(numbers or 1)
+            elif command == "G":
+                self._column = int(numbers or 1) - 1
+            elif command == "d":
+                self._line = min(int(numbers or 1), LINES) - 1
+            elif command in ("K", "X") and not numbers.startswith("?"):
+                end = min(self._column + int(numbers or 1), COLUMNS) if command == "X" else COLUMNS
+                self._cells[self._line][self._column : end] = " " * (end - self._column)
+            elif command == "b":  # the last character again
+                self._draw_again(int(numbers or 1))
+            elif command == "H":
+                line, _, column = numbers.partition(";")
+                self._line, self._column = min(int(line or 1), LINES) - 1, int(column or 1) - 1
+
+    def _draw_again(self, times: int) -> None:
+        end, cells = min(self._column + times, COLUMNS), self._cells[self._line]
+        cells[self._column : end] = cells[min(self._column, COLUMNS) - 1] * (end - self._column)
+        self._column += times
+
+
 class Terminal:
-    """It follows only cursor moves, erasing and text, which is all that these apps draw with."""
+    """Sends keys, and times what the program draws."""
 
     def __init__(self, descriptor: int) -> None:
         self.received = 0  # bytes
         self._descriptor = descriptor
         self._since = self._arrived = time.perf_counter()
-        self._cells = [[" "] * COLUMNS for _ in range(LINES)]
-        self._line = self._column = 0
-        self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(), ""
+        self._screen = Screen()
 
     @property
     def screen(self) -> str:
-        return "\n".join(map("".join, self._cells))
+        return str(self._screen)
 
     def press(self, keys: str) -> None:
         self._since = time.perf_counter()
@@ -77,40 +123,8 @@ class Terminal:
         except OSError:
             raise Failed(f"the program ended:\n{self.screen}") from None
         self._arrived, self.received = time.perf_counter(), self.received + len(data)
-        self._draw(self._decoder.decode(data))
+        self._screen.draw(data)
         return True
-
-    def _draw(self, text: str) -> None:
-        text, self._unfinished = re.fullmatch(r"(?s)(.*?)(\x1b(?:\[[0-?]*)?)?", self._unfinished + text).groups("")
-        for piece in _PIECES.finditer(text):
-            numbers, command, control, characters = piece.groups()
-            if control == "\b":
-                self._column = max(self._column - 1, 0)
-            elif control:
-                self._line, self._column = min(self._line + (control == "\n"), LINES - 1), 0
-            elif characters:
-                fitting = characters[: max(COLUMNS - self._column, 0)]
-                self._cells[self._line][self._column : self._column + len(fitting)] = fitting
-                self._column += len(fitting)
-            elif command == "C":
-                self._column += int(numbers or 1)
-            elif command == "G":
-                self._column = int(numbers or 1) - 1
-            elif command == "d":
-                self._line = min(int(numbers or 1), LINES) - 1
-            elif command in ("K", "X") and not numbers.startswith("?"):
-                end = min(self._column + int(numbers or 1), COLUMNS) if command == "X" else COLUMNS
-                self._cells[self._line][self._column : end] = " " * (end - self._column)
-            elif command == "b":  # the last character again
-                self._draw_again(int(numbers or 1))
-            elif command == "H":
-                line, _, column = numbers.partition(";")
-                self._line, self._column = min(int(line or 1), LINES) - 1, int(column or 1) - 1
-
-    def _draw_again(self, times: int) -> None:
-        end, cells = min(self._column + times, COLUMNS), self._cells[self._line]
-        cells[self._column : end] = cells[min(self._column, COLUMNS) - 1] * (end - self._column)
-        self._column += times
 
 
 def pasted(text: str) -> str:

@@ -12,6 +12,8 @@ import time
 
 import pytest
 
+from benchmarks.terminal import Screen
+
 
 class Terminal:
     def __init__(self, *args, **environment):
@@ -28,7 +30,7 @@ class Terminal:
             env={**os.environ, "TERM": "xterm-256color", "COLORTERM": "", **environment},
         )
         os.close(theirs)
-        self.output = b""
+        self.output, self.screen = b"", Screen()
 
     def send(self, text):
         os.write(self.fd, text.encode())
@@ -36,17 +38,19 @@ class Terminal:
     def read(self, seconds):
         if select.select([self.fd], [], [], seconds)[0]:
             self.output += (chunk := os.read(self.fd, 65536))
+            self.screen.draw(chunk)
             return chunk
         return b""
 
     def until(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            assert time.monotonic() < deadline, self.output[-3000:]
+            assert time.monotonic() < deadline, str(self.screen)
             self.read(0.05)
 
     def expect(self, text):
-        self.until(lambda: text.encode() in re.sub(rb"\x1b\[[0-9;?]*[a-zA-Z]", b"", self.output))
+        # Only changed cells are sent, so the text may never be whole in the output.
+        self.until(lambda: text in str(self.screen))
 
 
 @pytest.fixture
